@@ -1,4 +1,4 @@
-"""`POST /_sandbox/<account>[/admin|/fetch]`: how tests set an account up and look into it."""
+"""`POST /_sandbox/<account>[/admin|/fetch|/halted]`: how tests set an account up and look into it."""
 
 import json
 import threading
@@ -9,7 +9,7 @@ import boto3
 from botocore import xform_name
 from botocore.exceptions import ClientError
 
-from . import issuer
+from . import history, issuer
 from .account import ACCOUNTS
 from .dispatch import LOCK
 from .wire import Reply
@@ -26,8 +26,13 @@ def handle(endpoint: str, path: str, body: bytes, issuer_fetches: list[str]) -> 
         if verb == "fetch":
             return _reply(issuer.fetch_json(request["url"]) or None)
         account = ACCOUNTS[account_id]
+        if verb == "halted":
+            return _reply(account.frozen or bool(account.paused))
+        history.pass_time(account_id, request.pop("days_pass", 0))
+        history.mark_used(account_id, request.pop("roles_used", []))
         account.configure(request)
-        return _reply({"frozen": account.frozen, "calls": account.calls, "issuer_fetches": issuer_fetches})
+        report = {name: getattr(account, name) for name in ("frozen", "calls", "outages", "made")}
+        return _reply(report | {"issuer_fetches": issuer_fetches})
 
 
 def _admin(endpoint: str, account_id: str, action: str, region: str, parameters: dict[str, Any]) -> Any:
