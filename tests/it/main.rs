@@ -10,5 +10,6 @@ mod locked_down;
 mod repair;
 mod roles;
 mod safety;
+mod snapshots;
 mod support;
 mod sweep;

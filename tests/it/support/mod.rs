@@ -3,6 +3,7 @@
 mod account;
 mod key;
 mod sandbox;
+mod terminal;
 
 use std::collections::BTreeMap;
 use std::fs;
