@@ -10,8 +10,8 @@ use super::Aws;
 use super::error::{AwsError, AwsResult, Class};
 
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(300);
-/// How long a write may take to spread.
-pub const SETTLE_PATIENCE: Duration = Duration::from_secs(120);
+/// How long a write may take to be visible everywhere.
+pub const PROPAGATION_PATIENCE: Duration = Duration::from_secs(120);
 const FAULT_PATIENCE: Duration = Duration::from_secs(60);
 const SHORT_PATIENCE: Duration = Duration::from_secs(4);
 
@@ -46,31 +46,38 @@ impl Backoff {
 
 #[derive(Clone)]
 pub struct Call<'a> {
-    aws: &'a Aws<'a>,
+    aws: &'a Aws,
     action: &'static str,
     subject: String,
-    settling: Vec<&'static str>,
+    /// Tells apart two reads of one subject.
+    variant: String,
+    lag_codes: Vec<&'static str>,
     unanswered_patience: Duration,
 }
 
-impl Aws<'_> {
+impl Aws {
     /// `action` is the IAM permission that the call needs.
     pub fn call(&self, action: &'static str, subject: impl ToString) -> Call<'_> {
         Call {
             aws: self,
             action,
             subject: subject.to_string(),
-            settling: Vec::new(),
+            variant: String::new(),
+            lag_codes: Vec::new(),
             unanswered_patience: FAULT_PATIENCE,
         }
     }
 }
 
 impl Call<'_> {
-    /// Also retries this code, which here means that an earlier write has not spread yet.
-    pub fn settling(mut self, code: &'static str) -> Self {
-        self.settling.push(code);
+    /// Also retries this code, which here means that an earlier write is not visible yet.
+    pub fn waiting_out(mut self, code: &'static str) -> Self {
+        self.lag_codes.push(code);
         self
+    }
+
+    pub fn variant(self, variant: &str) -> Self {
+        Self { variant: variant.into(), ..self }
     }
 
     /// Gives up soon on an endpoint that does not answer: it may well be out of reach.
@@ -78,19 +85,32 @@ impl Call<'_> {
         Self { unanswered_patience: SHORT_PATIENCE, ..self }
     }
 
+    /// Makes a read once for all who ask through an [`Aws::remembering`], and anew for anyone else.
+    pub async fn once<T: Clone + 'static>(self, read: impl AsyncFnOnce(Self) -> T) -> T {
+        match self.aws.memory.as_ref().map(|memory| memory.slot::<T>(self.action, &self.subject, &self.variant)) {
+            Some(slot) => slot.get_or_init(|| Box::pin(read(self))).await.clone(),
+            None => Box::pin(read(self)).await,
+        }
+    }
+
+    /// What [`Self::once`] has read already.
+    pub fn recall<T: Clone + 'static>(&self) -> Option<T> {
+        self.aws.memory.as_ref()?.slot::<T>(self.action, &self.subject, &self.variant).get().cloned()
+    }
+
     pub async fn send<T, E, F>(self, request: impl Fn() -> F) -> AwsResult<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let gate = if self.action.starts_with("iam:") { &self.aws.iam_gate } else { &self.aws.other_gate };
+        let gate = self.aws.gate_for(self.action);
         let mut backoff = None;
         loop {
             let pass = gate.enter().await;
             let result = Box::pin(request()).await.map_err(|error| AwsError::new(self.action, &self.subject, &error));
             drop(pass);
             let outcome = result.as_ref().map_or_else(AwsError::reason, |_| "ok".into());
-            self.aws.ui.debug(format!("{} {}: {outcome}", self.action, self.subject));
+            self.aws.journal.debug(format!("{} {}: {outcome}", self.action, self.subject));
             let error = match result {
                 Ok(output) => {
                     gate.widen();
@@ -131,7 +151,7 @@ impl Call<'_> {
     fn patience_for(&self, error: &AwsError) -> Duration {
         match error.class {
             Class::Throttled => THROTTLE_PATIENCE,
-            _ if self.settling.contains(&error.code.as_str()) => SETTLE_PATIENCE,
+            _ if self.lag_codes.contains(&error.code.as_str()) => PROPAGATION_PATIENCE,
             Class::Passing => FAULT_PATIENCE,
             Class::Unanswered => self.unanswered_patience,
             Class::Credentials | Class::Denied | Class::Final => Duration::ZERO,

@@ -7,8 +7,8 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::error::{Error, Kind, causes, root_cause};
-use crate::resource::Seen;
+use crate::base::error::{Error, Kind, Result, Retry, causes, root_cause};
+use crate::base::{Denial, Seen};
 
 pub type AwsResult<T> = Result<T, Box<AwsError>>;
 
@@ -83,9 +83,13 @@ impl AwsError {
     }
 
     #[cfg(test)]
-    pub fn denial(action: &'static str) -> Box<Self> {
+    pub fn denied(action: &'static str) -> Box<Self> {
         let (subject, code, message) = (String::new(), "AccessDenied".into(), String::new());
         Box::new(Self { action, subject, code, message, bucket_region: None, class: Class::Denied })
+    }
+
+    pub fn denial(&self) -> Denial {
+        Denial { permission: self.permission().into(), message: self.to_string() }
     }
 
     pub fn is(&self, code: &str) -> bool {
@@ -151,8 +155,7 @@ impl From<Box<AwsError>> for Error {
                     error.reason()
                 ),
             ),
-            Class::Denied => Self::new(Kind::Denied, error.to_string())
-                .hint(format!("allow `{}`, then run the same command again", error.permission())),
+            Class::Denied => error.denial().into(),
             Class::Unanswered => Self::new(Kind::Aws, error.to_string()).hint(
                 "check the network, HTTPS_PROXY, AWS_CA_BUNDLE and AWS_ENDPOINT_URL, then run the same command again",
             ),
@@ -167,14 +170,16 @@ impl From<Box<AwsError>> for Error {
 }
 
 /// The ways to read a call's result.
-pub trait Outcome<T> {
+pub trait Reply<T> {
     /// Absent is an answer; a denial stays an error.
     fn or_absent(self) -> AwsResult<Option<T>>;
     /// Absent and denied are both answers, and never the same one.
     fn seen(self) -> AwsResult<Seen<T>>;
+    /// For a write: these codes mean that the resource is not as it was read.
+    fn conflicts_on(self, codes: &[&str]) -> Result<T>;
 }
 
-impl<T> Outcome<T> for AwsResult<T> {
+impl<T> Reply<T> for AwsResult<T> {
     fn or_absent(self) -> AwsResult<Option<T>> {
         match self {
             Err(error) if error.is_absent() => Ok(None),
@@ -182,10 +187,17 @@ impl<T> Outcome<T> for AwsResult<T> {
         }
     }
 
+    fn conflicts_on(self, codes: &[&str]) -> Result<T> {
+        self.map_err(|error| {
+            let retry = if codes.contains(&&*error.code) { Retry::Reread } else { Retry::Never };
+            Error::from(error).retry(retry)
+        })
+    }
+
     fn seen(self) -> AwsResult<Seen<T>> {
         match self.or_absent() {
-            Err(error) if error.is_denied() => Ok(Seen::Unreadable(error)),
-            other => Ok(other?.map_or(Seen::Absent, Seen::Present)),
+            Err(error) if error.is_denied() => Ok(Seen::Unreadable(error.denial())),
+            other => Ok(other?.into()),
         }
     }
 }

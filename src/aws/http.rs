@@ -17,7 +17,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::error::{Error, Result, root_cause};
+use crate::base::error::{Error, Result, root_cause};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(8);
@@ -91,7 +91,7 @@ async fn trust_store() -> Result<TrustStore> {
         }
     };
     let Some(path) = path else { return Ok(TrustStore::default()) };
-    let text = crate::files::read_text(&path)
+    let text = crate::base::files::read_text(&path)
         .map_err(|error| error.hint("check AWS_CA_BUNDLE, or the profile's ca_bundle"))?;
     // The SDK panics on a certificate that rustls rejects, so it gets only those that rustls takes.
     let usable: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes())

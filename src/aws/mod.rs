@@ -4,8 +4,11 @@ mod call;
 mod error;
 mod gate;
 mod http;
+mod memory;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::time::Duration;
 
 use aws_config::retry::RetryConfig;
@@ -13,29 +16,37 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_types::service_config::ServiceConfigKey;
-pub use call::{Backoff, Call, SETTLE_PATIENCE};
-pub use error::{AwsError, AwsResult, Outcome};
+pub use call::{Backoff, Call, PROPAGATION_PATIENCE};
+pub use error::{AwsError, AwsResult, Reply};
 use gate::Gate;
 pub use http::Fetched;
+use memory::Memory;
 
-use crate::error::{Error, Kind, Result};
-use crate::names::{Issuer, Partition, ProviderArn, Region};
-use crate::ui::Ui;
+use crate::base::Journal;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::names::{Issuer, Partition, ProviderArn, Region};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub struct Aws<'a> {
+/// One stack's way to its account. Clones share the connections and the rate gates.
+#[derive(Clone)]
+pub struct Aws {
     pub account: String,
     pub region: Region,
-    pub ui: &'a Ui,
-    pub s3: aws_sdk_s3::Client,
-    pub iam: aws_sdk_iam::Client,
-    pub sts: aws_sdk_sts::Client,
-    pub cloudfront: aws_sdk_cloudfront::Client,
-    kms: OnceCell<aws_sdk_kms::Client>,
-    secrets: OnceCell<aws_sdk_secretsmanager::Client>,
+    pub journal: Journal,
+    clients: Rc<Clients>,
+    memory: Option<Rc<Memory>>,
+}
+
+struct Clients {
     config: SdkConfig,
     http: http::Http,
+    iam: aws_sdk_iam::Client,
+    sts: aws_sdk_sts::Client,
+    cloudfront: aws_sdk_cloudfront::Client,
+    s3: RefCell<BTreeMap<Region, aws_sdk_s3::Client>>,
+    kms: OnceCell<aws_sdk_kms::Client>,
+    secrets: OnceCell<aws_sdk_secretsmanager::Client>,
     iam_gate: Gate,
     other_gate: Gate,
 }
@@ -57,20 +68,20 @@ macro_rules! client {
     };
 }
 
-impl<'a> Aws<'a> {
+impl Aws {
     /// Finds the credentials and asks whose they are, so that bad ones fail here, once.
-    pub async fn connect(region: &Region, ui: &'a Ui) -> Result<Self> {
-        let aws = Self::assuming_account(String::new(), region, ui).await?;
+    pub async fn connect(region: &Region, journal: &Journal) -> Result<Self> {
+        let aws = Self::assuming_account(String::new(), region, journal).await?;
         Ok(Self { account: aws.caller_account().await?, ..aws })
     }
 
     /// Makes no call. The caller must check [`Self::caller_account`] before it writes.
-    pub async fn assuming_account(account: String, region: &Region, ui: &'a Ui) -> Result<Self> {
+    pub async fn assuming_account(account: String, region: &Region, journal: &Journal) -> Result<Self> {
         let http = http::Http::new().await?;
         let config = aws_config::defaults(BehaviorVersion::latest())
             .region(aws_config::Region::new(region.to_string()))
             .http_client(http.for_sdk())
-            // `Call` retries instead: the SDK's budget drains under throttling, and it knows no settling errors.
+            // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of eventual consistency.
             .retry_config(RetryConfig::disabled())
             .timeout_config(
                 TimeoutConfig::builder()
@@ -80,26 +91,34 @@ impl<'a> Aws<'a> {
             )
             .load()
             .await;
-        Ok(Self {
-            account,
-            region: region.clone(),
-            ui,
-            s3: s3_client(&config, region),
+        let clients = Clients {
             iam: client!(aws_sdk_iam, "IAM", &config),
             sts: client!(aws_sdk_sts, "STS", &config),
             cloudfront: client!(aws_sdk_cloudfront, "CloudFront", &config),
+            s3: RefCell::default(),
             kms: OnceCell::new(),
             secrets: OnceCell::new(),
             config,
             http,
             iam_gate: Gate::default(),
             other_gate: Gate::default(),
-        })
+        };
+        Ok(Self { account, region: region.clone(), journal: journal.clone(), clients: clients.into(), memory: None })
+    }
+
+    /// For looking before any write: each thing is read once, however many ask for it.
+    pub fn remembering(&self) -> Self {
+        Self { memory: Some(self.memory.clone().unwrap_or_default()), ..self.clone() }
+    }
+
+    /// Makes the next reads ask AWS again.
+    pub fn forget(&self) {
+        self.memory.iter().for_each(|memory| memory.clear());
     }
 
     pub async fn caller_account(&self) -> Result<String> {
         let call = self.call("sts:GetCallerIdentity", "").impatient();
-        let identity = call.send(|| self.sts.get_caller_identity().send()).await?;
+        let identity = call.send(|| self.sts().get_caller_identity().send()).await?;
         identity.account.ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
     }
 
@@ -108,25 +127,42 @@ impl<'a> Aws<'a> {
     }
 
     pub fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
-        ProviderArn { partition: self.partition(), account: self.account.clone(), issuer: issuer.clone() }
+        issuer.provider(&self.region, &self.account)
     }
 
-    pub fn s3_in(&self, region: &str) -> aws_sdk_s3::Client {
-        s3_client(&self.config, region)
+    pub fn iam(&self) -> &aws_sdk_iam::Client {
+        &self.clients.iam
+    }
+
+    pub fn sts(&self) -> &aws_sdk_sts::Client {
+        &self.clients.sts
+    }
+
+    pub fn cloudfront(&self) -> &aws_sdk_cloudfront::Client {
+        &self.clients.cloudfront
+    }
+
+    pub fn s3(&self, region: &Region) -> aws_sdk_s3::Client {
+        let mut clients = self.clients.s3.borrow_mut();
+        clients.entry(region.clone()).or_insert_with(|| s3_client(&self.clients.config, region)).clone()
     }
 
     pub fn kms(&self) -> &aws_sdk_kms::Client {
-        self.kms.get_or_init(|| client!(aws_sdk_kms, "KMS", &self.config))
+        self.clients.kms.get_or_init(|| client!(aws_sdk_kms, "KMS", &self.clients.config))
     }
 
     pub fn secrets(&self) -> &aws_sdk_secretsmanager::Client {
-        self.secrets.get_or_init(|| client!(aws_sdk_secretsmanager, "Secrets Manager", &self.config))
+        self.clients.secrets.get_or_init(|| client!(aws_sdk_secretsmanager, "Secrets Manager", &self.clients.config))
+    }
+
+    fn gate_for(&self, action: &str) -> &Gate {
+        if action.starts_with("iam:") { &self.clients.iam_gate } else { &self.clients.other_gate }
     }
 
     /// Reads a URL without credentials, as STS does.
     pub async fn fetch(&self, url: &str) -> Fetched {
-        let fetched = self.http.get(url).await;
-        self.ui.debug(format!("GET {url}: {fetched}"));
+        let fetched = self.clients.http.get(url).await;
+        self.journal.debug(format!("GET {url}: {fetched}"));
         fetched
     }
 }

@@ -1,12 +1,13 @@
-//! The groups of flags that commands share.
+//! The flags of a stack's options, made from their declarations.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 
-use clap::builder::BoolishValueParser;
-use clap::{Arg, ArgAction, Args};
+use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use crate::names::{IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName};
-use crate::settings::{AccessKind, Unset};
+use crate::spec::{Arguments, Key, Shape, Spec, Unset, group};
+
+const UNSET: &str = "unset";
 
 /// Makes a boolean flag also take `=true` and `=false`, as Go's do.
 pub trait Switch {
@@ -15,156 +16,76 @@ pub trait Switch {
 
 impl Switch for Arg {
     fn switch(self, (): ()) -> Self {
-        self.action(ArgAction::Set)
+        with_optional_value(self)
             .value_parser(BoolishValueParser::new())
-            .value_name("BOOL")
-            .num_args(0..=1)
-            .require_equals(true)
             .default_value("false")
-            .default_missing_value("true")
             .hide_default_value(true)
-            .hide_possible_values(true)
     }
 }
 
-#[derive(Args)]
-pub struct OutputFlag {
-    /// Where keys, manifests and state are kept
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    pub output_dir: PathBuf,
+fn with_optional_value(flag: Arg) -> Arg {
+    let flag = flag.action(ArgAction::Set).value_name("BOOL").num_args(0..=1);
+    flag.require_equals(true).default_missing_value("true").hide_possible_values(true)
 }
 
-#[derive(Args)]
-pub struct NewStack {
-    /// The name that every resource is made under
-    #[arg(long)]
-    pub name: StackName,
-    /// The bucket's region
-    #[arg(long)]
-    pub region: Region,
-    #[command(flatten)]
-    pub output: OutputFlag,
+/// The options of these groups.
+pub struct Options<const GROUPS: u8>(pub Arguments);
+
+impl<const GROUPS: u8> Options<GROUPS> {
+    const TAKES_UNSET: bool = GROUPS & (group::ISSUER | group::ROLES) != 0;
+
+    fn keys() -> impl Iterator<Item = Key> {
+        Key::ALL.iter().copied().filter(|key| key.is_in(GROUPS | group::STACK))
+    }
 }
 
-#[derive(Args)]
-pub struct KnownStack {
-    /// The stack's name [default: that of the only state file]
-    #[arg(long)]
-    pub name: Option<StackName>,
-    /// The stack's region [default: as in state]
-    #[arg(long)]
-    pub region: Option<Region>,
-    #[command(flatten)]
-    pub output: OutputFlag,
+impl<const GROUPS: u8> Args for Options<GROUPS> {
+    fn augment_args(command: Command) -> Command {
+        let unset = Arg::new(UNSET)
+            .long(UNSET)
+            .value_name("SETTING")
+            .action(ArgAction::Append)
+            .value_parser(str::parse::<Unset>)
+            .help("Remove a setting, named as its flag: permissions-boundary, tag:KEY, internal, …; repeatable");
+        command.args(Self::keys().map(flag)).args(Self::TAKES_UNSET.then_some(unset))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
 }
 
-#[derive(Args, Default)]
-pub struct IssuerFlags {
-    /// Publish this key instead of the output directory's
-    #[arg(long, value_name = "FILE", help_heading = "Issuer")]
-    pub public_key_file: Option<PathBuf>,
-    /// Keep the bucket private, and serve it through CloudFront
-    #[arg(long, switch = (), help_heading = "Issuer")]
-    pub create_private_s3_bucket: bool,
-    /// How CloudFront reads the bucket [default: identity, where the region has them]
-    #[arg(long, value_name = "KIND", help_heading = "Issuer")]
-    pub origin_access: Option<AccessKind>,
-    /// End while CloudFront still deploys
-    #[arg(long, switch = (), help_heading = "Issuer")]
-    pub no_wait: bool,
-    /// Never contact the issuer's URL; check its documents through the S3 API
-    #[arg(long, switch = (), help_heading = "Issuer")]
-    pub internal: bool,
-    /// Keep the private key in Secrets Manager, and restore it from there
-    #[arg(long, switch = (), help_heading = "Issuer")]
-    pub escrow_key: bool,
-    /// Encrypt the escrowed key with this KMS key (ID, ARN or alias)
-    #[arg(long, value_name = "KEY", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Issuer")]
-    pub kms_key_id: Option<String>,
+impl<const GROUPS: u8> FromArgMatches for Options<GROUPS> {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let given = |key: Key| {
+            matches.get_many::<OsString>(key.flag()).into_iter().flatten().map(move |text| (key, text.clone()))
+        };
+        let unsets = matches.try_get_many(UNSET).ok().flatten().into_iter().flatten().cloned().collect();
+        Ok(Self(Arguments { values: Self::keys().flat_map(given).collect(), unsets }))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|options| *self = options)
+    }
 }
 
-#[derive(Args, Default)]
-pub struct RequestFlags {
-    /// A directory of CredentialsRequests; repeatable
-    #[arg(long = "credentials-requests-dir", value_name = "DIR", help_heading = "Roles")]
-    pub directories: Vec<PathBuf>,
-    /// Include the requests of the TechPreviewNoUpgrade feature set
-    #[arg(long, switch = (), help_heading = "Roles")]
-    pub enable_tech_preview: bool,
-}
-
-#[derive(Args, Default)]
-pub struct RoleFlags {
-    #[command(flatten)]
-    pub requests: RequestFlags,
-    /// A managed policy to set as each role's permissions boundary
-    #[arg(long, value_name = "ARN", help_heading = "Roles")]
-    pub permissions_boundary_arn: Option<PolicyArn>,
-    /// The path of new roles, such as /openshift/
-    #[arg(long, value_name = "PATH", help_heading = "Roles")]
-    pub iam_path: Option<IamPath>,
-    /// A YAML file of permissions that roles get beyond their requests
-    #[arg(long, value_name = "FILE", help_heading = "Roles")]
-    pub extra_permissions: Vec<PathBuf>,
-    /// Use roles that someone else made under the usual names
-    #[arg(long, switch = (), help_heading = "Roles")]
-    pub existing_roles: bool,
-    /// Use someone else's role for one request; repeatable
-    #[arg(long, value_name = "NAMESPACE/SECRET=ARN", value_parser = role_for_secret, help_heading = "Roles")]
-    pub role_arn: Vec<(SecretRef, RoleArn)>,
-    /// Accept such roles without checking what they allow
-    #[arg(long, switch = (), help_heading = "Roles")]
-    pub skip_role_check: bool,
-    /// Delete our roles, and their manifests, that no request names
-    #[arg(long, switch = (), help_heading = "Roles")]
-    pub prune: bool,
-}
-
-#[derive(Args, Default)]
-pub struct SharedFlags {
-    /// A tag for everything taggable; repeatable
-    #[arg(long, value_name = "KEY=VALUE", value_parser = crate::tags::parse)]
-    pub tag: Vec<(String, String)>,
-    /// Remove a setting, named as its flag: permissions-boundary, tag:KEY, internal, …; repeatable
-    #[arg(long, value_name = "SETTING")]
-    pub unset: Vec<Unset>,
-}
-
-/// create-all's flags.
-#[derive(Args, Default)]
-pub struct AllFlags {
-    #[command(flatten)]
-    pub shared: SharedFlags,
-    #[command(flatten)]
-    pub issuer: IssuerFlags,
-    #[command(flatten)]
-    pub roles: RoleFlags,
-}
-
-/// create-iam-roles' flags.
-#[derive(Args)]
-pub struct RolesOnlyFlags {
-    #[command(flatten)]
-    pub stack: KnownStack,
-    /// The IAM OIDC provider that the roles trust
-    #[arg(long, value_name = "ARN")]
-    pub identity_provider_arn: ProviderArn,
-    #[command(flatten)]
-    pub shared: SharedFlags,
-    #[command(flatten)]
-    pub roles: RoleFlags,
-}
-
-#[derive(Args)]
-pub struct ClusterFlags {
-    #[command(flatten)]
-    pub stack: KnownStack,
-    /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-}
-
-fn role_for_secret(text: &str) -> Result<(SecretRef, RoleArn), String> {
-    let (secret, arn) = text.split_once('=').ok_or("expected NAMESPACE/SECRET=ARN")?;
-    Ok((secret.parse()?, arn.parse()?))
+fn flag(key: Key) -> Arg {
+    // A file is read later, where a deadline or a signal can end that.
+    let check = move |text: OsString| match key.shape() {
+        Shape::Files => Ok(text),
+        _ => Spec::default().value(key).read(&text).map(|()| text),
+    };
+    let heading = match (key.is_in(group::ISSUER), key.is_in(group::ROLES)) {
+        (true, false) => Some("Issuer"),
+        (false, true) => Some("Roles"),
+        _ => None,
+    };
+    let flag =
+        Arg::new(key.flag()).long(key.flag()).value_name(key.value_name()).help(key.help()).help_heading(heading);
+    let flag = flag.value_parser(OsStringValueParser::new().try_map(check));
+    match key.shape() {
+        Shape::Switch => with_optional_value(flag),
+        shape if shape.is_list() => flag.action(ArgAction::Append),
+        _ => flag,
+    }
 }

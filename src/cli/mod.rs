@@ -1,317 +1,97 @@
-//! The command line: commands here, the groups of flags that they share in `flags`.
+//! The command line: parsing it, running its command under a deadline, and the exit code.
 
+mod commands;
+mod dispatch;
 mod flags;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
-use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
-pub use flags::*;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
 
-use crate::cluster::upgrade::Version;
-use crate::names::{ProviderArn, Region, StackName};
-use crate::ui::Verbosity;
+use crate::base::error::{Error, Kind, Result};
+use crate::base::{Journal, join};
+use crate::ui::{Ui, Verbosity};
 
-/// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
-const OPTIONAL_IF_EMPTY: [&str; 4] = ["--output-dir", "--public-key-file", "--permissions-boundary-arn", "--region"];
+const RERUN: &str = "run the same command again to go on from here";
+/// Futures that nest deeply are large when they are not optimised.
+const STACK_SIZE: usize = 32 << 20;
 
-/// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any point.
-#[derive(Parser)]
-#[command(name = "credstrap", version, args_override_self = true, max_term_width = 110)]
-#[command(after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
-    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests")]
-pub struct Cli {
-    #[command(subcommand)]
-    pub command: Command,
-    /// Log every call
-    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
-    verbose: bool,
-    /// Print only results, warnings and errors
-    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
-    quiet: bool,
-    /// Print one JSON object on stdout, on failure too
-    #[arg(long, global = true, switch = (), help_heading = "Output and time")]
-    pub json: bool,
-    /// Give up after this long, such as 90s or 1h
-    #[arg(long, global = true, default_value = "40m", value_parser = duration, help_heading = "Output and time")]
-    pub timeout: Duration,
+pub fn main() -> ExitCode {
+    let cli = match commands::parse(std::env::args_os()) {
+        Ok(cli) => cli,
+        Err(error) => return wrong_usage(&error),
+    };
+    let ui = Ui::new(cli.verbosity(), cli.json);
+    let journal = ui.journal();
+    let (result, stopped_by) =
+        block_on(supervise(cli.command, cli.timeout, &journal)).unwrap_or_else(|error| (Err(error), None));
+    let mut outcome = journal.outcome();
+    outcome.error = result.err();
+    let code = match (&outcome.error, stopped_by) {
+        (_, Some(signal)) => 128 + signal.as_raw_value() as u8,
+        (Some(Error { kind: Kind::Usage, .. }), _) => 2,
+        (Some(_), _) => 1,
+        (None, _) if outcome.has_findings => 3,
+        (None, _) => 0,
+    };
+    let is_shown = ui.finish(&outcome);
+    // At once and with the outcome held, so that a command that was cut off gets no further.
+    std::process::exit(if is_shown || stopped_by.is_some() { code.into() } else { 1 })
 }
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// Make the signing key, the issuer, the identity provider, the roles and the manifests
-    #[command(after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
-        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket")]
-    CreateAll(CreateAll),
-    /// Make the signing key, unless it exists
-    #[command(after_help = "Example:\n  credstrap create-key-pair --output-dir out")]
-    CreateKeyPair(OutputFlag),
-    /// Make the issuer and its IAM identity provider
-    #[command(
-        after_help = "Example:\n  credstrap create-identity-provider --name prod --region eu-central-1 --output-dir out"
-    )]
-    CreateIdentityProvider(CreateIdentityProvider),
-    /// Make or update a role and a Secret manifest for each request
-    #[command(
-        after_help = "Example:\n  credstrap create-iam-roles --name prod --credentials-requests-dir requests \\\n    \
-        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
-    )]
-    CreateIamRoles(CreateIamRoles),
-    /// Delete everything that was made under a name
-    #[command(after_help = "Example:\n  credstrap delete --name prod --region eu-central-1 --dry-run")]
-    Delete(Delete),
-    /// Show what create-all would change, and write nothing
-    #[command(after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check")]
-    Plan(Plan),
-    /// Check each link from the manifests to a login
-    #[command(after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests")]
-    Verify(Verify),
-    /// Show every stack in the account, ccoctl's too
-    #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
-    List(List),
-    /// Print the roles as CloudFormation or Terraform
-    #[command(
-        after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \
-        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
-    )]
-    Export(Export),
-    /// Print the least IAM policy that credstrap needs with these options
-    #[command(
-        after_help = "Example:\n  credstrap permissions --name prod --region eu-central-1 --create-private-s3-bucket"
-    )]
-    Permissions(Permissions),
-    /// List, add or remove published signing keys
-    #[command(subcommand, after_help = "Example:\n  credstrap keys list --output-dir out")]
-    Keys(Keys),
-    /// Replace a running cluster's signing key
-    #[command(after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
-        credstrap rotate-signing-key --output-dir out --finish")]
-    RotateSigningKey(Rotate),
-    /// Apply manifests to a running cluster
-    #[command(subcommand, after_help = "Example:\n  credstrap apply secrets --output-dir out")]
-    Apply(Apply),
-    /// Tell the cluster that its roles are ready for a version
-    #[command(after_help = "Example:\n  credstrap set-upgradeable-to 4.20 --output-dir out")]
-    SetUpgradeableTo(SetUpgradeableTo),
-    /// Print a shell's completion script
-    #[command(after_help = "Example:\n  source <(credstrap completions bash)")]
-    Completions { shell: clap_complete::Shell },
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+    let result = runtime.block_on(work);
+    // A name lookup in flight must not hold up the exit.
+    runtime.shutdown_background();
+    result
 }
 
-#[derive(Args)]
-#[command(mut_arg("directories", required))]
-pub struct CreateAll {
-    #[command(flatten)]
-    pub stack: NewStack,
-    #[command(flatten)]
-    pub all: AllFlags,
-    /// Write input files for the AWS CLI instead; needs no credentials
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
-}
-
-#[derive(Args)]
-pub struct CreateIdentityProvider {
-    #[command(flatten)]
-    pub stack: NewStack,
-    #[command(flatten)]
-    pub issuer: IssuerFlags,
-    #[command(flatten)]
-    pub shared: SharedFlags,
-    /// Write input files for the AWS CLI instead; needs no credentials
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
-}
-
-#[derive(Args)]
-#[command(mut_arg("directories", required), mut_arg("name", |name| required(name).help("The name that the roles are made under")))]
-pub struct CreateIamRoles {
-    #[command(flatten)]
-    pub all: RolesOnlyFlags,
-    /// Write input files for the AWS CLI instead; needs no credentials
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
-}
-
-#[derive(Args)]
-pub struct Delete {
-    /// The name that the stack was made under
-    #[arg(long)]
-    pub name: StackName,
-    /// The bucket's region
-    #[arg(long)]
-    pub region: Region,
-    /// Use the state file here, and remove it at the end
-    #[arg(long, value_name = "DIR")]
-    pub output_dir: Option<PathBuf>,
-    /// Print what would be deleted
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
-}
-
-#[derive(Args)]
-#[command(mut_arg("directories", required))]
-pub struct Plan {
-    #[command(flatten)]
-    pub stack: KnownStack,
-    #[command(flatten)]
-    pub all: AllFlags,
-    /// Plan create-iam-roles for this provider instead
-    #[arg(long, value_name = "ARN")]
-    pub identity_provider_arn: Option<ProviderArn>,
-    /// Exit 3 if anything would change
-    #[arg(long, switch = ())]
-    pub check: bool,
-    /// Accepted so that one set of flags serves both commands
-    #[arg(long, hide = true, switch = ())]
-    dry_run: bool,
-}
-
-#[derive(Args)]
-pub struct Verify {
-    #[command(flatten)]
-    pub stack: KnownStack,
-    #[command(flatten)]
-    pub requests: RequestFlags,
-    /// Check that this key is published, instead of the output directory's
-    #[arg(long, value_name = "FILE")]
-    pub public_key_file: Option<PathBuf>,
-    /// Log in with this token from a pod, instead of signing one
-    #[arg(long, value_name = "FILE", conflicts_with = "kubeconfig")]
-    pub token_file: Option<PathBuf>,
-    /// Check the cluster too, and log in with its tokens [without FILE: as kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
-    /// Never contact the issuer's URL
-    #[arg(long, switch = ())]
-    pub internal: bool,
-}
-
-#[derive(Args)]
-#[command(mut_arg("name", |name| name.help("Show only this stack")))]
-pub struct List {
-    #[command(flatten)]
-    pub stack: KnownStack,
-}
-
-#[derive(Args)]
-#[command(mut_arg("directories", required))]
-pub struct Export {
-    #[command(flatten)]
-    pub all: RolesOnlyFlags,
-    /// The language to print
-    #[arg(long)]
-    pub format: Format,
-    /// Accepted so that one set of flags serves both commands
-    #[arg(long, hide = true, switch = ())]
-    dry_run: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Cloudformation,
-    Terraform,
-}
-
-#[derive(Args)]
-pub struct Permissions {
-    /// Accepted so that one set of flags serves both commands
-    #[arg(long, hide = true, switch = ())]
-    dry_run: bool,
-    #[command(flatten)]
-    pub stack: KnownStack,
-    #[command(flatten)]
-    pub all: AllFlags,
-}
-
-#[derive(Subcommand)]
-pub enum Keys {
-    /// Show the published keys
-    #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
-    List(KnownStack),
-    /// Publish a key beside the others
-    #[command(after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub")]
-    Add {
-        #[command(flatten)]
-        stack: KnownStack,
-        /// The key, as PEM
-        #[arg(long, value_name = "FILE")]
-        public_key_file: PathBuf,
-    },
-    /// Retire a key for good
-    #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
-    Remove {
-        #[command(flatten)]
-        stack: KnownStack,
-        /// The key's ID, as `keys list` shows it; repeatable
-        #[arg(long, required = true, allow_hyphen_values = true)]
-        kid: Vec<String>,
-    },
-}
-
-#[derive(Args)]
-pub struct Rotate {
-    #[command(flatten)]
-    pub target: ClusterFlags,
-    /// Remove the old keys, once nothing uses them
-    #[arg(long, switch = ())]
-    pub finish: bool,
-}
-
-#[derive(Subcommand)]
-pub enum Apply {
-    /// Create or update each Secret in manifests/
-    #[command(after_help = "Example:\n  credstrap apply secrets --output-dir out --kubeconfig auth/kubeconfig")]
-    Secrets(ClusterFlags),
-}
-
-#[derive(Args)]
-pub struct SetUpgradeableTo {
-    /// Such as 4.19, v4.19 or 4.19.3
-    #[arg(id = "target_version", value_name = "VERSION")]
-    pub version: Version,
-    #[command(flatten)]
-    pub target: ClusterFlags,
-}
-
-impl Cli {
-    pub fn verbosity(&self) -> Verbosity {
-        match (self.verbose, self.quiet) {
-            (true, _) => Verbosity::Verbose,
-            (false, true) => Verbosity::Quiet,
-            (false, false) => Verbosity::Normal,
+/// Any write can be the last, so a deadline or a signal simply leaves the command where it is. It has a thread of
+/// its own, so that this works while it blocks on a file too.
+async fn supervise(
+    command: commands::Command,
+    timeout: Duration,
+    journal: &Journal,
+) -> Result<(Result<()>, Option<SignalKind>)> {
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
+    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>().map_err(cannot_start)?;
+    let (sender, ended) = oneshot::channel();
+    let for_command = journal.clone();
+    let work = move || sender.send(block_on(dispatch::run(command, &for_command)));
+    std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).map_err(cannot_start)?;
+    let stopped = |kind, message: String| match join(&journal.outcome().running) {
+        nothing if nothing.is_empty() => Err(Error::new(kind, message).hint(RERUN)),
+        stages => Err(Error::new(kind, format!("{message} during: {stages}")).hint(RERUN)),
+    };
+    Ok(tokio::select! {
+        result = ended => (result.unwrap_or_else(|_| Err(Error::new(Kind::Io, "credstrap has a bug, and stopped"))), None),
+        (_, index, _) = futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {
+            (stopped(Kind::Interrupted, "interrupted".into()), Some(kinds[index]))
         }
-    }
-}
-
-pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
-    Cli::try_parse_from(without_ccoctl_forms(arguments.into_iter().collect()))
-}
-
-/// Drops the leading `aws`, and optional flags whose value is empty.
-fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let is_flag_or_value =
-        |index: usize| arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout";
-    if let Some(index) =
-        (1..arguments.len()).find(|index| !is_flag_or_value(*index)).filter(|index| arguments[*index] == "aws")
-    {
-        arguments.remove(index);
-    }
-    for flag in OPTIONAL_IF_EMPTY {
-        arguments.retain(|argument| *argument != *format!("{flag}="));
-        while let Some(index) = arguments.windows(2).position(|pair| pair[0] == flag && pair[1].is_empty()) {
-            arguments.drain(index..index + 2);
+        () = tokio::time::sleep(timeout) => {
+            (stopped(Kind::Timeout, format!("timed out after {} (--timeout)", humantime::format_duration(timeout))), None)
         }
+    })
+}
+
+fn cannot_start(cause: std::io::Error) -> Error {
+    Error::new(Kind::Io, format!("cannot start: {cause}"))
+}
+
+/// Also `--help` and `--version`, which clap reports as errors.
+fn wrong_usage(error: &clap::Error) -> ExitCode {
+    let printed = error.print();
+    if !error.use_stderr() {
+        return if crate::ui::is_written(printed) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
-    arguments
-}
-
-fn required(argument: Arg) -> Arg {
-    argument.required(true)
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    parsed.ok().filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
+    if std::env::args_os().any(|argument| argument == "--json" || argument == "--json=true") {
+        let text = error.render().to_string();
+        let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let error = Some(Error::usage(message).hint("see --help"));
+        Ui::new(Verbosity::Quiet, true).print_json(&crate::base::outcome::Outcome { error, ..Default::default() });
+    }
+    ExitCode::from(2)
 }

@@ -1,108 +1,120 @@
-//! The bucket's public-access block.
+//! The bucket's public access block.
 
 use aws_sdk_s3::types::PublicAccessBlockConfiguration;
 use serde_json::{Value, json};
 
-use super::bucket::{Handle, on_bucket};
-use super::{Needs, Seen, Step, allow};
-use crate::aws::{AwsResult, Outcome};
-use crate::error::{Error, Result};
-use crate::names::Stack;
+use super::s3::{self, on_bucket};
+use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
+use crate::aws::Aws;
+use crate::base::Seen;
+use crate::base::error::{Error, Result};
+use crate::base::names::BucketRef;
 
-pub const LABEL: &str = "public access block";
+const PUT: &str = "s3:PutBucketPublicAccessBlock";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Block {
-    /// Private mode, and what S3 gives a new bucket.
-    Everything,
-    /// Public mode: a policy may open the bucket, an ACL may not.
-    AclsOnly,
-    /// Both may open it.
-    Nothing,
-    Other,
+pub struct Block {
+    pub bucket: BucketRef,
+    /// A policy may open the bucket to anyone. An ACL never may.
+    pub is_public: bool,
+    /// The issuer has its provider, so it most likely works.
+    pub is_in_service: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Put {
-    Needed(Block),
-    /// The block cannot be read, and is most likely right.
-    InCase(Block),
-    /// An early ccoctl served the documents through ACLs, which must work until the policy does.
-    AfterPolicy(Block),
+/// BlockPublicAcls, IgnorePublicAcls, BlockPublicPolicy and RestrictPublicBuckets.
+type Flags = [bool; 4];
+
+pub enum Live {
+    /// S3 turns everything on for a new bucket.
+    NoBucket,
+    Set(Seen<Flags>),
 }
 
-pub async fn observe(bucket: &Handle<'_>) -> AwsResult<Seen<Block>> {
-    let reply =
-        bucket.call("s3:GetBucketPublicAccessBlock").send(|| on_bucket!(bucket, get_public_access_block).send()).await;
-    Ok(reply.seen()?.and_then(|reply| reply.public_access_block_configuration).map(|live| {
-        let flags =
-            [live.block_public_acls, live.ignore_public_acls, live.block_public_policy, live.restrict_public_buckets];
-        match flags.map(|flag| flag == Some(true)) {
-            [true, true, true, true] => Block::Everything,
-            [true, true, false, false] => Block::AclsOnly,
-            [_, _, false, false] => Block::Nothing,
-            _ => Block::Other,
-        }
-    }))
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Flags>> {
+    let request = || on_bucket!(aws, bucket, get_public_access_block).send();
+    let flags = s3::setting(aws, "s3:GetBucketPublicAccessBlock", bucket, async |call| {
+        Ok(call.send(request).await?.public_access_block_configuration.map(|it| {
+            [it.block_public_acls, it.ignore_public_acls, it.block_public_policy, it.restrict_public_buckets]
+                .map(|flag| flag == Some(true))
+        }))
+    });
+    flags.await
 }
 
-/// `live` is `None` for a bucket yet to be made. `in_service` says that the stack has its provider.
-pub fn diff(live: Option<&Seen<Block>>, wanted: Block, in_service: bool) -> Step<Put> {
-    match live {
-        None if wanted == Block::Everything => Step::unchanged(LABEL),
-        Some(Seen::Absent) if wanted == Block::AclsOnly => Step::create(LABEL, Put::AfterPolicy(wanted)),
-        Some(Seen::Present(Block::Nothing)) if wanted == Block::AclsOnly => {
-            Step::update(LABEL, Put::AfterPolicy(wanted))
-        }
-        None | Some(Seen::Absent) => Step::create(LABEL, Put::Needed(wanted)),
-        Some(Seen::Present(live)) if *live == wanted => Step::unchanged(LABEL),
-        Some(Seen::Present(_)) => Step::update(LABEL, Put::Needed(wanted)),
-        Some(Seen::Unreadable(denial)) => {
-            Step::unreadable(LABEL, denial, (wanted == Block::Everything || !in_service).then_some(Put::InCase(wanted)))
+impl Resource for Block {
+    type Live = Live;
+    type Edit = Flags;
+    const PHASE: Phase = Phase::BucketSettings;
+
+    fn label(&self) -> String {
+        "public access block".into()
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<Live> {
+        Ok(if s3::is_missing(aws, &self.bucket) { Live::NoBucket } else { Live::Set(read(aws, &self.bucket).await?) })
+    }
+
+    fn diff(&self, live: &Live) -> Diff<Flags> {
+        let put = Write::new(PUT, [true, true, !self.is_public, !self.is_public]);
+        let flags = match live {
+            Live::NoBucket if self.is_public => return Diff::create(put),
+            Live::NoBucket => return Diff::hidden(),
+            Live::Set(Seen::Unreadable(denial)) => {
+                let put = match (self.is_public, self.is_in_service) {
+                    (true, true) => put.during(Phase::IfForbidden),
+                    (true, false) => put,
+                    (false, _) => put.during(Phase::AfterPolicy),
+                };
+                return Diff::default().blindly(put, "it", denial);
+            }
+            Live::Set(seen) => seen.present().copied().unwrap_or_default(),
+        };
+        // What serves the documents now, an ACL or a public policy, must go on doing so until our policy does.
+        let opened = std::array::from_fn(|index| flags[index] && put.edit[index]);
+        let open = Write::new(PUT, opened).details((opened != flags).then(|| "+ public policies are allowed".into()));
+        let shut = if self.is_public { "+ public ACLs are blocked" } else { "+ all public access is blocked" };
+        let shut = (opened != put.edit).then(|| shut.into());
+        Diff::default().updating(open).updating(put.details(shut).about(Aspect::Settings).during(Phase::AfterPolicy))
+    }
+
+    async fn write(&self, Attempt { aws, action, edit, live, .. }: Attempt<'_, Self>) -> Result<()> {
+        let configuration = PublicAccessBlockConfiguration::builder()
+            .block_public_acls(edit[0])
+            .ignore_public_acls(edit[1])
+            .block_public_policy(edit[2])
+            .restrict_public_buckets(edit[3])
+            .build();
+        let request = || {
+            let request = on_bucket!(aws, self.bucket, put_public_access_block);
+            request.public_access_block_configuration(configuration.clone()).send()
+        };
+        match s3::call(aws, action, &self.bucket).send(request).await {
+            Err(error) if error.is_denied() && self.is_public => Err(s3::suggest_private(error.into())),
+            Err(error) if error.is_denied() && matches!(live, Live::Set(Seen::Unreadable(_))) => {
+                aws.journal.warn(format!(
+                    "the public access block of {} can be neither read nor put (s3:GetBucketPublicAccessBlock and \
+                     {PUT} are denied); S3 turns it on for every new bucket",
+                    self.bucket.name
+                ));
+                Ok(())
+            }
+            other => other.map(drop).map_err(Error::from),
         }
     }
-}
 
-pub async fn apply(bucket: &Handle<'_>, put: Put) -> Result<()> {
-    let (Put::Needed(block) | Put::InCase(block) | Put::AfterPolicy(block)) = put;
-    let configuration = PublicAccessBlockConfiguration::builder()
-        .block_public_acls(true)
-        .ignore_public_acls(true)
-        .block_public_policy(block == Block::Everything)
-        .restrict_public_buckets(block == Block::Everything)
-        .build();
-    let request =
-        || on_bucket!(bucket, put_public_access_block).public_access_block_configuration(configuration.clone()).send();
-    match (bucket.call("s3:PutBucketPublicAccessBlock").send(request).await, put) {
-        (Ok(_), _) => Ok(()),
-        (Err(error), Put::InCase(Block::Everything)) if error.is_denied() => {
-            bucket.aws.ui.warn(format!(
-                "the public access block of {} can be neither read nor put (s3:GetBucketPublicAccessBlock and \
-                 s3:PutBucketPublicAccessBlock are denied); S3 turns it on for every new bucket",
-                bucket.name
-            ));
-            Ok(())
-        }
-        (Err(error), _) if error.is_denied() && block == Block::AclsOnly => Err(suggest_private(error.into())),
-        (Err(error), _) => Err(error.into()),
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        let actions = "GetBucketPublicAccessBlock PutBucketPublicAccessBlock";
+        vec![allow("PublicAccessBlock", "s3", actions, [self.bucket.arn()])]
     }
-}
 
-/// For failures that mean the account forbids public buckets.
-pub fn suggest_private(error: Error) -> Error {
-    let otherwise = error.hint.as_ref().map(|hint| format!("; otherwise {hint}")).unwrap_or_default();
-    error.hint(format!("if this account blocks public buckets, run again with --create-private-s3-bucket{otherwise}"))
-}
+    fn render(&self) -> Vec<(String, Value)> {
+        let flags = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true, "BlockPublicPolicy": true, "RestrictPublicBuckets": true});
+        let input = json!({"Bucket": self.bucket.name, "PublicAccessBlockConfiguration": flags});
+        Vec::from_iter((!self.is_public).then(|| ("07-block-public-access-to-oidc-bucket.json".into(), input)))
+    }
 
-pub fn cli_input(stack: &Stack) -> Value {
-    json!({
-        "Bucket": stack.name.bucket(),
-        "PublicAccessBlockConfiguration":
-            {"BlockPublicAcls": true, "IgnorePublicAcls": true, "BlockPublicPolicy": true, "RestrictPublicBuckets": true},
-    })
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    let actions = "GetBucketPublicAccessBlock PutBucketPublicAccessBlock";
-    vec![allow("PublicAccessBlock", "s3", actions, [needs.stack.bucket_arn()])]
+    fn check(&self) -> Option<(&'static str, String)> {
+        let sound =
+            if self.is_public { "the bucket is public, as its mode needs" } else { "all public access is blocked" };
+        Some(("bucket privacy", sound.into()))
+    }
 }

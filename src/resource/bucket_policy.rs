@@ -1,19 +1,17 @@
-//! The bucket policy: one statement of ours, among any number of other people's.
+//! The bucket policy: our statement, among any number of other people's.
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::bucket::{Handle, on_bucket};
-use super::{Needs, Seen, Step, allow, block};
-use crate::aws::{AwsResult, Backoff, Outcome};
-use crate::error::Result;
-use crate::names::Stack;
-use crate::policy::Policy;
-use crate::settings::AccessKind;
-use crate::state::OriginAccess;
+use super::s3::{self, on_bucket};
+use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
+use crate::aws::{Aws, Backoff};
+use crate::base::error::{Error, Result};
+use crate::base::names::BucketRef;
+use crate::base::policy::Policy;
+use crate::base::{Late, Seen};
 
-pub const LABEL: &str = "bucket policy";
 const PUBLIC_SID: &str = "AllowReadPublicAccess";
 const PRIVATE_SID: &str = "AllowReadFromCloudFront";
 const CCOCTL_PRIVATE_SID: &str = "1";
@@ -22,40 +20,48 @@ const CLOUDFRONT_SERVICE: &str = "cloudfront.amazonaws.com";
 /// How long a block that was just lifted may still refuse a public policy.
 const UNBLOCK_PATIENCE: Duration = Duration::from_secs(3);
 
-/// Who reads the documents from the bucket.
-#[derive(Clone, Debug)]
-pub enum Reader {
-    Anyone,
-    /// An origin access identity's ID.
-    Identity(String),
-    /// The ARN of a distribution that has an origin access control.
-    Distribution(String),
+pub struct BucketPolicy {
+    pub bucket: BucketRef,
+    pub principal: Principal,
+    /// The issuer has its provider, so it most likely works.
+    pub is_in_service: bool,
+    /// Why it must not be written.
+    pub veto: Option<Error>,
 }
 
-impl Reader {
-    /// The reader of a distribution that exists.
-    pub fn behind(distribution_arn: &str, access: &OriginAccess) -> Self {
-        match access.kind {
-            AccessKind::Identity => Self::Identity(access.id.clone()),
-            AccessKind::Control => Self::Distribution(distribution_arn.into()),
-        }
+/// Who may read the documents.
+#[derive(Clone)]
+pub enum Principal {
+    Anyone,
+    /// An origin access identity, by its ID.
+    Identity(Late<String>),
+    /// A distribution with an origin access control, by its ARN.
+    Distribution(Late<String>),
+}
+
+impl Principal {
+    fn is_known(&self) -> bool {
+        !matches!(self, Self::Identity(late) | Self::Distribution(late) if late.get().is_none())
     }
 
-    fn statement(&self, stack: &Stack) -> Value {
+    fn statement(&self, bucket: &BucketRef) -> Value {
+        let text = |late: &Late<String>, what| late.get().cloned().unwrap_or(format!("<enter_cloudfront_{what}_here>"));
         let (sid, principal) = match self {
             Self::Anyone => (PUBLIC_SID, json!("*")),
-            Self::Identity(id) => (PRIVATE_SID, json!({"AWS": format!("{IDENTITY_PREFIX}{id}")})),
+            Self::Identity(id) => {
+                (PRIVATE_SID, json!({"AWS": format!("{IDENTITY_PREFIX}{}", text(id, "origin_access_identity"))}))
+            }
             Self::Distribution(_) => (PRIVATE_SID, json!({"Service": CLOUDFRONT_SERVICE})),
         };
-        let objects = format!("{}/*", stack.bucket_arn());
+        let objects = format!("{}/*", bucket.arn());
         let mut statement = json!({"Sid": sid, "Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": objects});
         if let Self::Distribution(arn) = self {
-            statement["Condition"] = json!({"StringEquals": {"AWS:SourceArn": arn}});
+            statement["Condition"] = json!({"StringEquals": {"AWS:SourceArn": text(arn, "distribution_arn")}});
         }
         statement
     }
 
-    /// Whether this principal of an `Allow` statement is this reader, or one that an earlier run had.
+    /// Whether a principal of an `Allow` statement is this one, or one that an earlier run let in.
     fn claims(&self, statement: &Value, principal: &str) -> bool {
         let sid = statement["Sid"].as_str().unwrap_or_default();
         // A deleted identity reads back as an opaque ID, and S3 rejects a policy that still names it.
@@ -65,26 +71,23 @@ impl Reader {
             || sid == PRIVATE_SID
             || sid == CCOCTL_PRIVATE_SID && (principal.starts_with(IDENTITY_PREFIX) || is_opaque);
         let is_public = principal == "*" && statement["Condition"].is_null();
-        is_earlier
-            || is_public
-            || match self {
-                Self::Anyone => false,
-                Self::Identity(id) => principal.strip_prefix(IDENTITY_PREFIX) == Some(id),
-                Self::Distribution(arn) => {
-                    principal == CLOUDFRONT_SERVICE
-                        && statement["Condition"].to_string().contains(&format!(":\"{arn}\""))
-                }
-            }
-    }
-
-    fn policy(&self, stack: &Stack, live: &Policy) -> Policy {
-        live.with_ours(|statement, principal| self.claims(statement, principal), self.statement(stack))
+        let is_this = match self {
+            Self::Anyone => false,
+            Self::Identity(id) => id.get().is_some_and(|id| principal.strip_prefix(IDENTITY_PREFIX) == Some(id)),
+            Self::Distribution(arn) => arn.get().is_some_and(|arn| {
+                principal == CLOUDFRONT_SERVICE && statement["Condition"].to_string().contains(&format!(":\"{arn}\""))
+            }),
+        };
+        is_earlier || is_public || is_this
     }
 }
 
-pub async fn observe(bucket: &Handle<'_>) -> AwsResult<Seen<Policy>> {
-    let reply = bucket.call("s3:GetBucketPolicy").send(|| on_bucket!(bucket, get_bucket_policy).send()).await;
-    Ok(reply.seen()?.map(|reply| Policy::parse(reply.policy().unwrap_or_default())))
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Policy>> {
+    let request = || on_bucket!(aws, bucket, get_bucket_policy).send();
+    s3::setting(aws, "s3:GetBucketPolicy", bucket, async |call| {
+        Ok(call.send(request).await?.policy().map(Policy::parse))
+    })
+    .await
 }
 
 /// The origin access identities that a policy lets in.
@@ -93,51 +96,89 @@ pub fn identities_in(policy: &Policy) -> Vec<String> {
     principals.filter_map(|principal| principal.strip_prefix(IDENTITY_PREFIX).map(String::from)).collect()
 }
 
-/// `reader` is `None` while it is yet to be made. `in_service` says that the stack has its provider.
-pub fn diff(stack: &Stack, live: &Seen<Policy>, reader: Option<&Reader>, in_service: bool) -> Step<()> {
-    match (live, reader) {
-        (Seen::Absent, _) => Step::create(LABEL, ()),
-        (Seen::Present(_), None) => Step::update(LABEL, ()),
-        (Seen::Present(live), Some(reader)) => {
-            Step::update_for(LABEL, live.changes_to(&reader.policy(stack, live)), ())
-        }
-        // It may hold other people's statements, so it is replaced only when it cannot be working.
-        (Seen::Unreadable(denial), _) => {
-            Step::unreadable(LABEL, denial, (!in_service || reader.is_none()).then_some(()))
-        }
+impl BucketPolicy {
+    fn after(&self, live: &Seen<Policy>) -> Policy {
+        let is_ours = |statement: &Value, principal: &str| self.principal.claims(statement, principal);
+        live.present().cloned().unwrap_or_default().with_ours(is_ours, [self.principal.statement(&self.bucket)])
     }
 }
 
-pub async fn apply(bucket: &Handle<'_>, stack: &Stack, live: &Seen<Policy>, reader: &Reader) -> Result<()> {
-    if let Some(denial) = live.denial() {
-        bucket.aws.ui.warn(format!(
-            "the bucket policy of {} cannot be read ({} is denied) and the issuer does not work yet: replacing the whole policy",
-            bucket.name,
-            denial.permission()
-        ));
+impl Resource for BucketPolicy {
+    type Live = Seen<Policy>;
+    type Edit = ();
+    const PHASE: Phase = Phase::BucketPolicy;
+
+    fn label(&self) -> String {
+        "bucket policy".into()
     }
-    let policy = reader.policy(stack, &live.present().cloned().unwrap_or_default()).to_string();
-    let mut backoff = Backoff::start();
-    loop {
-        let call = bucket.call("s3:PutBucketPolicy");
-        // S3 calls an identity an invalid principal until it has heard of it.
-        let call = if matches!(reader, Reader::Identity(_)) { call.settling("MalformedPolicy") } else { call };
-        match call.send(|| on_bucket!(bucket, put_bucket_policy).policy(&policy).send()).await {
-            Ok(_) => return Ok(()),
-            Err(error) if error.is_denied() && matches!(reader, Reader::Anyone) => {
-                if !error.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
-                    return Err(block::suggest_private(error.into()));
-                }
+
+    async fn observe(&self, aws: &Aws) -> Result<Seen<Policy>> {
+        read(aws, &self.bucket).await
+    }
+
+    fn diff(&self, live: &Seen<Policy>) -> Diff<()> {
+        let put = Write::new("s3:PutBucketPolicy", ());
+        let mut diff = match live {
+            Seen::Absent => Diff::create(put),
+            Seen::Present(before) => {
+                Diff::default().updating(put.details(before.changes_to(&self.after(live))).rereading())
             }
-            Err(error) => return Err(error.into()),
+            // It may hold other people's statements, so it is replaced only when it cannot be working.
+            Seen::Unreadable(denial) if self.is_in_service && self.principal.is_known() => {
+                Diff::default().blindly(put.during(Phase::IfForbidden), "it", denial)
+            }
+            Seen::Unreadable(denial) => Diff::default().blindly(put, "it", denial),
+        };
+        if diff.writes.iter().any(|write| write.phase.is_none()) {
+            diff.faults.extend(self.veto.clone().map(|veto| (Aspect::Login, veto)));
+        }
+        diff
+    }
+
+    async fn write(&self, Attempt { aws, action, live, .. }: Attempt<'_, Self>) -> Result<()> {
+        self.veto.clone().map_or(Ok(()), Err)?;
+        if let Some(denial) = live.denial() {
+            aws.journal.warn(format!(
+                "the bucket policy of {} cannot be read ({} is denied) and the issuer does not work yet: replacing the whole policy",
+                self.bucket.name, denial.permission
+            ));
+        }
+        let policy = self.after(live).to_string();
+        let mut backoff = Backoff::start();
+        loop {
+            let call = s3::call(aws, action, &self.bucket);
+            // S3 calls an identity an invalid principal until it has heard of it.
+            let call = if matches!(self.principal, Principal::Identity(_)) {
+                call.waiting_out("MalformedPolicy")
+            } else {
+                call
+            };
+            match call.send(|| on_bucket!(aws, self.bucket, put_bucket_policy).policy(&policy).send()).await {
+                Err(error) if error.is_denied() && matches!(self.principal, Principal::Anyone) => {
+                    if !error.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
+                        return Err(s3::suggest_private(error.into()));
+                    }
+                }
+                other => return Ok(other.map(drop)?),
+            }
         }
     }
-}
 
-pub fn cli_input(stack: &Stack, reader: &Reader) -> Value {
-    json!({"Bucket": stack.name.bucket(), "Policy": reader.policy(stack, &Policy::default()).to_string()})
-}
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        vec![allow("BucketPolicy", "s3", "GetBucketPolicy PutBucketPolicy", [self.bucket.arn()])]
+    }
 
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    vec![allow("BucketPolicy", "s3", "GetBucketPolicy PutBucketPolicy", [needs.stack.bucket_arn()])]
+    fn render(&self) -> Vec<(String, Value)> {
+        let kind = match self.principal {
+            Principal::Anyone => return Vec::new(),
+            Principal::Identity(_) => "identity",
+            Principal::Distribution(_) => "control",
+        };
+        let input = json!({"Bucket": self.bucket.name, "Policy": self.after(&Seen::Absent).to_string()});
+        vec![(format!("06-put-bucket-policy-to-allow-origin-access-{kind}.json"), input)]
+    }
+
+    fn check(&self) -> Option<(&'static str, String)> {
+        Some(("bucket policy", "lets the issuer's reader get the documents".into()))
+    }
 }

@@ -2,22 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::bucket::Handle;
-use super::object::{self, Object};
-use super::{Step, key_set};
-use crate::error::Result;
-use crate::names::Issuer;
-use crate::policy::many;
-use crate::tags::Tagging;
+use super::object::{self, DISCOVERY, Documents, Edit, KEYS, Object};
+use super::{Attempt, Diff, Permission, Phase, Resource, Scope};
+use crate::aws::Aws;
+use crate::base::error::Result;
+use crate::base::json::many;
+use crate::base::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
+use crate::base::{Late, Seen};
 
-pub const KEY: &str = ".well-known/openid-configuration";
 pub const LABEL: &str = "discovery document";
 
-/// Takes text, because a dry run has only a placeholder.
+pub struct Discovery {
+    pub documents: Documents,
+    pub provider: Late<ProviderArn>,
+}
+
 pub fn document(issuer: &str) -> Value {
     json!({
         "issuer": issuer,
-        "jwks_uri": format!("{issuer}/{}", key_set::KEY),
+        "jwks_uri": format!("{issuer}/{KEYS}"),
         "response_types_supported": ["id_token"],
         "subject_types_supported": ["public"],
         "id_token_signing_alg_values_supported": ["RS256"],
@@ -30,41 +33,65 @@ pub fn issuer_in(body: &[u8]) -> Option<Issuer> {
 }
 
 /// The fields that are missing or wrong, with their right values. Other people's fields and values are fine.
-pub fn faults(body: &[u8], issuer: &Issuer) -> Vec<(String, Value)> {
+pub fn faults(body: &[u8], issuer: &str) -> Vec<(String, Value)> {
     let live = parse(body);
     let is_right = |field: &str, wanted: &Value| match wanted.as_array() {
         Some(items) => live[field].is_array() && items.iter().all(|item| many(&live[field]).contains(item)),
         None => live[field] == *wanted,
     };
-    let wanted = document(&issuer.to_string());
-    let fields = wanted.as_object().into_iter().flatten();
-    fields
-        .filter(|(field, value)| !is_right(field, value))
-        .map(|(field, value)| (field.clone(), value.clone()))
-        .collect()
-}
-
-/// `issuer` is `None` while its distribution is yet to be made.
-pub fn diff(live: Option<&Object>, issuer: Option<&Issuer>, tagging: &Tagging) -> Step<()> {
-    let Some(live) = live else { return Step::create(LABEL, ()) };
-    let Some(issuer) = issuer else { return Step::update(LABEL, ()) };
-    let fields = faults(&live.body, issuer).into_iter().map(|(field, value)| format!("+ {field}: {value}"));
-    Step::update_for(LABEL, fields.chain(object::tag_change(live, tagging).details()).collect(), ())
-}
-
-pub async fn apply(bucket: &Handle<'_>, live: Option<&Object>, issuer: &Issuer, tagging: &Tagging) -> Result<()> {
-    let repair = async |live: Option<&Object>| {
-        let body = live.map_or(&[][..], |object| &object.body);
-        let faults = faults(body, issuer);
-        let mut fields = parse(body).as_object().cloned().unwrap_or_default();
-        Ok((!faults.is_empty()).then(|| {
-            fields.extend(faults);
-            format!("{:#}\n", Value::Object(fields))
-        }))
-    };
-    object::converge(bucket, KEY, live.cloned(), tagging, repair).await
+    let fields = document(issuer).as_object().cloned().unwrap_or_default();
+    fields.into_iter().filter(|(field, value)| !is_right(field, value)).collect()
 }
 
 fn parse(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_default()
+}
+
+impl Discovery {
+    fn issuer(&self) -> String {
+        self.provider.get().map_or(ISSUER_URL_PLACEHOLDER.into(), |provider| provider.issuer.to_string())
+    }
+}
+
+impl Resource for Discovery {
+    type Live = Seen<Object>;
+    type Edit = Edit;
+    const PHASE: Phase = Phase::Documents;
+
+    fn label(&self) -> String {
+        LABEL.into()
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<Seen<Object>> {
+        object::read(aws, &self.documents.folder, DISCOVERY).await
+    }
+
+    fn diff(&self, live: &Seen<Object>) -> Diff<Edit> {
+        let (body, issuer) = (live.present().map_or(&[][..], |object| &object.body), self.issuer());
+        let gained = faults(body, &issuer).into_iter().map(|(field, value)| format!("+ {field}: {value}"));
+        let lost =
+            issuer_in(body).filter(|named| named.to_string() != issuer).map(|named| format!("- issuer: \"{named}\""));
+        self.documents.diff(live, gained.chain(lost).collect())
+    }
+
+    async fn write(&self, attempt: Attempt<'_, Self>) -> Result<()> {
+        let body = attempt.live.present().map_or(&[][..], |object| &object.body);
+        let mut fields = parse(body).as_object().cloned().unwrap_or_default();
+        fields.extend(faults(body, &self.provider.need()?.issuer.to_string()));
+        self.documents
+            .write(&attempt, DISCOVERY, attempt.live.present(), format!("{:#}\n", Value::Object(fields)))
+            .await
+    }
+
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        self.documents.permissions(DISCOVERY)
+    }
+
+    fn render(&self) -> Vec<(String, Value)> {
+        vec![("02-openid-configuration".into(), document(&self.issuer()))]
+    }
+
+    fn check(&self) -> Option<(&'static str, String)> {
+        Some((LABEL, "names the issuer".into()))
+    }
 }

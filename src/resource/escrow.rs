@@ -1,35 +1,46 @@
 //! The private key's copy in Secrets Manager.
 
 use aws_sdk_secretsmanager::types::Tag;
-use serde_json::Value;
 
-use super::{Needs, Seen, Step, allow};
-use crate::aws::{Aws, AwsResult, Outcome};
-use crate::error::{Error, Result};
-use crate::keys::{PrivateKey, PublicKey};
-use crate::names::StackName;
-use crate::settings::Unset;
-use crate::tags::{self, Owner, TagChange, Tagging, Tags};
+use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, kms};
+use crate::aws::{Aws, AwsResult, Reply};
+use crate::base::error::{Error, Result};
+use crate::base::keys::PrivateKey;
+use crate::base::names::StackName;
+use crate::base::outcome::Action;
+use crate::base::tags::{self, Owner, TagChange, Tagging, Tags};
+use crate::base::{Late, Seen, Setting};
 
-pub const LABEL: &str = "escrowed key";
-/// On the bucket, so that a run without state knows to ask Secrets Manager, and other runs never have to.
-pub const MARKER: (&str, &str) = ("credstrap/escrow", "secretsmanager");
+const LABEL: &str = "escrowed key";
 /// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and refills it.
 const RELEASED: &str = "credstrap/released";
 const RECOVERY_DAYS: i64 = 30;
 const DEFAULT_KMS_KEY: &str = "alias/aws/secretsmanager";
 
-#[derive(Clone, Debug, Default)]
 pub struct Escrow {
+    pub stack: StackName,
+    pub key: Late<PrivateKey>,
+    /// The kid of a retired key that the secret may still hold.
+    pub replaces: Option<String>,
+    /// An ID, ARN or alias.
+    pub kms_key: Setting<String>,
+    pub tagging: Tagging,
+    pub arn: Late<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Secret {
     pub arn: String,
     pub tags: Tags,
     pub kms_key: Option<String>,
     pub scheduled_for_deletion: bool,
+    /// The ID of its current value.
+    pub version: Option<String>,
     /// `None` if it holds none, or an earlier stack's, or was not asked for.
     pub key: Option<PrivateKey>,
 }
 
-impl Escrow {
+impl Secret {
     pub fn is_released(&self) -> bool {
         self.tags.contains_key(RELEASED)
     }
@@ -39,50 +50,57 @@ impl Escrow {
     }
 }
 
-/// The KMS key that a run wants.
-#[derive(Clone, Debug, Default)]
-pub enum Encryption {
-    #[default]
-    AsItIs,
-    AwsManaged,
-    /// By ARN.
-    Key(String),
+pub struct Live {
+    pub secret: Seen<Secret>,
+    /// The ARN of the wanted KMS key, or why that cannot be used.
+    pub kms_arn: Result<Option<String>>,
+}
+
+pub enum Edit {
+    Create,
+    Restore,
+    Encrypt(String),
+    Value,
+    Tags(TagChange),
 }
 
 pub fn secret_name(name: &StackName) -> String {
     format!("credstrap/{name}/signing-key")
 }
 
-pub async fn describe(aws: &Aws<'_>, name: &StackName) -> AwsResult<Seen<Escrow>> {
+pub async fn describe(aws: &Aws, name: &StackName) -> AwsResult<Seen<Secret>> {
     let id = secret_name(name);
     let call = aws.call("secretsmanager:DescribeSecret", &id).impatient();
-    Ok(call.send(|| aws.secrets().describe_secret().secret_id(&id).send()).await.seen()?.map(|reply| Escrow {
-        arn: reply.arn.unwrap_or_default(),
-        tags: reply
-            .tags
-            .into_iter()
-            .flatten()
-            .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
-            .collect(),
-        kms_key: reply.kms_key_id,
-        scheduled_for_deletion: reply.deleted_date.is_some(),
-        key: None,
+    let reply = call.once(async |call| call.send(|| aws.secrets().describe_secret().secret_id(&id).send()).await).await;
+    Ok(reply.seen()?.map(|reply| {
+        let mut versions = reply.version_ids_to_stages.into_iter().flatten();
+        Secret {
+            arn: reply.arn.unwrap_or_default(),
+            tags: reply
+                .tags
+                .into_iter()
+                .flatten()
+                .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
+                .collect(),
+            kms_key: reply.kms_key_id,
+            scheduled_for_deletion: reply.deleted_date.is_some(),
+            version: versions.find(|(_, stages)| stages.iter().any(|stage| stage == "AWSCURRENT")).map(|(id, _)| id),
+            key: None,
+        }
     }))
 }
 
 /// [`describe`], with the key.
-pub async fn observe(aws: &Aws<'_>, name: &StackName) -> Result<Seen<Escrow>> {
-    let escrow = match describe(aws, name).await? {
-        Seen::Present(escrow) if escrow.is_ours(name) && !escrow.scheduled_for_deletion && !escrow.is_released() => {
-            escrow
+pub async fn read(aws: &Aws, name: &StackName) -> Result<Seen<Secret>> {
+    let secret = match describe(aws, name).await? {
+        Seen::Present(secret) if secret.is_ours(name) && !secret.scheduled_for_deletion && !secret.is_released() => {
+            secret
         }
         other => return Ok(other),
     };
     let id = secret_name(name);
-    let value = aws
-        .call("secretsmanager:GetSecretValue", &id)
-        .send(|| aws.secrets().get_secret_value().secret_id(&id).send())
-        .await;
+    let request = || aws.secrets().get_secret_value().secret_id(&id).send();
+    let value = aws.call("secretsmanager:GetSecretValue", &id).once(async |call| call.send(request).await).await;
     let text = match value.seen()? {
         Seen::Unreadable(denial) => return Ok(Seen::Unreadable(denial)),
         seen => seen.present().map(|reply| reply.secret_string().unwrap_or_default().to_string()),
@@ -91,131 +109,146 @@ pub async fn observe(aws: &Aws<'_>, name: &StackName) -> Result<Seen<Escrow>> {
         Error::refused(format!("the secret {id} does not hold a signing key: {reason}"))
             .hint("restore its previous version")
     })?;
-    Ok(Seen::Present(Escrow { key, ..escrow }))
+    Ok(Seen::Present(Secret { key, ..secret }))
 }
 
-/// `key` is `None` while it is yet to be made.
-pub fn diff(live: Option<&Escrow>, key: Option<&PublicKey>, encryption: &Encryption, tagging: &Tagging) -> Step<()> {
-    let Some(live) = live.filter(|live| !live.is_released()) else { return Step::create(LABEL, ()) };
-    let mut details = tagging.diff(&live.tags).details();
-    details.extend(live.scheduled_for_deletion.then(|| "its deletion is cancelled".into()));
-    details.extend((!holds(live, key)).then(|| "+ the signing key".into()));
-    details.extend(new_kms_key(live, encryption).map(|key| format!("+ KMS key {key}")));
-    Step::update_for(LABEL, details, ())
-}
-
-fn holds(live: &Escrow, key: Option<&PublicKey>) -> bool {
-    live.key.as_ref().is_some_and(|held| Some(&held.public) == key)
-}
-
-fn new_kms_key<'a>(live: &Escrow, encryption: &'a Encryption) -> Option<&'a str> {
-    let present = live.kms_key.as_deref().unwrap_or(DEFAULT_KMS_KEY);
-    let wanted = match encryption {
-        Encryption::AsItIs if !live.is_released() => return None,
-        Encryption::AsItIs | Encryption::AwsManaged => DEFAULT_KMS_KEY,
-        Encryption::Key(arn) => arn,
-    };
-    (present != wanted).then_some(wanted)
-}
-
-/// Returns the secret's ARN.
-pub async fn apply(
-    aws: &Aws<'_>,
-    name: &StackName,
-    live: Option<&Escrow>,
-    key: &PrivateKey,
-    encryption: &Encryption,
-    tagging: &Tagging,
-) -> Result<String> {
-    let (id, secrets) = (secret_name(name), aws.secrets());
-    let Some(live) = live else { return create(aws, name, key, encryption, &tagging.for_new()).await };
-    if live.scheduled_for_deletion {
-        aws.call("secretsmanager:RestoreSecret", &id).send(|| secrets.restore_secret().secret_id(&id).send()).await?;
-    }
-    if let Some(kms_key) = new_kms_key(live, encryption) {
-        aws.call("secretsmanager:UpdateSecret", &id)
-            .send(|| secrets.update_secret().secret_id(&id).kms_key_id(kms_key).send())
-            .await?;
-    }
-    if !holds(live, Some(&key.public)) {
-        let request = || secrets.put_secret_value().secret_id(&id).secret_string(key.to_pem()).send();
-        aws.call("secretsmanager:PutSecretValue", &id).send(request).await?;
-    }
-    // Last: while the tag is there, no run mistakes the old value for this stack's key.
-    let mut change = tagging.diff(&live.tags);
-    change.remove.extend(live.is_released().then(|| RELEASED.into()));
-    retag(aws, &id, &change).await?;
-    Ok(live.arn.clone())
-}
-
-async fn create(
-    aws: &Aws<'_>,
-    name: &StackName,
-    key: &PrivateKey,
-    encryption: &Encryption,
-    tags: &Tags,
-) -> Result<String> {
-    let id = secret_name(name);
-    let request = || {
-        aws.secrets()
-            .create_secret()
-            .name(&id)
-            .description(format!("Service-account signing key of the OpenShift cluster {name}"))
-            .secret_string(key.to_pem())
-            .set_kms_key_id(if let Encryption::Key(arn) = encryption { Some(arn.clone()) } else { None })
-            .set_tags(to_secret_tags(tags))
-            .send()
-    };
-    // A secret deleted by force keeps its name for a moment.
-    match aws.call("secretsmanager:CreateSecret", &id).settling("InvalidRequestException").send(request).await {
-        Ok(reply) => Ok(reply.arn.unwrap_or_default()),
-        Err(error) if error.is("ResourceExistsException") => {
-            match observe(aws, name).await?.known()? {
-                Some(live) if holds(&live, Some(&key.public)) => Ok(live.arn),
-                _ => Err(Error::refused(format!("another run has just made the secret {id}"))
-                    .hint("run the same command again")),
-            }
+impl Escrow {
+    fn update(&self, secret: &Secret, kms_arn: Option<&str>) -> Diff<Edit> {
+        let write =
+            |action, edit, detail: Option<String>| Write::new(action, edit).about(Aspect::Settings).details(detail);
+        let (held, ours) =
+            (secret.key.as_ref().map(|key| key.public.kid()), self.key.get().map(|key| key.public.kid()));
+        if held.is_some() && held != ours && held != self.replaces {
+            return Diff::fault(Error::overtaken(format!("the secret {}", secret_name(&self.stack))));
         }
-        Err(error) => Err(error.into()),
+        let resets = matches!(self.kms_key, Setting::Clear) || secret.is_released();
+        let present = secret.kms_key.as_deref().unwrap_or(DEFAULT_KMS_KEY);
+        let kms_key = kms_arn.or(resets.then_some(DEFAULT_KMS_KEY)).unwrap_or(present);
+        let restore = secret.scheduled_for_deletion.then(|| "its deletion is cancelled".into());
+        let encrypt = (kms_key != present).then(|| format!("+ KMS key {kms_key}"));
+        let value = (held.is_none() || held != ours).then(|| "+ the signing key".into());
+        // Last: while the tag is there, no run mistakes the old value for this stack's key.
+        let tags = self.tagging.clone().marked(RELEASED, None).diff(&secret.tags);
+        Diff { whole: secret.is_released().then_some(Action::Create), ..Diff::default() }
+            .updating(write("secretsmanager:RestoreSecret", Edit::Restore, restore))
+            .updating(write("secretsmanager:UpdateSecret", Edit::Encrypt(kms_key.into()), encrypt))
+            .updating(write("secretsmanager:PutSecretValue", Edit::Value, value).rereading())
+            .retagging(["secretsmanager:UntagResource", "secretsmanager:TagResource"], Edit::Tags, tags)
+    }
+}
+
+impl Resource for Escrow {
+    type Live = Live;
+    type Edit = Edit;
+    const PHASE: Phase = Phase::Escrow;
+
+    fn label(&self) -> String {
+        LABEL.into()
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<Live> {
+        let kms_arn = async {
+            let Some(key) = self.kms_key.value() else { return Ok(None) };
+            kms::usable_arn(aws, key).await.map(Some)
+        };
+        let (secret, kms_arn) = futures::join!(read(aws, &self.stack), kms_arn);
+        secret.iter().filter_map(Seen::present).for_each(|secret| self.arn.set(secret.arn.clone()));
+        Ok(Live { secret: secret?, kms_arn })
+    }
+
+    fn diff(&self, live: &Live) -> Diff<Edit> {
+        let fault = |error: Error| Diff { faults: vec![(Aspect::Settings, error)], ..Diff::default() };
+        match (&live.secret, &live.kms_arn) {
+            (Seen::Unreadable(denial), _) => fault(denial.clone().into()),
+            (_, Err(unusable)) => fault(unusable.clone()),
+            (Seen::Absent, _) => {
+                Diff::create(Write::new("secretsmanager:CreateSecret", Edit::Create).about(Aspect::Settings))
+            }
+            (Seen::Present(secret), _) if !secret.is_ours(&self.stack) => fault(
+                Error::refused(format!(
+                    "the secret {} exists and has no owner tag of {}",
+                    secret_name(&self.stack),
+                    self.stack
+                ))
+                .hint("choose another --name"),
+            ),
+            (Seen::Present(secret), Ok(kms_arn)) => self.update(secret, kms_arn.as_deref()),
+        }
+    }
+
+    async fn write(&self, Attempt { aws, action, edit, live, .. }: Attempt<'_, Self>) -> Result<()> {
+        let (id, secrets) = (secret_name(&self.stack), aws.secrets());
+        let call = aws.call(action, &id);
+        let reply = match edit {
+            Edit::Create => {
+                let request = secrets
+                    .create_secret()
+                    .name(&id)
+                    .description(format!("Service-account signing key of the OpenShift cluster {}", self.stack))
+                    .secret_string(self.key.need()?.to_pem())
+                    .set_kms_key_id(live.kms_arn.clone()?)
+                    .set_tags(to_tags(&self.tagging.for_new()));
+                // A secret deleted by force keeps its name for a moment.
+                let reply = call.waiting_out("InvalidRequestException").send(|| request.clone().send()).await;
+                reply.map(|reply| self.arn.set(reply.arn.unwrap_or_default()))
+            }
+            Edit::Restore => call.send(|| secrets.restore_secret().secret_id(&id).send()).await.map(drop),
+            Edit::Encrypt(key) => {
+                call.send(|| secrets.update_secret().secret_id(&id).kms_key_id(key).send()).await.map(drop)
+            }
+            Edit::Value => {
+                // Two runs that replace one version choose one token, and Secrets Manager takes only the first.
+                let token =
+                    live.secret.present().and_then(|secret| secret.version.as_ref()).map(crate::base::sha256_hex);
+                let request = secrets.put_secret_value().secret_id(&id).set_client_request_token(token);
+                let request = request.secret_string(self.key.need()?.to_pem());
+                call.send(|| request.clone().send()).await.map(drop)
+            }
+            Edit::Tags(change) => retag(aws, &id, change).await,
+        };
+        reply.conflicts_on(&["ResourceExistsException"])
+    }
+
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        let actions = "CreateSecret DescribeSecret GetSecretValue PutSecretValue UpdateSecret RestoreSecret DeleteSecret \
+            TagResource UntagResource";
+        let secret = scope.regional_arn("secretsmanager", &format!("secret:{}*", secret_name(&self.stack)));
+        let encryption = self.kms_key.value().map(|key| kms::permission(scope, key));
+        [allow("Escrow", "secretsmanager", actions, [secret])].into_iter().chain(encryption).collect()
+    }
+
+    fn check(&self) -> Option<(&'static str, String)> {
+        Some((LABEL, "Secrets Manager holds the signing key".into()))
     }
 }
 
 /// Schedules the deletion; the key can be recovered until the window ends.
-pub async fn destroy(aws: &Aws<'_>, name: &StackName) -> Result<()> {
-    let id = secret_name(name);
-    retag(aws, &id, &TagChange { set: [(RELEASED.into(), "true".into())].into(), remove: Vec::new() }).await?;
-    let request = || aws.secrets().delete_secret().secret_id(&id).recovery_window_in_days(RECOVERY_DAYS).send();
-    if let Err(error) = aws.call("secretsmanager:DeleteSecret", &id).send(request).await
-        && describe(aws, name).await?.known()?.is_some_and(|live| !live.scheduled_for_deletion)
-    {
-        return Err(error.into());
-    }
-    aws.ui.say(format!("The secret {id} can be restored for {RECOVERY_DAYS} days"));
-    Ok(())
+pub fn removal(name: &StackName) -> Removal {
+    let (name, action) = (name.clone(), "secretsmanager:DeleteSecret");
+    Removal::new(LABEL.into(), action, async move |aws| {
+        let id = secret_name(&name);
+        retag(aws, &id, &TagChange { set: [(RELEASED.into(), "true".into())].into(), remove: Vec::new() }).await?;
+        let request = || aws.secrets().delete_secret().secret_id(&id).recovery_window_in_days(RECOVERY_DAYS).send();
+        if let Err(error) = aws.call(action, &id).send(request).await
+            && describe(aws, &name).await?.known()?.is_some_and(|live| !live.scheduled_for_deletion)
+        {
+            return Err(error.into());
+        }
+        aws.journal.note(format!("The secret {id} can be restored for {RECOVERY_DAYS} days"));
+        Ok(())
+    })
 }
 
-async fn retag(aws: &Aws<'_>, id: &str, change: &TagChange) -> AwsResult<()> {
-    if !change.set.is_empty() {
-        let request = || aws.secrets().tag_resource().secret_id(id).set_tags(to_secret_tags(&change.set)).send();
-        aws.call("secretsmanager:TagResource", id).send(request).await?;
-    }
-    if !change.remove.is_empty() {
+/// Sets tags, or else removes some.
+async fn retag(aws: &Aws, id: &str, change: &TagChange) -> AwsResult<()> {
+    if change.set.is_empty() {
         let request = || aws.secrets().untag_resource().secret_id(id).set_tag_keys(Some(change.remove.clone())).send();
-        aws.call("secretsmanager:UntagResource", id).send(request).await?;
+        return aws.call("secretsmanager:UntagResource", id).send(request).await.map(drop);
     }
-    Ok(())
+    let request = || aws.secrets().tag_resource().secret_id(id).set_tags(to_tags(&change.set)).send();
+    aws.call("secretsmanager:TagResource", id).send(request).await.map(drop)
 }
 
-fn to_secret_tags(tags: &Tags) -> Option<Vec<Tag>> {
+fn to_tags(tags: &Tags) -> Option<Vec<Tag>> {
     Some(tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect())
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    if !needs.settings.escrow_key && !needs.unsets.contains(&Unset::EscrowKey) {
-        return Vec::new();
-    }
-    let actions = "CreateSecret DescribeSecret GetSecretValue PutSecretValue UpdateSecret RestoreSecret DeleteSecret \
-        TagResource UntagResource";
-    let secret = needs.regional_arn("secretsmanager", &format!("secret:{}*", secret_name(&needs.stack.name)));
-    vec![allow("Escrow", "secretsmanager", actions, [secret])]
 }

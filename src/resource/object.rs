@@ -1,128 +1,174 @@
-//! An object in the bucket.
+//! What the issuer's documents share: each is an object in a bucket, and is only ever written conditionally.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use aws_sdk_s3::primitives::ByteStream;
+use aws_sdk_s3::types::{ObjectCannedAcl, Permission as AclPermission};
 use aws_smithy_runtime_api::client::result::{ConnectorError, SdkError};
-use futures::try_join;
+use futures::future::try_join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
-use super::bucket::{DOCUMENTS, Handle, from_tag_set, on_bucket, to_tag_set};
-use super::{Needs, allow};
-use crate::aws::{AwsResult, Call, Outcome};
-use crate::error::Result;
-use crate::tags::{self, TagChange, Tagging, Tags};
+use super::s3::{self, on_bucket};
+use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
+use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::base::Seen;
+use crate::base::error::{Error, Result};
+use crate::base::names::{BucketRef, Folder};
+use crate::base::tags::{self, Tagging, Tags};
+
+pub const DISCOVERY: &str = ".well-known/openid-configuration";
+pub const KEYS: &str = "keys.json";
+pub const RETIRED_KEYS: &str = "retired-keys.json";
+pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
 
 const TAG_LIMIT: usize = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const ALL_USERS: &str = "http://acs.amazonaws.com/groups/global/AllUsers";
 
 #[derive(Clone, Debug, Default)]
 pub struct Object {
     pub body: Vec<u8>,
     pub etag: Option<String>,
-    pub age: Duration,
+    pub modified: Option<SystemTime>,
     /// `None` if they cannot be read.
     pub tags: Option<Tags>,
 }
 
-pub async fn observe(bucket: &Handle<'_>, key: &str) -> AwsResult<Option<Object>> {
+pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Seen<Object>> {
+    if s3::lacks(aws, folder, document) {
+        return Ok(Seen::Absent);
+    }
+    let (bucket, key) = (&folder.bucket, folder.key(document));
     // The body is read inside the call, so that a connection that drops half way is retried too.
-    let read = || async {
-        let reply = on_bucket!(bucket, get_object).key(key).send().await?;
+    let request = || async {
+        let reply = on_bucket!(aws, bucket, get_object).key(&key).send().await?;
         let body =
             reply.body.collect().await.map_err(|cause| SdkError::dispatch_failure(ConnectorError::io(cause.into())))?;
-        let modified = reply.last_modified.and_then(|time| SystemTime::try_from(time).ok());
-        let age = modified.and_then(|time| time.elapsed().ok()).unwrap_or_default();
-        Ok(Object { body: body.to_vec(), etag: reply.e_tag, age, tags: None })
+        let modified = reply.last_modified.and_then(|time| time.try_into().ok());
+        Ok(Object { body: body.to_vec(), etag: reply.e_tag, modified, tags: None })
     };
-    let content = async { call(bucket, "s3:GetObject", key).send(read).await.or_absent() };
-    let (object, tags) = try_join!(content, observe_tags(bucket, key))?;
-    Ok(object.map(|object| Object { tags, ..object }))
+    let object = call(aws, "s3:GetObject", bucket, &key).once(async |call| {
+        // The content decides whether it exists: for a delete marker, the tags answer 405.
+        let (object, tags) = futures::join!(call.send(request), read_tags(aws, bucket, &key));
+        object.and_then(|object| Ok(Object { tags: tags?, ..object }))
+    });
+    Ok(object.await.seen()?)
 }
 
-pub async fn observe_tags(bucket: &Handle<'_>, key: &str) -> AwsResult<Option<Tags>> {
-    let reply =
-        call(bucket, "s3:GetObjectTagging", key).send(|| on_bucket!(bucket, get_object_tagging).key(key).send()).await;
-    Ok(reply.seen()?.map(|reply| from_tag_set(reply.tag_set)).present().cloned())
+pub async fn read_tags(aws: &Aws, bucket: &BucketRef, key: &str) -> AwsResult<Option<Tags>> {
+    let request = || on_bucket!(aws, bucket, get_object_tagging).key(key).send();
+    let reply = call(aws, "s3:GetObjectTagging", bucket, key).send(request).await;
+    Ok(reply.seen()?.map(|reply| s3::from_tag_set(reply.tag_set)).present().cloned())
 }
 
-/// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
-pub fn tags_for(live: Option<&Object>, tagging: &Tagging) -> Tags {
-    let present = live.and_then(|object| object.tags.as_ref());
-    let all = present.map_or_else(|| tagging.for_new(), |tags| tagging.diff(tags).applied_to(tags));
-    let mut ranked: Vec<_> = all.into_iter().collect();
-    ranked.sort_by_key(|(key, _)| (!tags::is_reserved(key), !present.is_some_and(|tags| tags.contains_key(key))));
-    ranked.into_iter().take(TAG_LIMIT).collect()
+/// Where and how an issuer's documents are written.
+#[derive(Clone)]
+pub struct Documents {
+    pub folder: Folder,
+    pub tagging: Tagging,
+    /// No policy is known to serve them, so each may be public by its own ACL, which an overwrite resets.
+    pub may_rely_on_acls: bool,
 }
 
-pub fn tag_change(live: &Object, tagging: &Tagging) -> TagChange {
-    let fitting = Tagging { set: tags_for(Some(live), tagging), ..tagging.clone() };
-    live.tags.as_ref().map(|tags| fitting.diff(tags)).unwrap_or_default()
+pub enum Edit {
+    Content,
+    Tags,
 }
 
-/// Writes only if the object is still as `live` saw it; false if it is not.
-pub async fn put_if_unchanged(
-    bucket: &Handle<'_>,
-    key: &str,
-    body: &[u8],
-    live: Option<&Object>,
-    tagging: &Tagging,
-) -> Result<bool> {
-    let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-    let tags: Vec<_> =
-        tags_for(live, tagging).iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect();
-    let request = || {
-        on_bucket!(bucket, put_object)
-            .key(key)
-            .body(ByteStream::from(body.to_vec()))
-            .content_type("application/json")
-            .tagging(tags.join("&"))
-            .set_if_match(live.and_then(|object| object.etag.clone()))
-            .set_if_none_match(live.is_none().then(|| "*".into()))
-            .send()
-    };
-    match call(bucket, "s3:PutObject", key).send(request).await {
-        Ok(_) => Ok(true),
-        Err(error) if ["PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"].contains(&&*error.code) => {
-            Ok(false)
+impl Documents {
+    /// `changes` are those to the content.
+    pub(super) fn diff(&self, live: &Seen<Object>, changes: Vec<String>) -> Diff<Edit> {
+        let put = Write::new("s3:PutObject", Edit::Content);
+        let live = match live {
+            Seen::Absent => return Diff::create(put),
+            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
+            Seen::Present(live) => live,
+        };
+        let fitting = Tagging { set: self.tags_for(Some(live)), ..self.tagging.clone() };
+        let tags = live.tags.as_ref().map(|tags| fitting.diff(tags)).unwrap_or_default();
+        if changes.is_empty() {
+            return Diff::default().updating(Write::tags("s3:PutObjectTagging", Edit::Tags, &tags));
         }
-        Err(error) => Err(error.into()),
+        Diff::default().with(put.details(changes.into_iter().chain(tags.details())))
+    }
+
+    /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
+    fn tags_for(&self, live: Option<&Object>) -> Tags {
+        let present = live.and_then(|object| object.tags.as_ref());
+        let all = present.map_or_else(|| self.tagging.for_new(), |tags| self.tagging.diff(tags).applied_to(tags));
+        let mut ranked: Vec<_> = all.into_iter().collect();
+        ranked.sort_by_key(|(key, _)| (!tags::is_reserved(key), !present.is_some_and(|tags| tags.contains_key(key))));
+        ranked.into_iter().take(TAG_LIMIT).collect()
+    }
+
+    /// Writes only if the object is still as `live` saw it.
+    pub(super) async fn write(
+        &self,
+        Attempt { aws, action, edit, .. }: &Attempt<'_, impl Resource<Edit = Edit>>,
+        document: &str,
+        live: Option<&Object>,
+        body: String,
+    ) -> Result<()> {
+        let (bucket, key, tags) = (&self.folder.bucket, self.folder.key(document), self.tags_for(live));
+        let call = call(aws, action, bucket, &key);
+        if matches!(edit, Edit::Tags) {
+            let request =
+                || on_bucket!(aws, bucket, put_object_tagging).key(&key).set_tagging(s3::to_tag_set(&tags)).send();
+            return call.send(request).await.map(drop).conflicts_on(&["NoSuchKey"]);
+        }
+        let is_public = self.may_rely_on_acls && live.is_some() && is_public_by_acl(aws, bucket, &key).await?;
+        let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+        let tags: Vec<_> = tags.iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect();
+        let request = || {
+            on_bucket!(aws, bucket, put_object)
+                .key(&key)
+                .body(ByteStream::from(body.clone().into_bytes()))
+                .content_type("application/json")
+                .tagging(tags.join("&"))
+                .set_acl(is_public.then_some(ObjectCannedAcl::PublicRead))
+                .set_if_match(live.and_then(|object| object.etag.clone()))
+                .set_if_none_match(live.is_none().then(|| "*".into()))
+                .send()
+        };
+        call.send(request).await.map(drop).conflicts_on(&[
+            "PreconditionFailed",
+            "ConditionalRequestConflict",
+            "NoSuchKey",
+        ])
+    }
+
+    pub(super) fn permissions(&self, document: &str) -> Vec<Permission> {
+        let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
+        let object = format!("{}/{}", self.folder.bucket.arn(), self.folder.key(document));
+        vec![allow("Documents", "s3", actions, [object])]
     }
 }
 
-/// Brings an object to what `edit` makes of it, starting from `live` and rereading whenever another
-/// writer gets in between. `edit` returns `None` to keep the content.
-pub async fn converge(
-    bucket: &Handle<'_>,
-    key: &str,
-    mut live: Option<Object>,
-    tagging: &Tagging,
-    edit: impl AsyncFn(Option<&Object>) -> Result<Option<String>>,
-) -> Result<()> {
-    let mut backoff = crate::aws::Backoff::start();
-    while let Some(body) = edit(live.as_ref()).await? {
-        if put_if_unchanged(bucket, key, body.as_bytes(), live.as_ref(), tagging).await? {
-            return Ok(());
-        }
-        backoff.pause().await;
-        live = observe(bucket, key).await?;
-    }
-    if live.as_ref().is_some_and(|live| !tag_change(live, tagging).is_empty()) {
-        let tags = tags_for(live.as_ref(), tagging);
-        let request = || on_bucket!(bucket, put_object_tagging).key(key).set_tagging(to_tag_set(&tags)).send();
-        call(bucket, "s3:PutObjectTagging", key).send(request).await?;
-    }
-    Ok(())
+async fn is_public_by_acl(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<bool> {
+    let request = || on_bucket!(aws, bucket, get_object_acl).key(key).send();
+    let acl = call(aws, "s3:GetObjectAcl", bucket, key).send(request).await.map_err(|error| {
+        Error::from(error).reworded(|reason| format!("{key} may be public by an ACL, which a write would drop: {reason}")).hint(
+            "allow `s3:GetObjectAcl` and `s3:PutObjectAcl`; or, with `s3:GetBucketPolicy`, have create-all give the bucket a policy",
+        )
+    })?;
+    let mut public = acl.grants().iter().filter(|grant| grant.grantee().and_then(|it| it.uri()) == Some(ALL_USERS));
+    Ok(public.any(|grant| matches!(grant.permission, Some(AclPermission::Read | AclPermission::FullControl))))
+}
+
+/// For objects whose bucket stays.
+pub fn removal(bucket: BucketRef, keys: Vec<String>) -> Removal {
+    Removal::new("documents in the bucket".into(), "s3:DeleteObject", async move |aws| {
+        Ok(try_join_all(keys.iter().map(|key| delete(aws, &bucket, key, None))).await.map(drop)?)
+    })
 }
 
 /// The keys and IDs of all versions and delete markers.
-pub async fn versions(bucket: &Handle<'_>) -> AwsResult<Vec<(String, Option<String>)>> {
+pub(super) async fn versions(aws: &Aws, bucket: &BucketRef) -> AwsResult<Vec<(String, Option<String>)>> {
     let request = |marker: Option<(Option<String>, Option<String>)>| {
         let (key, version) = marker.unwrap_or_default();
-        on_bucket!(bucket, list_object_versions).set_key_marker(key).set_version_id_marker(version).send()
+        on_bucket!(aws, bucket, list_object_versions).set_key_marker(key).set_version_id_marker(version).send()
     };
-    let listing = bucket.aws.call("s3:ListBucketVersions", &bucket.name).pages(request, |page| {
+    let listing = aws.call("s3:ListBucketVersions", &bucket.name).pages(request, |page| {
         let versions = page.versions.into_iter().flatten().map(|version| (version.key, version.version_id));
         let markers = page.delete_markers.into_iter().flatten().map(|marker| (marker.key, marker.version_id));
         let items = versions.chain(markers).filter_map(|(key, version)| Some((key?, version))).collect();
@@ -131,20 +177,15 @@ pub async fn versions(bucket: &Handle<'_>) -> AwsResult<Vec<(String, Option<Stri
     listing.await
 }
 
-pub async fn delete(bucket: &Handle<'_>, key: &str, version: Option<&str>) -> AwsResult<()> {
+pub(super) async fn delete(aws: &Aws, bucket: &BucketRef, key: &str, version: Option<&str>) -> AwsResult<()> {
     let action = if version.is_some() { "s3:DeleteObjectVersion" } else { "s3:DeleteObject" };
-    let request = || on_bucket!(bucket, delete_object).key(key).set_version_id(version.map(String::from)).send();
-    match bucket.aws.call(action, format!("{}/{key}", bucket.name)).send(request).await {
+    let request = || on_bucket!(aws, bucket, delete_object).key(key).set_version_id(version.map(String::from)).send();
+    match aws.call(action, format!("{}/{key}", bucket.name)).send(request).await {
         Err(error) if !error.code.starts_with("NoSuch") => Err(error),
         _ => Ok(()),
     }
 }
 
-fn call<'a>(bucket: &Handle<'a>, action: &'static str, key: &str) -> Call<'a> {
-    bucket.aws.call(action, format!("{}/{key}", bucket.name)).settling("NoSuchBucket")
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
-    vec![allow("Documents", "s3", actions, DOCUMENTS.map(|key| format!("{}/{key}", needs.stack.bucket_arn())))]
+fn call<'a>(aws: &'a Aws, action: &'static str, bucket: &BucketRef, key: &str) -> Call<'a> {
+    aws.call(action, format!("{}/{key}", bucket.name)).waiting_out("NoSuchBucket")
 }

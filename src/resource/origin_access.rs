@@ -1,71 +1,161 @@
 //! How CloudFront reads the private bucket: an origin access identity, or an origin access control.
 
-use std::time::Duration;
-
 use aws_sdk_cloudfront::types::{
     CloudFrontOriginAccessIdentityConfig, OriginAccessControlConfig, OriginAccessControlOriginTypes,
     OriginAccessControlSigningBehaviors, OriginAccessControlSigningProtocols,
 };
 use serde_json::{Value, json};
 
-use super::{Needs, Step, allow, anything};
-use crate::aws::{Aws, AwsResult, Backoff, Outcome};
-use crate::error::{Error, Result};
-use crate::names::StackName;
-use crate::settings::AccessKind;
-use crate::state::OriginAccess;
+use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
+use crate::aws::{Aws, AwsResult, Reply};
+use crate::base::Late;
+use crate::base::error::{Error, Result, Retry};
+use crate::base::names::{AccessKind, AccessRef, StackName};
 
-/// On the bucket. A control cannot be tagged, and listing controls is beyond the documented permissions;
-/// this tag tells a run without state that it has to.
-pub const CONTROL_MARKER: (&str, &str) = ("credstrap/origin-access", "control");
-/// How long a listing may lack what a create says exists.
-pub const LISTING_PATIENCE: Duration = Duration::from_secs(60);
+pub struct OriginAccess {
+    pub stack: StackName,
+    pub kind: AccessKind,
+    pub id: Late<String>,
+}
 
-pub fn label(kind: AccessKind) -> String {
-    format!("origin access {}", kind.name())
+impl Resource for OriginAccess {
+    /// Whether it exists.
+    type Live = bool;
+    type Edit = ();
+    const PHASE: Phase = Phase::OriginAccess;
+
+    fn label(&self) -> String {
+        label(self.kind)
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<bool> {
+        if self.id.get().is_none()
+            && let Some(ours) =
+                list_ours(aws, &self.stack, self.kind).await.seen()?.present().and_then(|all| all.first())
+        {
+            self.id.set(ours.id.clone());
+        }
+        Ok(self.id.get().is_some())
+    }
+
+    fn diff(&self, exists: &bool) -> Diff<()> {
+        match self.kind {
+            _ if *exists => Diff::default(),
+            // Needs nothing, so it is made beside the bucket.
+            AccessKind::Identity => {
+                Diff::create(Write::new("cloudfront:CreateCloudFrontOriginAccessIdentity", ()).during(Phase::Bucket))
+            }
+            // Waits for the bucket's mark, which is all that leads a later run to a control.
+            AccessKind::Control => Diff::create(Write::new("cloudfront:CreateOriginAccessControl", ())),
+        }
+    }
+
+    async fn write(&self, Attempt { aws, .. }: Attempt<'_, Self>) -> Result<()> {
+        let (created, retry) = match self.kind {
+            // CloudFront answers with an identity of ours instead of a conflict.
+            AccessKind::Identity => (create_identity(aws, &self.stack).await, Retry::Never),
+            AccessKind::Control => (create_control(aws, &self.stack).await, Retry::Reread),
+        };
+        match created {
+            Err(error) if error.code.ends_with("AlreadyExists") => {
+                let message =
+                    format!("someone else's {} is named for {}: {}", self.label(), self.stack, error.reason());
+                Err(Error::refused(message).hint("choose another --name").retry(retry))
+            }
+            created => Ok(created?.into_iter().for_each(|id| self.id.set(id))),
+        }
+    }
+
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        let (unscoped, scoped) = match self.kind {
+            AccessKind::Identity => (
+                "CreateCloudFrontOriginAccessIdentity",
+                "GetCloudFrontOriginAccessIdentity DeleteCloudFrontOriginAccessIdentity",
+            ),
+            AccessKind::Control => (
+                "CreateOriginAccessControl ListOriginAccessControls",
+                "GetOriginAccessControl DeleteOriginAccessControl",
+            ),
+        };
+        let any = scope.arn("cloudfront", &format!("origin-access-{}/*", self.kind));
+        vec![
+            allow("CreateOriginAccess", "cloudfront", unscoped, anything()),
+            allow("OriginAccess", "cloudfront", scoped, [any]),
+        ]
+    }
+
+    fn render(&self) -> Vec<(String, Value)> {
+        let name = &self.stack;
+        let input = match self.kind {
+            AccessKind::Identity => {
+                json!({"CloudFrontOriginAccessIdentityConfig": {"CallerReference": name, "Comment": name.owner_key()}})
+            }
+            AccessKind::Control => json!({"OriginAccessControlConfig": {
+                "Name": name.bucket(),
+                "Description": name.owner_key(),
+                "OriginAccessControlOriginType": "s3",
+                "SigningProtocol": "sigv4",
+                "SigningBehavior": "always",
+            }}),
+        };
+        vec![(format!("05-cloudfront-origin-access-{}.json", self.kind), input)]
+    }
+}
+
+fn label(kind: AccessKind) -> String {
+    format!("origin access {kind}")
 }
 
 /// Those of one kind that carry some stack's comment.
-pub async fn list(aws: &Aws<'_>, kind: AccessKind) -> AwsResult<Vec<(StackName, OriginAccess)>> {
-    let entry = |comment: &str, id: String| Some((StackName::from_owner_key(comment)?, OriginAccess { kind, id }));
+pub async fn list(aws: &Aws, kind: AccessKind) -> AwsResult<Vec<(StackName, AccessRef)>> {
+    let entry = |comment: &str, id: String| Some((StackName::from_owner_key(comment)?, AccessRef { kind, id }));
     match kind {
         AccessKind::Identity => {
-            let request = |marker| aws.cloudfront.list_cloud_front_origin_access_identities().set_marker(marker).send();
+            let request =
+                |marker| aws.cloudfront().list_cloud_front_origin_access_identities().set_marker(marker).send();
             let listing =
-                aws.call("cloudfront:ListCloudFrontOriginAccessIdentities", "").impatient().pages(request, |page| {
-                    let Some(page) = page.cloud_front_origin_access_identity_list else { return (Vec::new(), None) };
-                    let items = page.items.into_iter().flatten().filter_map(|item| entry(&item.comment, item.id));
-                    (items.collect(), page.next_marker.filter(|_| page.is_truncated))
+                aws.call("cloudfront:ListCloudFrontOriginAccessIdentities", "").impatient().once(async |call| {
+                    call.pages(request, |page| {
+                        let Some(page) = page.cloud_front_origin_access_identity_list else {
+                            return (Vec::new(), None);
+                        };
+                        let items = page.items.into_iter().flatten().filter_map(|item| entry(&item.comment, item.id));
+                        (items.collect(), page.next_marker.filter(|_| page.is_truncated))
+                    })
+                    .await
                 });
             listing.await
         }
         AccessKind::Control => {
-            let request = |marker| aws.cloudfront.list_origin_access_controls().set_marker(marker).send();
-            let listing = aws.call("cloudfront:ListOriginAccessControls", "").impatient().pages(request, |page| {
-                let Some(page) = page.origin_access_control_list else { return (Vec::new(), None) };
-                let items = page.items.into_iter().flatten().filter_map(|item| entry(&item.description, item.id));
-                (items.collect(), page.next_marker.filter(|_| page.is_truncated))
+            let request = |marker| aws.cloudfront().list_origin_access_controls().set_marker(marker).send();
+            let listing = aws.call("cloudfront:ListOriginAccessControls", "").impatient().once(async |call| {
+                call.pages(request, |page| {
+                    let Some(page) = page.origin_access_control_list else { return (Vec::new(), None) };
+                    let items = page.items.into_iter().flatten().filter_map(|item| entry(&item.description, item.id));
+                    (items.collect(), page.next_marker.filter(|_| page.is_truncated))
+                })
+                .await
             });
             listing.await
         }
     }
 }
 
-pub async fn list_ours(aws: &Aws<'_>, name: &StackName, kind: AccessKind) -> AwsResult<Vec<OriginAccess>> {
+pub async fn list_ours(aws: &Aws, name: &StackName, kind: AccessKind) -> AwsResult<Vec<AccessRef>> {
     Ok(list(aws, kind).await?.into_iter().filter(|(owner, _)| owner == name).map(|(_, access)| access).collect())
 }
 
 /// Looks one up by ID, which works before listings show it.
-pub async fn is_ours(aws: &Aws<'_>, name: &StackName, access: &OriginAccess) -> AwsResult<bool> {
+pub async fn is_ours(aws: &Aws, name: &StackName, access: &AccessRef) -> AwsResult<bool> {
     Ok(get(aws, access).await?.is_some_and(|(comment, _)| comment == Some(name.owner_key())))
 }
 
 /// Comment and ETag.
-async fn get(aws: &Aws<'_>, access: &OriginAccess) -> AwsResult<Option<(Option<String>, Option<String>)>> {
+async fn get(aws: &Aws, access: &AccessRef) -> AwsResult<Option<(Option<String>, Option<String>)>> {
     let id = &access.id;
     let found = match access.kind {
         AccessKind::Identity => {
-            let request = || aws.cloudfront.get_cloud_front_origin_access_identity().id(id).send();
+            let request = || aws.cloudfront().get_cloud_front_origin_access_identity().id(id).send();
             aws.call("cloudfront:GetCloudFrontOriginAccessIdentity", id).send(request).await.map(|reply| {
                 let config = reply
                     .cloud_front_origin_access_identity
@@ -74,7 +164,7 @@ async fn get(aws: &Aws<'_>, access: &OriginAccess) -> AwsResult<Option<(Option<S
             })
         }
         AccessKind::Control => {
-            let request = || aws.cloudfront.get_origin_access_control().id(id).send();
+            let request = || aws.cloudfront().get_origin_access_control().id(id).send();
             aws.call("cloudfront:GetOriginAccessControl", id).send(request).await.map(|reply| {
                 let config = reply.origin_access_control.and_then(|it| it.origin_access_control_config);
                 (config.and_then(|config| config.description), reply.e_tag)
@@ -84,50 +174,21 @@ async fn get(aws: &Aws<'_>, access: &OriginAccess) -> AwsResult<Option<(Option<S
     found.or_absent()
 }
 
-pub fn diff(live: Option<&OriginAccess>, kind: AccessKind) -> Step<()> {
-    if live.is_some() { Step::unchanged(label(kind)) } else { Step::create(label(kind), ()) }
-}
-
-pub async fn create(aws: &Aws<'_>, name: &StackName, kind: AccessKind) -> Result<OriginAccess> {
-    let created = match kind {
-        AccessKind::Identity => create_identity(aws, name).await,
-        AccessKind::Control => create_control(aws, name).await,
-    };
-    let conflict = match created {
-        Ok(Some(id)) => return Ok(OriginAccess { kind, id }),
-        Err(error) if !error.code.ends_with("AlreadyExists") => return Err(error.into()),
-        other => other.err(),
-    };
-    // CloudFront returns an identity of ours instead of a conflict, so only a control can be waited for.
-    let patience = if kind == AccessKind::Control { LISTING_PATIENCE } else { Duration::ZERO };
-    let mut backoff = Backoff::start();
-    loop {
-        if let Some(access) = list_ours(aws, name, kind).await?.pop() {
-            return Ok(access);
-        }
-        if !backoff.again_within(patience).await {
-            let reason = conflict.map(|error| error.reason()).unwrap_or_default();
-            return Err(Error::refused(format!("someone else's {} is named for {name}: {reason}", label(kind)))
-                .hint("choose another --name"));
-        }
-    }
-}
-
-async fn create_identity(aws: &Aws<'_>, name: &StackName) -> AwsResult<Option<String>> {
+async fn create_identity(aws: &Aws, name: &StackName) -> AwsResult<Option<String>> {
     let config = CloudFrontOriginAccessIdentityConfig::builder()
         .caller_reference(&**name)
         .comment(name.owner_key())
         .build()
         .ok();
     let request = || {
-        let request = aws.cloudfront.create_cloud_front_origin_access_identity();
+        let request = aws.cloudfront().create_cloud_front_origin_access_identity();
         request.set_cloud_front_origin_access_identity_config(config.clone()).send()
     };
     let reply = aws.call("cloudfront:CreateCloudFrontOriginAccessIdentity", name).send(request).await?;
     Ok(reply.cloud_front_origin_access_identity.map(|identity| identity.id))
 }
 
-async fn create_control(aws: &Aws<'_>, name: &StackName) -> AwsResult<Option<String>> {
+async fn create_control(aws: &Aws, name: &StackName) -> AwsResult<Option<String>> {
     let config = OriginAccessControlConfig::builder()
         .name(name.bucket())
         .description(name.owner_key())
@@ -137,63 +198,41 @@ async fn create_control(aws: &Aws<'_>, name: &StackName) -> AwsResult<Option<Str
         .build()
         .ok();
     let request =
-        || aws.cloudfront.create_origin_access_control().set_origin_access_control_config(config.clone()).send();
+        || aws.cloudfront().create_origin_access_control().set_origin_access_control_config(config.clone()).send();
     let reply = aws.call("cloudfront:CreateOriginAccessControl", name).send(request).await?;
     Ok(reply.origin_access_control.map(|control| control.id))
 }
 
-/// Fails with a code that ends in `InUse` while a distribution has it, and for a moment afterwards.
-pub async fn destroy(aws: &Aws<'_>, access: &OriginAccess) -> AwsResult<()> {
+/// Fails with `Retry::Later` while a distribution uses it, and for a moment afterwards.
+pub fn removal(access: AccessRef) -> Removal {
+    let (id, action) = match access.kind {
+        AccessKind::Identity => (access.id.clone(), "cloudfront:DeleteCloudFrontOriginAccessIdentity"),
+        AccessKind::Control => (access.id.clone(), "cloudfront:DeleteOriginAccessControl"),
+    };
+    let removal = Removal::new(label(access.kind), action, async move |aws| {
+        destroy(aws, action, &access).await.map_err(|error| {
+            let retry = if error.code.ends_with("InUse") { Retry::Later } else { Retry::Never };
+            Error::from(error).retry(retry)
+        })
+    });
+    removal.with_id(id)
+}
+
+async fn destroy(aws: &Aws, action: &'static str, access: &AccessRef) -> AwsResult<()> {
     let Some((_, etag)) = get(aws, access).await? else { return Ok(()) };
     let id = &access.id;
 
     let deleted = match access.kind {
         AccessKind::Identity => {
-            let request =
-                || aws.cloudfront.delete_cloud_front_origin_access_identity().id(id).set_if_match(etag.clone()).send();
-            aws.call("cloudfront:DeleteCloudFrontOriginAccessIdentity", id).send(request).await.map(drop)
+            let request = || {
+                aws.cloudfront().delete_cloud_front_origin_access_identity().id(id).set_if_match(etag.clone()).send()
+            };
+            aws.call(action, id).send(request).await.map(drop)
         }
         AccessKind::Control => {
-            let request = || aws.cloudfront.delete_origin_access_control().id(id).set_if_match(etag.clone()).send();
-            aws.call("cloudfront:DeleteOriginAccessControl", id).send(request).await.map(drop)
+            let request = || aws.cloudfront().delete_origin_access_control().id(id).set_if_match(etag.clone()).send();
+            aws.call(action, id).send(request).await.map(drop)
         }
     };
     deleted.or_absent().map(drop)
-}
-
-pub fn cli_input(name: &StackName, kind: AccessKind) -> Value {
-    match kind {
-        AccessKind::Identity => {
-            json!({"CloudFrontOriginAccessIdentityConfig": {"CallerReference": name, "Comment": name.owner_key()}})
-        }
-        AccessKind::Control => json!({"OriginAccessControlConfig": {
-            "Name": name.bucket(),
-            "Description": name.owner_key(),
-            "OriginAccessControlOriginType": "s3",
-            "SigningProtocol": "sigv4",
-            "SigningBehavior": "always",
-        }}),
-    }
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    let Some(kind) = needs.access else { return Vec::new() };
-    let (unscoped, scoped) = match kind {
-        AccessKind::Identity => (
-            "CreateCloudFrontOriginAccessIdentity",
-            "GetCloudFrontOriginAccessIdentity DeleteCloudFrontOriginAccessIdentity",
-        ),
-        AccessKind::Control => {
-            ("CreateOriginAccessControl ListOriginAccessControls", "GetOriginAccessControl DeleteOriginAccessControl")
-        }
-    };
-    vec![
-        allow("CreateOriginAccess", "cloudfront", unscoped, anything()),
-        allow(
-            "OriginAccess",
-            "cloudfront",
-            scoped,
-            [needs.arn("cloudfront", &format!("origin-access-{}/*", kind.name()))],
-        ),
-    ]
 }

@@ -1,181 +1,163 @@
 //! The IAM OIDC provider.
 
-use aws_sdk_iam::types::Tag;
 use serde_json::{Value, json};
 
-use super::{Needs, Seen, Step, allow, anything};
-use crate::aws::{Aws, AwsError, AwsResult, Outcome};
-use crate::error::{Error, Result};
-use crate::keys::token::AUDIENCE;
-use crate::names::{Issuer, ProviderArn, StackName};
-use crate::tags::{self, Owner, Tagging, Tags};
+use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, iam};
+use crate::aws::{Aws, AwsResult, Reply};
+use crate::base::error::{Error, Result, Retry};
+use crate::base::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
+use crate::base::tags::{self, Owner, TagChange, Tagging, Tags};
+use crate::base::{Late, Seen, join};
 
 pub const LABEL: &str = "identity provider";
-/// The second is the pod identity webhook's.
-pub const AUDIENCES: [&str; 2] = [AUDIENCE, "sts.amazonaws.com"];
 /// Amazon Root CA 1. IAM uses a thumbprint only for a CA that it does not trust.
 const AMAZON_ROOT_THUMBPRINT: &str = "8da7f965ec5efc37910f1c6e59fdc1cc6a6ede16";
 
-#[derive(Clone, Debug, Default)]
 pub struct Provider {
+    pub stack: StackName,
+    pub arn: Late<ProviderArn>,
+    pub tagging: Tagging,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Live {
     pub audiences: Vec<String>,
     pub tags: Tags,
     /// Unix time.
     pub created: Option<i64>,
 }
 
-impl Provider {
-    pub fn missing_audiences(&self) -> Vec<&'static str> {
-        AUDIENCES.into_iter().filter(|wanted| !self.audiences.iter().any(|live| live == wanted)).collect()
-    }
-
-    /// Why a provider of our issuer is not ours.
-    pub fn obstacle(&self, issuer: &Issuer, name: &StackName) -> Option<Error> {
-        let Owner::Other(stack) = tags::owner(&self.tags, name) else { return None };
-        Some(
-            Error::refused(format!("the identity provider for {issuer} is tagged for the stack {stack}"))
-                .hint("delete that stack first, or choose another --name"),
-        )
+impl Live {
+    pub fn missing_audiences(&self) -> impl Iterator<Item = &'static str> {
+        AUDIENCES.into_iter().filter(|wanted| !self.audiences.iter().any(|live| live == wanted))
     }
 }
 
-/// Whether IAM can read the issuer when the provider is made.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Readiness {
-    Serving,
-    Deploying,
+pub enum Edit {
+    Create,
+    Audience(&'static str),
+    Tags(TagChange),
 }
 
-pub async fn list(aws: &Aws<'_>) -> AwsResult<Vec<Issuer>> {
-    let reply =
-        aws.call("iam:ListOpenIDConnectProviders", "").send(|| aws.iam.list_open_id_connect_providers().send()).await?;
+pub async fn list(aws: &Aws) -> AwsResult<Vec<Issuer>> {
+    let request = || aws.iam().list_open_id_connect_providers().send();
+    let reply = aws.call("iam:ListOpenIDConnectProviders", "").once(async |call| call.send(request).await).await?;
     let arns =
         reply.open_id_connect_provider_list().iter().filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
     Ok(arns.map(|arn| arn.issuer).collect())
 }
 
-pub async fn observe(aws: &Aws<'_>, issuer: &Issuer) -> AwsResult<Seen<Provider>> {
+pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Seen<Live>> {
     let arn = aws.provider_arn(issuer).to_string();
-    let request = || aws.iam.get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
-    Ok(aws.call("iam:GetOpenIDConnectProvider", &arn).send(request).await.seen()?.map(|reply| Provider {
+    let request = || aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
+    let reply = aws.call("iam:GetOpenIDConnectProvider", &arn).once(async |call| call.send(request).await).await;
+    Ok(reply.seen()?.map(|reply| Live {
         audiences: reply.client_id_list.unwrap_or_default(),
-        tags: from_iam_tags(reply.tags),
+        tags: iam::from_tags(reply.tags),
         created: reply.create_date.map(|time| time.secs()),
     }))
 }
 
-pub fn diff(live: Option<&Provider>, tagging: &Tagging) -> Step<()> {
-    let Some(live) = live else { return Step::create(LABEL, ()) };
-    let audiences = live.missing_audiences().into_iter().map(|audience| format!("+ audience {audience}"));
-    Step::update_for(LABEL, audiences.chain(tagging.diff(&live.tags).details()).collect(), ())
-}
+impl Resource for Provider {
+    type Live = Seen<Live>;
+    type Edit = Edit;
+    const PHASE: Phase = Phase::Provider;
 
-/// False if the issuer is still deploying and IAM insists on reading it.
-pub async fn create(
-    aws: &Aws<'_>,
-    name: &StackName,
-    issuer: &Issuer,
-    tagging: &Tagging,
-    readiness: Readiness,
-) -> Result<bool> {
-    let request = || {
-        aws.iam
-            .create_open_id_connect_provider()
-            .url(issuer.to_string())
-            .set_client_id_list(Some(AUDIENCES.map(String::from).into()))
-            .set_thumbprint_list((readiness == Readiness::Deploying).then(|| vec![AMAZON_ROOT_THUMBPRINT.into()]))
-            .set_tags(to_iam_tags(&tagging.for_new()))
-            .send()
-    };
-    let mut backoff = crate::aws::Backoff::start();
-    loop {
-        match aws.call("iam:CreateOpenIDConnectProvider", issuer).send(request).await {
-            Ok(_) => return Ok(true),
-            Err(error) if cannot_read_issuer(&error) && readiness == Readiness::Deploying => return Ok(false),
-            Err(error) if error.is("EntityAlreadyExists") => match observe(aws, issuer).await?.known()? {
-                Some(live) => {
-                    live.obstacle(issuer, name).map_or(Ok(()), Err)?;
-                    return update(aws, issuer, &live, tagging).await.map(|()| true);
-                }
-                None if backoff.again_within(crate::aws::SETTLE_PATIENCE).await => {}
-                None => return Err(error.into()),
-            },
-            Err(error) if cannot_read_issuer(&error) && backoff.again_within(crate::aws::SETTLE_PATIENCE).await => {}
-            Err(error) => return Err(error.into()),
+    fn label(&self) -> String {
+        LABEL.into()
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<Seen<Live>> {
+        let Some(arn) = self.arn.get() else { return Ok(Seen::Absent) };
+        Ok(read(aws, &arn.issuer).await?)
+    }
+
+    fn diff(&self, live: &Seen<Live>) -> Diff<Edit> {
+        let live = match live {
+            Seen::Absent => return Diff::create(Write::new("iam:CreateOpenIDConnectProvider", Edit::Create)),
+            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
+            Seen::Present(live) => live,
+        };
+        if let (Owner::Other(other), Some(arn)) = (tags::owner(&live.tags, &self.stack), self.arn.get()) {
+            let fault = format!("the identity provider for {} is tagged for the stack {other}", arn.issuer);
+            return Diff::fault(Error::refused(fault).hint("choose another --name"));
+        }
+        let add = |diff: Diff<Edit>, audience| {
+            let write = Write::new("iam:AddClientIDToOpenIDConnectProvider", Edit::Audience(audience));
+            diff.with(write.details([format!("+ audience {audience}")]))
+        };
+        let retag = ["iam:UntagOpenIDConnectProvider", "iam:TagOpenIDConnectProvider"];
+        live.missing_audiences().fold(Diff::default(), add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags))
+    }
+
+    async fn write(&self, Attempt { aws, action, edit, is_early, .. }: Attempt<'_, Self>) -> Result<()> {
+        let (issuer, arn, client) = (&self.arn.need()?.issuer, self.arn.need()?.to_string(), aws.iam());
+        let call = aws.call(action, &arn);
+        let reply = match edit {
+            Edit::Create => {
+                // Without a thumbprint IAM fetches its own, which needs an issuer that serves.
+                let request = client
+                    .create_open_id_connect_provider()
+                    .url(issuer.to_string())
+                    .set_client_id_list(Some(AUDIENCES.map(String::from).into()))
+                    .set_thumbprint_list(is_early.then(|| vec![AMAZON_ROOT_THUMBPRINT.into()]))
+                    .set_tags(iam::to_tags(&self.tagging.for_new()));
+                call.send(|| request.clone().send()).await.map(drop)
+            }
+            Edit::Audience(audience) => {
+                let request = client.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(&arn);
+                call.send(|| request.clone().client_id(*audience).send()).await.map(drop)
+            }
+            Edit::Tags(TagChange { set, remove }) if set.is_empty() => {
+                let request = client.untag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
+                call.send(|| request.clone().set_tag_keys(Some(remove.clone())).send()).await.map(drop)
+            }
+            Edit::Tags(TagChange { set, .. }) => {
+                let request = client.tag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
+                call.send(|| request.clone().set_tags(iam::to_tags(set)).send()).await.map(drop)
+            }
+        };
+        match reply {
+            Err(error) if error.is("OpenIdIdpCommunicationError") || error.message.contains("openid-configuration") => {
+                Err(Error::from(error).retry(Retry::Later))
+            }
+            reply => reply.conflicts_on(&["EntityAlreadyExists"]),
         }
     }
-}
 
-fn cannot_read_issuer(error: &AwsError) -> bool {
-    error.is("OpenIdIdpCommunicationError") || error.message.contains("openid-configuration")
-}
-
-pub async fn update(aws: &Aws<'_>, issuer: &Issuer, live: &Provider, tagging: &Tagging) -> Result<()> {
-    let (arn, change) = (aws.provider_arn(issuer).to_string(), tagging.diff(&live.tags));
-    for audience in live.missing_audiences() {
-        let request = || {
-            aws.iam
-                .add_client_id_to_open_id_connect_provider()
-                .open_id_connect_provider_arn(&arn)
-                .client_id(audience)
-                .send()
-        };
-        aws.call("iam:AddClientIDToOpenIDConnectProvider", &arn).send(request).await?;
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        let known = self.arn.get().map(|arn| &arn.issuer).filter(|issuer| !issuer.is_cloudfront());
+        let arn =
+            scope.arn("iam", &format!("oidc-provider/{}", known.map_or("*.cloudfront.net", Issuer::without_scheme)));
+        let writes = "CreateOpenIDConnectProvider DeleteOpenIDConnectProvider TagOpenIDConnectProvider \
+            AddClientIDToOpenIDConnectProvider";
+        vec![
+            allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [arn.clone()]),
+            allow("Provider", "iam", writes, [arn]).and_if(scope.removes_tags, "UntagOpenIDConnectProvider"),
+        ]
     }
-    if !change.set.is_empty() {
-        let request = || {
-            aws.iam
-                .tag_open_id_connect_provider()
-                .open_id_connect_provider_arn(&arn)
-                .set_tags(to_iam_tags(&change.set))
-                .send()
-        };
-        aws.call("iam:TagOpenIDConnectProvider", &arn).send(request).await?;
+
+    fn render(&self) -> Vec<(String, Value)> {
+        let url = self.arn.get().map_or(ISSUER_URL_PLACEHOLDER.into(), |arn| arn.issuer.to_string());
+        let input = json!({"Url": url, "ClientIDList": AUDIENCES, "Tags": tags::as_list(&self.tagging.for_new())});
+        vec![("04-iam-identity-provider.json".into(), input)]
     }
-    if !change.remove.is_empty() {
-        let keys = Some(change.remove);
-        let request = || {
-            aws.iam
-                .untag_open_id_connect_provider()
-                .open_id_connect_provider_arn(&arn)
-                .set_tag_keys(keys.clone())
-                .send()
-        };
-        aws.call("iam:UntagOpenIDConnectProvider", &arn).send(request).await?;
+
+    fn check(&self) -> Option<(&'static str, String)> {
+        Some((LABEL, format!("accepts the audiences {}", join(AUDIENCES))))
     }
-    Ok(())
+
+    fn ccoctl_line(&self, is_new: bool) -> Option<String> {
+        let existing = if is_new { "" } else { "Existing " };
+        Some(format!("{existing}Identity Provider created with ARN: {}", self.arn.get()?))
+    }
 }
 
-pub async fn destroy(aws: &Aws<'_>, issuer: &Issuer) -> Result<()> {
-    let arn = aws.provider_arn(issuer).to_string();
-    let request = || aws.iam.delete_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
-    aws.call("iam:DeleteOpenIDConnectProvider", &arn).send(request).await.or_absent()?;
-    Ok(())
-}
-
-pub(super) fn from_iam_tags(tags: Option<Vec<Tag>>) -> Tags {
-    tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect()
-}
-
-pub(super) fn to_iam_tags(tags: &Tags) -> Option<Vec<Tag>> {
-    tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build().ok()).collect()
-}
-
-/// It has no thumbprint: IAM fetches its own.
-pub fn cli_input(issuer: &str, tags: &Tags) -> Value {
-    json!({"Url": issuer, "ClientIDList": AUDIENCES, "Tags": tags::as_list(tags)})
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    let [public, private] =
-        [&needs.stack.bucket_host(), "*.cloudfront.net"].map(|host| needs.arn("iam", &format!("oidc-provider/{host}")));
-    let untag = if needs.removes_tags() { "UntagOpenIDConnectProvider" } else { "" };
-    let writes = format!(
-        "CreateOpenIDConnectProvider DeleteOpenIDConnectProvider TagOpenIDConnectProvider AddClientIDToOpenIDConnectProvider {untag}"
-    );
-    vec![
-        allow("FindProviders", "iam", "ListOpenIDConnectProviders", anything()),
-        allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [public.clone(), private.clone()]),
-        allow("Provider", "iam", &writes, [if needs.access.is_some() { private } else { public }]),
-    ]
+pub fn removal(arn: &ProviderArn) -> Removal {
+    let (text, action) = (arn.to_string(), "iam:DeleteOpenIDConnectProvider");
+    let removal = Removal::new(LABEL.into(), action, async move |aws| {
+        let request = || aws.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(&text).send();
+        Ok(aws.call(action, &text).send(request).await.or_absent().map(drop)?)
+    });
+    removal.with_id(arn)
 }

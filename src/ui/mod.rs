@@ -2,16 +2,15 @@
 
 mod render;
 
-use std::cell::{RefCell, RefMut};
-use std::fmt::Display;
-use std::io::{IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::error::{Error, Result};
-use crate::report::{Action, Change, Check, Report, StackEntry};
+use crate::base::outcome::{Action, Change, Outcome};
+use crate::base::{Event, Journal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {
@@ -20,14 +19,13 @@ pub enum Verbosity {
     Verbose,
 }
 
+#[derive(Clone)]
 pub struct Ui {
     verbosity: Verbosity,
     json: bool,
     /// Only on a terminal.
-    spinners: Option<MultiProgress>,
-    running: RefCell<Vec<&'static str>>,
-    left_alone: RefCell<usize>,
-    report: RefCell<Report>,
+    progress: Option<MultiProgress>,
+    spinners: Arc<Mutex<Vec<ProgressBar>>>,
 }
 
 impl Ui {
@@ -36,166 +34,124 @@ impl Ui {
             console::set_colors_enabled(false);
             console::set_colors_enabled_stderr(false);
         }
-        let animates = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        let spinners = (animates && verbosity > Verbosity::Quiet).then(|| {
+        let animates = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let progress = (animates && verbosity > Verbosity::Quiet).then(|| {
             // indicatif's own target draws nothing under NO_COLOR.
             let terminal = Box::new(console::Term::buffered_stderr());
             MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::term_like_with_hz(terminal, 20))
         });
-        Self {
-            verbosity,
-            json,
-            spinners,
-            running: RefCell::default(),
-            left_alone: 0.into(),
-            report: RefCell::default(),
+        Self { verbosity, json, progress, spinners: Arc::default() }
+    }
+
+    pub fn journal(&self) -> Journal {
+        let ui = self.clone();
+        Journal::new(move |event| ui.tell(event))
+    }
+
+    fn tell(&self, event: Event<'_>) {
+        match event {
+            Event::Began(title) => self.begin(title),
+            Event::Ended { title, worked } => self.end(title, worked),
+            Event::Did(change) => self.did(change),
+            Event::Note(line) => self.say(line),
+            Event::Log(line) if self.logs() => self.say(line),
+            Event::Debug(line) if self.verbosity == Verbosity::Verbose => {
+                self.to_stderr(style(line).dim().for_stderr())
+            }
+            Event::Warning(line) => {
+                self.to_stderr(format!("{} {line}", style("warning:").yellow().bold().for_stderr()))
+            }
+            Event::Log(_) | Event::Debug(_) => {}
         }
     }
 
-    pub fn report(&self) -> RefMut<'_, Report> {
-        self.report.borrow_mut()
+    /// A terminal has the stages instead of a log.
+    fn logs(&self) -> bool {
+        self.progress.is_none() || self.verbosity == Verbosity::Verbose
     }
 
-    /// A line for everyone.
-    pub fn say(&self, line: impl Display) {
+    fn did(&self, change: &Change) {
+        if let Some(line) = &change.ccoctl_line {
+            self.tell(Event::Log(line));
+        }
+        match change.action {
+            Action::Create if change.ccoctl_line.is_some() => {}
+            // What an old resource gained or lost is news that no stage gives.
+            Action::Update if !change.details.is_empty() => self.say(render::past(change)),
+            _ if change.writes() => self.tell(Event::Log(&render::past(change))),
+            _ => self.tell(Event::Debug(&render::past(change))),
+        }
+    }
+
+    fn begin(&self, title: &str) {
+        let Some(progress) = &self.progress else { return };
+        let template = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}");
+        let bar = progress.add(ProgressBar::new_spinner().with_message(title.to_string()));
+        bar.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
+        bar.enable_steady_tick(Duration::from_millis(100));
+        self.spinners.lock().unwrap_or_else(PoisonError::into_inner).push(bar);
+    }
+
+    fn end(&self, title: &str, worked: bool) {
+        for bar in self.stop_spinners(|other| other == title) {
+            let mark = if worked { style("✓").green() } else { style("✗").red() };
+            let elapsed = style(format!("{:.1}s", bar.elapsed().as_secs_f64())).dim();
+            self.to_stderr(format!("{} {title} {}", mark.for_stderr(), elapsed.for_stderr()));
+        }
+    }
+
+    fn stop_spinners(&self, has_ended: impl Fn(&str) -> bool) -> Vec<ProgressBar> {
+        let mut spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner);
+        spinners.extract_if(.., |bar| has_ended(&bar.message())).inspect(ProgressBar::finish_and_clear).collect()
+    }
+
+    /// Shows the outcome. False if its result could not be written.
+    pub fn finish(&self, outcome: &Outcome) -> bool {
+        self.stop_spinners(|_| true);
+        let is_brief = io::stdout().is_terminal() && self.verbosity != Verbosity::Verbose;
+        let result = render::result(outcome, is_brief, self.verbosity == Verbosity::Quiet);
+        let is_shown = self.json || self.print(&result);
+        if outcome.has_tally {
+            self.say(render::tally(outcome));
+        }
+        outcome.advice.iter().for_each(|line| self.say(line));
+        if let Some(error) = &outcome.error {
+            self.to_stderr(format!("{} {error}", style("error:").red().bold().for_stderr()));
+            error
+                .hint
+                .iter()
+                .for_each(|hint| self.to_stderr(format!("{} {hint}", style("hint:").cyan().bold().for_stderr())));
+        }
+        is_shown && (!self.json || self.print_json(outcome))
+    }
+
+    pub fn print_json(&self, outcome: &Outcome) -> bool {
+        self.print(&format!("{:#}", serde_json::json!(outcome)))
+    }
+
+    fn print(&self, text: &str) -> bool {
+        text.is_empty() || is_written(writeln!(io::stdout(), "{}", text.trim_end()))
+    }
+
+    fn say(&self, line: impl std::fmt::Display) {
         if self.verbosity > Verbosity::Quiet {
             self.to_stderr(line);
         }
     }
 
-    /// A line for logs and the pipelines that search them; a terminal has the spinners instead.
-    pub fn log(&self, line: impl Display) {
-        if self.spinners.is_none() || self.verbosity == Verbosity::Verbose {
-            self.say(line);
-        }
-    }
-
-    pub fn debug(&self, line: impl Display) {
-        if self.verbosity == Verbosity::Verbose {
-            self.to_stderr(style(line).dim().for_stderr());
-        }
-    }
-
-    pub fn warn(&self, line: impl Display) {
-        self.to_stderr(format!("{} {line}", style("warning:").yellow().bold().for_stderr()));
-        self.report().warnings.push(line.to_string());
-    }
-
-    /// A result, unless `--json` takes stdout.
-    pub fn print(&self, text: impl Display) {
-        if !self.json {
-            to_stdout(text);
-        }
-    }
-
-    /// A result that is one text, such as a template.
-    pub fn text(&self, text: String) {
-        self.print(&text);
-        self.report().text = Some(text);
-    }
-
-    /// Runs `work` under a spinner.
-    pub async fn stage<T>(&self, title: &'static str, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let spinner = self.spinners.as_ref().map(|spinners| {
-            let template = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}");
-            let bar = spinners.add(ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear));
-            bar.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
-            bar.set_message(title);
-            bar.enable_steady_tick(Duration::from_millis(100));
-            bar
-        });
-        let began = Instant::now();
-        self.running.borrow_mut().push(title);
-        let result = Box::pin(work).await;
-        self.running.borrow_mut().retain(|other| *other != title);
-        if let Some(spinner) = spinner {
-            spinner.finish_and_clear();
-            let mark = if result.is_ok() { style("✓").green() } else { style("✗").red() };
-            let elapsed = style(format!("{:.1}s", began.elapsed().as_secs_f64())).dim();
-            self.to_stderr(format!("{} {title} {}", mark.for_stderr(), elapsed.for_stderr()));
-        }
-        result
-    }
-
-    /// The stages that have begun and not ended.
-    pub fn running(&self) -> Vec<&'static str> {
-        self.running.borrow().clone()
-    }
-
-    /// Makes `--json` list `changes`, even if there are none.
-    pub fn expect_changes(&self) {
-        self.report().changes.get_or_insert_default();
-    }
-
-    /// Records what a run did to a resource.
-    pub fn done(&self, change: &Change) {
-        if change.writes() {
-            self.log(render::past(change));
-        } else {
-            self.debug(render::past(change));
-            *self.left_alone.borrow_mut() += 1;
-        }
-        self.record(change);
-    }
-
-    /// Shows what a run would do to a resource.
-    pub fn planned(&self, change: &Change) {
-        self.print(render::planned(change));
-        self.record(change);
-    }
-
-    pub fn record(&self, change: &Change) {
-        if change.action != Action::Unchanged {
-            self.report().changes.get_or_insert_default().push(change.clone());
-        }
-    }
-
-    pub fn checked(&self, check: Check) {
-        self.print(render::check(&check));
-        self.report().checks.get_or_insert_default().push(check);
-    }
-
-    pub fn stacks(&self, stacks: Vec<StackEntry>) {
-        self.print(render::stacks(&stacks));
-        self.report().stacks = Some(stacks);
-    }
-
-    /// Ends a run with what it changed. A log has named each change already.
-    pub fn summary(&self) {
-        let changes = self.report().changes.clone().unwrap_or_default();
-        if self.spinners.is_some() && self.verbosity == Verbosity::Normal {
-            changes.iter().filter(|change| change.writes()).for_each(|change| self.say(render::past(change)));
-        }
-        self.say(render::tally(&changes, *self.left_alone.borrow()));
-    }
-
-    pub fn finish(&self, error: Option<Error>) {
-        if let Some(error) = &error {
-            self.to_stderr(format!("{} {error}", style("error:").red().bold().for_stderr()));
-            if let Some(hint) = &error.hint {
-                self.to_stderr(format!("{} {hint}", style("hint:").cyan().bold().for_stderr()));
-            }
-        }
-        self.finish_json(error);
-    }
-
-    pub fn finish_json(&self, error: Option<Error>) {
-        if self.json {
-            self.report().error = error;
-            to_stdout(format!("{:#}", serde_json::json!(*self.report())));
-        }
-    }
-
-    fn to_stderr(&self, line: impl Display) {
+    fn to_stderr(&self, line: impl std::fmt::Display) {
         // One write, so that lines stay whole; a closed pipe must not stop a run half way.
-        let write = || drop(std::io::stderr().write_all(format!("{line}\n").as_bytes()));
-        match &self.spinners {
-            Some(spinners) => spinners.suspend(write),
+        let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+        match &self.progress {
+            Some(progress) => progress.suspend(write),
             None => write(),
         }
     }
 }
 
-fn to_stdout(text: impl Display) {
-    let _ = writeln!(std::io::stdout(), "{}", text.to_string().trim_end());
+/// Says why a result was not written, unless its reader has only seen enough.
+pub fn is_written(result: io::Result<()>) -> bool {
+    let failure =
+        result.and_then(|()| io::stdout().flush()).err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
+    failure.map(|cause| writeln!(io::stderr(), "error: cannot write the result: {cause}")).is_none()
 }

@@ -4,10 +4,46 @@ use std::time::SystemTime;
 
 use console::style;
 
-use crate::error::join;
-use crate::report::{Action, Change, Check, StackEntry, Status};
+use crate::base::join;
+use crate::base::names::Issuer;
+use crate::base::outcome::{Action, Change, Check, Outcome, StackEntry, Status};
 
-pub fn planned(change: &Change) -> String {
+/// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
+pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
+    let mut lines = Vec::new();
+    match (&outcome.plan, &outcome.settings) {
+        (Some(changes), Some(settings)) => {
+            lines.push(format!("Issuer: {}", Issuer::describe(outcome.issuer.as_ref())));
+            lines.extend(
+                settings.iter().map(|setting| format!("Setting: {setting}")).chain(changes.iter().map(planned)),
+            );
+            let [create, update, delete, unchanged, unreadable] =
+                [Action::Create, Action::Update, Action::Delete, Action::Unchanged, Action::Unreadable]
+                    .map(|action| changes.iter().filter(|change| change.action == action).count());
+            lines.push(format!(
+                "Plan: {create} to create, {update} to update, {delete} to delete, {unchanged} unchanged, {unreadable} unreadable."
+            ));
+        }
+        (Some(changes), None) if changes.is_empty() => lines.push("Nothing to delete.".into()),
+        (Some(changes), None) => lines.extend(changes.iter().map(planned)),
+        (None, _) => {}
+    }
+    if let Some(all) = &outcome.checks {
+        let shown: Vec<_> = all.iter().filter(|check| !is_quiet || check.status != Status::Passed).collect();
+        let are_one_line =
+            |one: &&Check, next: &&Check| is_brief && !is_quiet && one.role.is_some() && one.role == next.role;
+        lines.extend(shown.chunk_by(are_one_line).map(checks));
+        let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped]
+            .map(|status| all.iter().filter(|it| it.status == status).count());
+        lines.extend((!is_quiet).then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")));
+    }
+    lines.extend(outcome.stacks.as_deref().map(stacks));
+    lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(|key| key.kid.clone()));
+    lines.extend(outcome.policy.iter().map(|policy| format!("{policy:#}")).chain(outcome.text.clone()));
+    lines.join("\n")
+}
+
+fn planned(change: &Change) -> String {
     let action = match change.action {
         Action::Create => style("create").green(),
         Action::Update => style("update").yellow(),
@@ -37,8 +73,9 @@ pub fn past(change: &Change) -> String {
     format!("{verb} {}{}", change.title(), details.map(|detail| format!("\n  {detail}")).collect::<String>())
 }
 
-pub fn tally(changes: &[Change], left_alone: usize) -> String {
-    let count = |action| changes.iter().filter(|change| change.action == action).count();
+pub fn tally(outcome: &Outcome) -> String {
+    let left_alone = outcome.visited.values().filter(|was_written| !**was_written).count();
+    let count = |action| outcome.changes.iter().flatten().filter(|change| change.action == action).count();
     let counts = [
         (count(Action::Create), "created"),
         (count(Action::Update), "updated"),
@@ -51,16 +88,32 @@ pub fn tally(changes: &[Change], left_alone: usize) -> String {
     }
 }
 
-pub fn check(check: &Check) -> String {
-    let status = match check.status {
-        Status::Passed => style("passed").green(),
-        Status::Failed => style("FAILED").red().bold(),
-        Status::Skipped => style("skipped").yellow(),
+/// One check, or all of one role's.
+fn checks(checks: &[&Check]) -> String {
+    let has = |status| checks.iter().any(|check| check.status == status);
+    let status = match () {
+        () if has(Status::Failed) => style("FAILED").red().bold(),
+        () if has(Status::Passed) => style("passed").green(),
+        () => style("skipped").yellow(),
     };
-    format!("{status:<8} {}: {}", check.name, check.detail)
+    let [Check { role: Some(role), .. }, _, ..] = checks else {
+        return format!("{status:<8} {}: {}", checks[0].name, checks[0].detail);
+    };
+    let part = |check: &Check| check.name.split(' ').next().unwrap_or_default().to_string();
+    let (passed, others): (Vec<&Check>, Vec<&Check>) = checks.iter().partition(|check| check.status == Status::Passed);
+    let others = others.iter().map(|check| {
+        format!(
+            "{} {} ({})",
+            part(check),
+            if check.status == Status::Failed { "FAILED" } else { "skipped" },
+            check.detail
+        )
+    });
+    let passed = (!passed.is_empty() && !has(Status::Failed)).then(|| join(passed.iter().map(|check| part(check))));
+    format!("{status:<8} role of {role}: {}", passed.into_iter().chain(others).collect::<Vec<_>>().join("; "))
 }
 
-pub fn stacks(stacks: &[StackEntry]) -> String {
+fn stacks(stacks: &[StackEntry]) -> String {
     if stacks.is_empty() {
         return "No stacks.".into();
     }

@@ -73,8 +73,13 @@ def sandbox():
 
 
 @pytest.fixture
-def stack(sandbox, tmp_path):
-    stack = Stack(sandbox, tmp_path)
+def new_stack(sandbox, tmp_path):
+    return Stack(sandbox, tmp_path)
+
+
+@pytest.fixture
+def stack(new_stack):
+    stack = new_stack
     stdout, _ = stack.run("create-all", *stack.identity, *stack.requests, "--create-private-s3-bucket", "--json")
     stack.issuer, stack.provider = (json.loads(stdout)[field] for field in ("issuer", "provider_arn"))
     return stack

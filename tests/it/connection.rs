@@ -111,6 +111,6 @@ fn damaged_state_is_rebuilt_and_foreign_state_is_refused() {
 
     fs::write(stack.state_file(), state.replace(&format!("\"{}\"", stack.account), "\"111111111111\"")).unwrap();
     stack.refuses(&[], &["111111111111", &stack.account, ".json"]);
-    fs::write(stack.state_file(), state.replace("\"version\": 1", "\"version\": 2")).unwrap();
-    stack.refuses(&[], &["format version 2"]);
+    fs::write(stack.state_file(), state.replace("\"version\": 2", "\"version\": 3")).unwrap();
+    stack.refuses(&[], &["format version 3"]);
 }

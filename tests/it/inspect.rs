@@ -25,6 +25,43 @@ fn plan_writes_nothing_and_equals_the_run() {
     }
 }
 
+/// The IAM action of each write that `plan -v` names equals that of each write that reaches AWS.
+#[track_caller]
+fn assert_run_performs_the_plan(stack: &Stack, flags: &[&str]) {
+    let log = stack.run("plan", &[flags, &["-v"]].concat()).succeeds().stderr;
+    let lists = log.lines().filter_map(|line| Some(line.strip_prefix("planned for ")?.rsplit_once(": ")?.1));
+    let mut planned: Vec<_> = lists.flat_map(|list| list.split(", ")).collect();
+    stack.forget_calls();
+    stack.create(flags).succeeds();
+    let calls = stack.calls();
+    let mut written: Vec<_> =
+        calls.iter().filter(|it| it["write"] == true).filter_map(|it| it["needs"][0]["action"].as_str()).collect();
+    planned.sort();
+    written.sort();
+    assert!(!planned.is_empty());
+    assert_eq!(planned, written);
+}
+
+#[test]
+fn a_run_makes_exactly_the_writes_of_its_plan() {
+    let mut stack = Stack::new();
+    let boundary = format!("--permissions-boundary-arn={}", stack.make_policy("boundary"));
+    let extra = json!({"alpha/*": {"managedPolicyArns": stack.make_policy("extra")}});
+    let extra = format!("--extra-permissions={}", stack.write_file(extra));
+    assert_run_performs_the_plan(&stack, &[PRIVATE, "--escrow-key", "--tag=team=red", &boundary, &extra]);
+    stack.s3("DeleteBucketPolicy", json!({}));
+    stack.edit_distribution(|config| config["Enabled"] = json!(false));
+    stack.write_requests(&[request("alpha", "ec2:RunInstances"), request("gamma", "sqs:*")]);
+    assert_run_performs_the_plan(
+        &stack,
+        &["--tag=cost=1", "--unset=tag:team", "--unset=permissions-boundary", "--unset=extra-permissions"],
+    );
+    let mut old = Stack::new();
+    old.made_by_ccoctl_with_acls();
+    old.new_machine(Some(&SECOND));
+    assert_run_performs_the_plan(&old, &[]);
+}
+
 #[test]
 fn plan_shows_what_an_upgrade_gains_and_loses() {
     let mut stack = Stack::created(&[]);

@@ -1,11 +1,13 @@
 //! Drives the real binary against the sandbox. One test binary, because linking the AWS SDK is slow.
 
+mod agreement;
 mod basics;
 mod connection;
 mod credentials;
 mod delete;
 mod inspect;
 mod keys;
+mod layers;
 mod locked_down;
 mod repair;
 mod roles;

@@ -116,12 +116,16 @@ fn bad_input_is_refused_before_any_write() {
 }
 
 #[test]
-fn a_distribution_from_ccoctls_manual_migration_is_not_adopted() {
+fn the_policy_of_a_bucket_that_someone_elses_distribution_reads_is_never_written() {
     let stack = Stack::created(&[]);
     let id = stack.make_distribution("migration", stack.bucket_url().trim_start_matches("https://"));
     stack.edit_distribution(|config| {
         config["Comment"] = json!(format!("openshift.io/cloud-credential-operator/{}", stack.name));
         config["Origins"]["Items"][0]["OriginPath"] = json!("/pvt");
     });
+    stack.forget_calls();
+    stack.create(&[]).succeeds();
+    assert_eq!(stack.writes(), [""; 0]);
+    stack.s3("DeleteBucketPolicy", json!({}));
     stack.refuses(&[], &[&id, "is not ours"]);
 }

@@ -103,6 +103,44 @@ fn a_killed_run_that_unsets_prunes_and_takes_a_supplied_role_is_finished() {
 }
 
 #[test]
+fn a_create_with_no_key_keeps_its_key_once_that_is_published() {
+    for write in 0.. {
+        let mut stack = Stack::new();
+        stack.new_machine(None);
+        if !stack.kill_at(json!({"effect": "freeze-after", "writes_only": true, "skip": write}), "create-all", &[]) {
+            return assert!(write > 3);
+        }
+        create_converges(&stack, &[]);
+        assert_eq!(stack.published_kids(), [stack.installer_key().kid()]);
+    }
+}
+
+#[test]
+fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
+    for write in 0.. {
+        let (stack, flags) = with_every_option();
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        let with_error = |verb, flags| {
+            stack.configure(
+                json!({"rules": [{"effect": "400 Nope", "writes_only": true, "skip": write, "times": 1}], "calls": []}),
+            );
+            let outcome = stack.run(verb, flags);
+            let fired = stack.calls().iter().any(|call| call["write"] == true && call["status"] == 400);
+            stack.deny(&[]);
+            drop(if fired { outcome.fails(&["Nope"]) } else { outcome.succeeds() });
+            fired
+        };
+        let failed = with_error("create-all", &flags[..]);
+        create_converges(&stack, &flags);
+        let failed_too = with_error("delete", &[]);
+        delete_leaves_nothing(&stack, &[]);
+        if !failed && !failed_too {
+            return assert!(write > 10);
+        }
+    }
+}
+
+#[test]
 fn a_killed_create_is_deleted() {
     sweep(|| plain(&[PRIVATE]), "create-all", delete_leaves_nothing);
 }

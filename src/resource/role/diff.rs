@@ -1,16 +1,14 @@
 //! The writes that turn a live role into the wanted one.
 
-use super::{EXTRA_POLICY, Role, Setting, Wanted, label};
-use crate::error::{Error, Result};
-use crate::names::{PolicyArn, ProviderArn};
-use crate::policy::{INLINE_LIMIT, Policy, trust};
-use crate::report::Action;
-use crate::requests::extra::Extra;
-use crate::resource::{Seen, Step};
-use crate::tags::{TagChange, Tagging};
+use super::{EXTRA_POLICY, Found, Live, Role};
+use crate::base::error::{Error, Result};
+use crate::base::names::{Issuer, PolicyArn, ProviderArn, role};
+use crate::base::policy::{INLINE_LIMIT, Policy, trust};
+use crate::base::tags::{self, Owner, TagChange};
+use crate::base::{Seen, join};
+use crate::resource::{Aspect, Diff, Write};
 
-#[derive(Clone, Debug)]
-pub enum Write {
+pub enum Edit {
     Create,
     Trust,
     Tags(TagChange),
@@ -21,175 +19,163 @@ pub enum Write {
     Detach(PolicyArn),
 }
 
-#[derive(Default)]
-struct Draft {
-    writes: Vec<Write>,
-    details: Vec<String>,
-    /// Details of the writes that are made only because the live value cannot be read.
-    blind: Vec<String>,
-}
-
-impl Draft {
-    fn add(&mut self, details: Vec<String>, write: Write) {
-        if !details.is_empty() {
-            self.details.extend(details);
-            self.writes.push(write);
+impl Role {
+    pub(super) fn compare(&self, live: &Live) -> Diff<Edit> {
+        let pending = ProviderArn::pending().issuer;
+        let trust = self.new_trust(live).map(|after| trust::changes(&live.trust(), &after)).unwrap_or_default();
+        let trust = trust.into_iter().map(|line| line.replace(pending.without_scheme(), "the new issuer"));
+        let mut diff = match &live.role {
+            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
+            Seen::Absent => {
+                let boundary = self.boundary.value().map(|arn| format!("+ permissions boundary {arn}"));
+                Diff::create(Write::new("iam:CreateRole", Edit::Create).details(trust.chain(boundary)))
+            }
+            Seen::Present(found) => match self.check_is_for_us(found) {
+                Err(fault) => return Diff::fault(fault),
+                // The boundary comes first, so that new permissions are never without it.
+                Ok(()) => Diff::default()
+                    .updating(self.boundary(found))
+                    .updating(Write::new("iam:UpdateAssumeRolePolicy", Edit::Trust).details(trust).rereading())
+                    .retagging(["iam:UntagRole", "iam:TagRole"], Edit::Tags, self.tagging.diff(&found.tags)),
+            },
+        };
+        diff.faults.extend(self.check_trust_size(live).err().map(|fault| (Aspect::Login, fault)));
+        diff.faults.extend(self.check_policy_size(live).err().map(|fault| (Aspect::Permissions, fault)));
+        if self.leaves_extra_alone(live) {
+            diff.warnings.extend(self.extra.value().map(|_| {
+                format!(
+                    "the extra permissions of {} differ from the recorded ones, and are left alone; --extra-permissions replaces them",
+                    self.name()
+                )
+            }));
+            return self.own_policy(diff, live);
         }
+        // IAM limits their sum, so the policy that shrinks goes first.
+        let size = |policy: Option<&Policy>| policy.map_or(0, Policy::size);
+        let diff = if size(self.extra.value().and_then(|extra| extra.policy.as_ref())) < size(live.extra_policy()) {
+            self.own_policy(self.extra_policy(diff, live), live)
+        } else {
+            self.extra_policy(self.own_policy(diff, live), live)
+        };
+        self.attachments(diff, live)
     }
 
-    fn add_blind<T>(&mut self, seen: &Seen<T>, what: &str, write: Write) {
-        self.blind.extend(
-            seen.denial()
-                .map(|denial| format!("{what} is unreadable ({} is denied), so it is put again", denial.permission())),
-        );
-        self.writes.push(write);
+    fn check_is_for_us(&self, found: &Found) -> Result<()> {
+        let (summary, purpose) = (&found.summary, role::purpose(&self.description));
+        let reason = match (tags::owner(&found.tags, &self.stack), &summary.secret) {
+            (Owner::Nobody, _) => "has no owner tag".into(),
+            (Owner::Other(other), _) => format!("is tagged for the stack {other}"),
+            (Owner::Us, Some(other)) if role::description(other) != self.description => {
+                format!("is the role of {other}")
+            }
+            (Owner::Us, _) => return self.check_not_repointed(summary),
+        };
+        Err(Error::refused(format!("the role {}, needed for {purpose}, exists and {reason}", summary.name()))
+            .hint("choose another --name; or, if the role was made for this cluster, pass --existing-roles"))
     }
-}
 
-impl Wanted {
-    /// The live trust policy with our statement in it. A role that does not trust our provider loses its trust
-    /// in others: `resolve` has made sure that those no longer exist.
-    pub fn trust(&self, live: Option<&Role>, provider: &ProviderArn) -> Policy {
-        let before = live.map(|live| live.summary.trust.clone()).unwrap_or_default();
-        let mut replaced = trust::providers(&before);
-        if replaced.contains(provider) {
-            replaced = vec![provider.clone()];
+    fn check_not_repointed(&self, summary: &super::Summary) -> Result<()> {
+        let others = summary.providers.iter().filter(|other| !self.dead_providers.contains(other));
+        let others = join(others.map(|other| &other.issuer));
+        if others.is_empty() || summary.providers.contains(&self.provider()) {
+            return Ok(());
         }
-        let is_ours = |_: &_, principal: &str| replaced.iter().any(|arn| arn.to_string() == principal);
-        before.with_ours(is_ours, trust::statement(provider, &self.request.subjects()))
+        let ours = Issuer::describe(self.provider.get().map(|provider| &provider.issuer));
+        Err(Error::refused(format!("the roles of {} serve the issuer {others}, not {ours}", self.stack))
+            .hint("changing them would lock that cluster out: choose another --name"))
+    }
+
+    fn check_trust_size(&self, live: &Live) -> Result<()> {
+        match self.new_trust(live).map(|trust| trust.size()) {
+            Some(size) if size > live.trust_limit => Err(Error::input(format!(
+                "{}: spec.serviceAccountNames: the trust policy has {size} characters, and IAM allows {}",
+                self.origin, live.trust_limit
+            ))
+            .hint("split the request; or have the quota raised, and allow iam:GetAccountSummary")),
+            _ => Ok(()),
+        }
     }
 
     /// IAM's limit is on all inline policies together, other people's too.
-    pub fn check_size(&self, live: Option<&Role>) -> Result<()> {
-        let others = live.and_then(|live| live.other_policies.present()).into_iter().flatten();
-        let kept = others.filter(|(name, _)| *name != EXTRA_POLICY || matches!(self.extra, Setting::AsItIs));
-        let size: usize = kept
-            .map(|(_, policy)| policy.size())
-            .chain(self.inline_policies().iter().map(|(_, policy)| policy.size()))
-            .sum();
-        if size <= INLINE_LIMIT {
-            return Ok(());
-        }
-        Err(Error::input(format!(
-            "{}: with its other inline policies, the role {} would have {size} characters of policy, and IAM allows {INLINE_LIMIT}",
-            self.request.origin, self.name
-        ))
-        .hint("move some permissions into a managed policy"))
-    }
-}
-
-/// `provider` is `None` while its distribution is yet to be made.
-pub fn diff(
-    wanted: &Wanted,
-    live: Option<&Role>,
-    provider: Option<&ProviderArn>,
-    tagging: &Tagging,
-) -> Step<Vec<Write>> {
-    let mut draft = Draft::default();
-    let trust_changes = match provider {
-        Some(provider) => trust::changes(
-            &live.map(|live| live.summary.trust.clone()).unwrap_or_default(),
-            &wanted.trust(live, provider),
-        ),
-        None => {
-            wanted.request.subjects().iter().map(|subject| format!("+ trust {subject} from the new issuer")).collect()
-        }
-    };
-    match live {
-        None => {
-            draft.add(trust_changes, Write::Create);
-            draft.details.extend(wanted.boundary.value().map(|arn| format!("+ permissions boundary {arn}")));
-        }
-        Some(live) => {
-            // The boundary comes first, so that new permissions are never without it.
-            boundary(&mut draft, wanted, live);
-            draft.add(trust_changes, Write::Trust);
-            let tags = tagging.diff(&live.tags);
-            draft.add(tags.details(), Write::Tags(tags));
+    pub fn check_policy_size(&self, live: &Live) -> Result<()> {
+        let keeps_extra = self.leaves_extra_alone(live);
+        let theirs = live.other_policies.present().into_iter().flatten().map(|(name, policy)| (name.as_str(), policy));
+        let theirs = theirs.filter(|(name, _)| *name != EXTRA_POLICY || keeps_extra);
+        let ours = self.inline_policies().filter(|(name, _)| *name != EXTRA_POLICY || !keeps_extra);
+        match theirs.chain(ours).map(|(_, policy)| policy.size()).sum() {
+            ..=INLINE_LIMIT => Ok(()),
+            size => Err(Error::input(format!(
+                "{}: with its other inline policies, the role {} would have {size} characters of policy, and IAM allows {INLINE_LIMIT}",
+                self.origin,
+                self.name()
+            ))
+            .hint("move some permissions into a managed policy")),
         }
     }
-    // IAM limits their sum, so the policy that shrinks goes first.
-    let size = |policy: Option<&Policy>| policy.map_or(0, Policy::size);
-    let extra_shrinks =
-        size(wanted.extra.value().and_then(Extra::policy).as_ref()) < size(live.and_then(Role::extra_policy));
-    for part in if extra_shrinks { [extra_policy, own_policy] } else { [own_policy, extra_policy] } {
-        part(&mut draft, wanted, live);
+
+    /// State puts back a missing extra policy, but only the flag replaces one that someone else has changed.
+    pub(super) fn leaves_extra_alone(&self, live: &Live) -> bool {
+        let (Some(extra), Some(present)) = (self.extra.value(), live.extra_policy()) else {
+            return self.extra.is_kept();
+        };
+        extra.is_recalled
+            && !present.means(&extra.policy.clone().unwrap_or_default())
+            && self.written.extra_digest != Some(present.digest())
     }
-    attachments(&mut draft, wanted, live);
 
-    let label = label(&wanted.name);
-    let mut step = match live {
-        None => Step::create(label, draft.writes),
-        Some(_) if draft.writes.is_empty() => Step::unchanged(label),
-        Some(_) => Step::update(label, draft.writes),
-    };
-    if draft.details.is_empty() && !draft.blind.is_empty() {
-        step.change.action = Action::Unreadable;
+    pub(super) fn policy_changes(&self, live: &Live) -> Vec<String> {
+        let before = live.policy.present().cloned().unwrap_or_default();
+        self.policy.as_ref().map(|after| before.changes_to(after)).unwrap_or_default()
     }
-    step.details(draft.details).details(draft.blind)
-}
 
-pub fn own_policy_changes(wanted: &Wanted, live: Option<&Role>) -> Vec<String> {
-    live.and_then(|live| live.policy.present()).cloned().unwrap_or_default().changes_to(&wanted.request.policy())
-}
-
-fn boundary(draft: &mut Draft, wanted: &Wanted, live: &Role) {
-    let after = wanted.boundary.value();
-    if !matches!(wanted.boundary, Setting::AsItIs) && after != live.boundary.as_ref() {
+    fn boundary(&self, found: &Found) -> Write<Edit> {
+        let after = self.boundary.value();
+        let action =
+            if after.is_some() { "iam:PutRolePermissionsBoundary" } else { "iam:DeleteRolePermissionsBoundary" };
         let gained = after.map(|arn| format!("+ permissions boundary {arn}"));
-        let lost = live.boundary.as_ref().map(|arn| format!("- permissions boundary {arn}"));
-        draft.add(gained.into_iter().chain(lost).collect(), Write::Boundary(after.cloned()));
+        let lost = found.boundary.as_ref().map(|arn| format!("- permissions boundary {arn}"));
+        let differs = !self.boundary.is_kept() && after != found.boundary.as_ref();
+        let write = Write::new(action, Edit::Boundary(after.cloned())).about(Aspect::Settings);
+        write.details(gained.into_iter().chain(lost).filter(|_| differs))
     }
-}
 
-fn own_policy(draft: &mut Draft, wanted: &Wanted, live: Option<&Role>) {
-    let policy = wanted.request.policy();
-    let is_as_last_written = wanted.last_digest == Some(policy.digest());
-    let write = Write::PutPolicy(wanted.name.clone(), policy);
-    match live.map(|live| &live.policy) {
-        Some(unreadable @ Seen::Unreadable(_)) => {
-            draft
-                .details
-                .extend((!is_as_last_written).then(|| "state does not show the request's policy as written".into()));
-            draft.add_blind(unreadable, "its policy", write);
-        }
-        _ => draft.add(own_policy_changes(wanted, live), write),
+    fn own_policy(&self, diff: Diff<Edit>, live: &Live) -> Diff<Edit> {
+        let Some(policy) = &self.policy else { return diff };
+        let write = Write::new("iam:PutRolePolicy", Edit::PutPolicy(self.name().into(), policy.clone()));
+        let write = write.about(Aspect::Permissions);
+        let Some(denial) = live.policy.denial() else { return diff.updating(write.details(self.policy_changes(live))) };
+        let may_differ = self.written.policy_digest != Some(policy.digest());
+        let detail = may_differ.then(|| "state does not show the request's policy as written".into());
+        diff.blindly(write.details(detail), "its policy", denial)
     }
-}
 
-fn extra_policy(draft: &mut Draft, wanted: &Wanted, live: Option<&Role>) {
-    if matches!(wanted.extra, Setting::AsItIs) {
-        return;
-    }
-    let after = wanted.extra.value().and_then(Extra::policy);
-    let write = after
-        .clone()
-        .map_or(Write::DeletePolicy(EXTRA_POLICY.into()), |policy| Write::PutPolicy(EXTRA_POLICY.into(), policy));
-    match live.map(|live| &live.other_policies) {
-        Some(unreadable @ Seen::Unreadable(_)) => draft.add_blind(unreadable, "its extra policy", write),
-        _ => draft.add(
-            live.and_then(Role::extra_policy).cloned().unwrap_or_default().changes_to(&after.unwrap_or_default()),
-            write,
-        ),
-    }
-}
-
-fn attachments(draft: &mut Draft, wanted: &Wanted, live: Option<&Role>) {
-    if matches!(wanted.extra, Setting::AsItIs) {
-        return;
-    }
-    let after = wanted.managed_policies();
-    let attached = live.map_or(&Seen::Absent, |live| &live.attached);
-    let has = |arn: &PolicyArn| attached.present().is_some_and(|attached| attached.contains(arn));
-    let is_unreadable = attached.denial().is_some();
-    for arn in after.iter().filter(|arn| !has(arn)) {
-        if is_unreadable && wanted.last_attached.contains(arn) {
-            draft.add_blind(attached, &format!("the attachment of {arn}"), Write::Attach(arn.clone()));
-        } else {
-            draft.add(vec![format!("+ managed policy {arn}")], Write::Attach(arn.clone()));
+    fn extra_policy(&self, diff: Diff<Edit>, live: &Live) -> Diff<Edit> {
+        let after = self.extra.value().and_then(|extra| extra.policy.clone());
+        let write = match after.clone() {
+            Some(policy) => Write::new("iam:PutRolePolicy", Edit::PutPolicy(EXTRA_POLICY.into(), policy)),
+            None => Write::new("iam:DeleteRolePolicy", Edit::DeletePolicy(EXTRA_POLICY.into())),
+        };
+        let (write, before) = (write.about(Aspect::Settings), live.extra_policy().cloned().unwrap_or_default());
+        match live.other_policies.denial() {
+            Some(denial) => diff.blindly(write, "its extra policy", denial),
+            None => diff.updating(write.details(before.changes_to(&after.unwrap_or_default()))),
         }
     }
-    for arn in wanted.last_attached.difference(&after).filter(|arn| is_unreadable || has(arn)) {
-        draft.add(vec![format!("- managed policy {arn}")], Write::Detach(arn.clone()));
+
+    fn attachments(&self, mut diff: Diff<Edit>, live: &Live) -> Diff<Edit> {
+        let (after, denial) = (self.managed_policies(), live.attached.denial());
+        let has = |arn: &PolicyArn| live.attached.present().is_some_and(|attached| attached.contains(arn));
+        for arn in after.iter().filter(|arn| !has(arn)) {
+            let write = Write::new("iam:AttachRolePolicy", Edit::Attach(arn.clone())).about(Aspect::Settings);
+            diff = match denial.filter(|_| self.written.attached.contains(arn)) {
+                Some(denial) => diff.blindly(write, &format!("the attachment of {arn}"), denial),
+                None => diff.with(write.details([format!("+ managed policy {arn}")])),
+            };
+        }
+        for arn in self.written.attached.difference(&after).filter(|arn| denial.is_some() || has(arn)) {
+            let write = Write::new("iam:DetachRolePolicy", Edit::Detach(arn.clone())).about(Aspect::Settings);
+            diff = diff.with(write.details([format!("- managed policy {arn}")]));
+        }
+        diff
     }
 }

@@ -4,21 +4,20 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::{Wanted, naming};
-use crate::keys::sha256_hex;
-use crate::names::ProviderArn;
-use crate::tags::Tags;
+use super::{Live, Role};
+use crate::base::names::role;
+use crate::base::short_digest;
+use crate::base::tags::Tags;
 
 /// JSON, and no `Fn::Sub`, so that policy variables stay text.
-pub fn cloudformation(roles: &[Wanted], provider: &ProviderArn, tags: &Tags) -> String {
+pub fn cloudformation(roles: &[Role]) -> String {
     let (mut resources, mut outputs) = (Map::new(), Map::new());
     let capitalised = |word: &str| format!("{}{}", word[..1].to_uppercase(), &word[1..]);
     for (role, id) in roles.iter().zip(identifiers(roles, |words| words.iter().map(|word| capitalised(word)).collect()))
     {
-        let mut properties = role.cli_input(role.trust(None, provider).to_json(), tags);
+        let mut properties = role.properties(role.trust(&Live::default()).to_json(), &tags(role));
         let inline = role
             .inline_policies()
-            .into_iter()
             .map(|(name, policy)| json!({"PolicyName": name, "PolicyDocument": policy.to_json()}));
         properties["Policies"] = inline.collect();
         if !role.managed_policies().is_empty() {
@@ -27,33 +26,34 @@ pub fn cloudformation(roles: &[Wanted], provider: &ProviderArn, tags: &Tags) -> 
         outputs.insert(format!("{id}Arn"), json!({"Value": {"Fn::GetAtt": [id, "Arn"]}}));
         resources.insert(id, json!({"Type": "AWS::IAM::Role", "Properties": properties}));
     }
+    let issuer = roles.first().map(|role| role.provider().issuer.to_string()).unwrap_or_default();
     let template = json!({
         "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": format!("IAM roles for the operators of the OpenShift cluster with the issuer {}", provider.issuer),
+        "Description": format!("IAM roles for the operators of the OpenShift cluster with the issuer {issuer}"),
         "Resources": resources,
         "Outputs": outputs,
     });
     format!("{template:#}\n")
 }
 
-pub fn terraform(roles: &[Wanted], provider: &ProviderArn, tags: &Tags) -> String {
+pub fn terraform(roles: &[Role]) -> String {
     let mut blocks = Vec::new();
     for (role, id) in roles.iter().zip(identifiers(roles, |words| words.join("_"))) {
         let mut simple = vec![
-            ("name".into(), quoted(&role.name)),
-            ("path".into(), quoted(&role.path)),
-            ("description".into(), quoted(&naming::description(&role.request.secret))),
+            ("name".into(), quoted(role.name())),
+            ("path".into(), quoted(role.arn.path())),
+            ("description".into(), quoted(&role.description)),
         ];
         simple.extend(role.boundary.value().map(|arn| ("permissions_boundary".into(), quoted(arn))));
-        let tags: Vec<_> = tags.iter().map(|(key, value)| (quoted(key), quoted(value))).collect();
+        let tags: Vec<_> = tags(role).iter().map(|(key, value)| (quoted(key), quoted(value))).collect();
         blocks.push(format!(
             "resource \"aws_iam_role\" \"{id}\" {{\n{}\n  tags = {{\n{}  }}\n\n  assume_role_policy = {}}}\n",
             aligned(&simple, 2),
             aligned(&tags, 4),
-            heredoc(&role.trust(None, provider).to_json()),
+            heredoc(&role.trust(&Live::default()).to_json()),
         ));
         let of_role = ("role".to_string(), format!("aws_iam_role.{id}.name"));
-        for ((name, policy), suffix) in role.inline_policies().into_iter().zip(["", "-extra"]) {
+        for ((name, policy), suffix) in role.inline_policies().zip(["", "-extra"]) {
             let head = aligned(&[("name".into(), quoted(name)), of_role.clone()], 2);
             blocks.push(format!(
                 "resource \"aws_iam_role_policy\" \"{id}{suffix}\" {{\n{head}\n  policy = {}}}\n",
@@ -64,23 +64,30 @@ pub fn terraform(roles: &[Wanted], provider: &ProviderArn, tags: &Tags) -> Strin
             let body = aligned(&[of_role.clone(), ("policy_arn".into(), quoted(&arn))], 2);
             blocks.push(format!(
                 "resource \"aws_iam_role_policy_attachment\" \"{id}-{}\" {{\n{body}}}\n",
-                &sha256_hex(&*arn)[..8]
+                short_digest(&*arn)
             ));
         }
     }
     blocks.join("\n")
 }
 
+/// Without the owner tag, credstrap never writes or deletes these roles.
+fn tags(role: &Role) -> Tags {
+    let mut tags = role.tagging.for_new();
+    tags.remove(&role.stack.owner_key());
+    tags
+}
+
 /// A name for each role that stays the same when requests come and go, so that upgrades update in place.
-fn identifiers(roles: &[Wanted], spell: impl Fn(&[&str]) -> String) -> Vec<String> {
+fn identifiers(roles: &[Role], spell: impl Fn(&[&str]) -> String) -> Vec<String> {
     let mut taken = BTreeSet::new();
-    let identifier = |role: &Wanted| {
-        let secret = role.request.secret.to_string();
+    let identifier = |role: &Role| {
+        let secret = role::purpose(&role.description);
         let words = secret[..secret.len().min(200)].split(['-', '.', '/']).filter(|word| !word.is_empty());
         let mut words: Vec<_> = ["role"].into_iter().chain(words).collect();
-        let hash = sha256_hex(&secret);
+        let hash = short_digest(secret);
         if !taken.insert(spell(&words)) {
-            words.push(&hash[..8]);
+            words.push(&hash);
         }
         spell(&words)
     };

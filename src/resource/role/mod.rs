@@ -1,157 +1,248 @@
-//! The IAM role of one request: what it is, and what it should be.
+//! An IAM role that service accounts assume through the stack's provider.
 
 mod diff;
 pub mod export;
-pub mod naming;
-pub mod observe;
-pub mod supplied;
+pub mod read;
 mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-pub use diff::{Write, diff, own_policy_changes};
+pub use diff::Edit;
+pub use read::{Found, Summary};
 use serde_json::{Value, json};
-pub use write::{Context, apply, destroy};
+pub use write::removal;
 
-use super::{Needs, Seen, allow, anything};
-use crate::error::Error;
-use crate::names::{IamPath, PolicyArn, RoleArn, SecretRef, StackName};
-use crate::policy::Policy;
-use crate::requests::Request;
-use crate::requests::extra::{self, Extra};
-use crate::settings::{Settings, Unset};
-use crate::tags::{self, Owner, Tags};
+use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
+use crate::aws::{Aws, Reply};
+use crate::base::error::Result;
+use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, StackName, role};
+use crate::base::policy::{Policy, trust};
+use crate::base::tags::{self, Tagging, Tags};
+use crate::base::{Late, Seen, Setting};
 
 /// The inline policy that holds `--extra-permissions`.
 pub const EXTRA_POLICY: &str = "credstrap-extra";
 
-/// What a listing shows of a role.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub name: String,
-    pub arn: RoleArn,
-    pub path: String,
-    /// The request that its description names.
-    pub secret: Option<SecretRef>,
-    pub trust: Policy,
-    /// Unix time.
-    pub created: i64,
-}
-
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Role {
-    pub summary: Summary,
-    pub tags: Tags,
-    pub boundary: Option<PolicyArn>,
-    /// Unix time.
-    pub last_used: Option<i64>,
-    /// The inline policy of the role's own name.
-    pub policy: Seen<Policy>,
-    /// The other inline policies, and the attached ones. Absent unless a run needs them.
-    pub other_policies: Seen<BTreeMap<String, Policy>>,
-    pub attached: Seen<BTreeSet<PolicyArn>>,
+    pub stack: StackName,
+    pub arn: RoleArn,
+    /// Ties the role to what it is for.
+    pub description: String,
+    /// File and line of what asks for it, for messages.
+    pub origin: String,
+    /// What the names of its files in a dry run have in common.
+    pub file_stem: String,
+    pub provider: Late<ProviderArn>,
+    /// Providers that it trusts and that no longer exist. Ours takes their place.
+    pub dead_providers: Vec<ProviderArn>,
+    pub subjects: Vec<String>,
+    /// The inline policy of the role's name. `None` leaves it unread.
+    pub policy: Option<Policy>,
+    pub boundary: Setting<PolicyArn>,
+    pub extra: Setting<Extra>,
+    pub tagging: Tagging,
+    pub written: Written,
 }
 
-impl Role {
-    pub fn is_ours(&self, stack: &StackName) -> bool {
-        tags::owner(&self.tags, stack) == Owner::Us
-    }
+#[derive(Clone, Debug, Default)]
+pub struct Extra {
+    pub policy: Option<Policy>,
+    pub managed: BTreeSet<PolicyArn>,
+    /// Only state asks for it, and that may be older than the role.
+    pub is_recalled: bool,
+}
 
+/// What credstrap last put on the role, as far as that is known.
+#[derive(Clone, Debug, Default)]
+pub struct Written {
+    pub policy_digest: Option<String>,
+    pub extra_digest: Option<String>,
+    pub attached: BTreeSet<PolicyArn>,
+}
+
+#[derive(Clone)]
+pub struct Live {
+    pub role: Seen<Found>,
+    /// The policies are absent unless the diff needs them.
+    pub policy: Seen<Policy>,
+    pub other_policies: Seen<std::collections::BTreeMap<String, Policy>>,
+    pub attached: Seen<BTreeSet<PolicyArn>>,
+    pub trust_limit: usize,
+}
+
+impl Default for Live {
+    fn default() -> Self {
+        let (role, policy, other_policies, attached) = Default::default();
+        Self { role, policy, other_policies, attached, trust_limit: trust::DEFAULT_LIMIT }
+    }
+}
+
+impl Live {
     pub fn extra_policy(&self) -> Option<&Policy> {
         self.other_policies.present()?.get(EXTRA_POLICY)
     }
 
-    /// Why the request for `secret` cannot have this role.
-    pub fn obstacle(&self, stack: &StackName, secret: &SecretRef) -> Option<Error> {
-        let reason = match (tags::owner(&self.tags, stack), &self.summary.secret) {
-            (Owner::Nobody, _) => "has no owner tag".into(),
-            (Owner::Other(other), _) => format!("is tagged for the stack {other}"),
-            (Owner::Us, Some(other)) if other != secret => format!("is the role of {other}"),
-            (Owner::Us, _) => return None,
-        };
-        Some(
-            Error::refused(format!("the role {}, needed for {secret}, exists and {reason}", self.summary.name))
-                .hint("choose another --name; or, if the role was made for this cluster, pass --existing-roles"),
-        )
+    fn trust(&self) -> Policy {
+        self.role.present().map(|role| role.summary.trust.clone()).unwrap_or_default()
     }
 }
 
-/// A role that this stack owns, as it should be.
-#[derive(Clone, Debug)]
-pub struct Wanted {
-    pub name: String,
-    pub request: Request,
-    /// Only for a new role: IAM cannot move one.
-    pub path: IamPath,
-    pub boundary: Setting<PolicyArn>,
-    pub extra: Setting<Extra>,
-    /// What credstrap wrote before, if state knows.
-    pub last_digest: Option<String>,
-    pub last_extra_digest: Option<String>,
-    pub last_attached: BTreeSet<PolicyArn>,
-}
+impl Resource for Role {
+    type Live = Live;
+    type Edit = Edit;
+    const PHASE: Phase = Phase::Roles;
 
-/// Leaving something out never revokes, so "no value" has two meanings.
-#[derive(Clone, Debug, Default)]
-pub enum Setting<T> {
-    #[default]
-    AsItIs,
-    Set(T),
-    Removed,
-}
-
-impl<T> Setting<T> {
-    pub fn new(value: Option<T>, is_unset: bool) -> Self {
-        value.map_or(if is_unset { Self::Removed } else { Self::AsItIs }, Self::Set)
+    fn label(&self) -> String {
+        label(self.name())
     }
 
-    pub fn value(&self) -> Option<&T> {
-        if let Self::Set(value) = self { Some(value) } else { None }
+    async fn observe(&self, aws: &Aws) -> Result<Live> {
+        let name = self.name();
+        let mut live = Live { role: read::role(aws, name).await?, ..Live::default() };
+        if live.role.present().is_some_and(|role| role.is_ours(&self.stack)) {
+            if self.policy.is_some() {
+                live.policy = read::inline_policy(aws, name, name).await.seen()?;
+            }
+            // The others count towards the size of a policy that is about to change.
+            if !self.extra.is_kept() || live.policy.denial().is_none() && !self.policy_changes(&live).is_empty() {
+                live.other_policies = read::other_policies(aws, name).await.seen()?;
+            }
+            if !self.extra.is_kept() && !(&self.written.attached | &self.managed_policies()).is_empty() {
+                live.attached = read::attached(aws, name).await.seen()?;
+            }
+        }
+        if self.new_trust(&live).is_some_and(|trust| trust.size() > live.trust_limit) {
+            live.trust_limit = read::trust_limit(aws).await;
+        }
+        Ok(live)
+    }
+
+    fn diff(&self, live: &Live) -> Diff<Edit> {
+        self.compare(live)
+    }
+
+    async fn write(&self, attempt: Attempt<'_, Self>) -> Result<()> {
+        write::perform(self, attempt).await
+    }
+
+    /// For any role of the stack, so that a new request needs no new policy.
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        // IAM checks a lookup of a role that does not exist against its name without a path.
+        let ours =
+            ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{}*", role::prefix(&self.stack))));
+        let actions = "CreateRole GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
+            PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
+        let managed = self.managed_policies();
+        vec![
+            allow("Roles", "iam", actions, ours.clone())
+                .and_if(self.boundary.value().is_some(), "PutRolePermissionsBoundary")
+                .and_if(matches!(self.boundary, Setting::Clear), "DeleteRolePermissionsBoundary")
+                .and_if(scope.removes_tags, "UntagRole"),
+            allow(
+                "LeaveInstanceProfiles",
+                "iam",
+                "RemoveRoleFromInstanceProfile",
+                [scope.arn("iam", "instance-profile/*")],
+            ),
+            allow("AttachExtraPolicies", "iam", "", ours)
+                .and_if(!managed.is_empty(), "AttachRolePolicy")
+                .when(json!({"ArnEquals": {"iam:PolicyARN": managed}})),
+        ]
+    }
+
+    fn render(&self) -> Vec<(String, Value)> {
+        let (name, stem, provider) = (self.name(), &self.file_stem, self.provider());
+        let mut trust = self.trust(&Live::default()).to_string();
+        if provider.account == ProviderArn::pending().account {
+            trust = trust.replace(&provider.to_string(), "<enter_identity_provider_arn_here>");
+        }
+        let trust = trust.replace(ProviderArn::pending().issuer.without_scheme(), "<enter_issuer_url_here>");
+        let mut files = vec![(format!("05-{stem}-role.json"), self.properties(json!(trust), &self.tagging.for_new()))];
+        for ((policy_name, policy), (number, kind)) in self.inline_policies().zip([("06", "policy"), ("07", "extra")]) {
+            let input = json!({"RoleName": name, "PolicyName": policy_name, "PolicyDocument": policy.to_string()});
+            files.push((format!("{number}-{stem}-{kind}.json"), input));
+        }
+        for (count, arn) in self.managed_policies().iter().enumerate() {
+            files.push((format!("08-{stem}-attach-{count}.json"), json!({"RoleName": name, "PolicyArn": arn})));
+        }
+        files
+    }
+
+    fn ccoctl_line(&self, is_new: bool) -> Option<String> {
+        Some(if is_new { format!("Role {} created", self.arn) } else { format!("Existing role {} found", self.arn) })
     }
 }
 
-impl Wanted {
-    /// From the settings alone, with nothing observed or recorded.
-    pub fn new(name: String, request: &Request, settings: &Settings, unsets: &[Unset]) -> Self {
-        let extra = extra::for_secret(&settings.extra_permissions, &request.secret);
+impl Role {
+    /// One of which nothing is asked but its tags.
+    pub fn new(stack: StackName, arn: RoleArn, tagging: Tagging) -> Self {
+        let (description, origin, file_stem, provider, dead_providers, subjects, policy, boundary, extra, written) =
+            Default::default();
         Self {
-            name,
-            request: request.clone(),
-            path: settings.iam_path.clone().unwrap_or_default(),
-            boundary: Setting::new(settings.permissions_boundary.clone(), unsets.contains(&Unset::PermissionsBoundary)),
-            extra: Setting::new(extra, unsets.contains(&Unset::ExtraPermissions)),
-            last_digest: None,
-            last_extra_digest: None,
-            last_attached: BTreeSet::new(),
+            stack,
+            arn,
+            description,
+            origin,
+            file_stem,
+            provider,
+            dead_providers,
+            subjects,
+            policy,
+            boundary,
+            extra,
+            tagging,
+            written,
         }
     }
 
-    /// The roles for `requests` in an empty account, as a dry run and an export describe them.
-    pub fn offline(stack: &StackName, requests: &[Request], settings: &Settings) -> Vec<Self> {
-        let names = naming::assign(stack, requests.iter().map(|request| &request.secret), |_| None);
-        requests.iter().map(|request| Self::new(names[&request.secret].clone(), request, settings, &[])).collect()
+    pub fn name(&self) -> &str {
+        self.arn.name()
+    }
+
+    fn provider(&self) -> ProviderArn {
+        self.provider.get().cloned().unwrap_or_else(ProviderArn::pending)
+    }
+
+    fn trust(&self, live: &Live) -> Policy {
+        trust::with_subjects(&live.trust(), &self.provider(), &self.dead_providers, &self.subjects)
+    }
+
+    /// The trust policy to write, if the live one does not mean the same.
+    fn new_trust(&self, live: &Live) -> Option<Policy> {
+        Some(self.trust(live)).filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))
     }
 
     /// Name and content of each inline policy.
-    pub fn inline_policies(&self) -> Vec<(&str, Policy)> {
-        let extra = self.extra.value().and_then(Extra::policy).map(|policy| (EXTRA_POLICY, policy));
-        [(self.name.as_str(), self.request.policy())].into_iter().chain(extra).collect()
+    fn inline_policies(&self) -> impl Iterator<Item = (&str, &Policy)> {
+        let extra = self.extra.value().and_then(|extra| extra.policy.as_ref());
+        self.policy.iter().map(|policy| (self.name(), policy)).chain(extra.map(|policy| (EXTRA_POLICY, policy)))
     }
 
     pub fn managed_policies(&self) -> BTreeSet<PolicyArn> {
-        self.extra.value().map(|extra| extra.managed_policy_arns.clone()).unwrap_or_default()
+        self.extra.value().map(|extra| extra.managed.clone()).unwrap_or_default()
+    }
+
+    /// What the role holds of ours once its writes are done.
+    pub fn written_after(&self, live: &Live) -> Written {
+        let policy_digest = self.policy.as_ref().map(Policy::digest);
+        if self.leaves_extra_alone(live) {
+            return Written { policy_digest, ..self.written.clone() };
+        }
+        let extra_digest = self.extra.value().and_then(|extra| extra.policy.as_ref()).map(Policy::digest);
+        Written { policy_digest, extra_digest, attached: self.managed_policies() }
     }
 
     /// Input for `create-role`; CloudFormation's properties have the same names.
-    pub fn cli_input(&self, trust: Value, tags: &Tags) -> Value {
+    fn properties(&self, trust: Value, tags: &Tags) -> Value {
         let mut input = json!({
-            "RoleName": self.name,
-            "Description": naming::description(&self.request.secret),
+            "RoleName": self.name(),
+            "Description": self.description,
             "AssumeRolePolicyDocument": trust,
             "Tags": tags::as_list(tags),
         });
-        if self.path != IamPath::default() {
-            input["Path"] = json!(self.path);
+        if self.arn.path() != &*IamPath::default() {
+            input["Path"] = json!(self.arn.path());
         }
         if let Some(boundary) = self.boundary.value() {
             input["PermissionsBoundary"] = json!(boundary);
@@ -162,47 +253,4 @@ impl Wanted {
 
 pub fn label(name: &str) -> String {
     format!("role {name}")
-}
-
-pub fn permissions(needs: &Needs<'_>) -> Vec<Value> {
-    let settings = needs.settings;
-    let prefix = naming::prefix(&needs.stack.name);
-    // IAM checks a lookup of a role that does not exist against its name without a path.
-    let named = |path: &str| needs.arn("iam", &format!("role{path}{prefix}*"));
-    let ours = [named("/"), named(&settings.iam_path.clone().unwrap_or_default())];
-    let mut statements = vec![allow("FindRoles", "iam", "ListRoles", anything())];
-
-    if !settings.existing_roles {
-        let has_boundary = settings.permissions_boundary.is_some();
-        let optional = [
-            (has_boundary, "PutRolePermissionsBoundary"),
-            (needs.unsets.contains(&Unset::PermissionsBoundary), "DeleteRolePermissionsBoundary"),
-            (needs.removes_tags(), "UntagRole"),
-        ];
-        let optional: Vec<_> = optional.into_iter().filter(|(needed, _)| *needed).map(|(_, action)| action).collect();
-        let actions = "CreateRole GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy PutRolePolicy \
-            DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
-        statements.push(allow("Roles", "iam", &format!("{actions} {}", optional.join(" ")), ours.clone()));
-    }
-    let managed: BTreeSet<_> =
-        settings.extra_permissions.values().flat_map(|extra| &extra.managed_policy_arns).collect();
-    if !managed.is_empty() {
-        let mut attach = allow("AttachExtraPolicies", "iam", "AttachRolePolicy", ours.clone());
-        attach["Condition"] = json!({"ArnEquals": {"iam:PolicyARN": managed}});
-        statements.push(attach);
-    }
-    let policies: Vec<_> =
-        managed.into_iter().chain(&settings.permissions_boundary).map(PolicyArn::to_string).collect();
-    if !policies.is_empty() {
-        statements.push(allow("CheckPolicies", "iam", "GetPolicy", policies));
-    }
-    let mut supplied: Vec<_> = settings.role_arns.values().map(RoleArn::to_string).collect();
-    if settings.existing_roles {
-        supplied.extend([named("/"), named("/*/")]);
-    }
-    if !supplied.is_empty() {
-        let actions = if settings.skip_role_check { "GetRole" } else { "GetRole SimulatePrincipalPolicy" };
-        statements.push(allow("SuppliedRoles", "iam", actions, supplied));
-    }
-    statements
 }

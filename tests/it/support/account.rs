@@ -1,6 +1,6 @@
 //! Looking into a stack's account, and changing it behind credstrap's back.
 
-use super::{DISCOVERY, Key, SANDBOX, Stack, Value, each, json};
+use super::{DISCOVERY, FIRST, Key, SANDBOX, Stack, Value, each, json};
 
 pub fn allow(actions: &[&str]) -> String {
     json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]}).to_string()
@@ -139,7 +139,7 @@ impl Stack {
     }
 
     fn manifest(&self, name: &str) -> Value {
-        serde_yaml::from_str(&self.read(&format!("manifests/{name}"))).unwrap()
+        serde_saphyr::from_str(&self.read(&format!("manifests/{name}"))).unwrap()
     }
 
     /// The sorted actions in all inline policies of the role that the manifest names.
@@ -156,9 +156,7 @@ impl Stack {
     }
 
     pub fn can_log_in(&self, namespace: &str, account: &str, key: &Key) -> bool {
-        let token = key.token(&self.issuer(), &format!("{namespace}:{account}"));
-        let input = json!({"RoleArn": self.role_arn(namespace), "RoleSessionName": "test", "WebIdentityToken": token});
-        self.try_admin("sts:AssumeRoleWithWebIdentity", input).is_ok()
+        self.assumes(&self.role_arn(namespace), &key.token(&self.issuer(), &format!("{namespace}:{account}")))
     }
 
     pub fn installer_key(&self) -> Key {
@@ -243,7 +241,37 @@ impl Stack {
 
     #[track_caller]
     pub fn assert_gone(&self) {
-        assert_eq!((self.counts(), self.ids("secrets").len()), ([0; 5], 0));
+        assert_eq!(self.made(), [""; 0]);
+    }
+
+    /// The ARNs of whatever credstrap created and has not deleted, of any kind.
+    pub fn made(&self) -> Vec<String> {
+        self.configure(json!({}))["made"].as_object().unwrap().keys().cloned().collect()
+    }
+
+    /// Runs `work`, and requires the logins of both roles from these issuers to work after each of its writes.
+    #[track_caller]
+    pub fn without_outage<T>(&self, issuers: &[&str], work: impl FnOnce() -> T) -> T {
+        let probe = |issuer: &str, namespace: &str| json!({"role_arn": self.usual_arn(namespace), "token": FIRST.token(issuer, &format!("{namespace}:operator"))});
+        let probes: Value = issuers.iter().flat_map(|issuer| ["alpha", "beta"].map(|it| probe(issuer, it))).collect();
+        self.configure(json!({"probes": probes, "outages": []}));
+        let result = work();
+        assert_eq!(self.configure(json!({"probes": []}))["outages"], json!([]));
+        result
+    }
+
+    pub fn usual_arn(&self, namespace: &str) -> String {
+        format!("arn:aws:iam::{}:role/{}", self.account, self.role(namespace))
+    }
+
+    /// Whether alpha's operator gets its usual role with this issuer and key.
+    pub fn accepts(&self, issuer: &str, key: &Key) -> bool {
+        self.assumes(&self.usual_arn("alpha"), &key.token(issuer, "alpha:operator"))
+    }
+
+    pub fn assumes(&self, role: &str, token: &str) -> bool {
+        let input = json!({"RoleArn": role, "RoleSessionName": "test", "WebIdentityToken": token});
+        self.try_admin("sts:AssumeRoleWithWebIdentity", input).is_ok()
     }
 }
 

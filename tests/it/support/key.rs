@@ -50,6 +50,13 @@ impl Key {
             .unwrap()
     }
 
+    pub fn jwk(&self) -> serde_json::Value {
+        use rsa::traits::PublicKeyParts;
+        let [n, e] = [self.0.n_bytes(), self.0.e_bytes()]
+            .map(|bytes| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(bytes));
+        json!({"use": "sig", "kty": "RSA", "kid": self.kid(), "alg": "RS256", "n": n, "e": e})
+    }
+
     fn spki(&self) -> Vec<u8> {
         self.0.as_public_key().to_public_key_der().unwrap().into_vec()
     }

@@ -1,6 +1,7 @@
 //! A stack in an account of its own: setting it up, and running credstrap on it.
 
 mod account;
+mod ccoctl;
 mod key;
 mod sandbox;
 mod terminal;
@@ -152,7 +153,7 @@ impl Stack {
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_frozen = || self.configure(json!({}))["frozen"] == true;
+        let is_frozen = || SANDBOX.control(&format!("{}/halted", self.account), &json!({})) == true;
         wait_until(|| is_frozen() || child.try_wait().unwrap().is_some());
         let fired = is_frozen();
         child.kill().unwrap();

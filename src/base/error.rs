@@ -1,0 +1,155 @@
+//! The one error type that reaches users: what failed, why, and what to do next.
+
+use std::fmt::Write as _;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+const PROBLEMS_TO_SHOW: usize = 1000;
+
+/// `error.kind` in `--json` output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Usage,
+    Input,
+    Refused,
+    Credentials,
+    Denied,
+    Aws,
+    Cluster,
+    Io,
+    Check,
+    Timeout,
+    Interrupted,
+}
+
+/// What may still bring the work to an end within this run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    Never,
+    /// The resource is not as it was read: read it again, and write what differs then.
+    Reread,
+    /// AWS wants something else to be ready first.
+    Later,
+    /// The stack is not as it was read: begin again.
+    Restart,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    pub message: String,
+    pub hint: Option<String>,
+    pub retry: Retry,
+    /// The errors that this one lists, if it lists any.
+    parts: Vec<Error>,
+}
+
+impl Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let fields = |error: &Self| json!({"kind": error.kind, "message": error.message, "hint": error.hint});
+        let mut object = fields(self);
+        object["problems"] = self.problems().iter().map(fields).collect();
+        object.serialize(serializer)
+    }
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None, retry: Retry::Never, parts: Vec::new() }
+    }
+
+    /// Another run, or a person, got in between this run's reads and its writes.
+    pub fn overtaken(what: impl std::fmt::Display) -> Self {
+        let error = Self::refused(format!("{what} changed during this run"));
+        error.hint("let any other run end, then run the same command again").retry(Retry::Restart)
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn input(message: impl Into<String>) -> Self {
+        Self::new(Kind::Input, message)
+    }
+
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(Kind::Refused, message)
+    }
+
+    pub fn io(verb: &str, path: &Path, cause: std::io::Error) -> Self {
+        Self::new(Kind::Io, format!("cannot {verb} {}: {cause}", path.display()))
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    pub fn retry(self, retry: Retry) -> Self {
+        Self { retry, ..self }
+    }
+
+    pub fn reworded(self, message: impl FnOnce(&str) -> String) -> Self {
+        Self { message: message(&self.message), ..self }
+    }
+
+    fn problems(&self) -> &[Self] {
+        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+    }
+
+    /// Message and hint on one line, for lists and checks.
+    pub fn with_remedy(&self) -> String {
+        match &self.hint {
+            Some(hint) => format!("{}; {hint}", self.message),
+            None => self.message.clone(),
+        }
+    }
+
+    /// Fails with every problem at once, so that one fix-and-rerun is enough.
+    pub fn all(errors: impl IntoIterator<Item = Self>) -> Result<()> {
+        let mut problems: Vec<_> = errors.into_iter().flat_map(|error| error.problems().to_vec()).collect();
+        let mut seen = std::collections::HashSet::new();
+        problems.retain(|problem| seen.insert(problem.message.clone()));
+        let Some(first) = problems.first() else { return Ok(()) };
+        if problems.len() == 1 {
+            return Err(first.clone());
+        }
+        let shared_hint = first.hint.clone().filter(|_| problems.iter().all(|other| other.hint == first.hint));
+        let mut message = format!("{} problems:", problems.len());
+        for problem in problems.iter().take(PROBLEMS_TO_SHOW) {
+            let _ = write!(message, "\n  - {}", problem.message.replace('\n', "\n    "));
+            if let (None, Some(hint)) = (&shared_hint, &problem.hint) {
+                let _ = write!(message, "\n    hint: {hint}");
+            }
+        }
+        if problems.len() > PROBLEMS_TO_SHOW {
+            let _ = write!(message, "\n  and {} more", problems.len() - PROBLEMS_TO_SHOW);
+        }
+        let error = Self::new(first.kind, message).retry(first.retry);
+        problems.truncate(PROBLEMS_TO_SHOW);
+        Err(Self { hint: shared_hint, parts: problems, ..error })
+    }
+}
+
+/// Notes a failure and goes on with an empty value, so that [`Error::all`] can list every problem.
+pub fn keep<T: Default>(problems: &mut Vec<Error>, result: Result<T, impl Into<Error>>) -> T {
+    result.map_err(|problem| problems.push(problem.into())).unwrap_or_default()
+}
+
+/// An error and its causes, outermost first.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+/// The innermost cause: libraries wrap the useful part in layers of "dispatch failure".
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let text = causes(error).last().map(ToString::to_string).unwrap_or_default();
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}

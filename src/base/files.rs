@@ -1,0 +1,135 @@
+//! Reading text as people save it, and writing files that a kill cannot leave half done.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use tempfile::NamedTempFile;
+
+use crate::base::error::{Error, Result};
+
+const SIZE_LIMIT: u64 = 4 << 20;
+
+pub fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::io("read", path, cause))? as u64 > SIZE_LIMIT {
+        return Err(Error::input(format!("{}: larger than the limit of 4 MiB", path.display())));
+    }
+    decode(&bytes).ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
+}
+
+pub fn read_text_if_present(path: &Path) -> Result<Option<String>> {
+    exists(path)?.then(|| read_text(path)).transpose()
+}
+
+/// The `*.yaml` and `*.yml` files directly in a directory, in order, without editors' and macOS's side files.
+pub fn yaml_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+        // A dangling link stays in, so that reading it reports it.
+        let is_file = entry.path().metadata().map_or(true, |metadata| metadata.is_file());
+        if is_yaml && is_file && !name.starts_with("._") && !name.starts_with(".#") {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn exists(path: &Path) -> Result<bool> {
+    path.try_exists().map_err(|cause| Error::io("read", path, cause))
+}
+
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
+        [0, 1..=255, ..] => (UTF_16BE, 0),
+        [1..=255, 0, ..] => (UTF_16LE, 0),
+        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
+        _ => (WINDOWS_1252, 0),
+    });
+    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
+    // Joined files have a byte-order mark at each seam, and DOS tools end a file with Ctrl-Z.
+    let text = text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n");
+    (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
+}
+
+/// Replaces the file in one step, with mode 0600. A file that is already right is not touched.
+pub fn write(path: &Path, content: &str) -> Result<()> {
+    if fs::read(path).is_ok_and(|present| present == content.as_bytes()) {
+        return Ok(());
+    }
+    stage(path, content, |staged| staged.persist(path))
+}
+
+/// Like [`write`], but fails if the file exists.
+pub fn write_new(path: &Path, content: &str) -> Result<()> {
+    stage(path, content, |staged| staged.persist_noclobber(path))
+}
+
+pub fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io("remove", path, cause)),
+        _ => Ok(()),
+    }
+}
+
+/// New directories are private; an existing one keeps its mode.
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
+}
+
+fn stage(
+    path: &Path,
+    content: &str,
+    persist: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
+) -> Result<()> {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+    let prefix = format!(".credstrap-staged-{}-", super::short_digest(name));
+    let folder = path.parent().unwrap_or(Path::new("."));
+    let attempt = || -> io::Result<()> {
+        create_dir(folder)?;
+        let mut staged = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder)?;
+        staged.write_all(content.as_bytes())?;
+        staged.as_file().sync_all()?;
+        persist(staged)?;
+        remove_leftovers(folder, &prefix);
+        // Not every file system can sync a directory; the file itself is safe by now.
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        Ok(())
+    };
+    attempt().map_err(|cause| Error::io("write", path, cause))
+}
+
+/// A kill can leave a staged file, and `manifests/` and `tls/` go to the installer whole.
+fn remove_leftovers(folder: &Path, prefix: &str) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_was_cut_off_leaves_nothing_after_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+
+        let leftover = format!(".credstrap-staged-{}-abcdef", crate::base::short_digest("key"));
+        fs::write(folder.path().join(leftover), "cut off").unwrap();
+        write_new(&path, "first").unwrap();
+        assert!(write_new(&path, "second").is_err());
+        assert_eq!((fs::read_dir(&folder).unwrap().count(), read_text(&path).unwrap()), (1, "first".into()));
+    }
+}

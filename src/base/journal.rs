@@ -1,0 +1,96 @@
+//! How the work on one stack is told: events as they happen, and an outcome that grows with them.
+
+use std::fmt::Display;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::error::Result;
+use super::outcome::{Action, Change, Outcome};
+
+pub enum Event<'a> {
+    Began(&'a str),
+    Ended {
+        title: &'a str,
+        worked: bool,
+    },
+    Did(&'a Change),
+    /// For everyone.
+    Note(&'a str),
+    /// For logs; a terminal has the stages instead.
+    Log(&'a str),
+    Debug(&'a str),
+    Warning(&'a str),
+}
+
+/// Clones share the outcome, so that it can still be reported when a run is cut off.
+#[derive(Clone)]
+pub struct Journal {
+    outcome: Arc<Mutex<Outcome>>,
+    listener: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+}
+
+impl Journal {
+    pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { outcome: Arc::default(), listener: Arc::new(listener) }
+    }
+
+    pub fn outcome(&self) -> MutexGuard<'_, Outcome> {
+        self.outcome.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn note(&self, line: impl Display) {
+        (self.listener)(Event::Note(&line.to_string()));
+    }
+
+    pub fn log(&self, line: impl Display) {
+        (self.listener)(Event::Log(&line.to_string()));
+    }
+
+    pub fn debug(&self, line: impl Display) {
+        (self.listener)(Event::Debug(&line.to_string()));
+    }
+
+    /// Says each thing once, however often a run looks at it.
+    pub fn warn(&self, line: impl Display) {
+        let line = line.to_string();
+        if !self.outcome().warnings.contains(&line) {
+            (self.listener)(Event::Warning(&line));
+            self.outcome().warnings.push(line);
+        }
+    }
+
+    /// What to do next. It is shown after the result.
+    pub fn advise(&self, line: impl Display) {
+        self.outcome().advice.push(line.to_string());
+    }
+
+    pub async fn stage<T>(&self, title: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        (self.listener)(Event::Began(title));
+        self.outcome().running.push(title.into());
+        let result = Box::pin(work).await;
+        self.outcome().running.retain(|other| other != title);
+        (self.listener)(Event::Ended { title, worked: result.is_ok() });
+        result
+    }
+
+    /// Makes `--json` list `changes`, even if there are none.
+    pub fn expect_changes(&self) {
+        self.outcome().changes.get_or_insert_default();
+    }
+
+    /// Records what a run did to a resource, or that it left it alone. The first thing done to it counts.
+    pub fn did(&self, change: Change) {
+        let is_news = self.outcome().is_news(&change);
+        if is_news {
+            (self.listener)(Event::Did(&change));
+            self.outcome().add(change);
+        }
+    }
+
+    /// Records what a run would do.
+    pub fn would(&self, changes: impl IntoIterator<Item = Change>) {
+        let mut outcome = self.outcome();
+        let changes: Vec<_> = changes.into_iter().collect();
+        outcome.changes = Some(changes.iter().filter(|it| it.action != Action::Unchanged).cloned().collect());
+        outcome.plan = Some(changes);
+    }
+}

@@ -1,0 +1,63 @@
+//! What a run does to the published keys.
+
+use super::{Jwks, PrivateKey, PublicKey};
+use crate::base::error::{Error, Result};
+use crate::base::{Late, join};
+
+#[derive(Clone, Default)]
+pub struct KeyChange {
+    pub add: Vec<PublicKey>,
+    /// One more to add, which the run has yet to make.
+    pub new_key: Option<Late<PrivateKey>>,
+    pub retire: Vec<String>,
+    /// Write the set even if it stays the same, which is the only sure test of being allowed to.
+    pub rewrites: bool,
+}
+
+impl KeyChange {
+    pub fn added(&self) -> impl Iterator<Item = &PublicKey> {
+        self.add.iter().chain(self.new_key.as_ref().and_then(Late::get).map(|key| &key.public))
+    }
+
+    fn awaits_key(&self) -> bool {
+        self.new_key.as_ref().is_some_and(|key| key.get().is_none())
+    }
+
+    pub fn adds_to(&self, before: &Jwks) -> bool {
+        self.awaits_key() || self.added().any(|key| !before.has(key))
+    }
+
+    pub fn details(&self, before: &Jwks) -> Vec<String> {
+        let gained = self.added().filter(|key| !before.has(key)).map(|key| format!("+ key {}", key.kid()));
+        let lost = self.retire.iter().filter(|kid| before.has_kid(kid)).map(|kid| format!("- key {kid}"));
+        gained.chain(self.awaits_key().then(|| "+ the new key".into())).chain(lost).collect()
+    }
+
+    pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
+        let mut keys = before.clone();
+        for key in self.added().filter(|key| !before.has(key)) {
+            if retired.has_kid(&key.kid()) {
+                return Err(is_retired(&key.kid()));
+            }
+            keys.add(key)?;
+        }
+        if self.awaits_key() {
+            keys.check_room()?;
+        }
+        self.retire.iter().for_each(|kid| keys.remove(kid));
+        if keys.kids().is_empty() && !self.retire.is_empty() {
+            return Err(no_key_left(&self.retire));
+        }
+        Ok(keys)
+    }
+}
+
+pub fn is_retired(kid: &str) -> Error {
+    Error::refused(format!("the key {kid} is retired, and is never published again"))
+        .hint("use the cluster's current key, or a new one")
+}
+
+pub fn no_key_left(kids: &[String]) -> Error {
+    Error::refused(format!("removing {} would leave no published key", join(kids)))
+        .hint("add the cluster's key first, with `credstrap keys add`")
+}

@@ -1,0 +1,103 @@
+//! The key files in the output directory.
+
+use std::path::Path;
+
+use super::{PrivateKey, PublicKey};
+use crate::base::error::{Error, Result};
+use crate::base::files;
+
+pub const PRIVATE_FILE: &str = "serviceaccount-signer.private";
+pub const PUBLIC_FILE: &str = "serviceaccount-signer.public";
+pub const INSTALLER_FILE: &str = "tls/bound-service-account-signing-key.key";
+pub const FILES: [&str; 3] = [PRIVATE_FILE, PUBLIC_FILE, INSTALLER_FILE];
+
+#[derive(Clone, Debug, Default)]
+pub enum SigningKey {
+    Pair(PrivateKey),
+    PublicOnly(PublicKey),
+    #[default]
+    NotMade,
+}
+
+impl SigningKey {
+    /// The key to publish: `--public-key-file` if given, else the output directory's.
+    pub fn load(output: &Path, public_key_file: Option<&Path>) -> Result<Self> {
+        let Some(path) = public_key_file else { return Self::in_directory(output) };
+        let given = read_public(path)?;
+        // The directory may be shared, so its files matter only if they hold this very key.
+        Ok(match Self::in_directory(output) {
+            Ok(Self::Pair(private)) if private.public == given => Self::Pair(private),
+            _ => Self::PublicOnly(given),
+        })
+    }
+
+    fn in_directory(output: &Path) -> Result<Self> {
+        let [private_path, installer_path, public_path] =
+            [PRIVATE_FILE, INSTALLER_FILE, PUBLIC_FILE].map(|name| output.join(name));
+        let private = read(&private_path, PrivateKey::from_pem)?;
+        let installer = read(&installer_path, PrivateKey::from_pem)?;
+        let public = read(&public_path, PublicKey::from_pem)?;
+        let found = [
+            (&private_path, private.as_ref().map(|key| &key.public)),
+            (&installer_path, installer.as_ref().map(|key| &key.public)),
+            (&public_path, public.as_ref()),
+        ];
+        let found: Vec<_> = found.into_iter().filter_map(|(path, key)| Some((path, key?))).collect();
+        if let Some((first_path, first)) = found.first()
+            && let Some((other_path, _)) = found.iter().find(|(_, other)| other != first)
+        {
+            return Err(Error::input(format!("{} does not match {}", other_path.display(), first_path.display()))
+                .hint(
+                    "move away the file that is not this cluster's; a missing one is made again from the private key",
+                ));
+        }
+        Ok(private.or(installer).map(Self::Pair).or(public.map(Self::PublicOnly)).unwrap_or_default())
+    }
+
+    pub fn public(&self) -> Option<&PublicKey> {
+        match self {
+            Self::Pair(private) => Some(&private.public),
+            Self::PublicOnly(public) => Some(public),
+            Self::NotMade => None,
+        }
+    }
+
+    pub fn private(&self) -> Option<&PrivateKey> {
+        if let Self::Pair(private) = self { Some(private) } else { None }
+    }
+}
+
+pub fn read_public(path: &Path) -> Result<PublicKey> {
+    PublicKey::from_pem(&files::read_text(path)?).map_err(|reason| unusable(path, &reason))
+}
+
+pub fn no_public_key(output: &Path) -> Error {
+    Error::input(format!("there is no public key at {}", output.join(PUBLIC_FILE).display()))
+        .hint("run create-key-pair first, or pass --public-key-file")
+}
+
+pub fn missing_files(output: &Path) -> Vec<&'static str> {
+    FILES.into_iter().filter(|name| !output.join(name).exists()).collect()
+}
+
+/// Writes the files that are missing, the private key first, and never replaces one.
+pub fn save(output: &Path, key: &PrivateKey) -> Result<()> {
+    let missing = missing_files(output);
+    // Another run may have made a key here since this one looked.
+    if SigningKey::in_directory(output)?.public().is_some_and(|present| *present != key.public) {
+        return Err(Error::refused(format!("{} holds another signing key", output.display()))
+            .hint("run the same command again to use that key, or choose another --output-dir"));
+    }
+    for name in missing {
+        files::write_new(&output.join(name), &if name == PUBLIC_FILE { key.public.to_pem() } else { key.to_pem() })?;
+    }
+    Ok(())
+}
+
+fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
+    files::read_text_if_present(path)?.map(|text| parse(&text).map_err(|reason| unusable(path, &reason))).transpose()
+}
+
+fn unusable(path: &Path, reason: &str) -> Error {
+    Error::input(format!("{}: {reason}", path.display()))
+}

@@ -1,0 +1,52 @@
+//! Service-account tokens: signing a short-lived one, and reading another's claims.
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use serde_json::{Value, json};
+
+use super::PrivateKey;
+use crate::base::error::{Error, Result};
+use crate::base::json::texts;
+use crate::base::names::{AUDIENCE, Issuer};
+
+const LIFETIME_SECONDS: u64 = 300;
+
+/// A credential: it has neither `Debug` nor `Display`, so that no log can show it.
+#[derive(Clone)]
+pub struct Token {
+    text: String,
+    pub kid: String,
+    pub issuer: String,
+    pub subject: String,
+    pub audiences: Vec<String>,
+    pub expired: bool,
+}
+
+impl Token {
+    pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str) -> Result<Self> {
+        let now = get_current_timestamp();
+        let claims =
+            json!({"iss": issuer, "sub": subject, "aud": [AUDIENCE], "iat": now, "exp": now + LIFETIME_SECONDS});
+        let mut header = Header::new(Algorithm::RS256);
+        header.kid = Some(key.public.kid());
+        let text = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
+        text.as_deref().and_then(Self::parse).ok_or_else(|| Error::input("cannot sign a token with the private key"))
+    }
+
+    /// Reads the claims without checking the signature: that is STS's part.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let token = jsonwebtoken::dangerous::insecure_decode::<Value>(text).ok()?;
+        Some(Self {
+            text: text.into(),
+            kid: token.header.kid.unwrap_or_default(),
+            issuer: token.claims["iss"].as_str()?.into(),
+            subject: token.claims["sub"].as_str()?.into(),
+            audiences: texts(&token.claims["aud"]).collect(),
+            expired: token.claims["exp"].as_u64().is_some_and(|end| end < get_current_timestamp()),
+        })
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.text
+    }
+}

@@ -1,0 +1,155 @@
+//! What a command found and did for one stack. `--json` prints it as it is; the field names are a public format.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::base::error::Error;
+use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef, StackName};
+
+#[derive(Debug, Default, Serialize)]
+pub struct Outcome {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<Issuer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_arn: Option<ProviderArn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub roles: Option<Vec<RoleEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<Change>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checks: Option<Vec<Check>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stacks: Option<Vec<StackEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<Vec<KeyEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// Every resource of a plan, the unchanged ones too.
+    #[serde(skip)]
+    pub plan: Option<Vec<Change>>,
+    /// Whether a run wrote to the resource of each title.
+    #[serde(skip)]
+    pub visited: BTreeMap<String, bool>,
+    /// Whether to end with the number of resources that were created, updated and deleted.
+    #[serde(skip)]
+    pub has_tally: bool,
+    /// Whether `keys` is the result, and not only a field of it.
+    #[serde(skip)]
+    pub shows_keys: bool,
+    #[serde(skip)]
+    pub advice: Vec<String>,
+    /// The stages that have begun and not ended.
+    #[serde(skip)]
+    pub running: Vec<String>,
+    /// The command was to look for something wrong, and found it.
+    #[serde(skip)]
+    pub has_findings: bool,
+}
+
+impl Outcome {
+    pub(super) fn is_news(&self, change: &Change) -> bool {
+        self.visited.get(&change.title()).is_none_or(|was_written| !was_written && change.writes())
+    }
+
+    /// Records a change without telling of it.
+    pub fn add(&mut self, change: Change) {
+        self.visited.insert(change.title(), change.writes());
+        if change.action != Action::Unchanged {
+            self.changes.get_or_insert_default().push(change);
+        }
+    }
+
+    pub fn set_provider(&mut self, provider: Option<&ProviderArn>) {
+        self.issuer = provider.map(|provider| provider.issuer.clone());
+        self.provider_arn = provider.cloned();
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct RoleEntry {
+    pub secret: SecretRef,
+    pub arn: RoleArn,
+}
+
+#[derive(Debug, Serialize)]
+pub struct KeyEntry {
+    pub kid: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    Unchanged,
+    Unreadable,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    pub action: Action,
+    /// The same in a plan and a run, so it holds no generated ID.
+    pub resource: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    /// The line that ccoctl logs for it, which pipelines search for.
+    #[serde(skip)]
+    pub ccoctl_line: Option<String>,
+}
+
+impl Change {
+    pub fn new(action: Action, resource: impl Into<String>) -> Self {
+        Self { action, resource: resource.into(), id: None, details: Vec::new(), ccoctl_line: None }
+    }
+
+    pub fn writes(&self) -> bool {
+        matches!(self.action, Action::Create | Action::Update | Action::Delete)
+    }
+
+    pub fn title(&self) -> String {
+        self.id.as_ref().map_or_else(|| self.resource.clone(), |id| format!("{} ({id})", self.resource))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub status: Status,
+    pub detail: String,
+    /// The role that it is about.
+    #[serde(skip)]
+    pub role: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct StackEntry {
+    pub name: StackName,
+    pub mode: &'static str,
+    pub issuer: Option<Issuer>,
+    pub roles: usize,
+    /// RFC 3339.
+    pub created: Option<String>,
+    pub complete: bool,
+    pub missing: Vec<&'static str>,
+}

@@ -1,0 +1,25 @@
+//! Shared by the unit tests.
+
+use std::sync::LazyLock;
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::{KeyPair, KeySize};
+use proptest::test_runner::{Config, RngSeed};
+
+use super::keys::PrivateKey;
+
+/// The same quick cases on every run.
+pub fn seeded() -> Config {
+    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+/// One of two small keys.
+pub fn key(index: usize) -> PrivateKey {
+    static KEYS: LazyLock<[PrivateKey; 2]> = LazyLock::new(|| {
+        [(); 2].map(|()| {
+            let der = KeyPair::generate(KeySize::Rsa2048).unwrap().as_der().unwrap();
+            PrivateKey::from_pem(&pem::encode(&pem::Pem::new("PRIVATE KEY", der.as_ref()))).unwrap()
+        })
+    });
+    KEYS[index].clone()
+}

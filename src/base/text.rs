@@ -1,0 +1,33 @@
+//! Small things done to text.
+
+use std::path::Path;
+
+use aws_lc_rs::digest::{SHA256, digest};
+
+pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn sha256_hex(data: impl AsRef<[u8]>) -> String {
+    hex::encode(digest(&SHA256, data.as_ref()))
+}
+
+/// Eight hex digits. They are stored in names and tags, so this must never change.
+pub fn short_digest(data: impl AsRef<[u8]>) -> String {
+    sha256_hex(data)[..8].into()
+}
+
+/// A path as it can be pasted into a shell.
+pub fn shell_word(path: impl AsRef<Path>) -> String {
+    let text = path.as_ref().to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
+}
+
+/// The candidates that `typed` may be a slip for, the likeliest first.
+pub fn similar(typed: &str, candidates: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    let score = |candidate: String| (strsim::jaro_winkler(&typed.to_lowercase(), &candidate.to_lowercase()), candidate);
+    let mut scored: Vec<_> = candidates.into_iter().map(|candidate| score(candidate.to_string())).collect();
+    scored.retain(|(score, candidate)| *score > 0.8 && candidate != typed);
+    scored.sort_by(|one, other| other.0.total_cmp(&one.0));
+    scored.into_iter().map(|(_, candidate)| candidate).take(5).collect()
+}

@@ -1,0 +1,305 @@
+//! The commands, and the flags that are no options of a stack.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
+
+use super::flags::{Options, Switch};
+use crate::platform::cluster::upgrade::Version;
+use crate::spec::Key;
+use crate::spec::group::{ISSUER, PROVIDER, ROLES, STACK, VERIFY};
+use crate::ui::Verbosity;
+
+/// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
+const OPTIONAL_IF_EMPTY: [&str; 4] = ["--output-dir", "--public-key-file", "--permissions-boundary-arn", "--region"];
+
+/// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any point.
+#[derive(Parser)]
+#[command(name = "credstrap", version, args_override_self = true, max_term_width = 110)]
+#[command(after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
+    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log every call
+    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
+    verbose: bool,
+    /// Print only results, warnings and errors
+    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
+    quiet: bool,
+    /// Print one JSON object on stdout, on failure too
+    #[arg(long, global = true, switch = (), help_heading = "Output and time")]
+    pub json: bool,
+    /// Give up after this long, such as 90s or 1h
+    #[arg(long, global = true, default_value = "40m", value_parser = duration, help_heading = "Output and time")]
+    pub timeout: Duration,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the signing key, the issuer, the identity provider, the roles and the manifests
+    #[command(after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
+        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket")]
+    CreateAll(CreateAll),
+    /// Make the signing key, unless it exists
+    #[command(after_help = "Example:\n  credstrap create-key-pair --output-dir out")]
+    CreateKeyPair {
+        /// Where keys, manifests and state are kept
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        output_dir: PathBuf,
+    },
+    /// Make the issuer and its IAM identity provider
+    #[command(
+        after_help = "Example:\n  credstrap create-identity-provider --name prod --region eu-central-1 --output-dir out"
+    )]
+    CreateIdentityProvider(CreateIdentityProvider),
+    /// Make or update a role and a Secret manifest for each request
+    #[command(
+        after_help = "Example:\n  credstrap create-iam-roles --name prod --credentials-requests-dir requests \\\n    \
+        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+    )]
+    CreateIamRoles(CreateIamRoles),
+    /// Delete everything that was made under a name
+    #[command(after_help = "Example:\n  credstrap delete --name prod --region eu-central-1 --dry-run")]
+    Delete(Delete),
+    /// Show what create-all would change, and write nothing
+    #[command(after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check")]
+    Plan(Plan),
+    /// Check each link from the manifests to a login
+    #[command(after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests")]
+    Verify(Verify),
+    /// Show every stack in the account, ccoctl's too
+    #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
+    #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
+    List(Options<STACK>),
+    /// Print the roles as CloudFormation or Terraform
+    #[command(
+        after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \
+        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+    )]
+    Export(Export),
+    /// Print the least IAM policy that credstrap needs with these options
+    #[command(
+        after_help = "Example:\n  credstrap permissions --name prod --region eu-central-1 --create-private-s3-bucket"
+    )]
+    Permissions(Permissions),
+    /// List, add or remove published signing keys
+    #[command(subcommand, after_help = "Example:\n  credstrap keys list --output-dir out")]
+    Keys(Keys),
+    /// Replace a running cluster's signing key
+    #[command(after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
+        credstrap rotate-signing-key --output-dir out --finish")]
+    RotateSigningKey(Rotate),
+    /// Apply manifests to a running cluster
+    #[command(subcommand, after_help = "Example:\n  credstrap apply secrets --output-dir out")]
+    Apply(Apply),
+    /// Tell the cluster that its roles are ready for a version
+    #[command(after_help = "Example:\n  credstrap set-upgradeable-to 4.20 --output-dir out")]
+    SetUpgradeableTo(SetUpgradeableTo),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(credstrap completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+// The flags for one run of a creating command. The commands that describe such a run take them too.
+#[derive(Args)]
+pub struct RunFlags<const GROUPS: u8> {
+    #[command(flatten)]
+    pub options: Options<GROUPS>,
+    /// Write input files for the AWS CLI instead; needs no credentials
+    #[arg(long, switch = ())]
+    pub dry_run: bool,
+    /// End while CloudFront still deploys
+    #[arg(long, switch = (), hide = GROUPS & ISSUER == 0)]
+    pub no_wait: bool,
+    /// Delete our roles, and their manifests, that no request uses
+    #[arg(long, switch = (), hide = GROUPS & ROLES == 0)]
+    pub prune: bool,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Name, Key::Region, Key::Requests])))]
+pub struct CreateAll {
+    #[command(flatten)]
+    pub run: RunFlags<{ ISSUER | ROLES }>,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Name, Key::Region])))]
+pub struct CreateIdentityProvider {
+    #[command(flatten)]
+    pub run: RunFlags<ISSUER>,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Name, Key::Requests, Key::Provider])))]
+pub struct CreateIamRoles {
+    #[command(flatten)]
+    pub run: RunFlags<{ ROLES | PROVIDER }>,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Name, Key::Region])))]
+#[command(mut_arg(Key::OutputDir.flag(), |flag| flag.help("Use the state file here, and remove it at the end")))]
+pub struct Delete {
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// Print what would be deleted
+    #[arg(long, switch = ())]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Requests])), mut_arg("dry_run", hidden))]
+#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Plan create-iam-roles for this provider instead")))]
+pub struct Plan {
+    #[command(flatten)]
+    pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+    /// Exit 3 if anything would change
+    #[arg(long, switch = ())]
+    pub check: bool,
+}
+
+#[derive(Args)]
+#[command(mut_arg(Key::PublicKeyFile.flag(), |flag| flag.help("Check that this key is published, instead of the output directory's")))]
+pub struct Verify {
+    #[command(flatten)]
+    pub options: Options<VERIFY>,
+    /// Log in with this token from a pod, instead of signing one
+    #[arg(long, value_name = "FILE", conflicts_with = "kubeconfig")]
+    pub token_file: Option<PathBuf>,
+    /// Check the cluster too, and log in with its tokens [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_arg("dry_run", hidden))]
+pub struct Export {
+    #[command(flatten)]
+    pub run: RunFlags<{ ROLES | PROVIDER }>,
+    /// The language to print
+    #[arg(long)]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Cloudformation,
+    Terraform,
+}
+
+#[derive(Args)]
+#[command(mut_arg("dry_run", hidden))]
+#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
+pub struct Permissions {
+    #[command(flatten)]
+    pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+}
+
+#[derive(Subcommand)]
+pub enum Keys {
+    /// Show the published keys
+    #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
+    List(Options<STACK>),
+    /// Publish a key beside the others
+    #[command(after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub")]
+    Add {
+        #[command(flatten)]
+        options: Options<STACK>,
+        /// The key, as PEM
+        #[arg(long, value_name = "FILE")]
+        public_key_file: PathBuf,
+    },
+    /// Retire a key for good
+    #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
+    Remove {
+        #[command(flatten)]
+        options: Options<STACK>,
+        /// The key's ID, as `keys list` shows it; repeatable
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        kid: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct ClusterFlags {
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Rotate {
+    #[command(flatten)]
+    pub target: ClusterFlags,
+    /// Remove the old keys, once nothing uses them
+    #[arg(long, switch = ())]
+    pub finish: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Apply {
+    /// Create or update each Secret in manifests/
+    #[command(after_help = "Example:\n  credstrap apply secrets --output-dir out --kubeconfig auth/kubeconfig")]
+    Secrets(ClusterFlags),
+}
+
+#[derive(Args)]
+pub struct SetUpgradeableTo {
+    /// Such as 4.19, v4.19 or 4.19.3
+    #[arg(id = "target_version", value_name = "VERSION")]
+    pub version: Version,
+    #[command(flatten)]
+    pub target: ClusterFlags,
+}
+
+impl Cli {
+    pub fn verbosity(&self) -> Verbosity {
+        match (self.verbose, self.quiet) {
+            (true, _) => Verbosity::Verbose,
+            (false, true) => Verbosity::Quiet,
+            (false, false) => Verbosity::Normal,
+        }
+    }
+}
+
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(without_ccoctl_forms(arguments.into_iter().collect()))
+}
+
+/// Drops the leading `aws`, and optional flags whose value is empty.
+fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_flag_or_value =
+        |index: usize| arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout";
+    if let Some(index) =
+        (1..arguments.len()).find(|index| !is_flag_or_value(*index)).filter(|index| arguments[*index] == "aws")
+    {
+        arguments.remove(index);
+    }
+    for flag in OPTIONAL_IF_EMPTY {
+        arguments.retain(|argument| *argument != *format!("{flag}="));
+        while let Some(index) = arguments.windows(2).position(|pair| pair[0] == flag && pair[1].is_empty()) {
+            arguments.drain(index..index + 2);
+        }
+    }
+    arguments
+}
+
+fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
+    |flag| if keys.iter().any(|key| flag.get_id() == key.flag()) { flag.required(true) } else { flag }
+}
+
+/// For a flag that is accepted only so that one set of flags serves several commands.
+fn hidden(flag: Arg) -> Arg {
+    flag.hide(true)
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    parsed.ok().filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
+}

@@ -1,0 +1,195 @@
+//! The one search for a stack's issuer, which every command uses.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::try_join_all;
+use futures::{join, try_join};
+
+use super::{Located, Trust};
+use crate::aws::{Aws, AwsResult, Backoff, Reply};
+use crate::base::error::Result;
+use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, Stack};
+use crate::base::tags::mark;
+use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
+use crate::resource::{block, bucket, bucket_policy, distribution, origin_access, provider, s3};
+
+/// How long to wait for a listing to show a distribution that a new discovery document names.
+const LAG_PATIENCE: Duration = Duration::from_secs(15);
+const NEW: Duration = Duration::from_secs(120);
+/// How long a private stack waits for CloudFront's API to answer.
+const ROUTE_PATIENCE: Duration = Duration::from_secs(60);
+const FOLDER_LIMIT: usize = 4;
+
+/// What state remembers. It only says where else to look.
+#[derive(Default)]
+pub struct Hints {
+    pub distribution: Option<String>,
+    pub access: Option<AccessRef>,
+    pub issuer: Option<Issuer>,
+    pub is_private: bool,
+}
+
+/// When to read the tags of the account's providers, if nothing else leads to the stack's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    /// A new stack is spared it, since its cost grows with the account.
+    IfBegun,
+    Always,
+}
+
+pub async fn locate(
+    aws: &Aws,
+    stack: &Stack,
+    hints: &Hints,
+    search: Search,
+    trust: impl Future<Output = Result<Trust>>,
+) -> Result<Located> {
+    let (mut located, trust) = try_join!(look_until_listed(aws, stack, hints), trust)?;
+    located.trust = trust;
+    let named: Vec<_> = located.folders().filter_map(|folder| located.named_in(folder)).collect();
+    located.read_providers(aws, named.into_iter().chain(located.trust.by_ours.clone())).await?;
+    if aws.partition().has_cloudfront() {
+        located.find_unlisted_accesses(aws, hints).await?;
+    }
+    let has_lead = located.in_service().is_some() || !located.distributions.is_empty() || located.folders().count() > 0;
+    if !has_lead && (search == Search::Always || located.standing.is_ours() || located.has_private_parts()) {
+        let listed = provider::list(aws).await.seen()?.present().cloned().unwrap_or_default();
+        let could_be_ours = |issuer: &Issuer| issuer.is_cloudfront() || located.host_of(issuer).is_some();
+        let candidates: Vec<_> = listed.into_iter().filter(could_be_ours).collect();
+        located.read_providers(aws, candidates).await?;
+    }
+    Ok(located)
+}
+
+async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Located> {
+    let mut backoff = Backoff::start();
+    loop {
+        let (mut in_s3, mut in_cloudfront, mut in_iam) =
+            (Located::nothing(stack), Located::nothing(stack), Located::nothing(stack));
+        let likely = [stack.bucket().folder("").s3_issuer()].into_iter().chain(hints.issuer.clone());
+        try_join!(
+            in_s3.read_bucket(aws),
+            in_cloudfront.read_cloudfront(aws, hints),
+            in_iam.read_providers(aws, likely)
+        )?;
+        in_cloudfront.providers.extend(in_iam.providers);
+        let located =
+            Located { standing: in_s3.standing, policy: in_s3.policy, documents: in_s3.documents, ..in_cloudfront };
+        match located.worth_listing_again(hints) {
+            Some(patience) if backoff.again_within(patience).await => aws.forget(),
+            _ => return Ok(located),
+        }
+    }
+}
+
+impl Located {
+    async fn read_bucket(&mut self, aws: &Aws) -> Result<()> {
+        let (bucket, root) = (&self.bucket, self.bucket.folder(""));
+        if !self.stack.name.fits_bucket() {
+            return Ok(());
+        }
+        let Ok(listing) = s3::list(aws, &root).await else {
+            self.standing = bucket::look_up(aws, bucket, &self.stack.name).await?;
+            return Ok(());
+        };
+        let others = listing.keys.iter().filter_map(|key| key.strip_suffix(DISCOVERY)?.strip_suffix('/'));
+        let folders: Vec<_> =
+            [root].into_iter().chain(others.map(|path| bucket.folder(path))).take(FOLDER_LIMIT).collect();
+        let read = async |(folder, name): (&Folder, &'static str)| {
+            object::read(aws, folder, name).await.map(|seen| ((folder.clone(), name), seen))
+        };
+        let documents = try_join_all(folders.iter().flat_map(|folder| DOCUMENTS.map(|name| (folder, name))).map(read));
+        // The block is read only so that a plan finds it remembered.
+        let (standing, policy, documents, _) = try_join!(
+            bucket::look_up(aws, bucket, &self.stack.name),
+            bucket_policy::read(aws, bucket),
+            documents,
+            block::read(aws, bucket)
+        )?;
+        if standing.is_ours() {
+            (self.policy, self.documents) = (policy, documents.into_iter().collect());
+        }
+        self.standing = standing;
+        Ok(())
+    }
+
+    async fn read_cloudfront(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+        if !aws.partition().has_cloudfront() {
+            return Ok(());
+        }
+        let (name, bucket) = (self.stack.name.clone(), self.bucket.clone());
+        let (listed, identities) =
+            join!(distribution::list(aws), origin_access::list_ours(aws, &name, AccessKind::Identity));
+        let mut candidates =
+            Vec::from_iter(self.tolerate(listed)?.iter().filter(|any| any.concerns(&name, &bucket)).cloned());
+        self.accesses = self.tolerate(identities)?;
+        if let Some(id) = hints.distribution.as_ref().filter(|id| !candidates.iter().any(|listed| listed.id == **id)) {
+            candidates.extend(self.tolerate(distribution::get(aws, id).await)?);
+        }
+        let hosts = candidates.iter().flat_map(|any| any.aliases.iter().chain([&any.domain]));
+        let issuers: Vec<_> = hosts.filter_map(|host| format!("https://{host}").parse().ok()).collect();
+        let tagged = try_join_all(candidates.into_iter().map(|candidate| distribution::with_tags(aws, candidate)));
+        let (tagged, providers) = join!(tagged, self.read_providers(aws, issuers));
+        providers?;
+        let tagged = self.tolerate(tagged)?.into_iter().flatten();
+        (self.distributions, self.other_distributions) = tagged.partition(|any| any.is_ours(&name, &bucket));
+        self.other_distributions.retain(|other| other.reads(&bucket));
+        Ok(())
+    }
+
+    /// A public stack needs neither CloudFront's permissions nor a route to it.
+    fn tolerate<T: Default>(&mut self, result: AwsResult<T>) -> AwsResult<T> {
+        match result {
+            Err(error) if error.is_denied() || error.is_unanswered() => {
+                self.cloudfront_unknown.get_or_insert(error);
+                Ok(T::default())
+            }
+            other => other,
+        }
+    }
+
+    fn worth_listing_again(&self, hints: &Hints) -> Option<Duration> {
+        if !self.distributions.is_empty() {
+            return None;
+        }
+        if let Some(error) = &self.cloudfront_unknown {
+            return (error.is_unanswered() && (self.has_private_parts() || hints.is_private)).then_some(ROUTE_PATIENCE);
+        }
+        let root = self.bucket.folder("");
+        let is_new = self.document(&root, DISCOVERY).present()?.modified?.elapsed().unwrap_or_default() < NEW;
+        (is_new
+            && self.named_in(&root)?.is_cloudfront()
+            && self.other_distributions.is_empty()
+            && hints.distribution.is_none())
+        .then_some(LAG_PATIENCE)
+    }
+
+    /// Controls are listed only on evidence, and a new identity may not be listed yet.
+    async fn find_unlisted_accesses(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+        let name = self.stack.name.clone();
+        let in_policy = self.policy.present().map(bucket_policy::identities_in).unwrap_or_default();
+        let in_policy = in_policy.into_iter().map(|id| AccessRef { kind: AccessKind::Identity, id });
+        let in_use = self.distributions.iter().filter_map(|ours| ours.access.clone());
+        for access in in_use.chain(hints.access.clone()).chain(in_policy).collect::<Vec<_>>() {
+            if !self.accesses.contains(&access) && self.tolerate(origin_access::is_ours(aws, &name, &access).await)? {
+                self.accesses.push(access);
+            }
+        }
+        let controls = origin_access::list_ours(aws, &name, AccessKind::Control);
+        if self.has_mark(mark::CONTROL) && !self.accesses.iter().any(|access| access.kind == AccessKind::Control) {
+            let controls = self.tolerate(controls.await)?;
+            self.accesses.extend(controls);
+        } else if self.has_private_parts() && self.accesses.is_empty() && self.cloudfront_unknown.is_none() {
+            self.accesses.extend(controls.await.seen()?.present().cloned().unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    pub async fn read_providers(&mut self, aws: &Aws, issuers: impl IntoIterator<Item = Issuer>) -> Result<()> {
+        let new: BTreeSet<_> = issuers.into_iter().filter(|issuer| !self.providers.contains_key(issuer)).collect();
+        let found = try_join_all(new.iter().map(|issuer| provider::read(aws, issuer))).await?;
+        self.providers.extend(new.into_iter().zip(found));
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! What AWS holds of a stack's issuer, and what that means.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Home, Host};
+use crate::aws::AwsError;
+use crate::base::Seen;
+use crate::base::error::Result;
+use crate::base::keys::Jwks;
+use crate::base::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack};
+use crate::base::policy::Policy;
+use crate::base::tags::{self, Owner, mark};
+use crate::resource::bucket::Standing;
+use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
+use crate::resource::{discovery, distribution, key_set, provider};
+
+pub struct Located {
+    pub stack: Stack,
+    /// The bucket of the stack's name, whether it exists or not.
+    pub bucket: BucketRef,
+    pub standing: Standing,
+    pub policy: Seen<Policy>,
+    pub documents: BTreeMap<(Folder, &'static str), Seen<Object>>,
+    pub distributions: Vec<distribution::Live>,
+    /// Other people's that read the bucket.
+    pub other_distributions: Vec<distribution::Live>,
+    pub accesses: Vec<AccessRef>,
+    /// Why CloudFront may hold more than was found.
+    pub cloudfront_unknown: Option<Box<AwsError>>,
+    /// For every issuer that something pointed to.
+    pub providers: BTreeMap<Issuer, Seen<provider::Live>>,
+    pub trust: Trust,
+}
+
+/// The issuers that roles of this account trust.
+#[derive(Clone, Default)]
+pub struct Trust {
+    /// The stack's own roles.
+    pub by_ours: BTreeSet<Issuer>,
+    pub by_anyone: BTreeSet<Issuer>,
+}
+
+impl Located {
+    /// In an empty account.
+    pub fn nothing(stack: &Stack) -> Self {
+        Self {
+            stack: stack.clone(),
+            bucket: stack.bucket(),
+            standing: Standing::Absent,
+            policy: Seen::Absent,
+            documents: BTreeMap::new(),
+            distributions: Vec::new(),
+            other_distributions: Vec::new(),
+            accesses: Vec::new(),
+            cloudfront_unknown: None,
+            providers: BTreeMap::new(),
+            trust: Trust::default(),
+        }
+    }
+
+    /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
+    /// role to go by, a provider that leads to the stack does.
+    pub fn in_service(&self) -> Option<&Issuer> {
+        let counts = |issuer: &&Issuer| match self.provider(issuer) {
+            Seen::Absent => false,
+            _ if self.trust.by_ours.contains(*issuer) => true,
+            seen => seen.present().is_some() && (self.host_of(issuer).is_some() || self.is_tagged(issuer)),
+        };
+        let rank = |issuer: &&Issuer| {
+            let (host, is_ours) = (self.host_of(issuer), self.trust.by_ours.contains(*issuer));
+            let is_named = host.as_ref().is_some_and(|host| self.named_in(host.folder()).as_ref() == Some(*issuer));
+            let has_distribution = self.distribution_of(issuer).is_some();
+            (
+                is_ours,
+                is_ours && is_named,
+                self.trust.by_anyone.contains(*issuer),
+                has_distribution,
+                is_named,
+                host.is_some(),
+            )
+        };
+        self.providers.keys().filter(counts).max_by_key(rank)
+    }
+
+    /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
+    pub fn home(&self) -> Option<Home> {
+        let at = |issuer: &Issuer| Some(Home { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });
+        if let Some(issuer) = self.in_service() {
+            return at(issuer);
+        }
+        let root = self.bucket.folder("");
+        let can_come_back = |issuer: &&Issuer| **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some();
+        let trusted = self.trust.by_ours.iter().find(can_come_back).cloned();
+        if let Some(issuer) = trusted.or(self.distributions.first().map(distribution::Live::issuer)) {
+            return at(&issuer);
+        }
+        if self.has_private_parts() {
+            return Some(Home {
+                issuer: None,
+                host: Host::CloudFront { folder: root, access: self.access_kind(None) },
+            });
+        }
+        at(&root.s3_issuer()).filter(|_| self.standing.is_ours())
+    }
+
+    /// `None` for an issuer that nothing ties to this stack's bucket.
+    pub fn host_of(&self, issuer: &Issuer) -> Option<Host> {
+        if let Some(url) = S3Url::parse(issuer.without_scheme()).filter(|url| url.bucket == self.bucket.name) {
+            let region = url.region.unwrap_or(self.bucket.region.clone());
+            return Some(Host::S3(BucketRef { region, ..self.bucket.clone() }.folder(url.path)));
+        }
+        if let Some(ours) = self.distribution_of(issuer) {
+            return Some(Host::CloudFront {
+                folder: ours.folder_for(issuer, &self.bucket)?,
+                access: self.access_kind(Some(ours)),
+            });
+        }
+        if let Some(folder) = self.other_distributions.iter().find_map(|other| other.folder_for(issuer, &self.bucket)) {
+            return Some(Host::Cdn(folder));
+        }
+        let folder = self.folders().find(|folder| self.named_in(folder).as_ref() == Some(issuer))?.clone();
+        Some(if issuer.is_cloudfront() && folder.path.is_empty() {
+            Host::CloudFront { folder, access: self.access_kind(None) }
+        } else {
+            Host::Cdn(folder)
+        })
+    }
+
+    pub fn distribution_of(&self, issuer: &Issuer) -> Option<&distribution::Live> {
+        self.distributions.iter().find(|ours| ours.folder_for(issuer, &self.bucket).is_some())
+    }
+
+    /// The kind in use, else the kind that was begun, else the region's default.
+    fn access_kind(&self, ours: Option<&distribution::Live>) -> AccessKind {
+        let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
+        let has_identities = self.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL);
+        made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
+    }
+
+    pub fn has_private_parts(&self) -> bool {
+        !self.distributions.is_empty()
+            || !self.accesses.is_empty()
+            || self.named_in(&self.bucket.folder("")).is_some_and(|issuer| issuer.is_cloudfront())
+            || self.has_mark(mark::CONTROL)
+    }
+
+    pub fn provider(&self, issuer: &Issuer) -> &Seen<provider::Live> {
+        self.providers.get(issuer).unwrap_or(&Seen::Absent)
+    }
+
+    /// Whether the issuer's provider has the stack's owner tag.
+    pub fn is_tagged(&self, issuer: &Issuer) -> bool {
+        self.provider(issuer).present().is_some_and(|live| tags::owner(&live.tags, &self.stack.name) == Owner::Us)
+    }
+
+    pub fn has_mark(&self, (key, _): (&str, &str)) -> bool {
+        let ours = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
+        let on_providers = ours.filter_map(|(_, seen)| Some(&seen.present()?.tags));
+        self.standing.tags().into_iter().chain(on_providers).any(|tags| tags.contains_key(key))
+    }
+
+    /// Those that hold a discovery document.
+    pub fn folders(&self) -> impl Iterator<Item = &Folder> {
+        let discoveries = self.documents.iter().filter(|((_, name), seen)| *name == DISCOVERY && !seen.is_absent());
+        discoveries.map(|((folder, _), _)| folder)
+    }
+
+    pub fn document(&self, folder: &Folder, name: &'static str) -> &Seen<Object> {
+        self.documents.get(&(folder.clone(), name)).unwrap_or(&Seen::Absent)
+    }
+
+    /// The issuer that a folder's discovery document names.
+    pub fn named_in(&self, folder: &Folder) -> Option<Issuer> {
+        discovery::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
+    }
+
+    pub fn published(&self, host: &Host) -> Jwks {
+        key_set::keys_in(self.document(host.folder(), KEYS))
+    }
+
+    pub fn retired(&self, host: &Host) -> Result<Jwks> {
+        key_set::retired_in(self.document(host.folder(), RETIRED_KEYS))
+    }
+
+    /// The content of a keys.json that is no key set.
+    pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
+        Some(&*self.document(host.folder(), KEYS).present()?.body).filter(|body| Jwks::parse(body).is_none())
+    }
+}

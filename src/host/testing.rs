@@ -1,0 +1,76 @@
+//! Accounts for table tests, made of facts about the stack `prod`.
+
+use super::Located;
+use crate::aws::AwsError;
+use crate::base::Seen;
+use crate::base::names::{AccessKind, AccessRef, Issuer, Stack};
+use crate::base::tags::{Tagging, Tags};
+use crate::resource::bucket::Standing;
+use crate::resource::object::{DISCOVERY, Object};
+use crate::resource::{discovery, distribution, provider};
+
+pub const PUBLIC: &str = "https://prod-oidc.s3.eu-west-1.amazonaws.com";
+pub const CLOUDFRONT: &str = "https://d1.cloudfront.net";
+pub const DOMAIN: &str = "https://id.example";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fact {
+    Region(&'static str),
+    /// In this folder, for this issuer.
+    Discovery(&'static str, &'static str),
+    Provider(&'static str),
+    /// The stack's roles trust it.
+    Trusted(&'static str),
+    TrustedByOthers(&'static str),
+    OurDistribution,
+    /// With this origin path.
+    TheirDistribution(&'static str),
+    OurIdentity,
+    CloudFrontDenied,
+}
+
+pub fn stack() -> Stack {
+    Stack { name: "prod".parse().unwrap(), region: "eu-west-1".parse().unwrap() }
+}
+
+pub fn owner_tags() -> Tags {
+    Tagging::new(&stack().name, &Tags::new()).for_new()
+}
+
+pub fn located(facts: &[Fact]) -> Located {
+    let mut located = Located::nothing(&stack());
+    let issuer = |url: &str| url.parse::<Issuer>().unwrap();
+    let distribution = |path: &str| distribution::Live {
+        id: "E2".into(),
+        domain: "d1.cloudfront.net".into(),
+        origin_path: path.into(),
+        ..Default::default()
+    };
+    let put = |located: &mut Located, path: &str, name, body: String| {
+        located.standing = Standing::Ours { tags: owner_tags(), objects: Vec::new() };
+        located.documents.insert(
+            (located.bucket.folder(path), name),
+            Seen::Present(Object { body: body.into(), ..Object::default() }),
+        );
+    };
+    for fact in facts {
+        match *fact {
+            Fact::Region(region) => located = Located::nothing(&Stack { region: region.parse().unwrap(), ..stack() }),
+            Fact::Discovery(path, url) => put(&mut located, path, DISCOVERY, discovery::document(url).to_string()),
+            Fact::Provider(url) => {
+                drop(located.providers.insert(issuer(url), Seen::Present(provider::Live::default())))
+            }
+            Fact::Trusted(url) => [&mut located.trust.by_ours, &mut located.trust.by_anyone]
+                .into_iter()
+                .for_each(|set| set.extend([issuer(url)])),
+            Fact::TrustedByOthers(url) => drop(located.trust.by_anyone.insert(issuer(url))),
+            Fact::OurDistribution => located.distributions.push(distribution("")),
+            Fact::TheirDistribution(path) => located.other_distributions.push(distribution(path)),
+            Fact::OurIdentity => located.accesses.push(AccessRef { kind: AccessKind::Identity, id: "E1".into() }),
+            Fact::CloudFrontDenied => {
+                located.cloudfront_unknown = Some(AwsError::denied("cloudfront:ListDistributions"))
+            }
+        }
+    }
+    located
+}

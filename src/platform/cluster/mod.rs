@@ -1,0 +1,163 @@
+//! The connection to a running cluster.
+
+pub mod secrets;
+pub mod signer;
+pub mod upgrade;
+
+use std::path::Path;
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde_json::{Value, json};
+
+use crate::base::error::{Error, Kind, Result, root_cause};
+use crate::base::join;
+use crate::base::keys::Jwks;
+use crate::base::keys::token::Token;
+use crate::base::names::{Issuer, SecretRef};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+/// The shortest life that Kubernetes gives a token.
+const TOKEN_SECONDS: u32 = 600;
+/// No provider accepts this audience, so a token that is only looked at is good for nothing else.
+const PROBE_AUDIENCE: &str = "credstrap";
+
+pub struct Cluster {
+    client: Client,
+    url: String,
+}
+
+impl Cluster {
+    pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
+        let unusable = |cause: &(dyn std::error::Error + 'static)| {
+            let name = kubeconfig.map_or("the default kubeconfig".into(), |path| path.display().to_string());
+            Error::input(format!("cannot use {name}: {}", root_cause(cause)))
+                .hint("pass --kubeconfig, or set KUBECONFIG")
+        };
+        let mut config = match kubeconfig {
+            Some(path) => {
+                let file = Kubeconfig::read_from(path).map_err(|cause| unusable(&cause))?;
+                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
+                    .await
+                    .map_err(|cause| unusable(&cause))?
+            }
+            None => Config::infer().await.map_err(|cause| unusable(&cause))?,
+        };
+        (config.connect_timeout, config.read_timeout, config.write_timeout) =
+            (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
+        let url = config.cluster_url.to_string();
+        Ok(Self { client: Client::try_from(config).map_err(|cause| unusable(&cause))?, url })
+    }
+
+    /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.
+    pub async fn check_issuer(&self, expected: &[Issuer]) -> Result<()> {
+        let authentication = self.custom("config.openshift.io", "Authentication").get_opt("cluster").await;
+        let live = match authentication.map_err(self.failed("read the Authentication `cluster`"))? {
+            Some(object) => object.data["spec"]["serviceAccountIssuer"].clone(),
+            None => self.get_json("/.well-known/openid-configuration").await?["issuer"].clone(),
+        };
+        let live = live.as_str().filter(|issuer| !issuer.is_empty()).unwrap_or("not set");
+        if expected.iter().any(|issuer| issuer.to_string() == live) {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "the serviceAccountIssuer of the cluster at {} is {live}, not this stack's {}",
+            self.url,
+            join(expected)
+        ))
+        .hint("check --kubeconfig and its current context"))
+    }
+
+    /// The keys whose tokens the API server accepts.
+    pub async fn keys(&self) -> Result<Jwks> {
+        let keys = serde_json::from_value(self.get_json("/openid/v1/jwks").await?);
+        keys.map_err(|_| Error::new(Kind::Cluster, "the cluster's /openid/v1/jwks is no key set"))
+    }
+
+    /// The kid on a token that is requested now.
+    pub async fn signing_kid(&self) -> Result<String> {
+        let accounts =
+            Api::<ServiceAccount>::all(self.client.clone()).list_metadata(&ListParams::default().limit(1)).await;
+        for account in accounts.map_err(self.failed("list service accounts"))? {
+            let (namespace, name) =
+                (account.metadata.namespace.unwrap_or_default(), account.metadata.name.unwrap_or_default());
+            if let Some(token) = self.token(&namespace, &name, PROBE_AUDIENCE).await? {
+                return Ok(token.kid);
+            }
+        }
+        Err(Error::new(Kind::Cluster, "the cluster has no service account to request a token for"))
+    }
+
+    /// `None` if the service account does not exist.
+    pub async fn token_for_subject(&self, subject: &str, audience: &str) -> Result<Option<Token>> {
+        match subject.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
+            Some((namespace, name)) => self.token(namespace, name, audience).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn token(&self, namespace: &str, name: &str, audience: &str) -> Result<Option<Token>> {
+        let request = json!({
+            "apiVersion": "authentication.k8s.io/v1",
+            "kind": "TokenRequest",
+            "spec": {"audiences": [audience], "expirationSeconds": TOKEN_SECONDS},
+        });
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
+        match accounts.create_subresource::<_, Value>("token", name, &PostParams::default(), &request).await {
+            Ok(reply) => Ok(reply["status"]["token"].as_str().and_then(Token::parse)),
+            Err(error) if has_status(&error, 404) => Ok(None),
+            Err(error) => Err(self.failed(&format!("request a token for {namespace}/{name}"))(error)),
+        }
+    }
+
+    /// The credentials file in a live Secret.
+    pub async fn credentials(&self, secret: &SecretRef) -> Result<Option<String>> {
+        Ok(self.secret(&secret.namespace, &secret.name).await?.and_then(|live| text_in(&live, "credentials")))
+    }
+
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>> {
+        self.secrets(namespace).get_opt(name).await.map_err(self.failed(&format!("read the Secret {namespace}/{name}")))
+    }
+
+    fn secrets(&self, namespace: &str) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// One of OpenShift's cluster-wide `v1` kinds.
+    fn custom(&self, group: &str, kind: &str) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)))
+    }
+
+    async fn get_json(&self, path: &'static str) -> Result<Value> {
+        let mut request = http::Request::new(Vec::new());
+        *request.uri_mut() = http::Uri::from_static(path);
+        self.client.request(request).await.map_err(self.failed(&format!("read {path}")))
+    }
+
+    fn failed(&self, attempt: &str) -> impl Fn(kube::Error) -> Error {
+        move |error| match &error {
+            kube::Error::Api(status) => {
+                let kind = if status.code == 403 { Kind::Denied } else { Kind::Cluster };
+                let error = Error::new(kind, format!("cannot {attempt}: {} ({})", status.message.trim(), status.code));
+                error.hint(if [401, 403].contains(&status.code) {
+                    "log in as a cluster administrator"
+                } else {
+                    "fix the cause, then run the same command again"
+                })
+            }
+            _ => Error::new(Kind::Cluster, format!("cannot {attempt} at {}: {}", self.url, root_cause(&error)))
+                .hint("check --kubeconfig and the network, then run the same command again"),
+        }
+    }
+}
+
+fn has_status(error: &kube::Error, code: u16) -> bool {
+    matches!(error, kube::Error::Api(status) if status.code == code)
+}
+
+fn text_in(secret: &Secret, key: &str) -> Option<String> {
+    String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok()
+}

@@ -1,0 +1,86 @@
+//! The installer's manifests.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::base::names::{RoleArn, SecretRef};
+use crate::base::yaml::{self, Node};
+use crate::platform::requests::Request;
+
+pub const AUTHENTICATION_FILE: &str = "cluster-authentication-02-config.yaml";
+/// Starts every value that a dry run could not know.
+pub const PLACEHOLDER_START: &str = "<enter_";
+const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
+
+pub fn directory(output: &Path) -> PathBuf {
+    output.join("manifests")
+}
+
+pub fn authentication_path(output: &Path) -> PathBuf {
+    directory(output).join(AUTHENTICATION_FILE)
+}
+
+pub fn secret_path(output: &Path, secret: &SecretRef) -> PathBuf {
+    directory(output).join(secret.manifest_name())
+}
+
+pub fn authentication(issuer: &str) -> String {
+    format!(include_str!("../../templates/authentication.yaml"), issuer = issuer)
+}
+
+pub fn secret(request: &Request, role_arn: &str) -> String {
+    format!(
+        include_str!("../../templates/secret.yaml"),
+        name = as_yaml_string(&request.secret.name),
+        namespace = as_yaml_string(&request.secret.namespace),
+        role_arn = role_arn,
+        token_path = request.token_path.as_deref().unwrap_or(TOKEN_PATH),
+    )
+}
+
+/// Quotes the names that Kubernetes' YAML would read as a number, a boolean or null.
+fn as_yaml_string(name: &str) -> String {
+    let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"].contains(&name);
+    if is_keyword || name.starts_with(|first: char| first.is_ascii_digit()) {
+        format!("\"{name}\"")
+    } else {
+        name.into()
+    }
+}
+
+/// The issuer in the Authentication manifest, if there is such a file.
+pub fn issuer_in(output: &Path) -> Result<Option<String>> {
+    let manifest = read(&authentication_path(output))?;
+    Ok(manifest.map(|manifest| manifest.get("spec").get("serviceAccountIssuer").text().unwrap_or_default()))
+}
+
+/// The credentials file in a Secret's manifest, if there is such a manifest.
+pub fn credentials_in(output: &Path, secret: &SecretRef) -> Result<Option<String>> {
+    let manifest = read(&secret_path(output, secret))?;
+    Ok(manifest.map(|manifest| manifest.get("stringData").get("credentials").text().unwrap_or_default()))
+}
+
+pub fn names_role(credentials: &str, arn: &RoleArn) -> bool {
+    let mut settings = credentials.lines().filter_map(|line| line.split_once('='));
+    settings.any(|(key, value)| key.trim() == "role_arn" && value.trim() == &**arn)
+}
+
+/// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's manifest.
+pub fn check_not_anothers(output: &Path, secret: &SecretRef) -> Result<()> {
+    let path = secret_path(output, secret);
+    let Ok(Some(manifest)) = read(&path) else { return Ok(()) };
+    let part = |key| manifest.get("metadata").get(key).text().unwrap_or_default();
+    let present = SecretRef { namespace: part("namespace"), name: part("name") };
+    if present != *secret && present.manifest_name() == secret.manifest_name() {
+        return Err(Error::refused(format!("{} is the manifest of {present}, not of {secret}", path.display()))
+            .hint("use another --output-dir for this request"));
+    }
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<Option<Node>> {
+    let Some(text) = files::read_text_if_present(path)? else { return Ok(None) };
+    let documents = yaml::parse(&text).map_err(|reason| Error::input(format!("{}: {reason}", path.display())))?;
+    Ok(Some(documents.into_iter().next().unwrap_or_default()))
+}

@@ -1,0 +1,135 @@
+//! One Kubernetes object: is it an AWS request that applies, and is it sound?
+
+use super::{FeatureSet, Request};
+use crate::base::names::{SecretRef, is_dns_label, is_dns_subdomain};
+use crate::base::policy::INLINE_LIMIT;
+use crate::base::policy::entry as statement;
+use crate::base::source::{Field, Source};
+use crate::base::yaml::Node;
+
+const KIND: &str = "CredentialsRequest";
+const AWS_SPEC: &str = "AWSProviderSpec";
+const FEATURE_SETS: [&str; 4] = ["Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade"];
+const FILE_NAME_LIMIT: usize = 255;
+
+pub enum Reading {
+    Active(Request),
+    Gated(Option<SecretRef>),
+    Deleted,
+    OtherCloud,
+    OtherKind,
+}
+
+/// `None` means that `source` has recorded why not.
+pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Option<Reading> {
+    let root = Field::root(object);
+    if !object.is_map() {
+        return source.reject(&root, "not a Kubernetes object");
+    }
+    let spec = root.get("spec");
+    if !has_kind(object, KIND) {
+        return other_kind(source, &root);
+    }
+    let annotations = object.get("metadata").get("annotations");
+    if annotations.get("release.openshift.io/delete").text().as_deref() == Some("true") {
+        return Some(Reading::Deleted);
+    }
+    let is_spec_kind =
+        |kind: &str| kind == AWS_SPEC || kind.ends_with("ProviderSpec") && !kind.to_lowercase().starts_with("aws");
+    if source.text(&spec.get("providerSpec").get("kind"), "a kind such as AWSProviderSpec", is_spec_kind)? != AWS_SPEC {
+        return Some(Reading::OtherCloud);
+    }
+    if is_gated(annotations, features) {
+        let part = |key| spec.node.get("secretRef").get(key).text().unwrap_or_default();
+        return Some(Reading::Gated(format!("{}/{}", part("namespace"), part("name")).parse().ok()));
+    }
+    // Unknown fields are fine here, but a condition that slipped out of its statement would widen the role.
+    let strays = [&root, &spec, &spec.get("providerSpec")].map(|parent| parent.get("policyCondition"));
+    if let Some(stray) = strays.iter().find(|stray| !stray.node.is_null()) {
+        return source.reject(stray, "belongs inside a statement; check its indentation");
+    }
+    request(source, &spec).map(Reading::Active)
+}
+
+fn has_kind(object: &Node, kind: &str) -> bool {
+    object.get("kind").text().as_deref() == Some(kind)
+}
+
+fn other_kind(source: &mut Source<'_>, root: &Field<'_>) -> Option<Reading> {
+    let spec = root.node.get("spec");
+    if has_kind(root.node, "Template") && holds_request(root.node) {
+        source.reject(
+            &root.get("kind"),
+            "the request is wrapped in a Template; fill it with `oc process --local -o yaml -f FILE`",
+        )
+    } else if !spec.get("providerSpec").is_null() && !spec.get("secretRef").is_null() {
+        source.reject(&root.get("kind"), format!("this looks like a request, but its kind is not {KIND}"))
+    } else {
+        Some(Reading::OtherKind)
+    }
+}
+
+fn holds_request(node: &Node) -> bool {
+    let nested = |item: &Node| has_kind(item, KIND) || item.entries().iter().any(|(_, value)| holds_request(value));
+    node.items().iter().any(nested)
+}
+
+fn is_gated(annotations: &Node, features: FeatureSet) -> bool {
+    let listed = |key: &str| -> Vec<String> {
+        let values = annotations.get(key).items().iter().filter_map(Node::text).collect::<Vec<_>>().join(",");
+        values.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+    };
+    let mut sets = listed("release.openshift.io/feature-set");
+    if sets.is_empty() {
+        // Old releases put the set here; new ones name single gates, which skip nothing.
+        sets = listed("release.openshift.io/feature-gate");
+        sets.retain(|name| FEATURE_SETS.contains(&name.as_str()));
+    }
+    let enabled =
+        |set: &String| set == "Default" || features == FeatureSet::TechPreview && set == "TechPreviewNoUpgrade";
+    !sets.is_empty() && !sets.iter().any(enabled)
+}
+
+fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
+    let secret = secret(source, &spec.get("secretRef"));
+    let accounts = source.texts(&spec.get("serviceAccountNames"), "a service account's name", is_dns_subdomain);
+    let statements = statements(source, &spec.get("providerSpec"));
+    let path = spec.get("cloudTokenPath");
+    let token_path = if path.node.is_null() || path.node.text().as_deref() == Some("") {
+        None
+    } else {
+        let is_path = |text: &str| text.starts_with('/') && text.bytes().all(|byte| byte.is_ascii_graphic());
+        Some(source.text(&path, "an absolute path without spaces", is_path)?)
+    };
+    Some(Request {
+        secret: secret?,
+        service_accounts: accounts?.into_iter().collect(),
+        statements: statements?,
+        token_path,
+        origin: source.place(&spec.get("secretRef")),
+    })
+}
+
+fn secret(source: &mut Source<'_>, field: &Field<'_>) -> Option<SecretRef> {
+    let namespace = source.text(&field.get("namespace"), "a namespace's name", is_dns_label);
+    let name = source.text(&field.get("name"), "a Secret's name", is_dns_subdomain);
+    let secret = SecretRef { namespace: namespace?, name: name? };
+    if secret.manifest_name().len() > FILE_NAME_LIMIT {
+        return source.reject(field, format!("its manifest's file name would pass {FILE_NAME_LIMIT} characters"));
+    }
+    Some(secret)
+}
+
+fn statements(source: &mut Source<'_>, provider_spec: &Field<'_>) -> Option<Vec<statement::Statement>> {
+    let field = provider_spec.get("statementEntries");
+    if field.node.items().is_empty() {
+        return source.reject(&field, "missing or empty; expected a list of statements");
+    }
+    let statements = source.each(&field, statement::read)?;
+    match statement::policy(&statements).size() {
+        ..=INLINE_LIMIT => Some(statements),
+        size => {
+            source.reject(&field, format!("the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}"))
+        }
+    }
+}

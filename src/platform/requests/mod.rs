@@ -1,0 +1,157 @@
+//! CredentialsRequests, from directories of YAML to checked types.
+
+mod document;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use document::Reading;
+
+use crate::base::error::{Error, Result, keep};
+use crate::base::join;
+use crate::base::names::SecretRef;
+use crate::base::policy::Policy;
+use crate::base::policy::entry::{self as statement, Statement};
+use crate::base::source::Source;
+use crate::base::{files, yaml};
+
+const REQUEST_LIMIT: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub secret: SecretRef,
+    pub service_accounts: BTreeSet<String>,
+    pub statements: Vec<Statement>,
+    pub token_path: Option<String>,
+    /// File and line, for messages.
+    pub origin: String,
+}
+
+impl Request {
+    pub fn policy(&self) -> Policy {
+        statement::policy(&self.statements)
+    }
+
+    pub fn subjects(&self) -> Vec<String> {
+        self.service_accounts.iter().map(|account| self.secret.subject(account)).collect()
+    }
+
+    fn asks_the_same_as(&self, other: &Self) -> bool {
+        self.service_accounts == other.service_accounts
+            && self.token_path == other.token_path
+            && self.policy().means(&other.policy())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FeatureSet {
+    Default,
+    TechPreview,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    pub active: Vec<Request>,
+    /// Requests of another feature set: they get no role, but keep one that exists.
+    pub gated: BTreeSet<SecretRef>,
+    deleted: usize,
+    other_clouds: usize,
+    other_kinds: usize,
+}
+
+impl Requests {
+    /// Reads every file before it fails, so that all bad requests are listed in one go.
+    pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Self> {
+        let (mut requests, mut problems) = (Self::default(), Vec::new());
+        for directory in directories {
+            let mut aws_requests = 0;
+            let problems_before = problems.len();
+            let paths = files::yaml_in(directory).map_err(|cause| Error::io("read the directory", directory, cause));
+            for path in keep(&mut problems, paths) {
+                match files::read_text(&path) {
+                    Ok(text) => aws_requests += requests.add_file(&path, &text, features, &mut problems)?,
+                    Err(problem) => problems.push(problem),
+                }
+            }
+            if aws_requests == 0 && problems.len() == problems_before {
+                problems.push(requests.none_in(&directory.display().to_string()));
+            }
+        }
+        if problems.is_empty() && requests.active.is_empty() {
+            problems.push(requests.none_in(&join(directories.iter().map(|directory| directory.display()))));
+        }
+        Error::all(problems).map(|()| requests)
+    }
+
+    pub fn names(&self, secret: &SecretRef) -> bool {
+        self.secrets().any(|named| named == secret)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
+        self.active.iter().map(|request| &request.secret).chain(&self.gated)
+    }
+
+    /// What was passed over, as ` (skipped: …)`, or nothing.
+    pub fn skipped(&self) -> String {
+        let counts = [
+            (self.gated.len(), "behind a feature set"),
+            (self.deleted, "marked for deletion"),
+            (self.other_clouds, "for other clouds"),
+            (self.other_kinds, "of other kinds"),
+        ];
+        let counts = join(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
+        if counts.is_empty() { counts } else { format!(" (skipped: {counts})") }
+    }
+
+    fn none_in(&self, place: &str) -> Error {
+        Error::input(format!("no AWS CredentialsRequest in {place}{}", self.skipped())).hint(if self.gated.is_empty() {
+            "only *.yaml and *.yml directly in it are read; fill it with `oc adm release extract --credentials-requests --cloud=aws`"
+        } else {
+            "pass --enable-tech-preview for tech-preview requests"
+        })
+    }
+
+    /// Returns how many AWS requests the file has. Only passing the limit on requests ends the reading.
+    fn add_file(&mut self, path: &Path, text: &str, features: FeatureSet, problems: &mut Vec<Error>) -> Result<usize> {
+        let mut source = Source::new(path, text);
+        let mut aws_requests = 0;
+        for object in source.documents().iter().flat_map(yaml::objects) {
+            let reading = document::read(&mut source, object, features);
+            aws_requests += usize::from(matches!(reading, Some(Reading::Active(_) | Reading::Gated(_))));
+            match reading {
+                Some(Reading::Active(request)) => problems.extend(self.add(request).err()),
+                Some(Reading::Gated(secret)) => self.gated.extend(secret),
+                Some(Reading::Deleted) => self.deleted += 1,
+                Some(Reading::OtherCloud) => self.other_clouds += 1,
+                Some(Reading::OtherKind) => self.other_kinds += 1,
+                None => {}
+            }
+            if self.active.len() > REQUEST_LIMIT {
+                return Err(Error::input(format!(
+                    "{}: more than the limit of {REQUEST_LIMIT} requests",
+                    path.display()
+                )));
+            }
+        }
+        problems.extend(source.problems);
+        Ok(aws_requests)
+    }
+
+    fn add(&mut self, request: Request) -> Result<()> {
+        let manifest = request.secret.manifest_name();
+        let Some(other) = self.active.iter().find(|other| other.secret.manifest_name() == manifest) else {
+            self.active.push(request);
+            return Ok(());
+        };
+        let conflict = if other.secret != request.secret {
+            format!("{} would share the manifest {manifest} with {} in {}", request.secret, other.secret, other.origin)
+        } else if !other.asks_the_same_as(&request) {
+            format!("{} is also requested, differently, in {}", request.secret, other.origin)
+        } else {
+            return Ok(());
+        };
+        Err(Error::input(format!("{}: spec.secretRef: {conflict}", request.origin)))
+    }
+}

@@ -1,0 +1,87 @@
+//! The statements of the policy that `permissions` prints.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::base::names::Region;
+
+/// What a resource cannot tell about the permissions that it needs.
+pub struct Scope {
+    pub region: Region,
+    /// `*` if unknown.
+    pub account: String,
+    pub removes_tags: bool,
+}
+
+impl Scope {
+    /// An ARN of a global service, in this account.
+    pub fn arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}::{}:{resource}", self.region.partition().id, self.account)
+    }
+
+    pub fn regional_arn(&self, service: &str, resource: &str) -> String {
+        format!("arn:{}:{service}:{}:{}:{resource}", self.region.partition().id, self.region, self.account)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Permission {
+    sid: &'static str,
+    service: &'static str,
+    actions: Vec<String>,
+    resources: BTreeSet<String>,
+    condition: Option<Value>,
+}
+
+/// `actions` are separated by spaces.
+pub fn allow(
+    sid: &'static str,
+    service: &'static str,
+    actions: &str,
+    resources: impl IntoIterator<Item = String>,
+) -> Permission {
+    let resources = resources.into_iter().collect();
+    Permission { sid, service, actions: Vec::new(), resources, condition: None }.and_if(true, actions)
+}
+
+/// For the actions that AWS cannot narrow to a resource.
+pub fn anything() -> [String; 1] {
+    ["*".into()]
+}
+
+impl Permission {
+    pub fn and_if(mut self, is_needed: bool, actions: &str) -> Self {
+        self.actions.extend(actions.split_whitespace().filter(|_| is_needed).map(String::from));
+        self
+    }
+
+    pub fn when(self, condition: Value) -> Self {
+        Self { condition: Some(condition), ..self }
+    }
+
+    /// One statement for each Sid.
+    pub fn statements(all: impl IntoIterator<Item = Self>) -> Vec<Value> {
+        let mut merged: Vec<Self> = Vec::new();
+        for mut next in all.into_iter().filter(|it| !it.actions.is_empty() && !it.resources.is_empty()) {
+            match merged.iter_mut().find(|earlier| earlier.sid == next.sid) {
+                Some(earlier) => {
+                    next.actions.retain(|action| !earlier.actions.contains(action));
+                    earlier.actions.extend(next.actions);
+                    earlier.resources.extend(next.resources);
+                }
+                None => merged.push(next),
+            }
+        }
+        merged.into_iter().map(Self::statement).collect()
+    }
+
+    fn statement(self) -> Value {
+        let actions: Vec<_> = self.actions.iter().map(|action| format!("{}:{action}", self.service)).collect();
+        let mut statement = json!({"Sid": self.sid, "Effect": "Allow", "Action": actions, "Resource": self.resources});
+        if let Some(condition) = self.condition {
+            statement["Condition"] = condition;
+        }
+        statement
+    }
+}

@@ -1,0 +1,95 @@
+//! Files in the output directory. Their writes name no IAM action.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
+use super::{Attempt, Diff, Phase, Removal, Resource, Write};
+use crate::aws::Aws;
+use crate::base::error::Result;
+use crate::base::keys::{Generator, PrivateKey, local};
+use crate::base::{Late, files};
+
+pub struct Manifest {
+    pub path: PathBuf,
+    /// `None` while it depends on a resource that does not exist yet.
+    pub content: Box<dyn Fn() -> Option<String>>,
+}
+
+pub fn label(path: &Path) -> String {
+    format!("manifest {}", path.file_name().unwrap_or_default().display())
+}
+
+impl Resource for Manifest {
+    type Live = Option<Vec<u8>>;
+    type Edit = ();
+    const PHASE: Phase = Phase::Manifests;
+
+    fn label(&self) -> String {
+        label(&self.path)
+    }
+
+    async fn observe(&self, _: &Aws) -> Result<Self::Live> {
+        Ok(std::fs::read(&self.path).ok())
+    }
+
+    fn diff(&self, live: &Self::Live) -> Diff<()> {
+        match live {
+            None => Diff::create(Write::new("", ())),
+            Some(_) if *live == (self.content)().map(String::into_bytes) => Diff::default(),
+            Some(_) => Diff::default().with(Write::new("", ())),
+        }
+    }
+
+    async fn write(&self, _: Attempt<'_, Self>) -> Result<()> {
+        files::write(&self.path, Late::new((self.content)()).need()?)
+    }
+}
+
+pub fn removal(path: PathBuf) -> Removal {
+    Removal::new(label(&path), "", async move |_| files::remove(&path))
+}
+
+/// The private key, its public half, and the installer's copy.
+pub struct KeyFiles {
+    pub output: PathBuf,
+    pub key: Late<PrivateKey>,
+    /// Already at work, if the command saw early that it might need a key.
+    pub generator: Cell<Option<Generator>>,
+    pub phase: Phase,
+}
+
+pub const KEY_LABEL: &str = "signing key files";
+
+pub fn key_files_diff(missing: &[&str], phase: Phase) -> Diff<()> {
+    let write = Write::new("", ()).during(phase);
+    if missing.len() == local::FILES.len() {
+        return Diff::create(write);
+    }
+    Diff::default().updating(write.details(missing.iter().map(|name| format!("+ {name}"))))
+}
+
+impl Resource for KeyFiles {
+    /// The files that are missing.
+    type Live = Vec<&'static str>;
+    type Edit = ();
+    const PHASE: Phase = Phase::Key;
+
+    fn label(&self) -> String {
+        KEY_LABEL.into()
+    }
+
+    async fn observe(&self, _: &Aws) -> Result<Self::Live> {
+        Ok(local::missing_files(&self.output))
+    }
+
+    fn diff(&self, missing: &Self::Live) -> Diff<()> {
+        key_files_diff(missing, self.phase)
+    }
+
+    async fn write(&self, _: Attempt<'_, Self>) -> Result<()> {
+        if self.key.get().is_none() {
+            self.key.set(self.generator.take().unwrap_or_else(Generator::start).finish().await?);
+        }
+        local::save(&self.output, self.key.need()?)
+    }
+}

@@ -1,0 +1,158 @@
+//! Reading roles.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use aws_sdk_iam::types as sdk;
+use futures::future::try_join_all;
+
+use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::base::Seen;
+use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, StackName, role};
+use crate::base::policy::{Policy, trust};
+use crate::base::tags::{self, Owner, Tags};
+use crate::resource::iam;
+
+/// What a listing shows of a role.
+#[derive(Clone, Debug)]
+pub struct Summary {
+    pub arn: RoleArn,
+    /// The Secret that its description names.
+    pub secret: Option<SecretRef>,
+    pub trust: Policy,
+    /// The OIDC providers that it trusts.
+    pub providers: Vec<ProviderArn>,
+    /// Unix time.
+    pub created: i64,
+}
+
+/// What a lookup shows.
+#[derive(Clone, Debug)]
+pub struct Found {
+    pub summary: Summary,
+    pub tags: Tags,
+    pub boundary: Option<PolicyArn>,
+    /// Unix time.
+    pub last_used: Option<i64>,
+}
+
+impl Summary {
+    fn new(role: &sdk::Role) -> Option<Self> {
+        let trust = Policy::from_iam(role.assume_role_policy_document().unwrap_or_default());
+        Some(Self {
+            arn: role.arn.parse().ok()?,
+            secret: role.description().and_then(role::described_secret),
+            providers: trust::providers(&trust),
+            trust,
+            created: role.create_date.secs(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.arn.name()
+    }
+
+    /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
+    pub fn may_belong_to(&self, stack: &StackName) -> bool {
+        self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
+            && self
+                .secret
+                .as_ref()
+                .is_none_or(|secret| role::spellings(stack, secret).iter().any(|it| it == self.name()))
+    }
+}
+
+impl Found {
+    pub fn is_ours(&self, stack: &StackName) -> bool {
+        tags::owner(&self.tags, stack) == Owner::Us
+    }
+}
+
+/// One call for a thousand roles, where looking each name up would take a call a request.
+pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Summary>>> {
+    let request = |marker| aws.iam().list_roles().max_items(1000).set_marker(marker).send();
+    let listing = aws.call("iam:ListRoles", "").once(async |call| {
+        let pages = call.pages(request, |page| {
+            (page.roles.iter().filter_map(Summary::new).collect(), page.marker.filter(|_| page.is_truncated))
+        });
+        pages.await.map(Rc::new)
+    });
+    listing.await
+}
+
+/// Makes no call for a name that the listing lacks, unless [`look_up`] has.
+pub async fn role(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
+    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<Vec<Summary>>>>().and_then(Result::ok);
+    let Some(listed) = listed else { return look_up(aws, name).await };
+    // IAM's names are unique whatever their case.
+    match listed.iter().map(Summary::name).find(|other| other.eq_ignore_ascii_case(name)) {
+        Some(spelling) => look_up(aws, spelling).await,
+        None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Seen::Absent)),
+    }
+}
+
+/// Finds a role that is too new for the listing too.
+pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
+    let found = aws.call("iam:GetRole", name).once(async |call| {
+        Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.seen()?.and_then(|reply| {
+            let role = reply.role?;
+            Some(Found {
+                summary: Summary::new(&role)?,
+                tags: iam::from_tags(role.tags),
+                boundary: role
+                    .permissions_boundary
+                    .and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
+                last_used: role.role_last_used.and_then(|used| used.last_used_date).map(|time| time.secs()),
+            })
+        }))
+    });
+    found.await
+}
+
+/// Every inline policy but the role's own.
+pub async fn other_policies(aws: &Aws, role: &str) -> AwsResult<BTreeMap<String, Policy>> {
+    let names = inline_policy_names(aws, role).await?.into_iter().filter(|name| name != role);
+    let read = |name: String| async move {
+        AwsResult::Ok(inline_policy(aws, role, &name).await.or_absent()?.map(|policy| (name, policy)))
+    };
+    Ok(try_join_all(names.map(read)).await?.into_iter().flatten().collect())
+}
+
+pub async fn attached(aws: &Aws, role: &str) -> AwsResult<BTreeSet<PolicyArn>> {
+    let request = |marker| aws.iam().list_attached_role_policies().role_name(role).set_marker(marker).send();
+    let listing = aws.call("iam:ListAttachedRolePolicies", role).once(async |call| {
+        let pages = call.pages(request, |page| {
+            let arns =
+                page.attached_policies().iter().filter_map(|policy| policy.policy_arn()?.parse::<PolicyArn>().ok());
+            (arns.collect(), page.marker.filter(|_| page.is_truncated))
+        });
+        pages.await
+    });
+    Ok(listing.await?.into_iter().collect())
+}
+
+pub(super) async fn inline_policy_names(aws: &Aws, role: &str) -> AwsResult<Vec<String>> {
+    let request = |marker| aws.iam().list_role_policies().role_name(role).set_marker(marker).send();
+    aws.call("iam:ListRolePolicies", role)
+        .once(async |call| {
+            call.pages(request, |page| (page.policy_names, page.marker.filter(|_| page.is_truncated))).await
+        })
+        .await
+}
+
+pub async fn inline_policy(aws: &Aws, role: &str, name: &str) -> AwsResult<Policy> {
+    let request = || aws.iam().get_role_policy().role_name(role).policy_name(name).send();
+    let read = async |call: Call<'_>| Ok(Policy::from_iam(&call.send(request).await?.policy_document));
+    aws.call("iam:GetRolePolicy", role).variant(name).once(read).await
+}
+
+/// The account's quota for a trust policy's size, which AWS raises on request.
+pub async fn trust_limit(aws: &Aws) -> usize {
+    let summary = aws
+        .call("iam:GetAccountSummary", "")
+        .once(async |call| call.send(|| aws.iam().get_account_summary().send()).await)
+        .await;
+    let quotas = summary.ok().and_then(|summary| summary.summary_map).into_iter().flatten();
+    let mut limits = quotas.filter(|(key, _)| key.as_str() == "AssumeRolePolicySizeQuota");
+    limits.next().and_then(|(_, limit)| limit.try_into().ok()).unwrap_or(trust::DEFAULT_LIMIT)
+}

@@ -1,0 +1,101 @@
+//! What the resources in and around a bucket share.
+
+use std::rc::Rc;
+
+use aws_sdk_s3::types::{Tag, Tagging};
+
+use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::base::Seen;
+use crate::base::error::{Error, Result};
+use crate::base::names::{BucketRef, Folder};
+use crate::base::tags::Tags;
+
+/// A request on a bucket. On the stack's own, it fails if the name has passed to another account.
+macro_rules! on_bucket {
+    ($aws:expr, $bucket:expr, $operation:ident) => {
+        $aws.s3(&$bucket.region)
+            .$operation()
+            .bucket(&$bucket.name)
+            .set_expected_bucket_owner($bucket.is_own.then(|| $aws.account.clone()))
+    };
+}
+pub(super) use on_bucket;
+
+/// For a bucket known to exist: a new one may still answer that it does not.
+pub(super) fn call<'a>(aws: &'a Aws, action: &'static str, bucket: &BucketRef) -> Call<'a> {
+    aws.call(action, &bucket.name).waiting_out("NoSuchBucket").waiting_out("OperationAborted")
+}
+
+/// Reads one of a bucket's settings. A bucket that is yet to be made has none.
+pub(super) async fn setting<T: Clone + 'static>(
+    aws: &Aws,
+    action: &'static str,
+    bucket: &BucketRef,
+    read: impl AsyncFnOnce(Call<'_>) -> AwsResult<Option<T>>,
+) -> Result<Seen<T>> {
+    if is_missing(aws, bucket) {
+        return Ok(Seen::Absent);
+    }
+    Ok(call(aws, action, bucket).once(read).await.seen()?.and_then(|setting| setting))
+}
+
+/// The first page of a folder's objects.
+#[derive(Clone, Debug, Default)]
+pub struct Listing {
+    pub keys: Rc<Vec<String>>,
+    is_cut: bool,
+}
+
+pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
+    let prefix = Some(folder.key("")).filter(|prefix| !prefix.is_empty());
+    let request = || on_bucket!(aws, folder.bucket, list_objects_v2).set_prefix(prefix.clone()).send();
+    let page = aws.call("s3:ListBucket", folder).variant(&folder.bucket.region).once(async |call| {
+        let page = call.send(request).await?;
+        let keys = page.contents().iter().filter_map(|object| object.key.clone()).collect();
+        Ok(Listing { keys: Rc::new(keys), is_cut: page.is_truncated == Some(true) })
+    });
+    page.await
+}
+
+fn listed(aws: &Aws, folder: &Folder) -> Option<AwsResult<Listing>> {
+    aws.call("s3:ListBucket", folder).variant(&folder.bucket.region).recall()
+}
+
+/// Whether the look at the stack found no such bucket.
+pub(super) fn is_missing(aws: &Aws, bucket: &BucketRef) -> bool {
+    listed(aws, &bucket.folder("")).is_some_and(|listing| listing.is_err_and(|error| error.is("NoSuchBucket")))
+}
+
+/// Whether a listing has shown already that there is no such document.
+pub(super) fn lacks(aws: &Aws, folder: &Folder, document: &str) -> bool {
+    let listing = listed(aws, &folder.bucket.folder("")).or_else(|| listed(aws, folder)).and_then(Result::ok);
+    is_missing(aws, &folder.bucket) || listing.is_some_and(|it| !it.is_cut && !it.keys.contains(&folder.key(document)))
+}
+
+/// Every bucket of the account, with its time of creation.
+pub async fn buckets(aws: &Aws) -> AwsResult<Vec<(String, Option<i64>)>> {
+    let request = |token| aws.s3(&aws.region).list_buckets().max_buckets(1000).set_continuation_token(token).send();
+    let entry = |bucket: aws_sdk_s3::types::Bucket| Some((bucket.name?, bucket.creation_date.map(|time| time.secs())));
+    let listing = aws.call("s3:ListAllMyBuckets", "").once(async |call| {
+        call.pages(request, |page| {
+            (page.buckets.into_iter().flatten().filter_map(entry).collect(), page.continuation_token)
+        })
+        .await
+    });
+    listing.await
+}
+
+pub(super) fn from_tag_set(tags: Vec<Tag>) -> Tags {
+    tags.into_iter().map(|tag| (tag.key, tag.value)).collect()
+}
+
+pub(super) fn to_tag_set(tags: &Tags) -> Option<Tagging> {
+    let tags = tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok());
+    Tagging::builder().set_tag_set(Some(tags.collect())).build().ok()
+}
+
+/// For failures that mean the account forbids public buckets.
+pub fn suggest_private(error: Error) -> Error {
+    let otherwise = error.hint.as_ref().map(|hint| format!("; otherwise {hint}")).unwrap_or_default();
+    error.hint(format!("if this account blocks public buckets, run again with --create-private-s3-bucket{otherwise}"))
+}

@@ -1,0 +1,202 @@
+//! A role that someone else provides. It is checked, and never written.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, PolicyEvaluationDecisionType};
+use futures::future::join_all;
+
+use super::{Aspect, Diff, Permission, Phase, Resource, Scope, allow};
+use crate::aws::{Aws, AwsResult};
+use crate::base::error::{Error, Result};
+use crate::base::join;
+use crate::base::names::{ProviderArn, RoleArn};
+use crate::base::policy::{Grant, Policy, trust};
+
+/// Simulation takes no wildcards. Only a role with as wide a pattern allows an action of this name.
+const ANY_ACTION: &str = "AnyAction";
+
+#[derive(Clone)]
+pub struct SuppliedRole {
+    pub arn: RoleArn,
+    /// What it is for, for messages.
+    pub purpose: String,
+    /// `None` if the role cannot be read.
+    pub trust: Option<Policy>,
+    pub provider: ProviderArn,
+    pub subjects: Vec<String>,
+    /// What it has to allow, if that is known.
+    pub policy: Option<Policy>,
+    /// Nothing is simulated, and a wrong trust is only a warning.
+    pub skips_check: bool,
+}
+
+/// What IAM's simulation says.
+#[derive(Default)]
+pub struct Live {
+    missing: Vec<String>,
+    /// Why some of the permissions could not be simulated.
+    unchecked: Option<String>,
+}
+
+impl Resource for SuppliedRole {
+    type Live = Live;
+    type Edit = ();
+    const PHASE: Phase = Phase::Roles;
+
+    fn label(&self) -> String {
+        format!("supplied role {}", self.arn.name())
+    }
+
+    async fn observe(&self, aws: &Aws) -> Result<Live> {
+        let groups = self.policy.as_ref().filter(|_| !self.skips_check).map(groups).unwrap_or_default();
+        let mut live = Live::default();
+        for result in join_all(groups.iter().map(|group| simulate(aws, &self.arn, group))).await {
+            match result {
+                Ok(missing) => live.missing.extend(missing),
+                Err(error) if error.is_denied() || error.is("InvalidInput") => live.unchecked = Some(error.to_string()),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(live)
+    }
+
+    fn diff(&self, live: &Live) -> Diff<()> {
+        let (mut diff, arn) = (Diff::default(), &self.arn);
+        let is_out =
+            |subject: &&String| self.trust.as_ref().is_some_and(|it| !trust::admits(it, &self.provider, subject));
+        let untrusted = join(self.subjects.iter().filter(is_out));
+        if !untrusted.is_empty() {
+            let fault = Error::refused(format!("the role {arn} does not trust {untrusted} from {}", self.provider))
+                .hint("have its trust policy changed; `credstrap export` prints the right one");
+            if self.skips_check { diff.warnings.push(fault.message) } else { diff.faults.push((Aspect::Login, fault)) }
+        }
+        if !live.missing.is_empty() {
+            let fault = Error::refused(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
+                .hint("have these added; if the role has them and an SCP or a condition misleads the simulation, pass --skip-role-check");
+            diff.faults.push((Aspect::Permissions, fault));
+        }
+        diff.warnings
+            .extend(live.unchecked.iter().map(|why| format!("some permissions of {arn} are not checked: {why}")));
+        diff
+    }
+
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        let permission = allow("SuppliedRoles", "iam", "GetRole", [self.arn.to_string()]);
+        vec![permission.and_if(!self.skips_check, "SimulatePrincipalPolicy")]
+    }
+}
+
+/// The allowed grants, by resource and condition: each group is one simulation.
+fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for grant in policy.grants().into_iter().filter(Grant::allows) {
+        groups.entry((grant.resource.clone(), grant.condition.clone())).or_default().push(grant);
+    }
+    groups.into_values().collect()
+}
+
+async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<String>> {
+    let Some(first) = group.first() else { return Ok(Vec::new()) };
+    let probe = |grant: &Grant| match grant.action.0.as_str() {
+        "*" => format!("any:{ANY_ACTION}"),
+        action => action.replace('*', ANY_ACTION).replace('?', "X"),
+    };
+    let resource =
+        first.resource.as_deref().filter(|resource| *resource != "*").map(|resource| vec![without_variables(resource)]);
+    let request = |marker| {
+        aws.iam()
+            .simulate_principal_policy()
+            .policy_source_arn(&**role)
+            .set_action_names(Some(group.iter().map(probe).collect()))
+            .set_resource_arns(resource.clone())
+            .set_context_entries(Some(implied_context(first, &aws.region)))
+            .set_marker(marker)
+            .send()
+    };
+    let results = aws.call("iam:SimulatePrincipalPolicy", role).pages(request, |page| {
+        (page.evaluation_results.unwrap_or_default(), page.marker.filter(|_| page.is_truncated))
+    });
+    let refused =
+        results.await?.into_iter().filter(|result| result.eval_decision != PolicyEvaluationDecisionType::Allowed);
+    let refused: BTreeSet<_> = refused.map(|result| result.eval_action_name.to_lowercase()).collect();
+    Ok(group.iter().filter(|grant| refused.contains(&probe(grant).to_lowercase())).map(Grant::to_string).collect())
+}
+
+fn without_variables(resource: &str) -> String {
+    let mut parts = resource.split("${");
+    let head = parts.next().unwrap_or_default().to_string();
+    parts.fold(head, |text, part| format!("{text}*{}", part.split_once('}').map_or("", |(_, rest)| rest)))
+}
+
+/// A request context that meets the grant's own condition, in the stack's region. Without it, conditions
+/// on the role and region-limiting SCPs would deny everything.
+fn implied_context(grant: &Grant, region: &str) -> Vec<ContextEntry> {
+    let entry = |key: &str, kind, value: &str| {
+        ContextEntry::builder().context_key_name(key).context_key_type(kind).context_key_values(value).build()
+    };
+    let mut entries = BTreeMap::from([(
+        "aws:requestedregion".to_string(),
+        entry("aws:RequestedRegion", ContextKeyTypeEnum::String, region),
+    )]);
+    // `Null` tests come last, so that a test with a real value wins.
+    let (null_tests, value_tests): (Vec<_>, Vec<_>) = grant.tests().partition(|(operator, ..)| *operator == "Null");
+    for (operator, key, values) in value_tests.into_iter().filter(|(operator, ..)| !operator.contains("Not")) {
+        let kinds = [
+            ("Bool", ContextKeyTypeEnum::Boolean),
+            ("Numeric", ContextKeyTypeEnum::Numeric),
+            ("Date", ContextKeyTypeEnum::Date),
+            ("IpAddress", ContextKeyTypeEnum::Ip),
+            ("For", ContextKeyTypeEnum::StringList),
+        ];
+        let kind = kinds
+            .into_iter()
+            .find(|(word, _)| operator.contains(word))
+            .map_or(ContextKeyTypeEnum::String, |(_, kind)| kind);
+        entries.extend(values.first().map(|value| (key.to_lowercase(), entry(key, kind, value))));
+    }
+    for (_, key, _) in null_tests.into_iter().filter(|(.., values)| values.contains("false")) {
+        entries.entry(key.to_lowercase()).or_insert_with(|| entry(key, ContextKeyTypeEnum::String, "present"));
+    }
+    entries.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_context_meets_the_requests_condition() {
+        let statement = json!({"Effect": "Allow", "Action": "kms:CreateGrant", "Resource": "*", "Condition": {
+            "Bool": {"kms:GrantIsForAWSResource": true},
+            "Null": {"aws:ResourceTag/a": "false", "aws:ResourceTag/b": "true"},
+            "StringNotEquals": {"aws:ResourceTag/c": "x"},
+        }});
+        let context = implied_context(&Grant::all_in(&statement)[0], "eu-west-1");
+        let context: Vec<_> = context
+            .iter()
+            .map(|entry| {
+                format!(
+                    "{} {} {}",
+                    entry.context_key_name().unwrap(),
+                    entry.context_key_type().unwrap(),
+                    entry.context_key_values()[0]
+                )
+            })
+            .collect();
+        assert_eq!(
+            context,
+            [
+                "aws:RequestedRegion string eu-west-1",
+                "aws:ResourceTag/a string present",
+                "kms:GrantIsForAWSResource boolean true"
+            ]
+        );
+    }
+
+    #[test]
+    fn policy_variables_in_a_resource_become_wildcards() {
+        assert_eq!(without_variables("arn:aws:iam::*:user/${aws:username}/x"), "arn:aws:iam::*:user/*/x");
+    }
+}

@@ -1,0 +1,149 @@
+//! `plan`, `create-all` and its three parts.
+
+use std::path::Path;
+
+use futures::future::try_join_all;
+
+use super::desired::{Desired, Parts};
+use super::observe::{self, View};
+use super::resolve::resolve;
+use super::{Goal, Job, apply};
+use crate::base::error::{Error, Result, Retry};
+use crate::base::keys::local::{self, SigningKey};
+use crate::base::keys::{Generator, PublicKey};
+use crate::base::outcome::{Action, Change};
+use crate::base::{Journal, shell_word};
+use crate::platform::manifests;
+use crate::resource::{Phase, Plan, Resource, Step, file, provider, role};
+use crate::spec::Store;
+
+/// How often a run begins again because the stack changed under it.
+const RESTARTS: u32 = 3;
+
+/// Everything that is known before the first write.
+pub struct Prepared {
+    pub view: View,
+    pub desired: Desired,
+    pub parts: Parts,
+    pub plan: Plan,
+    /// In the order of `Desired::own_roles`.
+    pub live_roles: Vec<role::Live>,
+}
+
+/// Observes, decides, and refuses with every problem at once. It writes nothing.
+async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Result<Prepared> {
+    let view = observe::open(job, store).await?;
+    let mut desired = resolve(job, view.recorded.clone(), &view.observed);
+    let mut parts = desired.in_aws(job, &view.observed);
+    desired.add_files(job, &mut parts, generator);
+    let plan = Plan::new(&view.memory, &parts.resources).await?;
+    plan.approve(std::mem::take(&mut desired.problems), &job.journal)?;
+    desired.warnings.iter().for_each(|warning| job.journal.warn(warning));
+    let live_roles = try_join_all(desired.own_roles().map(|role| role.observe(&view.memory))).await?;
+    Ok(Prepared { view, desired, parts, plan, live_roles })
+}
+
+pub async fn plan(job: &Job, checks: bool) -> Result<()> {
+    job.journal.expect_changes();
+    let Prepared { desired, plan, .. } =
+        job.journal.stage("Reading AWS", prepare(job, &job.read_state()?, None)).await?;
+    job.journal.would(plan.steps().map(|step| step.change.clone()));
+    let mut outcome = job.journal.outcome();
+    outcome.set_provider(desired.provider.get());
+    outcome.roles = Some(desired.role_entries());
+    outcome.settings = Some(desired.settings.as_flags());
+    outcome.has_findings = checks && plan.steps().any(Step::is_drift);
+    Ok(())
+}
+
+pub async fn run(job: &Job) -> Result<()> {
+    job.journal.expect_changes();
+    let owns_issuer = job.given_provider().is_none();
+    // Dots pass here: a stack that ccoctl made with one can be adopted, and only AWS knows.
+    if owns_issuer && !job.stack.name.fits_bucket() {
+        job.stack.name.check_fits_new_issuer()?;
+    }
+    let store = job.lock_state()?;
+    let had_state = store.recorded().is_some();
+    let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);
+    let (mut generator, mut restarts) = (needs_key.then(Generator::start), 0);
+    loop {
+        let prepared = job.journal.stage("Reading AWS", prepare(job, &store, generator.take())).await?;
+        match Box::pin(apply::run(job, &store, &prepared)).await {
+            Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => restarts += 1,
+            Err(error) => return Err(error),
+            Ok(()) => {
+                job.journal.outcome().has_tally = true;
+                hand_over(job, &prepared, had_state);
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Says what to do next, if the run has given the user anything to do.
+fn hand_over(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, had_state: bool) {
+    let (journal, manifests) = (&job.journal, shell_word(manifests::directory(&job.output)));
+    let is_new = |label: &str| plan.step(label).is_some_and(|step| step.change.action == Action::Create);
+    let mut secrets =
+        job.active_requests().iter().map(|it| file::label(&manifests::secret_path(&job.output, &it.secret)));
+    let has_new_secrets = secrets.any(|label| plan.step(&label).is_some_and(|step| step.change.writes()));
+    let apply_secrets =
+        format!("for a running cluster, run\n  credstrap apply secrets --output-dir {}", shell_word(&job.output));
+    let (Some(home), Some(provider)) = (&desired.home, desired.provider.get()) else {
+        if has_new_secrets {
+            journal
+                .advise(format!("Next: copy {manifests}/* into the installer's manifests directory; {apply_secrets}"));
+        }
+        return;
+    };
+    journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
+    let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
+    let is_install = is_new(provider::LABEL)
+        || parts.keys.adds_to(&view.observed.located.published(&home.host))
+        || had_state && is_new(&file::label(&manifests::authentication_path(&job.output)))
+        || has_new_secrets && roles.all(|step| step.change.action == Action::Create);
+    match (job.requests.is_some(), is_install) {
+        (false, true) => journal.advise(format!("Next: run create-iam-roles with --identity-provider-arn {provider}")),
+        (true, true) => {
+            journal.advise(format!(
+                "Next, after `openshift-install create manifests --dir INSTALL_DIR`:\n  cp {manifests}/* INSTALL_DIR/manifests/"
+            ));
+            journal.advise(if desired.has_key_pair() {
+                format!("  cp -a {} INSTALL_DIR/", shell_word(job.output.join("tls")))
+            } else {
+                format!("and put the published key's private half at INSTALL_DIR/{}", local::INSTALLER_FILE)
+            });
+        }
+        (true, false) if has_new_secrets => journal.advise(format!("Next, {apply_secrets}")),
+        _ => {}
+    }
+}
+
+pub async fn key_pair(output: &Path, journal: &Journal) -> Result<()> {
+    journal.expect_changes();
+    let key = SigningKey::load(output, None)?;
+    if let SigningKey::PublicOnly(_) = key {
+        return Err(Error::refused(format!(
+            "{} has no private key beside it",
+            output.join(local::PUBLIC_FILE).display()
+        ))
+        .hint("put the private key back; or, for a new pair, move the public key away"));
+    }
+    let public = complete_key_files(output, &key, journal).await?;
+    journal.note(format!("The signing key {} is in {}", public.kid(), output.join(local::PRIVATE_FILE).display()));
+    Ok(())
+}
+
+/// For the commands that do not talk to AWS.
+pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal: &Journal) -> Result<PublicKey> {
+    let key = match key {
+        SigningKey::PublicOnly(public) => return Ok(public.clone()),
+        SigningKey::Pair(private) => private.clone(),
+        SigningKey::NotMade => journal.stage("Signing key", Generator::start().finish()).await?,
+    };
+    let diff = file::key_files_diff(&local::missing_files(output), Phase::Key);
+    local::save(output, &key)?;
+    journal.did(Change { details: diff.details().cloned().collect(), ..Change::new(diff.action(), file::KEY_LABEL) });
+    Ok(key.public)
+}

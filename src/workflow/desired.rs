@@ -1,0 +1,183 @@
+//! How a stack should be, and the one list of its resources that every command works from.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use super::observe::Observed;
+use super::{Goal, Job};
+use crate::base::error::Error;
+use crate::base::keys::local::SigningKey;
+use crate::base::keys::{Generator, KeyChange, PrivateKey};
+use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef};
+use crate::base::outcome::RoleEntry;
+use crate::base::tags::Tagging;
+use crate::base::{Late, Setting};
+use crate::host::{Home, IssuerSpec};
+use crate::platform::manifests;
+use crate::resource::distribution::Distribution;
+use crate::resource::escrow::{self, Escrow};
+use crate::resource::file::{self, KeyFiles, Manifest};
+use crate::resource::managed_policy::ManagedPolicy;
+use crate::resource::role::{self, Found, Role};
+use crate::resource::supplied_role::SuppliedRole;
+use crate::resource::{Phase, Resources};
+use crate::spec::{Key, Settings, State};
+
+/// It is only fit to act on if it has no problems.
+pub struct Desired {
+    /// Saved before the first write. It still has what `--unset` removes, so that a rerun knows what that was.
+    pub state: State,
+    /// Saved after the last write.
+    pub settings: Settings,
+    pub tagging: Tagging,
+    /// `None` if the issuer is not this run's to make.
+    pub home: Option<Home>,
+    /// The stack is roles alone, for a provider that it leaves as it is.
+    pub is_add_on: bool,
+    pub provider: Late<ProviderArn>,
+    pub key: SigningKey,
+    pub key_is_retired: bool,
+    pub roles: Vec<Assigned>,
+    /// Our roles that nothing asks for any more.
+    pub stale_roles: Vec<Found>,
+    pub problems: Vec<Error>,
+    pub warnings: Vec<String>,
+}
+
+/// A role, and the Secret that it is for.
+pub struct Assigned {
+    /// `None` if neither its description nor state says.
+    pub secret: Option<SecretRef>,
+    pub role: AnyRole,
+}
+
+pub enum AnyRole {
+    Own(Role),
+    Supplied(SuppliedRole),
+}
+
+impl Assigned {
+    pub fn arn(&self) -> &RoleArn {
+        let (AnyRole::Own(Role { arn, .. }) | AnyRole::Supplied(SuppliedRole { arn, .. })) = &self.role;
+        arn
+    }
+
+    pub fn subjects(&self) -> &[String] {
+        let (AnyRole::Own(Role { subjects, .. }) | AnyRole::Supplied(SuppliedRole { subjects, .. })) = &self.role;
+        subjects
+    }
+
+    pub fn own(&self) -> Option<&Role> {
+        if let AnyRole::Own(role) = &self.role { Some(role) } else { None }
+    }
+}
+
+/// The list, and what a run learns through it.
+#[derive(Default)]
+pub struct Parts {
+    pub resources: Resources,
+    pub distribution: Option<Distribution>,
+    pub private_key: Late<PrivateKey>,
+    pub keys: KeyChange,
+    pub escrow_arn: Late<String>,
+}
+
+impl Desired {
+    pub fn issuer(&self) -> Option<&Issuer> {
+        self.provider.get().map(|provider| &provider.issuer)
+    }
+
+    /// Whether the run has, or will make, a private key that is fit for use.
+    pub fn has_key_pair(&self) -> bool {
+        self.home.is_some() && !matches!(self.key, SigningKey::PublicOnly(_)) && !self.key_is_retired
+    }
+
+    pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
+        self.roles.iter().filter_map(Assigned::own)
+    }
+
+    pub fn role_entries(&self) -> Vec<RoleEntry> {
+        self.roles
+            .iter()
+            .filter_map(|it| Some(RoleEntry { secret: it.secret.clone()?, arn: it.arn().clone() }))
+            .collect()
+    }
+
+    /// All that the stack has in AWS.
+    pub fn in_aws(&self, job: &Job, observed: &Observed) -> Parts {
+        let mut parts = Parts { private_key: Late::new(self.key.private().cloned()), ..Parts::default() };
+        let (list, stack, settings) = (&mut parts.resources, &job.stack.name, &self.settings);
+        if job.goal != Goal::Verify && !self.key_is_retired {
+            parts.keys.add.extend(self.key.public().cloned());
+            parts.keys.new_key = self.key.public().is_none().then(|| parts.private_key.clone());
+        }
+        if let Some(home) = self.home.clone() {
+            let (provider, tagging, keys) = (self.provider.clone(), self.tagging.clone(), parts.keys.clone());
+            let issuer = IssuerSpec { home, provider, tagging, has_escrow: settings.escrow_key, keys };
+            parts.distribution = issuer.add_resources(list, &observed.located);
+        }
+        let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
+        if settings.escrow_key && self.has_key_pair() {
+            list.add(Escrow {
+                stack: stack.clone(),
+                key: parts.private_key.clone(),
+                replaces: secret.and_then(|secret| Some(secret.key.as_ref()?.public.kid())),
+                kms_key: Setting::new(settings.kms_key_id.clone(), job.spec.unsets(Key::KmsKeyId)),
+                tagging: self.tagging.clone(),
+                arn: parts.escrow_arn.clone(),
+            });
+        } else if job.spec.unsets(Key::EscrowKey) && secret.is_some_and(|secret| !secret.scheduled_for_deletion) {
+            list.remove(Phase::EscrowEnd, escrow::removal(stack));
+        }
+        let managed =
+            self.own_roles().flat_map(|role| role.managed_policies().into_iter().chain(role.boundary.value().cloned()));
+        managed.collect::<BTreeSet<_>>().into_iter().for_each(|arn| list.add(ManagedPolicy(arn)));
+        for assigned in &self.roles {
+            match &assigned.role {
+                AnyRole::Own(role) => list.add(role.clone()),
+                AnyRole::Supplied(role) => list.add(role.clone()),
+            }
+        }
+        for stale in self.stale_roles.iter().filter(|_| job.prune) {
+            list.remove(Phase::StaleRoles, role::removal(stale.summary.name()));
+        }
+        parts
+    }
+
+    /// Adds the files of the output directory.
+    pub fn add_files(&self, job: &Job, parts: &mut Parts, generator: Option<Generator>) {
+        let (list, output) = (&mut parts.resources, &job.output);
+        if self.has_key_pair() {
+            let ends_escrow = job.spec.unsets(Key::EscrowKey) && self.key.private().is_some();
+            let phase = if ends_escrow { Phase::KeyRescue } else { Phase::Key };
+            list.add(KeyFiles {
+                output: output.clone(),
+                key: parts.private_key.clone(),
+                generator: Cell::new(generator),
+                phase,
+            });
+        }
+        if self.home.is_some() {
+            let provider = self.provider.clone();
+            let content = move || Some(manifests::authentication(&provider.get()?.issuer.to_string()));
+            list.add(Manifest { path: manifests::authentication_path(output), content: Box::new(content) });
+        }
+        for (request, assigned) in job.active_requests().iter().zip(&self.roles) {
+            let content = manifests::secret(request, assigned.arn());
+            list.add(Manifest {
+                path: manifests::secret_path(output, &request.secret),
+                content: Box::new(move || Some(content.clone())),
+            });
+        }
+        // Before its role: once that is gone, no rerun would know of the manifest.
+        for summary in self.stale_roles.iter().filter(|_| job.prune).map(|role| &role.summary) {
+            let is_replaced = |secret: &&SecretRef| self.roles.iter().any(|it| it.secret.as_ref() == Some(*secret));
+            let Some(secret) = summary.secret.as_ref().filter(|secret| !is_replaced(secret)) else { continue };
+            if manifests::credentials_in(output, secret)
+                .is_ok_and(|it| manifests::names_role(&it.unwrap_or_default(), &summary.arn))
+            {
+                list.remove(Phase::StaleManifests, file::removal(manifests::secret_path(output, secret)));
+            }
+        }
+    }
+}

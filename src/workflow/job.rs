@@ -1,0 +1,144 @@
+//! From options to a job: names the stack, and reads every file that the options name.
+
+use std::path::{Path, PathBuf};
+
+use crate::aws;
+use crate::base::error::{Error, Result, keep};
+use crate::base::keys::local::{INSTALLER_FILE, SigningKey};
+use crate::base::names::{ProviderArn, Region, Stack, StackName};
+use crate::base::{Journal, join};
+use crate::platform::manifests;
+use crate::platform::requests::{FeatureSet, Request, Requests};
+use crate::spec::{Key, Spec, Store, extra, group};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    /// The issuer and the roles; or the roles alone, if a provider is given.
+    Everything,
+    /// The issuer alone, for a key that exists.
+    Issuer,
+    /// Judging the stack, which needs no key.
+    Verify,
+    /// Whatever needs neither the local key nor requests.
+    Other,
+}
+
+pub struct Job {
+    pub spec: Spec,
+    pub goal: Goal,
+    pub stack: Stack,
+    pub output: PathBuf,
+    pub key: SigningKey,
+    /// `None` for a command that leaves roles alone.
+    pub requests: Option<Requests>,
+    pub prune: bool,
+    pub no_wait: bool,
+    pub journal: Journal,
+}
+
+impl Job {
+    /// Fails with the problems of all input files together.
+    pub async fn new(spec: Spec, goal: Goal, journal: &Journal) -> Result<Self> {
+        let (inputs, output) = (&spec.inputs, spec.output());
+        let name = name(&spec)?;
+        let stack = Stack { region: region(&spec, &name, journal).await?, name };
+        check_unsets(&spec, goal)?;
+        let mut problems = Vec::new();
+        let features = if inputs.tech_preview { FeatureSet::TechPreview } else { FeatureSet::Default };
+        let reads_requests = !inputs.requests.is_empty() && matches!(goal, Goal::Everything | Goal::Verify);
+        let requests =
+            keep(&mut problems, reads_requests.then(|| Requests::read(&inputs.requests, features)).transpose());
+        let mut key = SigningKey::NotMade;
+        if goal != Goal::Other && inputs.provider.is_none() {
+            key = keep(&mut problems, SigningKey::load(output, inputs.public_key_file.as_deref()));
+        }
+        Error::all(problems)?;
+        if matches!(key, SigningKey::PublicOnly(_)) && output.join(INSTALLER_FILE).exists() {
+            journal.warn(format!("{INSTALLER_FILE} is not the private half of --public-key-file"));
+        }
+        if let Some(requests) = &requests {
+            journal.note(format!("AWS CredentialsRequests: {}{}", requests.active.len(), requests.skipped()));
+        }
+        let (output, journal) = (output.into(), journal.clone());
+        Ok(Self { spec, goal, stack, output, key, requests, prune: false, no_wait: false, journal })
+    }
+
+    /// A provider that exists already, and is left alone.
+    pub fn given_provider(&self) -> Option<&ProviderArn> {
+        self.spec.inputs.provider.as_ref()
+    }
+
+    pub fn active_requests(&self) -> &[Request] {
+        self.requests.as_ref().map_or(&[], |requests| &requests.active)
+    }
+
+    pub fn read_state(&self) -> Result<Store> {
+        Store::read(&self.output, &self.stack.name, &self.journal)
+    }
+
+    pub fn lock_state(&self) -> Result<Store> {
+        Store::lock(&self.output, &self.stack.name, &self.journal)
+    }
+
+    /// What is wrong with the options and the output directory, given these requests.
+    pub fn problems(&self) -> Vec<Error> {
+        let Some(requests) = &self.requests else { return Vec::new() };
+        let (given, secrets) = (&self.spec.settings, || requests.secrets());
+        let roles =
+            given.role_arns.keys().filter(|secret| !requests.names(secret)).map(|it| (Key::RoleArn, it.to_string()));
+        let extras = given.extra_permissions.keys().filter(|pattern| !secrets().any(|it| extra::matches(pattern, it)));
+        // A typo would otherwise go unseen.
+        let unmatched =
+            roles.chain(extras.map(|pattern| (Key::ExtraPermissions, pattern.clone()))).map(|(key, item)| {
+                Error::input(format!("--{}: `{item}` matches no request", key.flag()))
+                    .hint(format!("the requests are for {}", join(secrets().take(20))))
+            });
+        let clashes =
+            requests.active.iter().filter_map(|it| manifests::check_not_anothers(&self.output, &it.secret).err());
+        unmatched.chain(clashes).collect()
+    }
+}
+
+impl Spec {
+    pub fn output(&self) -> &Path {
+        self.inputs.output_dir.as_deref().unwrap_or(Path::new("."))
+    }
+}
+
+pub fn name(spec: &Spec) -> Result<StackName> {
+    let output = spec.output().display();
+    match (&spec.inputs.name, &Store::names_in(spec.output())[..]) {
+        (Some(name), _) | (None, [name]) => Ok(name.clone()),
+        (None, []) => Err(Error::usage(format!("--name is needed: {output} holds no state file"))),
+        (None, names) => Err(Error::usage(format!("--name is needed: {output} holds the state of {}", join(names)))),
+    }
+}
+
+pub async fn region(spec: &Spec, name: &StackName, journal: &Journal) -> Result<Region> {
+    match (&spec.inputs.region, &spec.inputs.provider) {
+        (Some(region), Some(provider)) if region.partition() != provider.partition => Err(Error::usage(format!(
+            "--region {region} is not in the identity provider's partition, {}",
+            provider.partition.id
+        ))),
+        (Some(region), _) => Ok(region.clone()),
+        // Roles are global, so any region of the provider's partition will do.
+        (None, Some(provider)) => Ok(aws::default_region(provider.partition).await),
+        (None, None) => Store::read(spec.output(), name, journal)?
+            .recorded()
+            .map(|state| state.region)
+            .ok_or_else(|| Error::usage("--region is needed: no state file has it")),
+    }
+}
+
+/// A setting that left state without leaving AWS could never be removed again.
+fn check_unsets(spec: &Spec, goal: Goal) -> Result<()> {
+    let reach = match goal {
+        _ if spec.inputs.provider.is_some() => group::ROLES,
+        Goal::Issuer => group::ISSUER,
+        _ => group::ISSUER | group::ROLES,
+    };
+    if spec.unsets.iter().all(|unset| unset.key.is_in(reach)) {
+        return Ok(());
+    }
+    Err(Error::usage("--unset names a setting of resources that this command does not touch").hint("use create-all"))
+}

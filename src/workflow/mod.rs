@@ -1,0 +1,18 @@
+//! What each command does, and in which order. It tells of that only through a `Journal`.
+
+mod apply;
+pub mod cluster;
+pub mod converge;
+mod desired;
+pub mod inventory;
+mod job;
+pub mod keys;
+mod observe;
+pub mod offline;
+mod recovery;
+mod resolve;
+pub mod rotation;
+pub mod teardown;
+pub mod verify;
+
+pub use job::{Goal, Job};

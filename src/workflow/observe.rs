@@ -1,0 +1,162 @@
+//! What a job has to know about AWS before it can decide anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::try_join_all;
+use futures::{FutureExt, join, try_join};
+
+use super::{Goal, Job};
+use crate::aws::{Aws, Reply};
+use crate::base::Seen;
+use crate::base::error::Result;
+use crate::base::names::{Stack, StackName, role::spellings};
+use crate::base::tags::mark;
+use crate::host::{self, Hints, Located, Search, Trust};
+use crate::resource::escrow::{self, Secret};
+use crate::resource::role::{Found, read};
+use crate::spec::{Key, State, Store};
+
+/// By name in lower case: IAM's names are unique whatever their case.
+type Roles = BTreeMap<String, Seen<Found>>;
+
+pub struct Observed {
+    pub located: Located,
+    pub roles: Roles,
+    pub escrow: Seen<Secret>,
+    /// Nothing was read, so nothing is known to be absent.
+    pub is_offline: bool,
+}
+
+impl Observed {
+    pub fn offline(stack: &Stack) -> Self {
+        Self { located: Located::nothing(stack), roles: Roles::new(), escrow: Seen::Absent, is_offline: true }
+    }
+
+    pub fn role(&self, name: &str) -> &Seen<Found> {
+        self.roles.get(&name.to_lowercase()).unwrap_or(&Seen::Absent)
+    }
+
+    pub fn our_roles(&self) -> impl Iterator<Item = &Found> {
+        ours(&self.roles, &self.located.stack.name)
+    }
+}
+
+fn ours<'a>(roles: &'a Roles, name: &'a StackName) -> impl Iterator<Item = &'a Found> {
+    roles.values().filter_map(Seen::present).filter(|role| role.is_ours(name))
+}
+
+/// A job's connection, and all that it has read through it.
+pub struct View {
+    /// For writing, and for reading afresh.
+    pub aws: Aws,
+    /// Answers from what has been read.
+    pub memory: Aws,
+    pub recorded: State,
+    pub observed: Observed,
+}
+
+/// State names the account, so a rerun reads while STS confirms it, and saves a round trip.
+pub async fn open(job: &Job, store: &Store) -> Result<View> {
+    let (region, journal) = (&job.stack.region, &job.journal);
+    let (aws, recorded) = match store.recorded() {
+        Some(recorded) => (Aws::assuming_account(recorded.account.clone(), region, journal).await?, Some(recorded)),
+        None => (Aws::connect(region, journal).await?, None),
+    };
+    let confirmed = async {
+        let account = if recorded.is_some() { aws.caller_account().await? } else { aws.account.clone() };
+        store.for_account(&job.stack, &account)
+    };
+    let (memory, hints) = (aws.remembering(), recorded.clone().unwrap_or_else(|| State::new(&job.stack, &aws.account)));
+    // A wrong account makes reads fail too, and is the better explanation.
+    let (recorded, observed) = try_join!(confirmed, observe(&memory, job, &hints).map(Ok))?;
+    Ok(View { aws, memory, recorded, observed: observed? })
+}
+
+async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
+    let (stack, settings) = (&job.stack, job.spec.applied_to(&recorded.settings));
+    let secrets = job.active_requests().iter().map(|request| &request.secret);
+    let wanted = Names {
+        usual: secrets.flat_map(|secret| spellings(&stack.name, secret)).collect(),
+        exact: settings.role_arns.values().map(|arn| arn.name().into()).collect(),
+        reads_policies: !settings.existing_roles,
+    };
+    if job.prune {
+        read::list(aws).await?;
+    }
+    if let Some(provider) = job.given_provider() {
+        let (roles, trust) = roles(aws, recorded, &wanted).await?;
+        let mut located = Located { trust: trust.clone(), ..Located::nothing(stack) };
+        located.read_providers(aws, trust.by_ours.into_iter().chain([provider.issuer.clone()])).await?;
+        return Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false });
+    }
+    let search = if matches!(job.goal, Goal::Everything | Goal::Issuer) { Search::IfBegun } else { Search::Always };
+    let mut observed = stack_of(aws, stack, recorded, &wanted, search).await?;
+    let may_have_escrow =
+        settings.escrow_key || observed.located.has_mark(mark::ESCROW) || job.spec.unsets(Key::EscrowKey);
+    if may_have_escrow && job.goal != Goal::Other {
+        observed.escrow = escrow::read(aws, &stack.name).await?;
+    }
+    Ok(observed)
+}
+
+/// The roles to look at, beyond those whose names and descriptions fit the stack.
+#[derive(Default)]
+pub struct Names {
+    /// Looked up if the listing has them, or cannot be read.
+    usual: Vec<String>,
+    exact: Vec<String>,
+    reads_policies: bool,
+}
+
+/// A stack's issuer and roles.
+pub async fn stack_of(aws: &Aws, stack: &Stack, recorded: &State, names: &Names, search: Search) -> Result<Observed> {
+    let resources = &recorded.resources;
+    let hints = Hints {
+        distribution: resources.distribution.clone(),
+        access: resources.origin_access.clone(),
+        issuer: resources.provider.as_ref().map(|arn| arn.issuer.clone()),
+        is_private: recorded.settings.private,
+    };
+    let roles = roles(aws, recorded, names).boxed_local().shared();
+    let located = host::locate(aws, stack, &hints, search, async { Ok(roles.clone().await?.1) }).await?;
+    Ok(Observed { located, roles: roles.await?.0, escrow: Seen::Absent, is_offline: false })
+}
+
+async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Trust)> {
+    let stack = &recorded.name;
+    let usual: BTreeSet<_> = wanted.usual.iter().map(|name| name.to_lowercase()).collect();
+    let listing = read::list(aws).await.seen()?;
+    let mut names: BTreeSet<&str> = match listing.present() {
+        Some(listed) => {
+            let listed =
+                listed.iter().filter(|it| it.may_belong_to(stack) || usual.contains(&it.name().to_lowercase()));
+            listed.map(|role| role.name()).collect()
+        }
+        None => wanted.usual.iter().map(String::as_str).collect(),
+    };
+    names.extend(recorded.resources.roles.values().map(|record| record.arn.name()));
+    names.extend(wanted.exact.iter().map(String::as_str));
+    let look_up = async |name: &&str| -> Result<_> {
+        // Read now only so that the plan finds it remembered.
+        let policy = async {
+            if wanted.reads_policies && usual.contains(&name.to_lowercase()) {
+                drop(read::inline_policy(aws, name, name).await);
+            }
+        };
+        Ok((name.to_lowercase(), join!(read::look_up(aws, name), policy).0?))
+    };
+    let mut found = try_join_all(names.iter().map(look_up)).await?;
+    // Of two spellings that differ in case, the one that was found counts.
+    found.sort_by_key(|(_, seen)| !seen.is_absent());
+    let roles: Roles = found.into_iter().collect();
+    let issuers = |providers: &mut dyn Iterator<Item = &crate::base::names::ProviderArn>| {
+        providers.filter(|arn| arn.account == aws.account).map(|arn| arn.issuer.clone()).collect()
+    };
+    let (listed, seen) =
+        (listing.present().into_iter().flat_map(|it| it.iter()), roles.values().filter_map(Seen::present));
+    let trust = Trust {
+        by_ours: issuers(&mut ours(&roles, stack).flat_map(|role| &role.summary.providers)),
+        by_anyone: issuers(&mut listed.chain(seen.map(|role| &role.summary)).flat_map(|role| &role.providers)),
+    };
+    Ok((roles, trust))
+}

@@ -1,0 +1,102 @@
+//! Which key the run publishes: the local one, the escrowed one, a new one, or none.
+
+use super::Resolver;
+use crate::base::error::{Error, Result, keep};
+use crate::base::keys::local::{self, SigningKey};
+use crate::base::keys::{Jwks, PrivateKey, is_retired};
+use crate::base::{Seen, join};
+use crate::resource::escrow::secret_name;
+use crate::workflow::Goal;
+
+impl Resolver<'_> {
+    pub(super) fn key(&mut self) {
+        let (located, local) = (&self.observed.located, &self.job.key);
+        let Some(host) = self.desired.home.as_ref().map(|home| home.host.clone()) else {
+            self.desired.key = local.clone();
+            return;
+        };
+        let retired = keep(&mut self.desired.problems, located.retired(&host));
+        let key = self.with_escrow(local, &retired).unwrap_or_else(|problem| {
+            self.desired.problems.push(problem);
+            local.clone()
+        });
+        self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
+        self.desired.key = key;
+        if self.job.goal != Goal::Verify {
+            let checked = self.check_publishing(&located.published(&host));
+            self.desired.problems.extend(checked.err());
+        }
+    }
+
+    fn with_escrow(&self, local: &SigningKey, retired: &Jwks) -> Result<SigningKey> {
+        let (name, is_on) = (&self.job.stack.name, self.desired.settings.escrow_key);
+        let secret = secret_name(name);
+        let held: Option<&PrivateKey> = match &self.observed.escrow {
+            // Recorded state that has since been dropped may be all that made the run look.
+            Seen::Unreadable(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
+            Seen::Present(live)
+                if is_on
+                    && live.is_ours(name)
+                    && live.scheduled_for_deletion
+                    && !live.is_released()
+                    && local.private().is_none() =>
+            {
+                return Err(Error::refused(format!(
+                    "the secret {secret}, which holds the signing key, is scheduled for deletion"
+                ))
+                .hint(format!(
+                    "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
+                )));
+            }
+            seen => seen.present().and_then(|live| live.key.as_ref()),
+        };
+        let is_retired = |kid: String| retired.has_kid(&kid);
+        let key = match (held, local.public()) {
+            (Some(held), None) if is_retired(held.public.kid()) => SigningKey::PublicOnly(held.public.clone()),
+            (Some(held), _) if is_retired(held.public.kid()) => local.clone(),
+            (Some(held), Some(public)) if held.public != *public && is_on && !is_retired(public.kid()) => {
+                return Err(Error::refused(format!(
+                    "the local signing key ({}) differs from the one escrowed in {secret} ({})",
+                    public.kid(),
+                    held.public.kid()
+                ))
+                .hint("to restore the escrowed key, use an --output-dir without key files"));
+            }
+            (Some(held), public) if public.is_none_or(|public| held.public == *public) => {
+                SigningKey::Pair(held.clone())
+            }
+            _ => local.clone(),
+        };
+        match &key {
+            SigningKey::PublicOnly(public) if is_on && held.is_none() && !is_retired(public.kid()) => {
+                Err(Error::input("--escrow-key needs the private key, and this run has only the public one")
+                    .hint("put serviceaccount-signer.private into the output directory, or pass --unset escrow-key"))
+            }
+            _ => Ok(key),
+        }
+    }
+
+    fn check_publishing(&mut self, published: &Jwks) -> Result<()> {
+        let kids = published.kids();
+        match self.desired.key.public() {
+            None if self.job.goal == Goal::Issuer => return Err(local::no_public_key(&self.job.output)),
+            Some(key) if self.desired.key_is_retired && kids.is_empty() => return Err(is_retired(&key.kid())),
+            Some(key) if self.desired.key_is_retired => {
+                self.desired.warnings.push(format!(
+                    "the signing key {} is retired: it is not published, and must not go to an installer",
+                    key.kid()
+                ));
+                return Ok(());
+            }
+            Some(key) if published.has_kid(&key.kid()) => return Ok(()),
+            _ => {}
+        }
+        if !kids.is_empty() {
+            self.desired.warnings.push(format!(
+                "this run's signing key is new to the issuer, and joins the published {}; those stay valid until `credstrap keys remove`",
+                join(kids)
+            ));
+        }
+        Ok(())
+    }
+}

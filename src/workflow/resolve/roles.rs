@@ -1,0 +1,248 @@
+//! Which role serves each request, and what becomes of the roles that none names.
+
+use super::Resolver;
+use crate::base::error::{Error, Result};
+use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
+use crate::base::policy::{Policy, trust};
+use crate::base::{Seen, Setting, clock, join};
+use crate::resource::role::{Extra, Found, Role, Written};
+use crate::resource::supplied_role::SuppliedRole;
+use crate::spec::{Key, extra};
+use crate::workflow::Goal;
+use crate::workflow::desired::{AnyRole, Assigned};
+
+const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
+
+/// What a role is asked to be, whoever asks.
+struct RoleSpec {
+    name: String,
+    secret: Option<SecretRef>,
+    subjects: Vec<String>,
+    /// `None` if only the role itself is known.
+    policy: Option<Policy>,
+    origin: String,
+    is_supplied: bool,
+}
+
+impl<'a> Resolver<'a> {
+    pub(super) fn roles(&mut self) {
+        let specs =
+            if self.job.requests.is_none() && self.job.goal == Goal::Verify { self.known() } else { self.requested() };
+        for (index, spec) in specs.into_iter().enumerate() {
+            let secret = spec.secret.clone();
+            let role = if spec.is_supplied {
+                self.supplied(spec).map(AnyRole::Supplied)
+            } else {
+                Ok(AnyRole::Own(self.own(spec, index)))
+            };
+            match role {
+                Ok(role) => self.desired.roles.push(Assigned { secret, role }),
+                Err(problem) => self.desired.problems.push(problem),
+            }
+        }
+        self.desired.problems.extend(self.job.problems());
+        if self.job.requests.is_some() {
+            self.stale_roles();
+        }
+    }
+
+    fn requested(&self) -> Vec<RoleSpec> {
+        let (requests, observed) = (self.job.active_requests(), self.observed);
+        let holder = |name: &str| match observed.role(name).present() {
+            Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
+            None => self.recorded_secret(name).filter(|_| observed.is_offline),
+        };
+        let names = role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder);
+        let spec = |request: &crate::platform::requests::Request| RoleSpec {
+            name: names[&request.secret].clone(),
+            secret: Some(request.secret.clone()),
+            subjects: request.subjects(),
+            policy: Some(request.policy()),
+            origin: request.origin.clone(),
+            is_supplied: self.desired.settings.supplies(&request.secret),
+        };
+        requests.iter().map(spec).collect()
+    }
+
+    /// Without requests: every role that AWS or state knows of, for the subjects that either names.
+    fn known(&self) -> Vec<RoleSpec> {
+        let records = &self.desired.state.resources.roles;
+        let recorded = records.iter().map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
+        let found = self.observed.our_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
+        let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&crate::spec::RoleRecord>)| {
+            let live = self.observed.role(name).present().zip(self.desired.provider.get());
+            let mut subjects =
+                live.map(|(role, provider)| trust::subjects(&role.summary.trust, provider)).unwrap_or_default();
+            subjects.extend(record.iter().flat_map(|record| record.subjects.clone()));
+            subjects.sort();
+            subjects.dedup();
+            let is_supplied = record.is_some_and(|record| record.supplied);
+            RoleSpec {
+                name: name.into(),
+                secret: secret.cloned(),
+                subjects,
+                policy: None,
+                origin: name.into(),
+                is_supplied,
+            }
+        };
+        let unrecorded = found.filter(|(name, secret, _)| {
+            self.recorded_secret(name).is_none() && secret.is_none_or(|it| !records.contains_key(it))
+        });
+        recorded.chain(unrecorded).map(spec).collect()
+    }
+
+    fn recorded_secret(&self, role_name: &str) -> Option<SecretRef> {
+        let mut records = self.desired.state.resources.roles.iter();
+        records.find(|(_, record)| record.arn.name() == role_name).map(|(secret, _)| secret.clone())
+    }
+
+    /// What all of the stack's roles have in common. A new role is like them, so that lost state cannot cost
+    /// it the boundary.
+    fn shared<T: PartialEq>(&self, of: impl Fn(&'a Found) -> T) -> Option<T> {
+        let mut values = self.observed.our_roles().map(of);
+        values.next().filter(|first| values.all(|other| other == *first))
+    }
+
+    fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
+        let (job, settings, state) = (self.job, &self.desired.settings, &self.desired.state);
+        let live = self.observed.role(&spec.name).present();
+        let path = settings.iam_path.as_deref().or(self.shared(|role| role.summary.arn.path())).unwrap_or("/");
+        let new_arn = || RoleArn::new(job.stack.region.partition(), &state.account, path, &spec.name);
+        let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());
+        let mut boundary =
+            Setting::<PolicyArn>::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary));
+        if boundary.is_kept() && live.is_none() {
+            boundary = Setting::new(self.shared(|role| role.boundary.clone()).flatten(), false);
+        }
+        let secret = spec.secret.as_ref();
+        let unsets_extra = job.spec.unsets(Key::ExtraPermissions);
+        let extra_of = |extras| secret.and_then(|secret| extra::for_secret(extras, secret));
+        let is_recalled =
+            !unsets_extra && job.goal != Goal::Verify && extra_of(&job.spec.settings.extra_permissions).is_none();
+        let extra = extra_of(&settings.extra_permissions).map(|it| Extra {
+            policy: it.policy(),
+            managed: it.managed_policy_arns,
+            is_recalled,
+        });
+        let record = secret
+            .and_then(|secret| state.resources.roles.get(secret))
+            .filter(|record| live.is_some() && record.arn == arn);
+        let is_dead = |arn: &&ProviderArn| self.observed.located.provider(&arn.issuer).is_absent();
+        let role = Role {
+            stack: job.stack.name.clone(),
+            description: secret.map(role::description).unwrap_or_default(),
+            origin: spec.origin,
+            file_stem: format!("{index}-{}", secret.map_or(spec.name, |secret| role::uncut(&job.stack.name, secret))),
+            provider: self.desired.provider.clone(),
+            dead_providers: live.iter().flat_map(|live| &live.summary.providers).filter(is_dead).cloned().collect(),
+            subjects: spec.subjects,
+            policy: spec.policy,
+            boundary,
+            extra: Setting::new(extra, unsets_extra),
+            tagging: self.desired.tagging.clone(),
+            written: record.map_or_else(Written::default, |record| Written {
+                policy_digest: record.policy_digest.clone(),
+                extra_digest: record.extra_digest.clone(),
+                attached: record.attached.clone(),
+            }),
+            arn,
+        };
+        let asked: Option<&IamPath> =
+            if job.goal == Goal::Verify { &settings } else { &job.spec.settings }.iam_path.as_ref();
+        if let Some(path) = asked.filter(|path| ***path != *role.arn.path()) {
+            let warning =
+                format!("the role {} stays at {}: IAM cannot move it to {path}", role.name(), role.arn.path());
+            self.desired.warnings.push(warning);
+        }
+        role
+    }
+
+    fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
+        let (stack, desired, observed) = (&self.job.stack, &mut self.desired, self.observed);
+        let purpose = spec.secret.as_ref().map_or(spec.name.clone(), ToString::to_string);
+        let given = spec.secret.as_ref().and_then(|secret| desired.settings.role_arns.get(secret));
+        let (name, account) = (given.map_or(&*spec.name, RoleArn::name), &desired.state.account);
+        let provider = desired.provider.get().cloned().unwrap_or_else(ProviderArn::pending);
+        let live = observed.role(name);
+        let arn = match (live, given) {
+            _ if observed.is_offline => {
+                given.cloned().unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
+            }
+            _ if observed.located.provider(&provider.issuer).is_absent() => {
+                return Err(Error::refused("the issuer does not exist yet, so no supplied role can trust it").hint(
+                    "run create-identity-provider first, and have the roles made for its ARN (see `credstrap export`)",
+                ));
+            }
+            (_, Some(arn)) if arn.account() != account => {
+                return Err(Error::refused(format!("{arn} is not in the identity provider's account, {account}")));
+            }
+            (Seen::Present(live), Some(arn)) if live.summary.arn != *arn => {
+                return Err(Error::refused(format!("there is no role {arn}"))
+                    .hint(format!("the role {name} is {}", live.summary.arn)));
+            }
+            (Seen::Present(live), _) if live.is_ours(&stack.name) => {
+                return Err(Error::refused(format!(
+                    "the supplied role {name} has the owner tag, so `delete` would remove it"
+                ))
+                .hint(format!("remove its tag {}, or let credstrap manage the role", stack.name.owner_key())));
+            }
+            (Seen::Present(live), _) => live.summary.arn.clone(),
+            (Seen::Unreadable(_), Some(arn)) if desired.settings.skip_role_check => arn.clone(),
+            (Seen::Unreadable(denial), _) => return Err(denial.clone().into()),
+            (Seen::Absent, _) => {
+                return Err(Error::refused(format!("the supplied role {name}, for {purpose}, does not exist"))
+                    .hint("have it made (see `credstrap export`), or name another with --role-arn"));
+            }
+        };
+        if spec
+            .secret
+            .is_some_and(|secret| extra::for_secret(&self.job.spec.settings.extra_permissions, &secret).is_some())
+        {
+            desired
+                .warnings
+                .push(format!("the role {name} is supplied, so it gets no extra permissions from credstrap"));
+        }
+        let (trust, skips_check) =
+            (live.present().map(|live| live.summary.trust.clone()), desired.settings.skip_role_check);
+        Ok(SuppliedRole { arn, purpose, trust, provider, subjects: spec.subjects, policy: spec.policy, skips_check })
+    }
+
+    /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is.
+    fn stale_roles(&mut self) {
+        let (job, settings) = (self.job, &self.desired.settings);
+        let secret_of =
+            |role: &Found| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
+        let is_requested =
+            |role: &Found| job.requests.as_ref().zip(secret_of(role)).is_some_and(|(requests, it)| requests.names(&it));
+        let is_replaced = |role: &Found| secret_of(role).is_some_and(|secret| settings.role_arns.contains_key(&secret));
+        let is_assigned = |role: &Found| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
+        let ours = || self.observed.our_roles();
+        let stale: Vec<_> =
+            ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
+        let matches_none = !ours().any(|role| is_assigned(role) || is_requested(role));
+        let (desired, listed) = (&mut self.desired, join(stale.iter().map(|role| role.summary.name())));
+        if stale.is_empty() {
+            return;
+        } else if !job.prune {
+            desired
+                .warnings
+                .push(format!("no request uses these roles, which are kept (--prune deletes them): {listed}"));
+        } else if matches_none {
+            let problem =
+                format!("--prune would delete every role of the stack, since the requests match none of {listed}");
+            desired.problems.push(Error::refused(problem).hint("check --credentials-requests-dir"));
+        } else {
+            let recently = clock::now() - RECENT_USE_SECONDS;
+            for role in stale.iter().filter(|role| role.last_used.is_some_and(|used| used > recently)) {
+                let problem = format!(
+                    "--prune would delete the role {}, which was used in the last 24 hours",
+                    role.summary.name()
+                );
+                let hint = "if an add-on needs it, add that --credentials-requests-dir too; otherwise prune tomorrow";
+                desired.problems.push(Error::refused(problem).hint(hint));
+            }
+        }
+        desired.stale_roles = stale;
+    }
+}

@@ -1,0 +1,100 @@
+//! The settings in force: what was given, on top of what state and the stack itself show.
+
+use super::Resolver;
+use crate::base::error::Error;
+use crate::base::tags::{self, Tagging, Tags, USER_TAG_LIMIT, mark};
+use crate::resource::bucket::Standing;
+use crate::spec::{Key, State};
+use crate::workflow::Goal;
+
+impl Resolver<'_> {
+    pub(super) fn settings(&mut self) {
+        let (job, spec) = (self.job, &self.job.spec);
+        if self.is_of_deleted_stack() {
+            self.desired.state = State::new(&job.stack, &self.desired.state.account);
+        }
+        let (common_tags, tagged) = self.common_tags();
+        self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW);
+        // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
+        if job.goal != Goal::Verify {
+            self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });
+        }
+        let desired = &mut self.desired;
+        let (before, after) = (desired.state.settings.clone(), spec.applied_to(&desired.state.settings));
+        let named = spec.unsets.iter().filter(|unset| unset.key == Key::Tag).filter_map(|unset| unset.item.as_ref());
+        let remove = before.tags.keys().chain(named).filter(|key| !after.tags.contains_key(*key)).cloned().collect();
+        desired.tagging = Tagging { remove, inherited: common_tags, ..Tagging::new(&job.stack.name, &after.tags) };
+        for flag in spec.switched_off.iter().filter(|key| !after.texts(**key).is_empty()).map(|key| key.flag()) {
+            desired.warnings.push(format!("--{flag}=false leaves the recorded setting on; --unset {flag} removes it"));
+        }
+        if spec.unsets.iter().any(|unset| unset.key == Key::Tag && unset.item.is_none()) && before.tags.is_empty() {
+            desired.warnings.push("state records no tags to remove; name each one with --unset tag:KEY".into());
+        }
+        if after.tags.len() > USER_TAG_LIMIT {
+            desired
+                .problems
+                .push(Error::input(format!("--tag: at most {USER_TAG_LIMIT} tags fit beside credstrap's own")));
+        }
+        if spec.settings.kms_key_id.is_some() && !after.escrow_key {
+            desired.problems.push(Error::input("--kms-key-id is for an escrowed key").hint("add --escrow-key"));
+        }
+        (desired.state.settings, desired.settings) = (before.with(&spec.settings), after);
+    }
+
+    /// Whether state records resources, and all of them are gone.
+    fn is_of_deleted_stack(&self) -> bool {
+        let (resources, observed, located) = (&self.desired.state.resources, self.observed, &self.observed.located);
+        let own_roles: Vec<_> = resources.roles.values().filter(|record| !record.supplied).collect();
+        let has_issuer = resources.bucket.is_some() || resources.origin_access.is_some();
+        let issuer_is_gone = self.job.given_provider().is_none()
+            && matches!(located.standing, Standing::Absent)
+            && !located.has_private_parts();
+        !observed.is_offline
+            && if has_issuer { issuer_is_gone } else { !own_roles.is_empty() }
+            && own_roles.iter().all(|record| observed.role(record.arn.name()).is_absent())
+            && resources.provider.as_ref().is_none_or(|arn| {
+                located.provider(&arn.issuer).is_absent() || !has_issuer && self.job.given_provider() != Some(arn)
+            })
+    }
+
+    /// State may be older than a run on another machine. A value that the whole stack has is such a run's setting.
+    fn catch_up(&mut self, common_tags: &Tags) {
+        let (given, recorded) = (&self.job.spec.settings, &mut self.desired.state.settings);
+        let mut adopt = |what: &str, old: &str, new: &str| {
+            self.desired
+                .warnings
+                .push(format!("the whole stack has {what} {new}, so that replaces the recorded {old}"));
+        };
+        for (key, old) in recorded.tags.iter_mut().filter(|(key, _)| !given.tags.contains_key(*key)) {
+            if let Some(new) = common_tags.get(key).filter(|new| *new != old) {
+                adopt(&format!("as its tag {key}"), old, new);
+                old.clone_from(new);
+            }
+        }
+        let boundaries: Vec<_> = self.observed.our_roles().map(|role| &role.boundary).collect();
+        if let (Some(old), [Some(new), _, ..], None) =
+            (&mut recorded.permissions_boundary, &boundaries[..], &given.permissions_boundary)
+            && old != new
+            && boundaries.iter().all(|other| other.as_ref() == Some(new))
+        {
+            adopt("the permissions boundary", old, new);
+            old.clone_from(new);
+        }
+    }
+
+    /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
+    /// Also returns how many resources there are to go by.
+    fn common_tags(&self) -> (Tags, usize) {
+        let located = &self.observed.located;
+        let providers = located.providers.values().filter_map(|seen| seen.present()).map(|provider| &provider.tags);
+        let tagged = providers
+            .chain(located.standing.tags())
+            .chain(located.distributions.iter().map(|distribution| &distribution.tags))
+            .chain(self.observed.our_roles().map(|role| &role.tags));
+        let sets: Vec<_> = tagged.filter(|tags| tags::owner(tags, &self.job.stack.name) == tags::Owner::Us).collect();
+        let is_common = |(key, value): &(String, String)| {
+            !tags::is_reserved(key) && sets.iter().all(|tags| tags.get(key) == Some(value))
+        };
+        (sets.first().into_iter().flat_map(|first| (*first).clone()).filter(is_common).collect(), sets.len())
+    }
+}

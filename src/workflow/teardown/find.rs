@@ -1,0 +1,189 @@
+//! Finding what `delete` may remove.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+
+use super::{Teardown, access_removal};
+use crate::aws::Aws;
+use crate::base::error::{Error, Result, keep};
+use crate::base::names::{Issuer, Stack};
+use crate::base::tags::{self, Owner, mark};
+use crate::base::{Seen, join};
+use crate::host::{Host, Located, Search};
+use crate::resource::bucket::{self, Standing};
+use crate::resource::role::{self, read};
+use crate::resource::{distribution, escrow, object, provider};
+use crate::spec::State;
+use crate::workflow::observe::{self, Names};
+
+/// Beyond this many unknown objects, the bucket is plainly in other use.
+const OBJECTS_TO_CHECK: usize = 100;
+
+impl Teardown {
+    pub(super) async fn find(aws: &Aws, stack: &Stack, recorded: &State) -> Result<Self> {
+        let (mut teardown, mut issuers) = (Self::default(), Vec::new());
+        match observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always).await.map(|it| it.located) {
+            Ok(located) if matches!(located.standing, Standing::InOtherRegion(_)) => {
+                Error::all(located.standing.obstacle(&located.bucket))?
+            }
+            Ok(located) => {
+                issuers = teardown.find_providers(aws, &located).await;
+                teardown.find_cloudfront(&located, recorded);
+                teardown.find_escrow(aws, &located, recorded).await;
+                teardown.find_bucket(aws, &located).await;
+            }
+            Err(problem) => teardown.problems.push(problem),
+        }
+        teardown.providers = issuers.iter().map(|issuer| provider::removal(&aws.provider_arn(issuer))).collect();
+        teardown.find_roles(aws, recorded, &issuers).await;
+        Ok(teardown)
+    }
+
+    /// Returns the issuers whose providers are ours.
+    async fn find_providers(&mut self, aws: &Aws, located: &Located) -> Vec<Issuer> {
+        let has_lead =
+            located.in_service().is_some() || located.folders().count() > 0 || !located.distributions.is_empty();
+        if !has_lead && let Err(error) = provider::list(aws).await {
+            self.keep_names(error.into());
+        }
+        let (mut ours, has_bucket) = (Vec::new(), located.standing.is_ours());
+        let freed_name = "while it exists, whoever takes the bucket's name could log in";
+        for (issuer, seen) in &located.providers {
+            let host = located.host_of(issuer);
+            // Anyone can make a document name an issuer, so that alone does not make its provider ours.
+            let is_vouched_for = !matches!(host, Some(Host::Cdn(_)))
+                || located.trust.by_ours.contains(issuer)
+                || located.other_distributions.iter().any(|it| it.folder_for(issuer, &located.bucket).is_some());
+            match (seen.clone().map(|live| tags::owner(&live.tags, &located.stack.name)), host.is_some()) {
+                (Seen::Unreadable(denial), true) => self.keep_names(denial.into()),
+                (Seen::Unreadable(denial), false) => {
+                    aws.journal.warn(format!("cannot tell whose the identity provider for {issuer} is: {denial}"))
+                }
+                (Seen::Present(Owner::Us), _) => ours.push(issuer.clone()),
+                (Seen::Present(Owner::Nobody), true)
+                    if is_vouched_for && (has_bucket || matches!(located.standing, Standing::Absent)) =>
+                {
+                    ours.push(issuer.clone())
+                }
+                (Seen::Present(owner), true) if has_bucket => {
+                    let whose = if let Owner::Other(other) = owner {
+                        format!("is tagged for the stack {other}")
+                    } else {
+                        "has no owner tag".into()
+                    };
+                    let problem = Error::refused(format!("the identity provider for {issuer} {whose}"));
+                    self.keep_names(problem.hint(format!("have that provider deleted first: {freed_name}")));
+                }
+                _ => {}
+            }
+        }
+        ours
+    }
+
+    fn keep_names(&mut self, problem: Error) {
+        self.is_still_trusted = true;
+        self.problems.push(problem);
+    }
+
+    fn keep_bucket(&mut self, problem: Error) {
+        self.is_bucket_needed = true;
+        self.problems.push(problem);
+    }
+
+    fn find_cloudfront(&mut self, located: &Located, recorded: &State) {
+        self.distributions = located.distributions.iter().map(|ours| distribution::removal(&ours.id)).collect();
+        let is_borrowed =
+            |access: &&_| located.other_distributions.iter().any(|other| other.access.as_ref() == Some(*access));
+        self.accesses = located
+            .accesses
+            .iter()
+            .filter(|it| !is_borrowed(it))
+            .map(|it| access_removal(&located.stack, it))
+            .collect();
+        let may_be_read = located.has_private_parts() || recorded.settings.private || located.folders().count() > 1;
+        if let Some(unknown) = located.cloudfront_unknown.clone().filter(|_| may_be_read) {
+            self.keep_bucket(unknown.into());
+        }
+        for other in located.other_distributions.iter().filter(|_| located.standing.is_ours()) {
+            let problem = Error::refused(format!(
+                "the distribution {} ({}) reads the bucket and is not ours",
+                other.id, other.domain
+            ));
+            self.keep_bucket(
+                problem
+                    .hint("delete that distribution first: whoever takes the bucket's name would be served through it"),
+            );
+        }
+    }
+
+    async fn find_escrow(&mut self, aws: &Aws, located: &Located, recorded: &State) {
+        let (name, is_expected) = (&located.stack.name, located.has_mark(mark::ESCROW) || recorded.settings.escrow_key);
+        // A bucket with its tags has the mark if there is an escrow.
+        if !is_expected && located.standing.tags().is_some_and(|tags| tags::owner(tags, name) == Owner::Us) {
+            return;
+        }
+        match escrow::describe(aws, name).await.map_err(Error::from).and_then(Seen::known) {
+            Ok(live) => {
+                let live = live.filter(|live| live.is_ours(name) && !live.scheduled_for_deletion);
+                self.escrow.extend(live.map(|live| escrow::removal(name).with_id(live.arn)));
+            }
+            Err(error) if is_expected => self.keep_bucket(error),
+            Err(error) => aws.journal.debug(format!("no sign of an escrowed key, and {error}")),
+        }
+    }
+
+    async fn find_bucket(&mut self, aws: &Aws, located: &Located) {
+        let bucket = &located.bucket;
+        let objects = match &located.standing {
+            Standing::Ours { objects, .. } => objects,
+            Standing::NotOurs(reason) => {
+                return aws.journal.warn(format!("the bucket {} {reason}, and is left alone", bucket.name));
+            }
+            other => return self.problems.extend(other.obstacle(bucket)),
+        };
+        let is_ours = async |key: &String| {
+            let is_tagged =
+                |tags: Option<_>| tags.is_some_and(|tags| tags::owner(&tags, &located.stack.name) == Owner::Us);
+            located.documents.keys().any(|(folder, name)| folder.key(name) == *key)
+                || objects.len() <= OBJECTS_TO_CHECK && object::read_tags(aws, bucket, key).await.is_ok_and(is_tagged)
+        };
+        let verdicts = objects.iter().cloned().zip(join_all(objects.iter().map(is_ours)).await);
+        let (ours, theirs): (Vec<_>, Vec<_>) = verdicts.partition(|(_, is_ours)| *is_ours);
+        let ours: Vec<_> = ours.into_iter().map(|(key, _)| key).collect();
+        if theirs.is_empty() {
+            return self.bucket.push(bucket::removal(bucket.clone(), ours));
+        }
+        self.bucket.extend((!ours.is_empty()).then(|| object::removal(bucket.clone(), ours)));
+        self.problems.push(bucket::not_empty(bucket, theirs.into_iter().map(|(key, _)| key)));
+    }
+
+    async fn find_roles(&mut self, aws: &Aws, recorded: &State, issuers: &[Issuer]) {
+        let (name, listed) = (&recorded.name, keep(&mut self.problems, read::list(aws).await));
+        let trusting = listed.iter().filter(|role| role.providers.iter().any(|arn| issuers.contains(&arn.issuer)));
+        let mut trusting: BTreeSet<_> = trusting.map(|role| role.name()).collect();
+        let own_records =
+            recorded.resources.roles.values().filter(|record| !record.supplied).map(|record| record.arn.name());
+        let likely: BTreeSet<_> =
+            listed.iter().filter(|role| role.may_belong_to(name)).map(|role| role.name()).chain(own_records).collect();
+        let candidates = &likely | &trusting;
+        for (candidate, seen) in
+            candidates.iter().zip(join_all(candidates.iter().map(|role| read::look_up(aws, role))).await)
+        {
+            match seen.map_err(Error::from).and_then(Seen::known) {
+                Ok(Some(live)) if live.is_ours(name) => {
+                    trusting.remove(candidate);
+                    self.roles.push(role::removal(candidate));
+                }
+                Err(error) if likely.contains(candidate) => self.problems.push(error),
+                _ => {}
+            }
+        }
+        if !trusting.is_empty() {
+            aws.journal.warn(format!(
+                "these roles are not ours and are kept, but stop working without the identity provider: {}",
+                join(trusting)
+            ));
+        }
+    }
+}

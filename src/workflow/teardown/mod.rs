@@ -1,0 +1,133 @@
+//! Deleting a stack. Trust is cut before any name is released: whoever claimed the bucket's name could
+//! otherwise mint tokens for a provider that still points at it.
+
+mod find;
+mod similar;
+
+use futures::future::join_all;
+use futures::join;
+
+use super::Job;
+use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
+use crate::base::error::{Error, Result, Retry};
+use crate::base::names::{AccessRef, Stack};
+use crate::resource::{Removal, distribution, origin_access};
+use crate::spec::{State, Store};
+
+/// What is ours, and what stands in the way of deleting it.
+#[derive(Default)]
+struct Teardown {
+    roles: Vec<Removal>,
+    escrow: Vec<Removal>,
+    providers: Vec<Removal>,
+    distributions: Vec<Removal>,
+    accesses: Vec<Removal>,
+    bucket: Vec<Removal>,
+    /// Everything that is known to be left at the end.
+    problems: Vec<Error>,
+    /// A provider may stay that points at the distribution and the bucket.
+    is_still_trusted: bool,
+    is_bucket_needed: bool,
+}
+
+pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
+    let (journal, stack) = (&job.journal, &job.stack);
+    journal.expect_changes();
+    let has_directory = job.spec.inputs.output_dir.as_ref().is_some_and(|output| output.exists());
+    let store = has_directory.then(|| if is_dry_run { job.read_state() } else { job.lock_state() }).transpose()?;
+    let aws = Aws::connect(&stack.region, journal).await?;
+    let recorded = match &store {
+        Some(store) => store.for_account(stack, &aws.account)?,
+        None => State::new(stack, &aws.account),
+    };
+    let memory = aws.remembering();
+    let teardown = journal.stage("Reading AWS", Teardown::find(&memory, stack, &recorded)).await?;
+    if teardown.removals().count() == 0 && teardown.problems.is_empty() {
+        similar::suggest(&memory, &stack.name).await;
+    }
+    if is_dry_run {
+        journal.would(teardown.removals().map(|removal| removal.change.clone()));
+        return Error::all(teardown.problems);
+    }
+    teardown.run(&aws).await?;
+    store.map_or(Ok(()), Store::remove)?;
+    journal.outcome().has_tally = true;
+    Ok(())
+}
+
+impl Teardown {
+    /// What a run would delete, in order.
+    fn removals(&self) -> impl Iterator<Item = &Removal> {
+        let names = self
+            .distributions
+            .iter()
+            .chain(&self.accesses)
+            .chain(self.bucket.iter().filter(|_| !self.is_bucket_needed));
+        self.roles.iter().chain(&self.escrow).chain(&self.providers).chain(names.filter(|_| !self.is_still_trusted))
+    }
+
+    /// Goes on with whatever is independent of a failure, and fails with a list of what is left.
+    async fn run(&self, aws: &Aws) -> Result<()> {
+        let issuer = async {
+            let (escrow, mut problems) = join!(
+                remove(aws, "Escrowed key", &self.escrow, true),
+                remove(aws, "Identity provider", &self.providers, true)
+            );
+            for (title, group) in [("CloudFront distribution", &self.distributions), ("Origin access", &self.accesses)]
+            {
+                problems.extend(remove(aws, title, group, problems.is_empty() && !self.is_still_trusted).await);
+            }
+            // The bucket goes last: its documents and tags lead a rerun to everything else.
+            problems.extend(escrow);
+            let is_safe = problems.is_empty() && !self.is_still_trusted && !self.is_bucket_needed;
+            problems.extend(remove(aws, "Bucket", &self.bucket, is_safe).await);
+            problems
+        };
+        let (roles, issuer) = join!(remove(aws, "Roles", &self.roles, true), issuer);
+        Error::all(self.problems.iter().cloned().chain(roles).chain(issuer))
+    }
+}
+
+/// Returns a problem for each resource that is left.
+async fn remove(aws: &Aws, title: &str, group: &[Removal], is_safe: bool) -> Vec<Error> {
+    if !is_safe || group.is_empty() {
+        let kept =
+            |removal: &Removal| Error::refused(format!("{} is kept until the above is solved", removal.change.title()));
+        return group.iter().map(kept).collect();
+    }
+    let attempt = async |removal: &Removal| {
+        removal
+            .run(aws)
+            .await
+            .err()
+            .map(|error| error.reworded(|why| format!("{} is left: {why}", removal.change.title())))
+    };
+    let attempts = async { Error::all(join_all(group.iter().map(attempt)).await.into_iter().flatten()) };
+    aws.journal.stage(title, attempts).await.err().into_iter().collect()
+}
+
+/// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone else's.
+fn access_removal(stack: &Stack, access: &AccessRef) -> Removal {
+    let (stack, access) = (stack.clone(), access.clone());
+    origin_access::removal(access.clone()).around(async move |aws, destroy| {
+        let mut backoff = Backoff::start();
+        loop {
+            let in_use = match destroy.run(aws).await {
+                Err(error) if error.retry == Retry::Later => error,
+                other => return other,
+            };
+            for user in distribution::list(aws).await?.iter().filter(|any| any.access.as_ref() == Some(&access)) {
+                let Some(user) = distribution::with_tags(aws, user.clone()).await? else { continue };
+                if !user.is_ours(&stack.name, &stack.bucket()) {
+                    return Err(Error::refused(format!("the distribution {} uses it, and is not ours", user.id)));
+                }
+                // A provider follows the discovery document, and one that it named was found and deleted.
+                distribution::removal(&user.id).run(aws).await?;
+                backoff = Backoff::start();
+            }
+            if !backoff.again_within(PROPAGATION_PATIENCE).await {
+                return Err(in_use);
+            }
+        }
+    })
+}

@@ -1,0 +1,124 @@
+//! The links from the manifest to the identity provider.
+
+use std::collections::BTreeMap;
+
+use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
+use crate::aws::Fetched;
+use crate::base::error::Result;
+use crate::base::keys::Jwks;
+use crate::base::names::{AUDIENCES, Issuer};
+use crate::base::outcome::Status;
+use crate::base::{Seen, join};
+use crate::host::serving::{self, Fault};
+use crate::host::{Home, Host};
+use crate::platform::manifests::{self, AUTHENTICATION_FILE};
+use crate::resource::object::KEYS;
+use crate::resource::{Aspect, Phase, discovery, distribution, provider};
+
+/// What only a request to the issuer shows, by the name of the check.
+type LiveChecks = BTreeMap<&'static str, Verdict>;
+
+impl Verifier<'_> {
+    /// Returns the published keys, if they could be read.
+    pub(super) async fn issuer(&self) -> Result<Option<Jwks>> {
+        let (issuer, home) = (self.desired.issuer(), self.desired.home.as_ref());
+        issuer.iter().for_each(|issuer| self.check("manifest issuer", self.manifest(issuer)));
+        let (mut live, mut keys) = (LiveChecks::new(), None);
+        if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
+            keys = self.fetch(issuer, home, &mut live).await?;
+        }
+        let steps = || self.plan.steps().filter(|step| step.phase() != Phase::Roles);
+        for step in steps() {
+            let (name, sound) =
+                step.check().map_or((&*step.change.resource, None), |(name, sound)| (name, Some(passed(sound))));
+            let (link, setting) = (planned(step, &[Aspect::Login], REPAIR), planned(step, &[Aspect::Settings], REPAIR));
+            let is_link = link.is_some() || setting.is_none();
+            let verdict = match (link.or(setting), live.remove(name)) {
+                (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => Some(verdict),
+                (_, live) => live.or(sound),
+            };
+            verdict
+                .into_iter()
+                .for_each(|verdict| if is_link { self.link(name, verdict) } else { self.check(name, verdict) });
+        }
+        live.into_iter().for_each(|(name, verdict)| self.link(name, verdict));
+        if home.is_some() && !self.desired.settings.tags.is_empty() {
+            let wrong = steps().find_map(|step| planned(step, &[Aspect::Tags], REPAIR));
+            self.check("tags", wrong.unwrap_or(passed(join(self.desired.settings.tags.keys()))));
+        }
+        if let Some(issuer) = issuer.filter(|_| home.is_none()) {
+            if self.desired.is_add_on {
+                self.check("issuer", skipped(format!("{issuer} belongs to another stack; verify that one too")));
+            }
+            self.link(provider::LABEL, self.provider(issuer));
+        }
+        Ok(keys.or(home.map(|home| self.observed.located.published(&home.host))))
+    }
+
+    async fn fetch(&self, issuer: &Issuer, home: Option<&Home>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
+        let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
+        let through = home.map(|home| home.host.folder()).filter(|_| is_internal);
+        if is_internal && (through.is_none() || !located.standing.is_ours()) {
+            live.insert(
+                discovery::LABEL,
+                skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
+            );
+            return Ok(None);
+        }
+        let served = serving::read(self.aws, issuer, through).await?;
+        let how = if is_internal { "read through the S3 API" } else { "fetched anonymously" };
+        if let Some(ours) =
+            located.distribution_of(issuer).filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
+        {
+            let problem = format!("the distribution {} is still deploying", ours.id);
+            live.insert(distribution::LABEL, failed(problem, "verify again in a few minutes"));
+        }
+        live.insert(
+            discovery::LABEL,
+            served.discovery.map_or_else(unserved, |()| passed(format!("{how}; names the issuer"))),
+        );
+        live.insert(
+            KEYS,
+            served.keys.clone().map_or_else(unserved, |keys| passed(format!("{how}; has {}", join(keys.kids())))),
+        );
+        if let Some(Host::CloudFront { folder, .. }) = home.map(|home| &home.host).filter(|_| !is_internal) {
+            let url = format!("{}/{KEYS}", folder.s3_issuer());
+            let is_unreadable =
+                self.plan.steps().any(|it| it.phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
+            match self.aws.fetch(&url).await {
+                Fetched::Body(_) => live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR)),
+                Fetched::Status(403) if is_unreadable => {
+                    live.insert("bucket privacy", passed("the bucket refuses an anonymous reader"))
+                }
+                _ => None,
+            };
+        }
+        Ok(served.keys.ok())
+    }
+
+    fn manifest(&self, issuer: &Issuer) -> Verdict {
+        match manifests::issuer_in(&self.job.output) {
+            Ok(None) => skipped(format!("the output directory has no manifests/{AUTHENTICATION_FILE}")),
+            Ok(Some(named)) if named == issuer.to_string() => passed(issuer),
+            Ok(Some(named)) => failed(format!("{AUTHENTICATION_FILE} names {named}, not {issuer}"), REPAIR),
+            Err(problem) => problem.into(),
+        }
+    }
+
+    /// For a provider that the plan does not cover.
+    fn provider(&self, issuer: &Issuer) -> Verdict {
+        match self.observed.located.provider(issuer).clone().map(|live| join(live.missing_audiences())) {
+            Seen::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
+            Seen::Unreadable(denial) => skipped(denial),
+            Seen::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),
+            Seen::Present(missing) => failed(format!("the identity provider lacks the audience {missing}"), REPAIR),
+        }
+    }
+}
+
+fn unserved(fault: Fault) -> Verdict {
+    match fault {
+        Fault::NoRoute(reason) => skipped(reason),
+        Fault::Forbidden(problem) | Fault::Wrong(problem) => failed(problem, REPAIR),
+    }
+}

@@ -1,0 +1,121 @@
+//! The link between the published keys and whatever signs the tokens: a local key, a token file or a cluster.
+
+use super::{Tokens, Verdict, Verifier, behind, failed, passed, skipped};
+use crate::base::error::Result;
+use crate::base::join;
+use crate::base::keys::local::SigningKey;
+use crate::base::keys::token::Token;
+use crate::base::keys::{Jwks, PrivateKey};
+use crate::platform::cluster::Cluster;
+
+const SIGNING_KEY: &str = "signing key";
+const CLUSTER_ISSUER: &str = "cluster issuer";
+
+impl Verifier<'_> {
+    /// `keys` are the published ones, if known. Returns the private key, if the logins are to use it.
+    pub(super) async fn token_source(&self, keys: Option<&Jwks>) -> Option<PrivateKey> {
+        match self.tokens {
+            Tokens::File(token) => self.link("token", self.token(token, keys)),
+            Tokens::Cluster(cluster) => {
+                let Some(issuer) = self.desired.issuer() else {
+                    self.check(CLUSTER_ISSUER, skipped("the issuer is unknown"));
+                    return None;
+                };
+                let checked = cluster.check_issuer(std::slice::from_ref(issuer)).await;
+                self.link(CLUSTER_ISSUER, checked.map_or_else(Verdict::from, |()| passed(issuer)));
+                let cluster_keys = async { self.cluster_keys(cluster, keys).await.unwrap_or_else(Verdict::from) };
+                self.check("cluster keys", self.on_the_right_cluster(cluster_keys).await);
+            }
+            Tokens::Signed if !self.desired.is_add_on => {
+                self.link(SIGNING_KEY, self.local_key(keys));
+                return self.desired.key.private().cloned();
+            }
+            // An add-on often shares its directory with the cluster's stack; any other key there proves nothing.
+            Tokens::Signed => {
+                let named = crate::platform::manifests::issuer_in(&self.job.output).ok().flatten();
+                let is_clusters_directory = named.is_some() && named == self.desired.issuer().map(ToString::to_string);
+                return SigningKey::load(&self.job.output, None)
+                    .ok()?
+                    .private()
+                    .filter(|_| is_clusters_directory)
+                    .cloned();
+            }
+        }
+        None
+    }
+
+    /// Another cluster's keys and Secrets are bound to differ, and the remedies would do it harm.
+    pub(super) async fn on_the_right_cluster(&self, check: impl Future<Output = Verdict>) -> Verdict {
+        if self.broken_links.borrow().iter().any(|link| link == CLUSTER_ISSUER) {
+            return behind(CLUSTER_ISSUER);
+        }
+        check.await
+    }
+
+    fn local_key(&self, keys: Option<&Jwks>) -> Verdict {
+        let Some(key) = self.desired.key.public() else { return skipped("the output directory has no key") };
+        let kid = key.kid();
+        match keys {
+            _ if self.desired.key_is_retired => {
+                failed(format!("the local key {kid} is retired"), "after a rotation, verify with --kubeconfig")
+            }
+            None => skipped("keys.json could not be read"),
+            Some(keys) if keys.has(key) => passed(format!("{kid} is published")),
+            Some(_) => failed(
+                format!("the local key {kid} is not in keys.json"),
+                "if it is the cluster's, run create-all to publish it",
+            ),
+        }
+    }
+
+    fn token(&self, token: &Token, keys: Option<&Jwks>) -> Verdict {
+        let Some(issuer) = self.desired.issuer() else { return skipped("the issuer is unknown") };
+        let accepted = self.observed.located.provider(issuer).present().map(|provider| &provider.audiences);
+        if token.issuer != issuer.to_string() {
+            failed(
+                format!("the token's issuer is {}, not {issuer}", token.issuer),
+                "check the cluster's serviceAccountIssuer",
+            )
+        } else if token.expired {
+            failed("the token has expired", "copy a fresh one from the pod")
+        } else if accepted.is_some_and(|accepted| !token.audiences.iter().any(|audience| accepted.contains(audience))) {
+            failed(
+                format!("the identity provider does not accept the token's audience {}", join(&token.audiences)),
+                "use the token that is projected for `openshift`",
+            )
+        } else if keys.is_some_and(|keys| !keys.has_kid(&token.kid)) {
+            failed(
+                format!("the token's key {} is not in keys.json", token.kid),
+                "restart the pod, or publish the cluster's key with `keys add`",
+            )
+        } else {
+            passed(format!("for {}, signed by {}", token.subject, token.kid))
+        }
+    }
+
+    /// The API server goes on listing a key after its rotation, so a retired one is in order.
+    async fn cluster_keys(&self, cluster: &Cluster, published: Option<&Jwks>) -> Result<Verdict> {
+        let Some(published) = published else { return Ok(skipped("keys.json could not be read")) };
+        let retired = self
+            .desired
+            .home
+            .as_ref()
+            .map(|home| self.observed.located.retired(&home.host))
+            .transpose()?
+            .unwrap_or_default();
+        let (known, unknown): (Vec<_>, Vec<_>) =
+            cluster.keys().await?.kids().into_iter().partition(|kid| published.has_kid(kid));
+        let signing = cluster.signing_kid().await?;
+        let unknown: Vec<_> = unknown.into_iter().filter(|kid| !retired.has_kid(kid)).collect();
+        Ok(if !published.has_kid(&signing) {
+            failed(format!("the cluster signs with {signing}, which is not in keys.json"), "publish it with `keys add`")
+        } else if unknown.is_empty() {
+            passed(format!("{} published", join(known)))
+        } else {
+            failed(
+                format!("the cluster also has {}, which keys.json lacks", join(unknown)),
+                "if a rotation has begun, run rotate-signing-key at once; if the key is an old one, `keys add` and then `keys remove` retire it",
+            )
+        })
+    }
+}

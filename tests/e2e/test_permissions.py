@@ -1,0 +1,95 @@
+"""The policy that `permissions` prints allows every call of a stack's life, by an evaluator that knows resources."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+PRIVATE = "--create-private-s3-bucket"
+ANYTHING = json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]})
+
+
+def refused(stack, policy, needs):
+    question = json.dumps({"policy": policy, "account": stack.account.id, "needs": needs})
+    script = Path(__file__).with_name("simulator") / "refused.cjs"
+    return json.loads(
+        subprocess.run(["node", script], input=question, text=True, capture_output=True, check=True).stdout
+    )
+
+
+class Replay:
+    """Runs commands, and judges their calls by the policy that was printed for these flags."""
+
+    def __init__(self, stack, *flags):
+        self.stack, self.flags = stack, flags
+        self.policy = json.loads(stack.run("permissions", *stack.identity, *flags)[0])
+        stack.account.configure(calls=[])
+
+    def run(self, command, *extra):
+        self.stack.run(*command.split(), *self.stack.identity, *extra)
+
+    def create(self):
+        self.run("create-all", *self.stack.requests, *self.flags)
+
+    def assert_allowed(self):
+        calls = [call for call in self.stack.account.configure()["calls"] if not call["action"].startswith("sts:")]
+        needs = {json.dumps(need): need for call in calls for need in call["needs"]}
+        assert len(needs) > 5 and refused(self.stack, self.policy, list(needs.values())) == []
+
+
+def managed_policy(stack, name):
+    return stack.account.admin("iam:CreatePolicy", PolicyName=name, PolicyDocument=ANYTHING)["Policy"]["Arn"]
+
+
+def every_option(stack):
+    extra = stack.folder / "extra.yaml"
+    statement = {"effect": "Allow", "action": "kms:Decrypt", "resource": "*"}
+    entry = {"statementEntries": [statement], "managedPolicyArns": [managed_policy(stack, "extra")]}
+    extra.write_text(json.dumps({"dns/*": entry}))
+    key = stack.account.admin("kms:CreateKey")["KeyMetadata"]["KeyId"]
+    flags = [PRIVATE, "--origin-access=control", "--escrow-key", f"--kms-key-id={key}", "--tag=team=red"]
+    flags += ["--iam-path=/p/", f"--extra-permissions={extra}"]
+    return [*flags, f"--permissions-boundary-arn={managed_policy(stack, 'boundary')}"]
+
+
+@pytest.mark.parametrize("options", [lambda _: [], lambda _: [PRIVATE], every_option], ids=["public", "private", "all"])
+def test_a_whole_life(new_stack, options):
+    stack, admin = new_stack, new_stack.account.admin
+    replay, role, bucket = Replay(stack, *options(stack)), f"{stack.name}-dns-aws", f"{stack.name}-oidc"
+    replay.create()
+    admin("s3:DeleteBucketPolicy", Bucket=bucket)
+    admin("s3:DeleteBucketTagging", Bucket=bucket)
+    admin("s3:PutBucketVersioning", Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    admin("iam:PutRolePolicy", RoleName=role, PolicyName=role, PolicyDocument=ANYTHING)
+    admin("iam:DeleteRolePermissionsBoundary", RoleName=role)
+    admin("iam:CreateInstanceProfile", InstanceProfileName="theirs")
+    admin("iam:AddRoleToInstanceProfile", InstanceProfileName="theirs", RoleName=role)
+    replay.create()
+    replay.run("verify", *stack.requests)
+    replay.run("delete")
+    replay.assert_allowed()
+
+
+def test_unsetting_every_option(new_stack):
+    Replay(new_stack, *every_option(new_stack)).create()
+    names = ["tag", "escrow-key", "permissions-boundary", "extra-permissions"]
+    replay = Replay(new_stack, *(f"--unset={name}" for name in names))
+    replay.create()
+    replay.assert_allowed()
+    # Secrets Manager asks KMS on the caller's behalf, which the sandbox does not log.
+    start = f"{new_stack.account.region}:{new_stack.account.id}"
+    secret = f"arn:aws:secretsmanager:{start}:secret:credstrap/{new_stack.name}/signing-key-AbCdEf"
+    need = {"action": "kms:Decrypt", "resource": f"arn:aws:kms:{start}:key/1"}
+    assert refused(new_stack, replay.policy, [need | {"context": {"kms:EncryptionContext:SecretARN": secret}}]) == []
+
+
+def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
+    stack.name += "-extra"
+    stack.identity[1] = stack.name
+    replay = Replay(stack, f"--identity-provider-arn={stack.provider}")
+    replay.run("create-iam-roles", *stack.requests, *replay.flags)
+    replay.run("create-iam-roles", *stack.requests, *replay.flags)
+    replay.assert_allowed()
+    beyond = {"action": "iam:PutRolePolicy", "resource": f"arn:aws:iam::{stack.account.id}:role/admin", "context": {}}
+    assert len(refused(stack, replay.policy, [beyond])) == 1 and "s3:" not in json.dumps(replay.policy)
