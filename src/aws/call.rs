@@ -8,16 +8,20 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
 use super::Aws;
 use super::error::{AwsError, AwsResult, Class};
+use crate::base::error::Retry;
 
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(300);
 /// How long a write may take to be visible everywhere.
 pub const PROPAGATION_PATIENCE: Duration = Duration::from_secs(120);
+/// How long to wait for something that an earlier step made. It may as well have been deleted since, so after that
+/// the run begins again.
+pub const LAG_PATIENCE: Duration = Duration::from_secs(20);
 const FAULT_PATIENCE: Duration = Duration::from_secs(60);
 const SHORT_PATIENCE: Duration = Duration::from_secs(4);
 
 /// Jittered, growing pauses.
 pub struct Backoff {
-    began: Instant,
+    first_failure: Option<Instant>,
     next: Duration,
 }
 
@@ -25,12 +29,12 @@ impl Backoff {
     const LONGEST: Duration = Duration::from_secs(2);
 
     pub fn start() -> Self {
-        Self { began: Instant::now(), next: Duration::from_millis(100) }
+        Self { first_failure: None, next: Duration::from_millis(100) }
     }
 
-    /// Pauses before another try, or returns false once `patience` has passed since the start.
+    /// Pauses before another try, or returns false once `patience` has passed since the first failure.
     pub async fn again_within(&mut self, patience: Duration) -> bool {
-        if self.began.elapsed() >= patience {
+        if self.first_failure.get_or_insert_with(Instant::now).elapsed() >= patience {
             return false;
         }
         self.pause().await;
@@ -122,7 +126,8 @@ impl Call<'_> {
                 gate.narrow();
             }
             if !backoff.get_or_insert_with(Backoff::start).again_within(self.patience_for(&error)).await {
-                return Err(error);
+                let retry = if self.lag_codes.contains(&error.code.as_str()) { Retry::Restart } else { Retry::Never };
+                return Err(Box::new(AwsError { retry, ..*error }));
             }
         }
     }
@@ -151,7 +156,7 @@ impl Call<'_> {
     fn patience_for(&self, error: &AwsError) -> Duration {
         match error.class {
             Class::Throttled => THROTTLE_PATIENCE,
-            _ if self.lag_codes.contains(&error.code.as_str()) => PROPAGATION_PATIENCE,
+            _ if self.lag_codes.contains(&error.code.as_str()) => LAG_PATIENCE,
             Class::Passing => FAULT_PATIENCE,
             Class::Unanswered => self.unanswered_patience,
             Class::Credentials | Class::Denied | Class::Final => Duration::ZERO,

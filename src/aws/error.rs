@@ -38,6 +38,7 @@ pub struct AwsError {
     pub message: String,
     pub bucket_region: Option<String>,
     pub(super) class: Class,
+    pub(super) retry: Retry,
 }
 
 impl AwsError {
@@ -79,13 +80,21 @@ impl AwsError {
         }
         let bucket_region =
             response.and_then(|response| response.headers().get("x-amz-bucket-region")).map(String::from);
-        Self { action, subject: subject.into(), code, message, bucket_region, class }
+        Self { action, subject: subject.into(), code, message, bucket_region, class, retry: Retry::Never }
     }
 
     #[cfg(test)]
     pub fn denied(action: &'static str) -> Box<Self> {
         let (subject, code, message) = (String::new(), "AccessDenied".into(), String::new());
-        Box::new(Self { action, subject, code, message, bucket_region: None, class: Class::Denied })
+        Box::new(Self {
+            action,
+            subject,
+            code,
+            message,
+            bucket_region: None,
+            class: Class::Denied,
+            retry: Retry::Never,
+        })
     }
 
     pub fn denial(&self) -> Denial {
@@ -162,9 +171,9 @@ impl From<Box<AwsError>> for Error {
             Class::Throttled | Class::Passing => {
                 Self::new(Kind::Aws, error.to_string()).hint("run the same command again")
             }
-            Class::Final => {
-                Self::new(Kind::Aws, error.to_string()).hint("fix the cause, then run the same command again")
-            }
+            Class::Final => Self::new(Kind::Aws, error.to_string())
+                .hint("fix the cause, then run the same command again")
+                .retry(error.retry),
         }
     }
 }
@@ -189,7 +198,7 @@ impl<T> Reply<T> for AwsResult<T> {
 
     fn conflicts_on(self, codes: &[&str]) -> Result<T> {
         self.map_err(|error| {
-            let retry = if codes.contains(&&*error.code) { Retry::Reread } else { Retry::Never };
+            let retry = if codes.contains(&&*error.code) { Retry::Reread } else { error.retry };
             Error::from(error).retry(retry)
         })
     }

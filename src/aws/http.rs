@@ -65,7 +65,9 @@ impl Http {
 
     pub async fn get(&self, url: &str) -> Fetched {
         let exchange = async {
-            let request = HttpRequest::get(url).map_err(|cause| root_cause(&cause))?;
+            let mut request = HttpRequest::get(url).map_err(|cause| root_cause(&cause))?;
+            // AWS WAF's core rules block a request without one.
+            request.headers_mut().insert("user-agent", concat!("credstrap/", env!("CARGO_PKG_VERSION")));
             let response = self.pool.call(request).await.map_err(|cause| root_cause(&cause))?;
             let status = response.status().as_u16();
             let body = ByteStream::new(response.into_body()).collect().await.map_err(|cause| root_cause(&cause))?;

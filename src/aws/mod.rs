@@ -16,7 +16,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_types::service_config::ServiceConfigKey;
-pub use call::{Backoff, Call, PROPAGATION_PATIENCE};
+pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
 pub use error::{AwsError, AwsResult, Reply};
 use gate::Gate;
 pub use http::Fetched;

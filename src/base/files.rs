@@ -11,13 +11,17 @@ use crate::base::error::{Error, Result};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 
-pub fn read_text(path: &Path) -> Result<String> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::io("read", path, cause))? as u64 > SIZE_LIMIT {
         return Err(Error::input(format!("{}: larger than the limit of 4 MiB", path.display())));
     }
-    decode(&bytes).ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path) -> Result<String> {
+    decode(&read(path)?).ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
 }
 
 pub fn read_text_if_present(path: &Path) -> Result<Option<String>> {
@@ -69,6 +73,12 @@ pub fn write(path: &Path, content: &str) -> Result<()> {
 /// Like [`write`], but fails if the file exists.
 pub fn write_new(path: &Path, content: &str) -> Result<()> {
     stage(path, content, |staged| staged.persist_noclobber(path))
+}
+
+/// Fails unless files can be made in `directory`, which need not exist yet. It leaves no trace.
+pub fn check_writable(directory: &Path) -> Result<()> {
+    let nearest = directory.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(nearest).map(drop).map_err(|cause| Error::io("write to the directory", directory, cause))
 }
 
 pub fn remove(path: &Path) -> Result<()> {

@@ -78,12 +78,18 @@ impl<'a> Source<'a> {
         match field.node.text() {
             None if field.node.is_null() => self.reject(field, format!("missing; expected {expected}")),
             None => self.reject(field, format!("expected {expected}")),
-            Some(text) if has_unfilled_parameter(&text) => {
-                self.reject(field, format!("`{text}` has an unfilled template parameter"))
-            }
+            Some(text) if self.filled(field, &text).is_none() => None,
             Some(text) if is_valid(&text) => Some(text),
             Some(text) => self.reject(field, format!("`{}` is not {expected}", text.escape_debug())),
         }
+    }
+
+    /// Rejects a field whose value or key, `text`, still has a template's parameter.
+    pub fn filled(&mut self, field: &Field<'_>, text: &str) -> Option<()> {
+        if has_unfilled_parameter(text) {
+            return self.reject(field, format!("`{text}` has an unfilled template parameter"));
+        }
+        Some(())
     }
 
     /// One or more scalars that pass `is_valid`.
@@ -117,10 +123,10 @@ impl<'a> Source<'a> {
     }
 }
 
-/// `${NAME}` is a template's; IAM's own variables have a colon, or are `${*}`, `${?}` and `${$}`.
+/// `${NAME}` and `${NAME:-default}` are a template's; IAM's own variables have a colon, or are `${*}`, `${?}` and `${$}`.
 fn has_unfilled_parameter(text: &str) -> bool {
     text.split("${").skip(1).any(|rest| {
         let name = rest.split('}').next().unwrap_or_default();
-        !name.contains(':') && !["*", "?", "$"].contains(&name)
+        name.contains(":-") || !name.contains(':') && !["*", "?", "$"].contains(&name)
     })
 }

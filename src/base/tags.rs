@@ -81,6 +81,10 @@ impl Tagging {
         self
     }
 
+    pub fn has_user_tags(&self) -> bool {
+        self.set.keys().any(|key| !is_reserved(key))
+    }
+
     pub fn for_new(&self) -> Tags {
         let is_free = |key: &String| !self.set.keys().chain(&self.remove).any(|other| other.eq_ignore_ascii_case(key));
         let inherited = self.inherited.clone().into_iter().filter(|(key, _)| is_free(key));

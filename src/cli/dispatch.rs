@@ -73,6 +73,6 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
 
     async fn create(&self, goal: Goal, journal: &Journal) -> Result<()> {
         let job = self.job(goal, journal).await?;
-        if self.dry_run { offline::dry_run(&job).await } else { Box::pin(converge::run(&job)).await }
+        if self.dry_run { offline::dry_run(&job).await } else { Box::pin(converge::run(job)).await }
     }
 }

@@ -19,6 +19,8 @@ const RERUN: &str = "run the same command again to go on from here";
 const STACK_SIZE: usize = 32 << 20;
 
 pub fn main() -> ExitCode {
+    // SAFETY: no thread has been started yet.
+    unsafe { crate::platform::cluster::proxy::respell_no_proxy() };
     let cli = match commands::parse(std::env::args_os()) {
         Ok(cli) => cli,
         Err(error) => return wrong_usage(&error),

@@ -61,9 +61,13 @@ pub fn credentials_in(output: &Path, secret: &SecretRef) -> Result<Option<String
     Ok(manifest.map(|manifest| manifest.get("stringData").get("credentials").text().unwrap_or_default()))
 }
 
-pub fn names_role(credentials: &str, arn: &RoleArn) -> bool {
+pub fn role_in(credentials: &str) -> Option<RoleArn> {
     let mut settings = credentials.lines().filter_map(|line| line.split_once('='));
-    settings.any(|(key, value)| key.trim() == "role_arn" && value.trim() == &**arn)
+    settings.find(|(key, _)| key.trim() == "role_arn")?.1.trim().parse().ok()
+}
+
+pub fn names_role(credentials: &str, arn: &RoleArn) -> bool {
+    role_in(credentials).as_ref() == Some(arn)
 }
 
 /// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's manifest.

@@ -12,6 +12,9 @@ use crate::base::names::{BucketRef, Region, StackName};
 use crate::base::tags::{self, Owner, Tagging, Tags};
 use crate::base::{Denial, Seen, join};
 
+/// How an S3 that knows no tags at creation may answer them.
+const NO_TAGS_AT_CREATION: [&str; 4] = ["MalformedXML", "NotImplemented", "InvalidArgument", "InvalidRequest"];
+
 pub struct Bucket {
     pub bucket: BucketRef,
     pub stack: StackName,
@@ -58,7 +61,7 @@ impl Resource for Bucket {
 
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging";
-        vec![allow("Bucket", "s3", actions, [self.bucket.arn()])]
+        vec![allow("Bucket", "s3", actions, [self.bucket.arn()]).and_if(self.tagging.has_user_tags(), "TagResource")]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
@@ -78,16 +81,18 @@ impl Bucket {
 
     async fn create(&self, aws: &Aws) -> Result<()> {
         let name = &self.bucket.name;
-        let configuration = self.location().map(|region| {
-            CreateBucketConfiguration::builder().location_constraint(BucketLocationConstraint::from(region)).build()
-        });
-        let request = || {
-            let request = aws.s3(&self.bucket.region).create_bucket().bucket(name);
-            request.set_create_bucket_configuration(configuration.clone()).send()
-        };
+        // An SCP may demand the user's tags at once. They take one more permission, so they are not sent otherwise.
+        let mut tags = self.tagging.has_user_tags().then(|| self.tagging.for_new());
         let mut backoff = Backoff::start();
         loop {
-            match aws.call("s3:CreateBucket", name).send(request).await {
+            let configuration = CreateBucketConfiguration::builder()
+                .set_location_constraint(self.location().map(BucketLocationConstraint::from))
+                .set_tags(tags.as_ref().and_then(s3::to_tag_set).map(|set| set.tag_set))
+                .build();
+            let configuration = (self.location().is_some() || tags.is_some()).then_some(configuration);
+            let request =
+                aws.s3(&self.bucket.region).create_bucket().bucket(name).set_create_bucket_configuration(configuration);
+            match aws.call("s3:CreateBucket", name).send(|| request.clone().send()).await {
                 Ok(_) if self.location().is_some() => return Ok(()),
                 // us-east-1 answers 200 for a bucket that the account has already.
                 Ok(_) => return self.check_is_new(aws).await,
@@ -100,6 +105,9 @@ impl Bucket {
                         .note(format!("Waiting for S3 to free the name {name}: after a delete that can take an hour"));
                     backoff.pause().await;
                 }
+                Err(error) if tags.is_some() && (error.is_denied() || NO_TAGS_AT_CREATION.contains(&&*error.code)) => {
+                    tags = None
+                }
                 Err(error) => return Err(error.into()),
             }
         }
@@ -108,7 +116,9 @@ impl Bucket {
     /// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
     async fn check_is_new(&self, aws: &Aws) -> Result<()> {
         match look_up(aws, &self.bucket, &self.stack).await? {
-            Standing::Ours { tags, objects } if !tags.is_empty() || !objects.is_empty() => {
+            Standing::Ours { tags, objects }
+                if !(tags.is_empty() || tags == self.tagging.for_new()) || !objects.is_empty() =>
+            {
                 Err(Error::overtaken(format!("the {}", self.label())))
             }
             standing => standing.obstacle(&self.bucket).map_or(Ok(()), Err),
@@ -219,7 +229,12 @@ async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<Aw
 }
 
 /// Deletes our objects, and then the bucket unless it holds old versions of other people's.
-pub fn removal(bucket: BucketRef, our_keys: Vec<String>) -> Removal {
+/// `once_empty` runs just before the name is freed.
+pub fn removal(
+    bucket: BucketRef,
+    our_keys: Vec<String>,
+    once_empty: impl AsyncFn(&Aws) -> Result<()> + 'static,
+) -> Removal {
     Removal::new(label(&bucket), "s3:DeleteBucket", async move |aws| {
         let delete = async || {
             let request = || on_bucket!(aws, bucket, delete_bucket).send();
@@ -229,6 +244,7 @@ pub fn removal(bucket: BucketRef, our_keys: Vec<String>) -> Removal {
             }
         };
         try_join_all(our_keys.iter().map(|key| object::delete(aws, &bucket, key, None))).await?;
+        once_empty(aws).await?;
         match delete().await {
             Err(error) if error.is("BucketNotEmpty") => {}
             other => return Ok(other?),

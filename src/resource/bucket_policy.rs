@@ -18,7 +18,7 @@ const CCOCTL_PRIVATE_SID: &str = "1";
 const IDENTITY_PREFIX: &str = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity ";
 const CLOUDFRONT_SERVICE: &str = "cloudfront.amazonaws.com";
 /// How long a block that was just lifted may still refuse a public policy.
-const UNBLOCK_PATIENCE: Duration = Duration::from_secs(3);
+const UNBLOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct BucketPolicy {
     pub bucket: BucketRef,
@@ -119,7 +119,7 @@ impl Resource for BucketPolicy {
     fn diff(&self, live: &Seen<Policy>) -> Diff<()> {
         let put = Write::new("s3:PutBucketPolicy", ());
         let mut diff = match live {
-            Seen::Absent => Diff::create(put),
+            Seen::Absent => Diff::create(put.rereading()),
             Seen::Present(before) => {
                 Diff::default().updating(put.details(before.changes_to(&self.after(live))).rereading())
             }
@@ -144,7 +144,7 @@ impl Resource for BucketPolicy {
             ));
         }
         let policy = self.after(live).to_string();
-        let mut backoff = Backoff::start();
+        let (mut backoff, mut has_waited) = (Backoff::start(), false);
         loop {
             let call = s3::call(aws, action, &self.bucket);
             // S3 calls an identity an invalid principal until it has heard of it.
@@ -157,6 +157,11 @@ impl Resource for BucketPolicy {
                 Err(error) if error.is_denied() && matches!(self.principal, Principal::Anyone) => {
                     if !error.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
                         return Err(s3::suggest_private(error.into()));
+                    }
+                    if !std::mem::replace(&mut has_waited, true) {
+                        aws.journal.log(
+                            "S3 still blocks public policies; a block that was just lifted may take 30 s to count",
+                        );
                     }
                 }
                 other => return Ok(other.map(drop)?),

@@ -29,7 +29,7 @@ impl Resource for Manifest {
     }
 
     async fn observe(&self, _: &Aws) -> Result<Self::Live> {
-        Ok(std::fs::read(&self.path).ok())
+        files::exists(&self.path)?.then(|| files::read(&self.path)).transpose()
     }
 
     fn diff(&self, live: &Self::Live) -> Diff<()> {

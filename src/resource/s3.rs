@@ -23,7 +23,7 @@ pub(super) use on_bucket;
 
 /// For a bucket known to exist: a new one may still answer that it does not.
 pub(super) fn call<'a>(aws: &'a Aws, action: &'static str, bucket: &BucketRef) -> Call<'a> {
-    aws.call(action, &bucket.name).waiting_out("NoSuchBucket").waiting_out("OperationAborted")
+    aws.call(action, &bucket.name).waiting_out("NoSuchBucket")
 }
 
 /// Reads one of a bucket's settings. A bucket that is yet to be made has none.

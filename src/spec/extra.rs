@@ -55,6 +55,7 @@ pub fn read(path: &Path) -> Result<Extras> {
             source.reject::<()>(&root, "expected a mapping from namespace/secret to permissions");
         }
         for (pattern, field) in root.entries() {
+            source.filled(&field, pattern);
             if let Some(extra) = entry(&mut source, &field)
                 && extras.insert(pattern.into(), extra).is_some()
             {
@@ -71,7 +72,7 @@ pub fn read(path: &Path) -> Result<Extras> {
 
 fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<Extra> {
     let known_keys = source.only_keys(field, &["statementEntries", "managedPolicyArns"]);
-    let statements = source.each(&field.get("statementEntries"), statement::read);
+    let statements = statement::read_all(source, &field.get("statementEntries"));
     let arns = source.each(&field.get("managedPolicyArns"), |source, item| {
         source.text(item, "a managed policy's ARN", |text| text.parse::<PolicyArn>().is_ok())?.parse().ok()
     });

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use crate::base::names::{AccessRef, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName};
+use super::{Key, Settings, Shape, Spec};
+use crate::base::names::{
+    AccessRef, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName, is_account, made_of,
+};
 
 /// Version 2 only adds fields, so a file of version 1 reads as it is.
 pub(super) const FORMAT_VERSION: u64 = 2;
@@ -61,6 +63,25 @@ pub struct Rotation {
 }
 
 impl State {
+    /// Without the records that would make AWS reject a call; a run finds those resources again. `None` if the
+    /// account or a setting is unusable, since nothing could stand in for those.
+    pub(super) fn usable(mut self) -> Option<Self> {
+        let is_id = |id: &str| (1..=64).contains(&id.len()) && made_of(id, "");
+        let is_role = |name: &str| (1..=64).contains(&name.len()) && made_of(name, "_+=,.@-");
+        let resources = &mut self.resources;
+        resources.distribution.take_if(|id| !is_id(id));
+        resources.origin_access.take_if(|access| !is_id(&access.id));
+        resources.roles.retain(|_, record| is_role(record.arn.name()));
+        let is_typable = |key: &Key| {
+            let read = |text: &String| Spec::default().value(*key).read(text.as_ref()).is_ok();
+            key.shape() == Shape::Files || self.settings.texts(*key).iter().all(read)
+        };
+        let is_usable = is_account(&self.account)
+            && self.partition == self.region.partition().id
+            && Key::SETTINGS.iter().all(is_typable);
+        is_usable.then_some(self)
+    }
+
     pub fn new(stack: &Stack, account: &str) -> Self {
         Self {
             version: FORMAT_VERSION,

@@ -124,7 +124,7 @@ fn parse(path: &Path, bytes: &[u8]) -> Result<Option<State>> {
             path.display()
         ))
         .hint("upgrade credstrap")),
-        _ => Ok(serde_json::from_value(value).ok()),
+        _ => Ok(serde_json::from_value(value).ok().and_then(State::usable)),
     }
 }
 

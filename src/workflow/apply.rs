@@ -6,9 +6,10 @@ use futures::{FutureExt, try_join};
 
 use super::converge::Prepared;
 use super::desired::Assigned;
-use super::{Job, recovery};
+use super::{Job, overlap, recovery};
 use crate::aws::{Aws, Backoff};
 use crate::base::error::{Error, Kind, Result};
+use crate::base::files;
 use crate::base::names::{AccessRef, Issuer};
 use crate::host::Home;
 use crate::host::serving::{self, Fault};
@@ -17,7 +18,7 @@ use crate::resource::{Phase, Plan, bucket, provider, s3};
 use crate::spec::{RoleRecord, State, Store};
 
 /// How long S3 and CloudFront may go on serving what was there before a write.
-const SERVING_PATIENCE: Duration = Duration::from_secs(20);
+const SERVING_PATIENCE: Duration = Duration::from_secs(30);
 
 struct Run<'a> {
     job: &'a Job,
@@ -29,8 +30,13 @@ struct Run<'a> {
 
 pub async fn run(job: &Job, store: &Store, prepared: &Prepared) -> Result<()> {
     let run = Run { job, store, prepared, aws: &prepared.view.aws, plan: &prepared.plan };
+    for (phases, directory) in [(&[Phase::Manifests][..], "manifests"), (&[Phase::Key, Phase::KeyRescue], "tls")] {
+        if run.plan.has_writes(phases) {
+            files::check_writable(&job.output.join(directory))?;
+        }
+    }
     store.save(run.state())?;
-    recovery::save_what_would_be_lost(job, prepared)?;
+    recovery::save_what_would_be_lost(job, prepared).await?;
     if let Err(error) = run.in_order().await {
         return store.save(run.state()).and(Err(error));
     }
@@ -77,6 +83,7 @@ impl Run<'_> {
         };
         try_join!(provider, roles)?;
         self.stage("Roles that waited for the identity provider", &[Roles]).await?;
+        overlap::look_again(self.prepared).await?;
         self.plan.run(self.aws, Manifests).await?;
         self.stage("Pruning", &[StaleManifests, StaleRoles]).await
     }
@@ -137,7 +144,7 @@ impl Run<'_> {
                 self.plan.run_one_by_one(self.aws, Phase::IfForbidden).await?;
             }
             if !backoff.again_within(SERVING_PATIENCE).await {
-                return Err(not_serving(home, fault));
+                return overlap::look_again(self.prepared).await.and(Err(not_serving(home, fault)));
             }
         }
     }

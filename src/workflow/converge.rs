@@ -7,7 +7,7 @@ use futures::future::try_join_all;
 use super::desired::{Desired, Parts};
 use super::observe::{self, View};
 use super::resolve::resolve;
-use super::{Goal, Job, apply};
+use super::{Goal, Job, apply, overlap};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Generator, PublicKey};
@@ -18,7 +18,7 @@ use crate::resource::{Phase, Plan, Resource, Step, file, provider, role};
 use crate::spec::Store;
 
 /// How often a run begins again because the stack changed under it.
-const RESTARTS: u32 = 3;
+const RESTARTS: u32 = 5;
 
 /// Everything that is known before the first write.
 pub struct Prepared {
@@ -56,7 +56,7 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(job: &Job) -> Result<()> {
+pub async fn run(job: Job) -> Result<()> {
     job.journal.expect_changes();
     let owns_issuer = job.given_provider().is_none();
     // Dots pass here: a stack that ccoctl made with one can be adopted, and only AWS knows.
@@ -66,15 +66,29 @@ pub async fn run(job: &Job) -> Result<()> {
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
     let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);
-    let (mut generator, mut restarts) = (needs_key.then(Generator::start), 0);
+    let (mut job, mut generator, mut restarts) = (job, needs_key.then(Generator::start), 0);
+    let mut first_issuer = None;
     loop {
-        let prepared = job.journal.stage("Reading AWS", prepare(job, &store, generator.take())).await?;
-        match Box::pin(apply::run(job, &store, &prepared)).await {
-            Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => restarts += 1,
+        let prepared = job.journal.stage("Reading AWS", prepare(&job, &store, generator.take())).await?;
+        match &first_issuer {
+            Some(issuer) if prepared.desired.issuer().is_some() => {
+                overlap::yield_to_other_issuer(&prepared, issuer).await?
+            }
+            _ => first_issuer = prepared.desired.issuer().cloned(),
+        }
+        match Box::pin(apply::run(&job, &store, &prepared)).await {
+            Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => {
+                job.journal.log(format!("Beginning again: {error}"));
+                // The key that the first pass made is this run's.
+                if let (SigningKey::NotMade, Some(key)) = (&job.key, prepared.parts.private_key.get()) {
+                    job.key = SigningKey::Pair(key.clone());
+                }
+                restarts += 1;
+            }
             Err(error) => return Err(error),
             Ok(()) => {
                 job.journal.outcome().has_tally = true;
-                hand_over(job, &prepared, had_state);
+                hand_over(&job, &prepared, had_state);
                 return Ok(());
             }
         }

@@ -58,6 +58,7 @@ impl Job {
         }
         if let Some(requests) = &requests {
             journal.note(format!("AWS CredentialsRequests: {}{}", requests.active.len(), requests.skipped()));
+            requests.warnings().for_each(|warning| journal.warn(warning));
         }
         let (output, journal) = (output.into(), journal.clone());
         Ok(Self { spec, goal, stack, output, key, requests, prune: false, no_wait: false, journal })

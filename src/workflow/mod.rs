@@ -9,6 +9,7 @@ mod job;
 pub mod keys;
 mod observe;
 pub mod offline;
+mod overlap;
 mod recovery;
 mod resolve;
 pub mod rotation;

@@ -72,7 +72,14 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     };
     if desired.home.is_some() {
         let issuer = desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string);
-        save_if_missing(&manifests::authentication_path(output), manifests::authentication(&issuer))?;
+        let path = manifests::authentication_path(output);
+        save_if_missing(&path, manifests::authentication(&issuer))?;
+        // Offline, a distribution's domain is known only from state.
+        let recorded = desired.state.resources.provider.as_ref().filter(|_| desired.issuer().is_none());
+        let is_ours = |named: &String| *named == issuer || recorded.is_some_and(|it| it.issuer.to_string() == *named);
+        if let Some(named) = manifests::issuer_in(output).ok().flatten().filter(|named| !is_ours(named)) {
+            journal.warn(format!("{} is kept, and names the issuer {named}, not {issuer}", path.display()));
+        }
     }
     for request in job.active_requests() {
         let arn = desired.settings.role_arns.get(&request.secret).map_or("<enter_role_arn_here>", |arn| arn);
@@ -90,8 +97,8 @@ pub fn export(mut job: Job, language: Language) -> Result<()> {
     let (desired, _) = describe(&job, |state| state.settings.existing_roles = false)?;
     let roles: Vec<_> = desired.own_roles().cloned().collect();
     let text = match language {
-        Language::CloudFormation => export::cloudformation(&roles),
-        Language::Terraform => export::terraform(&roles),
+        Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,
+        Language::Terraform => export::terraform(&roles, &job.journal),
     };
     job.journal.outcome().text = Some(text);
     Ok(())

@@ -8,13 +8,17 @@ use super::keys::Published;
 use crate::aws::Backoff;
 use crate::base::error::{Error, Result};
 use crate::base::keys::KeyChange;
-use crate::base::{Journal, clock};
+use crate::base::{Journal, clock, join};
 use crate::platform::cluster::Cluster;
 use crate::platform::cluster::signer::NextKey;
 use crate::spec::{Rotation, Store};
 
+/// The masters go first: an API server signs with the new key only from its next start.
 const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
-  oc adm reboot-machine-config-pool mcp/worker mcp/master
+  oc adm reboot-machine-config-pool mcp/master
+  oc adm wait-for-node-reboot nodes -l node-role.kubernetes.io/master
+  oc adm wait-for-stable-cluster
+  oc adm reboot-machine-config-pool mcp/worker
   oc adm wait-for-node-reboot nodes --all
   oc adm wait-for-stable-cluster";
 /// Several API servers share an address, and they switch one after another.
@@ -26,6 +30,11 @@ pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<(
     let cluster = Cluster::connect(kubeconfig).await?;
     let published = Published::open(job, &store).await?;
     cluster.check_issuer(&[published.issuer()?]).await?;
+    if !cluster.has_operator().await? {
+        return Err(Error::refused("the cluster has no kube-apiserver operator, which only OpenShift has, to make the new key").hint(
+            "publish a new key with `credstrap keys add`, have the API servers sign with it, and retire the old one with `keys remove`",
+        ));
+    }
     store.save(published.state()?)?;
     let mut rotator = Rotator { cluster: &cluster, published, store: &store, journal: &job.journal };
     if finish { rotator.finish().await } else { rotator.start().await }
@@ -108,15 +117,7 @@ impl Rotator<'_> {
                 .hint("run rotate-signing-key without --finish")
         })?;
         let switched_at = self.switch_time(&mut rotation, &new_kid).await?;
-        let old_pods = self.cluster.pods_with_tokens_from(switched_at).await?;
-        if !old_pods.is_empty() {
-            return Err(Error::refused(format!(
-                "these pods started before the switch to the new key at {}, and may hold old tokens:\n  {}",
-                clock::rfc3339(switched_at),
-                old_pods.join("\n  ")
-            ))
-            .hint("restart the nodes or delete these pods, then run the same command again"));
-        }
+        self.cluster.check_tokens_are_renewed(switched_at).await?;
         rotation.old_kids.retain(|kid| *kid != new_kid && published.has_kid(kid));
         self.published.remove(&rotation.old_kids).await?;
         self.record(None)?;
@@ -143,8 +144,7 @@ impl Rotator<'_> {
         }))
     }
 
-    /// When the API servers began to sign with the new key. The operator's hand-over tells best; failing
-    /// that, the first new token that credstrap saw.
+    /// When the last API server began to sign with the new key, which it reads only as it starts.
     async fn switch_time(&self, rotation: &mut Rotation, new_kid: &str) -> Result<i64> {
         for _ in 0..TOKENS_TO_SAMPLE {
             let kid = self.cluster.signing_kid().await?;
@@ -157,12 +157,20 @@ impl Rotator<'_> {
                 .hint(format!("run these, then the same command again:\n{RESTART_NODES}")));
             }
         }
-        // Times count whole seconds, and the switch came before the second in which it was seen.
-        let first_seen = *rotation.new_key_seen_at.get_or_insert_with(clock::now) - 1;
+        let (servers, promoted) = (self.cluster.api_server_starts().await?, self.cluster.promoted_at(new_kid).await?);
+        let behind =
+            join(servers.iter().filter(|(_, start)| start.is_none() || *start < promoted).map(|(name, _)| name));
+        if !behind.is_empty() {
+            return Err(Error::refused(format!(
+                "these API servers have not started since they got the new key: {behind}"
+            ))
+            .hint(format!("run these, then the same command again:\n{RESTART_NODES}")));
+        }
+        // With no pod to date it by, the switch is as late as it can be.
+        let first_seen = *rotation.new_key_seen_at.get_or_insert_with(clock::now);
         self.record(Some(rotation.clone()))?;
-        let promoted = self.cluster.promoted_at(new_kid).await?;
-        Ok(promoted
-            .map_or(first_seen, |promoted| promoted.min(first_seen).max(rotation.old_key_seen_at.unwrap_or_default())))
+        let last_start = servers.iter().filter_map(|(_, start)| *start).max();
+        Ok(last_start.unwrap_or(first_seen).max(rotation.old_key_seen_at.unwrap_or_default()))
     }
 
     fn recorded(&self) -> Option<Rotation> {

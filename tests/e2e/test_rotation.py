@@ -5,52 +5,11 @@ import time
 
 import jwt
 import pytest
-from cryptography.hazmat.primitives import serialization as pem
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from cluster import core, wait_until
+from openshift import NEXT, Operator
 
-NEXT = ("next-bound-service-account-signing-key", "openshift-kube-apiserver-operator")
-ACTIVE = ("bound-service-account-signing-key", "openshift-kube-apiserver")
 ROTATE = "rotate-signing-key"
-
-
-class Operator:
-    """Takes the real operator's steps one at a time, so that a test can act between them."""
-
-    def __init__(self, stack, cluster):
-        self.stack, self.cluster = stack, cluster
-        self.private = (stack.out / "serviceaccount-signer.private").read_text()
-        self.public = (stack.out / "serviceaccount-signer.public").read_text()
-        cluster.apply(core("Namespace", NEXT[1]), core("Namespace", ACTIVE[1]))
-        self._store(NEXT)
-        self._store(ACTIVE)
-
-    def next_uid(self):
-        secret = self.cluster.get("-n", NEXT[1], "secret", NEXT[0])
-        return secret and secret["metadata"]["uid"]
-
-    def make_next_key(self):
-        assert self.next_uid() is None
-        key = rsa.generate_private_key(65537, 2048)
-        self.private = key.private_bytes(
-            pem.Encoding.PEM, pem.PrivateFormat.TraditionalOpenSSL, pem.NoEncryption()
-        ).decode()
-        self.public = key.public_key().public_bytes(pem.Encoding.PEM, pem.PublicFormat.SubjectPublicKeyInfo).decode()
-        self._store(NEXT)
-
-    def switch(self):
-        self._store(ACTIVE)
-        private, public = self.stack.folder / "next.key", self.stack.folder / "next.pub"
-        private.write_text(self.private)
-        public.write_text(self.public)
-        self.cluster.restart_api_server(private, [self.stack.out / "serviceaccount-signer.public", public])
-
-    def _store(self, place):
-        labelled = self.public.replace(" PUBLIC KEY", " RSA PUBLIC KEY")
-        self.cluster.apply(
-            core("Secret", *place, stringData={"service-account.key": self.private, "service-account.pub": labelled})
-        )
 
 
 @pytest.fixture
@@ -97,20 +56,28 @@ def test_a_rotation_killed_at_each_step_never_locks_anyone_out(stack, cluster, o
     for effect in ("freeze-before", "freeze-after"):
         stack.kill_at({"effect": effect, "action": "s3:PutObject"}, ROTATE)
         assert logs_in(old_token)
-    assert "oc adm reboot-machine-config-pool" in stack.run(ROTATE)[0]
+    commands = stack.run(ROTATE)[0]
+    assert commands.index("mcp/master") < commands.index("mcp/worker")
     assert operator.next_uid() == new_uid and len(kids(stack)) == 2
     assert "still signs" in stack.run(ROTATE, "--finish", code=1)[1]
 
-    operator.switch()
-    new_token = fresh_token(cluster)
     time.sleep(1)  # Pods' times count whole seconds.
+    operator.promote()
+    assert "still signs" in stack.run(ROTATE, "--finish", code=1)[1]
+    operator.restart(["master-0"])
+    assert "kube-apiserver-master-1" in stack.run(ROTATE, "--finish", code=1)[1]
+    cluster.apply(pod("between", "openshift"))
+    operator.restart(["master-1"])
+    new_token = fresh_token(cluster)
+    time.sleep(1)
     cluster.apply(pod("new", "openshift"))
     stack.run(ROTATE)
     refusal = stack.run(ROTATE, "--finish", code=1)[1]
-    assert "dns/old" in refusal and "dns/new" not in refusal and "dns/unrelated" not in refusal
+    assert "dns/old, until 20" in refusal and "dns/between" in refusal
+    assert "dns/new" not in refusal and "dns/unrelated" not in refusal
     assert logs_in(old_token) and logs_in(new_token)
 
-    cluster.kubectl("-n", "dns", "delete", "pod", "old")
+    cluster.kubectl("-n", "dns", "delete", "pod", "old", "between")
     for effect, key in [
         ("freeze-before", "retired-keys.json"),
         ("freeze-after", "retired-keys.json"),
@@ -167,3 +134,18 @@ def test_state_of_a_rotation_finished_elsewhere_does_not_stand_in_for_a_new_one(
     operator.switch()
     stack.run(ROTATE, "--finish")
     assert kids(stack) == [jwt.get_unverified_header(fresh_token(cluster))["kid"]] != [second]
+
+
+def test_verify_judges_only_the_key_that_signs_and_the_next_one(stack, cluster, operator):
+    assert len(json.loads(cluster.kubectl("get", "--raw=/openid/v1/jwks"))["keys"]) == 4
+    stack.run("verify", "--kubeconfig")
+    cluster.kubectl("-n", NEXT[1], "delete", "secret", NEXT[0])
+    operator.make_next_key()
+    assert "FAILED   cluster keys: the cluster will sign with" in stack.run("verify", "--kubeconfig", code=1)[0]
+    stack.run(ROTATE)
+    stack.run("verify", "--kubeconfig")
+
+
+def test_without_the_operator_a_rotation_is_refused(stack, cluster):
+    assert "keys add" in stack.run(ROTATE, code=1)[1]
+    assert json.loads((stack.out / f"credstrap-{stack.name}.json").read_text())["rotation"] is None

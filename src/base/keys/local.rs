@@ -68,7 +68,7 @@ impl SigningKey {
 }
 
 pub fn read_public(path: &Path) -> Result<PublicKey> {
-    PublicKey::from_pem(&files::read_text(path)?).map_err(|reason| unusable(path, &reason))
+    parse_file(path, PublicKey::from_pem)
 }
 
 pub fn no_public_key(output: &Path) -> Error {
@@ -95,9 +95,15 @@ pub fn save(output: &Path, key: &PrivateKey) -> Result<()> {
 }
 
 fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-    files::read_text_if_present(path)?.map(|text| parse(&text).map_err(|reason| unusable(path, &reason))).transpose()
+    files::exists(path)?.then(|| parse_file(path, parse)).transpose()
 }
 
-fn unusable(path: &Path, reason: &str) -> Error {
-    Error::input(format!("{}: {reason}", path.display()))
+fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
+    let (bytes, unusable) = (files::read(path)?, |reason: &str| Error::input(format!("{}: {reason}", path.display())));
+    // A SEQUENCE whose length takes one or two bytes.
+    if matches!(bytes[..], [0x30, 0x81 | 0x82, ..]) {
+        let hint = "convert it with `openssl pkey -inform DER -in FILE`, adding -pubin for a public key";
+        return Err(unusable("the key is in DER, and has to be PEM").hint(hint));
+    }
+    parse(&files::decode(&bytes).ok_or_else(|| unusable("not a key in PEM"))?).map_err(|reason| unusable(&reason))
 }

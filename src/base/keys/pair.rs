@@ -16,6 +16,7 @@ use tokio::sync::mpsc;
 use crate::base::error::{Error, Kind, Result};
 
 const RACERS: usize = 4;
+const SIZES: &str = "2048 to 8192 bits";
 const SMALLEST_BYTES: usize = 2048 / 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,13 +35,13 @@ impl PublicKey {
         }
         let key = rsa::PublicKey::from_public_key_der(block.contents())
             .or_else(|_| rsa::PublicKey::from_pkcs1_der(block.contents()))
-            .map_err(|_| "not an RSA public key")?;
+            .map_err(|_| format!("not an RSA public key of {SIZES}"))?;
         Self::new(&key)
     }
 
     fn new(key: &rsa::PublicKey) -> Result<Self, String> {
         if key.size() < SMALLEST_BYTES {
-            return Err("the key has fewer than 2048 bits".into());
+            return Err(format!("the key has {} bits, and needs {SIZES}", key.size() * 8));
         }
         Ok(Self {
             spki: key.to_public_key_der().map_err(|cause| cause.to_string())?.into_vec(),
@@ -81,7 +82,7 @@ impl PrivateKey {
     fn from_der(der: &[u8]) -> Result<Self, String> {
         let key = rsa::PrivateKey::from_pkcs1_der(der)
             .or_else(|_| rsa::PrivateKey::from_pkcs8_der(der))
-            .map_err(|_| "not an RSA private key")?;
+            .map_err(|_| format!("not an RSA private key of {SIZES}"))?;
         let pkcs1 = key.to_pkcs1_der().map_err(|cause| cause.to_string())?.as_bytes().to_vec();
         Ok(Self { pkcs1, public: PublicKey::new(key.as_public_key())? })
     }

@@ -162,7 +162,7 @@ fn split_iam_arn<'a>(text: &'a str, kind: &str) -> Option<(&'static Partition, &
     Some((Partition::named(partition)?, account, name))
 }
 
-fn is_account(text: &str) -> bool {
+pub fn is_account(text: &str) -> bool {
     text.len() == 12 && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 

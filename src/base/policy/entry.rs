@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::base::json::many;
 use crate::base::names::made_of;
 use crate::base::policy::{Grant, Policy};
 use crate::base::source::{Field, Source};
 
+const COMBINATION_LIMIT: usize = 20_000;
 const OPERATORS: &str = "StringEquals StringNotEquals StringEqualsIgnoreCase StringNotEqualsIgnoreCase StringLike \
     StringNotLike NumericEquals NumericNotEquals NumericLessThan NumericLessThanEquals NumericGreaterThan \
     NumericGreaterThanEquals DateEquals DateNotEquals DateLessThan DateLessThanEquals DateGreaterThan \
@@ -51,7 +53,30 @@ pub fn policy(statements: &[Statement]) -> Policy {
     Policy::of(statements.iter().map(Statement::to_iam))
 }
 
-pub fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
+/// About how many permissions the statements spell out. Policies are compared one such permission at a time.
+pub fn combinations(statements: &[Statement]) -> usize {
+    let count = |statement: &Statement| {
+        let tests = || statement.policy_condition.values().filter_map(Value::as_object).flatten();
+        let values: usize = tests().map(|(_, values)| many(values).len()).sum();
+        let subjects = tests().filter(|(key, _)| key.ends_with(":sub")).map(|(_, values)| many(values).len()).max();
+        let factors = [statement.action.len(), statement.resource.len(), values.max(1), subjects.unwrap_or(1)];
+        factors.into_iter().fold(1, usize::saturating_mul)
+    };
+    statements.iter().map(count).fold(0, usize::saturating_add)
+}
+
+/// The statements for one role.
+pub fn read_all(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<Statement>> {
+    let statements = source.each(field, read)?;
+    if combinations(&statements) > COMBINATION_LIMIT {
+        let reason =
+            format!("more than the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value");
+        return source.reject(field, reason);
+    }
+    Some(statements)
+}
+
+fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
     let known_keys = source.only_keys(field, &["effect", "action", "resource", "policyCondition"]);
     if !field.node.is_map() {
         return None;
@@ -75,7 +100,8 @@ fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<String, V
         } else if tests.node.entries().is_empty() {
             source.reject::<()>(&tests, "expected a mapping of condition keys to values");
         }
-        for (_, values) in tests.entries() {
+        for (key, values) in tests.entries() {
+            source.filled(&values, key);
             source.texts(&values, "a value in Latin-1, as IAM demands", is_policy_text);
         }
     }

@@ -1,5 +1,7 @@
 //! The connection to a running cluster.
 
+mod pods;
+pub mod proxy;
 pub mod secrets;
 pub mod signer;
 pub mod upgrade;
@@ -15,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::base::error::{Error, Kind, Result, root_cause};
 use crate::base::join;
-use crate::base::keys::Jwks;
+
 use crate::base::keys::token::Token;
 use crate::base::names::{Issuer, SecretRef};
 
@@ -37,14 +39,14 @@ impl Cluster {
             Error::input(format!("cannot use {name}: {}", root_cause(cause)))
                 .hint("pass --kubeconfig, or set KUBECONFIG")
         };
-        let mut config = match kubeconfig {
-            Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|cause| unusable(&cause))?;
-                Config::from_custom_kubeconfig(file, &KubeConfigOptions::default())
-                    .await
-                    .map_err(|cause| unusable(&cause))?
+        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let mut config = match file {
+            Ok(file) => {
+                let own_proxy = proxy::in_kubeconfig(&file);
+                let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+                proxy::as_kubectl(config.map_err(|cause| unusable(&cause))?, own_proxy)
             }
-            None => Config::infer().await.map_err(|cause| unusable(&cause))?,
+            Err(cause) => Config::incluster().ok().filter(|_| kubeconfig.is_none()).ok_or_else(|| unusable(&cause))?,
         };
         (config.connect_timeout, config.read_timeout, config.write_timeout) =
             (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
@@ -69,12 +71,6 @@ impl Cluster {
             join(expected)
         ))
         .hint("check --kubeconfig and its current context"))
-    }
-
-    /// The keys whose tokens the API server accepts.
-    pub async fn keys(&self) -> Result<Jwks> {
-        let keys = serde_json::from_value(self.get_json("/openid/v1/jwks").await?);
-        keys.map_err(|_| Error::new(Kind::Cluster, "the cluster's /openid/v1/jwks is no key set"))
     }
 
     /// The kid on a token that is requested now.

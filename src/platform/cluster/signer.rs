@@ -1,18 +1,16 @@
-//! What OpenShift's kube-apiserver operator keeps of the signing key, and who still holds older tokens.
+//! What OpenShift's kube-apiserver operator keeps of the signing key.
 //! Of its Secrets, only the public halves leave this file.
 
-use k8s_openapi::api::core::v1::{Pod, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, ListParams, Preconditions};
+use kube::api::{Api, DeleteParams, Preconditions};
 
 use super::{Cluster, has_status, text_in};
 use crate::base::error::Result;
 use crate::base::keys::PublicKey;
-use crate::base::names::AUDIENCES;
 
 const NEXT: (&str, &str) = ("openshift-kube-apiserver-operator", "next-bound-service-account-signing-key");
 const ACTIVE: (&str, &str) = ("openshift-kube-apiserver", "bound-service-account-signing-key");
-const POD_PAGE: u32 = 250;
 
 /// The key that the operator has made for the API servers.
 pub struct NextKey {
@@ -21,6 +19,11 @@ pub struct NextKey {
 }
 
 impl Cluster {
+    pub async fn has_operator(&self) -> Result<bool> {
+        let namespace = Api::<Namespace>::all(self.client.clone()).get_opt(NEXT.0).await;
+        Ok(namespace.map_err(self.failed(&format!("read the namespace {}", NEXT.0)))?.is_some())
+    }
+
     /// `None` while the operator has yet to make one.
     pub async fn next_key(&self) -> Result<Option<NextKey>> {
         Ok(self.secret(NEXT.0, NEXT.1).await?.and_then(|secret| {
@@ -57,48 +60,8 @@ impl Cluster {
             data_writes.filter_map(|entry| entry.time.as_ref()).map(|time| time.0.as_second()).max()
         }))
     }
-
-    /// The live pods, as `namespace/name`, that got a token for AWS no later than `moment`.
-    pub async fn pods_with_tokens_from(&self, moment: i64) -> Result<Vec<String>> {
-        let (api, mut page, mut old) =
-            (Api::<Pod>::all(self.client.clone()), ListParams::default().limit(POD_PAGE), Vec::new());
-        loop {
-            let pods = api.list(&page).await.map_err(self.failed("list pods"))?;
-            let is_old =
-                |pod: &&Pod| projects_token_for_aws(pod) && live_since(pod).is_some_and(|start| start <= moment);
-            old.extend(
-                pods.iter()
-                    .filter(is_old)
-                    .map(|pod| format!("{}/{}", pod.namespace().unwrap_or_default(), pod.name_any())),
-            );
-            page.continue_token = pods.metadata.continue_.filter(|token| !token.is_empty());
-            if page.continue_token.is_none() {
-                return Ok(old);
-            }
-        }
-    }
 }
 
 fn public_key(secret: &Secret) -> Option<PublicKey> {
     PublicKey::from_pem(&text_in(secret, "service-account.pub")?).ok()
-}
-
-fn projects_token_for_aws(pod: &Pod) -> bool {
-    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
-    let sources = volumes.filter_map(|volume| volume.projected.as_ref()?.sources.as_ref()).flatten();
-    sources
-        .filter_map(|source| source.service_account_token.as_ref()?.audience.as_deref())
-        .any(|audience| AUDIENCES.contains(&audience))
-}
-
-/// A restarted container keeps its pod's token, so the pod's start counts. A pending pod may have its token already.
-fn live_since(pod: &Pod) -> Option<i64> {
-    let status = pod.status.as_ref();
-    if matches!(status.and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed")) {
-        return None;
-    }
-    status
-        .and_then(|status| status.start_time.as_ref())
-        .or(pod.metadata.creation_timestamp.as_ref())
-        .map(|time| time.0.as_second())
 }

@@ -10,6 +10,9 @@ use crate::base::yaml::Node;
 const KIND: &str = "CredentialsRequest";
 const AWS_SPEC: &str = "AWSProviderSpec";
 const FEATURE_SETS: [&str; 4] = ["Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade"];
+const DELETE: &str = "release.openshift.io/delete";
+const FEATURE_SET: &str = "release.openshift.io/feature-set";
+const FEATURE_GATE: &str = "release.openshift.io/feature-gate";
 const FILE_NAME_LIMIT: usize = 255;
 
 pub enum Reading {
@@ -31,7 +34,7 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
         return other_kind(source, &root);
     }
     let annotations = object.get("metadata").get("annotations");
-    if annotations.get("release.openshift.io/delete").text().as_deref() == Some("true") {
+    if annotations.get(DELETE).text().as_deref() == Some("true") {
         return Some(Reading::Deleted);
     }
     let is_spec_kind =
@@ -39,7 +42,14 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
     if source.text(&spec.get("providerSpec").get("kind"), "a kind such as AWSProviderSpec", is_spec_kind)? != AWS_SPEC {
         return Some(Reading::OtherCloud);
     }
-    if is_gated(annotations, features) {
+    for key in [DELETE, FEATURE_SET, FEATURE_GATE] {
+        let field = root.get("metadata").get("annotations").get(key);
+        source.each(&field, |source, item| source.filled(item, &item.node.text().unwrap_or_default()))?;
+    }
+    let (sets, gates) = features_of(annotations);
+    let is_in = |set: &str| sets.iter().any(|listed| listed == set);
+    let is_default = sets.is_empty() || is_in("Default");
+    if !(is_default || features == FeatureSet::TechPreview && is_in("TechPreviewNoUpgrade")) {
         let part = |key| spec.node.get("secretRef").get(key).text().unwrap_or_default();
         return Some(Reading::Gated(format!("{}/{}", part("namespace"), part("name")).parse().ok()));
     }
@@ -48,7 +58,7 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
     if let Some(stray) = strays.iter().find(|stray| !stray.node.is_null()) {
         return source.reject(stray, "belongs inside a statement; check its indentation");
     }
-    request(source, &spec).map(Reading::Active)
+    request(source, &spec).map(|request| Reading::Active(Request { is_preview: !is_default, gates, ..request }))
 }
 
 fn has_kind(object: &Node, kind: &str) -> bool {
@@ -74,20 +84,15 @@ fn holds_request(node: &Node) -> bool {
     node.items().iter().any(nested)
 }
 
-fn is_gated(annotations: &Node, features: FeatureSet) -> bool {
+/// The feature sets and the single gates that a request names.
+fn features_of(annotations: &Node) -> (Vec<String>, Vec<String>) {
     let listed = |key: &str| -> Vec<String> {
         let values = annotations.get(key).items().iter().filter_map(Node::text).collect::<Vec<_>>().join(",");
         values.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
     };
-    let mut sets = listed("release.openshift.io/feature-set");
-    if sets.is_empty() {
-        // Old releases put the set here; new ones name single gates, which skip nothing.
-        sets = listed("release.openshift.io/feature-gate");
-        sets.retain(|name| FEATURE_SETS.contains(&name.as_str()));
-    }
-    let enabled =
-        |set: &String| set == "Default" || features == FeatureSet::TechPreview && set == "TechPreviewNoUpgrade";
-    !sets.is_empty() && !sets.iter().any(enabled)
+    // Old releases put the set where new ones name gates.
+    let (old_sets, gates) = listed(FEATURE_GATE).into_iter().partition(|name| FEATURE_SETS.contains(&name.as_str()));
+    (Some(listed(FEATURE_SET)).filter(|sets| !sets.is_empty()).unwrap_or(old_sets), gates)
 }
 
 fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
@@ -107,6 +112,8 @@ fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
         statements: statements?,
         token_path,
         origin: source.place(&spec.get("secretRef")),
+        is_preview: false,
+        gates: Vec::new(),
     })
 }
 
@@ -125,7 +132,7 @@ fn statements(source: &mut Source<'_>, provider_spec: &Field<'_>) -> Option<Vec<
     if field.node.items().is_empty() {
         return source.reject(&field, "missing or empty; expected a list of statements");
     }
-    let statements = source.each(&field, statement::read)?;
+    let statements = statement::read_all(source, &field)?;
     match statement::policy(&statements).size() {
         ..=INLINE_LIMIT => Some(statements),
         size => {

@@ -18,6 +18,9 @@ use crate::base::source::Source;
 use crate::base::{files, yaml};
 
 const REQUEST_LIMIT: usize = 1000;
+/// For all requests together, repeated ones too.
+const COMBINATION_LIMIT: usize = 200_000;
+const EXTRACT: &str = "oc adm release extract --credentials-requests --cloud=aws --included";
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -27,6 +30,10 @@ pub struct Request {
     pub token_path: Option<String>,
     /// File and line, for messages.
     pub origin: String,
+    /// Only the tech preview has it.
+    pub is_preview: bool,
+    /// Only `oc` can tell whether the cluster has these on.
+    pub gates: Vec<String>,
 }
 
 impl Request {
@@ -59,6 +66,7 @@ pub struct Requests {
     deleted: usize,
     other_clouds: usize,
     other_kinds: usize,
+    combinations: usize,
 }
 
 impl Requests {
@@ -107,13 +115,25 @@ impl Requests {
 
     fn none_in(&self, place: &str) -> Error {
         Error::input(format!("no AWS CredentialsRequest in {place}{}", self.skipped())).hint(if self.gated.is_empty() {
-            "only *.yaml and *.yml directly in it are read; fill it with `oc adm release extract --credentials-requests --cloud=aws`"
+            format!("only *.yaml and *.yml directly in it are read; fill it with `{EXTRACT}`")
         } else {
-            "pass --enable-tech-preview for tech-preview requests"
+            "pass --enable-tech-preview for tech-preview requests".into()
         })
     }
 
-    /// Returns how many AWS requests the file has. Only passing the limit on requests ends the reading.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.active.iter().filter(|request| !request.gates.is_empty()).map(|request| {
+            format!(
+                "{}: the request for {} has the feature gate {}. If the cluster has that off, the Secret's namespace \
+                 never comes, and the install times out. `{EXTRACT}`, with the release's own oc, leaves such requests out",
+                request.origin,
+                request.secret,
+                join(&request.gates)
+            )
+        })
+    }
+
+    /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the reading.
     fn add_file(&mut self, path: &Path, text: &str, features: FeatureSet, problems: &mut Vec<Error>) -> Result<usize> {
         let mut source = Source::new(path, text);
         let mut aws_requests = 0;
@@ -121,7 +141,16 @@ impl Requests {
             let reading = document::read(&mut source, object, features);
             aws_requests += usize::from(matches!(reading, Some(Reading::Active(_) | Reading::Gated(_))));
             match reading {
-                Some(Reading::Active(request)) => problems.extend(self.add(request).err()),
+                Some(Reading::Active(request)) => {
+                    self.combinations += statement::combinations(&request.statements);
+                    if self.combinations > COMBINATION_LIMIT {
+                        return Err(Error::input(format!(
+                            "{}: the requests pass the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value",
+                            path.display()
+                        )));
+                    }
+                    problems.extend(self.add(request).err());
+                }
                 Some(Reading::Gated(secret)) => self.gated.extend(secret),
                 Some(Reading::Deleted) => self.deleted += 1,
                 Some(Reading::OtherCloud) => self.other_clouds += 1,
@@ -141,12 +170,18 @@ impl Requests {
 
     fn add(&mut self, request: Request) -> Result<()> {
         let manifest = request.secret.manifest_name();
-        let Some(other) = self.active.iter().find(|other| other.secret.manifest_name() == manifest) else {
+        let Some(other) = self.active.iter_mut().find(|other| other.secret.manifest_name() == manifest) else {
             self.active.push(request);
             return Ok(());
         };
         let conflict = if other.secret != request.secret {
             format!("{} would share the manifest {manifest} with {} in {}", request.secret, other.secret, other.origin)
+        } else if other.is_preview != request.is_preview {
+            // A release has one request for each feature set, and a cluster applies only its own.
+            if request.is_preview {
+                *other = request;
+            }
+            return Ok(());
         } else if !other.asks_the_same_as(&request) {
             format!("{} is also requested, differently, in {}", request.secret, other.origin)
         } else {

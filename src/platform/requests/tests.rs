@@ -203,3 +203,51 @@ proptest! {
         }
     }
 }
+
+fn annotated(annotation: &str) -> String {
+    edited("metadata:\n", &format!("metadata:\n  annotations: {{release.openshift.io/{annotation}}}\n"))
+}
+
+#[test]
+fn a_tech_preview_twin_replaces_its_default_request() {
+    let preview = annotated("feature-set: TechPreviewNoUpgrade").replace("[driver]", "[preview]");
+    for files in [[&annotated("feature-set: Default"), &preview], [&preview, &CLEAN.into()]] {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("a.yaml"), format!("{}---\n{}", files[0], files[1])).unwrap();
+        for (features, account) in [(FeatureSet::Default, "driver"), (FeatureSet::TechPreview, "preview")] {
+            let active = Requests::read(&[directory.path().into()], features).unwrap().active;
+            assert_eq!(active.iter().flat_map(|it| &it.service_accounts).collect::<Vec<_>>(), [account]);
+        }
+    }
+}
+
+#[test]
+fn a_feature_gate_gets_a_warning_and_a_role() {
+    let warnings = |text: &str| read(text).unwrap().warnings().collect::<String>();
+    assert!(warnings(&annotated("feature-gate: NewThing")).contains("--included"));
+    assert_eq!(warnings(&annotated("feature-set: Default")), "");
+}
+
+#[test]
+fn a_parameter_is_unfilled_wherever_it_stands() {
+    for text in [
+        edited("kms:GrantIsForAWSResource", "aws:ResourceTag/${ID}"),
+        edited("resource: \"*\"", "resource: arn:aws:s3:::${ID:-a}"),
+        annotated("feature-set: '${ID}'"),
+    ] {
+        assert!(read(&text).unwrap_err().message.contains("unfilled"), "{text}");
+    }
+}
+
+#[test]
+fn requests_that_spell_out_too_many_permissions_are_refused() {
+    let wide = |actions: usize| {
+        let list = |prefix: &str, count: usize| format!("[{}]", join((0..count).map(|n| format!("'{prefix}:{n}'"))));
+        edited("[kms:CreateGrant]", &list("a", actions))
+            .replace("resource: \"*\"", &format!("resource: {}", list("arn", 100)))
+    };
+    assert!(read(&wide(150)).is_ok());
+    assert!(read(&wide(250)).unwrap_err().message.contains("limit of 20000 combinations"));
+    let many: Vec<_> = (0..15).map(|n| wide(150).replace("name: aws", &format!("name: aws{n}"))).collect();
+    assert!(read(&many.join("---\n")).unwrap_err().message.contains("limit of 200000 combinations"));
+}

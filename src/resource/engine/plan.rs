@@ -9,7 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::list::{Item, Perform};
 use super::{Aspect, Diff, Phase, Resources, Write};
-use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
+use crate::aws::{Aws, Backoff, LAG_PATIENCE, PROPAGATION_PATIENCE};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::outcome::{Action, Change};
 use crate::base::{Journal, join};
@@ -96,6 +96,14 @@ impl Plan {
         failure.take().map_or(Ok(()), Err)
     }
 
+    /// Reads these resources again, and returns those that are not as they should be.
+    pub async fn drifted(&self, aws: &Aws, is_chosen: impl Fn(&Step) -> bool) -> Result<Vec<Change>> {
+        let looks = try_join_all(self.0.iter().filter(|step| is_chosen(step)).map(|step| step.item.clone().look(aws)));
+        let differs =
+            |diff: &Diff<Perform>| !diff.faults.is_empty() || diff.unreadable.is_empty() && !diff.writes.is_empty();
+        Ok(looks.await?.into_iter().filter(|(_, diff)| differs(diff)).map(|(change, _)| change).collect())
+    }
+
     /// Ends a run: the resources that needed no write are told now.
     pub fn report_the_rest(&self, journal: &Journal) {
         self.steps().filter(|step| !step.change.writes()).for_each(|step| step.report(journal));
@@ -137,8 +145,9 @@ impl Step {
                     }
                     Err(error) if error.retry == Retry::Later && is_early => return Ok(()),
                     Err(error) if matches!(error.retry, Retry::Never | Retry::Restart) => return Err(error),
+                    Err(error) if error.retry == Retry::Later && backoff.again_within(LAG_PATIENCE).await => continue,
+                    Err(error) if error.retry == Retry::Later => return Err(error.retry(Retry::Restart)),
                     Err(error) if !backoff.again_within(PROPAGATION_PATIENCE).await => return Err(error),
-                    Err(error) if error.retry == Retry::Later => continue,
                     Err(_) => {}
                 }
             }
@@ -160,11 +169,13 @@ impl Step {
         });
     }
 
-    /// Takes the writes that are needed now, unless they would take away more than the plan showed.
+    /// Takes the writes that are needed now, unless the resource is gone or they would take away more than the plan showed.
     async fn look_again(&self, aws: &Aws) -> Result<()> {
         let (change, diff) = self.item.clone().look(aws).await?;
         Error::all(diff.faults.into_iter().map(|(_, fault)| fault))?;
-        if change.details.iter().any(|detail| detail.starts_with('-') && !self.change.details.contains(detail)) {
+        let is_unplanned = |detail: &String| detail.starts_with('-') && !self.change.details.contains(detail);
+        let is_gone = change.action == Action::Create && self.change.action != Action::Create;
+        if is_gone || change.details.iter().any(is_unplanned) {
             return Err(Error::overtaken(format!("the {}", change.resource)));
         }
         self.pending.replace(diff.writes.into());

@@ -114,7 +114,7 @@ impl Role {
     }
 
     /// State puts back a missing extra policy, but only the flag replaces one that someone else has changed.
-    pub(super) fn leaves_extra_alone(&self, live: &Live) -> bool {
+    pub fn leaves_extra_alone(&self, live: &Live) -> bool {
         let (Some(extra), Some(present)) = (self.extra.value(), live.extra_policy()) else {
             return self.extra.is_kept();
         };

@@ -1,19 +1,23 @@
 //! Roles as CloudFormation or Terraform, for a team that makes them itself.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
 use super::{Live, Role};
+use crate::base::error::{Error, Result};
 use crate::base::names::role;
-use crate::base::short_digest;
 use crate::base::tags::Tags;
+use crate::base::{Journal, short_digest};
+
+const DYNAMIC_REFERENCE: &str = "{{resolve:";
 
 /// JSON, and no `Fn::Sub`, so that policy variables stay text.
-pub fn cloudformation(roles: &[Role]) -> String {
+pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
     let (mut resources, mut outputs) = (Map::new(), Map::new());
     let capitalised = |word: &str| format!("{}{}", word[..1].to_uppercase(), &word[1..]);
-    for (role, id) in roles.iter().zip(identifiers(roles, |words| words.iter().map(|word| capitalised(word)).collect()))
+    for (role, id) in
+        roles.iter().zip(identifiers(roles, journal, |words| words.iter().map(|word| capitalised(word)).collect()))
     {
         let mut properties = role.properties(role.trust(&Live::default()).to_json(), &tags(role));
         let inline = role
@@ -22,6 +26,13 @@ pub fn cloudformation(roles: &[Role]) -> String {
         properties["Policies"] = inline.collect();
         if !role.managed_policies().is_empty() {
             properties["ManagedPolicyArns"] = json!(role.managed_policies());
+        }
+        if properties.to_string().contains(DYNAMIC_REFERENCE) {
+            let problem = format!(
+                "{}: CloudFormation would fill in the role's text `{DYNAMIC_REFERENCE}…`, and has no way to escape it",
+                role.origin
+            );
+            return Err(Error::input(problem).hint("change that text, or use --format terraform"));
         }
         outputs.insert(format!("{id}Arn"), json!({"Value": {"Fn::GetAtt": [id, "Arn"]}}));
         resources.insert(id, json!({"Type": "AWS::IAM::Role", "Properties": properties}));
@@ -33,12 +44,12 @@ pub fn cloudformation(roles: &[Role]) -> String {
         "Resources": resources,
         "Outputs": outputs,
     });
-    format!("{template:#}\n")
+    Ok(format!("{template:#}\n"))
 }
 
-pub fn terraform(roles: &[Role]) -> String {
+pub fn terraform(roles: &[Role], journal: &Journal) -> String {
     let mut blocks = Vec::new();
-    for (role, id) in roles.iter().zip(identifiers(roles, |words| words.join("_"))) {
+    for (role, id) in roles.iter().zip(identifiers(roles, journal, |words| words.join("_"))) {
         let mut simple = vec![
             ("name".into(), quoted(role.name())),
             ("path".into(), quoted(role.arn.path())),
@@ -79,19 +90,34 @@ fn tags(role: &Role) -> Tags {
 }
 
 /// A name for each role that stays the same when requests come and go, so that upgrades update in place.
-fn identifiers(roles: &[Role], spell: impl Fn(&[&str]) -> String) -> Vec<String> {
-    let mut taken = BTreeSet::new();
-    let identifier = |role: &Role| {
+fn identifiers(roles: &[Role], journal: &Journal, spell: impl Fn(&[&str]) -> String) -> Vec<String> {
+    let (mut identifiers, mut names) = (BTreeMap::new(), BTreeMap::new());
+    let mut all = Vec::new();
+    for role in roles {
         let secret = role::purpose(&role.description);
         let words = secret[..secret.len().min(200)].split(['-', '.', '/']).filter(|word| !word.is_empty());
         let mut words: Vec<_> = ["role"].into_iter().chain(words).collect();
-        let hash = short_digest(secret);
-        if !taken.insert(spell(&words)) {
-            words.push(&hash);
+        let (hash, usual) = (short_digest(secret), spell(&words));
+        let warn = |rival: &str, what: String| {
+            journal.warn(format!(
+                "{rival} and {secret} compete for {what}. If an earlier export had only one of them, check that it keeps its role"
+            ));
+        };
+        match *identifiers.entry(usual.clone()).or_insert(secret) {
+            first if first == secret => {}
+            rival => {
+                warn(rival, format!("the identifier {usual}"));
+                words.push(&hash);
+            }
         }
-        spell(&words)
-    };
-    roles.iter().map(identifier).collect()
+        if let Ok([cut, _]) = secret.parse().map(|secret| role::spellings(&role.stack, &secret))
+            && let Some(rival) = names.insert(cut.clone(), secret)
+        {
+            warn(rival, format!("the role name {cut}"));
+        }
+        all.push(spell(&words));
+    }
+    all
 }
 
 /// Attributes as `fmt` lays them out.

@@ -214,7 +214,7 @@ impl Role {
     }
 
     /// Name and content of each inline policy.
-    fn inline_policies(&self) -> impl Iterator<Item = (&str, &Policy)> {
+    pub fn inline_policies(&self) -> impl Iterator<Item = (&str, &Policy)> {
         let extra = self.extra.value().and_then(|extra| extra.policy.as_ref());
         self.policy.iter().map(|policy| (self.name(), policy)).chain(extra.map(|policy| (EXTRA_POLICY, policy)))
     }

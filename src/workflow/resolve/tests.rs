@@ -64,7 +64,7 @@ impl Case {
             secret: secret.parse().unwrap(),
             service_accounts: ["operator".into()].into(),
             statements: Vec::new(),
-            token_path: None,
+            token_path: None, is_preview: false, gates: Vec::new(),
             origin: String::new(),
         }));
         self.job.requests = Some(requests);

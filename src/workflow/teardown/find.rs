@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{Teardown, access_removal};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result, keep};
-use crate::base::names::{Issuer, Stack};
+use crate::base::names::{Issuer, Stack, StackName};
 use crate::base::tags::{self, Owner, mark};
 use crate::base::{Seen, join};
 use crate::host::{Host, Located, Search};
@@ -28,6 +28,8 @@ impl Teardown {
                 Error::all(located.standing.obstacle(&located.bucket))?
             }
             Ok(located) => {
+                teardown.issuers =
+                    located.providers.keys().filter(|it| located.host_of(it).is_some()).cloned().collect();
                 issuers = teardown.find_providers(aws, &located).await;
                 teardown.find_cloudfront(&located, recorded);
                 teardown.find_escrow(aws, &located, recorded).await;
@@ -152,7 +154,9 @@ impl Teardown {
         let (ours, theirs): (Vec<_>, Vec<_>) = verdicts.partition(|(_, is_ours)| *is_ours);
         let ours: Vec<_> = ours.into_iter().map(|(key, _)| key).collect();
         if theirs.is_empty() {
-            return self.bucket.push(bucket::removal(bucket.clone(), ours));
+            let (name, issuers) = (located.stack.name.clone(), self.issuers.clone());
+            let once_empty = async move |aws: &Aws| cut_trust_again(aws, &name, &issuers).await;
+            return self.bucket.push(bucket::removal(bucket.clone(), ours, once_empty));
         }
         self.bucket.extend((!ours.is_empty()).then(|| object::removal(bucket.clone(), ours)));
         self.problems.push(bucket::not_empty(bucket, theirs.into_iter().map(|(key, _)| key)));
@@ -176,6 +180,7 @@ impl Teardown {
                     self.roles.push(role::removal(candidate));
                 }
                 Err(error) if likely.contains(candidate) => self.problems.push(error),
+                Ok(Some(_)) => drop(self.other_roles.insert(candidate.to_string())),
                 _ => {}
             }
         }
@@ -186,4 +191,14 @@ impl Teardown {
             ));
         }
     }
+}
+
+/// Another run may have made a provider since this one looked. With the documents gone, none can make one more.
+async fn cut_trust_again(aws: &Aws, name: &StackName, issuers: &[Issuer]) -> Result<()> {
+    for (issuer, seen) in issuers.iter().zip(join_all(issuers.iter().map(|it| provider::read(aws, it))).await) {
+        if seen?.present().is_some_and(|live| tags::owner(&live.tags, name) == Owner::Us) {
+            provider::removal(&aws.provider_arn(issuer)).run(aws).await?;
+        }
+    }
+    Ok(())
 }

@@ -4,14 +4,17 @@
 mod find;
 mod similar;
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 use futures::join;
 
 use super::Job;
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::base::error::{Error, Result, Retry};
-use crate::base::names::{AccessRef, Stack};
-use crate::resource::{Removal, distribution, origin_access};
+use crate::base::names::{AccessRef, Issuer, Stack};
+use crate::resource::role::{Summary, read};
+use crate::resource::{Removal, distribution, origin_access, provider, s3};
 use crate::spec::{State, Store};
 
 /// What is ours, and what stands in the way of deleting it.
@@ -28,6 +31,10 @@ struct Teardown {
     /// A provider may stay that points at the distribution and the bucket.
     is_still_trusted: bool,
     is_bucket_needed: bool,
+    /// Those that lead to the stack, with a provider or without.
+    issuers: Vec<Issuer>,
+    /// Roles that only look like the stack's.
+    other_roles: BTreeSet<String>,
 }
 
 pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
@@ -49,7 +56,18 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
         journal.would(teardown.removals().map(|removal| removal.change.clone()));
         return Error::all(teardown.problems);
     }
-    teardown.run(&aws).await?;
+    let (mut teardown, mut backoff) = (teardown, Backoff::start());
+    loop {
+        teardown.run(&aws).await?;
+        let memory = aws.remembering();
+        if teardown.removals().count() == 0 || !teardown.may_be_back(&memory, stack).await {
+            break;
+        }
+        if !backoff.again_within(PROPAGATION_PATIENCE).await {
+            return Err(Error::overtaken(format!("the stack {}", stack.name)));
+        }
+        teardown = Teardown::find(&aws.remembering(), stack, &recorded).await?;
+    }
     store.map_or(Ok(()), Store::remove)?;
     journal.outcome().has_tally = true;
     Ok(())
@@ -64,6 +82,16 @@ impl Teardown {
             .chain(&self.accesses)
             .chain(self.bucket.iter().filter(|_| !self.is_bucket_needed));
         self.roles.iter().chain(&self.escrow).chain(&self.providers).chain(names.filter(|_| !self.is_still_trusted))
+    }
+
+    /// A quick look for what another run may have made meanwhile.
+    async fn may_be_back(&self, aws: &Aws, stack: &Stack) -> bool {
+        let (root, providers) = (stack.bucket().folder(""), self.issuers.iter().map(|it| provider::read(aws, it)));
+        let (bucket, providers, roles) = join!(s3::list(aws, &root), join_all(providers), read::list(aws));
+        let is_new = |role: &Summary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
+        bucket.is_ok()
+            || providers.iter().flatten().any(|seen| seen.present().is_some())
+            || roles.is_ok_and(|all| all.iter().any(is_new))
     }
 
     /// Goes on with whatever is independent of a failure, and fails with a list of what is left.

@@ -93,29 +93,27 @@ impl Verifier<'_> {
         }
     }
 
-    /// The API server goes on listing a key after its rotation, so a retired one is in order.
+    /// The API server also accepts legacy and rotated-out keys, but those sign no token for AWS.
     async fn cluster_keys(&self, cluster: &Cluster, published: Option<&Jwks>) -> Result<Verdict> {
         let Some(published) = published else { return Ok(skipped("keys.json could not be read")) };
-        let retired = self
-            .desired
-            .home
-            .as_ref()
-            .map(|home| self.observed.located.retired(&home.host))
-            .transpose()?
-            .unwrap_or_default();
-        let (known, unknown): (Vec<_>, Vec<_>) =
-            cluster.keys().await?.kids().into_iter().partition(|kid| published.has_kid(kid));
         let signing = cluster.signing_kid().await?;
-        let unknown: Vec<_> = unknown.into_iter().filter(|kid| !retired.has_kid(kid)).collect();
-        Ok(if !published.has_kid(&signing) {
-            failed(format!("the cluster signs with {signing}, which is not in keys.json"), "publish it with `keys add`")
-        } else if unknown.is_empty() {
-            passed(format!("{} published", join(known)))
-        } else {
-            failed(
-                format!("the cluster also has {}, which keys.json lacks", join(unknown)),
-                "if a rotation has begun, run rotate-signing-key at once; if the key is an old one, `keys add` and then `keys remove` retire it",
-            )
+        if !published.has_kid(&signing) {
+            return Ok(failed(
+                format!("the cluster signs with {signing}, which is not in keys.json"),
+                "publish it with `keys add`",
+            ));
+        }
+        Ok(match cluster.next_key().await?.map(|next| next.public.kid()).filter(|next| *next != signing) {
+            None => passed(format!("the cluster signs with {signing}, which is published")),
+            Some(next) if published.has_kid(&next) => {
+                passed(format!("the signing key {signing} and the next one, {next}, are published"))
+            }
+            Some(next) => failed(
+                format!(
+                    "the cluster will sign with {next} from its API servers' next start, and keys.json lacks that key"
+                ),
+                "run rotate-signing-key at once, which publishes it",
+            ),
         })
     }
 }

@@ -149,6 +149,26 @@ impl Stack {
         assert_eq!(self.writes(), [""; 0]);
     }
 
+    /// The same stack, with other credentials and an output directory of its own.
+    pub fn elsewhere(&self, key: Option<&Key>) -> Self {
+        let mut other = self.clone();
+        other.environment.insert("AWS_ACCESS_KEY_ID".into(), format!("OTHER{}", self.account));
+        other.new_machine(key);
+        other
+    }
+
+    /// Holds a run just before one of its writes, counted from 0, for as long as `meanwhile` takes.
+    pub fn held_at<T>(&self, write: usize, verb: &str, flags: &[&str], meanwhile: impl FnOnce() -> T) -> (Outcome, T) {
+        self.configure(json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}));
+        let mut child = self.command(verb, flags).spawn().unwrap();
+        let is_held = || SANDBOX.control(&format!("{}/halted", self.account), &json!({})) == true;
+        wait_until(|| is_held() || child.try_wait().unwrap().is_some());
+        self.configure(json!({"rules": []}));
+        let result = meanwhile();
+        self.configure(json!({"paused": ""}));
+        (Outcome::of(child.wait_with_output().unwrap()), result)
+    }
+
     /// Runs until `rule` freezes the account, and kills the run there. False if the rule never fired.
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
