@@ -32,6 +32,7 @@ class Scenarios:
             ("private create with `--no-wait`", 3, lambda: self.slow_cloudfront().create(PRIVATE, "--no-wait")),
             ("unchanged private rerun", 3, self.rerun),
             ("delete among 500 other roles", 1, self.crowded_delete),
+            ("private delete with `--no-wait`", 3, self.quick_delete),
             ("public create, 60 requests", 3, self.many_requests),
             ("new 4096-bit key", 41, lambda: self.stack().create_key()),
         ]
@@ -63,6 +64,12 @@ class Scenarios:
         stack.create()
         stack.add_other_roles(500)
         return stack.delete()
+
+    def quick_delete(self) -> Figures:
+        stack = self.with_key()
+        stack.create(PRIVATE)
+        stack.account.configure(deploy_seconds=self.deploy)
+        return stack.delete("--no-wait")
 
     def many_requests(self) -> Figures:
         stack = self.with_key()

@@ -38,8 +38,8 @@ class Stack:
         files = ["--output-dir", str(self.output), "--credentials-requests-dir", str(self.requests)]
         return self._timed("create-all", "--name", self.name, "--region", self.account.region, *files, *flags)
 
-    def delete(self) -> Figures:
-        return self._timed("delete", "--name", self.name, "--region", self.account.region)
+    def delete(self, *flags: str) -> Figures:
+        return self._timed("delete", "--name", self.name, "--region", self.account.region, *flags)
 
     def add_other_roles(self, count: int) -> None:
         statement = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}

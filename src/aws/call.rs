@@ -107,7 +107,7 @@ impl Call<'_> {
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let gate = self.aws.gate_for(self.action);
+        let gate = super::pool::gate(&self.aws.account, self.action);
         let mut backoff = None;
         loop {
             let pass = gate.enter().await;

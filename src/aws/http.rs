@@ -17,7 +17,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::base::error::{Error, Result, root_cause};
+use crate::base::error::{Error, Kind, Result, root_cause};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(8);
@@ -47,8 +47,8 @@ pub struct Http {
 }
 
 impl Http {
-    pub async fn new() -> Result<Self> {
-        let tls = TlsContext::builder().with_trust_store(trust_store().await?).build();
+    pub async fn new(profile: Option<&str>) -> Result<Self> {
+        let tls = TlsContext::builder().with_trust_store(trust_store(profile).await?).build();
         let tls = tls.map_err(|cause| Error::input(format!("cannot set up TLS: {}", root_cause(&cause))))?;
         let pool = connector(&tls, HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build());
         Ok(Self { tls, pool })
@@ -84,14 +84,17 @@ fn connector(tls: &TlsContext, settings: HttpConnectorSettings) -> SharedHttpCon
 }
 
 /// The SDK ignores `AWS_CA_BUNDLE` and `ca_bundle`. As in the AWS CLI, a bundle replaces the system's roots.
-async fn trust_store() -> Result<TrustStore> {
-    let path = match std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
-        Some(path) => Some(PathBuf::from(path)),
-        None => {
-            let profiles = aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), None).await;
-            profiles.ok().and_then(|profiles| profiles.get("ca_bundle").map(PathBuf::from))
-        }
-    };
+async fn trust_store(profile: Option<&str>) -> Result<TrustStore> {
+    let chosen = profile.map(|name| name.to_string().into());
+    let profiles = aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), chosen).await.ok();
+    if let Some(name) = profile.filter(|name| profiles.as_ref().is_some_and(|all| all.get_profile(name).is_none())) {
+        let problem = format!("AWS's config and credentials files have no profile {name}");
+        return Err(
+            Error::new(Kind::Credentials, problem).hint("`aws configure list-profiles` shows those that they have")
+        );
+    }
+    let in_profile = profiles.and_then(|profiles| profiles.get("ca_bundle").map(PathBuf::from));
+    let path = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from).or(in_profile);
     let Some(path) = path else { return Ok(TrustStore::default()) };
     let text = crate::base::files::read_text(&path)
         .map_err(|error| error.hint("check AWS_CA_BUNDLE, or the profile's ca_bundle"))?;

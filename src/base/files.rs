@@ -28,16 +28,20 @@ pub fn read_text_if_present(path: &Path) -> Result<Option<String>> {
     exists(path)?.then(|| read_text(path)).transpose()
 }
 
-/// The `*.yaml` and `*.yml` files directly in a directory, in order, without editors' and macOS's side files.
 pub fn yaml_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    with_extensions(directory, &["yaml", "yml"])
+}
+
+/// Such files directly in a directory, in order, without editors' and macOS's side files.
+pub fn with_extensions(directory: &Path, extensions: &[&str]) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+        let is_wanted = name.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension));
         // A dangling link stays in, so that reading it reports it.
         let is_file = entry.path().metadata().map_or(true, |metadata| metadata.is_file());
-        if is_yaml && is_file && !name.starts_with("._") && !name.starts_with(".#") {
+        if is_wanted && is_file && !name.starts_with("._") && !name.starts_with(".#") {
             paths.push(entry.path());
         }
     }

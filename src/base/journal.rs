@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::error::Result;
 use super::outcome::{Action, Change, Outcome};
 
+#[derive(Clone, Copy)]
 pub enum Event<'a> {
     Began(&'a str),
     Ended {
@@ -19,6 +20,12 @@ pub enum Event<'a> {
     Log(&'a str),
     Debug(&'a str),
     Warning(&'a str),
+    /// The end of the work on one of many stacks.
+    Done {
+        worked: bool,
+    },
+    /// An event of one of many stacks.
+    Of(&'a str, &'a Event<'a>),
 }
 
 /// Clones share the outcome, so that it can still be reported when a run is cut off.
@@ -31,6 +38,19 @@ pub struct Journal {
 impl Journal {
     pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
         Self { outcome: Arc::default(), listener: Arc::new(listener) }
+    }
+
+    /// For one of many stacks. It has an outcome of its own.
+    pub fn of_stack(&self, name: String) -> Self {
+        let listener = self.listener.clone();
+        Self::new(move |event| listener(Event::Of(&name, &event)))
+    }
+
+    /// Ends the work on one of many stacks.
+    pub fn end(&self, result: Result<()>) {
+        (self.listener)(Event::Done { worked: result.is_ok() });
+        let mut outcome = self.outcome();
+        (outcome.error, outcome.has_ended) = (result.err(), true);
     }
 
     pub fn outcome(&self) -> MutexGuard<'_, Outcome> {
@@ -92,5 +112,11 @@ impl Journal {
         let changes: Vec<_> = changes.into_iter().collect();
         outcome.changes = Some(changes.iter().filter(|it| it.action != Action::Unchanged).cloned().collect());
         outcome.plan = Some(changes);
+    }
+}
+
+impl serde::Serialize for Journal {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.outcome().serialize(serializer)
     }
 }

@@ -1,5 +1,6 @@
 //! Names, policies, keys, tags, errors and events. Nothing here knows of AWS's APIs, a cluster or a command.
 
+pub mod added;
 pub mod clock;
 pub mod error;
 pub mod files;

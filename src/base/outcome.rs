@@ -5,11 +5,15 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::base::Journal;
 use crate::base::error::Error;
 use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef, StackName};
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Default, Serialize)]
 pub struct Outcome {
+    /// For a command on many stacks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<Vec<StackResult>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<Issuer>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,6 +34,9 @@ pub struct Outcome {
     pub policy: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// What `delete --no-wait` leaves to a later run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub left: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,6 +54,8 @@ pub struct Outcome {
     #[serde(skip)]
     pub shows_keys: bool,
     #[serde(skip)]
+    pub describes_keys: bool,
+    #[serde(skip)]
     pub advice: Vec<String>,
     /// The stages that have begun and not ended.
     #[serde(skip)]
@@ -54,6 +63,9 @@ pub struct Outcome {
     /// The command was to look for something wrong, and found it.
     #[serde(skip)]
     pub has_findings: bool,
+    /// One of many stacks has come to its end.
+    #[serde(skip)]
+    pub has_ended: bool,
 }
 
 impl Outcome {
@@ -75,6 +87,15 @@ impl Outcome {
     }
 }
 
+#[derive(Serialize)]
+pub struct StackResult {
+    pub name: StackName,
+    /// `None` if its credentials do not work.
+    pub account: Option<String>,
+    #[serde(flatten)]
+    pub journal: Journal,
+}
+
 #[derive(Debug, Serialize)]
 pub struct RoleEntry {
     pub secret: SecretRef,
@@ -84,6 +105,22 @@ pub struct RoleEntry {
 #[derive(Debug, Serialize)]
 pub struct KeyEntry {
     pub kid: String,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub bits: Option<usize>,
+    /// RFC 3339. It was published then or earlier.
+    pub published_since: Option<String>,
+    /// The output directory holds it.
+    pub local: bool,
+}
+
+/// Where a resource is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Place {
+    Aws,
+    File,
+    Cluster,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -101,6 +138,7 @@ pub struct Change {
     pub action: Action,
     /// The same in a plan and a run, so it holds no generated ID.
     pub resource: String,
+    pub scope: Place,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -112,7 +150,11 @@ pub struct Change {
 
 impl Change {
     pub fn new(action: Action, resource: impl Into<String>) -> Self {
-        Self { action, resource: resource.into(), id: None, details: Vec::new(), ccoctl_line: None }
+        Self { action, resource: resource.into(), scope: Place::Aws, id: None, details: Vec::new(), ccoctl_line: None }
+    }
+
+    pub fn at(self, scope: Place) -> Self {
+        Self { scope, ..self }
     }
 
     pub fn writes(&self) -> bool {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use crate::base::added::Added;
 use crate::base::names::{OWNER_PREFIX, StackName};
 
 pub type Tags = BTreeMap<String, String>;
@@ -12,6 +13,9 @@ pub type Tags = BTreeMap<String, String>;
 pub const MARK_PREFIX: &str = "credstrap/";
 /// AWS allows 50; the owner tag, `Name` and two marks take four.
 pub const USER_TAG_LIMIT: usize = 46;
+
+const TAG_LIMIT: usize = 50;
+const VALUE_LIMIT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -39,7 +43,7 @@ pub fn is_reserved(key: &str) -> bool {
 /// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a whole create.
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
-    if !(1..=128).contains(&key.chars().count()) || value.chars().count() > 256 {
+    if !(1..=128).contains(&key.chars().count()) || value.chars().count() > VALUE_LIMIT {
         return Err("a key has 1 to 128 characters, a value up to 256".into());
     }
     if !text.chars().all(|character| character.is_alphanumeric() || " _.:/=+-@".contains(character)) {
@@ -63,6 +67,8 @@ pub struct Tagging {
     pub remove: BTreeSet<String>,
     /// What the stack's resources all carry: new ones get these too, even when state is lost.
     pub inherited: Tags,
+    /// For the resources that have the mark `ADDED`. It is left out where it does not fit.
+    pub added: Option<Added>,
 }
 
 impl Tagging {
@@ -81,23 +87,55 @@ impl Tagging {
         self
     }
 
+    pub fn user_keys(&self) -> impl Iterator<Item = &String> {
+        self.set.keys().filter(|key| !is_reserved(key))
+    }
+
     pub fn has_user_tags(&self) -> bool {
-        self.set.keys().any(|key| !is_reserved(key))
+        self.user_keys().next().is_some()
     }
 
     pub fn for_new(&self) -> Tags {
         let is_free = |key: &String| !self.set.keys().chain(&self.remove).any(|other| other.eq_ignore_ascii_case(key));
         let inherited = self.inherited.clone().into_iter().filter(|(key, _)| is_free(key));
-        inherited.chain(self.set.clone()).collect()
+        let mut tags = inherited.chain(self.set.clone()).collect();
+        let mark = self.mark_for(&tags).ok().flatten();
+        tags.extend(mark);
+        tags
+    }
+
+    /// The mark `ADDED`, if it has to be written beside these tags; an error if it does not fit. An empty list is
+    /// written too, since removing a tag takes a permission of its own.
+    fn mark_for(&self, tags: &Tags) -> Result<Option<(String, String)>, ()> {
+        let Some(added) = self.added.as_ref().filter(|added| **added != Added::read(tags)) else { return Ok(None) };
+        let fits = added.to_string().len() <= VALUE_LIMIT && (tags.len() < TAG_LIMIT || tags.contains_key(mark::ADDED));
+        fits.then(|| Some((mark::ADDED.into(), added.to_string()))).ok_or(())
+    }
+
+    /// A warning if the mark `ADDED` does not fit.
+    pub fn check_room(&self, live: Option<&Tags>, resource: &str) -> Option<String> {
+        let after = live.map_or_else(|| self.for_new(), |live| self.diff(live).applied_to(live));
+        self.mark_for(&after).err().map(|()| {
+            format!(
+                "the {resource} has no room for the mark {}, so only state knows what credstrap added to it",
+                mark::ADDED
+            )
+        })
     }
 
     pub fn diff(&self, live: &Tags) -> TagChange {
         // `Name` is a label that people edit; only its absence is repaired.
         let differs = |key: &String, value: &String| live.get(key).is_none_or(|old| old != value && key != "Name");
-        TagChange {
+        let mut change = TagChange {
             set: self.set.clone().into_iter().filter(|(key, value)| differs(key, value)).collect(),
             remove: self.remove.iter().filter(|key| live.contains_key(*key)).cloned().collect(),
-        }
+        };
+        change.set.extend(self.mark_for(&change.applied_to(live)).ok().flatten());
+        change
+    }
+
+    pub fn listing(self, added: Added) -> Self {
+        Self { added: Some(added), ..self }
     }
 }
 
@@ -126,6 +164,8 @@ impl TagChange {
 
 /// The marks' keys and values are stored in AWS, and never change.
 pub mod mark {
+    /// On the provider and on each role: see [`crate::base::added`].
+    pub const ADDED: &str = "credstrap/added";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.
     pub const ESCROW: (&str, &str) = ("credstrap/escrow", "secretsmanager");
     /// On the bucket: a run without state has to list origin access controls, which the documented permissions

@@ -1,6 +1,7 @@
 //! YAML as a tree that remembers its lines, read as Kubernetes reads it and within bounds.
 
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{self, Deserialize, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -13,6 +14,10 @@ pub struct Node {
     /// The line of the node's key, or else of the node.
     pub line: Option<u64>,
     pub content: Content,
+    /// Where its key and its value stand in the text, if YAML reads them as something other than text.
+    places: [Option<Range<usize>>; 2],
+    /// How such a value was typed.
+    typed: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -24,7 +29,7 @@ pub enum Content {
     Map(Vec<(String, Node)>),
 }
 
-static NULL: Node = Node { line: None, content: Content::Null };
+static NULL: Node = Node { line: None, content: Content::Null, places: [None, None], typed: None };
 
 impl Node {
     /// The value of a key; null if there is none.
@@ -61,6 +66,29 @@ impl Node {
         }
     }
 
+    /// Like [`Self::text`], but `0042`, `1.10` and `no` stay so.
+    pub fn as_typed(&self) -> Option<String> {
+        match self.items() {
+            [one] => one.typed.clone().or_else(|| one.text()),
+            _ => None,
+        }
+    }
+
+    fn recall_typing(&mut self, text: &str) {
+        let typed = |place: &Option<Range<usize>>| Some(text.get(place.clone()?)?.to_string());
+        self.typed = typed(&self.places[1]);
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(|item| item.recall_typing(text)),
+            Content::Map(entries) => {
+                for (key, node) in entries {
+                    *key = typed(&node.places[0]).unwrap_or(std::mem::take(key));
+                    node.recall_typing(text);
+                }
+            }
+            _ => {}
+        }
+    }
+
     pub fn to_json(&self) -> Value {
         match &self.content {
             Content::Null => Value::Null,
@@ -73,6 +101,7 @@ impl Node {
 
 /// The documents of a file that are not empty.
 pub fn parse(text: &str) -> Result<Vec<Node>, String> {
+    let text = text.trim_start_matches('\u{feff}');
     let options = serde_saphyr::options! {
         with_snippet: false,
         reject_unsupported_tags: true,
@@ -83,7 +112,10 @@ pub fn parse(text: &str) -> Result<Vec<Node>, String> {
         },
     };
     match serde_saphyr::from_str_multiple_with_options::<Node, Vec<_>>(text, options) {
-        Ok(documents) => Ok(documents.into_iter().filter(|document| !document.is_null()).collect()),
+        Ok(mut documents) => {
+            documents.iter_mut().for_each(|document| document.recall_typing(text));
+            Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+        }
         Err(error) if error.budget_breach().is_some() => {
             let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
             Err(format!("its size, nesting or aliases pass the limit{line}"))
@@ -108,7 +140,10 @@ fn likely_cause(text: &str) -> &'static str {
 impl<'de> Deserialize<'de> for Node {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { line: Some(defined.line()), content: value })
+        let bytes = defined.span().byte_offset().zip(defined.span().byte_len());
+        let place = bytes.map(|(start, length)| start as usize..(start + length) as usize);
+        let place = place.filter(|_| matches!(&value, Content::Scalar(value) if !value.is_string()));
+        Ok(Self { line: Some(defined.line()), content: value, places: [None, place], typed: None })
     }
 }
 
@@ -155,7 +190,10 @@ impl<'de> Visitor<'de> for ContentVisitor {
                 let name = name.escape_default();
                 return Err(de::Error::custom(format!("the key `{name}` has an invisible character")));
             }
-            entries.push((name, Node { line: key.line, ..value }));
+            entries.push((
+                name,
+                Node { line: key.line, places: [key.places[1].clone(), value.places[1].clone()], ..value },
+            ));
         }
         Ok(Content::Map(entries))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 
-use super::flags::{Options, Switch};
+use super::flags::{FILE, Options, Switch};
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;
 use crate::spec::group::{ISSUER, PROVIDER, ROLES, STACK, VERIFY};
@@ -74,6 +74,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
     List(Options<STACK>),
+    /// Print the stack file of a live stack, ccoctl's too
+    #[command(after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml")]
+    Describe(Options<STACK>),
     /// Print the roles as CloudFormation or Terraform
     #[command(
         after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \
@@ -101,6 +104,9 @@ pub enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(credstrap completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
 }
 
 // The flags for one run of a creating command. The commands that describe such a run take them too.
@@ -120,14 +126,15 @@ pub struct RunFlags<const GROUPS: u8> {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Name, Key::Region, Key::Requests])))]
+#[command(mut_args(required(&[Key::Name, Key::Requests])))]
+#[command(mut_arg(FILE, many_stacks))]
 pub struct CreateAll {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES }>,
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Name, Key::Region])))]
+#[command(mut_args(required(&[Key::Name])))]
 pub struct CreateIdentityProvider {
     #[command(flatten)]
     pub run: RunFlags<ISSUER>,
@@ -141,7 +148,7 @@ pub struct CreateIamRoles {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Name, Key::Region])))]
+#[command(mut_args(required(&[Key::Name])))]
 #[command(mut_arg(Key::OutputDir.flag(), |flag| flag.help("Use the state file here, and remove it at the end")))]
 pub struct Delete {
     #[command(flatten)]
@@ -149,21 +156,29 @@ pub struct Delete {
     /// Print what would be deleted
     #[arg(long, switch = ())]
     pub dry_run: bool,
+    /// End once the distribution is disabled; a later delete finishes
+    #[arg(long, switch = ())]
+    pub no_wait: bool,
 }
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Requests])), mut_arg("dry_run", hidden))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Plan create-iam-roles for this provider instead")))]
+#[command(mut_arg(FILE, many_stacks))]
 pub struct Plan {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
     /// Exit 3 if anything would change
     #[arg(long, switch = ())]
     pub check: bool,
+    /// Ignore the output directory's keys and manifests, and read no private key
+    #[arg(long, switch = ())]
+    pub aws_only: bool,
 }
 
 #[derive(Args)]
 #[command(mut_arg(Key::PublicKeyFile.flag(), |flag| flag.help("Check that this key is published, instead of the output directory's")))]
+#[command(mut_arg(FILE, many_stacks))]
 pub struct Verify {
     #[command(flatten)]
     pub options: Options<VERIFY>,
@@ -197,6 +212,9 @@ pub enum Format {
 pub struct Permissions {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+    /// Print the policy for `plan --aws-only` instead
+    #[arg(long, switch = ())]
+    pub read_only: bool,
 }
 
 #[derive(Subcommand)]
@@ -291,7 +309,13 @@ fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
 }
 
 fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
-    |flag| if keys.iter().any(|key| flag.get_id() == key.flag()) { flag.required(true) } else { flag }
+    |flag| if keys.iter().any(|key| flag.get_id() == key.flag()) { flag.required_unless_present(FILE) } else { flag }
+}
+
+fn many_stacks(flag: Arg) -> Arg {
+    flag.help(
+        "A stack file, whose keys are these flags' names, or a directory of them; repeatable. A flag beats the file",
+    )
 }
 
 /// For a flag that is accepted only so that one set of flags serves several commands.

@@ -5,43 +5,68 @@ use clap::CommandFactory;
 use super::commands::{Apply, Cli, Command, Format, Keys, RunFlags};
 use super::flags::Options;
 use crate::base::Journal;
-use crate::base::error::Result;
-use crate::spec::Spec;
+use crate::base::error::{Error, Result};
+use crate::spec::{Key, Spec};
 use crate::workflow::offline::{self, Language};
-use crate::workflow::{Goal, Job, cluster, converge, inventory, keys, rotation, teardown, verify};
+use crate::workflow::{
+    Goal, Job, Switches, cluster, converge, describe, fleet, inventory, keys, rotation, teardown, verify,
+};
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
+    let task = |goal, needs, switches| Task { goal, needs, switches, journal };
+    let plain = task(Goal::Other, &[], Switches::default());
     match command {
-        Command::CreateAll(flags) => flags.run.create(Goal::Everything, journal).await,
-        Command::CreateIdentityProvider(flags) => flags.run.create(Goal::Issuer, journal).await,
-        Command::CreateIamRoles(flags) => flags.run.create(Goal::Everything, journal).await,
+        Command::CreateAll(flags) => {
+            let task = task(Goal::Everything, &[Key::Name, Key::Requests], flags.run.switches());
+            task.on_each(&flags.run.options, async |job| flags.run.create(job).await).await
+        }
+        Command::CreateIdentityProvider(flags) => {
+            let job = task(Goal::Issuer, &[Key::Name], flags.run.switches()).job(&flags.run.options).await?;
+            if job.given_provider().is_some() {
+                return Err(
+                    Error::usage("a stack with identity-provider-arn has no issuer of its own").hint("use create-all")
+                );
+            }
+            flags.run.create(job).await
+        }
+        Command::CreateIamRoles(flags) => {
+            let task = task(Goal::Everything, &[Key::Name, Key::Requests, Key::Provider], flags.run.switches());
+            flags.run.create(task.job(&flags.run.options).await?).await
+        }
         Command::CreateKeyPair { output_dir } => converge::key_pair(&output_dir, journal).await,
         Command::Plan(flags) => {
-            Box::pin(converge::plan(&flags.run.job(Goal::Everything, journal).await?, flags.check)).await
+            let task =
+                task(Goal::Everything, &[Key::Requests], Switches { aws_only: flags.aws_only, ..flags.run.switches() });
+            task.on_each(&flags.run.options, async |job| Box::pin(converge::plan(&job, flags.check)).await).await
         }
         Command::Delete(flags) => {
-            Box::pin(teardown::run(&flags.options.job(Goal::Other, journal).await?, flags.dry_run)).await
+            let task = task(Goal::Other, &[Key::Name], Switches { no_wait: flags.no_wait, ..Switches::default() });
+            Box::pin(teardown::run(&task.job(&flags.options).await?, flags.dry_run)).await
         }
         Command::Verify(flags) => {
-            Box::pin(verify::run(&flags.options.job(Goal::Verify, journal).await?, flags.token_file, flags.kubeconfig))
-                .await
+            if flags.options.0.name_many() && (flags.token_file.is_some() || flags.kubeconfig.is_some()) {
+                return Err(Error::usage("--token-file and --kubeconfig are for one stack"));
+            }
+            let verify =
+                async |job| Box::pin(verify::run(&job, flags.token_file.clone(), flags.kubeconfig.clone())).await;
+            Task { goal: Goal::Verify, ..plain }.on_each(&flags.options, verify).await
         }
         Command::List(options) => Box::pin(inventory::list(&Spec::read(&options.0)?, journal)).await,
+        Command::Describe(options) => Box::pin(describe::run(Spec::read(&options.0)?, journal)).await,
         Command::Export(flags) => {
             let language =
                 if matches!(flags.format, Format::Terraform) { Language::Terraform } else { Language::CloudFormation };
-            offline::export(flags.run.job(Goal::Everything, journal).await?, language)
+            let task = task(Goal::Everything, &[Key::Requests, Key::Provider], flags.run.switches());
+            offline::export(task.job(&flags.run.options).await?, language)
         }
-        Command::Permissions(flags) => offline::permissions(flags.run.job(Goal::Other, journal).await?),
-        Command::Keys(Keys::List(options)) => Box::pin(keys::list(&options.job(Goal::Other, journal).await?)).await,
+        Command::Permissions(flags) => offline::permissions(plain.job(&flags.run.options).await?, flags.read_only),
+        Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
         Command::Keys(Keys::Add { options, public_key_file }) => {
-            Box::pin(keys::add(&options.job(Goal::Other, journal).await?, &public_key_file)).await
+            Box::pin(keys::add(&plain.job(&options).await?, &public_key_file)).await
         }
-        Command::Keys(Keys::Remove { options, kid }) => {
-            Box::pin(keys::remove(&options.job(Goal::Other, journal).await?, &kid)).await
-        }
+        Command::Keys(Keys::Remove { options, kid }) => Box::pin(keys::remove(&plain.job(&options).await?, &kid)).await,
         Command::RotateSigningKey(flags) => {
-            let job = flags.target.options.job(Goal::Other, journal).await?;
+            let job = plain.job(&flags.target.options).await?;
             Box::pin(rotation::run(&job, flags.target.kubeconfig.as_deref(), flags.finish)).await
         }
         Command::Apply(Apply::Secrets(flags)) => {
@@ -57,22 +82,59 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             journal.outcome().text = Some(String::from_utf8_lossy(&script).into());
             Ok(())
         }
+        Command::ManPages { directory } => clap_mangen::generate_to(Cli::command(), &directory)
+            .map_err(|cause| Error::io("write to", &directory, cause)),
     }
 }
 
-impl<const GROUPS: u8> Options<GROUPS> {
-    async fn job(&self, goal: Goal, journal: &Journal) -> Result<Job> {
-        Job::new(Spec::read(&self.0)?, goal, journal).await
+/// How a command turns options into jobs.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    goal: Goal,
+    /// What a stack file must have, unless a flag gives it.
+    needs: &'static [Key],
+    switches: Switches,
+    journal: &'a Journal,
+}
+
+impl Task<'_> {
+    async fn job<const GROUPS: u8>(self, options: &Options<GROUPS>) -> Result<Job> {
+        let spec = Spec::read(&options.0)?;
+        Error::all(self.lacking(&spec))?;
+        Job::new(spec, self.goal, self.switches, self.journal).await
+    }
+
+    async fn on_each<const GROUPS: u8>(
+        self,
+        options: &Options<GROUPS>,
+        work: impl AsyncFn(Job) -> Result<()>,
+    ) -> Result<()> {
+        if !options.0.name_many() {
+            return work(self.job(options).await?).await;
+        }
+        let specs = Spec::read_all(&options.0)?;
+        Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
+        Box::pin(fleet::run(specs, self.goal, self.switches, self.journal, work)).await
+    }
+
+    fn lacking(self, spec: &Spec) -> Vec<Error> {
+        let Some(file) = &spec.file else { return Vec::new() };
+        let lacking = self.needs.iter().filter(|key| !spec.has(**key)).map(|key| key.flag());
+        lacking
+            .map(|flag| {
+                Error::input(format!("{}: has no {flag}", file.display()))
+                    .hint(format!("add that key, or pass --{flag}"))
+            })
+            .collect()
     }
 }
 
 impl<const GROUPS: u8> RunFlags<GROUPS> {
-    async fn job(&self, goal: Goal, journal: &Journal) -> Result<Job> {
-        Ok(Job { prune: self.prune, no_wait: self.no_wait, ..self.options.job(goal, journal).await? })
+    fn switches(&self) -> Switches {
+        Switches { prune: self.prune, no_wait: self.no_wait, aws_only: false }
     }
 
-    async fn create(&self, goal: Goal, journal: &Journal) -> Result<()> {
-        let job = self.job(goal, journal).await?;
+    async fn create(&self, job: Job) -> Result<()> {
         if self.dry_run { offline::dry_run(&job).await } else { Box::pin(converge::run(job)).await }
     }
 }

@@ -1,6 +1,7 @@
 //! The flags of a stack's options, made from their declarations.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
@@ -8,6 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use crate::spec::{Arguments, Key, Shape, Spec, Unset, group};
 
 const UNSET: &str = "unset";
+pub const FILE: &str = "file";
 
 /// Makes a boolean flag also take `=true` and `=false`, as Go's do.
 pub trait Switch {
@@ -47,7 +49,14 @@ impl<const GROUPS: u8> Args for Options<GROUPS> {
             .action(ArgAction::Append)
             .value_parser(str::parse::<Unset>)
             .help("Remove a setting, named as its flag: permissions-boundary, tag:KEY, internal, …; repeatable");
-        command.args(Self::keys().map(flag)).args(Self::TAKES_UNSET.then_some(unset))
+        let file = Arg::new(FILE)
+            .short('f')
+            .long(FILE)
+            .value_name("FILE")
+            .action(ArgAction::Append)
+            .value_parser(clap::value_parser!(PathBuf))
+            .help("A stack file, whose keys are these flags' names; a flag beats the file");
+        command.arg(file).args(Self::keys().map(flag)).args(Self::TAKES_UNSET.then_some(unset))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -61,7 +70,8 @@ impl<const GROUPS: u8> FromArgMatches for Options<GROUPS> {
             matches.get_many::<OsString>(key.flag()).into_iter().flatten().map(move |text| (key, text.clone()))
         };
         let unsets = matches.try_get_many(UNSET).ok().flatten().into_iter().flatten().cloned().collect();
-        Ok(Self(Arguments { values: Self::keys().flat_map(given).collect(), unsets }))
+        let files = matches.get_many(FILE).into_iter().flatten().cloned().collect();
+        Ok(Self(Arguments { files, values: Self::keys().flat_map(given).collect(), unsets }))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -31,6 +31,9 @@ pub fn main() -> ExitCode {
         block_on(supervise(cli.command, cli.timeout, &journal)).unwrap_or_else(|error| (Err(error), None));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
+    for mut cut_off in outcome.results.iter().flatten().map(|it| it.journal.outcome()).filter(|it| !it.has_ended) {
+        cut_off.error.clone_from(&outcome.error);
+    }
     let code = match (&outcome.error, stopped_by) {
         (_, Some(signal)) => 128 + signal.as_raw_value() as u8,
         (Some(Error { kind: Kind::Usage, .. }), _) => 2,

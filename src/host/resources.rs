@@ -1,6 +1,7 @@
 //! The one list of an issuer's resources.
 
 use super::{Home, Host, Located};
+use crate::base::added::{Added, Addition};
 use crate::base::error::Error;
 use crate::base::keys::KeyChange;
 use crate::base::names::{AccessKind, ProviderArn, Stack};
@@ -65,7 +66,8 @@ impl IssuerSpec {
         }
         list.add(Discovery { documents: documents.clone(), provider: self.provider.clone() });
         located.add_key_resources(list, documents, &self.keys);
-        list.add(Provider { stack, arn: self.provider.clone(), tagging: marked });
+        let added = Added::default().with(Addition::Tag, self.tagging.user_keys());
+        list.add(Provider { stack, arn: self.provider.clone(), tagging: marked.listing(added) });
         distribution
     }
 

@@ -79,7 +79,7 @@ impl Resource for Discovery {
         let mut fields = parse(body).as_object().cloned().unwrap_or_default();
         fields.extend(faults(body, &self.provider.need()?.issuer.to_string()));
         self.documents
-            .write(&attempt, DISCOVERY, attempt.live.present(), format!("{:#}\n", Value::Object(fields)))
+            .write(&attempt, DISCOVERY, attempt.live.present(), format!("{:#}\n", Value::Object(fields)), None)
             .await
     }
 

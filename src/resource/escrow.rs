@@ -19,7 +19,8 @@ const DEFAULT_KMS_KEY: &str = "alias/aws/secretsmanager";
 
 pub struct Escrow {
     pub stack: StackName,
-    pub key: Late<PrivateKey>,
+    /// `None` if the secret's value is not to be read.
+    pub key: Option<Late<PrivateKey>>,
     /// The kid of a retired key that the secret may still hold.
     pub replaces: Option<String>,
     /// An ID, ARN or alias.
@@ -116,8 +117,10 @@ impl Escrow {
     fn update(&self, secret: &Secret, kms_arn: Option<&str>) -> Diff<Edit> {
         let write =
             |action, edit, detail: Option<String>| Write::new(action, edit).about(Aspect::Settings).details(detail);
-        let (held, ours) =
-            (secret.key.as_ref().map(|key| key.public.kid()), self.key.get().map(|key| key.public.kid()));
+        let (held, ours) = (
+            secret.key.as_ref().map(|key| key.public.kid()),
+            self.key.as_ref().and_then(Late::get).map(|key| key.public.kid()),
+        );
         if held.is_some() && held != ours && held != self.replaces {
             return Diff::fault(Error::overtaken(format!("the secret {}", secret_name(&self.stack))));
         }
@@ -126,7 +129,11 @@ impl Escrow {
         let kms_key = kms_arn.or(resets.then_some(DEFAULT_KMS_KEY)).unwrap_or(present);
         let restore = secret.scheduled_for_deletion.then(|| "its deletion is cancelled".into());
         let encrypt = (kms_key != present).then(|| format!("+ KMS key {kms_key}"));
-        let value = (held.is_none() || held != ours).then(|| "+ the signing key".into());
+        let lacks_key = match self.key {
+            Some(_) => held.is_none() || held != ours,
+            None => secret.version.is_none() || secret.is_released(),
+        };
+        let value = lacks_key.then(|| "+ the signing key".into());
         // Last: while the tag is there, no run mistakes the old value for this stack's key.
         let tags = self.tagging.clone().marked(RELEASED, None).diff(&secret.tags);
         Diff { whole: secret.is_released().then_some(Action::Create), ..Diff::default() }
@@ -151,7 +158,10 @@ impl Resource for Escrow {
             let Some(key) = self.kms_key.value() else { return Ok(None) };
             kms::usable_arn(aws, key).await.map(Some)
         };
-        let (secret, kms_arn) = futures::join!(read(aws, &self.stack), kms_arn);
+        let secret = async {
+            if self.key.is_some() { read(aws, &self.stack).await } else { Ok(describe(aws, &self.stack).await?) }
+        };
+        let (secret, kms_arn) = futures::join!(secret, kms_arn);
         secret.iter().filter_map(Seen::present).for_each(|secret| self.arn.set(secret.arn.clone()));
         Ok(Live { secret: secret?, kms_arn })
     }
@@ -178,14 +188,14 @@ impl Resource for Escrow {
 
     async fn write(&self, Attempt { aws, action, edit, live, .. }: Attempt<'_, Self>) -> Result<()> {
         let (id, secrets) = (secret_name(&self.stack), aws.secrets());
-        let call = aws.call(action, &id);
+        let (call, key) = (aws.call(action, &id), self.key.clone().unwrap_or_default());
         let reply = match edit {
             Edit::Create => {
                 let request = secrets
                     .create_secret()
                     .name(&id)
                     .description(format!("Service-account signing key of the OpenShift cluster {}", self.stack))
-                    .secret_string(self.key.need()?.to_pem())
+                    .secret_string(key.need()?.to_pem())
                     .set_kms_key_id(live.kms_arn.clone()?)
                     .set_tags(to_tags(&self.tagging.for_new()));
                 // A secret deleted by force keeps its name for a moment.
@@ -201,7 +211,7 @@ impl Resource for Escrow {
                 let token =
                     live.secret.present().and_then(|secret| secret.version.as_ref()).map(crate::base::sha256_hex);
                 let request = secrets.put_secret_value().secret_id(&id).set_client_request_token(token);
-                let request = request.secret_string(self.key.need()?.to_pem());
+                let request = request.secret_string(key.need()?.to_pem());
                 call.send(|| request.clone().send()).await.map(drop)
             }
             Edit::Tags(change) => retag(aws, &id, change).await,

@@ -7,6 +7,7 @@ use super::{Attempt, Diff, Phase, Removal, Resource, Write};
 use crate::aws::Aws;
 use crate::base::error::Result;
 use crate::base::keys::{Generator, PrivateKey, local};
+use crate::base::outcome::Place;
 use crate::base::{Late, files};
 
 pub struct Manifest {
@@ -23,6 +24,7 @@ impl Resource for Manifest {
     type Live = Option<Vec<u8>>;
     type Edit = ();
     const PHASE: Phase = Phase::Manifests;
+    const PLACE: Place = Place::File;
 
     fn label(&self) -> String {
         label(&self.path)
@@ -73,6 +75,7 @@ impl Resource for KeyFiles {
     type Live = Vec<&'static str>;
     type Edit = ();
     const PHASE: Phase = Phase::Key;
+    const PLACE: Place = Place::File;
 
     fn label(&self) -> String {
         KEY_LABEL.into()

@@ -1,13 +1,19 @@
 //! `keys.json`: the public keys whose tokens STS accepts.
 
+use std::time::UNIX_EPOCH;
+
 use serde_json::{Value, json};
 
 use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
-use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Jwks, KeyChange};
+use crate::base::{Seen, short_digest};
+
+/// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
+/// Unix time. A hundred fit S3's 2 KB.
+const PUBLISHED: &str = "credstrap-published";
 
 pub struct KeySet {
     pub documents: Documents,
@@ -23,6 +29,13 @@ pub struct Live {
 /// Empty if the document is missing or damaged: either way STS finds no key in it.
 pub fn keys_in(object: &Seen<Object>) -> Jwks {
     object.present().and_then(|object| Jwks::parse(&object.body)).unwrap_or_default()
+}
+
+/// The Unix time at which, or before which, a key was published.
+pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
+    let mut stamps = object.metadata.get(PUBLISHED).into_iter().flat_map(|stamps| stamps.split(' '));
+    let stamped = stamps.find_map(|stamp| stamp.strip_prefix(&short_digest(kid))?.parse().ok());
+    stamped.or_else(|| Some(object.modified?.duration_since(UNIX_EPOCH).ok()?.as_secs().cast_signed()))
 }
 
 /// Read as empty, a damaged list would let retired keys return.
@@ -64,7 +77,11 @@ impl Resource for KeySet {
     async fn write(&self, attempt: Attempt<'_, Self>) -> Result<()> {
         let Live { keys, retired } = attempt.live;
         let after = self.change.applied_to(&keys_in(keys), retired)?;
-        self.documents.write(&attempt, KEYS, keys.present(), after.to_text()).await
+        let before = keys_in(keys);
+        let stamp = |kid: &String| Some(format!("{}{}", short_digest(kid), published_since(keys.present()?, kid)?));
+        let stamps: Vec<_> = after.kids().iter().filter(|kid| before.has_kid(kid)).filter_map(stamp).collect();
+        let metadata = (!stamps.is_empty()).then(|| [(PUBLISHED.into(), stamps.join(" "))].into());
+        self.documents.write(&attempt, KEYS, keys.present(), after.to_text(), metadata).await
     }
 
     fn permissions(&self, _: &Scope) -> Vec<Permission> {

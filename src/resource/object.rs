@@ -1,5 +1,6 @@
 //! What the issuer's documents share: each is an object in a bucket, and is only ever written conditionally.
 
+use std::collections::HashMap;
 use std::time::SystemTime;
 
 use aws_sdk_s3::primitives::ByteStream;
@@ -21,7 +22,7 @@ pub const KEYS: &str = "keys.json";
 pub const RETIRED_KEYS: &str = "retired-keys.json";
 pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
 
-const TAG_LIMIT: usize = 10;
+pub const TAG_LIMIT: usize = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const ALL_USERS: &str = "http://acs.amazonaws.com/groups/global/AllUsers";
 
@@ -30,6 +31,7 @@ pub struct Object {
     pub body: Vec<u8>,
     pub etag: Option<String>,
     pub modified: Option<SystemTime>,
+    pub metadata: HashMap<String, String>,
     /// `None` if they cannot be read.
     pub tags: Option<Tags>,
 }
@@ -45,7 +47,13 @@ pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Seen<Obj
         let body =
             reply.body.collect().await.map_err(|cause| SdkError::dispatch_failure(ConnectorError::io(cause.into())))?;
         let modified = reply.last_modified.and_then(|time| time.try_into().ok());
-        Ok(Object { body: body.to_vec(), etag: reply.e_tag, modified, tags: None })
+        Ok(Object {
+            body: body.to_vec(),
+            etag: reply.e_tag,
+            modified,
+            metadata: reply.metadata.unwrap_or_default(),
+            tags: None,
+        })
     };
     let object = call(aws, "s3:GetObject", bucket, &key).once(async |call| {
         // The content decides whether it exists: for a delete marker, the tags answer 405.
@@ -108,6 +116,7 @@ impl Documents {
         document: &str,
         live: Option<&Object>,
         body: String,
+        metadata: Option<HashMap<String, String>>,
     ) -> Result<()> {
         let (bucket, key, tags) = (&self.folder.bucket, self.folder.key(document), self.tags_for(live));
         let call = call(aws, action, bucket, &key);
@@ -124,6 +133,7 @@ impl Documents {
                 .key(&key)
                 .body(ByteStream::from(body.clone().into_bytes()))
                 .content_type("application/json")
+                .set_metadata(metadata.clone())
                 .tagging(tags.join("&"))
                 .set_acl(is_public.then_some(ObjectCannedAcl::PublicRead))
                 .set_if_match(live.and_then(|object| object.etag.clone()))
@@ -148,7 +158,7 @@ async fn is_public_by_acl(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<bo
     let request = || on_bucket!(aws, bucket, get_object_acl).key(key).send();
     let acl = call(aws, "s3:GetObjectAcl", bucket, key).send(request).await.map_err(|error| {
         Error::from(error).reworded(|reason| format!("{key} may be public by an ACL, which a write would drop: {reason}")).hint(
-            "allow `s3:GetObjectAcl` and `s3:PutObjectAcl`; or, with `s3:GetBucketPolicy`, have create-all give the bucket a policy",
+            "allow `s3:GetObjectAcl` and `s3:PutObjectAcl`; or, with `s3:GetBucketPolicy`, have `create-all --keep-keys` give the bucket a policy",
         )
     })?;
     let mut public = acl.grants().iter().filter(|grant| grant.grantee().and_then(|it| it.uri()) == Some(ALL_USERS));

@@ -87,7 +87,9 @@ impl Resource for Provider {
             diff.with(write.details([format!("+ audience {audience}")]))
         };
         let retag = ["iam:UntagOpenIDConnectProvider", "iam:TagOpenIDConnectProvider"];
-        live.missing_audiences().fold(Diff::default(), add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags))
+        let diff =
+            Diff { warnings: Vec::from_iter(self.tagging.check_room(Some(&live.tags), LABEL)), ..Diff::default() };
+        live.missing_audiences().fold(diff, add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags))
     }
 
     async fn write(&self, Attempt { aws, action, edit, is_early, .. }: Attempt<'_, Self>) -> Result<()> {

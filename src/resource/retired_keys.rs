@@ -61,7 +61,7 @@ impl Resource for RetiredKeys {
 
     async fn write(&self, attempt: Attempt<'_, Self>) -> Result<()> {
         self.documents
-            .write(&attempt, RETIRED_KEYS, attempt.live.list.present(), self.after(attempt.live)?.to_text())
+            .write(&attempt, RETIRED_KEYS, attempt.live.list.present(), self.after(attempt.live)?.to_text(), None)
             .await
     }
 

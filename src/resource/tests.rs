@@ -241,7 +241,7 @@ fn escrow() {
     let (key_in_use, arn) = (Late::new(Some(key(0))), Late::default());
     let wanted = escrow::Escrow {
         stack: stack().name,
-        key: key_in_use,
+        key: Some(key_in_use),
         replaces: None,
         kms_key: Setting::Keep,
         tagging: tagging(),

@@ -50,24 +50,28 @@ pub fn read(path: &Path) -> Result<Extras> {
     let mut source = Source::new(path, &text);
     let mut extras = Extras::new();
     for document in source.documents() {
-        let root = Field::root(&document);
-        if !document.is_map() {
-            source.reject::<()>(&root, "expected a mapping from namespace/secret to permissions");
-        }
-        for (pattern, field) in root.entries() {
-            source.filled(&field, pattern);
-            if let Some(extra) = entry(&mut source, &field)
-                && extras.insert(pattern.into(), extra).is_some()
-            {
-                source.reject::<()>(&field, "appears twice");
-            }
-        }
+        extras_in(&mut source, &Field::root(&document), &mut extras);
     }
     if extras.is_empty() && source.problems.is_empty() {
         return Err(Error::input(format!("{}: names no request", path.display()))
             .hint("to remove all extra permissions, pass --unset extra-permissions"));
     }
     Error::all(source.problems).map(|()| extras)
+}
+
+/// Adds the entries of one mapping.
+pub fn extras_in(source: &mut Source<'_>, mapping: &Field<'_>, extras: &mut Extras) {
+    if !mapping.node.is_map() {
+        source.reject::<()>(mapping, "expected a mapping from namespace/secret to permissions");
+    }
+    for (pattern, field) in mapping.entries() {
+        source.filled(&field, pattern);
+        if let Some(extra) = entry(source, &field)
+            && extras.insert(pattern.into(), extra).is_some()
+        {
+            source.reject::<()>(&field, "appears twice");
+        }
+    }
 }
 
 fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<Extra> {

@@ -1,6 +1,7 @@
 //! What is asked of a stack, and what is remembered of it: options and state.
 
 pub mod extra;
+pub mod file;
 mod options;
 mod state;
 mod store;
@@ -9,6 +10,7 @@ mod value;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 pub use options::{Inputs, Key, Settings, group};
 pub use state::{RoleRecord, Rotation, State};
@@ -16,18 +18,29 @@ pub use store::Store;
 pub use unset::Unset;
 pub use value::Shape;
 
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, keep};
 use crate::base::names::IamPath;
 
 /// The options on a command line, as they were typed.
 #[derive(Clone, Default)]
 pub struct Arguments {
+    /// Stack files, and directories of them.
+    pub files: Vec<PathBuf>,
     pub values: Vec<(Key, OsString)>,
     pub unsets: Vec<Unset>,
 }
 
+impl Arguments {
+    /// Whether the result is one for each stack, even if that is only one.
+    pub fn name_many(&self) -> bool {
+        self.files.len() > 1 || self.files.iter().any(|path| path.is_dir())
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
+    /// A stack file is complete: what credstrap added, and the file lacks, is removed.
+    pub file: Option<PathBuf>,
     pub inputs: Inputs,
     /// Only those that were given.
     pub settings: Settings,
@@ -37,14 +50,57 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// Reads the files that settings name too, and fails with all their problems.
+    /// For a command on one stack.
     pub fn read(arguments: &Arguments) -> Result<Self> {
-        let mut spec = Self { unsets: arguments.unsets.clone(), ..Self::default() };
-        let problems: Vec<_> =
-            arguments.values.iter().filter_map(|(key, text)| spec.value(*key).read(text).err()).collect();
-        Error::all(problems)?;
-        spec.switched_off = arguments.values.iter().map(|(key, _)| *key).filter(|key| !spec.has(*key)).collect();
-        spec.check().map(|()| spec)
+        if arguments.name_many() {
+            return Err(Error::usage("this command takes one stack file")
+                .hint("only create-all, plan and verify take several, or a directory"));
+        }
+        Self::read_all(arguments).map(|mut all| all.remove(0))
+    }
+
+    /// Reads the files that settings name too, and fails with all their problems.
+    pub fn read_all(arguments: &Arguments) -> Result<Vec<Self>> {
+        let flags = Self::default().with(arguments)?;
+        if arguments.files.is_empty() {
+            return Ok(vec![flags]);
+        }
+        let mut problems = Vec::new();
+        let paths: Vec<_> = arguments.files.iter().flat_map(|path| keep(&mut problems, file::expand(path))).collect();
+        let read = |path: &PathBuf| {
+            let in_file = |error: Error| Error::input(format!("{}: {error}", path.display()));
+            file::read(path)?.with(arguments).map_err(in_file)
+        };
+        let specs = paths.iter().map(|path| keep(&mut problems, read(path))).collect();
+        Error::all(problems).map(|()| specs)
+    }
+
+    /// A flag beats the file: in a mapping key by key, and otherwise whole.
+    fn with(mut self, Arguments { values, unsets, .. }: &Arguments) -> Result<Self> {
+        self.settings = self.settings.without(unsets);
+        self.unsets.clone_from(unsets);
+        for (key, text) in values {
+            match key.shape() {
+                Shape::Pairs => self.value(*key).clear(text.to_string_lossy().split('=').next()),
+                Shape::Paths => self.value(*key).clear(None),
+                _ => {}
+            }
+        }
+        let in_file = std::mem::take(&mut self.switched_off);
+        Error::all(values.iter().filter_map(|(key, text)| self.take(*key, text.clone()).err()).collect::<Vec<_>>())?;
+        // In a file, `false` removes a setting. On the command line it only keeps the file from setting it.
+        let is_removed = |key: &Key| Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key);
+        self.unsets.extend(in_file.into_iter().filter(is_removed).map(|key| Unset { key, item: None }));
+        self.check().map(|()| self)
+    }
+
+    /// Takes one occurrence of an option.
+    fn take(&mut self, key: Key, text: OsString) -> Result<()> {
+        self.value(key).read(&text)?;
+        if self.value(key).texts().is_empty() {
+            self.switched_off.insert(key);
+        }
+        Ok(())
     }
 
     fn check(&self) -> Result<()> {
@@ -66,13 +122,30 @@ impl Spec {
 
     /// Whether the setting, or an item of it, is to be removed.
     pub fn unsets(&self, key: Key) -> bool {
+        self.unsets_by_name(key) || self.leaves_out(key)
+    }
+
+    pub fn unsets_by_name(&self, key: Key) -> bool {
         self.unsets.iter().any(|unset| unset.key == key)
+    }
+
+    /// Whether a stack file removes the setting, or the items that it lacks, by leaving them out.
+    fn leaves_out(&self, key: Key) -> bool {
+        self.file.is_some()
+            && match key {
+                // The secret may hold the only copy of the key.
+                Key::EscrowKey => false,
+                Key::KmsKeyId => self.settings.escrow_key && !self.has(key),
+                _ => key.shape().is_list() || !self.has(key),
+            }
     }
 
     /// The settings in force once this has been applied.
     pub fn applied_to(&self, recorded: &Settings) -> Settings {
-        let mut settings = recorded.clone().without(&self.unsets);
-        if self.unsets(Key::IamPath) {
+        let left_out =
+            Key::SETTINGS.iter().filter(|key| self.leaves_out(**key)).map(|key| Unset { key: *key, item: None });
+        let mut settings = recorded.clone().without(&left_out.chain(self.unsets.clone()).collect::<Vec<_>>());
+        if self.unsets_by_name(Key::IamPath) {
             // Recorded, or the next run would learn the old path again from the roles that keep it.
             settings.iam_path = Some(IamPath::default());
         }

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Spec;
 use super::extra::Extras;
 use super::value::{Shape, Value};
-use crate::base::names::{AccessKind, IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName};
+use crate::base::names::{
+    AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName,
+};
 use crate::base::tags::Tags;
 
 /// A command takes the options of some groups.
@@ -73,14 +75,20 @@ options! {
     inputs {
         /// The name that every resource is made under
         Name name: Option<StackName> = "name" "NAME", STACK;
-        /// The bucket's region
+        /// The bucket's region [default: state's, then AWS_REGION, then the profile's]
         Region region: Option<Region> = "region" "REGION", STACK;
+        /// Refuse to work in any other AWS account
+        Account account: Option<AccountId> = "account" "ID", STACK;
+        /// The AWS profile whose credentials to use
+        Profile profile: Option<String> = "profile" "NAME", STACK;
         /// Where keys, manifests and state are kept [default: .]
         OutputDir output_dir: Option<PathBuf> = "output-dir" "DIR", STACK;
         /// The IAM OIDC provider that the roles trust
         Provider provider: Option<ProviderArn> = "identity-provider-arn" "ARN", PROVIDER;
         /// Publish this key instead of the output directory's
         PublicKeyFile public_key_file: Option<PathBuf> = "public-key-file" "FILE", ISSUER | VERIFY;
+        /// Once the issuer has a key, make no other [default with a stack file]
+        KeepKeys keep_keys: bool = "keep-keys" "", ISSUER;
         /// A directory of CredentialsRequests; repeatable
         Requests requests: Vec<PathBuf> = "credentials-requests-dir" "DIR", ROLES | VERIFY;
         /// Include the requests of the TechPreviewNoUpgrade feature set

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::extra::{self, Extras};
 use crate::base::error::{Error, Result};
-use crate::base::names::{AccessKind, IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName};
+use crate::base::names::{
+    AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName,
+};
 use crate::base::tags::{self, Tags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +89,7 @@ macro_rules! parsed_from_text {
     )+};
 }
 
-parsed_from_text!(AccessKind, IamPath, PolicyArn, ProviderArn, Region, StackName, String);
+parsed_from_text!(AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, StackName, String);
 
 impl Scalar for PathBuf {
     const IS_PATH: bool = true;

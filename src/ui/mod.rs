@@ -26,6 +26,8 @@ pub struct Ui {
     /// Only on a terminal.
     progress: Option<MultiProgress>,
     spinners: Arc<Mutex<Vec<ProgressBar>>>,
+    /// Starts each line about one of many stacks.
+    prefix: String,
 }
 
 impl Ui {
@@ -40,7 +42,7 @@ impl Ui {
             let terminal = Box::new(console::Term::buffered_stderr());
             MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::term_like_with_hz(terminal, 20))
         });
-        Self { verbosity, json, progress, spinners: Arc::default() }
+        Self { verbosity, json, progress, spinners: Arc::default(), prefix: String::new() }
     }
 
     pub fn journal(&self) -> Journal {
@@ -49,9 +51,18 @@ impl Ui {
     }
 
     fn tell(&self, event: Event<'_>) {
+        let is_one_of_many = !self.prefix.is_empty();
         match event {
+            Event::Of(stack, event) => self.of_stack(stack).tell(*event),
+            // One of many stacks has one line, which names its latest stage.
+            Event::Began(title) if is_one_of_many => self.rename(title),
+            Event::Ended { .. } if is_one_of_many => {}
+            Event::Done { worked } => {
+                self.end(|bar| bar.prefix() == self.prefix, if worked { "done" } else { "failed" }, worked)
+            }
+            Event::Note(_) | Event::Did(_) if is_one_of_many && !self.logs() => {}
             Event::Began(title) => self.begin(title),
-            Event::Ended { title, worked } => self.end(title, worked),
+            Event::Ended { title, worked } => self.end(|bar| bar.message() == title, title, worked),
             Event::Did(change) => self.did(change),
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
@@ -62,6 +73,18 @@ impl Ui {
                 self.to_stderr(format!("{} {line}", style("warning:").yellow().bold().for_stderr()))
             }
             Event::Log(_) | Event::Debug(_) => {}
+        }
+    }
+
+    fn of_stack(&self, stack: &str) -> Self {
+        Self { prefix: format!("{stack}: "), ..self.clone() }
+    }
+
+    fn rename(&self, title: &str) {
+        let spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        match spinners.iter().find(|bar| bar.prefix() == self.prefix) {
+            Some(bar) => bar.set_message(title.to_string()),
+            None => self.begin(title),
         }
     }
 
@@ -85,33 +108,48 @@ impl Ui {
 
     fn begin(&self, title: &str) {
         let Some(progress) = &self.progress else { return };
-        let template = ProgressStyle::with_template("{spinner:.cyan} {msg} {elapsed:.dim}");
-        let bar = progress.add(ProgressBar::new_spinner().with_message(title.to_string()));
+        let template = ProgressStyle::with_template("{spinner:.cyan} {prefix}{msg} {elapsed:.dim}");
+        let bar =
+            progress.add(ProgressBar::new_spinner().with_prefix(self.prefix.clone()).with_message(title.to_string()));
         bar.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(100));
         self.spinners.lock().unwrap_or_else(PoisonError::into_inner).push(bar);
     }
 
-    fn end(&self, title: &str, worked: bool) {
-        for bar in self.stop_spinners(|other| other == title) {
+    fn end(&self, has_ended: impl Fn(&ProgressBar) -> bool, title: &str, worked: bool) {
+        for bar in self.stop_spinners(has_ended) {
             let mark = if worked { style("✓").green() } else { style("✗").red() };
             let elapsed = style(format!("{:.1}s", bar.elapsed().as_secs_f64())).dim();
             self.to_stderr(format!("{} {title} {}", mark.for_stderr(), elapsed.for_stderr()));
         }
     }
 
-    fn stop_spinners(&self, has_ended: impl Fn(&str) -> bool) -> Vec<ProgressBar> {
+    fn stop_spinners(&self, has_ended: impl Fn(&ProgressBar) -> bool) -> Vec<ProgressBar> {
         let mut spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner);
-        spinners.extract_if(.., |bar| has_ended(&bar.message())).inspect(ProgressBar::finish_and_clear).collect()
+        spinners.extract_if(.., |bar| has_ended(bar)).inspect(ProgressBar::finish_and_clear).collect()
     }
 
     /// Shows the outcome. False if its result could not be written.
     pub fn finish(&self, outcome: &Outcome) -> bool {
         self.stop_spinners(|_| true);
+        let mut is_shown = true;
+        for stack in outcome.results.iter().flatten() {
+            is_shown &= self.of_stack(&stack.name).show(&stack.journal.outcome());
+        }
+        is_shown &= self.show(outcome);
+        is_shown && (!self.json || self.print_json(outcome))
+    }
+
+    fn show(&self, outcome: &Outcome) -> bool {
         let is_brief = io::stdout().is_terminal() && self.verbosity != Verbosity::Verbose;
         let result = render::result(outcome, is_brief, self.verbosity == Verbosity::Quiet);
-        let is_shown = self.json || self.print(&result);
-        if outcome.has_tally {
+        let heading = if self.prefix.is_empty() || result.is_empty() {
+            String::new()
+        } else {
+            format!("{}\n", style(self.prefix.trim_end()).bold())
+        };
+        let is_shown = self.json || self.print(&(heading + &result));
+        if outcome.has_tally && self.prefix.is_empty() {
             self.say(render::tally(outcome));
         }
         outcome.advice.iter().for_each(|line| self.say(line));
@@ -122,7 +160,7 @@ impl Ui {
                 .iter()
                 .for_each(|hint| self.to_stderr(format!("{} {hint}", style("hint:").cyan().bold().for_stderr())));
         }
-        is_shown && (!self.json || self.print_json(outcome))
+        is_shown
     }
 
     pub fn print_json(&self, outcome: &Outcome) -> bool {
@@ -141,7 +179,7 @@ impl Ui {
 
     fn to_stderr(&self, line: impl std::fmt::Display) {
         // One write, so that lines stay whole; a closed pipe must not stop a run half way.
-        let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
+        let write = || drop(io::stderr().write_all(format!("{}{line}\n", self.prefix).as_bytes()));
         match &self.progress {
             Some(progress) => progress.suspend(write),
             None => write(),

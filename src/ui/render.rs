@@ -6,7 +6,7 @@ use console::style;
 
 use crate::base::join;
 use crate::base::names::Issuer;
-use crate::base::outcome::{Action, Change, Check, Outcome, StackEntry, Status};
+use crate::base::outcome::{Action, Change, Check, KeyEntry, Outcome, StackEntry, StackResult, Status};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
@@ -38,7 +38,9 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         lines.extend((!is_quiet).then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")));
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
-    lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(|key| key.kid.clone()));
+    let show_key = |it: &KeyEntry| if outcome.describes_keys && !is_quiet { key(it) } else { it.kid.clone() };
+    lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(show_key));
+    lines.extend(outcome.results.as_deref().map(results));
     lines.extend(outcome.policy.iter().map(|policy| format!("{policy:#}")).chain(outcome.text.clone()));
     lines.join("\n")
 }
@@ -127,14 +129,40 @@ fn stacks(stacks: &[StackEntry]) -> String {
             if stack.complete { "yes".into() } else { format!("no, lacks {}", join(&stack.missing)) },
         ]
     };
-    let header = ["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"].map(String::from);
-    let rows: Vec<_> = [header].into_iter().chain(stacks.iter().map(row)).collect();
+    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row))
+}
+
+/// The closing table of a command on many stacks.
+fn results(results: &[StackResult]) -> String {
+    let row = |StackResult { name, account, journal }: &StackResult| {
+        let outcome = journal.outcome();
+        let changes = outcome.changes.iter().flatten().filter(|change| change.writes()).count();
+        let result = match &outcome.error {
+            Some(error) => format!("FAILED: {}", error.message.lines().next().unwrap_or_default()),
+            None if outcome.has_tally => tally(&outcome),
+            None if outcome.checks.is_some() => "No check failed.".into(),
+            None if changes == 0 => "No change.".into(),
+            None => format!("{changes} to change."),
+        };
+        [name.to_string(), account.clone().unwrap_or("-".into()), result]
+    };
+    table(["NAME", "ACCOUNT", "RESULT"], results.iter().map(row))
+}
+
+fn table<const COLUMNS: usize>(header: [&str; COLUMNS], rows: impl Iterator<Item = [String; COLUMNS]>) -> String {
+    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
-    let line = |row: &[String; 6]| {
+    let line = |row: &[String; COLUMNS]| {
         let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}  ", width(column)));
         format!("{}\n", cells.collect::<String>().trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+fn key(KeyEntry { kid, kind, bits, published_since, local }: &KeyEntry) -> String {
+    let kind = format!("{} {}", kind.as_deref().unwrap_or("?"), bits.map_or("?".into(), |bits| bits.to_string()));
+    let since = published_since.as_ref().map(|time| format!("  published by {time}")).unwrap_or_default();
+    format!("{kid}  {kind}{since}{}", if *local { "  in the output directory" } else { "" })
 }
 
 fn age(created: &str) -> Option<String> {

@@ -109,7 +109,7 @@ impl Run<'_> {
         let Some(home) = &desired.home else { return Ok(()) };
         let issuer = &desired.provider.need()?.issuer;
         if let Some(distribution) = self.prepared.parts.distribution.as_ref().filter(|it| it.is_deploying.get()) {
-            if self.job.no_wait {
+            if self.job.switches.no_wait {
                 self.titled(title, &[Phase::Provider], self.plan.run_early(self.aws, Phase::Provider)).await?;
                 if !self.plan.has_writes(&[Phase::Provider]) {
                     journal.note(format!(
@@ -167,7 +167,8 @@ impl Run<'_> {
             resources.escrow =
                 parts.escrow_arn.get().cloned().or(resources.escrow.take()).filter(|_| desired.settings.escrow_key);
         }
-        for stale in desired.stale_roles.iter().filter(|it| self.job.prune && is_done(&role::label(it.summary.name())))
+        for stale in
+            desired.stale_roles.iter().filter(|it| self.job.switches.prune && is_done(&role::label(it.summary.name())))
         {
             resources.roles.retain(|_, record| record.arn != stale.summary.arn);
         }

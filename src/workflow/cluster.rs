@@ -52,7 +52,7 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
         return Ok(in_manifest.map_or(issuers, |issuer| vec![issuer]));
     }
     if issuers.is_empty() {
-        let job = Job::new(spec, Goal::Other, journal).await?;
+        let job = Job::new(spec, Goal::Other, Default::default(), journal).await?;
         let located = observe::open(&job, &job.read_state()?).await?.observed.located;
         let issuer = located.in_service().cloned().or(located.home().and_then(|home| home.issuer));
         let unknown = Error::refused(format!("no issuer of {} is found", job.stack.name));

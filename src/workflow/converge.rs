@@ -11,7 +11,7 @@ use super::{Goal, Job, apply, overlap};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Generator, PublicKey};
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 use crate::base::{Journal, shell_word};
 use crate::platform::manifests;
 use crate::resource::{Phase, Plan, Resource, Step, file, provider, role};
@@ -35,7 +35,9 @@ async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Resu
     let view = observe::open(job, store).await?;
     let mut desired = resolve(job, view.recorded.clone(), &view.observed);
     let mut parts = desired.in_aws(job, &view.observed);
-    desired.add_files(job, &mut parts, generator);
+    if !job.switches.aws_only {
+        desired.add_files(job, &mut parts, generator);
+    }
     let plan = Plan::new(&view.memory, &parts.resources).await?;
     plan.approve(std::mem::take(&mut desired.problems), &job.journal)?;
     desired.warnings.iter().for_each(|warning| job.journal.warn(warning));
@@ -56,7 +58,7 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     Ok(())
 }
 
-pub async fn run(job: Job) -> Result<()> {
+pub async fn run(mut job: Job) -> Result<()> {
     job.journal.expect_changes();
     let owns_issuer = job.given_provider().is_none();
     // Dots pass here: a stack that ccoctl made with one can be adopted, and only AWS knows.
@@ -66,7 +68,7 @@ pub async fn run(job: Job) -> Result<()> {
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
     let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);
-    let (mut job, mut generator, mut restarts) = (job, needs_key.then(Generator::start), 0);
+    let (mut generator, mut restarts) = ((needs_key && !job.keeps_keys()).then(Generator::start), 0);
     let mut first_issuer = None;
     loop {
         let prepared = job.journal.stage("Reading AWS", prepare(&job, &store, generator.take())).await?;
@@ -112,6 +114,13 @@ fn hand_over(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, 
         return;
     };
     journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
+    if matches!(desired.key, SigningKey::Elsewhere) {
+        journal.advise(format!(
+            "The issuer has its key, so none was made. For a reinstall, put that key into {0}, or make another with\n  \
+             credstrap create-key-pair --output-dir {0}\nand run this command again.",
+            shell_word(&job.output)
+        ));
+    }
     let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
     let is_install = is_new(provider::LABEL)
         || parts.keys.adds_to(&view.observed.located.published(&home.host))
@@ -154,10 +163,15 @@ pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal:
     let key = match key {
         SigningKey::PublicOnly(public) => return Ok(public.clone()),
         SigningKey::Pair(private) => private.clone(),
-        SigningKey::NotMade => journal.stage("Signing key", Generator::start().finish()).await?,
+        SigningKey::NotMade | SigningKey::Elsewhere => {
+            journal.stage("Signing key", Generator::start().finish()).await?
+        }
     };
     let diff = file::key_files_diff(&local::missing_files(output), Phase::Key);
     local::save(output, &key)?;
-    journal.did(Change { details: diff.details().cloned().collect(), ..Change::new(diff.action(), file::KEY_LABEL) });
+    journal.did(Change {
+        details: diff.details().cloned().collect(),
+        ..Change::new(diff.action(), file::KEY_LABEL).at(Place::File)
+    });
     Ok(key.public)
 }

@@ -89,7 +89,7 @@ impl Desired {
 
     /// Whether the run has, or will make, a private key that is fit for use.
     pub fn has_key_pair(&self) -> bool {
-        self.home.is_some() && !matches!(self.key, SigningKey::PublicOnly(_)) && !self.key_is_retired
+        self.home.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
@@ -109,7 +109,8 @@ impl Desired {
         let (list, stack, settings) = (&mut parts.resources, &job.stack.name, &self.settings);
         if job.goal != Goal::Verify && !self.key_is_retired {
             parts.keys.add.extend(self.key.public().cloned());
-            parts.keys.new_key = self.key.public().is_none().then(|| parts.private_key.clone());
+            parts.keys.new_key = matches!(self.key, SigningKey::NotMade).then(|| parts.private_key.clone());
+            parts.keys.is_first = parts.keys.new_key.is_some() && job.keeps_keys();
         }
         if let Some(home) = self.home.clone() {
             let (provider, tagging, keys) = (self.provider.clone(), self.tagging.clone(), parts.keys.clone());
@@ -117,10 +118,10 @@ impl Desired {
             parts.distribution = issuer.add_resources(list, &observed.located);
         }
         let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
-        if settings.escrow_key && self.has_key_pair() {
+        if settings.escrow_key && (self.has_key_pair() || self.home.is_some() && job.switches.aws_only) {
             list.add(Escrow {
                 stack: stack.clone(),
-                key: parts.private_key.clone(),
+                key: (!job.switches.aws_only).then(|| parts.private_key.clone()),
                 replaces: secret.and_then(|secret| Some(secret.key.as_ref()?.public.kid())),
                 kms_key: Setting::new(settings.kms_key_id.clone(), job.spec.unsets(Key::KmsKeyId)),
                 tagging: self.tagging.clone(),
@@ -138,7 +139,7 @@ impl Desired {
                 AnyRole::Supplied(role) => list.add(role.clone()),
             }
         }
-        for stale in self.stale_roles.iter().filter(|_| job.prune) {
+        for stale in self.stale_roles.iter().filter(|_| job.switches.prune) {
             list.remove(Phase::StaleRoles, role::removal(stale.summary.name()));
         }
         parts
@@ -170,7 +171,7 @@ impl Desired {
             });
         }
         // Before its role: once that is gone, no rerun would know of the manifest.
-        for summary in self.stale_roles.iter().filter(|_| job.prune).map(|role| &role.summary) {
+        for summary in self.stale_roles.iter().filter(|_| job.switches.prune).map(|role| &role.summary) {
             let is_replaced = |secret: &&SecretRef| self.roles.iter().any(|it| it.secret.as_ref() == Some(*secret));
             let Some(secret) = summary.secret.as_ref().filter(|secret| !is_replaced(secret)) else { continue };
             if manifests::credentials_in(output, secret)

@@ -8,7 +8,7 @@ use futures::{join, try_join};
 use super::job;
 use super::observe::{self, Names, Observed};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::names::{AccessKind, Issuer, S3Url, Stack, StackName};
 use crate::base::outcome::StackEntry;
 use crate::base::{Journal, Seen, clock, tags};
@@ -19,11 +19,9 @@ use crate::resource::{discovery, distribution, origin_access, provider, s3};
 use crate::spec::{Spec, State};
 
 pub async fn list(spec: &Spec, journal: &Journal) -> Result<()> {
-    let region = match &spec.inputs.region {
-        Some(region) => Ok(region.clone()),
-        None => async { job::region(spec, &job::name(spec)?, journal).await }.await,
-    };
-    let aws = Aws::connect(&region.map_err(|_| Error::usage("--region is needed"))?, journal).await?.remembering();
+    let region = job::region(spec, job::name(spec).ok().as_ref(), journal).await?;
+    let aws = Aws::connect(&spec.login(&region), journal).await?.remembering();
+    spec.check_account(&aws.account)?;
     let entries = async {
         let (mut names, buckets) = names(&aws).await?;
         names.retain(|name| spec.inputs.name.as_ref().is_none_or(|only| only == name));

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::aws;
+use crate::aws::{self, Login};
 use crate::base::error::{Error, Result, keep};
-use crate::base::keys::local::{INSTALLER_FILE, SigningKey};
+use crate::base::keys::local::{INSTALLER_FILE, SigningKey, read_public};
 use crate::base::names::{ProviderArn, Region, Stack, StackName};
 use crate::base::{Journal, join};
 use crate::platform::manifests;
@@ -23,6 +23,15 @@ pub enum Goal {
     Other,
 }
 
+/// What counts for one run, and has no place in a stack file.
+#[derive(Clone, Copy, Default)]
+pub struct Switches {
+    pub prune: bool,
+    pub no_wait: bool,
+    /// The output directory's keys and manifests are ignored, and no private key is read anywhere.
+    pub aws_only: bool,
+}
+
 pub struct Job {
     pub spec: Spec,
     pub goal: Goal,
@@ -31,17 +40,16 @@ pub struct Job {
     pub key: SigningKey,
     /// `None` for a command that leaves roles alone.
     pub requests: Option<Requests>,
-    pub prune: bool,
-    pub no_wait: bool,
+    pub switches: Switches,
     pub journal: Journal,
 }
 
 impl Job {
     /// Fails with the problems of all input files together.
-    pub async fn new(spec: Spec, goal: Goal, journal: &Journal) -> Result<Self> {
+    pub async fn new(spec: Spec, goal: Goal, switches: Switches, journal: &Journal) -> Result<Self> {
         let (inputs, output) = (&spec.inputs, spec.output());
         let name = name(&spec)?;
-        let stack = Stack { region: region(&spec, &name, journal).await?, name };
+        let stack = Stack { region: region(&spec, Some(&name), journal).await?, name };
         check_unsets(&spec, goal)?;
         let mut problems = Vec::new();
         let features = if inputs.tech_preview { FeatureSet::TechPreview } else { FeatureSet::Default };
@@ -50,10 +58,14 @@ impl Job {
             keep(&mut problems, reads_requests.then(|| Requests::read(&inputs.requests, features)).transpose());
         let mut key = SigningKey::NotMade;
         if goal != Goal::Other && inputs.provider.is_none() {
-            key = keep(&mut problems, SigningKey::load(output, inputs.public_key_file.as_deref()));
+            let loaded = match inputs.public_key_file.as_deref() {
+                given if !switches.aws_only => SigningKey::load(output, given),
+                given => given.map_or(Ok(SigningKey::NotMade), |path| read_public(path).map(SigningKey::PublicOnly)),
+            };
+            key = keep(&mut problems, loaded);
         }
         Error::all(problems)?;
-        if matches!(key, SigningKey::PublicOnly(_)) && output.join(INSTALLER_FILE).exists() {
+        if matches!(key, SigningKey::PublicOnly(_)) && !switches.aws_only && output.join(INSTALLER_FILE).exists() {
             journal.warn(format!("{INSTALLER_FILE} is not the private half of --public-key-file"));
         }
         if let Some(requests) = &requests {
@@ -61,7 +73,15 @@ impl Job {
             requests.warnings().for_each(|warning| journal.warn(warning));
         }
         let (output, journal) = (output.into(), journal.clone());
-        Ok(Self { spec, goal, stack, output, key, requests, prune: false, no_wait: false, journal })
+        Ok(Self { spec, goal, stack, output, key, requests, switches, journal })
+    }
+
+    pub fn login(&self) -> Login {
+        self.spec.login(&self.stack.region)
+    }
+
+    pub fn keeps_keys(&self) -> bool {
+        self.spec.inputs.keep_keys || self.switches.aws_only
     }
 
     /// A provider that exists already, and is left alone.
@@ -94,13 +114,30 @@ impl Job {
                 Error::input(format!("--{}: `{item}` matches no request", key.flag()))
                     .hint(format!("the requests are for {}", join(secrets().take(20))))
             });
-        let clashes =
-            requests.active.iter().filter_map(|it| manifests::check_not_anothers(&self.output, &it.secret).err());
+        let clashes = requests
+            .active
+            .iter()
+            .filter(|_| !self.switches.aws_only)
+            .filter_map(|it| manifests::check_not_anothers(&self.output, &it.secret).err());
         unmatched.chain(clashes).collect()
     }
 }
 
 impl Spec {
+    pub fn login(&self, region: &Region) -> Login {
+        Login { region: region.clone(), profile: self.inputs.profile.clone() }
+    }
+
+    pub fn check_account(&self, account: &str) -> Result<()> {
+        match &self.inputs.account {
+            Some(named) if **named != *account => {
+                Err(Error::refused(format!("the stack is meant for the account {named}, but this run is in {account}"))
+                    .hint("use that account's credentials or profile"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn output(&self) -> &Path {
         self.inputs.output_dir.as_deref().unwrap_or(Path::new("."))
     }
@@ -115,7 +152,8 @@ pub fn name(spec: &Spec) -> Result<StackName> {
     }
 }
 
-pub async fn region(spec: &Spec, name: &StackName, journal: &Journal) -> Result<Region> {
+pub async fn region(spec: &Spec, name: Option<&StackName>, journal: &Journal) -> Result<Region> {
+    let profile = spec.inputs.profile.as_deref();
     match (&spec.inputs.region, &spec.inputs.provider) {
         (Some(region), Some(provider)) if region.partition() != provider.partition => Err(Error::usage(format!(
             "--region {region} is not in the identity provider's partition, {}",
@@ -123,11 +161,18 @@ pub async fn region(spec: &Spec, name: &StackName, journal: &Journal) -> Result<
         ))),
         (Some(region), _) => Ok(region.clone()),
         // Roles are global, so any region of the provider's partition will do.
-        (None, Some(provider)) => Ok(aws::default_region(provider.partition).await),
-        (None, None) => Store::read(spec.output(), name, journal)?
-            .recorded()
-            .map(|state| state.region)
-            .ok_or_else(|| Error::usage("--region is needed: no state file has it")),
+        (None, Some(provider)) => {
+            let configured = aws::configured_region(profile).await.filter(|it| it.partition() == provider.partition);
+            Ok(configured.unwrap_or_else(|| provider.partition.home_region()))
+        }
+        (None, None) => {
+            match name.map(|name| Store::read(spec.output(), name, journal)).transpose()?.and_then(|it| it.recorded()) {
+                Some(state) => Ok(state.region),
+                None => aws::configured_region(profile).await.ok_or_else(|| {
+                    Error::usage("--region is needed: neither a state file, AWS_REGION nor the profile has one")
+                }),
+            }
+        }
     }
 }
 
@@ -138,8 +183,10 @@ fn check_unsets(spec: &Spec, goal: Goal) -> Result<()> {
         Goal::Issuer => group::ISSUER,
         _ => group::ISSUER | group::ROLES,
     };
-    if spec.unsets.iter().all(|unset| unset.key.is_in(reach)) {
+    // One file serves every command, and each takes the part of it that it can reach.
+    if spec.file.is_some() || spec.unsets.iter().all(|unset| unset.key.is_in(reach)) {
         return Ok(());
     }
-    Err(Error::usage("--unset names a setting of resources that this command does not touch").hint("use create-all"))
+    Err(Error::usage("--unset names a setting of resources that this command does not touch")
+        .hint("use create-all --keep-keys"))
 }

@@ -5,18 +5,21 @@ use std::path::Path;
 use super::Job;
 use super::observe::{self, View};
 use crate::base::error::{Error, Result};
-use crate::base::join;
+use crate::base::keys::local::SigningKey;
 use crate::base::keys::{Jwks, KeyChange, PublicKey, is_retired, local};
 use crate::base::names::Issuer;
 use crate::base::outcome::KeyEntry;
 use crate::base::tags::Tagging;
+use crate::base::{clock, join};
 use crate::host::Home;
 use crate::resource::object::{self, DOCUMENTS};
-use crate::resource::{Phase, Plan, Resources};
+use crate::resource::{Phase, Plan, Resources, key_set};
 use crate::spec::{State, Store};
 
 pub async fn list(job: &Job) -> Result<()> {
-    Published::open(job, &job.read_state()?).await.map(|published| published.show())
+    Published::open(job, &job.read_state()?).await?.show();
+    job.journal.outcome().describes_keys = true;
+    Ok(())
 }
 
 pub async fn add(job: &Job, public_key_file: &Path) -> Result<()> {
@@ -60,7 +63,9 @@ impl<'a> Published<'a> {
         DOCUMENTS.iter().try_for_each(|name| located.document(home.host.folder(), name).clone().known().map(drop))?;
         if located.damaged_keys(&home.host).is_some() {
             let message = format!("keys.json in {} is no key set", home.host.folder());
-            return Err(Error::refused(message).hint("run create-all to repair it"));
+            return Err(
+                Error::refused(message).hint("run create-all --keep-keys, with the cluster's key, to repair it")
+            );
         }
         let published = Self { job, view, home };
         published.report();
@@ -70,7 +75,8 @@ impl<'a> Published<'a> {
     pub fn issuer(&self) -> Result<Issuer> {
         let named = self.view.observed.located.named_in(self.home.host.folder());
         self.home.issuer.clone().or(named).ok_or_else(|| {
-            Error::refused(format!("{} has no issuer yet", self.job.stack.name)).hint("run create-all to finish it")
+            Error::refused(format!("{} has no issuer yet", self.job.stack.name))
+                .hint("run create-all --keep-keys to finish it")
         })
     }
 
@@ -137,9 +143,18 @@ impl<'a> Published<'a> {
     }
 
     fn report(&self) {
+        let (keys, object) = (self.keys(), self.view.observed.located.document(self.home.host.folder(), object::KEYS));
+        // Key files that cannot be read are no reason to keep anyone from a revocation.
+        let local = SigningKey::load(&self.job.output, None).unwrap_or_default().public().map(PublicKey::kid);
+        let entry = |kid: String| {
+            let (kind, bits) = keys.describe(&kid);
+            let published_since =
+                object.present().and_then(|it| key_set::published_since(it, &kid)).map(clock::rfc3339);
+            KeyEntry { local: local.as_ref() == Some(&kid), kid, kind, bits, published_since }
+        };
         let mut outcome = self.job.journal.outcome();
         outcome.issuer = self.issuer().ok();
-        outcome.keys = Some(self.keys().kids().into_iter().map(|kid| KeyEntry { kid }).collect());
+        outcome.keys = Some(keys.kids().into_iter().map(entry).collect());
     }
 
     fn show(&self) {

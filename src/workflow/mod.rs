@@ -3,7 +3,9 @@
 mod apply;
 pub mod cluster;
 pub mod converge;
+pub mod describe;
 mod desired;
+pub mod fleet;
 pub mod inventory;
 mod job;
 pub mod keys;
@@ -16,4 +18,4 @@ pub mod rotation;
 pub mod teardown;
 pub mod verify;
 
-pub use job::{Goal, Job};
+pub use job::{Goal, Job, Switches};

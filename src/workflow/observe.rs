@@ -8,9 +8,10 @@ use futures::{FutureExt, join, try_join};
 use super::{Goal, Job};
 use crate::aws::{Aws, Reply};
 use crate::base::Seen;
+use crate::base::added::Added;
 use crate::base::error::Result;
 use crate::base::names::{Stack, StackName, role::spellings};
-use crate::base::tags::mark;
+use crate::base::tags::{self, Tags, mark};
 use crate::host::{self, Hints, Located, Search, Trust};
 use crate::resource::escrow::{self, Secret};
 use crate::resource::role::{Found, read};
@@ -36,6 +37,28 @@ impl Observed {
         self.roles.get(&name.to_lowercase()).unwrap_or(&Seen::Absent)
     }
 
+    /// The tags of each of the stack's resources that has the owner tag, but for the documents.
+    pub fn tag_sets(&self) -> impl Iterator<Item = &Tags> {
+        let located = &self.located;
+        let providers = located.providers.values().filter_map(Seen::present).map(|provider| &provider.tags);
+        providers
+            .chain(located.standing.tags())
+            .chain(located.distributions.iter().map(|distribution| &distribution.tags))
+            .chain(self.our_roles().map(|role| &role.tags))
+            .filter(|tags| tags::owner(tags, &located.stack.name) == tags::Owner::Us)
+    }
+
+    /// What the marks say that credstrap added, anywhere in the stack.
+    pub fn added(&self) -> Added {
+        self.tag_sets().map(Added::read).fold(Added::default(), Added::and)
+    }
+
+    /// What all of the stack's roles have in common.
+    pub fn shared<'a, T: PartialEq>(&'a self, of: impl Fn(&'a Found) -> T) -> Option<T> {
+        let mut values = self.our_roles().map(of);
+        values.next().filter(|first| values.all(|other| other == *first))
+    }
+
     pub fn our_roles(&self) -> impl Iterator<Item = &Found> {
         ours(&self.roles, &self.located.stack.name)
     }
@@ -57,13 +80,14 @@ pub struct View {
 
 /// State names the account, so a rerun reads while STS confirms it, and saves a round trip.
 pub async fn open(job: &Job, store: &Store) -> Result<View> {
-    let (region, journal) = (&job.stack.region, &job.journal);
+    let (login, journal) = (&job.login(), &job.journal);
     let (aws, recorded) = match store.recorded() {
-        Some(recorded) => (Aws::assuming_account(recorded.account.clone(), region, journal).await?, Some(recorded)),
-        None => (Aws::connect(region, journal).await?, None),
+        Some(recorded) => (Aws::assuming_account(recorded.account.clone(), login, journal).await?, Some(recorded)),
+        None => (Aws::connect(login, journal).await?, None),
     };
     let confirmed = async {
         let account = if recorded.is_some() { aws.caller_account().await? } else { aws.account.clone() };
+        job.spec.check_account(&account)?;
         store.for_account(&job.stack, &account)
     };
     let (memory, hints) = (aws.remembering(), recorded.clone().unwrap_or_else(|| State::new(&job.stack, &aws.account)));
@@ -80,7 +104,7 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
         exact: settings.role_arns.values().map(|arn| arn.name().into()).collect(),
         reads_policies: !settings.existing_roles,
     };
-    if job.prune {
+    if job.switches.prune {
         read::list(aws).await?;
     }
     if let Some(provider) = job.given_provider() {
@@ -94,7 +118,11 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     let may_have_escrow =
         settings.escrow_key || observed.located.has_mark(mark::ESCROW) || job.spec.unsets(Key::EscrowKey);
     if may_have_escrow && job.goal != Goal::Other {
-        observed.escrow = escrow::read(aws, &stack.name).await?;
+        observed.escrow = if job.switches.aws_only {
+            escrow::describe(aws, &stack.name).await?
+        } else {
+            escrow::read(aws, &stack.name).await?
+        };
     }
     Ok(observed)
 }

@@ -13,7 +13,7 @@ use super::{Goal, Job};
 use crate::base::error::{Error, Result};
 use crate::base::keys::local::SigningKey;
 use crate::base::names::{ISSUER_URL_PLACEHOLDER, ProviderArn, RoleArn, role};
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 use crate::base::policy::Policy;
 use crate::base::{Setting, files};
 use crate::host;
@@ -35,6 +35,8 @@ fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Option
     let recorded = job.read_state()?.recorded();
     let account =
         job.given_provider().map(|arn| arn.account.clone()).or(recorded.as_ref().map(|state| state.account.clone()));
+    account.iter().try_for_each(|account| job.spec.check_account(account))?;
+    let account = account.or(job.spec.inputs.account.as_ref().map(ToString::to_string));
     let mut state = recorded.unwrap_or_else(|| State::new(&job.stack, ""));
     state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
     edit(&mut state);
@@ -60,13 +62,13 @@ pub async fn dry_run(job: &Job) -> Result<()> {
             Err(_) => Action::Create,
         };
         files::write(&path, &content)?;
-        journal.did(Change::new(action, format!("file {name}")));
+        journal.did(Change::new(action, format!("file {name}")).at(Place::File));
     }
     // A placeholder must never replace a real manifest.
     let save_if_missing = |path: &Path, content: String| -> Result<()> {
         if !files::exists(path)? {
             files::write_new(path, &content)?;
-            journal.did(Change::new(Action::Create, file::label(path)));
+            journal.did(Change::new(Action::Create, file::label(path)).at(Place::File));
         }
         Ok(())
     };
@@ -104,8 +106,8 @@ pub fn export(mut job: Job, language: Language) -> Result<()> {
     Ok(())
 }
 
-/// The least policy for create, rerun, repair, verify and delete with these options.
-pub fn permissions(mut job: Job) -> Result<()> {
+/// The least policy for create, rerun, repair, verify and delete with these options; or for `plan --aws-only`.
+pub fn permissions(mut job: Job, is_read_only: bool) -> Result<()> {
     // The policy is to serve any release's requests, and whatever key a run has.
     (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
     let (mut desired, account) = describe(&job, |_| ())?;
@@ -116,7 +118,7 @@ pub fn permissions(mut job: Job) -> Result<()> {
     let mut parts = desired.in_aws(&job, &Observed::offline(&job.stack));
     if job.spec.unsets(Key::EscrowKey) {
         let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
-        let (key, arn) = Default::default();
+        let (key, arn) = (None, Default::default());
         parts.resources.add(Escrow { stack, key, replaces: None, kms_key: Setting::Keep, tagging, arn });
     }
     let mut needed: Vec<_> = parts.resources.permissions(&scope).collect();
@@ -127,6 +129,9 @@ pub fn permissions(mut job: Job) -> Result<()> {
     });
     if job.spec.unsets(Key::EscrowKey) || job.spec.unsets(Key::KmsKeyId) {
         needed.push(kms::permission_to_read(&scope, &job.stack.name));
+    }
+    if is_read_only {
+        needed = needed.into_iter().map(Permission::read_only).collect();
     }
     job.journal.outcome().policy = Some(json!(Policy::of(Permission::statements(needed)).to_json()));
     Ok(())

@@ -10,7 +10,7 @@ use crate::aws::{Aws, Backoff};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::join;
 use crate::base::names::Issuer;
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 
 use crate::resource::{Phase, Step, discovery, distribution, provider, s3};
 
@@ -20,7 +20,7 @@ const OWN_WRITE_PATIENCE: Duration = Duration::from_secs(6);
 /// Fails with `Retry::Restart` if what the run has written or relied on is no longer as it should be.
 pub async fn look_again(prepared: &Prepared) -> Result<()> {
     let Prepared { plan, view, desired, .. } = prepared;
-    let wrote_to_aws = |step: &Step| step.is_done() && step.diff.needed().any(|write| !write.action.is_empty());
+    let wrote_to_aws = |step: &Step| step.is_done() && step.change.writes() && step.change.scope == Place::Aws;
     if !plan.steps().any(wrote_to_aws) {
         return Ok(());
     }

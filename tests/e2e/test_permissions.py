@@ -93,3 +93,26 @@ def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
     replay.assert_allowed()
     beyond = {"action": "iam:PutRolePolicy", "resource": f"arn:aws:iam::{stack.account.id}:role/admin", "context": {}}
     assert len(refused(stack, replay.policy, [beyond])) == 1 and "s3:" not in json.dumps(replay.policy)
+
+
+def test_with_a_boundary_no_role_can_be_made_without_it(new_stack):
+    boundary = managed_policy(new_stack, "boundary")
+    policy = Replay(new_stack, f"--permissions-boundary-arn={boundary}").policy
+    role = f"arn:aws:iam::{new_stack.account.id}:role/{new_stack.name}-x"
+    for context, count in [
+        ({"iam:PermissionsBoundary": boundary}, 0),
+        ({"iam:PermissionsBoundary": "other"}, 1),
+        ({}, 1),
+    ]:
+        assert (
+            len(refused(new_stack, policy, [{"action": "iam:CreateRole", "resource": role, "context": context}]))
+            == count
+        )
+
+
+def test_the_read_only_policy_serves_a_pull_request_job(new_stack):
+    flags = every_option(new_stack)
+    Replay(new_stack, *flags).create()
+    replay = Replay(new_stack, *flags, "--read-only")
+    replay.run("plan", *new_stack.requests, *flags, "--aws-only", "--check")
+    replay.assert_allowed()

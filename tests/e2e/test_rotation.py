@@ -110,7 +110,7 @@ def test_a_rotation_goes_on_without_its_state(stack, cluster, operator):
     operator.switch()
     state.unlink()
     result = json.loads(stack.run(ROTATE, *stack.identity, "--finish", "--json")[0])
-    assert result["keys"] == [{"kid": jwt.get_unverified_header(fresh_token(cluster))["kid"]}]
+    assert [key["kid"] for key in result["keys"]] == [jwt.get_unverified_header(fresh_token(cluster))["kid"]]
     assert operator.next_uid() == new_uid
 
 

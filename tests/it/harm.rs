@@ -145,7 +145,8 @@ fn a_bucket_is_tagged_at_creation_only_with_tags_and_only_where_allowed() {
     let needs = |stack: &Stack| stack.calls().iter().any(|call| call["needs"].to_string().contains("s3:TagResource"));
     assert!(!needs(&Stack::created(&[])));
     for region in ["us-east-1", "eu-central-1"] {
-        let mut stack = Stack::new(); stack.region = region;
+        let mut stack = Stack::new();
+        stack.region = region;
         stack.create(&["--tag=team=red"]).succeeds();
         assert!(needs(&stack));
     }

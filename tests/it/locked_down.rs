@@ -230,7 +230,7 @@ fn more_tags_than_an_object_takes_still_converge() {
     let flags: Vec<_> = (0..12).map(|index| format!("--tag=a{index}=x")).collect();
     let stack = Stack::created(&flags.iter().map(String::as_str).collect::<Vec<_>>());
     stack.assert_complete(false);
-    assert_eq!(stack.tag_keys().iter().map(Vec::len).collect::<Vec<_>>(), [14, 10, 10, 14, 14, 14]);
+    assert_eq!(stack.tag_keys().iter().map(Vec::len).collect::<Vec<_>>(), [14, 10, 10, 15, 15, 15]);
     stack.run("plan", &["--check"]).succeeds();
 }
 

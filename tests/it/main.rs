@@ -11,6 +11,7 @@ mod keys;
 mod layers;
 mod locked_down;
 mod overlap;
+mod pipelines;
 mod repair;
 mod roles;
 mod safety;

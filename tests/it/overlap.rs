@@ -137,3 +137,14 @@ fn two_upgrades_do_not_mix_their_roles() {
         assert_eq!(stack.granted("alpha"), stack.granted("beta"));
     }
 }
+
+#[test]
+fn two_first_runs_that_keep_keys_publish_one_key() {
+    let mut stack = Stack::new();
+    stack.new_machine(None);
+    let other = stack.elsewhere(Some(&SECOND));
+    // Its bucket is made by then, so it does not begin again.
+    let (held, _) = stack.held_at(3, "create-all", &["--keep-keys"], || other.create(&["--keep-keys"]).succeeds());
+    held.fails(&["another run has published"]);
+    assert_eq!(other.published_kids(), [SECOND.kid()]);
+}

@@ -187,3 +187,16 @@ fn failures() {
     transcript.run("list", &[]);
     transcript.assert("failures");
 }
+
+#[test]
+fn stack_files() {
+    let mut transcript = Transcript::of_created(&[PRIVATE, "--tag=team=red"]);
+    transcript.run("describe", &[]);
+    let file = transcript.stack.stack_file(json!({"create-private-s3-bucket": true}));
+    let fleet = std::path::Path::new(&file).parent().unwrap().to_str().unwrap();
+    std::fs::rename(&file, format!("{fleet}/prod.yaml")).unwrap();
+    transcript.add("plan -f fleet", transcript.stack.run_bare(&["plan", "--aws-only", "--check", "-f", fleet]));
+    transcript.add("create-all -f fleet (on a terminal)", transcript.stack.on_terminal("create-all", &["-f", fleet]));
+    transcript.run_unordered("delete", &["--no-wait"]);
+    transcript.assert("files");
+}

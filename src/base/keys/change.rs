@@ -9,6 +9,8 @@ pub struct KeyChange {
     pub add: Vec<PublicKey>,
     /// One more to add, which the run has yet to make.
     pub new_key: Option<Late<PrivateKey>>,
+    /// The new key is made only because the issuer has none.
+    pub is_first: bool,
     pub retire: Vec<String>,
     /// Write the set even if it stays the same, which is the only sure test of being allowed to.
     pub rewrites: bool,
@@ -34,6 +36,10 @@ impl KeyChange {
     }
 
     pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
+        if self.is_first && !before.kids().is_empty() && self.adds_to(before) {
+            return Err(Error::refused("another run has published the issuer's first key, so this run's key is not")
+                .hint("move this run's key files away, since they must not go to an installer"));
+        }
         let mut keys = before.clone();
         for key in self.added().filter(|key| !before.has(key)) {
             if retired.has_kid(&key.kid()) {

@@ -17,6 +17,8 @@ pub enum SigningKey {
     PublicOnly(PublicKey),
     #[default]
     NotMade,
+    /// The issuer has its key, and this run does not.
+    Elsewhere,
 }
 
 impl SigningKey {
@@ -58,7 +60,7 @@ impl SigningKey {
         match self {
             Self::Pair(private) => Some(&private.public),
             Self::PublicOnly(public) => Some(public),
-            Self::NotMade => None,
+            Self::NotMade | Self::Elsewhere => None,
         }
     }
 

@@ -1,5 +1,7 @@
 //! A JSON Web Key Set. Edits keep the entries and fields that credstrap does not know.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -27,6 +29,18 @@ impl Jwks {
 
     pub fn kids(&self) -> Vec<String> {
         self.keys.iter().filter_map(|key| key["kid"].as_str()).map(String::from).collect()
+    }
+
+    /// A key's type and its size in bits.
+    pub fn describe(&self, kid: &str) -> (Option<String>, Option<usize>) {
+        let entry = self.keys.iter().rfind(|key| key["kid"] == kid).unwrap_or(&Value::Null);
+        let modulus = entry["n"].as_str().and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
+        let of_modulus = modulus.and_then(|bytes| {
+            let first = bytes.iter().position(|byte| *byte != 0)?;
+            Some((bytes.len() - first) * 8 - bytes[first].leading_zeros() as usize)
+        });
+        let of_curve = entry["crv"].as_str().and_then(|curve| curve.strip_prefix("P-")?.parse().ok());
+        (entry["kty"].as_str().map(String::from), of_modulus.or(of_curve))
     }
 
     pub fn has_kid(&self, kid: &str) -> bool {

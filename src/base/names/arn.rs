@@ -89,6 +89,16 @@ impl FromStr for ProviderArn {
     }
 }
 
+checked_text!(AccountId);
+
+impl FromStr for AccountId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if is_account(text) { Ok(Self(text.into())) } else { Err("expected an account's twelve digits".into()) }
+    }
+}
+
 checked_text!(RoleArn);
 
 impl RoleArn {

@@ -50,7 +50,7 @@ pub mod role;
 mod secret;
 mod stack;
 
-pub use arn::{IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, is_account};
+pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, is_account};
 pub use bucket::{BucketRef, Folder, S3Url};
 pub use origin_access::{AccessKind, AccessRef};
 pub use region::{Partition, Region};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::base::json::many;
+use crate::base::json::{many, texts};
 use crate::base::names::made_of;
 use crate::base::policy::{Grant, Policy};
 use crate::base::source::{Field, Source};
@@ -36,6 +36,17 @@ impl Statement {
             action: vec![grant.action.0.clone()],
             resource: vec![grant.resource.clone().filter(|_| !grant.is_negated())?],
             policy_condition: condition,
+        })
+    }
+
+    /// `None` for a statement that a request cannot express.
+    pub fn from_iam(statement: &Value) -> Option<Self> {
+        let listed = |key: &str| Some(texts(&statement[key]).collect::<Vec<_>>()).filter(|items| !items.is_empty());
+        Some(Self {
+            effect: statement["Effect"].as_str()?.into(),
+            action: listed("Action")?,
+            resource: listed("Resource")?,
+            policy_condition: statement["Condition"].as_object().cloned().unwrap_or_default(),
         })
     }
 

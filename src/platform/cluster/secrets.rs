@@ -12,7 +12,7 @@ use super::{Cluster, has_status};
 use crate::base::Journal;
 use crate::base::error::{Error, Result, keep};
 use crate::base::names::SecretRef;
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 use crate::base::{files, yaml};
 use crate::platform::manifests::PLACEHOLDER_START;
 
@@ -70,7 +70,7 @@ pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, journal: &Journal) 
     for (name, secret) in secrets {
         match apply(cluster, name, secret).await {
             Ok(action) => {
-                journal.outcome().add(Change::new(action, format!("Secret {name}")));
+                journal.outcome().add(Change::new(action, format!("Secret {name}")).at(Place::Cluster));
                 journal.note(format!(
                     "Applied Secret {name}{}",
                     if action == Action::Unchanged { " (unchanged)" } else { "" }

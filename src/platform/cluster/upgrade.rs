@@ -11,7 +11,7 @@ use super::Cluster;
 use crate::base::Journal;
 use crate::base::error::{Error, Result};
 use crate::base::json::many;
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 
 const ANNOTATION: &str = "cloudcredential.openshift.io/upgradeable-to";
 
@@ -53,7 +53,7 @@ pub async fn set_upgradeable_to(cluster: &Cluster, version: Version, journal: &J
         api.patch("cluster", &PatchParams::default(), &patch)
             .await
             .map_err(cluster.failed("annotate the CloudCredential `cluster`"))?;
-        journal.outcome().add(Change::new(Action::Update, "CloudCredential cluster"));
+        journal.outcome().add(Change::new(Action::Update, "CloudCredential cluster").at(Place::Cluster));
     }
     journal.note(format!("The cluster, now at {current}, is marked as upgradeable to {version}"));
     Ok(())

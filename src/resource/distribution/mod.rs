@@ -17,6 +17,7 @@ use crate::aws::{Aws, AwsResult, Backoff, Reply};
 use crate::base::Late;
 use crate::base::error::{Error, Kind, Result, Retry};
 use crate::base::names::{AccessKind, AccessRef, Folder, ProviderArn, StackName};
+use crate::base::outcome::Action;
 use crate::base::tags::{TagChange, Tagging};
 
 pub const LABEL: &str = "distribution";
@@ -231,6 +232,15 @@ async fn update(aws: &Aws, id: &str, edit: impl Fn(&mut DistributionConfig)) -> 
 pub fn removal(id: &str) -> Removal {
     let owned = id.to_string();
     Removal::new(LABEL.into(), "cloudfront:DeleteDistribution", async move |aws| destroy(aws, &owned).await).with_id(id)
+}
+
+/// The first half of a removal, which needs no wait.
+pub fn disabling(id: &str) -> Removal {
+    let owned = id.to_string();
+    let disable = async move |aws: &Aws| Ok(update(aws, &owned, |config| config.enabled = false).await?);
+    let mut removal = Removal::new(LABEL.into(), "cloudfront:UpdateDistribution", disable).with_id(id);
+    (removal.change.action, removal.change.details) = (Action::Update, vec!["it is disabled".into()]);
+    removal
 }
 
 async fn destroy(aws: &Aws, id: &str) -> Result<()> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
 use crate::base::error::Result;
-use crate::base::outcome::{Action, Change};
+use crate::base::outcome::{Action, Change, Place};
 
 /// Makes one write. The flag is [`Attempt::is_early`].
 pub type Perform = Rc<dyn Fn(Aws, bool) -> LocalBoxFuture<'static, Result<()>>>;
@@ -52,7 +52,10 @@ impl<R: Resource> Item for R {
                 })
             });
             Ok((
-                Change { details: diff.details().cloned().collect(), ..Change::new(diff.action(), self.label()) },
+                Change {
+                    details: diff.details().cloned().collect(),
+                    ..Change::new(diff.action(), self.label()).at(R::PLACE)
+                },
                 diff,
             ))
         })
@@ -94,7 +97,8 @@ impl Removal {
             let destroy = destroy.clone();
             Box::pin(async move { destroy(&aws).await })
         });
-        Self { change: Change::new(Action::Delete, label), action, destroy }
+        let place = if action.is_empty() { Place::File } else { Place::Aws };
+        Self { change: Change::new(Action::Delete, label).at(place), action, destroy }
     }
 
     pub fn with_id(mut self, id: impl ToString) -> Self {

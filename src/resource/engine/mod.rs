@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use crate::aws::Aws;
 use crate::base::error::Result;
+use crate::base::outcome::Place;
 
 /// A value of this trait says how one resource should be.
 pub trait Resource: 'static {
@@ -22,6 +23,7 @@ pub trait Resource: 'static {
     type Edit: 'static;
     /// When it is written, unless a write says otherwise.
     const PHASE: Phase;
+    const PLACE: Place = Place::Aws;
 
     /// The same in a plan and a run, so it holds no generated ID.
     fn label(&self) -> String;

@@ -56,6 +56,14 @@ impl Permission {
         self
     }
 
+    /// Without what writes, and without what reads a secret.
+    pub fn read_only(mut self) -> Self {
+        let reads =
+            |action: &String| ["Get", "List", "Describe", "Simulate"].iter().any(|verb| action.starts_with(verb));
+        self.actions.retain(|action| reads(action) && action != "GetSecretValue");
+        self
+    }
+
     pub fn when(self, condition: Value) -> Self {
         Self { condition: Some(condition), ..self }
     }

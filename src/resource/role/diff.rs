@@ -1,10 +1,11 @@
 //! The writes that turn a live role into the wanted one.
 
 use super::{EXTRA_POLICY, Found, Live, Role};
+use crate::base::added::Addition;
 use crate::base::error::{Error, Result};
 use crate::base::names::{Issuer, PolicyArn, ProviderArn, role};
 use crate::base::policy::{INLINE_LIMIT, Policy, trust};
-use crate::base::tags::{self, Owner, TagChange};
+use crate::base::tags::{self, Owner, TagChange, Tagging};
 use crate::base::{Seen, join};
 use crate::resource::{Aspect, Diff, Write};
 
@@ -20,7 +21,21 @@ pub enum Edit {
 }
 
 impl Role {
+    /// What the mark lists is marked before it is added, and until it is removed.
     pub(super) fn compare(&self, live: &Live) -> Diff<Edit> {
+        let (last, tags) = (self.final_tagging(live), live.role.present().map(|found| &found.tags));
+        let first = last.clone().listing(last.added.clone().unwrap_or_default().and(live.added()));
+        let only_tags_go = live.added().only(Addition::Tag).and(last.added.clone().unwrap_or_default())
+            == first.added.clone().unwrap_or_default();
+        let first = if only_tags_go { &last } else { &first };
+        let mut diff = self.compare_with(live, first);
+        diff.warnings.extend(last.check_room(tags, &super::label(self.name())));
+        let Some(tags) = tags.filter(|_| diff.faults.is_empty()) else { return diff };
+        let change = last.diff(&first.diff(tags).applied_to(tags));
+        diff.updating(Write::tags("iam:TagRole", Edit::Tags(change.clone()), &change))
+    }
+
+    fn compare_with(&self, live: &Live, tagging: &Tagging) -> Diff<Edit> {
         let pending = ProviderArn::pending().issuer;
         let trust = self.new_trust(live).map(|after| trust::changes(&live.trust(), &after)).unwrap_or_default();
         let trust = trust.into_iter().map(|line| line.replace(pending.without_scheme(), "the new issuer"));
@@ -36,7 +51,7 @@ impl Role {
                 Ok(()) => Diff::default()
                     .updating(self.boundary(found))
                     .updating(Write::new("iam:UpdateAssumeRolePolicy", Edit::Trust).details(trust).rereading())
-                    .retagging(["iam:UntagRole", "iam:TagRole"], Edit::Tags, self.tagging.diff(&found.tags)),
+                    .retagging(["iam:UntagRole", "iam:TagRole"], Edit::Tags, tagging.diff(&found.tags)),
             },
         };
         diff.faults.extend(self.check_trust_size(live).err().map(|fault| (Aspect::Login, fault)));
@@ -167,12 +182,14 @@ impl Role {
         let has = |arn: &PolicyArn| live.attached.present().is_some_and(|attached| attached.contains(arn));
         for arn in after.iter().filter(|arn| !has(arn)) {
             let write = Write::new("iam:AttachRolePolicy", Edit::Attach(arn.clone())).about(Aspect::Settings);
-            diff = match denial.filter(|_| self.written.attached.contains(arn)) {
+            diff = match denial
+                .filter(|_| self.written.attached.contains(arn) || live.added().has(Addition::ManagedPolicy, arn))
+            {
                 Some(denial) => diff.blindly(write, &format!("the attachment of {arn}"), denial),
                 None => diff.with(write.details([format!("+ managed policy {arn}")])),
             };
         }
-        for arn in self.written.attached.difference(&after).filter(|arn| denial.is_some() || has(arn)) {
+        for arn in self.attached_by_us(live).difference(&after).filter(|arn| denial.is_some() || has(arn)) {
             let write = Write::new("iam:DetachRolePolicy", Edit::Detach(arn.clone())).about(Aspect::Settings);
             diff = diff.with(write.details([format!("- managed policy {arn}")]));
         }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::{Live, Role};
 use crate::base::error::{Error, Result};
 use crate::base::names::role;
-use crate::base::tags::Tags;
+use crate::base::tags::{MARK_PREFIX, Tags};
 use crate::base::{Journal, short_digest};
 
 const DYNAMIC_REFERENCE: &str = "{{resolve:";
@@ -85,7 +85,7 @@ pub fn terraform(roles: &[Role], journal: &Journal) -> String {
 /// Without the owner tag, credstrap never writes or deletes these roles.
 fn tags(role: &Role) -> Tags {
     let mut tags = role.tagging.for_new();
-    tags.remove(&role.stack.owner_key());
+    tags.retain(|key, _| *key != role.stack.owner_key() && !key.starts_with(MARK_PREFIX));
     tags
 }
 

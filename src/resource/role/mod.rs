@@ -14,6 +14,7 @@ pub use write::removal;
 
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
+use crate::base::added::{Added, Addition};
 use crate::base::error::Result;
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, StackName, role};
 use crate::base::policy::{Policy, trust};
@@ -83,6 +84,10 @@ impl Live {
         self.other_policies.present()?.get(EXTRA_POLICY)
     }
 
+    pub fn added(&self) -> Added {
+        self.role.present().map(|role| Added::read(&role.tags)).unwrap_or_default()
+    }
+
     fn trust(&self) -> Policy {
         self.role.present().map(|role| role.summary.trust.clone()).unwrap_or_default()
     }
@@ -108,7 +113,8 @@ impl Resource for Role {
             if !self.extra.is_kept() || live.policy.denial().is_none() && !self.policy_changes(&live).is_empty() {
                 live.other_policies = read::other_policies(aws, name).await.seen()?;
             }
-            if !self.extra.is_kept() && !(&self.written.attached | &self.managed_policies()).is_empty() {
+            let is_marked = !live.added().only(Addition::ManagedPolicy).is_empty();
+            if !self.extra.is_kept() && (is_marked || !(&self.written.attached | &self.managed_policies()).is_empty()) {
                 live.attached = read::attached(aws, name).await.seen()?;
             }
         }
@@ -131,12 +137,16 @@ impl Resource for Role {
         // IAM checks a lookup of a role that does not exist against its name without a path.
         let ours =
             ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{}*", role::prefix(&self.stack))));
-        let actions = "CreateRole GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
+        let actions = "GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
             PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
         let managed = self.managed_policies();
         vec![
+            match self.boundary.value() {
+                Some(arn) => allow("RolesWithBoundary", "iam", "CreateRole PutRolePermissionsBoundary", ours.clone())
+                    .when(json!({"StringEquals": {"iam:PermissionsBoundary": arn}})),
+                None => allow("Roles", "iam", "CreateRole", ours.clone()),
+            },
             allow("Roles", "iam", actions, ours.clone())
-                .and_if(self.boundary.value().is_some(), "PutRolePermissionsBoundary")
                 .and_if(matches!(self.boundary, Setting::Clear), "DeleteRolePermissionsBoundary")
                 .and_if(scope.removes_tags, "UntagRole"),
             allow(
@@ -158,7 +168,10 @@ impl Resource for Role {
             trust = trust.replace(&provider.to_string(), "<enter_identity_provider_arn_here>");
         }
         let trust = trust.replace(ProviderArn::pending().issuer.without_scheme(), "<enter_issuer_url_here>");
-        let mut files = vec![(format!("05-{stem}-role.json"), self.properties(json!(trust), &self.tagging.for_new()))];
+        let mut files = vec![(
+            format!("05-{stem}-role.json"),
+            self.properties(json!(trust), &self.final_tagging(&Live::default()).for_new()),
+        )];
         for ((policy_name, policy), (number, kind)) in self.inline_policies().zip([("06", "policy"), ("07", "extra")]) {
             let input = json!({"RoleName": name, "PolicyName": policy_name, "PolicyDocument": policy.to_string()});
             files.push((format!("{number}-{stem}-{kind}.json"), input));
@@ -221,6 +234,33 @@ impl Role {
 
     pub fn managed_policies(&self) -> BTreeSet<PolicyArn> {
         self.extra.value().map(|extra| extra.managed.clone()).unwrap_or_default()
+    }
+
+    /// With the mark as it is once the role's writes are done.
+    fn final_tagging(&self, live: &Live) -> Tagging {
+        let (before, extra) = (live.added(), self.extra.value().and_then(|extra| extra.policy.as_ref()));
+        let added = self.tagging.added.clone().unwrap_or_default();
+        self.tagging.clone().listing(if self.leaves_extra_alone(live) {
+            added.and(before.only(Addition::ManagedPolicy)).and(before.only(Addition::ExtraPolicy))
+        } else {
+            // Attachments that cannot be listed cannot be detached either.
+            let unseen = live.attached.denial().map(|_| before.only(Addition::ManagedPolicy)).unwrap_or_default();
+            added
+                .with(Addition::ManagedPolicy, self.managed_policies())
+                .with(Addition::ExtraPolicy, extra.map(Policy::digest))
+                .and(unseen)
+        })
+    }
+
+    /// Whether state or the mark shows that credstrap wrote this as the extra policy.
+    pub fn wrote_extra(&self, live: &Live, policy: &Policy) -> bool {
+        self.written.extra_digest == Some(policy.digest()) || live.added().has(Addition::ExtraPolicy, &policy.digest())
+    }
+
+    /// The attachments that state or the mark shows as credstrap's.
+    pub fn attached_by_us(&self, live: &Live) -> BTreeSet<PolicyArn> {
+        let (added, attached) = (live.added(), live.attached.present().into_iter().flatten());
+        attached.filter(|arn| added.has(Addition::ManagedPolicy, arn)).chain(&self.written.attached).cloned().collect()
     }
 
     /// What the role holds of ours once its writes are done.

@@ -26,7 +26,7 @@ pub(super) async fn perform(role: &Role, Attempt { aws, action, edit, live, .. }
                 .description(&role.description)
                 .assume_role_policy_document(role.trust(live).to_string())
                 .set_permissions_boundary(role.boundary.value().map(PolicyArn::to_string))
-                .set_tags(iam::to_tags(&role.tagging.for_new()));
+                .set_tags(iam::to_tags(&role.final_tagging(live).for_new()));
             plain.send(|| request.clone().send()).await.map(drop)
         }
         Edit::Trust => {

@@ -50,9 +50,10 @@ pub fn save_removed(job: &Job, Prepared { desired, live_roles, .. }: &Prepared) 
 
 /// The live policies that the run replaces, and that are not what a record says was last written.
 fn not_known_as_ours<'a>(wanted: &'a Role, live: &'a Live) -> impl Iterator<Item = &'a Policy> {
-    let extra = live.extra_policy().filter(|_| !wanted.leaves_extra_alone(live));
-    let replaced = [(live.policy.present(), &wanted.written.policy_digest), (extra, &wanted.written.extra_digest)];
-    replaced.into_iter().filter_map(|(policy, digest)| policy.filter(|policy| *digest != Some(policy.digest())))
+    let own = live.policy.present().filter(|policy| wanted.written.policy_digest != Some(policy.digest()));
+    let extra =
+        live.extra_policy().filter(|policy| !wanted.leaves_extra_alone(live) && !wanted.wrote_extra(live, policy));
+    own.into_iter().chain(extra)
 }
 
 fn lost_grants(wanted: &Role, replaced: &[&Policy]) -> BTreeSet<Grant> {

@@ -21,8 +21,28 @@ impl Resolver<'_> {
             local.clone()
         });
         self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
-        self.desired.key = key;
-        if self.job.goal != Goal::Verify {
+        let has_key = !located.published(&host).kids().is_empty();
+        let is_kept = self.job.keeps_keys() && matches!(key, SigningKey::NotMade);
+        self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
+        if is_kept
+            && !has_key
+            && located.in_service().is_some()
+            && self.job.goal != Goal::Verify
+            && !self.job.switches.aws_only
+        {
+            let problem =
+                Error::refused("the issuer has lost its keys, and a new key would not let its cluster log in");
+            self.desired.problems.push(problem.hint(
+                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
+            ));
+        } else if matches!(self.desired.key, SigningKey::Elsewhere) {
+            let lacks_escrow =
+                self.desired.settings.escrow_key && self.observed.escrow.present().is_none_or(|it| it.is_released());
+            let is_run = self.job.goal != Goal::Verify && !self.job.switches.aws_only;
+            self.desired
+                .problems
+                .extend((lacks_escrow && is_run && self.observed.escrow.denial().is_none()).then(escrow_needs_key));
+        } else if self.job.goal != Goal::Verify {
             let checked = self.check_publishing(&located.published(&host));
             self.desired.problems.extend(checked.err());
         }
@@ -39,7 +59,8 @@ impl Resolver<'_> {
                     && live.is_ours(name)
                     && live.scheduled_for_deletion
                     && !live.is_released()
-                    && local.private().is_none() =>
+                    && local.private().is_none()
+                    && !self.job.switches.aws_only =>
             {
                 return Err(Error::refused(format!(
                     "the secret {secret}, which holds the signing key, is scheduled for deletion"
@@ -68,9 +89,10 @@ impl Resolver<'_> {
             _ => local.clone(),
         };
         match &key {
-            SigningKey::PublicOnly(public) if is_on && held.is_none() && !is_retired(public.kid()) => {
-                Err(Error::input("--escrow-key needs the private key, and this run has only the public one")
-                    .hint("put serviceaccount-signer.private into the output directory, or pass --unset escrow-key"))
+            SigningKey::PublicOnly(public)
+                if is_on && held.is_none() && !is_retired(public.kid()) && !self.job.switches.aws_only =>
+            {
+                Err(escrow_needs_key())
             }
             _ => Ok(key),
         }
@@ -99,4 +121,9 @@ impl Resolver<'_> {
         }
         Ok(())
     }
+}
+
+fn escrow_needs_key() -> Error {
+    Error::input("--escrow-key needs the private key, which this run does not have")
+        .hint("put serviceaccount-signer.private into the output directory, or pass --unset escrow-key")
 }

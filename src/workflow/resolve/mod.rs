@@ -10,6 +10,7 @@ use super::desired::Desired;
 use super::observe::Observed;
 use super::{Goal, Job};
 use crate::base::Late;
+use crate::base::added::Added;
 use crate::base::error::Error;
 use crate::base::keys::local::SigningKey;
 use crate::base::names::ProviderArn;
@@ -22,6 +23,8 @@ struct Resolver<'a> {
     job: &'a Job,
     observed: &'a Observed,
     desired: Desired,
+    /// By the marks and by state.
+    added: Added,
 }
 
 pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
@@ -39,7 +42,7 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
         problems: Vec::new(),
         warnings: Vec::new(),
     };
-    let mut resolver = Resolver { job, observed, desired };
+    let mut resolver = Resolver { job, observed, desired, added: observed.added() };
     resolver.settings();
     match job.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
         Some(provider) => resolver.given_issuer(provider),
@@ -90,6 +93,13 @@ impl Resolver<'_> {
         desired.provider =
             Late::new(choice.issuer.map(|issuer| issuer.provider(&self.job.stack.region, &desired.state.account)));
         let access = choice.home.as_ref().and_then(|home| home.host.access());
+        if let Some(file) = self.job.spec.file.as_ref().filter(|_| access.is_some() && !self.job.spec.settings.private)
+        {
+            let file = file.display();
+            desired
+                .warnings
+                .push(format!("the stack stays private, although {file} lacks `create-private-s3-bucket: true`"));
+        }
         for settings in [&mut desired.settings, &mut desired.state.settings] {
             (settings.private, settings.origin_access) = (access.is_some(), access);
         }

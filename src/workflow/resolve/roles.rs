@@ -1,6 +1,7 @@
 //! Which role serves each request, and what becomes of the roles that none names.
 
 use super::Resolver;
+use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::base::policy::{Policy, trust};
@@ -24,7 +25,7 @@ struct RoleSpec {
     is_supplied: bool,
 }
 
-impl<'a> Resolver<'a> {
+impl Resolver<'_> {
     pub(super) fn roles(&mut self) {
         let specs =
             if self.job.requests.is_none() && self.job.goal == Goal::Verify { self.known() } else { self.requested() };
@@ -97,24 +98,33 @@ impl<'a> Resolver<'a> {
         records.find(|(_, record)| record.arn.name() == role_name).map(|(secret, _)| secret.clone())
     }
 
-    /// What all of the stack's roles have in common. A new role is like them, so that lost state cannot cost
-    /// it the boundary.
-    fn shared<T: PartialEq>(&self, of: impl Fn(&'a Found) -> T) -> Option<T> {
-        let mut values = self.observed.our_roles().map(of);
-        values.next().filter(|first| values.all(|other| other == *first))
+    /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack file that has
+    /// none removes only one that credstrap set.
+    fn boundary(&self, live: Option<&Found>) -> Setting<PolicyArn> {
+        let (spec, wanted) = (&self.job.spec, self.desired.settings.permissions_boundary.clone());
+        let present = live
+            .map_or_else(|| self.observed.shared(|role| role.boundary.clone()).flatten(), |live| live.boundary.clone());
+        let is_ours = present.as_ref().is_some_and(|arn| self.added.has(Addition::Boundary, arn));
+        match Setting::new(wanted, spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours) {
+            Setting::Keep if live.is_none() => Setting::new(present, false),
+            boundary => boundary,
+        }
     }
 
     fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
         let (job, settings, state) = (self.job, &self.desired.settings, &self.desired.state);
         let live = self.observed.role(&spec.name).present();
-        let path = settings.iam_path.as_deref().or(self.shared(|role| role.summary.arn.path())).unwrap_or("/");
+        let shared_path =
+            self.observed.shared(|role| role.summary.arn.path()).filter(|_| !job.spec.unsets(Key::IamPath));
+        let path = settings.iam_path.as_deref().or(shared_path).unwrap_or("/");
         let new_arn = || RoleArn::new(job.stack.region.partition(), &state.account, path, &spec.name);
         let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());
-        let mut boundary =
-            Setting::<PolicyArn>::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary));
-        if boundary.is_kept() && live.is_none() {
-            boundary = Setting::new(self.shared(|role| role.boundary.clone()).flatten(), false);
-        }
+        let boundary = self.boundary(live);
+        let boundary_after =
+            boundary.value().or(live.and_then(|live| live.boundary.as_ref()).filter(|_| boundary.is_kept()));
+        let added = Added::default()
+            .with(Addition::Tag, self.desired.tagging.user_keys())
+            .with(Addition::Boundary, boundary_after.filter(|arn| self.added.has(Addition::Boundary, arn)));
         let secret = spec.secret.as_ref();
         let unsets_extra = job.spec.unsets(Key::ExtraPermissions);
         let extra_of = |extras| secret.and_then(|secret| extra::for_secret(extras, secret));
@@ -140,7 +150,7 @@ impl<'a> Resolver<'a> {
             policy: spec.policy,
             boundary,
             extra: Setting::new(extra, unsets_extra),
-            tagging: self.desired.tagging.clone(),
+            tagging: self.desired.tagging.clone().listing(added),
             written: record.map_or_else(Written::default, |record| Written {
                 policy_digest: record.policy_digest.clone(),
                 extra_digest: record.extra_digest.clone(),
@@ -224,7 +234,7 @@ impl<'a> Resolver<'a> {
         let (desired, listed) = (&mut self.desired, join(stale.iter().map(|role| role.summary.name())));
         if stale.is_empty() {
             return;
-        } else if !job.prune {
+        } else if !job.switches.prune {
             desired
                 .warnings
                 .push(format!("no request uses these roles, which are kept (--prune deletes them): {listed}"));

@@ -1,6 +1,7 @@
 //! The settings in force: what was given, on top of what state and the stack itself show.
 
 use super::Resolver;
+use crate::base::added::Addition;
 use crate::base::error::Error;
 use crate::base::tags::{self, Tagging, Tags, USER_TAG_LIMIT, mark};
 use crate::resource::bucket::Standing;
@@ -16,9 +17,15 @@ impl Resolver<'_> {
         let (common_tags, tagged) = self.common_tags();
         self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW);
         // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
-        if job.goal != Goal::Verify {
+        if job.goal != Goal::Verify && spec.file.is_none() {
             self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });
         }
+        let recorded = &mut self.desired.state.settings;
+        for (key, value) in self.observed.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
+            recorded.tags.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        let boundaries = recorded.permissions_boundary.iter().chain(&spec.settings.permissions_boundary);
+        self.added = self.added.clone().with(Addition::Boundary, boundaries);
         let desired = &mut self.desired;
         let (before, after) = (desired.state.settings.clone(), spec.applied_to(&desired.state.settings));
         let named = spec.unsets.iter().filter(|unset| unset.key == Key::Tag).filter_map(|unset| unset.item.as_ref());
@@ -28,7 +35,13 @@ impl Resolver<'_> {
             desired.warnings.push(format!("--{flag}=false leaves the recorded setting on; --unset {flag} removes it"));
         }
         if spec.unsets.iter().any(|unset| unset.key == Key::Tag && unset.item.is_none()) && before.tags.is_empty() {
-            desired.warnings.push("state records no tags to remove; name each one with --unset tag:KEY".into());
+            desired.warnings.push("no tag is known as credstrap's; name each one with --unset tag:KEY".into());
+        }
+        if let Some(file) = spec.file.as_ref().filter(|_| after.escrow_key && !spec.settings.escrow_key) {
+            let file = file.display();
+            desired
+                .warnings
+                .push(format!("the key stays in escrow, although {file} lacks that; `escrow-key: false` ends it"));
         }
         if after.tags.len() > USER_TAG_LIMIT {
             desired
@@ -85,13 +98,7 @@ impl Resolver<'_> {
     /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
     /// Also returns how many resources there are to go by.
     fn common_tags(&self) -> (Tags, usize) {
-        let located = &self.observed.located;
-        let providers = located.providers.values().filter_map(|seen| seen.present()).map(|provider| &provider.tags);
-        let tagged = providers
-            .chain(located.standing.tags())
-            .chain(located.distributions.iter().map(|distribution| &distribution.tags))
-            .chain(self.observed.our_roles().map(|role| &role.tags));
-        let sets: Vec<_> = tagged.filter(|tags| tags::owner(tags, &self.job.stack.name) == tags::Owner::Us).collect();
+        let sets: Vec<_> = self.observed.tag_sets().collect();
         let is_common = |(key, value): &(String, String)| {
             !tags::is_reserved(key) && sets.iter().all(|tags| tags.get(key) == Some(value))
         };

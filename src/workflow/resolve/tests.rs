@@ -30,8 +30,7 @@ impl Case {
             output: "no-such-directory".into(),
             key: SigningKey::NotMade,
             requests: None,
-            prune: false,
-            no_wait: false,
+            switches: Default::default(),
             journal: Journal::new(|_| ()),
         };
         let located = located(&[Fact::Discovery("", PUBLIC), Fact::Provider(PUBLIC)]);
@@ -64,7 +63,9 @@ impl Case {
             secret: secret.parse().unwrap(),
             service_accounts: ["operator".into()].into(),
             statements: Vec::new(),
-            token_path: None, is_preview: false, gates: Vec::new(),
+            token_path: None,
+            is_preview: false,
+            gates: Vec::new(),
             origin: String::new(),
         }));
         self.job.requests = Some(requests);
@@ -87,7 +88,7 @@ impl Case {
     }
 
     fn prunes(&mut self) -> &mut Self {
-        self.job.prune = true;
+        self.job.switches.prune = true;
         self
     }
 }

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use super::{Teardown, access_removal};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result, keep};
-use crate::base::names::{Issuer, Stack, StackName};
+use crate::base::names::{Issuer, StackName};
 use crate::base::tags::{self, Owner, mark};
 use crate::base::{Seen, join};
 use crate::host::{Host, Located, Search};
@@ -15,13 +15,15 @@ use crate::resource::bucket::{self, Standing};
 use crate::resource::role::{self, read};
 use crate::resource::{distribution, escrow, object, provider};
 use crate::spec::State;
+use crate::workflow::Job;
 use crate::workflow::observe::{self, Names};
 
 /// Beyond this many unknown objects, the bucket is plainly in other use.
 const OBJECTS_TO_CHECK: usize = 100;
 
 impl Teardown {
-    pub(super) async fn find(aws: &Aws, stack: &Stack, recorded: &State) -> Result<Self> {
+    pub(super) async fn find(aws: &Aws, job: &Job, recorded: &State) -> Result<Self> {
+        let stack = &job.stack;
         let (mut teardown, mut issuers) = (Self::default(), Vec::new());
         match observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always).await.map(|it| it.located) {
             Ok(located) if matches!(located.standing, Standing::InOtherRegion(_)) => {
@@ -34,6 +36,9 @@ impl Teardown {
                 teardown.find_cloudfront(&located, recorded);
                 teardown.find_escrow(aws, &located, recorded).await;
                 teardown.find_bucket(aws, &located).await;
+                if job.switches.no_wait {
+                    teardown.leave_the_wait(&located);
+                }
             }
             Err(problem) => teardown.problems.push(problem),
         }
@@ -81,6 +86,17 @@ impl Teardown {
             }
         }
         ours
+    }
+
+    /// A distribution can be deleted only once CloudFront has disabled it everywhere, and the rest follows it.
+    fn leave_the_wait(&mut self, located: &Located) {
+        if located.distributions.iter().all(|ours| !ours.enabled && ours.deployed) {
+            return;
+        }
+        let later = [&mut self.distributions, &mut self.accesses, &mut self.bucket].map(std::mem::take);
+        self.left = later.iter().flatten().map(|removal| removal.change.title()).collect();
+        let enabled = located.distributions.iter().filter(|ours| ours.enabled);
+        self.distributions = enabled.map(|ours| distribution::disabling(&ours.id)).collect();
     }
 
     fn keep_names(&mut self, problem: Error) {

@@ -31,6 +31,8 @@ struct Teardown {
     /// A provider may stay that points at the distribution and the bucket.
     is_still_trusted: bool,
     is_bucket_needed: bool,
+    /// What `--no-wait` leaves to a later run.
+    left: Vec<String>,
     /// Those that lead to the stack, with a provider or without.
     issuers: Vec<Issuer>,
     /// Roles that only look like the stack's.
@@ -42,14 +44,15 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
     journal.expect_changes();
     let has_directory = job.spec.inputs.output_dir.as_ref().is_some_and(|output| output.exists());
     let store = has_directory.then(|| if is_dry_run { job.read_state() } else { job.lock_state() }).transpose()?;
-    let aws = Aws::connect(&stack.region, journal).await?;
+    let aws = Aws::connect(&job.login(), journal).await?;
+    job.spec.check_account(&aws.account)?;
     let recorded = match &store {
         Some(store) => store.for_account(stack, &aws.account)?,
         None => State::new(stack, &aws.account),
     };
     let memory = aws.remembering();
-    let teardown = journal.stage("Reading AWS", Teardown::find(&memory, stack, &recorded)).await?;
-    if teardown.removals().count() == 0 && teardown.problems.is_empty() {
+    let teardown = journal.stage("Reading AWS", Teardown::find(&memory, job, &recorded)).await?;
+    if teardown.removals().count() == 0 && teardown.problems.is_empty() && teardown.left.is_empty() {
         similar::suggest(&memory, &stack.name).await;
     }
     if is_dry_run {
@@ -66,9 +69,16 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
         if !backoff.again_within(PROPAGATION_PATIENCE).await {
             return Err(Error::overtaken(format!("the stack {}", stack.name)));
         }
-        teardown = Teardown::find(&aws.remembering(), stack, &recorded).await?;
+        teardown = Teardown::find(&aws.remembering(), job, &recorded).await?;
     }
-    store.map_or(Ok(()), Store::remove)?;
+    if teardown.left.is_empty() {
+        store.map_or(Ok(()), Store::remove)?;
+    } else {
+        let left = crate::base::join(&teardown.left);
+        journal
+            .warn(format!("CloudFront needs some minutes, so these are left for a later `credstrap delete`: {left}"));
+        journal.outcome().left = teardown.left;
+    }
     journal.outcome().has_tally = true;
     Ok(())
 }
@@ -89,7 +99,7 @@ impl Teardown {
         let (root, providers) = (stack.bucket().folder(""), self.issuers.iter().map(|it| provider::read(aws, it)));
         let (bucket, providers, roles) = join!(s3::list(aws, &root), join_all(providers), read::list(aws));
         let is_new = |role: &Summary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
-        bucket.is_ok()
+        bucket.is_ok() && self.left.is_empty()
             || providers.iter().flatten().any(|seen| seen.present().is_some())
             || roles.is_ok_and(|all| all.iter().any(is_new))
     }

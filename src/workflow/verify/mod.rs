@@ -21,7 +21,7 @@ use crate::base::{files, join};
 use crate::platform::cluster::Cluster;
 use crate::resource::{Aspect, Plan, Step};
 
-const REPAIR: &str = "run create-all to repair it";
+const REPAIR: &str = "run create-all --keep-keys to repair it";
 
 /// Where the tokens for the logins come from.
 enum Tokens {
@@ -123,7 +123,9 @@ pub async fn run(job: &Job, token_file: Option<PathBuf>, kubeconfig: Option<Opti
     let is_untagged = |step: &&Step| step.diff.needed().any(|write| write.aspect == Aspect::OwnerTag);
     match join(plan.steps().filter(is_untagged).map(|step| &step.change.resource)) {
         none if none.is_empty() => {}
-        some => journal.warn(format!("these lack the owner tag or the tag Name, which create-all adds: {some}")),
+        some => {
+            journal.warn(format!("these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"))
+        }
     }
 
     let checks = journal.outcome().checks.clone().unwrap_or_default();

@@ -73,7 +73,8 @@ impl Verifier<'_> {
         if assigned.own().is_some_and(|it| {
             !it.boundary.is_kept() || !it.extra.is_kept() || !settings.tags.is_empty() || settings.iam_path.is_some()
         }) {
-            let wrong = planned(step, &[Aspect::Settings, Aspect::Tags], "run create-all with the setting's flag");
+            let wrong =
+                planned(step, &[Aspect::Settings, Aspect::Tags], "run create-all --keep-keys with the setting's flag");
             checks.push(("settings", wrong.unwrap_or(passed("as recorded"))));
         }
         if let Some(secret) = &assigned.secret {

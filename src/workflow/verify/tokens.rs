@@ -63,7 +63,7 @@ impl Verifier<'_> {
             Some(keys) if keys.has(key) => passed(format!("{kid} is published")),
             Some(_) => failed(
                 format!("the local key {kid} is not in keys.json"),
-                "if it is the cluster's, run create-all to publish it",
+                "if it is the cluster's, run create-all --keep-keys to publish it",
             ),
         }
     }

@@ -97,6 +97,13 @@ impl Stack {
         path.display().to_string()
     }
 
+    /// With this stack's name, region and directories. Returns the path.
+    pub fn stack_file(&self, mut settings: Value) -> String {
+        let own = json!({"name": self.name, "region": self.region, "output-dir": self.out, "credentials-requests-dir": self.requests});
+        settings.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        self.write_file(settings)
+    }
+
     pub fn read(&self, file: &str) -> String {
         fs::read_to_string(self.out.join(file)).unwrap()
     }

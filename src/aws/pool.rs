@@ -1,0 +1,100 @@
+//! What the stacks of one run share: clients for each profile and region, and rate gates for each account.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, SdkConfig};
+
+use super::gate::Gate;
+use super::{has_own_endpoint, http};
+use crate::base::error::Result;
+use crate::base::names::Region;
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Which credentials to use, and where.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Login {
+    pub region: Region,
+    /// As in the AWS CLI, it beats the environment's keys.
+    pub profile: Option<String>,
+}
+
+pub(super) struct Clients {
+    pub config: SdkConfig,
+    pub http: http::Http,
+    pub iam: aws_sdk_iam::Client,
+    pub sts: aws_sdk_sts::Client,
+    pub cloudfront: aws_sdk_cloudfront::Client,
+    pub s3: RefCell<BTreeMap<Region, aws_sdk_s3::Client>>,
+    pub kms: OnceCell<aws_sdk_kms::Client>,
+    pub secrets: OnceCell<aws_sdk_secretsmanager::Client>,
+    pub account: tokio::sync::OnceCell<Result<String>>,
+}
+
+type Pending = Rc<tokio::sync::OnceCell<Result<Rc<Clients>>>>;
+
+// A process runs one command, on one thread.
+thread_local! {
+    static CLIENTS: RefCell<BTreeMap<Login, Pending>> = RefCell::default();
+    static GATES: RefCell<BTreeMap<(String, bool), Rc<Gate>>> = RefCell::default();
+}
+
+pub(super) async fn clients(login: &Login) -> Result<Rc<Clients>> {
+    let pending = CLIENTS.with_borrow_mut(|all| all.entry(login.clone()).or_default().clone());
+    pending.get_or_init(|| Box::pin(make_clients(login))).await.clone()
+}
+
+/// IAM throttles an account much sooner than the other services do, so it has a gate of its own.
+pub(super) fn gate(account: &str, action: &str) -> Rc<Gate> {
+    GATES.with_borrow_mut(|all| all.entry((account.into(), action.starts_with("iam:"))).or_default().clone())
+}
+
+async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> {
+    let http = http::Http::new(profile.as_deref()).await?;
+    let timeouts =
+        TimeoutConfig::builder().connect_timeout(http::CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT);
+    let region = aws_config::Region::new(region.to_string());
+    let mut loader = aws_config::defaults(BehaviorVersion::latest())
+        .region(region.clone())
+        .http_client(http.for_sdk())
+        // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of eventual consistency.
+        .retry_config(RetryConfig::disabled())
+        .timeout_config(timeouts.build());
+    if let Some(profile) = profile {
+        // The SDK's own chain would put the environment's keys first.
+        let context = aws_config::provider_config::ProviderConfig::default()
+            .with_region(Some(region))
+            .with_http_client(http.for_sdk());
+        let provider =
+            aws_config::profile::ProfileFileCredentialsProvider::builder().configure(&context).profile_name(profile);
+        loader = loader.profile_name(profile).credentials_provider(provider.build());
+    }
+    let config = loader.load().await;
+    Ok(Rc::new(Clients {
+        iam: client!(aws_sdk_iam, "IAM", &config),
+        sts: client!(aws_sdk_sts, "STS", &config),
+        cloudfront: client!(aws_sdk_cloudfront, "CloudFront", &config),
+        s3: RefCell::default(),
+        kms: OnceCell::new(),
+        secrets: OnceCell::new(),
+        account: tokio::sync::OnceCell::new(),
+        config,
+        http,
+    }))
+}
+
+/// The region of the environment, or else of the profile.
+pub async fn configured_region(profile: Option<&str>) -> Option<Region> {
+    let mut in_profile = aws_config::profile::ProfileFileRegionProvider::builder();
+    if let Some(profile) = profile {
+        in_profile = in_profile.profile_name(profile);
+    }
+    let chain = RegionProviderChain::first_try(aws_config::environment::EnvironmentVariableRegionProvider::new());
+    chain.or_else(in_profile.build()).region().await?.as_ref().parse().ok()
+}

@@ -1,0 +1,100 @@
+//! One command on many stacks: all are checked first, and then they run side by side.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use futures::future::join_all;
+
+use super::{Goal, Job, Switches, job};
+use crate::aws::Aws;
+use crate::base::error::{Error, Result};
+use crate::base::outcome::StackResult;
+use crate::base::{Journal, join};
+use crate::spec::Spec;
+
+pub async fn run(
+    specs: Vec<Spec>,
+    goal: Goal,
+    switches: Switches,
+    journal: &Journal,
+    work: impl AsyncFn(Job) -> Result<()>,
+) -> Result<()> {
+    let (mut jobs, mut problems) = (Vec::new(), Vec::new());
+    for spec in specs {
+        let (file, name) = (file_of(&spec), job::name(&spec).map(|name| name.to_string()).unwrap_or_default());
+        match Job::new(spec, goal, switches, &journal.of_stack(name)).await {
+            Ok(job) => {
+                problems
+                    .extend(job.problems().into_iter().map(|problem| problem.reworded(|why| format!("{file}: {why}"))));
+                jobs.push(job);
+            }
+            Err(problem) => problems.push(problem.reworded(|why| format!("{file}: {why}"))),
+        }
+    }
+    problems.extend(clashes(&jobs, |_, job| format!("the output directory {}", resolved(&job.output).display())));
+    Error::all(problems)?;
+
+    // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
+    let accounts =
+        join_all(jobs.iter().map(async |job| Some(Aws::connect(&job.login(), &job.journal).await.ok()?.account))).await;
+    Error::all(clashes(&jobs, |index, job| match &accounts[index] {
+        Some(account) => format!("the stack {} in the account {account}", job.stack.name),
+        None => {
+            format!("the stack {} with the profile {}", job.stack.name, job.login().profile.unwrap_or("default".into()))
+        }
+    }))?;
+
+    let result =
+        |(job, account): (&Job, _)| StackResult { name: job.stack.name.clone(), account, journal: job.journal.clone() };
+    journal.outcome().results = Some(jobs.iter().zip(accounts).map(result).collect());
+    let one = async |job: Job| {
+        let journal = job.journal.clone();
+        journal.end(Box::pin(work(job)).await);
+    };
+    join_all(jobs.into_iter().map(one)).await;
+
+    let mut outcome = journal.outcome();
+    let results = outcome.results.as_deref().unwrap_or_default();
+    let failed: Vec<_> =
+        results.iter().filter_map(|it| Some((it.name.clone(), it.journal.outcome().error.as_ref()?.kind))).collect();
+    let count = results.len();
+    outcome.has_findings = results.iter().any(|it| it.journal.outcome().has_findings);
+    match failed.first() {
+        None => Ok(()),
+        Some((_, kind)) => Err(Error::new(
+            *kind,
+            format!("{} of {count} stacks failed: {}", failed.len(), join(failed.iter().map(|(name, _)| name))),
+        )),
+    }
+}
+
+fn file_of(spec: &Spec) -> String {
+    spec.file.as_deref().unwrap_or(Path::new("")).display().to_string()
+}
+
+/// A problem for each thing that several files name.
+fn clashes(jobs: &[Job], thing: impl Fn(usize, &Job) -> String) -> Vec<Error> {
+    let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (index, job) in jobs.iter().enumerate() {
+        files.entry(thing(index, job)).or_default().push(file_of(&job.spec));
+    }
+    let shared = files.into_iter().filter(|(_, files)| files.len() > 1);
+    shared
+        .map(|(thing, files)| {
+            Error::refused(format!("these files share {thing}: {}", join(files)))
+                .hint("give each stack one file, and its own output-dir")
+        })
+        .collect()
+}
+
+/// One spelling for a directory that need not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or(path.into()).components().fold(PathBuf::new(), |mut so_far, part| {
+        if part == Component::ParentDir {
+            so_far.pop();
+        } else {
+            so_far.push(part);
+        }
+        so_far.canonicalize().unwrap_or(so_far)
+    })
+}
