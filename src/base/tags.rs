@@ -14,7 +14,7 @@ pub const MARK_PREFIX: &str = "credstrap/";
 /// AWS allows 50; the owner tag, `Name` and two marks take four.
 pub const USER_TAG_LIMIT: usize = 46;
 
-const TAG_LIMIT: usize = 50;
+pub const TAG_LIMIT: usize = 50;
 const VALUE_LIMIT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +33,11 @@ pub fn owner(tags: &Tags, name: &StackName) -> Owner {
         return Owner::Us;
     }
     owners(tags).next().map_or(Owner::Nobody, Owner::Other)
+}
+
+/// A mark with an empty value counts as absent.
+pub fn value<'a>(tags: &'a Tags, key: &str) -> Option<&'a String> {
+    tags.get(key).filter(|value| !value.is_empty() || !key.starts_with(MARK_PREFIX))
 }
 
 pub fn is_reserved(key: &str) -> bool {
@@ -87,6 +92,11 @@ impl Tagging {
         self
     }
 
+    /// Whose these tags say that a resource is.
+    pub fn owner_of(&self, live: &Tags) -> Owner {
+        owners(&self.set).next().map_or(Owner::Nobody, |name| owner(live, &name))
+    }
+
     pub fn user_keys(&self) -> impl Iterator<Item = &String> {
         self.set.keys().filter(|key| !is_reserved(key))
     }
@@ -128,7 +138,7 @@ impl Tagging {
         let differs = |key: &String, value: &String| live.get(key).is_none_or(|old| old != value && key != "Name");
         let mut change = TagChange {
             set: self.set.clone().into_iter().filter(|(key, value)| differs(key, value)).collect(),
-            remove: self.remove.iter().filter(|key| live.contains_key(*key)).cloned().collect(),
+            remove: self.remove.iter().filter(|key| value(live, key).is_some()).cloned().collect(),
         };
         change.set.extend(self.mark_for(&change.applied_to(live)).ok().flatten());
         change
@@ -164,6 +174,10 @@ impl TagChange {
 
 /// The marks' keys and values are stored in AWS, and never change.
 pub mod mark {
+    /// On the provider, unless the documents are in the stack's own bucket: `BUCKET/PREFIX`, or [`ELSEWHERE`].
+    pub const DOCUMENTS: &str = "credstrap/documents";
+    /// No bucket's name has a space.
+    pub const ELSEWHERE: &str = "published elsewhere";
     /// On the provider and on each role: see [`crate::base::added`].
     pub const ADDED: &str = "credstrap/added";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.

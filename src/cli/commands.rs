@@ -9,7 +9,7 @@ use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use super::flags::{FILE, Options, Switch};
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;
-use crate::spec::group::{ISSUER, PROVIDER, ROLES, STACK, VERIFY};
+use crate::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
 use crate::ui::Verbosity;
 
 /// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
@@ -150,9 +150,10 @@ pub struct CreateIamRoles {
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name])))]
 #[command(mut_arg(Key::OutputDir.flag(), |flag| flag.help("Use the state file here, and remove it at the end")))]
+#[command(mut_arg(Key::ExistingBucket.flag(), |flag| flag.help("Also look here for documents that a cut-off run left").help_heading(None)))]
 pub struct Delete {
     #[command(flatten)]
-    pub options: Options<STACK>,
+    pub options: Options<DELETE>,
     /// Print what would be deleted
     #[arg(long, switch = ())]
     pub dry_run: bool,

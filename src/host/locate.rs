@@ -1,16 +1,18 @@
 //! The one search for a stack's issuer, which every command uses.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::future::try_join_all;
 use futures::{join, try_join};
 
-use super::{Located, Trust};
+use super::{Located, Trust, Wish};
 use crate::aws::{Aws, AwsResult, Backoff, Reply};
 use crate::base::error::Result;
-use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, Stack};
+use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
 use crate::base::tags::mark;
+use crate::resource::bucket::Standing;
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
 use crate::resource::{block, bucket, bucket_policy, distribution, origin_access, provider, s3};
 
@@ -20,20 +22,25 @@ const NEW: Duration = Duration::from_secs(120);
 /// How long a private stack waits for CloudFront's API to answer.
 const ROUTE_PATIENCE: Duration = Duration::from_secs(60);
 const FOLDER_LIMIT: usize = 4;
+/// How many providers a stack that seems new looks at.
+const QUICK_SEARCH_LIMIT: usize = 10;
 
-/// What state remembers. It only says where else to look.
+/// What state and the options say. It only says where else to look.
 #[derive(Default)]
 pub struct Hints {
     pub distribution: Option<String>,
     pub access: Option<AccessRef>,
     pub issuer: Option<Issuer>,
-    pub is_private: bool,
+    pub wish: Wish,
+    /// Where the files of an issuer that others publish are.
+    pub output: Option<PathBuf>,
+    pub is_internal: bool,
 }
 
 /// When to read the tags of the account's providers, if nothing else leads to the stack's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Search {
-    /// A new stack is spared it, since its cost grows with the account.
+    /// A new stack reads only a few, since the cost grows with the account.
     IfBegun,
     Always,
 }
@@ -53,13 +60,36 @@ pub async fn locate(
         located.find_unlisted_accesses(aws, hints).await?;
     }
     let has_lead = located.in_service().is_some() || !located.distributions.is_empty() || located.folders().count() > 0;
-    if !has_lead && (search == Search::Always || located.standing.is_ours() || located.has_private_parts()) {
-        let listed = provider::list(aws).await.seen()?.present().cloned().unwrap_or_default();
-        let could_be_ours = |issuer: &Issuer| issuer.is_cloudfront() || located.host_of(issuer).is_some();
-        let candidates: Vec<_> = listed.into_iter().filter(could_be_ours).collect();
-        located.read_providers(aws, candidates).await?;
+    if !has_lead {
+        let is_thorough = search == Search::Always || located.standing.is_ours() || located.has_private_parts();
+        let mut listed = provider::list(aws).await.seen()?.present().cloned().unwrap_or_default();
+        let is_anothers = |issuer: &Issuer| {
+            let owner = S3Url::parse(issuer.without_scheme())
+                .filter(|url| url.path.is_empty())
+                .and_then(|url| StackName::of_bucket(url.bucket));
+            owner.is_some_and(|(name, _)| name != stack.name)
+        };
+        listed.retain(|issuer| may_be_a_stacks(issuer) && !is_anothers(issuer));
+        if !is_thorough {
+            // A distribution of ours would have been found.
+            listed.retain(|issuer| !(issuer.is_cloudfront() && aws.partition().has_cloudfront()));
+            listed.sort_by_key(|issuer| {
+                (!issuer.without_scheme().contains(&*stack.name), located.trust.by_anyone.contains(issuer))
+            });
+            listed.truncate(QUICK_SEARCH_LIMIT);
+        }
+        located.read_providers(aws, listed).await?;
     }
+    located.read_outside(aws, hints).await?;
+    located.notice_other_region();
     Ok(located)
+}
+
+/// Not one of the issuers that nearly every account has.
+pub fn may_be_a_stacks(issuer: &Issuer) -> bool {
+    let host = issuer.host_and_path().0;
+    !host.starts_with("oidc.eks.")
+        && !["token.actions.githubusercontent.com", "gitlab.com", "accounts.google.com"].contains(&host)
 }
 
 async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Located> {
@@ -68,14 +98,26 @@ async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Lo
         let (mut in_s3, mut in_cloudfront, mut in_iam) =
             (Located::nothing(stack), Located::nothing(stack), Located::nothing(stack));
         let likely = [stack.bucket().folder("").s3_issuer()].into_iter().chain(hints.issuer.clone());
+        // Read now only so that a search finds it remembered.
+        let listing = async {
+            if hints.issuer.is_none() {
+                drop(provider::list(aws).await);
+            }
+            Ok(())
+        };
         try_join!(
-            in_s3.read_bucket(aws),
+            listing,
+            in_s3.read_own_bucket(aws, hints),
             in_cloudfront.read_cloudfront(aws, hints),
             in_iam.read_providers(aws, likely)
         )?;
         in_cloudfront.providers.extend(in_iam.providers);
-        let located =
-            Located { standing: in_s3.standing, policy: in_s3.policy, documents: in_s3.documents, ..in_cloudfront };
+        let Located { bucket, standing, policy, documents, .. } = in_s3;
+        let mut located = Located { bucket, standing, policy, documents, ..in_cloudfront };
+        if located.bucket.is_account_regional() {
+            located.read_cloudfront(aws, hints).await?;
+            located.read_providers(aws, [located.bucket.folder("").s3_issuer()]).await?;
+        }
         match located.worth_listing_again(hints) {
             Some(patience) if backoff.again_within(patience).await => aws.forget(),
             _ => return Ok(located),
@@ -84,6 +126,46 @@ async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Lo
 }
 
 impl Located {
+    /// Of its two possible names, one that is in use beats the one that is asked for.
+    async fn read_own_bucket(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+        let mut regional = Self { bucket: self.stack.regional_bucket(&aws.account), ..Self::nothing(&self.stack) };
+        let probe = async {
+            let is_there = regional.bucket.name.len() <= 63
+                && regional.stack.name.fits_bucket()
+                && s3::list(aws, &regional.bucket.folder("")).await.is_ok();
+            if is_there || hints.wish.is_regional && regional.bucket.name.len() <= 63 {
+                regional.read_bucket(aws).await
+            } else {
+                Ok(())
+            }
+        };
+        try_join!(self.read_bucket(aws), probe)?;
+        let rank = |it: &Self| (it.folders().count() > 0, it.standing.is_ours());
+        let is_recorded =
+            |it: &Self| hints.issuer.as_ref().is_some_and(|issuer| *issuer == it.bucket.folder("").s3_issuer());
+        if (rank(&regional), hints.wish.is_regional || is_recorded(&regional)) > (rank(self), false) {
+            *self = regional;
+        }
+        Ok(())
+    }
+
+    /// An account-regional name has the region in it, so S3 cannot say that the bucket is in another one.
+    fn notice_other_region(&mut self) {
+        let ours = self.providers.keys().filter(|issuer| self.is_tagged(issuer)).map(Issuer::without_scheme);
+        let hosts = ours.chain(self.distributions.iter().flat_map(|ours| &ours.origins).map(String::as_str));
+        let named = hosts
+            .filter_map(S3Url::parse)
+            .find_map(|url| Some((url.bucket.to_string(), StackName::of_bucket(url.bucket)?)));
+        if let (Some((bucket, (name, Some(region)))), false) = (named, self.standing.is_ours())
+            && name == self.stack.name
+            && bucket != self.bucket.name
+        {
+            self.standing =
+                if region == self.stack.region { Standing::Absent } else { Standing::InOtherRegion(region) };
+            self.bucket.name = bucket;
+        }
+    }
+
     async fn read_bucket(&mut self, aws: &Aws) -> Result<()> {
         let (bucket, root) = (&self.bucket, self.bucket.folder(""));
         if !self.stack.name.fits_bucket() {
@@ -154,7 +236,8 @@ impl Located {
             return None;
         }
         if let Some(error) = &self.cloudfront_unknown {
-            return (error.is_unanswered() && (self.has_private_parts() || hints.is_private)).then_some(ROUTE_PATIENCE);
+            return (error.is_unanswered() && (self.has_private_parts() || hints.wish.is_private))
+                .then_some(ROUTE_PATIENCE);
         }
         let root = self.bucket.folder("");
         let is_new = self.document(&root, DISCOVERY).present()?.modified?.elapsed().unwrap_or_default() < NEW;

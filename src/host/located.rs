@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Home, Host};
 use crate::aws::AwsError;
 use crate::base::Seen;
-use crate::base::error::Result;
+use crate::base::error::{Error, Result};
 use crate::base::keys::Jwks;
-use crate::base::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack};
+use crate::base::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
 use crate::base::policy::Policy;
-use crate::base::tags::{self, Owner, mark};
+use crate::base::tags::{self, Owner, Tags, mark};
 use crate::resource::bucket::Standing;
 use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{discovery, distribution, key_set, provider};
@@ -30,6 +30,12 @@ pub struct Located {
     /// For every issuer that something pointed to.
     pub providers: BTreeMap<Issuer, Seen<provider::Live>>,
     pub trust: Trust,
+    /// The hosts that the stack's providers name outside its own bucket.
+    pub outside: BTreeMap<Issuer, Host>,
+    /// The folders in other people's buckets that were looked at, and why one could not be.
+    pub shared: BTreeMap<BucketPath, (Folder, Option<Box<AwsError>>)>,
+    /// The documents of [`Host::Elsewhere`].
+    pub elsewhere: BTreeMap<&'static str, Seen<Object>>,
 }
 
 /// The issuers that roles of this account trust.
@@ -55,6 +61,9 @@ impl Located {
             cloudfront_unknown: None,
             providers: BTreeMap::new(),
             trust: Trust::default(),
+            outside: BTreeMap::new(),
+            shared: BTreeMap::new(),
+            elsewhere: BTreeMap::new(),
         }
     }
 
@@ -68,7 +77,7 @@ impl Located {
         };
         let rank = |issuer: &&Issuer| {
             let (host, is_ours) = (self.host_of(issuer), self.trust.by_ours.contains(*issuer));
-            let is_named = host.as_ref().is_some_and(|host| self.named_in(host.folder()).as_ref() == Some(*issuer));
+            let is_named = host.as_ref().is_some_and(|host| self.named_at(host).as_ref() == Some(*issuer));
             let has_distribution = self.distribution_of(issuer).is_some();
             (
                 is_ours,
@@ -91,7 +100,7 @@ impl Located {
         let root = self.bucket.folder("");
         let can_come_back = |issuer: &&Issuer| **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some();
         let trusted = self.trust.by_ours.iter().find(can_come_back).cloned();
-        if let Some(issuer) = trusted.or(self.distributions.first().map(distribution::Live::issuer)) {
+        if let Some(issuer) = trusted.or(self.distributions.first().map(|ours| self.issuer_of(ours))) {
             return at(&issuer);
         }
         if self.has_private_parts() {
@@ -103,8 +112,18 @@ impl Located {
         at(&root.s3_issuer()).filter(|_| self.standing.is_ours())
     }
 
-    /// `None` for an issuer that nothing ties to this stack's bucket.
+    /// What a distribution is made for, if no provider says so.
+    pub(super) fn issuer_of(&self, ours: &distribution::Live) -> Issuer {
+        let named =
+            self.named_in(&self.bucket.folder("")).filter(|named| ours.folder_for(named, &self.bucket).is_some());
+        named.or(ours.aliases.first().map(Issuer::at)).unwrap_or_else(|| ours.issuer())
+    }
+
+    /// `None` for an issuer that nothing ties to this stack.
     pub fn host_of(&self, issuer: &Issuer) -> Option<Host> {
+        if let Some(host) = self.outside.get(issuer) {
+            return Some(host.clone());
+        }
         if let Some(url) = S3Url::parse(issuer.without_scheme()).filter(|url| url.bucket == self.bucket.name) {
             let region = url.region.unwrap_or(self.bucket.region.clone());
             return Some(Host::S3(BucketRef { region, ..self.bucket.clone() }.folder(url.path)));
@@ -131,7 +150,7 @@ impl Located {
     }
 
     /// The kind in use, else the kind that was begun, else the region's default.
-    fn access_kind(&self, ours: Option<&distribution::Live>) -> AccessKind {
+    pub(super) fn access_kind(&self, ours: Option<&distribution::Live>) -> AccessKind {
         let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
         let has_identities = self.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL);
         made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
@@ -154,15 +173,19 @@ impl Located {
     }
 
     pub fn has_mark(&self, (key, _): (&str, &str)) -> bool {
-        let ours = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
-        let on_providers = ours.filter_map(|(_, seen)| Some(&seen.present()?.tags));
-        self.standing.tags().into_iter().chain(on_providers).any(|tags| tags.contains_key(key))
+        self.standing.tags().into_iter().chain(self.provider_tags()).any(|tags| tags::value(tags, key).is_some())
     }
 
-    /// Those that hold a discovery document.
+    /// Those of the providers with the stack's owner tag.
+    pub fn provider_tags(&self) -> impl Iterator<Item = &Tags> {
+        let ours = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
+        ours.filter_map(|(_, seen)| Some(&seen.present()?.tags))
+    }
+
+    /// Those of the stack's own bucket that hold a discovery document.
     pub fn folders(&self) -> impl Iterator<Item = &Folder> {
         let discoveries = self.documents.iter().filter(|((_, name), seen)| *name == DISCOVERY && !seen.is_absent());
-        discoveries.map(|((folder, _), _)| folder)
+        discoveries.map(|((folder, _), _)| folder).filter(|folder| folder.bucket.is_own)
     }
 
     pub fn document(&self, folder: &Folder, name: &'static str) -> &Seen<Object> {
@@ -174,16 +197,32 @@ impl Located {
         discovery::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
     }
 
+    pub fn document_at(&self, host: &Host, name: &'static str) -> &Seen<Object> {
+        host.folder().map_or(self.elsewhere.get(name).unwrap_or(&Seen::Absent), |folder| self.document(folder, name))
+    }
+
+    pub fn named_at(&self, host: &Host) -> Option<Issuer> {
+        discovery::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
+    }
+
+    /// Why a run cannot use this host's bucket.
+    pub fn obstacle(&self, host: Option<&Host>) -> Option<Error> {
+        match host.filter(|host| !host.is_own()) {
+            Some(host) => self.shared_obstacle(host.folder()?),
+            None => self.standing.obstacle(&self.bucket),
+        }
+    }
+
     pub fn published(&self, host: &Host) -> Jwks {
-        key_set::keys_in(self.document(host.folder(), KEYS))
+        key_set::keys_in(self.document_at(host, KEYS))
     }
 
     pub fn retired(&self, host: &Host) -> Result<Jwks> {
-        key_set::retired_in(self.document(host.folder(), RETIRED_KEYS))
+        key_set::retired_in(self.document_at(host, RETIRED_KEYS))
     }
 
     /// The content of a keys.json that is no key set.
     pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
-        Some(&*self.document(host.folder(), KEYS).present()?.body).filter(|body| Jwks::parse(body).is_none())
+        Some(&*self.document_at(host, KEYS).present()?.body).filter(|body| Jwks::parse(body).is_none())
     }
 }

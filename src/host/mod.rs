@@ -1,17 +1,20 @@
 //! Where an issuer lives: how to find it with no state, which one a run ends with, and its resources.
 
 mod choose;
+mod elsewhere;
 mod locate;
 mod located;
 mod resources;
 pub mod serving;
+mod shared;
 #[cfg(test)]
 pub mod testing;
 
 pub use choose::Wish;
-pub use locate::{Hints, Search, locate};
+pub use elsewhere::{DIRECTORY, issuer_files};
+pub use locate::{Hints, Search, locate, may_be_a_stacks};
 pub use located::{Located, Trust};
-pub use resources::{IssuerSpec, discovery_permissions};
+pub use resources::{Hardening, IssuerSpec, discovery_permissions};
 
 use crate::base::names::{AccessKind, Folder, Issuer};
 
@@ -24,12 +27,26 @@ pub enum Host {
     CloudFront { folder: Folder, access: AccessKind },
     /// Someone else's distribution or domain, which credstrap leaves alone.
     Cdn(Folder),
+    /// Others publish the documents, from files in the output directory.
+    Elsewhere,
 }
 
 impl Host {
-    pub fn folder(&self) -> &Folder {
-        let (Self::S3(folder) | Self::CloudFront { folder, .. } | Self::Cdn(folder)) = self;
-        folder
+    pub fn folder(&self) -> Option<&Folder> {
+        match self {
+            Self::S3(folder) | Self::CloudFront { folder, .. } | Self::Cdn(folder) => Some(folder),
+            Self::Elsewhere => None,
+        }
+    }
+
+    /// Whether the documents are in the stack's own bucket.
+    pub fn is_own(&self) -> bool {
+        self.folder().is_some_and(|folder| folder.bucket.is_own)
+    }
+
+    /// Whether credstrap decides who may read them.
+    pub fn is_managed(&self) -> bool {
+        self.is_own() && !matches!(self, Self::Cdn(_))
     }
 
     pub fn is_public(&self) -> bool {
@@ -47,4 +64,12 @@ pub struct Home {
     /// `None` while its distribution is yet to be made.
     pub issuer: Option<Issuer>,
     pub host: Host,
+}
+
+impl Home {
+    /// The company's name under which the stack's own distribution serves.
+    pub fn alias(&self) -> Option<&str> {
+        let issuer = self.issuer.as_ref().filter(|_| self.host.access().is_some())?;
+        Some(issuer.host_and_path().0).filter(|host| !host.ends_with(".cloudfront.net"))
+    }
 }

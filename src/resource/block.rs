@@ -88,7 +88,7 @@ impl Resource for Block {
             request.public_access_block_configuration(configuration.clone()).send()
         };
         match s3::call(aws, action, &self.bucket).send(request).await {
-            Err(error) if error.is_denied() && self.is_public => Err(s3::suggest_private(error.into())),
+            Err(error) if error.is_denied() && self.is_public => Err(s3::suggest_private(error.into(), &self.bucket)),
             Err(error) if error.is_denied() && matches!(live, Live::Set(Seen::Unreadable(_))) => {
                 aws.journal.warn(format!(
                     "the public access block of {} can be neither read nor put (s3:GetBucketPublicAccessBlock and \

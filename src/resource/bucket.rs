@@ -1,6 +1,6 @@
 //! The stack's own bucket, and its tags.
 
-use aws_sdk_s3::types::{BucketLocationConstraint, CreateBucketConfiguration};
+use aws_sdk_s3::types::{BucketLocationConstraint, BucketNamespace, CreateBucketConfiguration};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
 
@@ -69,6 +69,9 @@ impl Resource for Bucket {
         if let Some(region) = self.location() {
             input["CreateBucketConfiguration"] = json!({"LocationConstraint": region});
         }
+        if self.bucket.is_account_regional() {
+            input["BucketNamespace"] = json!("account-regional");
+        }
         vec![("01-oidc-bucket.json".into(), input)]
     }
 }
@@ -90,8 +93,12 @@ impl Bucket {
                 .set_tags(tags.as_ref().and_then(s3::to_tag_set).map(|set| set.tag_set))
                 .build();
             let configuration = (self.location().is_some() || tags.is_some()).then_some(configuration);
-            let request =
-                aws.s3(&self.bucket.region).create_bucket().bucket(name).set_create_bucket_configuration(configuration);
+            let request = aws
+                .s3(&self.bucket.region)
+                .create_bucket()
+                .bucket(name)
+                .set_create_bucket_configuration(configuration)
+                .set_bucket_namespace(self.bucket.is_account_regional().then_some(BucketNamespace::AccountRegional));
             match aws.call("s3:CreateBucket", name).send(|| request.clone().send()).await {
                 Ok(_) if self.location().is_some() => return Ok(()),
                 // us-east-1 answers 200 for a bucket that the account has already.

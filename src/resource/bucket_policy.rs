@@ -14,6 +14,8 @@ use crate::base::{Late, Seen};
 
 const PUBLIC_SID: &str = "AllowReadPublicAccess";
 const PRIVATE_SID: &str = "AllowReadFromCloudFront";
+const LEAVING_SID: &str = "AllowReadFromOldIdentity";
+const TLS_SID: &str = "DenyInsecureTransport";
 const CCOCTL_PRIVATE_SID: &str = "1";
 const IDENTITY_PREFIX: &str = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity ";
 const CLOUDFRONT_SERVICE: &str = "cloudfront.amazonaws.com";
@@ -23,6 +25,9 @@ const UNBLOCK_PATIENCE: Duration = Duration::from_secs(30);
 pub struct BucketPolicy {
     pub bucket: BucketRef,
     pub principal: Principal,
+    /// An identity that CloudFront's edges may still use. It keeps its access until the deployment is over.
+    pub leaving: Option<String>,
+    pub demands_tls: bool,
     /// The issuer has its provider, so it most likely works.
     pub is_in_service: bool,
     /// Why it must not be written.
@@ -69,6 +74,7 @@ impl Principal {
             && principal.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit());
         let is_earlier = sid == PUBLIC_SID
             || sid == PRIVATE_SID
+            || sid == LEAVING_SID
             || sid == CCOCTL_PRIVATE_SID && (principal.starts_with(IDENTITY_PREFIX) || is_opaque);
         let is_public = principal == "*" && statement["Condition"].is_null();
         let is_this = match self {
@@ -97,15 +103,39 @@ pub fn identities_in(policy: &Policy) -> Vec<String> {
 }
 
 impl BucketPolicy {
-    fn after(&self, live: &Seen<Policy>) -> Policy {
-        let is_ours = |statement: &Value, principal: &str| self.principal.claims(statement, principal);
-        live.present().cloned().unwrap_or_default().with_ours(is_ours, [self.principal.statement(&self.bucket)])
+    fn after(&self, live: &Seen<Policy>, keeps_leaving: bool) -> Policy {
+        let before = live.present().cloned().unwrap_or_default();
+        let leaving = self.leaving.clone().map(|id| Principal::Identity(Late::new(Some(id))));
+        let is_ours = |statement: &Value, principal: &str| {
+            leaving.iter().chain([&self.principal]).any(|it| it.claims(statement, principal))
+        };
+        let mut ours = vec![self.principal.statement(&self.bucket)];
+        if let Some(mut statement) = leaving.as_ref().filter(|_| keeps_leaving).map(|it| it.statement(&self.bucket)) {
+            statement["Sid"] = json!(LEAVING_SID);
+            ours.push(statement);
+        }
+        let tls_only = self.tls_only(&before);
+        if self.demands_tls && !Policy::of([tls_only.clone()]).grants().is_subset(&before.grants()) {
+            ours.push(tls_only);
+        }
+        before.with_ours(is_ours, ours)
+    }
+
+    fn tls_only(&self, beside: &Policy) -> Value {
+        let resources = [self.bucket.arn(), format!("{}/*", self.bucket.arn())];
+        let condition = json!({"Bool": {"aws:SecureTransport": "false"}});
+        // S3 rejects a policy with one Sid twice.
+        let is_free = |sid: &String| beside.statements().iter().all(|it| it["Sid"] != **sid);
+        let sid =
+            std::iter::once(TLS_SID.to_string()).chain((2..).map(|count| format!("{TLS_SID}{count}"))).find(is_free);
+        json!({"Sid": sid, "Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": resources, "Condition": condition})
     }
 }
 
 impl Resource for BucketPolicy {
     type Live = Seen<Policy>;
-    type Edit = ();
+    /// Whether the leaving identity keeps its access.
+    type Edit = bool;
     const PHASE: Phase = Phase::BucketPolicy;
 
     fn label(&self) -> String {
@@ -116,12 +146,22 @@ impl Resource for BucketPolicy {
         read(aws, &self.bucket).await
     }
 
-    fn diff(&self, live: &Seen<Policy>) -> Diff<()> {
-        let put = Write::new("s3:PutBucketPolicy", ());
+    fn diff(&self, live: &Seen<Policy>) -> Diff<bool> {
+        let put = Write::new("s3:PutBucketPolicy", true);
         let mut diff = match live {
-            Seen::Absent => Diff::create(put.rereading()),
+            Seen::Absent => Diff::create(Write { edit: false, ..put }.rereading()),
             Seen::Present(before) => {
-                Diff::default().updating(put.details(before.changes_to(&self.after(live))).rereading())
+                let is_let_in = self.leaving.as_ref().is_some_and(|id| identities_in(before).contains(id));
+                let (between, last) = (self.after(live, is_let_in), self.after(live, false));
+                let changes = before.changes_to(&between);
+                let aspect =
+                    if changes.iter().all(|it| it.starts_with("+ deny")) { Aspect::Settings } else { Aspect::Login };
+                let first = Write { edit: is_let_in, ..put.clone() }.details(changes).about(aspect);
+                let second = Write { edit: false, ..put }.details(between.changes_to(&last)).about(Aspect::Settings);
+                Diff::default().updating(first.rereading()).updating(second.during(Phase::AfterDeployment).rereading())
+            }
+            Seen::Unreadable(denial) if self.is_in_service && (self.demands_tls || self.leaving.is_some()) => {
+                Diff::fault(denial.clone())
             }
             // It may hold other people's statements, so it is replaced only when it cannot be working.
             Seen::Unreadable(denial) if self.is_in_service && self.principal.is_known() => {
@@ -129,13 +169,13 @@ impl Resource for BucketPolicy {
             }
             Seen::Unreadable(denial) => Diff::default().blindly(put, "it", denial),
         };
-        if diff.writes.iter().any(|write| write.phase.is_none()) {
+        if diff.writes.iter().any(|write| write.phase != Some(Phase::IfForbidden)) {
             diff.faults.extend(self.veto.clone().map(|veto| (Aspect::Login, veto)));
         }
         diff
     }
 
-    async fn write(&self, Attempt { aws, action, live, .. }: Attempt<'_, Self>) -> Result<()> {
+    async fn write(&self, Attempt { aws, action, live, edit, .. }: Attempt<'_, Self>) -> Result<()> {
         self.veto.clone().map_or(Ok(()), Err)?;
         if let Some(denial) = live.denial() {
             aws.journal.warn(format!(
@@ -143,7 +183,7 @@ impl Resource for BucketPolicy {
                 self.bucket.name, denial.permission
             ));
         }
-        let policy = self.after(live).to_string();
+        let policy = self.after(live, *edit).to_string();
         let (mut backoff, mut has_waited) = (Backoff::start(), false);
         loop {
             let call = s3::call(aws, action, &self.bucket);
@@ -156,7 +196,7 @@ impl Resource for BucketPolicy {
             match call.send(|| on_bucket!(aws, self.bucket, put_bucket_policy).policy(&policy).send()).await {
                 Err(error) if error.is_denied() && matches!(self.principal, Principal::Anyone) => {
                     if !error.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
-                        return Err(s3::suggest_private(error.into()));
+                        return Err(s3::suggest_private(error.into(), &self.bucket));
                     }
                     if !std::mem::replace(&mut has_waited, true) {
                         aws.journal.log(
@@ -175,12 +215,13 @@ impl Resource for BucketPolicy {
 
     fn render(&self) -> Vec<(String, Value)> {
         let kind = match self.principal {
+            Principal::Anyone if self.demands_tls => "anyone",
             Principal::Anyone => return Vec::new(),
-            Principal::Identity(_) => "identity",
-            Principal::Distribution(_) => "control",
+            Principal::Identity(_) => "origin-access-identity",
+            Principal::Distribution(_) => "origin-access-control",
         };
-        let input = json!({"Bucket": self.bucket.name, "Policy": self.after(&Seen::Absent).to_string()});
-        vec![(format!("06-put-bucket-policy-to-allow-origin-access-{kind}.json"), input)]
+        let input = json!({"Bucket": self.bucket.name, "Policy": self.after(&Seen::Absent, false).to_string()});
+        vec![(format!("06-put-bucket-policy-to-allow-{kind}.json"), input)]
     }
 
     fn check(&self) -> Option<(&'static str, String)> {

@@ -10,24 +10,31 @@ use crate::base::keys::{Generator, PrivateKey, local};
 use crate::base::outcome::Place;
 use crate::base::{Late, files};
 
-pub struct Manifest {
+/// A manifest, or a document that someone else publishes.
+pub struct TextFile {
+    pub label: String,
     pub path: PathBuf,
     /// `None` while it depends on a resource that does not exist yet.
-    pub content: Box<dyn Fn() -> Option<String>>,
+    pub content: Box<dyn Fn() -> Result<Option<String>>>,
+    pub phase: Phase,
+}
+
+pub fn manifest(path: PathBuf, content: impl Fn() -> Option<String> + 'static) -> TextFile {
+    TextFile { label: label(&path), path, content: Box::new(move || Ok(content())), phase: Phase::Manifests }
 }
 
 pub fn label(path: &Path) -> String {
     format!("manifest {}", path.file_name().unwrap_or_default().display())
 }
 
-impl Resource for Manifest {
+impl Resource for TextFile {
     type Live = Option<Vec<u8>>;
     type Edit = ();
     const PHASE: Phase = Phase::Manifests;
     const PLACE: Place = Place::File;
 
     fn label(&self) -> String {
-        label(&self.path)
+        self.label.clone()
     }
 
     async fn observe(&self, _: &Aws) -> Result<Self::Live> {
@@ -35,15 +42,17 @@ impl Resource for Manifest {
     }
 
     fn diff(&self, live: &Self::Live) -> Diff<()> {
-        match live {
-            None => Diff::create(Write::new("", ())),
-            Some(_) if *live == (self.content)().map(String::into_bytes) => Diff::default(),
-            Some(_) => Diff::default().with(Write::new("", ())),
+        let write = Write::new("", ()).during(self.phase);
+        match (live, (self.content)()) {
+            (_, Err(fault)) => Diff::fault(fault),
+            (None, _) => Diff::create(write),
+            (Some(live), Ok(Some(content))) if *live == content.as_bytes() => Diff::default(),
+            _ => Diff::default().with(write),
         }
     }
 
     async fn write(&self, _: Attempt<'_, Self>) -> Result<()> {
-        files::write(&self.path, Late::new((self.content)()).need()?)
+        files::write(&self.path, Late::new((self.content)()?).need()?)
     }
 }
 

@@ -51,5 +51,5 @@ pub fn permission(scope: &Scope, key: &str) -> Permission {
 pub fn permission_to_read(scope: &Scope, stack: &str) -> Permission {
     let secret = scope.regional_arn("secretsmanager", &format!("secret:credstrap/{stack}/*"));
     allow("ReadEscrow", "kms", "Decrypt", [format!("arn:{}:kms:{}:*:key/*", scope.region.partition().id, scope.region)])
-        .when(json!({"ArnLike": {"kms:EncryptionContext:SecretARN": secret}}))
+        .when(json!({"StringLike": {"kms:EncryptionContext:SecretARN": secret}}))
 }

@@ -15,7 +15,7 @@ use crate::aws::{Aws, AwsResult, Call, Reply};
 use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Folder};
-use crate::base::tags::{self, Tagging, Tags};
+use crate::base::tags::{self, Owner, Tagging, Tags};
 
 pub const DISCOVERY: &str = ".well-known/openid-configuration";
 pub const KEYS: &str = "keys.json";
@@ -92,6 +92,14 @@ impl Documents {
             Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
             Seen::Present(live) => live,
         };
+        if let Some(Owner::Other(other)) =
+            live.tags.as_ref().map(|tags| self.tagging.owner_of(tags)).filter(|_| !self.folder.bucket.is_own)
+        {
+            return Diff::fault(
+                Error::refused(format!("the documents in {} are tagged for the stack {other}", self.folder))
+                    .hint("choose another prefix"),
+            );
+        }
         let fitting = Tagging { set: self.tags_for(Some(live)), ..self.tagging.clone() };
         let tags = live.tags.as_ref().map(|tags| fitting.diff(tags)).unwrap_or_default();
         if changes.is_empty() {
@@ -150,7 +158,11 @@ impl Documents {
     pub(super) fn permissions(&self, document: &str) -> Vec<Permission> {
         let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
         let object = format!("{}/{}", self.folder.bucket.arn(), self.folder.key(document));
-        vec![allow("Documents", "s3", actions, [object])]
+        let shared = Some(self.folder.bucket.arn()).filter(|_| !self.folder.bucket.is_own);
+        vec![
+            allow("Documents", "s3", actions, [object]).and_if(shared.is_some(), "GetObjectAcl PutObjectAcl"),
+            allow("ListBuckets", "s3", "ListBucket", shared),
+        ]
     }
 }
 

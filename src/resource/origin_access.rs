@@ -16,6 +16,8 @@ pub struct OriginAccess {
     pub stack: StackName,
     pub kind: AccessKind,
     pub id: Late<String>,
+    /// An identity that the stack has is to go.
+    pub replaces_identity: bool,
 }
 
 impl Resource for OriginAccess {
@@ -62,7 +64,10 @@ impl Resource for OriginAccess {
                     format!("someone else's {} is named for {}: {}", self.label(), self.stack, error.reason());
                 Err(Error::refused(message).hint("choose another --name").retry(retry))
             }
-            created => Ok(created?.into_iter().for_each(|id| self.id.set(id))),
+            created => {
+                created?.into_iter().for_each(|id| self.id.set(id));
+                Ok(())
+            }
         }
     }
 
@@ -81,6 +86,10 @@ impl Resource for OriginAccess {
         vec![
             allow("CreateOriginAccess", "cloudfront", unscoped, anything()),
             allow("OriginAccess", "cloudfront", scoped, [any]),
+            allow("OldIdentity", "cloudfront", "", [scope.arn("cloudfront", "origin-access-identity/*")]).and_if(
+                self.replaces_identity,
+                "GetCloudFrontOriginAccessIdentity DeleteCloudFrontOriginAccessIdentity",
+            ),
         ]
     }
 

@@ -6,7 +6,7 @@ use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, a
 use crate::aws::{Aws, AwsResult, Reply};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
-use crate::base::tags::{self, Owner, TagChange, Tagging, Tags};
+use crate::base::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
 use crate::base::{Late, Seen, join};
 
 pub const LABEL: &str = "identity provider";
@@ -58,6 +58,19 @@ pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Seen<Live>> {
     }))
 }
 
+impl Provider {
+    fn check_room(&self, live: &Tags) -> Option<Error> {
+        let count = self.tagging.diff(live).applied_to(live).len();
+        (count > tags::TAG_LIMIT).then(|| {
+            Error::refused(format!(
+                "with the marks that these options need, the {LABEL} would have {count} tags, and IAM allows {}",
+                tags::TAG_LIMIT
+            ))
+            .hint("remove some of its tags")
+        })
+    }
+}
+
 impl Resource for Provider {
     type Live = Seen<Live>;
     type Edit = Edit;
@@ -74,6 +87,8 @@ impl Resource for Provider {
 
     fn diff(&self, live: &Seen<Live>) -> Diff<Edit> {
         let live = match live {
+            Seen::Absent if let Some(fault) = self.check_room(&Tags::new()) => return Diff::fault(fault),
+            Seen::Present(live) if let Some(fault) = self.check_room(&live.tags) => return Diff::fault(fault),
             Seen::Absent => return Diff::create(Write::new("iam:CreateOpenIDConnectProvider", Edit::Create)),
             Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
             Seen::Present(live) => live,
@@ -112,12 +127,15 @@ impl Resource for Provider {
             }
             Edit::Tags(TagChange { set, remove }) if set.is_empty() => {
                 let request = client.untag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-                call.send(|| request.clone().set_tag_keys(Some(remove.clone())).send()).await.map(drop)
+                match call.send(|| request.clone().set_tag_keys(Some(remove.clone())).send()).await {
+                    // The policy that 0.1 printed for `--unset escrow-key` cannot untag, and an empty mark is none.
+                    Err(error) if error.is_denied() && remove.iter().all(|key| key.starts_with(MARK_PREFIX)) => {
+                        set_tags(aws, &arn, &remove.iter().map(|key| (key.clone(), String::new())).collect()).await
+                    }
+                    other => other.map(drop),
+                }
             }
-            Edit::Tags(TagChange { set, .. }) => {
-                let request = client.tag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-                call.send(|| request.clone().set_tags(iam::to_tags(set)).send()).await.map(drop)
-            }
+            Edit::Tags(TagChange { set, .. }) => set_tags(aws, &arn, set).await,
         };
         match reply {
             Err(error) if error.is("OpenIdIdpCommunicationError") || error.message.contains("openid-configuration") => {
@@ -131,11 +149,15 @@ impl Resource for Provider {
         let known = self.arn.get().map(|arn| &arn.issuer).filter(|issuer| !issuer.is_cloudfront());
         let arn =
             scope.arn("iam", &format!("oidc-provider/{}", known.map_or("*.cloudfront.net", Issuer::without_scheme)));
+        // Offline, the region of someone else's bucket is not known.
+        let is_shared = self.tagging.set.contains_key(mark::DOCUMENTS);
+        let arn = if is_shared { arn.replace(&format!(".s3.{}.", scope.region), ".s3.*.") } else { arn };
         let writes = "CreateOpenIDConnectProvider DeleteOpenIDConnectProvider TagOpenIDConnectProvider \
             AddClientIDToOpenIDConnectProvider";
         vec![
             allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [arn.clone()]),
-            allow("Provider", "iam", writes, [arn]).and_if(scope.removes_tags, "UntagOpenIDConnectProvider"),
+            allow("Provider", "iam", writes, [arn])
+                .and_if(scope.removes_tags || scope.removes_marks, "UntagOpenIDConnectProvider"),
         ]
     }
 
@@ -153,6 +175,12 @@ impl Resource for Provider {
         let existing = if is_new { "" } else { "Existing " };
         Some(format!("{existing}Identity Provider created with ARN: {}", self.arn.get()?))
     }
+}
+
+async fn set_tags(aws: &Aws, arn: &str, tags: &Tags) -> AwsResult<()> {
+    let request =
+        aws.iam().tag_open_id_connect_provider().open_id_connect_provider_arn(arn).set_tags(iam::to_tags(tags));
+    aws.call("iam:TagOpenIDConnectProvider", arn).send(|| request.clone().send()).await.map(drop)
 }
 
 pub fn removal(arn: &ProviderArn) -> Removal {

@@ -95,7 +95,25 @@ pub(super) fn to_tag_set(tags: &Tags) -> Option<Tagging> {
 }
 
 /// For failures that mean the account forbids public buckets.
-pub fn suggest_private(error: Error) -> Error {
+pub fn suggest_private(error: Error, bucket: &BucketRef) -> Error {
     let otherwise = error.hint.as_ref().map(|hint| format!("; otherwise {hint}")).unwrap_or_default();
-    error.hint(format!("if this account blocks public buckets, run again with --create-private-s3-bucket{otherwise}"))
+    let remedy = if bucket.region.partition().has_cloudfront() {
+        "run again with --create-private-s3-bucket"
+    } else {
+        WITHOUT_CLOUDFRONT
+    };
+    error.hint(format!("if this account blocks public buckets, {remedy}{otherwise}"))
+}
+
+pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, with create-identity-provider, \
+    and pass its URL here as --issuer-url";
+
+/// The folder, in whatever region its bucket lies.
+pub async fn placed(aws: &Aws, folder: Folder) -> (Folder, AwsResult<Listing>) {
+    let listing = list(aws, &folder).await;
+    let named = listing.as_ref().err().and_then(|error| error.bucket_region.as_ref()?.parse().ok());
+    let Some(region) = named.filter(|region| *region != folder.bucket.region) else { return (folder, listing) };
+    let moved = BucketRef { region, ..folder.bucket }.folder(&folder.path);
+    let listing = list(aws, &moved).await;
+    (moved, listing)
 }

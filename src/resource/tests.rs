@@ -104,6 +104,8 @@ fn bucket_policy() {
     let policy = |is_in_service, veto| bucket_policy::BucketPolicy {
         bucket: bucket.clone(),
         principal: bucket_policy::Principal::Anyone,
+        leaving: None,
+        demands_tls: false,
         is_in_service,
         veto,
     };
@@ -173,7 +175,8 @@ fn key_set_and_retired_keys() {
 #[test]
 fn distribution_and_origin_access() {
     let (access_id, kind) = (Late::new(Some("E1".to_string())), AccessKind::Identity);
-    let access = origin_access::OriginAccess { stack: stack().name, kind, id: access_id.clone() };
+    let access =
+        origin_access::OriginAccess { stack: stack().name, kind, id: access_id.clone(), replaces_identity: false };
     assert_diffs(
         &access,
         [(true, "Unchanged"), (false, "Create cloudfront:CreateCloudFrontOriginAccessIdentity@Bucket")],

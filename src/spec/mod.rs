@@ -20,6 +20,7 @@ pub use value::Shape;
 
 use crate::base::error::{Error, Result, keep};
 use crate::base::names::IamPath;
+use crate::base::tags::{self, Tags};
 
 /// The options on a command line, as they were typed.
 #[derive(Clone, Default)]
@@ -134,7 +135,7 @@ impl Spec {
         self.file.is_some()
             && match key {
                 // The secret may hold the only copy of the key.
-                Key::EscrowKey => false,
+                Key::Escrow => false,
                 Key::KmsKeyId => self.settings.escrow_key && !self.has(key),
                 _ => key.shape().is_list() || !self.has(key),
             }
@@ -158,7 +159,7 @@ impl Settings {
         let mut spec = Spec { settings: self, ..Spec::default() };
         for unset in unsets {
             spec.value(unset.key).clear(unset.item.as_deref());
-            if unset.key == Key::EscrowKey {
+            if unset.key == Key::Escrow {
                 spec.settings.kms_key_id = None;
             }
         }
@@ -168,6 +169,16 @@ impl Settings {
     /// One setting's values, as its flag takes them.
     pub fn texts(&self, key: Key) -> Vec<String> {
         Spec { settings: self.clone(), ..Spec::default() }.value(key).texts()
+    }
+
+    /// With what the marks among these tags say on top.
+    pub fn with_marks(self, tags: &Tags) -> Self {
+        let mut spec = Spec { settings: self, ..Spec::default() };
+        for (key, text) in Key::MARKED.iter().filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?))) {
+            // A mark that someone has spoilt says nothing.
+            drop(spec.value(*key).read(text.as_ref()));
+        }
+        spec.settings
     }
 
     /// Spelt as flags.

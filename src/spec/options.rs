@@ -9,7 +9,8 @@ use super::Spec;
 use super::extra::Extras;
 use super::value::{Shape, Value};
 use crate::base::names::{
-    AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, PolicyArn,
+    ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::base::tags::Tags;
 
@@ -20,6 +21,7 @@ pub mod group {
     pub const ROLES: u8 = 4;
     pub const PROVIDER: u8 = 8;
     pub const VERIFY: u8 = 16;
+    pub const DELETE: u8 = 32;
 }
 use group::*;
 
@@ -99,10 +101,24 @@ options! {
         Private private: bool = "create-private-s3-bucket" "", ISSUER;
         /// How CloudFront reads the bucket: identity or control [default: identity, where the region has them]
         OriginAccess origin_access: Option<AccessKind> = "origin-access" "KIND", ISSUER;
+        /// Keep the documents in this bucket, which credstrap does not manage
+        ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]", ISSUER | DELETE;
+        /// The issuer, if your own domain or CDN serves it; alone, the documents go to issuer/ for you to publish
+        IssuerUrl issuer_url: Option<IssuerUrl> = "issuer-url" "URL", ISSUER;
+        /// An ACM certificate in us-east-1, with which the private bucket's distribution serves --issuer-url
+        Certificate certificate: Option<CertificateArn> = "certificate-arn" "ARN", ISSUER;
+        /// With account-regional, the bucket gets a name that no other account can ever take [default: global]
+        Namespace namespace: Option<Namespace> = "bucket-namespace" "NAMESPACE", ISSUER;
+        /// Demand TLS and keep old versions; if private, also use an origin access control and a root object
+        Harden harden: bool = "harden" "", ISSUER;
+        /// Write the bucket's access log to this bucket
+        AccessLog access_log: Option<BucketName> = "access-log-bucket" "BUCKET", ISSUER;
+        /// Put this AWS WAF web ACL in front of the distribution
+        WebAcl web_acl: Option<WebAclArn> = "web-acl-arn" "ARN", ISSUER;
         /// Never contact the issuer's URL; check its documents through the S3 API
         Internal internal: bool = "internal" "", ISSUER | VERIFY;
         /// Keep the private key in Secrets Manager, and restore it from there
-        EscrowKey escrow_key: bool = "escrow-key" "", ISSUER;
+        Escrow escrow_key: bool = "escrow-key" "", ISSUER;
         /// Encrypt the escrowed key with this KMS key (ID, ARN or alias)
         KmsKeyId kms_key_id: Option<String> = "kms-key-id" "KEY", ISSUER;
         /// A tag for everything taggable; repeatable
@@ -126,6 +142,16 @@ options! {
 struct Declaration(&'static str, &'static str, &'static str, u8);
 
 impl Key {
+    /// The settings that say where the issuer lives. Leaving one out never moves it.
+    pub const OF_HOST: [Self; 5] =
+        [Self::Private, Self::ExistingBucket, Self::IssuerUrl, Self::Certificate, Self::Namespace];
+    /// The settings that the provider holds as marks, and the marks' keys, which are stored.
+    pub const MARKED: [(Self, &str); 3] = [
+        (Self::Harden, "credstrap/harden"),
+        (Self::AccessLog, "credstrap/access-log-bucket"),
+        (Self::WebAcl, "credstrap/web-acl-arn"),
+    ];
+
     pub fn flag(self) -> &'static str {
         self.declaration().0
     }

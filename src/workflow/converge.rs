@@ -36,7 +36,7 @@ async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Resu
     let mut desired = resolve(job, view.recorded.clone(), &view.observed);
     let mut parts = desired.in_aws(job, &view.observed);
     if !job.switches.aws_only {
-        desired.add_files(job, &mut parts, generator);
+        desired.add_files(job, &view.observed, &mut parts, generator);
     }
     let plan = Plan::new(&view.memory, &parts.resources).await?;
     plan.approve(std::mem::take(&mut desired.problems), &job.journal)?;
@@ -61,10 +61,6 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
 pub async fn run(mut job: Job) -> Result<()> {
     job.journal.expect_changes();
     let owns_issuer = job.given_provider().is_none();
-    // Dots pass here: a stack that ccoctl made with one can be adopted, and only AWS knows.
-    if owns_issuer && !job.stack.name.fits_bucket() {
-        job.stack.name.check_fits_new_issuer()?;
-    }
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
     let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);

@@ -25,7 +25,10 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     let view = job.journal.stage("Reading AWS", observe::open(job, &job.read_state()?)).await?;
     let (observed, desired) = (&view.observed, resolve(job, view.recorded.clone(), &view.observed));
     let located = &observed.located;
-    located.standing.obstacle(&located.bucket).filter(|_| !desired.is_add_on).map_or(Ok(()), Err)?;
+    located
+        .obstacle(located.home().as_ref().map(|home| &home.host))
+        .filter(|_| !desired.is_add_on)
+        .map_or(Ok(()), Err)?;
     if located.home().is_none() && observed.our_roles().count() == 0 && !desired.is_add_on {
         return Err(
             Error::refused(format!("there is no stack {}", job.stack.name)).hint("`credstrap list` shows the stacks")
@@ -77,7 +80,7 @@ fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
     let documents = desired
         .home
         .iter()
-        .flat_map(|home| object::DOCUMENTS.map(|name| observed.located.document(home.host.folder(), name)));
+        .flat_map(|home| object::DOCUMENTS.map(|name| observed.located.document_at(&home.host, name)));
     let with_room: Vec<_> = documents
         .filter_map(|seen| seen.present()?.tags.as_ref())
         .filter(|tags| tags.len() < object::TAG_LIMIT)

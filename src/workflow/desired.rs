@@ -12,11 +12,11 @@ use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef};
 use crate::base::outcome::RoleEntry;
 use crate::base::tags::Tagging;
 use crate::base::{Late, Setting};
-use crate::host::{Home, IssuerSpec};
+use crate::host::{self, Hardening, Home, Host, IssuerSpec};
 use crate::platform::manifests;
 use crate::resource::distribution::Distribution;
 use crate::resource::escrow::{self, Escrow};
-use crate::resource::file::{self, KeyFiles, Manifest};
+use crate::resource::file::{self, KeyFiles, TextFile};
 use crate::resource::managed_policy::ManagedPolicy;
 use crate::resource::role::{self, Found, Role};
 use crate::resource::supplied_role::SuppliedRole;
@@ -32,6 +32,7 @@ pub struct Desired {
     pub tagging: Tagging,
     /// `None` if the issuer is not this run's to make.
     pub home: Option<Home>,
+    pub hardening: Hardening,
     /// The stack is roles alone, for a provider that it leaves as it is.
     pub is_add_on: bool,
     pub provider: Late<ProviderArn>,
@@ -52,19 +53,23 @@ pub struct Assigned {
 }
 
 pub enum AnyRole {
-    Own(Role),
-    Supplied(SuppliedRole),
+    Own(Box<Role>),
+    Supplied(Box<SuppliedRole>),
 }
 
 impl Assigned {
     pub fn arn(&self) -> &RoleArn {
-        let (AnyRole::Own(Role { arn, .. }) | AnyRole::Supplied(SuppliedRole { arn, .. })) = &self.role;
-        arn
+        match &self.role {
+            AnyRole::Own(role) => &role.arn,
+            AnyRole::Supplied(role) => &role.arn,
+        }
     }
 
     pub fn subjects(&self) -> &[String] {
-        let (AnyRole::Own(Role { subjects, .. }) | AnyRole::Supplied(SuppliedRole { subjects, .. })) = &self.role;
-        subjects
+        match &self.role {
+            AnyRole::Own(role) => &role.subjects,
+            AnyRole::Supplied(role) => &role.subjects,
+        }
     }
 
     pub fn own(&self) -> Option<&Role> {
@@ -114,7 +119,16 @@ impl Desired {
         }
         if let Some(home) = self.home.clone() {
             let (provider, tagging, keys) = (self.provider.clone(), self.tagging.clone(), parts.keys.clone());
-            let issuer = IssuerSpec { home, provider, tagging, has_escrow: settings.escrow_key, keys };
+            let marks = Key::MARKED.map(|(key, mark)| (mark, settings.texts(key).pop())).into();
+            let issuer = IssuerSpec {
+                home,
+                provider,
+                tagging,
+                marks,
+                has_escrow: settings.escrow_key,
+                keys,
+                hardening: self.hardening.clone(),
+            };
             parts.distribution = issuer.add_resources(list, &observed.located);
         }
         let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
@@ -127,7 +141,7 @@ impl Desired {
                 tagging: self.tagging.clone(),
                 arn: parts.escrow_arn.clone(),
             });
-        } else if job.spec.unsets(Key::EscrowKey) && secret.is_some_and(|secret| !secret.scheduled_for_deletion) {
+        } else if job.spec.unsets(Key::Escrow) && secret.is_some_and(|secret| !secret.scheduled_for_deletion) {
             list.remove(Phase::EscrowEnd, escrow::removal(stack));
         }
         let managed =
@@ -135,8 +149,8 @@ impl Desired {
         managed.collect::<BTreeSet<_>>().into_iter().for_each(|arn| list.add(ManagedPolicy(arn)));
         for assigned in &self.roles {
             match &assigned.role {
-                AnyRole::Own(role) => list.add(role.clone()),
-                AnyRole::Supplied(role) => list.add(role.clone()),
+                AnyRole::Own(role) => list.add(Role::clone(role)),
+                AnyRole::Supplied(role) => list.add(SuppliedRole::clone(role)),
             }
         }
         for stale in self.stale_roles.iter().filter(|_| job.switches.prune) {
@@ -145,11 +159,24 @@ impl Desired {
         parts
     }
 
+    /// The documents, if others are to publish them.
+    pub fn issuer_files(&self, job: &Job, observed: &Observed, parts: &Parts) -> Vec<TextFile> {
+        let issuer = self.issuer().filter(|_| self.home.as_ref().is_some_and(|home| home.host == Host::Elsewhere));
+        // A run that can see none of its keys has nothing to hand over.
+        let has_keys =
+            parts.keys.adds_to(&Default::default()) || !observed.located.published(&Host::Elsewhere).kids().is_empty();
+        issuer
+            .filter(|_| has_keys)
+            .map(|issuer| host::issuer_files(&observed.located, issuer, &parts.keys, &job.output))
+            .unwrap_or_default()
+    }
+
     /// Adds the files of the output directory.
-    pub fn add_files(&self, job: &Job, parts: &mut Parts, generator: Option<Generator>) {
+    pub fn add_files(&self, job: &Job, observed: &Observed, parts: &mut Parts, generator: Option<Generator>) {
+        self.issuer_files(job, observed, parts).into_iter().for_each(|file| parts.resources.add(file));
         let (list, output) = (&mut parts.resources, &job.output);
         if self.has_key_pair() {
-            let ends_escrow = job.spec.unsets(Key::EscrowKey) && self.key.private().is_some();
+            let ends_escrow = job.spec.unsets(Key::Escrow) && self.key.private().is_some();
             let phase = if ends_escrow { Phase::KeyRescue } else { Phase::Key };
             list.add(KeyFiles {
                 output: output.clone(),
@@ -161,14 +188,11 @@ impl Desired {
         if self.home.is_some() {
             let provider = self.provider.clone();
             let content = move || Some(manifests::authentication(&provider.get()?.issuer.to_string()));
-            list.add(Manifest { path: manifests::authentication_path(output), content: Box::new(content) });
+            list.add(file::manifest(manifests::authentication_path(output), content));
         }
         for (request, assigned) in job.active_requests().iter().zip(&self.roles) {
             let content = manifests::secret(request, assigned.arn());
-            list.add(Manifest {
-                path: manifests::secret_path(output, &request.secret),
-                content: Box::new(move || Some(content.clone())),
-            });
+            list.add(file::manifest(manifests::secret_path(output, &request.secret), move || Some(content.clone())));
         }
         // Before its role: once that is gone, no rerun would know of the manifest.
         for summary in self.stale_roles.iter().filter(|_| job.switches.prune).map(|role| &role.summary) {

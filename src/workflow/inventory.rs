@@ -9,10 +9,10 @@ use super::job;
 use super::observe::{self, Names, Observed};
 use crate::aws::{Aws, AwsResult, Reply};
 use crate::base::error::Result;
-use crate::base::names::{AccessKind, Issuer, S3Url, Stack, StackName};
+use crate::base::names::{AccessKind, Issuer, Stack, StackName};
 use crate::base::outcome::StackEntry;
 use crate::base::{Journal, Seen, clock, tags};
-use crate::host::{Host, Search};
+use crate::host::{self, Host, Search};
 use crate::resource::bucket::Standing;
 use crate::resource::role::read;
 use crate::resource::{discovery, distribution, origin_access, provider, s3};
@@ -25,7 +25,7 @@ pub async fn list(spec: &Spec, journal: &Journal) -> Result<()> {
     let entries = async {
         let (mut names, buckets) = names(&aws).await?;
         names.retain(|name| spec.inputs.name.as_ref().is_none_or(|only| only == name));
-        let all = try_join_all(names.iter().map(|name| observe_anywhere(&aws, name))).await?;
+        let all = try_join_all(names.iter().map(|name| observe_anywhere(&aws, name, &buckets))).await?;
         Ok(all.iter().filter_map(|observed| entry(&aws, observed, &buckets)).collect())
     };
     let stacks = journal.stage("Reading AWS", entries).await?;
@@ -42,7 +42,7 @@ async fn names(aws: &Aws) -> Result<(BTreeSet<StackName>, BTreeMap<String, Optio
         Ok(roles.into_iter().map(|seen| tolerate(aws, seen.map(|role| role.tags))).collect::<Vec<_>>())
     };
     let on_providers = async {
-        let is_likely = |issuer: &&Issuer| issuer.is_cloudfront() || S3Url::parse(issuer.without_scheme()).is_some();
+        let is_likely = |issuer: &&Issuer| host::may_be_a_stacks(issuer);
         let listed = provider::list(aws).await?;
         let providers = try_join_all(listed.iter().filter(is_likely).map(|issuer| provider::read(aws, issuer))).await?;
         AwsResult::Ok(providers.into_iter().map(|seen| tolerate(aws, seen.map(|it| it.tags))).collect::<Vec<_>>())
@@ -50,7 +50,7 @@ async fn names(aws: &Aws) -> Result<(BTreeSet<StackName>, BTreeMap<String, Optio
     let buckets = async { Ok(tolerate(aws, s3::buckets(aws).await.seen()?)) };
     let (on_roles, on_providers, buckets, mut names) = try_join!(on_roles, on_providers, buckets, in_cloudfront(aws))?;
     names.extend(on_roles.iter().chain(&on_providers).flat_map(tags::owners));
-    names.extend(buckets.iter().filter_map(|(name, _)| name.strip_suffix("-oidc")?.parse().ok()));
+    names.extend(buckets.iter().filter_map(|(name, _)| Some(StackName::of_bucket(name)?.0)));
     Ok((names, buckets.into_iter().collect()))
 }
 
@@ -70,12 +70,16 @@ fn tolerate<T: Default>(aws: &Aws, seen: Seen<T>) -> T {
 }
 
 /// In whatever region its bucket lies.
-async fn observe_anywhere(aws: &Aws, name: &StackName) -> Result<Observed> {
+async fn observe_anywhere(aws: &Aws, name: &StackName, buckets: &BTreeMap<String, Option<i64>>) -> Result<Observed> {
     let look = async |region| {
         let stack = Stack { name: name.clone(), region };
-        observe::stack_of(aws, &stack, &State::new(&stack, &aws.account), &Names::default(), Search::Always).await
+        observe::stack_of(aws, &stack, &State::new(&stack, &aws.account), &Names::default(), Search::Always, None).await
     };
-    let observed = look(aws.region.clone()).await?;
+    let in_name = buckets
+        .keys()
+        .filter_map(|bucket| StackName::of_bucket(bucket))
+        .find_map(|(owner, region)| region.filter(|_| owner == *name));
+    let observed = look(in_name.unwrap_or(aws.region.clone())).await?;
     match &observed.located.standing {
         Standing::InOtherRegion(region) => look(region.clone()).await,
         _ => Ok(observed),
@@ -88,7 +92,7 @@ fn entry(aws: &Aws, observed: &Observed, buckets: &BTreeMap<String, Option<i64>>
     if let Standing::Unreadable(denial) = &located.standing {
         tolerate(aws, Seen::<()>::Unreadable(denial.clone()));
     }
-    let at_home = home.as_ref().and_then(|home| home.issuer.clone().or(located.named_in(home.host.folder())));
+    let at_home = home.as_ref().and_then(|home| home.issuer.clone().or(located.named_at(&home.host)));
     let issuer = located.in_service().cloned().or(at_home).or(located.trust.by_ours.first().cloned());
     let has_provider = issuer.as_ref().is_some_and(|issuer| !located.provider(issuer).is_absent());
     let is_lost = home.is_none() && issuer.as_ref().is_some_and(|issuer| located.is_tagged(issuer));
@@ -98,10 +102,10 @@ fn entry(aws: &Aws, observed: &Observed, buckets: &BTreeMap<String, Option<i64>>
     let (host, has_bucket) = (home.as_ref().map(|home| &home.host), located.standing.is_ours());
     let is_served = issuer.as_ref().and_then(|issuer| located.distribution_of(issuer)).is_some_and(|live| live.enabled);
     let own_parts = [
-        ("bucket", has_bucket),
-        ("bucket policy", !located.policy.is_absent() || matches!(host, Some(Host::Cdn(_)))),
+        ("bucket", has_bucket || host.is_some_and(|host| !host.is_own())),
+        ("bucket policy", !located.policy.is_absent() || host.is_some_and(|host| !host.is_managed())),
         (distribution::LABEL, is_served || host.is_some_and(|host| host.access().is_none())),
-        (discovery::LABEL, issuer.is_some() && host.and_then(|host| located.named_in(host.folder())) == issuer),
+        (discovery::LABEL, issuer.is_some() && host.and_then(|host| located.named_at(host)) == issuer),
         ("key set", host.is_some_and(|host| !located.published(host).kids().is_empty())),
     ];
     let is_trusted = issuer.as_ref().is_some_and(|issuer| located.trust.by_anyone.contains(issuer));
@@ -120,6 +124,7 @@ fn entry(aws: &Aws, observed: &Observed, buckets: &BTreeMap<String, Option<i64>>
         mode: match host {
             None if !is_lost => "roles-only",
             Some(Host::S3(_)) => "public",
+            Some(Host::Elsewhere) => "external",
             _ => "private",
         },
         issuer,

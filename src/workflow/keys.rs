@@ -11,8 +11,8 @@ use crate::base::names::Issuer;
 use crate::base::outcome::KeyEntry;
 use crate::base::tags::Tagging;
 use crate::base::{clock, join};
-use crate::host::Home;
-use crate::resource::object::{self, DOCUMENTS};
+use crate::host::{self, Home, Host};
+use crate::resource::object::{self, DOCUMENTS, Object};
 use crate::resource::{Phase, Plan, Resources, key_set};
 use crate::spec::{State, Store};
 
@@ -45,8 +45,14 @@ impl<'a> Published<'a> {
     pub async fn open(job: &'a Job, store: &Store) -> Result<Self> {
         let view = observe::open(job, store).await?;
         let (located, name) = (&view.observed.located, &job.stack.name);
-        located.standing.obstacle(&located.bucket).map_or(Ok(()), Err)?;
-        let Some(home) = located.home().filter(|_| located.standing.is_ours()) else {
+        // An issuer that others are yet to publish has no provider.
+        let url = job.spec.applied_to(&view.recorded.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
+        let begun = url
+            .filter(|_| located.in_service().is_none())
+            .map(|url| Home { issuer: Some(url.issuer()), host: Host::Elsewhere });
+        let home = begun.or(located.home());
+        located.obstacle(home.as_ref().map(|home| &home.host)).map_or(Ok(()), Err)?;
+        let Some(home) = home.filter(|home| !home.host.is_own() || located.standing.is_ours()) else {
             return Err(match located.in_service().filter(|issuer| located.host_of(issuer).is_none()) {
                 Some(issuer) => {
                     Error::refused(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
@@ -60,9 +66,9 @@ impl<'a> Published<'a> {
         if located.in_service().is_none() && located.folders().count() > 1 {
             located.providers.values().try_for_each(|provider| provider.clone().known().map(drop))?;
         }
-        DOCUMENTS.iter().try_for_each(|name| located.document(home.host.folder(), name).clone().known().map(drop))?;
+        DOCUMENTS.iter().try_for_each(|name| located.document_at(&home.host, name).clone().known().map(drop))?;
         if located.damaged_keys(&home.host).is_some() {
-            let message = format!("keys.json in {} is no key set", home.host.folder());
+            let message = format!("the keys.json of {name} is no key set");
             return Err(
                 Error::refused(message).hint("run create-all --keep-keys, with the cluster's key, to repair it")
             );
@@ -73,7 +79,7 @@ impl<'a> Published<'a> {
     }
 
     pub fn issuer(&self) -> Result<Issuer> {
-        let named = self.view.observed.located.named_in(self.home.host.folder());
+        let named = self.view.observed.located.named_at(&self.home.host);
         self.home.issuer.clone().or(named).ok_or_else(|| {
             Error::refused(format!("{} has no issuer yet", self.job.stack.name))
                 .hint("run create-all --keep-keys to finish it")
@@ -83,7 +89,7 @@ impl<'a> Published<'a> {
     /// The recorded state, or one that names the issuer.
     pub fn state(&self) -> Result<State> {
         let mut state = self.view.recorded.clone();
-        state.resources.bucket = Some(self.home.host.folder().bucket.name.clone());
+        state.resources.bucket = self.home.host.folder().filter(|it| it.bucket.is_own).map(|it| it.bucket.name.clone());
         state.resources.provider = Some(self.view.aws.provider_arn(&self.issuer()?));
         Ok(state)
     }
@@ -122,28 +128,56 @@ impl<'a> Published<'a> {
     }
 
     pub async fn change(&mut self, change: KeyChange) -> Result<()> {
+        let (job, issuer, has_keys) = (self.job, self.issuer(), !self.keys().kids().is_empty());
         let (View { aws, memory, recorded, observed }, host) = (&mut self.view, &self.home.host);
-        let mut list = Resources::default();
-        let documents = observed.located.documents_of(host, Tagging::new(&recorded.name, &recorded.settings.tags));
-        observed.located.add_key_resources(&mut list, documents, &change);
+        let (located, mut list) = (&mut observed.located, Resources::default());
+        match host.folder() {
+            Some(folder) => {
+                let documents =
+                    located.documents_of(host, folder, Tagging::new(&recorded.name, &recorded.settings.tags));
+                located.add_key_resources(&mut list, documents, &change);
+            }
+            None if !has_keys => {
+                return Err(Error::refused(format!(
+                    "neither {} nor the output directory shows the issuer's keys",
+                    issuer?
+                ))
+                .hint(format!("put its keys.json into {}/, so that no key is dropped", host::DIRECTORY)));
+            }
+            None => host::issuer_files(located, &issuer.clone()?, &change, &job.output)
+                .into_iter()
+                .for_each(|file| list.add(file)),
+        }
         let plan = Plan::new(memory, &list).await?;
-        plan.approve(Vec::new(), &self.job.journal)?;
+        plan.approve(Vec::new(), &job.journal)?;
         for phase in [Phase::RetiredKeys, Phase::Documents] {
             plan.run(aws, phase).await?;
         }
         memory.forget();
         for name in [object::KEYS, object::RETIRED_KEYS] {
-            observed
-                .located
-                .documents
-                .insert((host.folder().clone(), name), object::read(memory, host.folder(), name).await?);
+            match host.folder() {
+                Some(folder) => {
+                    drop(located.documents.insert((folder.clone(), name), object::read(memory, folder, name).await?))
+                }
+                None => {
+                    let body = std::fs::read(job.output.join(host::DIRECTORY).join(name)).ok();
+                    located.elsewhere.insert(name, body.map(|body| Object { body, ..Object::default() }).into());
+                }
+            }
+        }
+        if host.folder().is_none() && !change.rewrites {
+            let directory = job.output.join(host::DIRECTORY);
+            job.journal.warn(format!(
+                "nothing has changed for logins yet: the files in {}/ still have to be published",
+                directory.display()
+            ));
         }
         self.report();
         Ok(())
     }
 
     fn report(&self) {
-        let (keys, object) = (self.keys(), self.view.observed.located.document(self.home.host.folder(), object::KEYS));
+        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.home.host, object::KEYS));
         // Key files that cannot be read are no reason to keep anyone from a revocation.
         let local = SigningKey::load(&self.job.output, None).unwrap_or_default().public().map(PublicKey::kid);
         let entry = |kid: String| {

@@ -10,12 +10,12 @@ use crate::aws::{Aws, Reply};
 use crate::base::Seen;
 use crate::base::added::Added;
 use crate::base::error::Result;
-use crate::base::names::{Stack, StackName, role::spellings};
+use crate::base::names::{IssuerUrl, Namespace, Stack, StackName, role::spellings};
 use crate::base::tags::{self, Tags, mark};
-use crate::host::{self, Hints, Located, Search, Trust};
+use crate::host::{self, Hints, Located, Search, Trust, Wish};
 use crate::resource::escrow::{self, Secret};
 use crate::resource::role::{Found, read};
-use crate::spec::{Key, State, Store};
+use crate::spec::{Key, Settings, State, Store};
 
 /// By name in lower case: IAM's names are unique whatever their case.
 type Roles = BTreeMap<String, Seen<Found>>;
@@ -114,9 +114,9 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
         return Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false });
     }
     let search = if matches!(job.goal, Goal::Everything | Goal::Issuer) { Search::IfBegun } else { Search::Always };
-    let mut observed = stack_of(aws, stack, recorded, &wanted, search).await?;
+    let mut observed = stack_of(aws, stack, recorded, &wanted, search, Some(job)).await?;
     let may_have_escrow =
-        settings.escrow_key || observed.located.has_mark(mark::ESCROW) || job.spec.unsets(Key::EscrowKey);
+        settings.escrow_key || observed.located.has_mark(mark::ESCROW) || job.spec.unsets(Key::Escrow);
     if may_have_escrow && job.goal != Goal::Other {
         observed.escrow = if job.switches.aws_only {
             escrow::describe(aws, &stack.name).await?
@@ -136,14 +136,36 @@ pub struct Names {
     reads_policies: bool,
 }
 
+pub fn wish(settings: &Settings) -> Wish {
+    Wish {
+        is_private: settings.private,
+        access: settings.origin_access,
+        existing: settings.existing_bucket.clone(),
+        url: settings.issuer_url.as_ref().map(IssuerUrl::issuer),
+        has_certificate: settings.certificate.is_some(),
+        is_regional: settings.namespace == Some(Namespace::account_regional()),
+        is_hardened: settings.harden,
+    }
+}
+
 /// A stack's issuer and roles.
-pub async fn stack_of(aws: &Aws, stack: &Stack, recorded: &State, names: &Names, search: Search) -> Result<Observed> {
+pub async fn stack_of(
+    aws: &Aws,
+    stack: &Stack,
+    recorded: &State,
+    names: &Names,
+    search: Search,
+    job: Option<&Job>,
+) -> Result<Observed> {
     let resources = &recorded.resources;
+    let settings = job.map_or_else(|| recorded.settings.clone(), |job| job.spec.applied_to(&recorded.settings));
     let hints = Hints {
         distribution: resources.distribution.clone(),
         access: resources.origin_access.clone(),
         issuer: resources.provider.as_ref().map(|arn| arn.issuer.clone()),
-        is_private: recorded.settings.private,
+        wish: wish(&settings),
+        output: job.filter(|job| !job.switches.aws_only).map(|job| job.output.clone()),
+        is_internal: settings.internal,
     };
     let roles = roles(aws, recorded, names).boxed_local().shared();
     let located = host::locate(aws, stack, &hints, search, async { Ok(roles.clone().await?.1) }).await?;

@@ -3,11 +3,9 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
 use super::converge::complete_key_files;
 use super::desired::{AnyRole, Desired};
-use super::observe::Observed;
+use super::observe::{Observed, wish};
 use super::resolve::resolve;
 use super::{Goal, Job};
 use crate::base::error::{Error, Result};
@@ -31,7 +29,7 @@ pub enum Language {
 }
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
-fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Option<String>)> {
+fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Observed, Option<String>)> {
     let recorded = job.read_state()?.recorded();
     let account =
         job.given_provider().map(|arn| arn.account.clone()).or(recorded.as_ref().map(|state| state.account.clone()));
@@ -40,22 +38,31 @@ fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Option
     let mut state = recorded.unwrap_or_else(|| State::new(&job.stack, ""));
     state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
     edit(&mut state);
-    let desired = resolve(job, state, &Observed::offline(&job.stack));
+    let mut observed = Observed::offline(&job.stack);
+    if wish(&job.spec.applied_to(&state.settings)).is_regional {
+        observed.located.bucket =
+            job.stack.regional_bucket(account.as_ref().unwrap_or(&ProviderArn::pending().account));
+    }
+    let desired = resolve(job, state, &observed);
     let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&Live::default()).err());
     Error::all(desired.problems.iter().cloned().chain(too_large))?;
-    Ok((desired, account))
+    Ok((desired, observed, account))
 }
 
 /// Writes input files for `aws … --cli-input-json`.
 pub async fn dry_run(job: &Job) -> Result<()> {
     let (journal, output) = (&job.journal, &job.output);
     journal.expect_changes();
-    let (mut desired, _) = describe(job, |_| ())?;
+    let (mut desired, observed, _) = describe(job, |_| ())?;
     if desired.home.is_some() {
         desired.key = SigningKey::PublicOnly(complete_key_files(output, &job.key, journal).await?);
     }
-    for (name, content) in desired.in_aws(job, &Observed::offline(&job.stack)).resources.render() {
-        let (path, content) = (output.join(&name), format!("{content:#}\n"));
+    let parts = desired.in_aws(job, &observed);
+    let fill = |text: String| {
+        text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-<enter_account_id_here>-")
+    };
+    for (name, content) in parts.resources.render() {
+        let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
         let action = match std::fs::read(&path) {
             Ok(present) if present == content.as_bytes() => Action::Unchanged,
             Ok(_) => Action::Update,
@@ -73,7 +80,10 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         Ok(())
     };
     if desired.home.is_some() {
-        let issuer = desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string);
+        for file in desired.issuer_files(job, &observed, &parts) {
+            save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
+        }
+        let issuer = fill(desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string));
         let path = manifests::authentication_path(output);
         save_if_missing(&path, manifests::authentication(&issuer))?;
         // Offline, a distribution's domain is known only from state.
@@ -96,7 +106,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
 
 pub fn export(mut job: Job, language: Language) -> Result<()> {
     job.spec.settings.existing_roles = false;
-    let (desired, _) = describe(&job, |state| state.settings.existing_roles = false)?;
+    let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
     let roles: Vec<_> = desired.own_roles().cloned().collect();
     let text = match language {
         Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,
@@ -110,13 +120,18 @@ pub fn export(mut job: Job, language: Language) -> Result<()> {
 pub fn permissions(mut job: Job, is_read_only: bool) -> Result<()> {
     // The policy is to serve any release's requests, and whatever key a run has.
     (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
-    let (mut desired, account) = describe(&job, |_| ())?;
-    let removes_tags = job.spec.unsets(Key::Tag) || job.spec.unsets(Key::EscrowKey);
-    let scope = Scope { region: job.stack.region.clone(), account: account.unwrap_or("*".into()), removes_tags };
+    let (mut desired, observed, account) = describe(&job, |_| ())?;
+    let removes_tags = job.spec.unsets(Key::Tag) || job.spec.unsets(Key::Escrow);
+    let scope = Scope {
+        region: job.stack.region.clone(),
+        account: account.unwrap_or("*".into()),
+        removes_tags,
+        removes_marks: Key::MARKED.iter().any(|(key, _)| job.spec.unsets(*key)),
+    };
     desired.roles =
         any_roles(&job, &desired, &scope).map(|role| super::desired::Assigned { secret: None, role }).collect();
-    let mut parts = desired.in_aws(&job, &Observed::offline(&job.stack));
-    if job.spec.unsets(Key::EscrowKey) {
+    let mut parts = desired.in_aws(&job, &observed);
+    if job.spec.unsets(Key::Escrow) {
         let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
         let (key, arn) = (None, Default::default());
         parts.resources.add(Escrow { stack, key, replaces: None, kms_key: Setting::Keep, tagging, arn });
@@ -127,13 +142,15 @@ pub fn permissions(mut job: Job, is_read_only: bool) -> Result<()> {
         Some(provider) => vec![allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [provider.to_string()])],
         None => host::discovery_permissions(&job.stack, &scope),
     });
-    if job.spec.unsets(Key::EscrowKey) || job.spec.unsets(Key::KmsKeyId) {
+    if job.spec.unsets(Key::Escrow) || job.spec.unsets(Key::KmsKeyId) {
         needed.push(kms::permission_to_read(&scope, &job.stack.name));
     }
     if is_read_only {
         needed = needed.into_iter().map(Permission::read_only).collect();
     }
-    job.journal.outcome().policy = Some(json!(Policy::of(Permission::statements(needed)).to_json()));
+    let text = Policy::of(Permission::statements(needed)).to_string();
+    let text = text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-");
+    job.journal.outcome().policy = Some(Policy::parse(&text).to_json());
     Ok(())
 }
 
@@ -158,7 +175,12 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
         skips_check: settings.skip_role_check,
     };
     let existing = ["/", "/*/"].map(any_at).into_iter().filter(|_| settings.existing_roles);
-    let supplied: Vec<_> =
-        settings.role_arns.values().cloned().chain(existing).map(supplied).map(AnyRole::Supplied).collect();
-    (!settings.existing_roles).then_some(AnyRole::Own(own)).into_iter().chain(supplied)
+    let supplied: Vec<_> = settings
+        .role_arns
+        .values()
+        .cloned()
+        .chain(existing)
+        .map(|arn| AnyRole::Supplied(supplied(arn).into()))
+        .collect();
+    (!settings.existing_roles).then_some(AnyRole::Own(own.into())).into_iter().chain(supplied)
 }

@@ -58,8 +58,8 @@ fn is_watched(Prepared { desired, .. }: &Prepared, step: &Step) -> bool {
 
 /// Reads of a missing bucket's settings would only wait for it to appear.
 async fn bucket_is_there(Prepared { desired, .. }: &Prepared, aws: &Aws) -> Result<()> {
-    let Some(home) = &desired.home else { return Ok(()) };
-    match s3::list(aws, home.host.folder()).await {
+    let Some(folder) = desired.home.as_ref().and_then(|home| home.host.folder()) else { return Ok(()) };
+    match s3::list(aws, folder).await {
         Err(error) if error.is("NoSuchBucket") => Err(Error::overtaken("the bucket")),
         _ => Ok(()),
     }

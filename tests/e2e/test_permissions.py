@@ -86,7 +86,7 @@ def test_unsetting_every_option(new_stack):
 
 def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
     stack.name += "-extra"
-    stack.identity[1] = stack.name
+    stack.identity[1], stack.out = stack.name, stack.folder / "extra"
     replay = Replay(stack, f"--identity-provider-arn={stack.provider}")
     replay.run("create-iam-roles", *stack.requests, *replay.flags)
     replay.run("create-iam-roles", *stack.requests, *replay.flags)
@@ -116,3 +116,30 @@ def test_the_read_only_policy_serves_a_pull_request_job(new_stack):
     replay = Replay(new_stack, *flags, "--read-only")
     replay.run("plan", *new_stack.requests, *flags, "--aws-only", "--check")
     replay.assert_allowed()
+
+
+def test_hardening_a_live_stack_and_an_account_regional_bucket(new_stack):
+    flags = [PRIVATE, "--bucket-namespace=account-regional"]
+    Replay(new_stack, *flags).create()
+    acl = f"arn:aws:wafv2:us-east-1:{new_stack.account.id}:global/webacl/a/1"
+    for more in (["--harden", f"--web-acl-arn={acl}"], ["--harden", "--unset=web-acl-arn"]):
+        replay = Replay(new_stack, *flags, *more)
+        replay.create()
+        replay.assert_allowed()
+    replay.run("delete")
+    replay.assert_allowed()
+
+
+def test_a_shared_bucket(new_stack):
+    admin, bucket = new_stack.account.admin, f"shared-{new_stack.name}"
+    admin("s3:CreateBucket", Bucket=bucket, CreateBucketConfiguration={"LocationConstraint": new_stack.account.region})
+    admin("s3:DeletePublicAccessBlock", Bucket=bucket)
+    statement = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{bucket}/*"}
+    admin("s3:PutBucketPolicy", Bucket=bucket, Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
+    replay = Replay(new_stack, f"--existing-bucket={bucket}/a")
+    replay.create()
+    replay.run("verify", *new_stack.requests)
+    replay.run("delete")
+    replay.assert_allowed()
+    beyond = {"action": "s3:PutObject", "resource": f"arn:aws:s3:::{bucket}/b/keys.json", "context": {}}
+    assert len(refused(new_stack, replay.policy, [beyond])) == 1

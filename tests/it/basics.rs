@@ -75,10 +75,7 @@ fn flags_take_ccoctls_forms() {
     stack.assert_complete(false);
     assert_eq!(stack.create(&["-q"]).succeeds().stderr, "");
     stack.create(&["-v"]).succeeds().says(&["iam:GetRole"]);
-    stack
-        .run_bare(&["create-all", "--name", "x"])
-        .exits(2)
-        .says(&["--credentials-requests-dir", "--credentials-requests-dir"]);
+    stack.run_bare(&["create-all", "--name", "x"]).exits(2).says(&["--credentials-requests-dir"]);
 }
 
 #[test]

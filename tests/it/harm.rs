@@ -222,3 +222,10 @@ fn state_with_unusable_values_is_rebuilt() {
         );
     }
 }
+
+#[test]
+fn an_explained_denial_does_not_prove_that_a_bucket_is_ours() {
+    let stack = Stack::new();
+    stack.deny(&["s3:ListObjectsV2", "s3:ListBucket"]);
+    stack.refuses(&[], &["belongs to another account"]);
+}

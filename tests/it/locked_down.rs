@@ -51,6 +51,17 @@ fn a_supplied_role_is_checked_first() {
 }
 
 #[test]
+fn one_simulation_that_iam_rejects_does_not_skip_the_others() {
+    let (mut stack, flag) = with_their_role("alpha:operator", "sns:*");
+    let mut alpha = request("alpha", "sqs:SendMessage");
+    let other = json!({"effect": "Allow", "action": "sqs:SendMessage", "resource": "arn:aws:sqs:*:*:queue"});
+    alpha["spec"]["providerSpec"]["statementEntries"].as_array_mut().unwrap().push(other);
+    stack.write_requests(&[alpha]);
+    stack.configure(json!({"rules": [{"effect": "400 InvalidInput", "action": "iam:Simulate*", "times": 1}]}));
+    stack.refuses(&[&flag], &["lacks what alpha/aws requests"]);
+}
+
+#[test]
 fn exported_roles_are_used_as_existing_roles() {
     let stack = Stack::new();
     stack.run("create-identity-provider", &[]).succeeds();

@@ -6,6 +6,7 @@ mod connection;
 mod credentials;
 mod delete;
 mod harm;
+mod hosts;
 mod inspect;
 mod keys;
 mod layers;

@@ -67,8 +67,10 @@ fn what_leaves_the_file_is_revoked_and_what_others_added_stays() {
     stack.on_role("beta", "PutRolePermissionsBoundary", json!({"PermissionsBoundary": theirs}));
     let (less, issuer) = (json!({"tag": {"team": "red"}}), stack.issuer());
     on_new_runner(&mut stack, "verify", &less).exits(1);
-    let log =
-        on_new_runner(&mut stack, "create-all", &less).succeeds().says(&["stays private", "stays in escrow"]).stderr;
+    let log = on_new_runner(&mut stack, "create-all", &less)
+        .succeeds()
+        .says(&["stays where it is", "stays in escrow"])
+        .stderr;
     assert!(!log.contains("hand edits"), "{log}");
     assert_eq!((stack.issuer(), attached(&stack), stack.granted("alpha").len()), (issuer, vec!["theirs".into()], 1));
     assert_eq!([boundary(&stack, "alpha"), boundary(&stack, "beta")], [Value::Null, json!(theirs)]);
@@ -239,4 +241,16 @@ fn delete_can_leave_the_wait_to_a_later_run() {
     assert_eq!((left.as_array().unwrap().len(), stack.counts()), (3, [1, 1, 1, 0, 0]));
     stack.run("delete", &[]).succeeds();
     stack.assert_gone();
+}
+
+#[test]
+fn an_escrow_ends_without_the_permission_to_untag_the_provider() {
+    let mut stack = Stack::created(&["--escrow-key"]);
+    stack.deny(&["iam:UntagOpenIDConnectProvider"]);
+    stack.create(&["--unset=escrow-key"]).succeeds();
+    stack.new_machine(Some(&FIRST));
+    stack.deny(&["secretsmanager:*"]);
+    stack.forget_calls();
+    stack.create(&[]).succeeds();
+    assert_eq!(stack.writes(), [""; 0]);
 }

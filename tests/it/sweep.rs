@@ -2,23 +2,35 @@
 
 use crate::support::*;
 
-/// Kills `verb` before and after each of its writes in turn, and has `judge` go on from there. Every
-/// other case loses its output directory too.
+/// Kills `verb` before and after each of its writes in turn, and has `judge` go on from there. "Before write n + 1"
+/// and "after write n" leave the same account, so each such state is met with its output directory and without.
 fn sweep(prepare: impl Fn() -> (Stack, Vec<String>), verb: &str, judge: impl Fn(&Stack, &[&str])) {
-    for write in 0.. {
-        for (index, effect) in ["freeze-before", "freeze-after"].into_iter().enumerate() {
-            let (mut stack, flags) = prepare();
-            let flags: Vec<_> = flags.iter().map(String::as_str).collect();
-            if !stack.kill_at(json!({"effect": effect, "writes_only": true, "skip": write}), verb, &flags) {
-                return assert!(write > 3, "only {write} writes");
-            }
-            println!("{effect} write {write}");
-            // "Before write n + 1" and "after write n" leave the same account, so each such state is met both ways.
-            if index == 1 {
-                stack.new_machine(Some(&FIRST));
-            }
-            judge(&stack, &flags);
+    kill_in_turn(&["freeze-before", "freeze-after"], prepare, verb, judge);
+}
+
+/// Half the work, for long runs: each state is met once, and every other one without the output directory.
+fn quick_sweep(prepare: impl Fn() -> (Stack, Vec<String>), verb: &str, judge: impl Fn(&Stack, &[&str])) {
+    kill_in_turn(&["freeze-after"], prepare, verb, judge);
+}
+
+fn kill_in_turn(
+    effects: &[&str],
+    prepare: impl Fn() -> (Stack, Vec<String>),
+    verb: &str,
+    judge: impl Fn(&Stack, &[&str]),
+) {
+    for (case, (write, effect)) in (0..).flat_map(|write| effects.iter().map(move |effect| (write, effect))).enumerate()
+    {
+        let (mut stack, flags) = prepare();
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        if !stack.kill_at(json!({"effect": effect, "writes_only": true, "skip": write}), verb, &flags) {
+            return assert!(write > 3, "only {write} writes");
         }
+        println!("{effect} write {write}");
+        if case % 2 == 1 {
+            stack.new_machine(Some(&FIRST));
+        }
+        judge(&stack, &flags);
     }
 }
 
@@ -37,6 +49,16 @@ fn with_every_option() -> (Stack, Vec<String>) {
         stack.make_policy("boundary")
     );
     (stack, flags.split(' ').map(String::from).collect())
+}
+
+fn in_a_shared_bucket() -> (Stack, Vec<String>) {
+    let stack = Stack::new();
+    let flags = vec![format!("--existing-bucket={}/a", stack.make_shared_bucket(true).0)];
+    (stack, flags)
+}
+
+fn hardened_and_regional() -> (Stack, Vec<String>) {
+    plain(&["--harden", "--bucket-namespace=account-regional"])
 }
 
 fn created((stack, flags): (Stack, Vec<String>)) -> (Stack, Vec<String>) {
@@ -92,7 +114,7 @@ fn a_killed_run_that_unsets_prunes_and_takes_a_supplied_role_is_finished() {
         );
         (stack, flags.split(' ').map(String::from).collect())
     };
-    sweep(changed, "create-all", |stack, flags| {
+    quick_sweep(changed, "create-all", |stack, flags| {
         stack.create(flags).succeeds();
         stack.run("plan", &["--check"]).succeeds();
         assert_eq!((stack.ids("roles"), stack.ids("secrets")), (vec![stack.role("alpha"), "theirs".into()], vec![]));
@@ -141,23 +163,51 @@ fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
 }
 
 #[test]
+fn a_killed_create_on_any_host_is_finished_and_deleted() {
+    for prepare in [in_a_shared_bucket, hardened_and_regional] {
+        quick_sweep(prepare, "create-all", |stack, flags| {
+            let place: Vec<_> = flags.iter().copied().filter(|flag| flag.starts_with("--existing")).collect();
+            // Half of the cases keep their state.
+            if stack.state_file().exists() {
+                stack.create(flags).succeeds();
+                assert!(stack.can_log_in("alpha", "operator", &FIRST));
+            }
+            stack.run("delete", &place).succeeds();
+            stack.assert_gone();
+        });
+    }
+}
+
+#[test]
+fn a_killed_delete_in_a_shared_bucket_is_finished() {
+    quick_sweep(
+        || created(in_a_shared_bucket()),
+        "delete",
+        |stack, flags| {
+            delete_leaves_nothing(stack, flags);
+            assert_eq!(stack.objects(&stack.ids("buckets")[0]), ["neighbour/keys.json"]);
+        },
+    );
+}
+
+#[test]
 fn a_killed_create_is_deleted() {
     sweep(|| plain(&[PRIVATE]), "create-all", delete_leaves_nothing);
 }
 
 #[test]
 fn a_killed_create_with_every_option_is_deleted() {
-    sweep(with_every_option, "create-all", delete_leaves_nothing);
+    quick_sweep(with_every_option, "create-all", delete_leaves_nothing);
 }
 
 #[test]
 fn a_killed_delete_is_finished() {
-    sweep(|| created(with_every_option()), "delete", delete_leaves_nothing);
+    quick_sweep(|| created(with_every_option()), "delete", delete_leaves_nothing);
 }
 
 #[test]
 fn a_killed_delete_is_undone_by_create() {
-    sweep(|| created(plain(&[PRIVATE])), "delete", |stack, _| create_converges(stack, &[PRIVATE]));
+    quick_sweep(|| created(plain(&[PRIVATE])), "delete", |stack, _| create_converges(stack, &[PRIVATE]));
 }
 
 #[test]
@@ -170,7 +220,7 @@ fn a_killed_create_over_a_deleted_escrow_ends_with_the_new_key() {
         stack.new_machine(Some(&FIRST));
         (stack, vec!["--escrow-key".into()])
     };
-    sweep(deleted, "create-all", |stack, flags| {
+    quick_sweep(deleted, "create-all", |stack, flags| {
         let mut stack = stack.clone();
         stack.create(flags).succeeds();
         stack.new_machine(None);

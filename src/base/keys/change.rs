@@ -21,7 +21,7 @@ impl KeyChange {
         self.add.iter().chain(self.new_key.as_ref().and_then(Late::get).map(|key| &key.public))
     }
 
-    fn awaits_key(&self) -> bool {
+    pub fn awaits_key(&self) -> bool {
         self.new_key.as_ref().is_some_and(|key| key.get().is_none())
     }
 

@@ -63,6 +63,13 @@ impl Jwks {
         Ok(())
     }
 
+    /// Takes the entries whose kids this set lacks.
+    pub fn merge(&mut self, other: Self) {
+        let new: Vec<_> =
+            other.keys.into_iter().filter(|key| !self.keys.iter().any(|it| it["kid"] == key["kid"])).collect();
+        self.keys.extend(new);
+    }
+
     pub fn check_room(&self) -> Result<()> {
         if self.keys.len() < KEY_LIMIT {
             return Ok(());

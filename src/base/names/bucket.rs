@@ -11,6 +11,10 @@ pub struct BucketRef {
 }
 
 impl BucketRef {
+    pub fn is_account_regional(&self) -> bool {
+        self.name.ends_with("-an")
+    }
+
     pub fn arn(&self) -> String {
         format!("arn:{}:s3:::{}", self.region.partition().id, self.name)
     }

@@ -44,6 +44,7 @@ macro_rules! checked_text {
 
 mod arn;
 mod bucket;
+mod hosting;
 mod origin_access;
 mod region;
 pub mod role;
@@ -52,6 +53,7 @@ mod stack;
 
 pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, is_account};
 pub use bucket::{BucketRef, Folder, S3Url};
+pub use hosting::{BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, WebAclArn};
 pub use origin_access::{AccessKind, AccessRef};
 pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};

@@ -21,6 +21,15 @@ impl StackName {
         key.strip_prefix(OWNER_PREFIX)?.parse().ok()
     }
 
+    /// The stack whose own bucket this would be, and the region if the name has one.
+    pub fn of_bucket(bucket: &str) -> Option<(Self, Option<Region>)> {
+        let Some(rest) = bucket.strip_suffix("-an") else {
+            return Some((bucket.strip_suffix("-oidc")?.parse().ok()?, None));
+        };
+        let (name, place) = rest.rsplit_once("-oidc-")?;
+        Some((name.parse().ok()?, Some(place.split_once('-')?.1.parse().ok()?)))
+    }
+
     pub fn bucket(&self) -> String {
         format!("{self}-oidc")
     }
@@ -66,6 +75,11 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// The stack's own bucket, if it is in the namespace in which no other account can take its name.
+    pub fn regional_bucket(&self, account: &str) -> BucketRef {
+        BucketRef { name: format!("{}-{account}-{}-an", self.name.bucket(), self.region), ..self.bucket() }
+    }
+
     pub fn bucket(&self) -> BucketRef {
         BucketRef { name: self.name.bucket(), region: self.region.clone(), is_own: true }
     }

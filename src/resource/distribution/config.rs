@@ -2,17 +2,19 @@
 
 use aws_sdk_cloudfront::error::BuildError;
 use aws_sdk_cloudfront::types::{
-    AllowedMethods, CachedMethods, DefaultCacheBehavior, DistributionConfig, Method, Origin, Origins, S3OriginConfig,
-    Tag, Tags as TagList, ViewerProtocolPolicy,
+    Aliases, AllowedMethods, CachedMethods, DefaultCacheBehavior, DistributionConfig, Method, Origin, Origins,
+    S3OriginConfig, SslSupportMethod, Tag, Tags as TagList, ViewerCertificate, ViewerProtocolPolicy,
 };
 use serde_json::{Value, json};
 
-use super::Distribution;
+use super::{Distribution, Live, ViewerSettings};
 use crate::base::names::{AccessKind, AccessRef};
 use crate::base::tags::{self, Tags};
+use crate::resource::object::DISCOVERY;
 
 /// AWS's managed policy, so that a new key is served at once.
 const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";
+const OLDEST_TLS: &str = "TLSv1.2_2025";
 const IDENTITY_PATH: &str = "origin-access-identity/cloudfront/";
 
 pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConfig, BuildError> {
@@ -28,13 +30,57 @@ pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConf
         .cache_policy_id(CACHING_DISABLED)
         .allowed_methods(methods)
         .build()?;
-    DistributionConfig::builder()
+    let mut config = DistributionConfig::builder()
         .caller_reference(&*wanted.stack)
         .comment(wanted.stack.owner_key())
         .enabled(true)
         .origins(Origins::builder().quantity(1).items(origin).build()?)
         .default_cache_behavior(behavior)
-        .build()
+        .build()?;
+    set_viewer(&mut config, &wanted.viewer);
+    Ok(config)
+}
+
+/// All but the alias, which logins depend on.
+pub fn viewer_changes(wanted: &ViewerSettings, live: &Live) -> Vec<String> {
+    let mut changes = Vec::new();
+    if let Some(arn) = &wanted.certificate {
+        changes.extend((live.certificate.as_deref() != Some(arn)).then(|| format!("+ certificate {arn}")));
+        changes.extend((!is_new_tls(&live.oldest_tls)).then(|| format!("+ {OLDEST_TLS}")));
+    }
+    if !wanted.web_acl.is_kept() && wanted.web_acl.value().map(|arn| &**arn) != live.web_acl.as_deref() {
+        changes.extend(wanted.web_acl.value().map(|arn| format!("+ web ACL {arn}")));
+        changes.extend(live.web_acl.as_ref().map(|arn| format!("- web ACL {arn}")));
+    }
+    changes.extend((wanted.has_root_object && live.root_object.is_empty()).then(|| "+ a default root object".into()));
+    changes
+}
+
+pub fn is_new_tls(policy: &str) -> bool {
+    policy.rsplit('_').next() >= OLDEST_TLS.rsplit('_').next() && policy.contains('_')
+}
+
+fn set_viewer(config: &mut DistributionConfig, wanted: &ViewerSettings) {
+    let mut aliases = config.aliases().map(|aliases| aliases.items().to_vec()).unwrap_or_default();
+    if let Some(alias) = wanted.alias.clone().filter(|alias| !aliases.contains(alias)) {
+        aliases.push(alias);
+        config.aliases = Aliases::builder().quantity(aliases.len() as i32).set_items(Some(aliases)).build().ok();
+    }
+    if let Some(arn) = &wanted.certificate {
+        let present = config.viewer_certificate().and_then(|it| it.minimum_protocol_version.clone());
+        let certificate = ViewerCertificate::builder()
+            .cloud_front_default_certificate(false)
+            .acm_certificate_arn(&**arn)
+            .ssl_support_method(SslSupportMethod::SniOnly)
+            .minimum_protocol_version(present.filter(|it| is_new_tls(it.as_str())).unwrap_or(OLDEST_TLS.into()));
+        config.viewer_certificate = Some(certificate.build());
+    }
+    if !wanted.web_acl.is_kept() {
+        config.web_acl_id = Some(wanted.web_acl.value().map(ToString::to_string).unwrap_or_default());
+    }
+    if wanted.has_root_object && config.default_root_object().is_none_or(str::is_empty) {
+        config.default_root_object = Some(DISCOVERY.into());
+    }
 }
 
 /// [`new`] as input for `create-distribution-with-tags`.
@@ -46,7 +92,7 @@ pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
         origin["OriginAccessControlId"] = json!(access.id);
     }
     let methods = ["GET", "HEAD"];
-    json!({"DistributionConfigWithTags": {
+    let mut input = json!({"DistributionConfigWithTags": {
         "DistributionConfig": {
             "CallerReference": wanted.stack,
             "Comment": wanted.stack.owner_key(),
@@ -60,12 +106,26 @@ pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
             },
         },
         "Tags": {"Items": tags::as_list(&wanted.tagging.for_new())},
-    }})
+    }});
+    let (config, viewer) = (&mut input["DistributionConfigWithTags"]["DistributionConfig"], &wanted.viewer);
+    if let (Some(alias), Some(arn)) = (&viewer.alias, &viewer.certificate) {
+        config["Aliases"] = json!({"Quantity": 1, "Items": [alias]});
+        config["ViewerCertificate"] =
+            json!({"ACMCertificateArn": arn, "SSLSupportMethod": "sni-only", "MinimumProtocolVersion": OLDEST_TLS});
+    }
+    if let Some(arn) = viewer.web_acl.value() {
+        config["WebACLId"] = json!(arn);
+    }
+    if viewer.has_root_object {
+        config["DefaultRootObject"] = json!(DISCOVERY);
+    }
+    input
 }
 
 /// Enables the distribution and points its default origin at the bucket; the rest stays as people set it.
 pub fn repair(config: &mut DistributionConfig, wanted: &Distribution, access: &AccessRef) {
     config.enabled = true;
+    set_viewer(config, &wanted.viewer);
     let target = config.default_cache_behavior.as_ref().map(|behavior| &behavior.target_origin_id);
     for origin in
         config.origins.iter_mut().flat_map(|origins| &mut origins.items).filter(|origin| Some(&origin.id) == target)

@@ -8,17 +8,18 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use aws_sdk_cloudfront::types::{DistributionConfig, DistributionConfigWithTags, TagKeys};
+pub use config::is_new_tls;
 use read::get_with_config;
 pub use read::{Live, get, list, with_tags};
 use serde_json::Value;
 
-use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
+use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
 use crate::aws::{Aws, AwsResult, Backoff, Reply};
-use crate::base::Late;
 use crate::base::error::{Error, Kind, Result, Retry};
-use crate::base::names::{AccessKind, AccessRef, Folder, ProviderArn, StackName};
+use crate::base::names::{AccessKind, AccessRef, CertificateArn, Folder, ProviderArn, StackName, WebAclArn};
 use crate::base::outcome::Action;
 use crate::base::tags::{TagChange, Tagging};
+use crate::base::{Late, Setting};
 
 pub const LABEL: &str = "distribution";
 const POLL_INTERVAL: Duration = Duration::from_millis(1500);
@@ -35,8 +36,19 @@ pub struct Distribution {
     pub tagging: Tagging,
     pub id: Late<String>,
     pub arn: Late<String>,
+    pub domain: Late<String>,
     pub provider: Late<ProviderArn>,
     pub is_deploying: Rc<Cell<bool>>,
+    pub viewer: ViewerSettings,
+}
+
+/// What the distribution shows its viewers, beyond what ccoctl sets. Whatever is not asked for stays as it is.
+#[derive(Clone, Default)]
+pub struct ViewerSettings {
+    pub alias: Option<String>,
+    pub certificate: Option<CertificateArn>,
+    pub web_acl: Setting<WebAclArn>,
+    pub has_root_object: bool,
 }
 
 pub enum Edit {
@@ -57,6 +69,9 @@ impl Resource for Distribution {
     async fn observe(&self, aws: &Aws) -> Result<Option<Live>> {
         let (name, bucket) = (&self.stack, &self.folder.bucket);
         let candidates = match self.id.get() {
+            Some(id) if self.viewer.has_root_object => {
+                get_with_config(aws, id).await?.map(|(live, ..)| live).into_iter().collect()
+            }
             Some(id) => get(aws, id).await?.into_iter().collect(),
             None => Vec::from_iter(list(aws).await?.iter().filter(|any| any.concerns(name, bucket)).cloned()),
         };
@@ -76,24 +91,33 @@ impl Resource for Distribution {
     fn diff(&self, live: &Option<Live>) -> Diff<Edit> {
         let Some(live) = live else { return Diff::create(Write::new("cloudfront:CreateDistribution", Edit::Create)) };
         // No listing showed it when the plan was made.
-        if live.access.as_ref().is_some_and(|access| Some(&access.id) != self.access_id.get()) {
+        let is_switch = live.access.as_ref().is_some_and(|access| access.kind != self.access_kind);
+        let is_other = live.access.as_ref().is_some_and(|access| Some(&access.id) != self.access_id.get());
+        if is_other && !(is_switch && self.viewer.has_root_object) {
             return Diff::fault(Error::overtaken("the distribution"));
         }
         let origin = live.origins.first().map_or("nothing", String::as_str);
         let global_host = format!("{}.s3.amazonaws.com", self.folder.bucket.name);
+        let lacks_alias = self.viewer.alias.as_ref().filter(|alias| !live.aliases.contains(alias));
         let faults = [
             (!live.enabled, "it is disabled".to_string()),
             (origin != self.folder.bucket.host() && origin != global_host, format!("its origin is {origin}")),
             (live.access.is_none(), "its origin has no origin access".to_string()),
+            (lacks_alias.is_some(), format!("+ alias {}", lacks_alias.cloned().unwrap_or_default())),
         ];
         let faults = faults.into_iter().filter(|(found, _)| *found).map(|(_, fault)| fault);
+        let mut details: Vec<_> = faults.collect();
+        let aspect = if details.is_empty() { Aspect::Settings } else { Aspect::Login };
+        details.extend(config::viewer_changes(&self.viewer, live));
+        details.extend(is_switch.then(|| format!("+ origin access {}", self.access_kind)));
+        let update = Write::new("cloudfront:UpdateDistribution", Edit::Config).details(details).about(aspect);
         Diff::default()
             .retagging(
                 ["cloudfront:UntagResource", "cloudfront:TagResource"],
                 Edit::Tags,
                 self.tagging.diff(&live.tags),
             )
-            .updating(Write::new("cloudfront:UpdateDistribution", Edit::Config).details(faults))
+            .updating(if is_switch { update.during(Phase::Switch) } else { update })
     }
 
     async fn write(&self, Attempt { aws, action, edit, .. }: Attempt<'_, Self>) -> Result<()> {
@@ -124,6 +148,7 @@ impl Resource for Distribution {
             allow("CreateDistribution", "cloudfront", "CreateDistribution", anything()),
             allow("Distribution", "cloudfront", actions, [scope.arn("cloudfront", "distribution/*")])
                 .and_if(scope.removes_tags, "UntagResource"),
+            allow("WebAcl", "wafv2", "GetWebACL", self.viewer.web_acl.value().map(ToString::to_string)),
         ]
     }
 
@@ -148,13 +173,14 @@ impl Distribution {
         tagging: Tagging,
         provider: Late<ProviderArn>,
     ) -> Self {
-        let (id, arn, is_deploying) = Default::default();
-        Self { stack, folder, access_kind, access_id, tagging, id, arn, provider, is_deploying }
+        let (id, arn, domain, is_deploying, viewer) = Default::default();
+        Self { stack, folder, access_kind, access_id, tagging, id, arn, domain, provider, is_deploying, viewer }
     }
 
     fn learn(&self, aws: &Aws, live: &Live) {
         self.id.set(live.id.clone());
         self.arn.set(live.arn.clone());
+        self.domain.set(live.domain.clone());
         self.provider.set(aws.provider_arn(&live.issuer()));
         self.is_deploying.set(!live.deployed);
     }
@@ -184,7 +210,10 @@ impl Distribution {
                 }
                 Err(self.taken(&conflict.reason()).retry(Retry::Reread))
             }
-            reply => Ok(Live::from_reply(reply?.distribution()).iter().for_each(|live| self.learn(aws, live))),
+            reply => {
+                Live::from_reply(reply?.distribution()).iter().for_each(|live| self.learn(aws, live));
+                Ok(())
+            }
         }
     }
 

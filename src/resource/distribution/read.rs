@@ -15,6 +15,11 @@ pub struct Live {
     pub arn: String,
     pub domain: String,
     pub aliases: Vec<String>,
+    pub certificate: Option<String>,
+    pub oldest_tls: String,
+    pub web_acl: Option<String>,
+    /// Only a lookup shows it.
+    pub root_object: String,
     pub comment: String,
     pub enabled: bool,
     pub deployed: bool,
@@ -38,6 +43,14 @@ macro_rules! live_from {
             arn: $head.arn.clone(),
             domain: $head.domain_name.clone(),
             aliases: $config.aliases().map(|aliases| aliases.items().to_vec()).unwrap_or_default(),
+            certificate: $config.viewer_certificate().and_then(|it| it.acm_certificate_arn.clone()),
+            oldest_tls: $config
+                .viewer_certificate()
+                .and_then(|it| it.minimum_protocol_version())
+                .map_or("", |it| it.as_str())
+                .into(),
+            web_acl: Option::<String>::from($config.web_acl_id.clone()).filter(|arn| !arn.is_empty()),
+            root_object: String::new(),
             deployed: $head.status == "Deployed",
             comment: $config.comment.clone(),
             enabled: $config.enabled,
@@ -52,7 +65,7 @@ macro_rules! live_from {
 impl Live {
     pub(super) fn from_reply(reply: Option<&sdk::Distribution>) -> Option<Self> {
         let (head, config) = (reply?, reply?.distribution_config()?);
-        Some(live_from!(head, config))
+        Some(Self { root_object: config.default_root_object.clone().unwrap_or_default(), ..live_from!(head, config) })
     }
 
     pub fn issuer(&self) -> Issuer {

@@ -82,10 +82,17 @@ pub enum Phase {
     BucketPolicy,
     /// What may only be shut once the policy lets the issuer's reader in.
     AfterPolicy,
+    /// Settings of the bucket that no login depends on.
+    Hardening,
     Key,
     Escrow,
     RetiredKeys,
     Documents,
+    /// A change to the distribution that the bucket policy has to allow first.
+    Switch,
+    /// What only the distribution's old configuration needed, once the new one is deployed.
+    AfterDeployment,
+    OldAccess,
     Provider,
     Roles,
     Manifests,

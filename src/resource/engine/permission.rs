@@ -12,6 +12,8 @@ pub struct Scope {
     /// `*` if unknown.
     pub account: String,
     pub removes_tags: bool,
+    /// Those of the provider's that hold settings.
+    pub removes_marks: bool,
 }
 
 impl Scope {

@@ -1,7 +1,7 @@
 //! The writes that turn a live role into the wanted one.
 
 use super::{EXTRA_POLICY, Found, Live, Role};
-use crate::base::added::Addition;
+use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
 use crate::base::names::{Issuer, PolicyArn, ProviderArn, role};
 use crate::base::policy::{INLINE_LIMIT, Policy, trust};
@@ -24,11 +24,11 @@ impl Role {
     /// What the mark lists is marked before it is added, and until it is removed.
     pub(super) fn compare(&self, live: &Live) -> Diff<Edit> {
         let (last, tags) = (self.final_tagging(live), live.role.present().map(|found| &found.tags));
-        let first = last.clone().listing(last.added.clone().unwrap_or_default().and(live.added()));
-        let only_tags_go = live.added().only(Addition::Tag).and(last.added.clone().unwrap_or_default())
-            == first.added.clone().unwrap_or_default();
-        let first = if only_tags_go { &last } else { &first };
-        let mut diff = self.compare_with(live, first);
+        // Tags and the boundary leave before the first write of the mark, and policies after it.
+        let lingering = [Addition::ManagedPolicy, Addition::ExtraPolicy].map(|kind| live.added().only(kind));
+        let first =
+            last.clone().listing(lingering.into_iter().fold(last.added.clone().unwrap_or_default(), Added::and));
+        let mut diff = self.compare_with(live, &first);
         diff.warnings.extend(last.check_room(tags, &super::label(self.name())));
         let Some(tags) = tags.filter(|_| diff.faults.is_empty()) else { return diff };
         let change = last.diff(&first.diff(tags).applied_to(tags));

@@ -52,7 +52,7 @@ fn only_an_explicit_false_ends_an_escrow() {
         ("name: a", &[][..], "--escrow-key, --kms-key-id k"),
         ("escrow-key:", &[], "--escrow-key, --kms-key-id k"),
         ("escrow-key: true", &[], "--escrow-key"),
-        ("escrow-key: true", &[(Key::EscrowKey, "false")], "--escrow-key, --kms-key-id k"),
+        ("escrow-key: true", &[(Key::Escrow, "false")], "--escrow-key, --kms-key-id k"),
         ("escrow-key: false", &[], ""),
     ] {
         assert_eq!(with_flags(text, flags).unwrap().applied_to(&recorded).as_flags().join(", "), after, "{text}");

@@ -5,6 +5,7 @@ use crate::base::error::{Error, Result, keep};
 use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Jwks, PrivateKey, is_retired};
 use crate::base::{Seen, join};
+use crate::host::Host;
 use crate::resource::escrow::secret_name;
 use crate::workflow::Goal;
 
@@ -21,30 +22,37 @@ impl Resolver<'_> {
             local.clone()
         });
         self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
-        let has_key = !located.published(&host).kids().is_empty();
+        let published = located.published(&host);
+        // What others publish may be out of this host's sight.
+        let has_key = !published.kids().is_empty() || host.folder().is_none() && located.in_service().is_some();
         let is_kept = self.job.keeps_keys() && matches!(key, SigningKey::NotMade);
         self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
-        if is_kept
-            && !has_key
-            && located.in_service().is_some()
-            && self.job.goal != Goal::Verify
-            && !self.job.switches.aws_only
-        {
-            let problem =
-                Error::refused("the issuer has lost its keys, and a new key would not let its cluster log in");
-            self.desired.problems.push(problem.hint(
-                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
-            ));
-        } else if matches!(self.desired.key, SigningKey::Elsewhere) {
-            let lacks_escrow =
-                self.desired.settings.escrow_key && self.observed.escrow.present().is_none_or(|it| it.is_released());
-            let is_run = self.job.goal != Goal::Verify && !self.job.switches.aws_only;
-            self.desired
-                .problems
-                .extend((lacks_escrow && is_run && self.observed.escrow.denial().is_none()).then(escrow_needs_key));
-        } else if self.job.goal != Goal::Verify {
-            let checked = self.check_publishing(&located.published(&host));
+        if is_kept && self.job.goal != Goal::Verify && !self.job.switches.aws_only {
+            self.desired.problems.extend(self.check_needs_no_key(&host, has_key).err());
+        }
+        if self.job.goal != Goal::Verify && !(is_kept && (has_key || located.in_service().is_some())) {
+            let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
+        }
+    }
+
+    /// For a run that has no key, and is to make none if the issuer has one.
+    fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
+        let (is_in_service, escrow) = (self.observed.located.in_service().is_some(), &self.observed.escrow);
+        let lacks_escrow = escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
+        match has_key {
+            false if is_in_service => Err(Error::refused(
+                "the issuer has lost its keys, and a new key would not let its cluster log in",
+            )
+            .hint(
+                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
+            )),
+            true if !is_in_service && host.folder().is_none() => Err(Error::refused(
+                "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
+            )
+            .hint("pass the cluster's key as --public-key-file")),
+            true if self.desired.settings.escrow_key && lacks_escrow => Err(escrow_needs_key()),
+            _ => Ok(()),
         }
     }
 

@@ -32,9 +32,9 @@ impl Resolver<'_> {
         for (index, spec) in specs.into_iter().enumerate() {
             let secret = spec.secret.clone();
             let role = if spec.is_supplied {
-                self.supplied(spec).map(AnyRole::Supplied)
+                self.supplied(spec).map(|role| AnyRole::Supplied(role.into()))
             } else {
-                Ok(AnyRole::Own(self.own(spec, index)))
+                Ok(AnyRole::Own(self.own(spec, index).into()))
             };
             match role {
                 Ok(role) => self.desired.roles.push(Assigned { secret, role }),
@@ -159,7 +159,7 @@ impl Resolver<'_> {
             arn,
         };
         let asked: Option<&IamPath> =
-            if job.goal == Goal::Verify { &settings } else { &job.spec.settings }.iam_path.as_ref();
+            if job.goal == Goal::Verify { settings } else { &job.spec.settings }.iam_path.as_ref();
         if let Some(path) = asked.filter(|path| ***path != *role.arn.path()) {
             let warning =
                 format!("the role {} stays at {}: IAM cannot move it to {path}", role.name(), role.arn.path());

@@ -13,6 +13,7 @@ use crate::resource::escrow::Secret;
 use crate::resource::object::{KEYS, Object, RETIRED_KEYS};
 use crate::resource::role::{Found, Summary};
 use crate::spec::Spec;
+use crate::workflow::Goal;
 
 struct Case {
     job: Job,

@@ -12,6 +12,7 @@ use crate::base::tags::{self, Owner, mark};
 use crate::base::{Seen, join};
 use crate::host::{Host, Located, Search};
 use crate::resource::bucket::{self, Standing};
+use crate::resource::object::Object;
 use crate::resource::role::{self, read};
 use crate::resource::{distribution, escrow, object, provider};
 use crate::spec::State;
@@ -25,7 +26,10 @@ impl Teardown {
     pub(super) async fn find(aws: &Aws, job: &Job, recorded: &State) -> Result<Self> {
         let stack = &job.stack;
         let (mut teardown, mut issuers) = (Self::default(), Vec::new());
-        match observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always).await.map(|it| it.located) {
+        match observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always, Some(job))
+            .await
+            .map(|it| it.located)
+        {
             Ok(located) if matches!(located.standing, Standing::InOtherRegion(_)) => {
                 Error::all(located.standing.obstacle(&located.bucket))?
             }
@@ -33,8 +37,10 @@ impl Teardown {
                 teardown.issuers =
                     located.providers.keys().filter(|it| located.host_of(it).is_some()).cloned().collect();
                 issuers = teardown.find_providers(aws, &located).await;
+                teardown.find_shared_documents(&located);
                 teardown.find_cloudfront(&located, recorded);
                 teardown.find_escrow(aws, &located, recorded).await;
+                teardown.own_bucket = Some(located.bucket.clone());
                 teardown.find_bucket(aws, &located).await;
                 if job.switches.no_wait {
                     teardown.leave_the_wait(&located);
@@ -57,7 +63,7 @@ impl Teardown {
         let (mut ours, has_bucket) = (Vec::new(), located.standing.is_ours());
         let freed_name = "while it exists, whoever takes the bucket's name could log in";
         for (issuer, seen) in &located.providers {
-            let host = located.host_of(issuer);
+            let host = located.host_of(issuer).filter(Host::is_own);
             // Anyone can make a document name an issuer, so that alone does not make its provider ours.
             let is_vouched_for = !matches!(host, Some(Host::Cdn(_)))
                 || located.trust.by_ours.contains(issuer)
@@ -109,16 +115,37 @@ impl Teardown {
         self.problems.push(problem);
     }
 
+    /// In someone else's bucket, only what has the owner tag.
+    fn find_shared_documents(&mut self, located: &Located) {
+        for (folder, error) in located.shared.values() {
+            let mut problems = Vec::from_iter(error.clone().filter(|error| !error.is("NoSuchBucket")).map(Error::from));
+            let is_ours =
+                |name: &&'static str| match keep(&mut problems, located.document(folder, name).clone().known()) {
+                    Some(Object { tags: None, .. }) => {
+                        problems.push(
+                            Error::refused(format!("cannot tell whose {folder}/{name} is"))
+                                .hint("allow `s3:GetObjectTagging`"),
+                        );
+                        false
+                    }
+                    object => object
+                        .and_then(|it| it.tags)
+                        .is_some_and(|tags| tags::owner(&tags, &located.stack.name) == Owner::Us),
+                };
+            let ours: Vec<_> = object::DOCUMENTS.into_iter().filter(is_ours).map(|name| folder.key(name)).collect();
+            self.documents
+                .extend((!ours.is_empty()).then(|| object::removal(folder.bucket.clone(), ours).with_id(folder)));
+            self.is_provider_needed |= !problems.is_empty();
+            self.problems.extend(problems);
+        }
+    }
+
     fn find_cloudfront(&mut self, located: &Located, recorded: &State) {
         self.distributions = located.distributions.iter().map(|ours| distribution::removal(&ours.id)).collect();
         let is_borrowed =
             |access: &&_| located.other_distributions.iter().any(|other| other.access.as_ref() == Some(*access));
-        self.accesses = located
-            .accesses
-            .iter()
-            .filter(|it| !is_borrowed(it))
-            .map(|it| access_removal(&located.stack, it))
-            .collect();
+        self.accesses =
+            located.accesses.iter().filter(|it| !is_borrowed(it)).map(|it| access_removal(located, it)).collect();
         let may_be_read = located.has_private_parts() || recorded.settings.private || located.folders().count() > 1;
         if let Some(unknown) = located.cloudfront_unknown.clone().filter(|_| may_be_read) {
             self.keep_bucket(unknown.into());
@@ -137,8 +164,9 @@ impl Teardown {
 
     async fn find_escrow(&mut self, aws: &Aws, located: &Located, recorded: &State) {
         let (name, is_expected) = (&located.stack.name, located.has_mark(mark::ESCROW) || recorded.settings.escrow_key);
-        // A bucket with its tags has the mark if there is an escrow.
-        if !is_expected && located.standing.tags().is_some_and(|tags| tags::owner(tags, name) == Owner::Us) {
+        // A bucket with its tags, or else the provider, has the mark if there is an escrow.
+        let is_tagged = located.standing.tags().is_some_and(|tags| tags::owner(tags, name) == Owner::Us);
+        if !is_expected && (is_tagged || !located.outside.is_empty()) {
             return;
         }
         match escrow::describe(aws, name).await.map_err(Error::from).and_then(Seen::known) {
@@ -155,6 +183,7 @@ impl Teardown {
         let bucket = &located.bucket;
         let objects = match &located.standing {
             Standing::Ours { objects, .. } => objects,
+            Standing::NotOurs(_) | Standing::Unreadable(_) if !located.outside.is_empty() => return,
             Standing::NotOurs(reason) => {
                 return aws.journal.warn(format!("the bucket {} {reason}, and is left alone", bucket.name));
             }

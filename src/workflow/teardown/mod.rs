@@ -12,7 +12,8 @@ use futures::join;
 use super::Job;
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::base::error::{Error, Result, Retry};
-use crate::base::names::{AccessRef, Issuer, Stack};
+use crate::base::names::{AccessRef, BucketRef, Issuer, Stack};
+use crate::host::Located;
 use crate::resource::role::{Summary, read};
 use crate::resource::{Removal, distribution, origin_access, provider, s3};
 use crate::spec::{State, Store};
@@ -22,6 +23,8 @@ use crate::spec::{State, Store};
 struct Teardown {
     roles: Vec<Removal>,
     escrow: Vec<Removal>,
+    /// In other people's buckets.
+    documents: Vec<Removal>,
     providers: Vec<Removal>,
     distributions: Vec<Removal>,
     accesses: Vec<Removal>,
@@ -31,6 +34,9 @@ struct Teardown {
     /// A provider may stay that points at the distribution and the bucket.
     is_still_trusted: bool,
     is_bucket_needed: bool,
+    /// It is all that leads a rerun to documents that stay.
+    is_provider_needed: bool,
+    own_bucket: Option<BucketRef>,
     /// What `--no-wait` leaves to a later run.
     left: Vec<String>,
     /// Those that lead to the stack, with a provider or without.
@@ -91,12 +97,20 @@ impl Teardown {
             .iter()
             .chain(&self.accesses)
             .chain(self.bucket.iter().filter(|_| !self.is_bucket_needed));
-        self.roles.iter().chain(&self.escrow).chain(&self.providers).chain(names.filter(|_| !self.is_still_trusted))
+        self.roles
+            .iter()
+            .chain(&self.escrow)
+            .chain(&self.documents)
+            .chain(self.providers.iter().filter(|_| !self.is_provider_needed))
+            .chain(names.filter(|_| !self.is_still_trusted))
     }
 
     /// A quick look for what another run may have made meanwhile.
     async fn may_be_back(&self, aws: &Aws, stack: &Stack) -> bool {
-        let (root, providers) = (stack.bucket().folder(""), self.issuers.iter().map(|it| provider::read(aws, it)));
+        let (root, providers) = (
+            self.own_bucket.clone().unwrap_or(stack.bucket()).folder(""),
+            self.issuers.iter().map(|it| provider::read(aws, it)),
+        );
         let (bucket, providers, roles) = join!(s3::list(aws, &root), join_all(providers), read::list(aws));
         let is_new = |role: &Summary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
         bucket.is_ok() && self.left.is_empty()
@@ -107,10 +121,13 @@ impl Teardown {
     /// Goes on with whatever is independent of a failure, and fails with a list of what is left.
     async fn run(&self, aws: &Aws) -> Result<()> {
         let issuer = async {
-            let (escrow, mut problems) = join!(
-                remove(aws, "Escrowed key", &self.escrow, true),
-                remove(aws, "Identity provider", &self.providers, true)
-            );
+            let trust = async {
+                let mut problems = remove(aws, "Documents", &self.documents, true).await;
+                let is_safe = problems.is_empty() && !self.is_provider_needed;
+                problems.extend(remove(aws, "Identity provider", &self.providers, is_safe).await);
+                problems
+            };
+            let (escrow, mut problems) = join!(remove(aws, "Escrowed key", &self.escrow, true), trust);
             for (title, group) in [("CloudFront distribution", &self.distributions), ("Origin access", &self.accesses)]
             {
                 problems.extend(remove(aws, title, group, problems.is_empty() && !self.is_still_trusted).await);
@@ -145,8 +162,8 @@ async fn remove(aws: &Aws, title: &str, group: &[Removal], is_safe: bool) -> Vec
 }
 
 /// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone else's.
-fn access_removal(stack: &Stack, access: &AccessRef) -> Removal {
-    let (stack, access) = (stack.clone(), access.clone());
+fn access_removal(located: &Located, access: &AccessRef) -> Removal {
+    let (name, bucket, access) = (located.stack.name.clone(), located.bucket.clone(), access.clone());
     origin_access::removal(access.clone()).around(async move |aws, destroy| {
         let mut backoff = Backoff::start();
         loop {
@@ -156,7 +173,7 @@ fn access_removal(stack: &Stack, access: &AccessRef) -> Removal {
             };
             for user in distribution::list(aws).await?.iter().filter(|any| any.access.as_ref() == Some(&access)) {
                 let Some(user) = distribution::with_tags(aws, user.clone()).await? else { continue };
-                if !user.is_ours(&stack.name, &stack.bucket()) {
+                if !user.is_ours(&name, &bucket) {
                     return Err(Error::refused(format!("the distribution {} uses it, and is not ours", user.id)));
                 }
                 // A provider follows the discovery document, and one that it named was found and deleted.

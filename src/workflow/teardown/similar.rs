@@ -17,7 +17,9 @@ pub async fn suggest(aws: &Aws, name: &StackName) {
     }
     for issuer in provider::list(aws).await.unwrap_or_default() {
         names.extend(
-            S3Url::parse(issuer.without_scheme()).and_then(|url| url.bucket.strip_suffix("-oidc")).map(String::from),
+            S3Url::parse(issuer.without_scheme())
+                .and_then(|url| StackName::of_bucket(url.bucket))
+                .map(|(name, _)| name.to_string()),
         );
     }
     if aws.partition().has_cloudfront() {

@@ -57,8 +57,8 @@ impl Verifier<'_> {
 
     async fn fetch(&self, issuer: &Issuer, home: Option<&Home>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
         let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
-        let through = home.map(|home| home.host.folder()).filter(|_| is_internal);
-        if is_internal && (through.is_none() || !located.standing.is_ours()) {
+        let through = home.and_then(|home| home.host.folder()).filter(|_| is_internal);
+        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.standing.is_ours()) {
             live.insert(
                 discovery::LABEL,
                 skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),

@@ -12,8 +12,11 @@ async function main() {
       contextVariables: need.context,
     };
     const identityPolicies = [{ name: "printed", policy }];
+    // A KMS key's default policy leaves access to IAM; with none, nothing is allowed.
+    const toIam = { Effect: "Allow", Principal: { AWS: `arn:aws:iam::${account}:root` }, Action: "kms:*", Resource: "*" };
+    const resourcePolicy = need.action.startsWith("kms:") ? { Version: "2012-10-17", Statement: [toIam] } : undefined;
     const result = await runSimulation(
-      { request, identityPolicies, serviceControlPolicies: [], resourceControlPolicies: [] },
+      { request, identityPolicies, resourcePolicy, serviceControlPolicies: [], resourceControlPolicies: [] },
       {},
     );
     if (result.overallResult !== "Allowed") refused.push({ ...need, why: result.errors ?? result.overallResult });

@@ -2,6 +2,7 @@
 
 mod account;
 mod ccoctl;
+mod hosts;
 mod key;
 mod sandbox;
 mod terminal;
@@ -13,8 +14,9 @@ use std::process::{Command, Stdio};
 use std::rc::Rc;
 
 pub use account::{allow, trust};
+pub use ccoctl::documents;
 pub use key::{FIRST, Key, SECOND};
-pub use sandbox::SANDBOX;
+pub use sandbox::sandbox;
 pub use serde_json::{Value, json};
 
 pub const PRIVATE: &str = "--create-private-s3-bucket";
@@ -56,7 +58,7 @@ impl Stack {
     pub fn new() -> Self {
         let account = fastrand::u64(10_u64.pow(11)..10_u64.pow(12)).to_string();
         let folder = Rc::new(tempfile::tempdir().unwrap());
-        let mut environment = SANDBOX.environment.clone();
+        let mut environment = sandbox().environment.clone();
         // Only AWS_CA_BUNDLE may make credstrap trust the sandbox.
         environment.remove("SSL_CERT_FILE");
         environment.extend([
@@ -168,7 +170,7 @@ impl Stack {
     pub fn held_at<T>(&self, write: usize, verb: &str, flags: &[&str], meanwhile: impl FnOnce() -> T) -> (Outcome, T) {
         self.configure(json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_held = || SANDBOX.control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_held = || sandbox().control(&format!("{}/halted", self.account), &json!({})) == true;
         wait_until(|| is_held() || child.try_wait().unwrap().is_some());
         self.configure(json!({"rules": []}));
         let result = meanwhile();
@@ -180,7 +182,7 @@ impl Stack {
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_frozen = || SANDBOX.control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_frozen = || sandbox().control(&format!("{}/halted", self.account), &json!({})) == true;
         wait_until(|| is_frozen() || child.try_wait().unwrap().is_some());
         let fired = is_frozen();
         child.kill().unwrap();

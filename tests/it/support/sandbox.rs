@@ -1,9 +1,10 @@
-//! One sandbox for the whole test binary.
+//! The sandboxes that all tests share. One uses a single core, so there are two, and a thread keeps to one of them.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::Value;
 
@@ -13,7 +14,15 @@ pub struct Sandbox {
     _process: Child,
 }
 
-pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
+static ALL: [LazyLock<Sandbox>; 2] = [LazyLock::new(start), LazyLock::new(start)];
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+
+pub fn sandbox() -> &'static Sandbox {
+    thread_local!(static INDEX: usize = THREADS.fetch_add(1, Ordering::Relaxed) % ALL.len());
+    &ALL[INDEX.with(|index| *index)]
+}
+
+fn start() -> Sandbox {
     let mut process = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/python"))
         .args(["-m", "sandbox", "--child"])
         .stdin(Stdio::piped())
@@ -23,7 +32,7 @@ pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
     let mut line = String::new();
     BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
     Sandbox { environment: serde_json::from_str(&line).expect("the sandbox did not start"), _process: process }
-});
+}
 
 impl Sandbox {
     pub fn url(&self) -> &str {

@@ -1,0 +1,259 @@
+//! Which issuer a run ends with. It never changes by accident.
+
+use super::{Home, Host, Located};
+use crate::base::error::{Error, Result};
+use crate::base::names::{AccessKind, BucketPath, Issuer};
+use crate::base::tags;
+use crate::resource::s3;
+
+/// What flags, or state, ask for.
+#[derive(Clone, Default)]
+pub struct Wish {
+    pub is_private: bool,
+    pub access: Option<AccessKind>,
+    pub existing: Option<BucketPath>,
+    pub url: Option<Issuer>,
+    pub has_certificate: bool,
+    pub is_regional: bool,
+    pub is_hardened: bool,
+}
+
+impl Wish {
+    pub(super) fn is_elsewhere(&self) -> bool {
+        self.url.is_some() && self.existing.is_none() && !self.is_private && !self.has_certificate
+    }
+}
+
+#[derive(Default)]
+pub struct Choice {
+    /// `None` if the run cannot have the bucket, or the issuer is not the stack's own.
+    pub home: Option<Home>,
+    /// `None` while its distribution is yet to be made.
+    pub issuer: Option<Issuer>,
+    /// One cause is one error, so there is at most one.
+    pub refusal: Option<Error>,
+    pub warning: Option<String>,
+}
+
+const MOVE: &str =
+    "no flag moves an issuer that is in service: leave the flags for its host out, or use `credstrap migrate-issuer`";
+
+impl Located {
+    /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state may be older than the stack.
+    pub fn choose(&self, asked: &Wish, recorded: &Wish) -> Choice {
+        let (found, in_service) = (self.home(), self.in_service());
+        let wish = if in_service.is_some() { asked } else { recorded };
+        let wanted = match found.clone().filter(|home| in_service.is_some() && self.fits(home, asked)) {
+            Some(home) if asked.existing.is_some() || asked.url.is_some() || !home.host.is_managed() => Ok(home),
+            _ => self.named(wish).transpose().unwrap_or_else(|| self.own(found.as_ref(), asked, wish)),
+        };
+        let obstacle = self.obstacle(wanted.as_ref().ok().or(found.as_ref()).map(|home| &home.host));
+        let checked = wanted.and_then(|mut home| {
+            if let (Host::CloudFront { access, .. }, true) = (&mut home.host, recorded.is_hardened) {
+                *access = AccessKind::Control;
+            }
+            self.check(&home)?;
+            self.check_namespace(&home, wish).map(|()| home)
+        });
+        let (home, refusal) = checked.map_or_else(|refusal| (None, Some(refusal)), |home| (Some(home), None));
+        let kept =
+            home.as_ref().and_then(|home| home.host.access()).filter(|kind| asked.access.is_some_and(|it| it != *kind));
+        Choice {
+            issuer: in_service.cloned().or(home.as_ref().or(found.as_ref()).and_then(|home| home.issuer.clone())),
+            home: home.filter(|_| obstacle.is_none()),
+            refusal: obstacle.or(refusal),
+            warning: kept.map(|kind| format!("the distribution keeps its origin access {kind}")),
+        }
+    }
+
+    /// Whether the live issuer is all that the flags ask for.
+    fn fits(&self, Home { issuer, host }: &Home, asked: &Wish) -> bool {
+        asked.url.as_ref().is_none_or(|url| Some(url) == issuer.as_ref())
+            && asked.existing.as_ref().is_none_or(|path| Some(&self.folder_at(path)) == host.folder())
+            && (!asked.is_private || host.is_own() && !host.is_public())
+            && (!asked.has_certificate || host.access().is_some())
+    }
+
+    /// The host of an issuer that the options name. `None` if it follows from the stack's name.
+    fn named(&self, wish: &Wish) -> Result<Option<Home>> {
+        let wrong = |problem: &str, hint: &str| Err(Error::input(problem).hint(hint));
+        let (issuer, host) = match (&wish.existing, &wish.url) {
+            (Some(_), _) if wish.is_private || wish.has_certificate => {
+                return wrong(
+                    "credstrap puts no distribution in front of --existing-bucket",
+                    "name yours with --issuer-url; --unset removes a recorded existing-bucket or create-private-s3-bucket",
+                );
+            }
+            (Some(path), None) if path.bucket_and_prefix().0.contains('.') => {
+                return wrong(
+                    "S3 has no certificate for a bucket with a dot in its name",
+                    "serve it through a CDN, and add --issuer-url",
+                );
+            }
+            (Some(path), _)
+                if self.folder_at(path).bucket.is_own
+                    && self.standing.tags().is_some_and(|tags| tags::owners(tags).next().is_none()) =>
+            {
+                return wrong(
+                    "--existing-bucket names an unused bucket of the stack's own name, which `delete` would remove",
+                    "leave the flag out, and the stack takes that bucket over",
+                );
+            }
+            (Some(path), url) => {
+                let folder = self.folder_at(path);
+                let issuer = url.clone().unwrap_or_else(|| folder.s3_issuer());
+                (issuer.clone(), Host::serving(&issuer, folder))
+            }
+            (None, Some(url)) if wish.is_elsewhere() => (url.clone(), Host::Elsewhere),
+            (None, Some(_)) if !wish.has_certificate => {
+                return wrong(
+                    "a private bucket needs --certificate-arn to serve --issuer-url",
+                    "add it; or, for CloudFront's own domain, pass --unset issuer-url",
+                );
+            }
+            (None, Some(url)) if !url.host_and_path().1.is_empty() => {
+                return wrong("with --certificate-arn, --issuer-url is a host with no path", "leave the path out");
+            }
+            (None, Some(url)) => (url.clone(), self.private(wish.access)?.host),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(Home { issuer: Some(issuer), host }))
+    }
+
+    fn check_namespace(&self, home: &Home, wish: &Wish) -> Result<()> {
+        let (bucket, region) = (&self.bucket.name, &self.stack.region);
+        let problem = match () {
+            () if !wish.is_regional => return Ok(()),
+            () if !home.host.is_own() => {
+                "--bucket-namespace is for the stack's own bucket, and this issuer has none".into()
+            }
+            () if !self.bucket.is_account_regional() => {
+                let hint = if self.in_service().is_some() {
+                    MOVE
+                } else {
+                    "leave the flag out, or `delete` the unfinished stack first"
+                };
+                return Err(Error::refused(format!(
+                    "the stack has the bucket {bucket}, and a bucket cannot change its name"
+                ))
+                .hint(hint));
+            }
+            () if bucket.len() > 63 => {
+                format!("the bucket's name, {bucket}, would pass 63 characters; choose a shorter --name")
+            }
+            () if ["me-south-1", "me-central-1"].contains(&&**region) => {
+                format!("{region} has no account-regional buckets")
+            }
+            () => return Ok(()),
+        };
+        Err(Error::input(problem))
+    }
+
+    fn own(&self, found: Option<&Home>, asked: &Wish, recorded: &Wish) -> Result<Home> {
+        let root = self.bucket.folder("");
+        let is_unused = |home: &Home| home.issuer.as_ref().is_none_or(|issuer| !self.trust.by_anyone.contains(issuer));
+        // Opening the bucket for a provider that no role trusts would widen access for nothing.
+        let stays_private = !self.distributions.is_empty() && found.is_some_and(is_unused);
+        match found {
+            Some(home) if home.host.is_own() && !home.host.is_public() && home.issuer.is_some() => Ok(home.clone()),
+            Some(Home { host: Host::CloudFront { access, .. }, .. }) => {
+                self.private(asked.access.or(recorded.access).or(Some(*access)))
+            }
+            _ if asked.is_private || recorded.is_private || stays_private => {
+                self.private(asked.access.or(recorded.access))
+            }
+            _ if asked.access.is_some() => {
+                Err(Error::input("--origin-access is for a private bucket").hint("add --create-private-s3-bucket"))
+            }
+            Some(home) => Ok(home.clone()),
+            None => Ok(Home { issuer: Some(root.s3_issuer()), host: Host::S3(root) }),
+        }
+    }
+
+    fn private(&self, asked: Option<AccessKind>) -> Result<Home> {
+        if let Some(issuer) = self.distributions.first().map(|ours| self.issuer_of(ours))
+            && let Some(host) = self.host_of(&issuer)
+        {
+            return Ok(Home { issuer: Some(issuer), host });
+        }
+        let region = &self.bucket.region;
+        let access = match asked {
+            _ if !region.partition().has_cloudfront() => {
+                let partition = region.partition().id;
+                let message = format!(
+                    "a private bucket needs CloudFront, which cannot serve an issuer in the partition {partition}"
+                );
+                return Err(Error::refused(message).hint(format!(
+                    "leave out --create-private-s3-bucket; if the account blocks public buckets, {}",
+                    s3::WITHOUT_CLOUDFRONT
+                )));
+            }
+            None | Some(AccessKind::Identity) if region.has_origin_identities() => AccessKind::Identity,
+            Some(AccessKind::Identity) => {
+                let message = format!("origin access identities do not work in {region}");
+                return Err(Error::refused(message).hint("pass --origin-access control"));
+            }
+            _ => AccessKind::Control,
+        };
+        Ok(Home { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
+    }
+
+    fn check(&self, home: &Home) -> Result<()> {
+        let (name, Home { issuer, host }) = (&self.stack.name, home);
+        let lacks_distribution =
+            host.access().is_some() && issuer.as_ref().and_then(|it| self.distribution_of(it)).is_none();
+        let in_service = self.in_service();
+        let is_unplaced = in_service.is_some_and(|it| it.is_cloudfront() && self.host_of(it).is_none());
+        if let Some(unknown) = self.cloudfront_unknown.clone().filter(|_| {
+            lacks_distribution && in_service.is_none_or(|it| it.is_cloudfront() || home.alias().is_some())
+                || is_unplaced && host.is_own()
+        }) {
+            return Err(unknown.into());
+        }
+        // A new distribution has a new domain, unless it serves under the company's.
+        let next = issuer.as_ref().filter(|_| !lacks_distribution || home.alias().is_some());
+        let would_change = |what: String| {
+            Err(Error::refused(format!("{what}, but this run would make the issuer {}", Issuer::describe(next)))
+                .hint(MOVE))
+        };
+        if let Some(live) = in_service.filter(|live| Some(*live) != next) {
+            return would_change(format!("the issuer of {name} is {live}"));
+        }
+        if let Some(live) = in_service.and_then(|it| self.host_of(it)).filter(|live| live.folder() != host.folder()) {
+            let place = |host: &Host| host.folder().map_or("others' hands".into(), ToString::to_string);
+            return Err(Error::refused(format!(
+                "the documents of {name} are in {}, not in {}",
+                place(&live),
+                place(host)
+            ))
+            .hint(MOVE));
+        }
+        if let Some(issuer) =
+            issuer.as_ref().filter(|_| !host.is_own() || home.alias().is_some() && in_service.is_none())
+        {
+            self.check_not_a_strangers(issuer, if host.is_own() { &Host::Elsewhere } else { host })?;
+        }
+        let Some(folder) = host.folder() else { return Ok(()) };
+        let is_in_use = |named: &Issuer| {
+            let provider = self.provider(named);
+            !provider.is_absent() && (self.trust.by_anyone.contains(named) || in_service.is_none())
+        };
+        if let Some(named) = self.named_in(folder).filter(|named| Some(named) != next && is_in_use(named)) {
+            self.provider(&named).clone().known()?;
+            return would_change(format!("the discovery document in {folder} is that of {named}, which a role trusts"));
+        }
+        if !folder.bucket.is_own {
+            return Ok(());
+        }
+        if folder.bucket.region != self.bucket.region {
+            let region = &folder.bucket.region;
+            return Err(
+                Error::refused(format!("the issuer of {name} is in {region}")).hint(format!("pass --region {region}"))
+            );
+        }
+        if in_service.is_none() && self.distributions.is_empty() { name.check_fits_new_issuer() } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,99 @@
+use super::*;
+use crate::host::testing::Fact::*;
+use crate::host::testing::{CLOUDFRONT, DOMAIN, Fact, PUBLIC, located};
+
+/// `flag` and `state` ask for a private bucket; `bucket PATH`, `url URL` and `domain URL` for the other hosts.
+fn outcome(wish: &str, facts: &[Fact]) -> String {
+    let (kind, place) = wish.split_once(' ').unwrap_or((wish, ""));
+    let asked = Wish {
+        is_private: ["flag", "domain"].contains(&kind),
+        existing: place.parse().ok().filter(|_| kind == "bucket"),
+        url: place.parse().ok(),
+        has_certificate: kind == "domain",
+        ..Wish::default()
+    };
+    let recorded = Wish { is_private: asked.is_private || kind == "state", ..asked.clone() };
+    match located(facts).choose(&asked, &recorded) {
+        Choice { refusal: Some(refusal), .. } => format!("refused: {refusal}"),
+        Choice { issuer, home, .. } => {
+            format!(
+                "{} /{}",
+                issuer.map_or("new".into(), |it| it.to_string()),
+                home.unwrap().host.folder().map_or("elsewhere", |it| &it.path)
+            )
+        }
+    }
+}
+
+#[test]
+fn the_issuer_follows_the_roles_then_the_providers_then_leftovers_then_flags() {
+    let both = [OurDistribution, Discovery("", PUBLIC), Provider(PUBLIC), Provider(CLOUDFRONT)];
+    let moved = [Discovery("", PUBLIC), Discovery("pvt", CLOUDFRONT), Provider(CLOUDFRONT), Trusted(CLOUDFRONT)];
+    let cases: &[(&str, &[Fact], &str, &str)] = &[
+        ("", &[], PUBLIC, ""),
+        ("", &[CloudFrontDenied], PUBLIC, ""),
+        ("bucket shared/a", &[], "https://shared.s3.eu-west-1.amazonaws.com/a", "a"),
+        ("url https://id.example", &[OurIdentity], DOMAIN, "elsewhere"),
+        ("url https://id.example", &[Provider(DOMAIN), Trusted(DOMAIN)], DOMAIN, "elsewhere"),
+        ("url https://id.example", &[Discovery("", DOMAIN), Provider(DOMAIN)], DOMAIN, ""),
+        ("domain https://id.example", &[OurDistribution], DOMAIN, ""),
+        ("bucket prod-oidc/pvt", &moved, CLOUDFRONT, "pvt"),
+        ("flag", &[], "new", ""),
+        ("state", &[], "new", ""),
+        ("", &[OurIdentity], "new", ""),
+        ("", &[Discovery("", CLOUDFRONT)], "new", ""),
+        ("flag", &[Discovery("", PUBLIC), Trusted(PUBLIC)], "new", ""),
+        ("", &[OurDistribution], CLOUDFRONT, ""),
+        ("", &both, CLOUDFRONT, ""),
+        ("", &[&both[..], &[Trusted(PUBLIC)]].concat(), PUBLIC, ""),
+        ("state", &[Discovery("", PUBLIC), Provider(PUBLIC)], PUBLIC, ""),
+        ("", &[OurIdentity, Discovery("", PUBLIC), Provider(PUBLIC)], PUBLIC, ""),
+        ("", &[OurIdentity, Discovery("", PUBLIC), Trusted(PUBLIC)], PUBLIC, ""),
+        ("flag", &[&moved[..], &[TheirDistribution("/pvt")]].concat(), CLOUDFRONT, "pvt"),
+        ("", &[&moved[..], &[CloudFrontDenied]].concat(), CLOUDFRONT, "pvt"),
+        (
+            "",
+            &[
+                OurDistribution,
+                Discovery("", DOMAIN),
+                Provider(CLOUDFRONT),
+                Provider(DOMAIN),
+                Trusted(CLOUDFRONT),
+                Trusted(DOMAIN),
+            ],
+            DOMAIN,
+            "",
+        ),
+    ];
+    for (wish, facts, issuer, path) in cases {
+        assert_eq!(outcome(wish, facts), format!("{issuer} /{path}"), "{wish} {facts:?}");
+    }
+}
+
+#[test]
+fn a_run_that_would_change_the_issuer_is_refused_with_both_names() {
+    let cases: &[(&str, &[Fact], &[&str])] = &[
+        ("flag", &[Discovery("", PUBLIC), Provider(PUBLIC)], &[PUBLIC, "new CloudFront"]),
+        ("", &[Discovery("", CLOUDFRONT), Provider(CLOUDFRONT)], &[CLOUDFRONT, "new CloudFront"]),
+        ("", &[OurDistribution, Provider(PUBLIC)], &[PUBLIC, CLOUDFRONT]),
+        ("", &[Provider(DOMAIN), Trusted(DOMAIN)], &[DOMAIN, PUBLIC]),
+        (
+            "",
+            &[Discovery("", DOMAIN), Provider(DOMAIN), TrustedByOthers(DOMAIN), Provider(PUBLIC), Trusted(PUBLIC)],
+            &[DOMAIN, PUBLIC],
+        ),
+        ("", &[Discovery("", CLOUDFRONT), CloudFrontDenied], &["cloudfront:ListDistributions"]),
+        ("", &[Region("us-west-2"), Provider(PUBLIC)], &["eu-west-1"]),
+        ("flag", &[Region("us-gov-west-1")], &["CloudFront", "aws-us-gov"]),
+        ("bucket shared/a", &[Discovery("", PUBLIC), Provider(PUBLIC)], &[PUBLIC, "https://shared"]),
+        ("url https://id.example", &[Provider(DOMAIN), TrustedByOthers(DOMAIN)], &["someone's identity provider"]),
+        ("domain https://id.example", &[OurDistribution, Provider(CLOUDFRONT)], &[CLOUDFRONT, DOMAIN]),
+    ];
+    for (wish, facts, words) in cases {
+        let outcome = outcome(wish, facts);
+        assert!(
+            outcome.starts_with("refused") && words.iter().all(|word| outcome.contains(word)),
+            "{facts:?}: {outcome}"
+        );
+    }
+}

@@ -1,0 +1,116 @@
+//! Issuers outside the stack's own bucket: finding them, and telling ours from a stranger's.
+
+use futures::future::try_join_all;
+
+use super::{Hints, Host, Located};
+use crate::aws::Aws;
+
+use crate::base::error::{Error, Result};
+use crate::base::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
+use crate::base::tags::{self, Owner, mark};
+
+use crate::resource::object::{self, DOCUMENTS};
+use crate::resource::s3;
+
+impl Located {
+    /// Follows the marks of the stack's providers, and then the options.
+    pub(super) async fn read_outside(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+        let tagged = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
+        let places: Vec<_> = tagged
+            .filter_map(|(issuer, seen)| {
+                Some((issuer.clone(), self.place_of(issuer, tags::value(&seen.present()?.tags, mark::DOCUMENTS))?))
+            })
+            .collect();
+        for (issuer, place) in places {
+            let host = match place.parse() {
+                Ok(path) => Host::serving(&issuer, self.read_folder(aws, &path).await?),
+                Err(_) => Host::Elsewhere,
+            };
+            self.outside.insert(issuer, host);
+        }
+        let mut asked = hints.wish.url.clone();
+        if let Some(path) = &hints.wish.existing {
+            asked = asked.or(Some(self.read_folder(aws, path).await?.s3_issuer()));
+        }
+        self.read_providers(aws, asked).await?;
+        let marked = self.outside.iter().find(|(_, host)| **host == Host::Elsewhere).map(|(issuer, _)| issuer.clone());
+        if let Some(issuer) = marked.or(hints.wish.url.clone().filter(|_| hints.wish.is_elsewhere())) {
+            self.read_elsewhere(aws, &issuer, hints.output.as_deref(), !hints.is_internal).await?;
+        }
+        Ok(())
+    }
+
+    /// Without the mark, an S3 URL still says where its documents are.
+    fn place_of(&self, issuer: &Issuer, mark: Option<&String>) -> Option<String> {
+        let is_own = |bucket| StackName::of_bucket(bucket).is_some_and(|(name, _)| name == self.stack.name);
+        let url = S3Url::parse(issuer.without_scheme()).filter(|url| !is_own(url.bucket));
+        mark.cloned().or(url.map(|url| format!("{}/{}", url.bucket, url.path)))
+    }
+
+    async fn read_folder(&mut self, aws: &Aws, path: &BucketPath) -> Result<Folder> {
+        let folder = self.folder_at(path);
+        if self.shared.contains_key(path) || folder.bucket.is_own {
+            return Ok(folder);
+        }
+        let (folder, listing) = s3::placed(aws, folder).await;
+        if listing.is_ok() {
+            let documents = try_join_all(DOCUMENTS.map(|name| object::read(aws, &folder, name))).await?;
+            self.documents.extend(DOCUMENTS.map(|name| (folder.clone(), name)).into_iter().zip(documents));
+        }
+        self.shared.insert(path.clone(), (folder.clone(), listing.err()));
+        Ok(folder)
+    }
+
+    /// The stack's own bucket may be named too, as for a stack that ccoctl's guide moved.
+    pub(super) fn folder_at(&self, path: &BucketPath) -> Folder {
+        let (name, prefix) = path.bucket_and_prefix();
+        let is_own = name == self.bucket.name && self.standing.is_ours();
+        let guess = BucketRef { name: name.into(), region: self.stack.region.clone(), is_own }.folder(prefix);
+        self.shared.get(path).map_or(guess, |(folder, _)| folder.clone())
+    }
+
+    /// Why the documents in someone else's bucket cannot be reached.
+    pub fn shared_obstacle(&self, folder: &Folder) -> Option<Error> {
+        let error = self.shared.values().find(|(shared, _)| shared == folder)?.1.clone()?;
+        Some(match &*error.code {
+            "NoSuchBucket" => {
+                Error::refused(format!("there is no bucket {}", folder.bucket.name)).hint("check --existing-bucket")
+            }
+            _ => error.into(),
+        })
+    }
+
+    /// A mistyped prefix or URL must not add our key to a stranger's issuer, nor trust that issuer.
+    pub(super) fn check_not_a_strangers(&self, issuer: &Issuer, host: &Host) -> Result<()> {
+        if self.trust.by_ours.contains(issuer) || self.is_tagged(issuer) {
+            return Ok(());
+        }
+        let refusal = |what: String| {
+            Err(Error::refused(format!("{what} already, and no role of {} trusts that issuer", self.stack.name))
+                .hint("check --existing-bucket and --issuer-url; each cluster needs an issuer of its own"))
+        };
+        if let Some(folder) = host.folder() {
+            for name in DOCUMENTS {
+                let Some(object) = self.document(folder, name).clone().known()? else { continue };
+                if object.tags.is_none_or(|tags| tags::owner(&tags, &self.stack.name) != Owner::Us) {
+                    return refusal(format!("{folder} holds someone's {name}"));
+                }
+            }
+        }
+        self.provider(issuer)
+            .clone()
+            .known()?
+            .map_or(Ok(()), |_| refusal(format!("IAM has someone's identity provider for {issuer}")))
+    }
+}
+
+impl Host {
+    pub(super) fn serving(issuer: &Issuer, folder: Folder) -> Self {
+        let url = S3Url::parse(issuer.without_scheme());
+        if url.is_some_and(|url| url.bucket == folder.bucket.name && url.path == folder.path) {
+            Self::S3(folder)
+        } else {
+            Self::Cdn(folder)
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Which issuer the stack has, and the settings that follow from where it lives.
+
+use super::Resolver;
+use crate::base::error::Error;
+use crate::base::names::{Namespace, ProviderArn};
+use crate::base::{Late, Setting, join};
+use crate::host::{Hardening, Home, Host};
+use crate::resource::distribution::is_new_tls;
+use crate::spec::{Key, Settings};
+use crate::workflow::Goal;
+use crate::workflow::observe::wish;
+
+impl Resolver<'_> {
+    /// A stack of roles alone is verified against the provider that they trust.
+    pub(super) fn provider_of_add_on(&self) -> Option<ProviderArn> {
+        let (located, state, settings) = (&self.observed.located, &self.desired.state, &self.desired.settings);
+        let recorded = state.resources.provider.as_ref().filter(|_| state.resources.bucket.is_none());
+        let trusted = located.trust.by_ours.first().filter(|_| located.home().is_none());
+        let issuer = located.in_service().or(recorded.map(|arn| &arn.issuer)).or(trusted)?;
+        let is_named = settings.existing_bucket.is_some() || settings.issuer_url.is_some();
+        let is_own = is_named || located.host_of(issuer).is_some() || located.is_tagged(issuer);
+        (self.job.goal == Goal::Verify && !is_own).then(|| issuer.provider(&self.job.stack.region, &state.account))
+    }
+
+    pub(super) fn given_issuer(&mut self, provider: ProviderArn) {
+        let desired = &mut self.desired;
+        if provider.account != desired.state.account {
+            let account = &desired.state.account;
+            desired
+                .problems
+                .push(Error::refused(format!("{provider} is in another account than these credentials' {account}")));
+        } else if self.observed.located.provider(&provider.issuer).is_absent() && !self.observed.is_offline {
+            let problem = Error::refused(format!("the identity provider {provider} does not exist"));
+            desired.problems.push(problem.hint("run create-identity-provider first"));
+        }
+        if desired.state.resources.bucket.is_none() {
+            desired.state.resources.provider = Some(provider.clone());
+        }
+        desired.is_add_on = true;
+        desired.provider.set(provider);
+    }
+
+    pub(super) fn own_issuer(&mut self) {
+        let (job, desired) = (self.job, &mut self.desired);
+        let choice = self.observed.located.choose(&wish(&job.spec.settings), &wish(&desired.settings));
+        desired.problems.extend(choice.refusal);
+        desired.warnings.extend(choice.warning);
+        desired.provider =
+            Late::new(choice.issuer.map(|issuer| issuer.provider(&job.stack.region, &desired.state.account)));
+        desired.state.region = job.stack.region.clone();
+        if let Some(home) = &choice.home {
+            self.record_host(home);
+            self.harden(home);
+        }
+        self.desired.home = choice.home;
+    }
+
+    /// The settings come to describe the host, whatever they asked for.
+    fn record_host(&mut self, home: &Home) {
+        let (spec, located, desired, host) = (&self.job.spec, &self.observed.located, &mut self.desired, &home.host);
+        let live = home.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+        // Someone may have renewed it by hand, and the recorded one may have expired. A domain that was set up by
+        // hand keeps its TLS policy until the flag is given.
+        let live = live.filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
+        let in_use = live.and_then(|live| live.certificate.as_ref()?.parse().ok());
+        let certificate = spec.settings.certificate.clone().or(in_use).or(desired.settings.certificate.clone());
+        let has_url = home.alias().is_some() || matches!(host, Host::Cdn(_) | Host::Elsewhere);
+        let is_s3_url = host.folder().map(|folder| folder.s3_issuer()) == home.issuer;
+        for settings in [&mut desired.settings, &mut desired.state.settings] {
+            (settings.private, settings.origin_access) = (host.access().is_some(), host.access());
+            settings.existing_bucket =
+                host.folder().filter(|_| !host.is_managed()).and_then(|it| it.to_string().parse().ok());
+            settings.issuer_url = home
+                .issuer
+                .as_ref()
+                .filter(|_| has_url || !host.is_own() && !is_s3_url)
+                .and_then(|it| it.to_string().parse().ok());
+            settings.certificate = certificate.clone().filter(|_| home.alias().is_some());
+            settings.namespace =
+                (host.is_own() && located.bucket.is_account_regional()).then(Namespace::account_regional);
+        }
+        let lacking =
+            Key::OF_HOST.into_iter().filter(|key| !desired.settings.texts(*key).is_empty() && !spec.has(*key));
+        if let (Some(file), lacking) = (&spec.file, join(lacking.map(Key::flag)))
+            && !lacking.is_empty()
+        {
+            desired.warnings.push(format!("the issuer stays where it is, although {} lacks {lacking}", file.display()));
+        }
+    }
+
+    fn harden(&mut self, home: &Home) {
+        let (given, desired) = (&self.job.spec.settings, &mut self.desired);
+        let (before, after): (&Settings, &Settings) = (&desired.state.settings, &desired.settings);
+        let mut need = |is_asked: bool, key: Key, is_met: bool, what: &str| {
+            if is_asked && !is_met {
+                let flag = key.flag();
+                desired.problems.push(
+                    Error::input(format!("--{flag} needs {what}"))
+                        .hint(format!("correct that, or pass --unset {flag}")),
+                );
+            }
+        };
+        let own_bucket = "a bucket that credstrap manages, which this issuer lacks";
+        need(after.harden, Key::Harden, home.host.is_managed(), own_bucket);
+        need(after.access_log.is_some(), Key::AccessLog, home.host.is_managed(), own_bucket);
+        need(
+            true,
+            Key::AccessLog,
+            after.access_log.as_deref() != Some(&self.observed.located.bucket.name),
+            "another bucket than the issuer's",
+        );
+        need(after.web_acl.is_some(), Key::WebAcl, home.host.access().is_some(), "--create-private-s3-bucket");
+        need(
+            given.certificate.is_some(),
+            Key::Certificate,
+            home.alias().is_some(),
+            "--create-private-s3-bucket and --issuer-url",
+        );
+        for (key, arn) in [(Key::Certificate, after.certificate.as_deref()), (Key::WebAcl, after.web_acl.as_deref())] {
+            let part = |index| arn.and_then(|arn| arn.split(':').nth(index));
+            need(arn.is_some(), key, part(3) == Some("us-east-1"), "an ARN in us-east-1, where CloudFront looks");
+            let (account, is_known) = (&desired.state.account, !self.observed.is_offline);
+            need(arn.is_some() && is_known, key, part(4) == Some(account), &format!("an ARN of the account {account}"));
+        }
+        let by_name = |key| self.job.spec.unsets_by_name(key) || self.observed.is_offline && self.job.spec.unsets(key);
+        desired.hardening = Hardening {
+            is_on: after.harden,
+            access_log: Setting::new(after.access_log.clone(), before.access_log.is_some() || by_name(Key::AccessLog)),
+            web_acl: Setting::new(after.web_acl.clone(), before.web_acl.is_some() || by_name(Key::WebAcl)),
+            certificate: after.certificate.clone(),
+        };
+    }
+}
