@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -79,9 +80,12 @@ def test_unsetting_every_option(new_stack):
     replay.assert_allowed()
     # Secrets Manager asks KMS on the caller's behalf, which the sandbox does not log.
     start = f"{new_stack.account.region}:{new_stack.account.id}"
-    secret = f"arn:aws:secretsmanager:{start}:secret:credstrap/{new_stack.name}/signing-key-AbCdEf"
-    need = {"action": "kms:Decrypt", "resource": f"arn:aws:kms:{start}:key/1"}
-    assert refused(new_stack, replay.policy, [need | {"context": {"kms:EncryptionContext:SecretARN": secret}}]) == []
+    [statement] = (each for each in replay.policy["Statement"] if each["Sid"] == "ReadEscrow")
+    # The evaluator drops the keys of KMS's encryption context, so that condition is matched here.
+    pattern = statement.pop("Condition")["StringLike"]["kms:EncryptionContext:SecretARN"]
+    assert fnmatchcase(f"arn:aws:secretsmanager:{start}:secret:credstrap/{new_stack.name}/signing-key-AbCdEf", pattern)
+    need = {"action": "kms:Decrypt", "resource": f"arn:aws:kms:{start}:key/1", "context": {}}
+    assert refused(new_stack, replay.policy, [need]) == []
 
 
 def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
