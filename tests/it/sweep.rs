@@ -149,7 +149,9 @@ fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
             let outcome = stack.run(verb, flags);
             let fired = stack.calls().iter().any(|call| call["write"] == true && call["status"] == 400);
             stack.deny(&[]);
-            drop(if fired { outcome.fails(&["Nope"]) } else { outcome.succeeds() });
+            // `delete` tries a role again for as long as IAM reports a conflict, and that may finish the job.
+            let is_finished = verb == "delete" && outcome.code == 0 && stack.made().is_empty();
+            drop(if fired && !is_finished { outcome.fails(&["Nope"]) } else { outcome.succeeds() });
             fired
         };
         let failed = with_error("create-all", &flags[..]);
