@@ -1,6 +1,7 @@
 //! What a command found and did for one stack. `--json` prints it as it is; the field names are a public format.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde::Serialize;
 use serde_json::Value;
@@ -18,6 +19,8 @@ pub struct Outcome {
     pub issuer: Option<Issuer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_arn: Option<ProviderArn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<MigrationEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<RoleEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -94,6 +97,22 @@ pub struct StackResult {
     pub account: Option<String>,
     #[serde(flatten)]
     pub journal: Journal,
+}
+
+/// An issuer is `None` if its distribution does not exist.
+#[derive(Clone, Debug, Serialize)]
+pub struct MigrationEntry {
+    pub from: Option<Issuer>,
+    pub to: Option<Issuer>,
+    pub stage: &'static str,
+}
+
+impl fmt::Display for MigrationEntry {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [from, to] =
+            [&self.from, &self.to].map(|it| it.as_ref().map_or("a CloudFront domain".into(), Issuer::to_string));
+        write!(formatter, "from {from} to {to} ({})", self.stage)
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -194,4 +213,6 @@ pub struct StackEntry {
     pub created: Option<String>,
     pub complete: bool,
     pub missing: Vec<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub migration: Option<MigrationEntry>,
 }

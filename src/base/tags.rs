@@ -29,10 +29,23 @@ pub fn owners(tags: &Tags) -> impl Iterator<Item = StackName> + '_ {
 }
 
 pub fn owner(tags: &Tags, name: &StackName) -> Owner {
-    if owners(tags).any(|owner| owner == *name) {
+    if is_ours(tags, name) {
         return Owner::Us;
     }
     owners(tags).next().map_or(Owner::Nobody, Owner::Other)
+}
+
+pub fn is_ours(tags: &Tags, name: &StackName) -> bool {
+    owners(tags).any(|owner| owner == *name)
+}
+
+/// Whether AWS takes this as a tag's value.
+pub fn fits_value(text: &str) -> bool {
+    text.chars().count() <= VALUE_LIMIT && has_only_tag_characters(text)
+}
+
+fn has_only_tag_characters(text: &str) -> bool {
+    text.chars().all(|character| character.is_alphanumeric() || " _.:/=+-@".contains(character))
 }
 
 /// A mark with an empty value counts as absent.
@@ -51,7 +64,7 @@ pub fn parse(text: &str) -> Result<(String, String), String> {
     if !(1..=128).contains(&key.chars().count()) || value.chars().count() > VALUE_LIMIT {
         return Err("a key has 1 to 128 characters, a value up to 256".into());
     }
-    if !text.chars().all(|character| character.is_alphanumeric() || " _.:/=+-@".contains(character)) {
+    if !has_only_tag_characters(text) {
         return Err("AWS allows letters, digits, spaces and _.:/=+-@".into());
     }
     if is_reserved(key) {
@@ -178,6 +191,8 @@ pub mod mark {
     pub const DOCUMENTS: &str = "credstrap/documents";
     /// No bucket's name has a space.
     pub const ELSEWHERE: &str = "published elsewhere";
+    /// On the providers of a stack that moves to another issuer: see `host::migration`.
+    pub const MIGRATION: &str = "credstrap/migration";
     /// On the provider and on each role: see [`crate::base::added`].
     pub const ADDED: &str = "credstrap/added";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.

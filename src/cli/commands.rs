@@ -7,9 +7,10 @@ use std::time::Duration;
 use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 
 use super::flags::{FILE, Options, Switch};
+use crate::base::names::RoleName;
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;
-use crate::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
+use crate::spec::group::{DELETE, HOST, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
 use crate::ui::Verbosity;
 
 /// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
@@ -95,6 +96,18 @@ pub enum Command {
     #[command(after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
         credstrap rotate-signing-key --output-dir out --finish")]
     RotateSigningKey(Rotate),
+    /// Move a running cluster to another issuer, with no failed login
+    #[command(
+        after_help = "Example:\n  credstrap migrate-issuer --name prod --region eu-central-1 --create-private-s3-bucket --kubeconfig\n  \
+        credstrap migrate-issuer --name prod --region eu-central-1 --finish --kubeconfig"
+    )]
+    MigrateIssuer(MigrateIssuer),
+    /// Take a running cluster from long-lived credentials to short-lived ones
+    #[command(
+        after_help = "Example:\n  credstrap convert --name prod --region eu-central-1 --credentials-requests-dir requests \\\n    \
+        --create-private-s3-bucket --kubeconfig auth/kubeconfig"
+    )]
+    Convert(Convert),
     /// Apply manifests to a running cluster
     #[command(subcommand, after_help = "Example:\n  credstrap apply secrets --output-dir out")]
     Apply(Apply),
@@ -261,6 +274,44 @@ pub struct Rotate {
     pub finish: bool,
 }
 
+#[derive(Args)]
+pub struct MigrateIssuer {
+    #[command(flatten)]
+    pub options: Options<HOST>,
+    /// Switch this cluster, and check its pods [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+    /// Give someone else's role the issuer too; repeatable
+    #[arg(long, value_name = "NAME", value_parser = role_name)]
+    pub include_role: Vec<String>,
+    /// Remove the old issuer, once nothing uses it
+    #[arg(long, switch = (), conflicts_with = "abort")]
+    pub finish: bool,
+    /// Go back to the old issuer, and remove the new one
+    #[arg(long, switch = ())]
+    pub abort: bool,
+    /// Vouch that no pod holds a token of the issuer that is to go
+    #[arg(long, switch = ())]
+    pub old_tokens_expired: bool,
+    /// Print what beginning the migration would change
+    #[arg(long, switch = (), conflicts_with_all = ["finish", "abort"])]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Name, Key::Requests])))]
+#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden))]
+pub struct Convert {
+    #[command(flatten)]
+    pub options: Options<{ ISSUER | ROLES }>,
+    /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+    /// Replace the static keys, once every pod's token carries the issuer
+    #[arg(long, switch = ())]
+    pub finish: bool,
+}
+
 #[derive(Subcommand)]
 pub enum Apply {
     /// Create or update each Secret in manifests/
@@ -327,4 +378,8 @@ fn hidden(flag: Arg) -> Arg {
 fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     parsed.ok().filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
+}
+
+fn role_name(text: &str) -> Result<String, String> {
+    text.parse::<RoleName>().map(|name| name.to_string())
 }

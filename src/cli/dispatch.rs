@@ -2,14 +2,17 @@
 
 use clap::CommandFactory;
 
-use super::commands::{Apply, Cli, Command, Format, Keys, RunFlags};
+use super::commands::{Apply, Cli, Command, Format, Keys, MigrateIssuer, RunFlags};
 use super::flags::Options;
 use crate::base::Journal;
 use crate::base::error::{Error, Result};
+use crate::base::keys::local::{self, SigningKey};
+use crate::host::Course;
 use crate::spec::{Key, Spec};
 use crate::workflow::offline::{self, Language};
 use crate::workflow::{
-    Goal, Job, Switches, cluster, converge, describe, fleet, inventory, keys, rotation, teardown, verify,
+    Goal, Job, Move, Switches, cluster, converge, convert, describe, fleet, inventory, keys, migration, rotation,
+    teardown, verify,
 };
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
@@ -35,8 +38,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::CreateKeyPair { output_dir } => converge::key_pair(&output_dir, journal).await,
         Command::Plan(flags) => {
-            let task =
-                task(Goal::Everything, &[Key::Requests], Switches { aws_only: flags.aws_only, ..flags.run.switches() });
+            let task = task(
+                Goal::Everything,
+                &[Key::Requests],
+                Switches { aws_only: flags.aws_only, is_offline: false, ..flags.run.switches() },
+            );
             task.on_each(&flags.run.options, async |job| Box::pin(converge::plan(&job, flags.check)).await).await
         }
         Command::Delete(flags) => {
@@ -62,12 +68,29 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::Permissions(flags) => offline::permissions(plain.job(&flags.run.options).await?, flags.read_only),
         Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
         Command::Keys(Keys::Add { options, public_key_file }) => {
-            Box::pin(keys::add(&plain.job(&options).await?, &public_key_file)).await
+            let key = SigningKey::PublicOnly(local::read_public(&public_key_file)?);
+            Box::pin(keys::add(&Job { key, ..plain.job(&options).await? })).await
         }
         Command::Keys(Keys::Remove { options, kid }) => Box::pin(keys::remove(&plain.job(&options).await?, &kid)).await,
         Command::RotateSigningKey(flags) => {
             let job = plain.job(&flags.target.options).await?;
             Box::pin(rotation::run(&job, flags.target.kubeconfig.as_deref(), flags.finish)).await
+        }
+        Command::MigrateIssuer(flags) => {
+            let course = match (flags.finish, flags.abort) {
+                (true, _) => Course::Finishing,
+                (_, true) => Course::Aborting,
+                _ => Course::Forward,
+            };
+            let job = Task { goal: Goal::Migrate(Move::Steer(course)), ..plain }.job(&flags.options).await?;
+            let MigrateIssuer { kubeconfig, old_tokens_expired, dry_run: is_dry_run, include_role, .. } = flags;
+            let order = migration::Order { course, kubeconfig, old_tokens_expired, is_dry_run };
+            Box::pin(migration::run(Job { included_roles: include_role, ..job }, order)).await
+        }
+        Command::Convert(flags) => {
+            let task = task(Goal::Everything, &[Key::Name, Key::Requests], Switches::default());
+            let job = task.job(&flags.options).await?;
+            Box::pin(convert::run(job, flags.kubeconfig.flatten().as_deref(), flags.finish)).await
         }
         Command::Apply(Apply::Secrets(flags)) => {
             Box::pin(cluster::apply_secrets(Spec::read(&flags.options.0)?, flags.kubeconfig.as_deref(), journal)).await
@@ -131,7 +154,7 @@ impl Task<'_> {
 
 impl<const GROUPS: u8> RunFlags<GROUPS> {
     fn switches(&self) -> Switches {
-        Switches { prune: self.prune, no_wait: self.no_wait, aws_only: false }
+        Switches { prune: self.prune, no_wait: self.no_wait, is_offline: self.dry_run, aws_only: false }
     }
 
     async fn create(&self, job: Job) -> Result<()> {

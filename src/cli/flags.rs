@@ -34,7 +34,7 @@ fn with_optional_value(flag: Arg) -> Arg {
 pub struct Options<const GROUPS: u8>(pub Arguments);
 
 impl<const GROUPS: u8> Options<GROUPS> {
-    const TAKES_UNSET: bool = GROUPS & (group::ISSUER | group::ROLES) != 0;
+    const TAKES_UNSET: bool = GROUPS & (group::ISSUER | group::ROLES | group::HOST) != 0;
 
     fn keys() -> impl Iterator<Item = Key> {
         Key::ALL.iter().copied().filter(|key| key.is_in(GROUPS | group::STACK))

@@ -1,20 +1,20 @@
 //! An issuer that others publish. Its documents are files in the output directory, on top of what its URL serves.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
-use super::{Host, Located};
+use super::{Host, Located, Migration};
 use crate::aws::{Aws, Fetched};
 use crate::base::error::Result;
 use crate::base::keys::{Jwks, KeyChange};
 use crate::base::names::Issuer;
 use crate::base::{Seen, files};
 use crate::resource::file::TextFile;
-use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
+use crate::resource::object::{self, DISCOVERY, DOCUMENTS, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{Phase, discovery, key_set};
 
 pub const DIRECTORY: &str = "issuer";
+/// For the issuer that is to go, if others publish both of a migration's.
+const SECOND_DIRECTORY: &str = "issuer-leaving";
 
 impl Located {
     /// A key that either side has stays, so that a stale directory cannot drop one that was published since.
@@ -33,12 +33,15 @@ impl Located {
         let (discovery, keys, retired) = futures::join!(fetch(DISCOVERY), fetch(KEYS), fetch(RETIRED_KEYS));
         let object = |body: Vec<u8>| Seen::Present(Object { body, ..Object::default() });
         // Files for another URL, such as a mistyped one, have no say.
-        let local = |name: &str| std::fs::read(output?.join(DIRECTORY).join(name)).ok();
-        let is_for_it = local(DISCOVERY).is_none_or(|body| discovery::issuer_in(&body).as_ref() == Some(issuer));
+        let is_for_it = |directory: &PathBuf| match std::fs::read(directory.join(DISCOVERY)) {
+            Ok(body) => discovery::issuer_in(&body).as_ref() == Some(issuer),
+            Err(_) => directory.ends_with(DIRECTORY),
+        };
+        let directory =
+            output.and_then(|it| [DIRECTORY, SECOND_DIRECTORY].map(|name| it.join(name)).into_iter().find(is_for_it));
         let both = |name: &str, served: Option<Vec<u8>>| -> Result<Jwks> {
             let mut keys = served.and_then(|body| Jwks::parse(&body)).unwrap_or_default();
-            if let Some(path) = output.map(|it| it.join(DIRECTORY).join(name)).filter(|path| is_for_it && path.exists())
-            {
+            if let Some(path) = directory.as_ref().map(|it| it.join(name)).filter(|path| path.exists()) {
                 let body = object(files::read(&path)?);
                 keys.merge(if name == KEYS { key_set::keys_in(&body) } else { key_set::retired_in(&body)? });
             }
@@ -46,25 +49,64 @@ impl Located {
         };
         let (mut keys, retired) = (both(KEYS, keys)?, both(RETIRED_KEYS, retired)?);
         retired.kids().iter().for_each(|kid| keys.remove(kid));
-        self.elsewhere
-            .extend([(KEYS, keys), (RETIRED_KEYS, retired)].map(|(name, set)| (name, object(set.to_text().into()))));
-        self.elsewhere.extend(discovery.map(|body| (DISCOVERY, object(body))));
+        self.elsewhere.extend(
+            [(KEYS, keys), (RETIRED_KEYS, retired)]
+                .map(|(name, set)| ((issuer.clone(), name), object(set.to_text().into()))),
+        );
+        self.elsewhere.extend(discovery.map(|body| ((issuer.clone(), DISCOVERY), object(body))));
         Ok(())
     }
 }
 
-pub fn issuer_files(located: &Located, issuer: &Issuer, change: &KeyChange, output: &Path) -> Vec<TextFile> {
+impl Located {
+    /// After a change to its keys. For an issuer that others publish, the files now say what is meant.
+    pub async fn read_again(&mut self, aws: &Aws, host: &Host, output: &Path) -> Result<()> {
+        match host {
+            Host::Elsewhere(issuer) => self.read_elsewhere(aws, issuer, Some(output), false).await,
+            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => {
+                for name in DOCUMENTS {
+                    self.documents.insert((folder.clone(), name), object::read(aws, folder, name).await?);
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// For those of `hosts` that others publish.
+    pub fn issuer_files<'a>(
+        &self,
+        hosts: impl Iterator<Item = &'a Host>,
+        migration: Option<&Migration>,
+        change: &KeyChange,
+        output: &Path,
+    ) -> Vec<TextFile> {
+        let mut all = Vec::new();
+        for host in hosts {
+            let (Host::Elsewhere(issuer), change) = (host, self.key_change_for(migration, host, change)) else {
+                continue;
+            };
+            // A run that can see none of its keys has nothing to hand over.
+            if change.adds_to(&Jwks::default()) || !self.published(host).kids().is_empty() {
+                all.extend(files_of(self, issuer, &change, output, !all.is_empty()));
+            }
+        }
+        all
+    }
+}
+
+/// With `is_second`, another such issuer has the usual directory.
+fn files_of(located: &Located, issuer: &Issuer, change: &KeyChange, output: &Path, is_second: bool) -> Vec<TextFile> {
+    let (directory, host) = (if is_second { SECOND_DIRECTORY } else { DIRECTORY }, Host::Elsewhere(issuer.clone()));
     let file = |name: &str, phase, content| TextFile {
-        label: format!("file {DIRECTORY}/{name}"),
-        path: output.join(DIRECTORY).join(name),
+        label: format!("file {directory}/{name}"),
+        path: output.join(directory).join(name),
         content,
         phase,
     };
-    let (keys, mut retired) =
-        (located.published(&Host::Elsewhere), located.retired(&Host::Elsewhere).unwrap_or_default());
+    let (keys, mut retired) = (located.published(&host), located.retired(&host).unwrap_or_default());
     change.retire.iter().for_each(|kid| retired.add_kid(kid));
-    let (document, change, list): (Value, _, _) =
-        (discovery::document(&issuer.to_string()), change.clone(), retired.clone());
+    let document = discovery::document(&issuer.to_string(), &change.algorithms(&keys));
+    let (change, list) = (change.clone(), retired.clone());
     let mut all = vec![
         file(DISCOVERY, Phase::Documents, Box::new(move || Ok(Some(format!("{document:#}\n"))))),
         file(

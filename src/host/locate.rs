@@ -11,13 +11,13 @@ use super::{Located, Trust, Wish};
 use crate::aws::{Aws, AwsResult, Backoff, Reply};
 use crate::base::error::Result;
 use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
-use crate::base::tags::mark;
-use crate::resource::bucket::Standing;
+use crate::base::tags::{self, mark};
+use crate::resource::bucket::{self, Standing};
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
-use crate::resource::{block, bucket, bucket_policy, distribution, origin_access, provider, s3};
+use crate::resource::{block, bucket_policy, distribution, origin_access, provider, s3};
 
 /// How long to wait for a listing to show a distribution that a new discovery document names.
-const LAG_PATIENCE: Duration = Duration::from_secs(15);
+const LISTING_PATIENCE: Duration = Duration::from_secs(15);
 const NEW: Duration = Duration::from_secs(120);
 /// How long a private stack waits for CloudFront's API to answer.
 const ROUTE_PATIENCE: Duration = Duration::from_secs(60);
@@ -32,6 +32,8 @@ pub struct Hints {
     pub access: Option<AccessRef>,
     pub issuer: Option<Issuer>,
     pub wish: Wish,
+    /// Where the issuer is to move.
+    pub target: Option<Wish>,
     /// Where the files of an issuer that others publish are.
     pub output: Option<PathBuf>,
     pub is_internal: bool,
@@ -54,14 +56,18 @@ pub async fn locate(
 ) -> Result<Located> {
     let (mut located, trust) = try_join!(look_until_listed(aws, stack, hints), trust)?;
     located.trust = trust;
+    if located.spare.as_ref().and_then(|it| it.standing.tags()).is_some_and(|it| tags::is_ours(it, &stack.name)) {
+        located.adopt_spare(aws, hints).await?;
+    }
     let named: Vec<_> = located.folders().filter_map(|folder| located.named_in(folder)).collect();
     located.read_providers(aws, named.into_iter().chain(located.trust.by_ours.clone())).await?;
     if aws.partition().has_cloudfront() {
         located.find_unlisted_accesses(aws, hints).await?;
     }
-    let has_lead = located.in_service().is_some() || !located.distributions.is_empty() || located.folders().count() > 0;
-    if !has_lead {
-        let is_thorough = search == Search::Always || located.standing.is_ours() || located.has_private_parts();
+    // Documents with no provider may be a migration's, and then only the old provider says so.
+    if !located.has_lead() || located.in_service().is_none() && located.trust.by_ours.is_empty() {
+        let has_begun = located.standing.is_ours() || located.has_private_parts();
+        let is_thorough = !located.has_lead() && (search == Search::Always || has_begun);
         let mut listed = provider::list(aws).await.seen()?.present().cloned().unwrap_or_default();
         let is_anothers = |issuer: &Issuer| {
             let owner = S3Url::parse(issuer.without_scheme())
@@ -80,7 +86,8 @@ pub async fn locate(
         }
         located.read_providers(aws, listed).await?;
     }
-    located.read_outside(aws, hints).await?;
+    located.read_outside(aws, &hints.wish, hints).await?;
+    located.read_migration(aws, hints).await?;
     located.notice_other_region();
     Ok(located)
 }
@@ -112,8 +119,8 @@ async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Lo
             in_iam.read_providers(aws, likely)
         )?;
         in_cloudfront.providers.extend(in_iam.providers);
-        let Located { bucket, standing, policy, documents, .. } = in_s3;
-        let mut located = Located { bucket, standing, policy, documents, ..in_cloudfront };
+        let Located { bucket, standing, policy, documents, spare, .. } = in_s3;
+        let mut located = Located { bucket, standing, policy, documents, spare, ..in_cloudfront };
         if located.bucket.is_account_regional() {
             located.read_cloudfront(aws, hints).await?;
             located.read_providers(aws, [located.bucket.folder("").s3_issuer()]).await?;
@@ -133,7 +140,8 @@ impl Located {
             let is_there = regional.bucket.name.len() <= 63
                 && regional.stack.name.fits_bucket()
                 && s3::list(aws, &regional.bucket.folder("")).await.is_ok();
-            if is_there || hints.wish.is_regional && regional.bucket.name.len() <= 63 {
+            let is_wished = hints.target.iter().chain([&hints.wish]).any(|wish| wish.is_regional);
+            if is_there || is_wished && regional.bucket.name.len() <= 63 {
                 regional.read_bucket(aws).await
             } else {
                 Ok(())
@@ -144,7 +152,22 @@ impl Located {
         let is_recorded =
             |it: &Self| hints.issuer.as_ref().is_some_and(|issuer| *issuer == it.bucket.folder("").s3_issuer());
         if (rank(&regional), hints.wish.is_regional || is_recorded(&regional)) > (rank(self), false) {
-            *self = regional;
+            std::mem::swap(self, &mut regional);
+        }
+        self.spare = Some(regional.into());
+        Ok(())
+    }
+
+    pub(super) async fn adopt_spare(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+        let Some(spare) = self.spare.as_mut().filter(|_| !self.has_both) else { return Ok(()) };
+        self.documents.append(&mut spare.documents);
+        self.has_both = true;
+        let issuer = spare.bucket.folder("").s3_issuer();
+        if !matches!(spare.standing, Standing::Absent) {
+            let accesses = self.accesses.clone();
+            self.read_cloudfront(aws, hints).await?;
+            self.accesses = accesses;
+            self.read_providers(aws, [issuer]).await?;
         }
         Ok(())
     }
@@ -200,11 +223,13 @@ impl Located {
         if !aws.partition().has_cloudfront() {
             return Ok(());
         }
-        let (name, bucket) = (self.stack.name.clone(), self.bucket.clone());
+        let name = self.stack.name.clone();
+        let buckets: Vec<_> = self.own_buckets().map(|own| own.bucket.clone()).collect();
         let (listed, identities) =
             join!(distribution::list(aws), origin_access::list_ours(aws, &name, AccessKind::Identity));
-        let mut candidates =
-            Vec::from_iter(self.tolerate(listed)?.iter().filter(|any| any.concerns(&name, &bucket)).cloned());
+        let mut candidates = Vec::from_iter(
+            self.tolerate(listed)?.iter().filter(|any| buckets.iter().any(|it| any.concerns(&name, it))).cloned(),
+        );
         self.accesses = self.tolerate(identities)?;
         if let Some(id) = hints.distribution.as_ref().filter(|id| !candidates.iter().any(|listed| listed.id == **id)) {
             candidates.extend(self.tolerate(distribution::get(aws, id).await)?);
@@ -215,8 +240,9 @@ impl Located {
         let (tagged, providers) = join!(tagged, self.read_providers(aws, issuers));
         providers?;
         let tagged = self.tolerate(tagged)?.into_iter().flatten();
-        (self.distributions, self.other_distributions) = tagged.partition(|any| any.is_ours(&name, &bucket));
-        self.other_distributions.retain(|other| other.reads(&bucket));
+        (self.distributions, self.other_distributions) =
+            tagged.partition(|any| buckets.iter().any(|it| any.is_ours(&name, it)));
+        self.other_distributions.retain(|other| buckets.iter().any(|it| other.reads(it)));
         Ok(())
     }
 
@@ -245,7 +271,7 @@ impl Located {
             && self.named_in(&root)?.is_cloudfront()
             && self.other_distributions.is_empty()
             && hints.distribution.is_none())
-        .then_some(LAG_PATIENCE)
+        .then_some(LISTING_PATIENCE)
     }
 
     /// Controls are listed only on evidence, and a new identity may not be listed yet.
@@ -259,13 +285,20 @@ impl Located {
                 self.accesses.push(access);
             }
         }
-        let controls = origin_access::list_ours(aws, &name, AccessKind::Control);
-        if self.has_mark(mark::CONTROL) && !self.accesses.iter().any(|access| access.kind == AccessKind::Control) {
-            let controls = self.tolerate(controls.await)?;
-            self.accesses.extend(controls);
+
+        if self.has_mark(mark::CONTROL.0) && !self.accesses.iter().any(|access| access.kind == AccessKind::Control) {
+            self.read_controls(aws).await?;
         } else if self.has_private_parts() && self.accesses.is_empty() && self.cloudfront_unknown.is_none() {
+            let controls = origin_access::list_ours(aws, &name, AccessKind::Control);
             self.accesses.extend(controls.await.seen()?.present().cloned().unwrap_or_default());
         }
+        Ok(())
+    }
+
+    pub(super) async fn read_controls(&mut self, aws: &Aws) -> Result<()> {
+        let controls = origin_access::list_ours(aws, &self.stack.name, AccessKind::Control).await;
+        let controls = self.tolerate(controls)?;
+        self.accesses.extend(controls);
         Ok(())
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Home, Host};
+use super::{Home, Host, Migration};
 use crate::aws::AwsError;
 use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Jwks;
 use crate::base::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
 use crate::base::policy::Policy;
-use crate::base::tags::{self, Owner, Tags, mark};
+use crate::base::tags::{self, Tags, mark};
 use crate::resource::bucket::Standing;
 use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{discovery, distribution, key_set, provider};
@@ -35,7 +35,19 @@ pub struct Located {
     /// The folders in other people's buckets that were looked at, and why one could not be.
     pub shared: BTreeMap<BucketPath, (Folder, Option<Box<AwsError>>)>,
     /// The documents of [`Host::Elsewhere`].
-    pub elsewhere: BTreeMap<&'static str, Seen<Object>>,
+    pub elsewhere: BTreeMap<(Issuer, &'static str), Seen<Object>>,
+    /// What there is under the bucket's other possible name.
+    pub(super) spare: Option<Box<Located>>,
+    /// That bucket counts as the stack's too, as when the issuer moves from one to the other.
+    pub(super) has_both: bool,
+    pub migration: Option<Migration>,
+}
+
+#[derive(Clone, Copy)]
+pub struct OwnBucket<'a> {
+    pub bucket: &'a BucketRef,
+    pub standing: &'a Standing,
+    pub policy: &'a Seen<Policy>,
 }
 
 /// The issuers that roles of this account trust.
@@ -43,6 +55,7 @@ pub struct Located {
 pub struct Trust {
     /// The stack's own roles.
     pub by_ours: BTreeSet<Issuer>,
+    pub by_each_of_ours: Vec<BTreeSet<Issuer>>,
     pub by_anyone: BTreeSet<Issuer>,
 }
 
@@ -64,12 +77,52 @@ impl Located {
             outside: BTreeMap::new(),
             shared: BTreeMap::new(),
             elsewhere: BTreeMap::new(),
+            spare: None,
+            has_both: false,
+            migration: None,
         }
+    }
+
+    pub fn own_buckets(&self) -> impl Iterator<Item = OwnBucket<'_>> {
+        let all = [self].into_iter().chain(self.spare.as_deref().filter(|_| self.has_both));
+        all.map(|it| OwnBucket { bucket: &it.bucket, standing: &it.standing, policy: &it.policy })
+    }
+
+    /// The one that `is_it` picks, or else the usual one.
+    fn own_bucket_where(&self, is_it: impl Fn(&BucketRef) -> bool) -> OwnBucket<'_> {
+        let usual = OwnBucket { bucket: &self.bucket, standing: &self.standing, policy: &self.policy };
+        self.own_buckets().find(|own| is_it(own.bucket)).unwrap_or(usual)
+    }
+
+    pub fn own_bucket(&self, bucket: &BucketRef) -> OwnBucket<'_> {
+        self.own_bucket_where(|it| it.name == bucket.name)
+    }
+
+    pub(super) fn own_bucket_in(&self, is_regional: bool) -> &BucketRef {
+        self.own_bucket_where(|it| it.is_account_regional() == is_regional).bucket
+    }
+
+    fn folder_behind(&self, live: &distribution::Live, issuer: &Issuer) -> Option<Folder> {
+        live.folder_for(issuer, self.own_bucket_where(|it| live.reads(it)).bucket)
+    }
+
+    /// Whether anything shows the way to the stack's provider, short of reading them all.
+    pub fn has_lead(&self) -> bool {
+        self.in_service().is_some() || !self.distributions.is_empty() || self.folders().count() > 0
+    }
+
+    /// The issuer in service, and a migration's other one if that has its provider.
+    pub fn issuers(&self) -> Vec<Issuer> {
+        let other = self.migration.as_ref().map(|it| it.sides(false).1).filter(|it| it.is_registered);
+        self.in_service().cloned().into_iter().chain(other.and_then(|it| it.home.issuer.clone())).collect()
     }
 
     /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
     /// role to go by, a provider that leads to the stack does.
     pub fn in_service(&self) -> Option<&Issuer> {
+        if let Some(migration) = &self.migration {
+            return migration.sides(false).0.home.issuer.as_ref();
+        }
         let counts = |issuer: &&Issuer| match self.provider(issuer) {
             Seen::Absent => false,
             _ if self.trust.by_ours.contains(*issuer) => true,
@@ -114,8 +167,7 @@ impl Located {
 
     /// What a distribution is made for, if no provider says so.
     pub(super) fn issuer_of(&self, ours: &distribution::Live) -> Issuer {
-        let named =
-            self.named_in(&self.bucket.folder("")).filter(|named| ours.folder_for(named, &self.bucket).is_some());
+        let named = self.named_in(&self.bucket.folder("")).filter(|named| ours.answers_for(named));
         named.or(ours.aliases.first().map(Issuer::at)).unwrap_or_else(|| ours.issuer())
     }
 
@@ -124,17 +176,19 @@ impl Located {
         if let Some(host) = self.outside.get(issuer) {
             return Some(host.clone());
         }
-        if let Some(url) = S3Url::parse(issuer.without_scheme()).filter(|url| url.bucket == self.bucket.name) {
-            let region = url.region.unwrap_or(self.bucket.region.clone());
-            return Some(Host::S3(BucketRef { region, ..self.bucket.clone() }.folder(url.path)));
+        if let Some(url) = S3Url::parse(issuer.without_scheme())
+            && let Some(OwnBucket { bucket, .. }) = self.own_buckets().find(|own| own.bucket.name == url.bucket)
+        {
+            let region = url.region.unwrap_or(bucket.region.clone());
+            return Some(Host::S3(BucketRef { region, ..bucket.clone() }.folder(url.path)));
         }
         if let Some(ours) = self.distribution_of(issuer) {
             return Some(Host::CloudFront {
-                folder: ours.folder_for(issuer, &self.bucket)?,
+                folder: self.folder_behind(ours, issuer)?,
                 access: self.access_kind(Some(ours)),
             });
         }
-        if let Some(folder) = self.other_distributions.iter().find_map(|other| other.folder_for(issuer, &self.bucket)) {
+        if let Some(folder) = self.other_distributions.iter().find_map(|other| self.folder_behind(other, issuer)) {
             return Some(Host::Cdn(folder));
         }
         let folder = self.folders().find(|folder| self.named_in(folder).as_ref() == Some(issuer))?.clone();
@@ -146,13 +200,13 @@ impl Located {
     }
 
     pub fn distribution_of(&self, issuer: &Issuer) -> Option<&distribution::Live> {
-        self.distributions.iter().find(|ours| ours.folder_for(issuer, &self.bucket).is_some())
+        self.distributions.iter().find(|ours| ours.answers_for(issuer))
     }
 
     /// The kind in use, else the kind that was begun, else the region's default.
     pub(super) fn access_kind(&self, ours: Option<&distribution::Live>) -> AccessKind {
         let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
-        let has_identities = self.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL);
+        let has_identities = self.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL.0);
         made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
     }
 
@@ -160,7 +214,7 @@ impl Located {
         !self.distributions.is_empty()
             || !self.accesses.is_empty()
             || self.named_in(&self.bucket.folder("")).is_some_and(|issuer| issuer.is_cloudfront())
-            || self.has_mark(mark::CONTROL)
+            || self.has_mark(mark::CONTROL.0)
     }
 
     pub fn provider(&self, issuer: &Issuer) -> &Seen<provider::Live> {
@@ -169,10 +223,10 @@ impl Located {
 
     /// Whether the issuer's provider has the stack's owner tag.
     pub fn is_tagged(&self, issuer: &Issuer) -> bool {
-        self.provider(issuer).present().is_some_and(|live| tags::owner(&live.tags, &self.stack.name) == Owner::Us)
+        self.provider(issuer).present().is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
     }
 
-    pub fn has_mark(&self, (key, _): (&str, &str)) -> bool {
+    pub fn has_mark(&self, key: &str) -> bool {
         self.standing.tags().into_iter().chain(self.provider_tags()).any(|tags| tags::value(tags, key).is_some())
     }
 
@@ -198,7 +252,10 @@ impl Located {
     }
 
     pub fn document_at(&self, host: &Host, name: &'static str) -> &Seen<Object> {
-        host.folder().map_or(self.elsewhere.get(name).unwrap_or(&Seen::Absent), |folder| self.document(folder, name))
+        match host {
+            Host::Elsewhere(issuer) => self.elsewhere.get(&(issuer.clone(), name)).unwrap_or(&Seen::Absent),
+            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => self.document(folder, name),
+        }
     }
 
     pub fn named_at(&self, host: &Host) -> Option<Issuer> {
@@ -209,7 +266,10 @@ impl Located {
     pub fn obstacle(&self, host: Option<&Host>) -> Option<Error> {
         match host.filter(|host| !host.is_own()) {
             Some(host) => self.shared_obstacle(host.folder()?),
-            None => self.standing.obstacle(&self.bucket),
+            None => {
+                let own = self.own_bucket(host.and_then(Host::own_bucket).unwrap_or(&self.bucket));
+                own.standing.obstacle(own.bucket)
+            }
         }
     }
 

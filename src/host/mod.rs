@@ -4,19 +4,23 @@ mod choose;
 mod elsewhere;
 mod locate;
 mod located;
+mod migration;
 mod resources;
 pub mod serving;
 mod shared;
 #[cfg(test)]
 pub mod testing;
+mod wish;
 
-pub use choose::Wish;
-pub use elsewhere::{DIRECTORY, issuer_files};
+pub use choose::Choice;
+pub use elsewhere::DIRECTORY;
 pub use locate::{Hints, Search, locate, may_be_a_stacks};
-pub use located::{Located, Trust};
-pub use resources::{Hardening, IssuerSpec, discovery_permissions};
+pub use located::{Located, OwnBucket, Trust};
+pub use migration::{Course, Migration, Side};
+pub use resources::{Hardening, IssuerPart, IssuerSpec, discovery_permissions};
+pub use wish::Wish;
 
-use crate::base::names::{AccessKind, Folder, Issuer};
+use crate::base::names::{AccessKind, BucketRef, Folder, Issuer};
 
 /// Where the documents are, and what serves them.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,14 +32,14 @@ pub enum Host {
     /// Someone else's distribution or domain, which credstrap leaves alone.
     Cdn(Folder),
     /// Others publish the documents, from files in the output directory.
-    Elsewhere,
+    Elsewhere(Issuer),
 }
 
 impl Host {
     pub fn folder(&self) -> Option<&Folder> {
         match self {
             Self::S3(folder) | Self::CloudFront { folder, .. } | Self::Cdn(folder) => Some(folder),
-            Self::Elsewhere => None,
+            Self::Elsewhere(_) => None,
         }
     }
 
@@ -47,6 +51,11 @@ impl Host {
     /// Whether credstrap decides who may read them.
     pub fn is_managed(&self) -> bool {
         self.is_own() && !matches!(self, Self::Cdn(_))
+    }
+
+    /// The stack's own bucket, if the documents are in it.
+    pub fn own_bucket(&self) -> Option<&BucketRef> {
+        self.folder().map(|folder| &folder.bucket).filter(|bucket| bucket.is_own)
     }
 
     pub fn is_public(&self) -> bool {

@@ -1,21 +1,21 @@
 //! The one list of an issuer's resources.
 
-use super::{Home, Host, Located};
+use super::{Course, Host, Located, Migration, Side};
 use crate::base::added::{Added, Addition};
 use crate::base::error::Error;
 use crate::base::keys::KeyChange;
-use crate::base::names::{AccessKind, BucketName, BucketRef, CertificateArn, Folder, ProviderArn, Stack, WebAclArn};
+use crate::base::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
 use crate::base::tags::{Tagging, mark};
-use crate::base::{Late, Seen, Setting};
+use crate::base::{Late, Seen, Setting, short_digest};
 use crate::resource::access_log::AccessLog;
 use crate::resource::block::Block;
 use crate::resource::bucket::Bucket;
-use crate::resource::bucket_policy::{BucketPolicy, Principal};
+use crate::resource::bucket_policy::{self, BucketPolicy, Principal};
 use crate::resource::discovery::Discovery;
-use crate::resource::distribution::{Distribution, ViewerSettings};
-use crate::resource::key_set::KeySet;
+use crate::resource::distribution::{self, Distribution, ViewerSettings};
+use crate::resource::key_set::{self, KeySet};
 use crate::resource::lifecycle::Lifecycle;
-use crate::resource::object::Documents;
+use crate::resource::object::{self, Documents};
 use crate::resource::origin_access::{self, OriginAccess};
 use crate::resource::provider::Provider;
 use crate::resource::retired_keys::RetiredKeys;
@@ -24,14 +24,24 @@ use crate::resource::{Permission, Phase, Resources, Scope, allow, anything};
 
 /// How the issuer should be.
 pub struct IssuerSpec {
-    pub home: Home,
-    pub provider: Late<ProviderArn>,
+    pub main: IssuerPart,
+    /// During a migration: the other issuer, if logins may depend on it.
+    pub other: Option<IssuerPart>,
+    pub migration: Option<Migration>,
+    /// This run is a step of that migration.
+    pub is_migrating: bool,
     pub tagging: Tagging,
-    /// What the provider has beside `tagging`.
+    /// What the providers have beside `tagging`.
     pub marks: Vec<(&'static str, Option<String>)>,
     pub has_escrow: bool,
     pub keys: KeyChange,
     pub hardening: Hardening,
+}
+
+#[derive(Clone)]
+pub struct IssuerPart {
+    pub side: Side,
+    pub provider: Late<ProviderArn>,
 }
 
 #[derive(Clone, Default)]
@@ -42,70 +52,124 @@ pub struct Hardening {
     pub certificate: Option<CertificateArn>,
 }
 
+/// An issuer's host, with its distribution if it has one.
+type Served<'a> = (&'a Host, Option<&'a Distribution>);
+
 impl IssuerSpec {
-    /// Returns the distribution too, whose deployment a run has to wait for.
+    /// Returns the main issuer's distribution too, whose deployment a run has to wait for.
     pub fn add_resources(&self, list: &mut Resources, located: &Located) -> Option<Distribution> {
-        let (host, distribution) = (&self.home.host, self.distribution(located));
-        let marked = self.tagging.clone().marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1));
-        if let Some(folder) = host.folder() {
-            let mut documents = located.documents_of(host, folder, self.tagging.clone());
-            if folder.bucket.is_own {
-                self.add_bucket(list, located, &folder.bucket, marked.clone(), distribution.as_ref());
-                // Our policy precedes them, unless it cannot be read.
-                documents.may_rely_on_acls &= !host.is_managed() || located.policy.denial().is_some();
+        let distribution = self.distribution(located, &self.main);
+        let main = (&self.main.side.home.host, distribution.as_ref());
+        self.add_earlier_folders(list, located);
+        let (Some(other), Some(migration)) = (&self.other, &self.migration) else {
+            self.add_bucket(list, located, main, None);
+            self.add_documents(list, located, &self.main);
+            self.add_provider(list, located, &self.main, Phase::Provider);
+            return distribution;
+        };
+        // Settings for viewers are the main issuer's alone.
+        let second =
+            self.distribution(located, other).map(|it| Distribution { viewer: ViewerSettings::default(), ..it });
+        let (second, mut twins) = ((&other.side.home.host, second.as_ref()), Resources::default());
+        // An issuer that is about to go is not repaired, and its bucket may be the main one's.
+        if !self.is_migrating || migration.course == Course::Forward {
+            if main.0.own_bucket() == second.0.own_bucket() {
+                self.add_bucket(list, located, main, Some(second));
+                second.1.into_iter().for_each(|it| self.add_distribution(&mut twins, located, it));
+            } else {
+                self.add_bucket(list, located, main, None);
+                self.add_bucket(&mut twins, located, second, None);
             }
-            list.add(Discovery { documents: documents.clone(), provider: self.provider.clone() });
-            located.add_key_resources(list, documents, &self.keys);
+            self.add_documents(&mut twins, located, other);
         }
-        let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
-        let marks = self.marks.iter().cloned().chain([(mark::DOCUMENTS, place)]);
-        let tagging = marks.fold(marked, |tagging, (key, value)| tagging.marked(key, value.as_deref()));
-        let tagging = tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
-        list.add(Provider { stack: located.stack.name.clone(), arn: self.provider.clone(), tagging });
+        self.add_documents(list, located, &self.main);
+        self.add_provider(list, located, &self.main, Phase::Provider);
+        self.add_provider(&mut twins, located, other, Phase::Announcement);
+        list.add_twins(twins, &format!("of the {} issuer", migration.word_for(&other.side)));
         distribution
     }
 
-    fn add_bucket(
-        &self,
-        list: &mut Resources,
-        located: &Located,
-        bucket: &BucketRef,
-        mut tagging: Tagging,
-        distribution: Option<&Distribution>,
-    ) {
-        let (stack, host, is_hardened) = (&located.stack.name, &self.home.host, self.hardening.is_on);
-        let (has_control, is_in_service) = (host.access() == Some(AccessKind::Control), located.in_service().is_some());
-        if has_control {
-            tagging = tagging.marked(mark::CONTROL.0, Some(mark::CONTROL.1));
+    fn marked(&self) -> Tagging {
+        self.tagging.clone().marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
+    }
+
+    /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
+    fn add_earlier_folders(&self, list: &mut Resources, located: &Located) {
+        let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else { return };
+        let is_earlier = |host: &Host| migration.registered().all(|it| it.home.host != *host);
+        for host in migration.hosts_in_use(located).into_iter().filter(is_earlier) {
+            let (mut twins, keys) = (Resources::default(), migration.keys_for(&host, located, &self.keys));
+            located
+                .documents_of(&host, self.tagging.clone())
+                .into_iter()
+                .for_each(|it| located.add_documents(&mut twins, it, None, &keys));
+            list.add_twins(twins, "under the earlier origin path");
+        }
+    }
+
+    fn add_documents(&self, list: &mut Resources, located: &Located, part: &IssuerPart) {
+        let host = &part.side.home.host;
+        let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
+        if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
+            // Our policy precedes them, unless it cannot be read.
+            documents.may_rely_on_acls &=
+                !host.is_managed() || located.own_bucket(&documents.folder.bucket).policy.denial().is_some();
+            located.add_documents(list, documents, Some(part.provider.clone()), &keys);
+        }
+    }
+
+    fn add_provider(&self, list: &mut Resources, located: &Located, part: &IssuerPart, phase: Phase) {
+        let host = &part.side.home.host;
+        let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
+        let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
+        // Only the run that ends a migration takes its mark away.
+        let note = (note.is_some() || self.is_migrating).then_some((mark::MIGRATION, note));
+        let marks = self.marks.iter().cloned().chain([(mark::DOCUMENTS, place)]).chain(note);
+        let tagging = marks.fold(self.marked(), |tagging, (key, value)| tagging.marked(key, value.as_deref()));
+        let tagging = tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
+        list.add(Provider { stack: located.stack.name.clone(), arn: part.provider.clone(), tagging, phase });
+    }
+
+    /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
+    fn add_bucket(&self, list: &mut Resources, located: &Located, first: Served<'_>, second: Option<Served<'_>>) {
+        let Some(bucket) = first.0.own_bucket() else { return };
+        let (stack, is_hardened, is_in_service) =
+            (&located.stack.name, self.hardening.is_on, located.in_service().is_some());
+        let managed: Vec<_> = [first].into_iter().chain(second).filter(|(host, _)| host.is_managed()).collect();
+        let uses = |kind| managed.iter().any(|(host, _)| host.access() == Some(kind));
+        let mut tagging = self.marked();
+        if uses(AccessKind::Control) || self.is_migrating && self.migration.is_none() {
+            tagging = tagging.marked(mark::CONTROL.0, uses(AccessKind::Control).then_some(mark::CONTROL.1));
         }
         list.add(Bucket { bucket: bucket.clone(), stack: stack.clone(), tagging });
-        if !host.is_managed() {
-            return;
-        }
-        list.add(Block { bucket: bucket.clone(), is_public: host.is_public(), is_in_service });
-        let principal = match distribution {
+        let mut readers = managed.iter().map(|(_, distribution)| match distribution {
             None => Principal::Anyone,
-            Some(it) if has_control => Principal::Distribution(it.arn.clone()),
+            Some(it) if it.access_kind == AccessKind::Control => Principal::Distribution(it.arn.clone()),
             Some(it) => Principal::Identity(it.access_id.clone()),
-        };
-        if let Some(it) = distribution {
-            list.add(OriginAccess {
-                stack: stack.clone(),
-                kind: it.access_kind,
-                id: it.access_id.clone(),
-                replaces_identity: is_hardened,
-            });
-            list.add(it.clone());
-        }
-        let old_identity = located.accesses.iter().find(|it| has_control && it.kind == AccessKind::Identity);
-        let (leaving, veto) = (old_identity.map(|it| it.id.clone()), located.policy_veto());
+        });
+        let Some(principal) = readers.next() else { return };
+        list.add(Block {
+            bucket: bucket.clone(),
+            is_public: managed.iter().any(|(host, _)| host.is_public()),
+            is_in_service,
+        });
+        first.1.into_iter().for_each(|it| self.add_distribution(list, located, it));
+        // During a migration an identity is the other issuer's, or goes at the end.
+        let is_swapped = uses(AccessKind::Control) && self.migration.is_none();
+        let old_identity = located.accesses.iter().find(|it| is_swapped && it.kind == AccessKind::Identity);
         list.add(BucketPolicy {
             bucket: bucket.clone(),
             principal,
-            leaving,
+            second: readers.next(),
+            leaving: old_identity.map(|it| it.id.clone()),
             demands_tls: is_hardened,
             is_in_service,
-            veto,
+            must_change: self.is_migrating
+                && self
+                    .migration
+                    .as_ref()
+                    .is_some_and(|it| it.old.home.host.own_bucket() == it.new.home.host.own_bucket()),
+            veto: located.policy_veto(bucket),
         });
         if is_hardened {
             list.add(Versioning(bucket.clone()));
@@ -117,54 +181,94 @@ impl IssuerSpec {
         }
     }
 
-    fn distribution(&self, located: &Located) -> Option<Distribution> {
-        let Host::CloudFront { folder, access } = &self.home.host else { return None };
-        let live = self.home.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
-        let live = live.or(located.distributions.first().filter(|_| self.home.alias().is_some()));
-        let made = live
-            .and_then(|live| live.access.as_ref())
-            .into_iter()
-            .chain(&located.accesses)
-            .find(|it| it.kind == *access);
-        let (stack, access_id) = (located.stack.name.clone(), Late::new(made.map(|access| access.id.clone())));
+    fn add_distribution(&self, list: &mut Resources, located: &Located, it: &Distribution) {
+        let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
+        list.add(OriginAccess { stack, kind: it.access_kind, id: it.access_id.clone(), replaces_identity });
+        list.add(it.clone());
+    }
+
+    fn distribution(&self, located: &Located, IssuerPart { side, provider }: &IssuerPart) -> Option<Distribution> {
+        let home = &side.home;
+        let old = self.migration.as_ref().map(|it| &it.old.home).filter(|_| !side.is_registered);
+        let live = match old {
+            Some(old) => located.distribution_beside(old),
+            None => {
+                let live = home.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+                live.or(located.distributions.first().filter(|_| home.alias().is_some()))
+            }
+        };
+        let mut distribution = located.distribution_for(&home.host, live, self.tagging.clone(), provider.clone())?;
         let Hardening { is_on, web_acl, certificate, .. } = self.hardening.clone();
-        Some(Distribution {
-            id: Late::new(live.map(|live| live.id.clone())),
-            arn: Late::new(live.map(|live| live.arn.clone())),
-            viewer: ViewerSettings {
-                alias: self.home.alias().map(String::from),
-                certificate,
-                web_acl,
-                has_root_object: is_on,
-            },
-            ..Distribution::new(stack, folder.clone(), *access, access_id, self.tagging.clone(), self.provider.clone())
-        })
+        distribution.viewer =
+            ViewerSettings { alias: home.alias().map(String::from), certificate, web_acl, has_root_object: is_on };
+        if let Some(old) = old.and_then(|old| old.issuer.as_ref()) {
+            distribution.sets_path = true;
+            distribution.sibling = located.distribution_of(old).map(|it| it.id.clone());
+            // What serves the old issuer may have the stack's name as its reference.
+            if !old.without_scheme().contains(".amazonaws.") {
+                distribution.reference += &format!("-{}", short_digest(old.without_scheme()));
+            }
+        }
+        Some(distribution)
     }
 }
 
 impl Located {
-    pub fn documents_of(&self, host: &Host, folder: &Folder, tagging: Tagging) -> Documents {
-        let may_rely_on_acls = match (host, &self.policy) {
-            _ if !folder.bucket.is_own => true,
-            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Seen::Present(_)) => false,
-            (_, Seen::Present(policy)) => {
-                !policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*"))
-            }
-            _ => true,
-        };
-        Documents { folder: folder.clone(), tagging, may_rely_on_acls }
+    pub fn distribution_for(
+        &self,
+        host: &Host,
+        live: Option<&distribution::Live>,
+        tagging: Tagging,
+        provider: Late<ProviderArn>,
+    ) -> Option<Distribution> {
+        let Host::CloudFront { folder, access } = host else { return None };
+        let made =
+            live.and_then(|live| live.access.as_ref()).into_iter().chain(&self.accesses).find(|it| it.kind == *access);
+        let access_id = Late::new(made.map(|access| access.id.clone()));
+        Some(Distribution {
+            id: Late::new(live.map(|live| live.id.clone())),
+            arn: Late::new(live.map(|live| live.arn.clone())),
+            ..Distribution::new(self.stack.name.clone(), folder.clone(), *access, access_id, tagging, provider)
+        })
     }
 
-    pub fn add_key_resources(&self, list: &mut Resources, documents: Documents, change: &KeyChange) {
-        list.add(RetiredKeys { documents: documents.clone(), kids: change.retire.clone() });
+    pub fn key_change_for(&self, migration: Option<&Migration>, host: &Host, change: &KeyChange) -> KeyChange {
+        migration.map_or_else(|| change.clone(), |it| it.keys_for(host, self, change))
+    }
+
+    pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
+        let folder = host.folder()?;
+        let may_rely_on_acls = match (host, self.own_bucket(&folder.bucket).policy) {
+            _ if !folder.bucket.is_own => true,
+            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Seen::Present(_)) => false,
+            (_, Seen::Present(policy)) => !bucket_policy::is_public(policy),
+            _ => true,
+        };
+        Some(Documents { folder: folder.clone(), tagging, may_rely_on_acls })
+    }
+
+    /// Without `provider`, the discovery document is left alone.
+    pub fn add_documents(
+        &self,
+        list: &mut Resources,
+        documents: Documents,
+        provider: Option<Late<ProviderArn>>,
+        change: &KeyChange,
+    ) {
+        let before = key_set::keys_in(self.document(&documents.folder, object::KEYS));
+        if let Some(provider) = provider {
+            list.add(Discovery { documents: documents.clone(), provider, algorithms: change.algorithms(&before) });
+        }
+        let coming = change.lacking_in(&before).into_iter().collect();
+        list.add(RetiredKeys { documents: documents.clone(), kids: change.retire.clone(), coming });
         list.add(KeySet { documents, change: change.clone() });
     }
 
-    fn policy_veto(&self) -> Option<Error> {
-        let other = self.other_distributions.first()?;
+    fn policy_veto(&self, bucket: &BucketRef) -> Option<Error> {
+        let other = self.other_distributions.iter().find(|other| other.reads(bucket))?;
         let message = format!(
             "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
-            self.bucket.name, other.id, other.domain
+            bucket.name, other.id, other.domain
         );
         Some(Error::refused(message).hint("have its owners point it elsewhere, or choose another --name"))
     }

@@ -40,14 +40,13 @@ pub async fn read(aws: &Aws, issuer: &Issuer, through: Option<&Folder>) -> Resul
         })
     };
     let (discovery, keys) = futures::try_join!(get(DISCOVERY), get(KEYS))?;
-    Ok(Served {
-        discovery: discovery.and_then(|body| check_discovery(&body, issuer)),
-        keys: keys.and_then(|body| check_keys(&body)),
-    })
+    let keys = keys.and_then(|body| check_keys(&body));
+    let algorithms = keys.as_ref().map(Jwks::algorithms).unwrap_or_default();
+    Ok(Served { discovery: discovery.and_then(|body| check_discovery(&body, issuer, &algorithms)), keys })
 }
 
-fn check_discovery(body: &[u8], issuer: &Issuer) -> Result<(), Fault> {
-    match (discovery::issuer_in(body), discovery::faults(body, &issuer.to_string())) {
+fn check_discovery(body: &[u8], issuer: &Issuer, algorithms: &discovery::Algorithms) -> Result<(), Fault> {
+    match (discovery::issuer_in(body), discovery::faults(body, &issuer.to_string(), algorithms)) {
         (_, faults) if faults.is_empty() => Ok(()),
         (Some(named), _) if named != *issuer => {
             Err(Fault::Wrong(format!("the discovery document names {named}, not {issuer}")))

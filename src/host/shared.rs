@@ -1,41 +1,45 @@
 //! Issuers outside the stack's own bucket: finding them, and telling ours from a stranger's.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
 
-use super::{Hints, Host, Located};
+use super::{Hints, Host, Located, Wish};
 use crate::aws::Aws;
-
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
-use crate::base::tags::{self, Owner, mark};
-
-use crate::resource::object::{self, DOCUMENTS};
+use crate::base::tags::{self, mark};
+use crate::resource::object::{self, DOCUMENTS, KEYS};
 use crate::resource::s3;
 
 impl Located {
-    /// Follows the marks of the stack's providers, and then the options.
-    pub(super) async fn read_outside(&mut self, aws: &Aws, hints: &Hints) -> Result<()> {
+    /// Follows `wish`, and the marks of the stack's providers.
+    pub(super) async fn read_outside(&mut self, aws: &Aws, wish: &Wish, hints: &Hints) -> Result<()> {
+        let mut asked = wish.url.clone();
+        if let Some(path) = &wish.existing {
+            asked = asked.or(Some(self.read_folder(aws, path).await?.s3_issuer()));
+        }
+        self.read_providers(aws, asked).await?;
         let tagged = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
         let places: Vec<_> = tagged
             .filter_map(|(issuer, seen)| {
                 Some((issuer.clone(), self.place_of(issuer, tags::value(&seen.present()?.tags, mark::DOCUMENTS))?))
             })
             .collect();
+        let mut elsewhere = BTreeSet::from_iter(wish.url.clone().filter(|_| wish.is_elsewhere()));
         for (issuer, place) in places {
             let host = match place.parse() {
                 Ok(path) => Host::serving(&issuer, self.read_folder(aws, &path).await?),
-                Err(_) => Host::Elsewhere,
+                Err(_) if place == mark::ELSEWHERE => Host::Elsewhere(issuer.clone()),
+                Err(_) => return Err(spoilt_mark(&issuer, mark::DOCUMENTS, &place)),
             };
+            elsewhere.extend(host.folder().is_none().then(|| issuer.clone()));
             self.outside.insert(issuer, host);
         }
-        let mut asked = hints.wish.url.clone();
-        if let Some(path) = &hints.wish.existing {
-            asked = asked.or(Some(self.read_folder(aws, path).await?.s3_issuer()));
-        }
-        self.read_providers(aws, asked).await?;
-        let marked = self.outside.iter().find(|(_, host)| **host == Host::Elsewhere).map(|(issuer, _)| issuer.clone());
-        if let Some(issuer) = marked.or(hints.wish.url.clone().filter(|_| hints.wish.is_elsewhere())) {
-            self.read_elsewhere(aws, &issuer, hints.output.as_deref(), !hints.is_internal).await?;
+        for issuer in elsewhere {
+            if !self.elsewhere.contains_key(&(issuer.clone(), KEYS)) {
+                self.read_elsewhere(aws, &issuer, hints.output.as_deref(), !hints.is_internal).await?;
+            }
         }
         Ok(())
     }
@@ -64,7 +68,7 @@ impl Located {
     /// The stack's own bucket may be named too, as for a stack that ccoctl's guide moved.
     pub(super) fn folder_at(&self, path: &BucketPath) -> Folder {
         let (name, prefix) = path.bucket_and_prefix();
-        let is_own = name == self.bucket.name && self.standing.is_ours();
+        let is_own = self.own_buckets().any(|own| own.bucket.name == name && own.standing.is_ours());
         let guess = BucketRef { name: name.into(), region: self.stack.region.clone(), is_own }.folder(prefix);
         self.shared.get(path).map_or(guess, |(folder, _)| folder.clone())
     }
@@ -81,7 +85,7 @@ impl Located {
     }
 
     /// A mistyped prefix or URL must not add our key to a stranger's issuer, nor trust that issuer.
-    pub(super) fn check_not_a_strangers(&self, issuer: &Issuer, host: &Host) -> Result<()> {
+    pub(super) fn check_not_a_strangers(&self, issuer: &Issuer, shared: Option<&Folder>) -> Result<()> {
         if self.trust.by_ours.contains(issuer) || self.is_tagged(issuer) {
             return Ok(());
         }
@@ -89,10 +93,10 @@ impl Located {
             Err(Error::refused(format!("{what} already, and no role of {} trusts that issuer", self.stack.name))
                 .hint("check --existing-bucket and --issuer-url; each cluster needs an issuer of its own"))
         };
-        if let Some(folder) = host.folder() {
+        if let Some(folder) = shared {
             for name in DOCUMENTS {
                 let Some(object) = self.document(folder, name).clone().known()? else { continue };
-                if object.tags.is_none_or(|tags| tags::owner(&tags, &self.stack.name) != Owner::Us) {
+                if object.tags.is_none_or(|tags| !tags::is_ours(&tags, &self.stack.name)) {
                     return refusal(format!("{folder} holds someone's {name}"));
                 }
             }
@@ -102,6 +106,13 @@ impl Located {
             .known()?
             .map_or(Ok(()), |_| refusal(format!("IAM has someone's identity provider for {issuer}")))
     }
+}
+
+pub(super) fn spoilt_mark(issuer: &Issuer, key: &str, value: &str) -> Error {
+    Error::refused(format!(
+        "the identity provider for {issuer} has the tag {key}={value}, which is none that credstrap writes"
+    ))
+    .hint("put back the value that CloudTrail shows for it, or upgrade credstrap if a newer one wrote it")
 }
 
 impl Host {

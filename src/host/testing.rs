@@ -56,7 +56,9 @@ pub fn located(facts: &[Fact]) -> Located {
     for fact in facts {
         match *fact {
             Fact::Region(region) => located = Located::nothing(&Stack { region: region.parse().unwrap(), ..stack() }),
-            Fact::Discovery(path, url) => put(&mut located, path, DISCOVERY, discovery::document(url).to_string()),
+            Fact::Discovery(path, url) => {
+                put(&mut located, path, DISCOVERY, discovery::document(url, &["RS256"].into()).to_string())
+            }
             Fact::Provider(url) => {
                 drop(located.providers.insert(issuer(url), Seen::Present(provider::Live::default())))
             }

@@ -1,5 +1,6 @@
-//! OpenShift: its CredentialsRequests, the installer's manifests, and a running cluster.
+//! OpenShift and Kubernetes: CredentialsRequests, manifests, and a running cluster.
 
+pub mod advice;
 pub mod cluster;
 pub mod manifests;
 pub mod requests;

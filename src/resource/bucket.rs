@@ -256,7 +256,10 @@ pub fn removal(
             Err(error) if error.is("BucketNotEmpty") => {}
             other => return Ok(other?),
         }
-        let is_ours = |key: &String| our_keys.contains(key) || object::DOCUMENTS.contains(&key.as_str());
+        let aside = bucket.folder(object::ASIDE);
+        let is_ours = |key: &String| {
+            our_keys.contains(key) || object::DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it))
+        };
         let versions = object::versions(aws, &bucket).await?;
         let (ours, theirs): (Vec<_>, Vec<_>) = versions.into_iter().partition(|(key, _)| is_ours(key));
         try_join_all(ours.iter().map(|(key, version)| object::delete(aws, &bucket, key, version.as_deref()))).await?;

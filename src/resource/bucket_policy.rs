@@ -9,11 +9,12 @@ use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, al
 use crate::aws::{Aws, Backoff};
 use crate::base::error::{Error, Result};
 use crate::base::names::BucketRef;
-use crate::base::policy::Policy;
+use crate::base::policy::{Grant, Policy};
 use crate::base::{Late, Seen};
 
 const PUBLIC_SID: &str = "AllowReadPublicAccess";
 const PRIVATE_SID: &str = "AllowReadFromCloudFront";
+const SECOND_SID: &str = "AllowReadFromOtherDistribution";
 const LEAVING_SID: &str = "AllowReadFromOldIdentity";
 const TLS_SID: &str = "DenyInsecureTransport";
 const CCOCTL_PRIVATE_SID: &str = "1";
@@ -25,11 +26,15 @@ const UNBLOCK_PATIENCE: Duration = Duration::from_secs(30);
 pub struct BucketPolicy {
     pub bucket: BucketRef,
     pub principal: Principal,
+    /// The reader of the other issuer, during a migration.
+    pub second: Option<Principal>,
     /// An identity that CloudFront's edges may still use. It keeps its access until the deployment is over.
     pub leaving: Option<String>,
     pub demands_tls: bool,
     /// The issuer has its provider, so it most likely works.
     pub is_in_service: bool,
+    /// A reader comes or goes, so the policy cannot be left as it is.
+    pub must_change: bool,
     /// Why it must not be written.
     pub veto: Option<Error>,
 }
@@ -72,20 +77,40 @@ impl Principal {
         // A deleted identity reads back as an opaque ID, and S3 rejects a policy that still names it.
         let is_opaque = principal.len() > 12
             && principal.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit());
-        let is_earlier = sid == PUBLIC_SID
-            || sid == PRIVATE_SID
-            || sid == LEAVING_SID
+        let is_earlier = [PUBLIC_SID, PRIVATE_SID, SECOND_SID, LEAVING_SID].contains(&sid)
             || sid == CCOCTL_PRIVATE_SID && (principal.starts_with(IDENTITY_PREFIX) || is_opaque);
         let is_public = principal == "*" && statement["Condition"].is_null();
-        let is_this = match self {
-            Self::Anyone => false,
+        is_earlier || is_public || !matches!(self, Self::Anyone) && self.is_named(statement, principal)
+    }
+
+    fn is_named(&self, statement: &Value, principal: &str) -> bool {
+        match self {
+            Self::Anyone => principal == "*",
             Self::Identity(id) => id.get().is_some_and(|id| principal.strip_prefix(IDENTITY_PREFIX) == Some(id)),
             Self::Distribution(arn) => arn.get().is_some_and(|arn| {
                 principal == CLOUDFRONT_SERVICE && statement["Condition"].to_string().contains(&format!(":\"{arn}\""))
             }),
-        };
-        is_earlier || is_public || is_this
+        }
     }
+
+    /// Our statement as it replaces those in `before`. If all of them have a condition, dropping it would widen access.
+    fn restated(&self, bucket: &BucketRef, before: &Policy) -> Value {
+        let is_ours = |statement: &&Value| {
+            let mut named = Grant::all_in(statement).into_iter().filter(Grant::allows).filter_map(|it| it.principal);
+            named.any(|principal| self.claims(statement, &principal) && self.is_named(statement, &principal))
+        };
+        let conditions: Vec<_> = before.statements().iter().filter(is_ours).map(|it| &it["Condition"]).collect();
+        let mut statement = self.statement(bucket);
+        if let Some(condition) = conditions.first().filter(|_| conditions.iter().all(|it| it.is_object())) {
+            statement["Condition"] = Value::clone(condition);
+        }
+        statement
+    }
+}
+
+/// Whether it lets anyone read.
+pub fn is_public(policy: &Policy) -> bool {
+    policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*"))
 }
 
 pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Policy>> {
@@ -103,13 +128,23 @@ pub fn identities_in(policy: &Policy) -> Vec<String> {
 }
 
 impl BucketPolicy {
+    fn readers(&self) -> impl Iterator<Item = &Principal> {
+        [&self.principal].into_iter().chain(&self.second)
+    }
+
     fn after(&self, live: &Seen<Policy>, keeps_leaving: bool) -> Policy {
         let before = live.present().cloned().unwrap_or_default();
         let leaving = self.leaving.clone().map(|id| Principal::Identity(Late::new(Some(id))));
         let is_ours = |statement: &Value, principal: &str| {
-            leaving.iter().chain([&self.principal]).any(|it| it.claims(statement, principal))
+            leaving.iter().chain(self.readers()).any(|it| it.claims(statement, principal))
         };
-        let mut ours = vec![self.principal.statement(&self.bucket)];
+        let mut ours: Vec<_> = self.readers().map(|reader| reader.restated(&self.bucket, &before)).collect();
+        ours.dedup();
+        if let [first, second] = &mut ours[..]
+            && first["Sid"] == second["Sid"]
+        {
+            second["Sid"] = json!(SECOND_SID);
+        }
         if let Some(mut statement) = leaving.as_ref().filter(|_| keeps_leaving).map(|it| it.statement(&self.bucket)) {
             statement["Sid"] = json!(LEAVING_SID);
             ours.push(statement);
@@ -160,7 +195,9 @@ impl Resource for BucketPolicy {
                 let second = Write { edit: false, ..put }.details(between.changes_to(&last)).about(Aspect::Settings);
                 Diff::default().updating(first.rereading()).updating(second.during(Phase::AfterDeployment).rereading())
             }
-            Seen::Unreadable(denial) if self.is_in_service && (self.demands_tls || self.leaving.is_some()) => {
+            Seen::Unreadable(denial)
+                if self.is_in_service && (self.demands_tls || self.leaving.is_some() || self.must_change) =>
+            {
                 Diff::fault(denial.clone())
             }
             // It may hold other people's statements, so it is replaced only when it cannot be working.
@@ -188,13 +225,13 @@ impl Resource for BucketPolicy {
         loop {
             let call = s3::call(aws, action, &self.bucket);
             // S3 calls an identity an invalid principal until it has heard of it.
-            let call = if matches!(self.principal, Principal::Identity(_)) {
+            let call = if self.readers().any(|reader| matches!(reader, Principal::Identity(_))) {
                 call.waiting_out("MalformedPolicy")
             } else {
                 call
             };
             match call.send(|| on_bucket!(aws, self.bucket, put_bucket_policy).policy(&policy).send()).await {
-                Err(error) if error.is_denied() && matches!(self.principal, Principal::Anyone) => {
+                Err(error) if error.is_denied() && self.readers().any(|reader| matches!(reader, Principal::Anyone)) => {
                     if !error.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
                         return Err(s3::suggest_private(error.into(), &self.bucket));
                     }

@@ -8,7 +8,7 @@ use crate::base::error::{Error, Result};
 use crate::base::keys::PrivateKey;
 use crate::base::names::StackName;
 use crate::base::outcome::Action;
-use crate::base::tags::{self, Owner, TagChange, Tagging, Tags};
+use crate::base::tags::{self, TagChange, Tagging, Tags};
 use crate::base::{Late, Seen, Setting};
 
 const LABEL: &str = "escrowed key";
@@ -47,7 +47,7 @@ impl Secret {
     }
 
     pub fn is_ours(&self, name: &StackName) -> bool {
-        tags::owner(&self.tags, name) == Owner::Us
+        tags::is_ours(&self.tags, name)
     }
 }
 

@@ -78,8 +78,10 @@ impl Resource for KeySet {
         let Live { keys, retired } = attempt.live;
         let after = self.change.applied_to(&keys_in(keys), retired)?;
         let before = keys_in(keys);
-        let stamp = |kid: &String| Some(format!("{}{}", short_digest(kid), published_since(keys.present()?, kid)?));
-        let stamps: Vec<_> = after.kids().iter().filter(|kid| before.has_kid(kid)).filter_map(stamp).collect();
+        let here = |kid: &String| published_since(keys.present().filter(|_| before.has_kid(kid))?, kid);
+        let since = |kid: &String| self.change.copied.since.get(kid).copied().or_else(|| here(kid));
+        let stamp = |kid: &String| Some(format!("{}{}", short_digest(kid), since(kid)?));
+        let stamps: Vec<_> = after.kids().iter().filter_map(stamp).collect();
         let metadata = (!stamps.is_empty()).then(|| [(PUBLISHED.into(), stamps.join(" "))].into());
         self.documents.write(&attempt, KEYS, keys.present(), after.to_text(), metadata).await
     }

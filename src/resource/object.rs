@@ -22,6 +22,8 @@ pub const KEYS: &str = "keys.json";
 pub const RETIRED_KEYS: &str = "retired-keys.json";
 pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
 
+/// Two issuers in one bucket need two discovery documents, so a distribution's go into this folder meanwhile.
+pub const ASIDE: &str = "migration";
 pub const TAG_LIMIT: usize = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const ALL_USERS: &str = "http://acs.amazonaws.com/groups/global/AllUsers";

@@ -17,6 +17,7 @@ pub struct Provider {
     pub stack: StackName,
     pub arn: Late<ProviderArn>,
     pub tagging: Tagging,
+    pub phase: Phase,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -104,7 +105,10 @@ impl Resource for Provider {
         let retag = ["iam:UntagOpenIDConnectProvider", "iam:TagOpenIDConnectProvider"];
         let diff =
             Diff { warnings: Vec::from_iter(self.tagging.check_room(Some(&live.tags), LABEL)), ..Diff::default() };
-        live.missing_audiences().fold(diff, add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags))
+        let mut diff =
+            live.missing_audiences().fold(diff, add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags));
+        diff.writes.iter_mut().for_each(|write| write.phase = Some(self.phase).filter(|it| *it != Self::PHASE));
+        diff
     }
 
     async fn write(&self, Attempt { aws, action, edit, is_early, .. }: Attempt<'_, Self>) -> Result<()> {

@@ -12,6 +12,8 @@ use crate::base::keys::{Jwks, no_key_left};
 pub struct RetiredKeys {
     pub documents: Documents,
     pub kids: Vec<String>,
+    /// Those that the same run publishes here.
+    pub coming: Vec<String>,
 }
 
 pub struct Live {
@@ -25,7 +27,7 @@ impl RetiredKeys {
         let mut retired = retired_in(&live.list)?;
         self.kids.iter().for_each(|kid| retired.add_kid(kid));
         // Two removals both write this list conditionally, so one of them sees the other here.
-        if !self.kids.is_empty() && live.published.kids().iter().all(|kid| retired.has_kid(kid)) {
+        if !self.kids.is_empty() && live.published.kids().iter().chain(&self.coming).all(|kid| retired.has_kid(kid)) {
             return Err(no_key_left(&self.kids));
         }
         Ok(retired)

@@ -24,6 +24,7 @@ pub struct SuppliedRole {
     pub trust: Option<Policy>,
     pub provider: ProviderArn,
     pub subjects: Vec<String>,
+    pub audience: &'static str,
     /// What it has to allow, if that is known.
     pub policy: Option<Policy>,
     /// Nothing is simulated, and a wrong trust is only a warning.
@@ -62,8 +63,9 @@ impl Resource for SuppliedRole {
 
     fn diff(&self, live: &Live) -> Diff<()> {
         let (mut diff, arn) = (Diff::default(), &self.arn);
-        let is_out =
-            |subject: &&String| self.trust.as_ref().is_some_and(|it| !trust::admits(it, &self.provider, subject));
+        let is_out = |subject: &&String| {
+            self.trust.as_ref().is_some_and(|it| !trust::admits(it, &self.provider, subject, self.audience))
+        };
         let untrusted = join(self.subjects.iter().filter(is_out));
         if !untrusted.is_empty() {
             let fault = Error::refused(format!("the role {arn} does not trust {untrusted} from {}", self.provider))

@@ -102,6 +102,8 @@ fn bucket_policy() {
     let bucket: BucketRef = stack().bucket();
     let public = json!({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": ["s3:GetObject"], "Resource": format!("{}/*", bucket.arn())});
     let policy = |is_in_service, veto| bucket_policy::BucketPolicy {
+        second: None,
+        must_change: false,
         bucket: bucket.clone(),
         principal: bucket_policy::Principal::Anyone,
         leaving: None,
@@ -126,8 +128,12 @@ fn bucket_policy() {
 
 #[test]
 fn discovery_document() {
-    let discovery = discovery::Discovery { documents: documents(), provider: Late::new(Some(provider_arn())) };
-    let mut extended = discovery::document("https://id.example");
+    let discovery = discovery::Discovery {
+        documents: documents(),
+        provider: Late::new(Some(provider_arn())),
+        algorithms: ["RS256"].into(),
+    };
+    let mut extended = discovery::document("https://id.example", &["RS256"].into());
     extended["theirs"] = json!(1);
     assert_diffs(
         &discovery,
@@ -138,7 +144,7 @@ fn discovery_document() {
                 object(&extended).map(|it| object::Object { tags: Some(Tags::new()), ..it }),
                 "Update s3:PutObjectTagging",
             ),
-            (object(discovery::document("https://other.example")), "Update s3:PutObject"),
+            (object(discovery::document("https://other.example", &["RS256"].into())), "Update s3:PutObject"),
         ],
     );
 }
@@ -162,7 +168,7 @@ fn key_set_and_retired_keys() {
     );
     let live = |list| retired_keys::Live { list, published: jwks(&both) };
     assert_diffs(
-        &retired_keys::RetiredKeys { documents: documents(), kids: vec![kid.clone()] },
+        &retired_keys::RetiredKeys { documents: documents(), kids: vec![kid.clone()], coming: Vec::new() },
         [
             (live(Seen::Absent), "Create s3:PutObject"),
             (live(object(json!({"keys": [{"kid": kid}]}))), "Unchanged"),
@@ -223,7 +229,12 @@ fn provider() {
     };
     let others = Tagging::new(&"other".parse().unwrap(), &Tags::new()).for_new();
     assert_diffs(
-        &provider::Provider { stack: stack().name, arn: Late::new(Some(provider_arn())), tagging: tagging() },
+        &provider::Provider {
+            stack: stack().name,
+            arn: Late::new(Some(provider_arn())),
+            tagging: tagging(),
+            phase: Phase::Provider,
+        },
         [
             (Seen::Absent, "Create iam:CreateOpenIDConnectProvider"),
             (live(&["theirs", "sts.amazonaws.com", "openshift"], tagging().for_new()), "Unchanged"),

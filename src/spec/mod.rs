@@ -12,15 +12,15 @@ use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use crate::base::error::{Error, Result, keep};
+use crate::base::names::{IamPath, Platform};
+use crate::base::tags::{self, Tags};
+
 pub use options::{Inputs, Key, Settings, group};
 pub use state::{RoleRecord, Rotation, State};
 pub use store::Store;
 pub use unset::Unset;
 pub use value::Shape;
-
-use crate::base::error::{Error, Result, keep};
-use crate::base::names::IamPath;
-use crate::base::tags::{self, Tags};
 
 /// The options on a command line, as they were typed.
 #[derive(Clone, Default)]
@@ -117,6 +117,16 @@ impl Spec {
         Ok(())
     }
 
+    /// For a command that changes only the settings of these groups, and takes nothing away by leaving it out.
+    pub fn only(mut self, groups: u8) -> Self {
+        Key::SETTINGS.iter().filter(|key| !key.is_in(groups)).for_each(|key| self.value(*key).clear(None));
+        if self.file.take().is_some() {
+            self.unsets.retain(|unset| unset.key.is_in(groups));
+        }
+        self.switched_off.retain(|key| key.is_in(groups));
+        self
+    }
+
     pub fn has(&self, key: Key) -> bool {
         !self.clone().value(key).texts().is_empty()
     }
@@ -166,6 +176,10 @@ impl Settings {
         spec.settings
     }
 
+    pub fn clear(&mut self, key: Key) {
+        *self = std::mem::take(self).without(&[Unset { key, item: None }]);
+    }
+
     /// One setting's values, as its flag takes them.
     pub fn texts(&self, key: Key) -> Vec<String> {
         Spec { settings: self.clone(), ..Spec::default() }.value(key).texts()
@@ -189,6 +203,10 @@ impl Settings {
             _ => format!("--{} {text}", key.flag()),
         };
         Key::SETTINGS.iter().flat_map(|key| self.texts(*key).into_iter().map(move |text| spell(key, text))).collect()
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.platform.unwrap_or_default()
     }
 
     /// Whether someone else provides the role for this Secret.

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use group::*;
 use serde::{Deserialize, Serialize};
 
 use super::Spec;
 use super::extra::Extras;
 use super::value::{Shape, Value};
 use crate::base::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, PolicyArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, Platform, PolicyArn,
     ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::base::tags::Tags;
@@ -22,8 +23,8 @@ pub mod group {
     pub const PROVIDER: u8 = 8;
     pub const VERIFY: u8 = 16;
     pub const DELETE: u8 = 32;
+    pub const HOST: u8 = 64;
 }
-use group::*;
 
 macro_rules! options {
     (
@@ -97,26 +98,28 @@ options! {
         TechPreview tech_preview: bool = "enable-tech-preview" "", ROLES | VERIFY;
     }
     settings {
+        /// The kind of cluster: openshift, or kubernetes for any other [default: openshift]
+        Platform platform: Option<Platform> = "platform" "PLATFORM", ISSUER | VERIFY;
         /// Keep the bucket private, and serve it through CloudFront
-        Private private: bool = "create-private-s3-bucket" "", ISSUER;
+        Private private: bool = "create-private-s3-bucket" "", ISSUER | HOST;
         /// How CloudFront reads the bucket: identity or control [default: identity, where the region has them]
-        OriginAccess origin_access: Option<AccessKind> = "origin-access" "KIND", ISSUER;
+        OriginAccess origin_access: Option<AccessKind> = "origin-access" "KIND", ISSUER | HOST;
         /// Keep the documents in this bucket, which credstrap does not manage
-        ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]", ISSUER | DELETE;
+        ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]", ISSUER | HOST | DELETE;
         /// The issuer, if your own domain or CDN serves it; alone, the documents go to issuer/ for you to publish
-        IssuerUrl issuer_url: Option<IssuerUrl> = "issuer-url" "URL", ISSUER;
+        IssuerUrl issuer_url: Option<IssuerUrl> = "issuer-url" "URL", ISSUER | HOST;
         /// An ACM certificate in us-east-1, with which the private bucket's distribution serves --issuer-url
-        Certificate certificate: Option<CertificateArn> = "certificate-arn" "ARN", ISSUER;
+        Certificate certificate: Option<CertificateArn> = "certificate-arn" "ARN", ISSUER | HOST;
         /// With account-regional, the bucket gets a name that no other account can ever take [default: global]
-        Namespace namespace: Option<Namespace> = "bucket-namespace" "NAMESPACE", ISSUER;
+        Namespace namespace: Option<Namespace> = "bucket-namespace" "NAMESPACE", ISSUER | HOST;
         /// Demand TLS and keep old versions; if private, also use an origin access control and a root object
-        Harden harden: bool = "harden" "", ISSUER;
+        Harden harden: bool = "harden" "", ISSUER | HOST;
         /// Write the bucket's access log to this bucket
-        AccessLog access_log: Option<BucketName> = "access-log-bucket" "BUCKET", ISSUER;
+        AccessLog access_log: Option<BucketName> = "access-log-bucket" "BUCKET", ISSUER | HOST;
         /// Put this AWS WAF web ACL in front of the distribution
-        WebAcl web_acl: Option<WebAclArn> = "web-acl-arn" "ARN", ISSUER;
+        WebAcl web_acl: Option<WebAclArn> = "web-acl-arn" "ARN", ISSUER | HOST;
         /// Never contact the issuer's URL; check its documents through the S3 API
-        Internal internal: bool = "internal" "", ISSUER | VERIFY;
+        Internal internal: bool = "internal" "", ISSUER | HOST | VERIFY;
         /// Keep the private key in Secrets Manager, and restore it from there
         Escrow escrow_key: bool = "escrow-key" "", ISSUER;
         /// Encrypt the escrowed key with this KMS key (ID, ARN or alias)
@@ -146,11 +149,17 @@ impl Key {
     pub const OF_HOST: [Self; 5] =
         [Self::Private, Self::ExistingBucket, Self::IssuerUrl, Self::Certificate, Self::Namespace];
     /// The settings that the provider holds as marks, and the marks' keys, which are stored.
-    pub const MARKED: [(Self, &str); 3] = [
+    pub const MARKED: [(Self, &str); 4] = [
+        (Self::Platform, "credstrap/platform"),
         (Self::Harden, "credstrap/harden"),
         (Self::AccessLog, "credstrap/access-log-bucket"),
         (Self::WebAcl, "credstrap/web-acl-arn"),
     ];
+
+    /// The key of its mark; empty if it has none.
+    pub fn mark(self) -> &'static str {
+        Self::MARKED.iter().find(|(key, _)| *key == self).map_or("", |(_, mark)| mark)
+    }
 
     pub fn flag(self) -> &'static str {
         self.declaration().0

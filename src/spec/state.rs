@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Shape, Spec};
 use crate::base::names::{
-    AccessRef, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName, is_account, made_of,
+    AccessRef, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName, is_account, made_of,
 };
 
 /// Version 2 only adds fields, so a file of version 1 reads as it is.
@@ -32,6 +32,8 @@ pub struct Resources {
     pub distribution: Option<String>,
     /// Without `bucket`, this is someone else's provider, given to `create-iam-roles`.
     pub provider: Option<ProviderArn>,
+    /// During a migration.
+    pub other_issuer: Option<Issuer>,
     pub escrow: Option<String>,
     pub roles: BTreeMap<SecretRef, RoleRecord>,
 }

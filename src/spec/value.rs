@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::extra::{self, Extras};
 use crate::base::error::{Error, Result};
 use crate::base::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, PolicyArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, Platform, PolicyArn,
     ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::base::tags::{self, Tags};
@@ -92,7 +92,7 @@ macro_rules! parsed_from_text {
 
 parsed_from_text!(AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, StackName, String);
 
-parsed_from_text!(BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, WebAclArn);
+parsed_from_text!(BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, Platform, WebAclArn);
 
 impl Scalar for PathBuf {
     const IS_PATH: bool = true;

@@ -14,6 +14,7 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     match (&outcome.plan, &outcome.settings) {
         (Some(changes), Some(settings)) => {
             lines.push(format!("Issuer: {}", Issuer::describe(outcome.issuer.as_ref())));
+            lines.extend(outcome.migration.iter().map(|it| format!("Migration: {it}")));
             lines.extend(
                 settings.iter().map(|setting| format!("Setting: {setting}")).chain(changes.iter().map(planned)),
             );
@@ -129,7 +130,9 @@ fn stacks(stacks: &[StackEntry]) -> String {
             if stack.complete { "yes".into() } else { format!("no, lacks {}", join(&stack.missing)) },
         ]
     };
-    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row))
+    let moving =
+        stacks.iter().filter_map(|it| Some(format!("{} has a migration {}\n", it.name, it.migration.as_ref()?)));
+    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &moving.collect::<String>()
 }
 
 /// The closing table of a command on many stacks.

@@ -14,7 +14,8 @@ use crate::spec::{Spec, Store};
 pub async fn apply_secrets(spec: Spec, kubeconfig: Option<&Path>, journal: &Journal) -> Result<()> {
     journal.expect_changes();
     let wanted = secrets::read(&manifests::directory(spec.output()))?;
-    secrets::apply_all(&right_cluster(spec, kubeconfig, journal).await?, &wanted, journal).await
+    secrets::apply_all(&right_cluster(spec, kubeconfig, journal).await?, &wanted, secrets::OtherKeys::Stay, journal)
+        .await
 }
 
 pub async fn set_upgradeable_to(
@@ -41,15 +42,19 @@ async fn right_cluster(spec: Spec, kubeconfig: Option<&Path>, journal: &Journal)
 
 /// Of the stack that the options name, or else of whatever was made in the output directory.
 async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
-    let (output, mut issuers) = (spec.output(), Vec::new());
+    let (output, mut stacks) = (spec.output(), Vec::new());
     for name in spec.inputs.name.clone().map_or_else(|| Store::names_in(output), |name| vec![name]) {
-        let recorded = Store::read(output, &name, journal)?.recorded();
-        issuers.extend(recorded.and_then(|state| state.resources.provider).map(|arn| arn.issuer));
+        let resources =
+            Store::read(output, &name, journal)?.recorded().map(|state| state.resources).unwrap_or_default();
+        stacks.push(Vec::from_iter(resources.provider.map(|arn| arn.issuer).into_iter().chain(resources.other_issuer)));
     }
+    let mut issuers = stacks.concat();
     if spec.inputs.name.is_none() {
-        // The manifests are what gets applied, so their issuer outranks any state.
-        let in_manifest = manifests::issuer_in(output)?.and_then(|issuer| issuer.parse().ok());
-        return Ok(in_manifest.map_or(issuers, |issuer| vec![issuer]));
+        // The manifests are what gets applied, so their issuer outranks any state. A migration has a second one.
+        let Some(named) = manifests::issuer_in(output)?.and_then(|issuer| issuer.parse().ok()) else {
+            return Ok(issuers);
+        };
+        return Ok(stacks.into_iter().find(|its| its.contains(&named)).unwrap_or(vec![named]));
     }
     if issuers.is_empty() {
         let job = Job::new(spec, Goal::Other, Default::default(), journal).await?;
@@ -57,6 +62,7 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
         let issuer = located.in_service().cloned().or(located.home().and_then(|home| home.issuer));
         let unknown = Error::refused(format!("no issuer of {} is found", job.stack.name));
         issuers.push(issuer.ok_or(unknown.hint("check --name; `credstrap list` shows the stacks"))?);
+        issuers.extend(located.issuers().into_iter().skip(1));
     }
     Ok(issuers)
 }

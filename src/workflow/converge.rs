@@ -13,6 +13,7 @@ use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Generator, PublicKey};
 use crate::base::outcome::{Action, Change, Place};
 use crate::base::{Journal, shell_word};
+use crate::host::Migration;
 use crate::platform::manifests;
 use crate::resource::{Phase, Plan, Resource, Step, file, provider, role};
 use crate::spec::Store;
@@ -31,7 +32,7 @@ pub struct Prepared {
 }
 
 /// Observes, decides, and refuses with every problem at once. It writes nothing.
-async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Result<Prepared> {
+pub(super) async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Result<Prepared> {
     let view = observe::open(job, store).await?;
     let mut desired = resolve(job, view.recorded.clone(), &view.observed);
     let mut parts = desired.in_aws(job, &view.observed);
@@ -52,6 +53,7 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     job.journal.would(plan.steps().map(|step| step.change.clone()));
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.get());
+    outcome.migration = desired.migration.as_ref().map(Migration::entry);
     outcome.roles = Some(desired.role_entries());
     outcome.settings = Some(desired.settings.as_flags());
     outcome.has_findings = checks && plan.steps().any(Step::is_drift);
@@ -59,22 +61,29 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
 }
 
 pub async fn run(mut job: Job) -> Result<()> {
-    job.journal.expect_changes();
-    let owns_issuer = job.given_provider().is_none();
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
+    let prepared = until_done(&mut job, &store).await?;
+    hand_over(&job, &prepared, had_state);
+    Ok(())
+}
+
+/// Plans and writes, and begins again if the stack changes meanwhile.
+pub(super) async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
+    job.journal.expect_changes();
+    let owns_issuer = job.given_provider().is_none();
     let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);
     let (mut generator, mut restarts) = ((needs_key && !job.keeps_keys()).then(Generator::start), 0);
     let mut first_issuer = None;
     loop {
-        let prepared = job.journal.stage("Reading AWS", prepare(&job, &store, generator.take())).await?;
+        let prepared = job.journal.stage("Reading AWS", prepare(job, store, generator.take())).await?;
         match &first_issuer {
             Some(issuer) if prepared.desired.issuer().is_some() => {
                 overlap::yield_to_other_issuer(&prepared, issuer).await?
             }
             _ => first_issuer = prepared.desired.issuer().cloned(),
         }
-        match Box::pin(apply::run(&job, &store, &prepared)).await {
+        match Box::pin(apply::run(job, store, &prepared)).await {
             Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => {
                 job.journal.log(format!("Beginning again: {error}"));
                 // The key that the first pass made is this run's.
@@ -85,9 +94,10 @@ pub async fn run(mut job: Job) -> Result<()> {
             }
             Err(error) => return Err(error),
             Ok(()) => {
-                job.journal.outcome().has_tally = true;
-                hand_over(&job, &prepared, had_state);
-                return Ok(());
+                let mut outcome = job.journal.outcome();
+                (outcome.has_tally, outcome.migration) =
+                    (true, prepared.desired.migration.as_ref().map(Migration::entry));
+                return Ok(prepared);
             }
         }
     }
@@ -110,6 +120,12 @@ fn hand_over(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, 
         return;
     };
     journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
+    if let Some(migration) = &desired.migration {
+        return journal.advise(format!(
+            "The issuer is moving {}; `credstrap migrate-issuer` goes on with that.",
+            migration.entry()
+        ));
+    }
     if matches!(desired.key, SigningKey::Elsewhere) {
         journal.advise(format!(
             "The issuer has its key, so none was made. For a reinstall, put that key into {0}, or make another with\n  \
@@ -150,12 +166,12 @@ pub async fn key_pair(output: &Path, journal: &Journal) -> Result<()> {
         .hint("put the private key back; or, for a new pair, move the public key away"));
     }
     let public = complete_key_files(output, &key, journal).await?;
-    journal.note(format!("The signing key {} is in {}", public.kid(), output.join(local::PRIVATE_FILE).display()));
+    journal.note(format!("The signing key {} is in {}", public[0].kid(), output.join(local::PRIVATE_FILE).display()));
     Ok(())
 }
 
 /// For the commands that do not talk to AWS.
-pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal: &Journal) -> Result<PublicKey> {
+pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal: &Journal) -> Result<Vec<PublicKey>> {
     let key = match key {
         SigningKey::PublicOnly(public) => return Ok(public.clone()),
         SigningKey::Pair(private) => private.clone(),
@@ -169,5 +185,5 @@ pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal:
         details: diff.details().cloned().collect(),
         ..Change::new(diff.action(), file::KEY_LABEL).at(Place::File)
     });
-    Ok(key.public)
+    Ok(vec![key.public])
 }

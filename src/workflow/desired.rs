@@ -8,17 +8,17 @@ use super::{Goal, Job};
 use crate::base::error::Error;
 use crate::base::keys::local::SigningKey;
 use crate::base::keys::{Generator, KeyChange, PrivateKey};
-use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef};
+use crate::base::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef};
 use crate::base::outcome::RoleEntry;
 use crate::base::tags::Tagging;
 use crate::base::{Late, Setting};
-use crate::host::{self, Hardening, Home, Host, IssuerSpec};
+use crate::host::{Course, Hardening, Home, IssuerPart, IssuerSpec, Migration, Side};
 use crate::platform::manifests;
 use crate::resource::distribution::Distribution;
 use crate::resource::escrow::{self, Escrow};
 use crate::resource::file::{self, KeyFiles, TextFile};
 use crate::resource::managed_policy::ManagedPolicy;
-use crate::resource::role::{self, Found, Role};
+use crate::resource::role::{self, Found, Role, TrustEdit};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::resource::{Phase, Resources};
 use crate::spec::{Key, Settings, State};
@@ -32,6 +32,11 @@ pub struct Desired {
     pub tagging: Tagging,
     /// `None` if the issuer is not this run's to make.
     pub home: Option<Home>,
+    pub migration: Option<Migration>,
+    /// This run is a step of that migration, or ends it.
+    pub is_migrating: bool,
+    /// What such a run does instead of converging the roles.
+    pub trust_edits: Vec<TrustEdit>,
     pub hardening: Hardening,
     /// The stack is roles alone, for a provider that it leaves as it is.
     pub is_add_on: bool,
@@ -92,9 +97,52 @@ impl Desired {
         self.provider.get().map(|provider| &provider.issuer)
     }
 
+    /// A migration's other issuer, if logins may depend on it.
+    pub fn other_side(&self) -> Option<&Side> {
+        Some(self.migration.as_ref()?.sides(self.is_migrating).1).filter(|side| side.is_registered)
+    }
+
+    pub fn other_provider(&self) -> Option<ProviderArn> {
+        Some(self.other_side()?.home.issuer.as_ref()?.provider(&self.state.region, &self.state.account))
+    }
+
+    pub fn providers(&self) -> Vec<ProviderArn> {
+        self.provider.get().cloned().into_iter().chain(self.other_provider()).collect()
+    }
+
+    /// The old issuer's home once a migration has begun. `None` for any other run.
+    pub fn old_aside(&self) -> Option<Home> {
+        self.migration.as_ref().filter(|it| self.is_migrating && it.course == Course::Forward).map(Migration::old_aside)
+    }
+
+    fn issuer_spec(&self, keys: &KeyChange) -> Option<IssuerSpec> {
+        let home = self.home.clone()?;
+        let only = Side { home, is_registered: true, certificate: None };
+        let side = self.migration.as_ref().map_or(only, |it| it.sides(self.is_migrating).0.clone());
+        let other = self.other_side().map(|other| IssuerPart {
+            side: Side { home: self.old_aside().unwrap_or(other.home.clone()), ..other.clone() },
+            provider: Late::new(self.other_provider()),
+        });
+        Some(IssuerSpec {
+            main: IssuerPart { side, provider: self.provider.clone() },
+            other,
+            migration: self.migration.clone(),
+            is_migrating: self.is_migrating,
+            tagging: self.tagging.clone(),
+            marks: Key::MARKED.map(|(key, mark)| (mark, self.settings.texts(key).pop())).into(),
+            has_escrow: self.settings.escrow_key,
+            keys: keys.clone(),
+            hardening: self.hardening.clone(),
+        })
+    }
+
     /// Whether the run has, or will make, a private key that is fit for use.
     pub fn has_key_pair(&self) -> bool {
         self.home.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
+    }
+
+    pub fn audience_of(&self, _role: &Assigned) -> &'static str {
+        self.settings.platform().audience()
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
@@ -113,24 +161,12 @@ impl Desired {
         let mut parts = Parts { private_key: Late::new(self.key.private().cloned()), ..Parts::default() };
         let (list, stack, settings) = (&mut parts.resources, &job.stack.name, &self.settings);
         if job.goal != Goal::Verify && !self.key_is_retired {
-            parts.keys.add.extend(self.key.public().cloned());
+            parts.keys.add.extend(self.key.all_public().iter().cloned());
             parts.keys.new_key = matches!(self.key, SigningKey::NotMade).then(|| parts.private_key.clone());
             parts.keys.is_first = parts.keys.new_key.is_some() && job.keeps_keys();
         }
-        if let Some(home) = self.home.clone() {
-            let (provider, tagging, keys) = (self.provider.clone(), self.tagging.clone(), parts.keys.clone());
-            let marks = Key::MARKED.map(|(key, mark)| (mark, settings.texts(key).pop())).into();
-            let issuer = IssuerSpec {
-                home,
-                provider,
-                tagging,
-                marks,
-                has_escrow: settings.escrow_key,
-                keys,
-                hardening: self.hardening.clone(),
-            };
-            parts.distribution = issuer.add_resources(list, &observed.located);
-        }
+        parts.distribution = self.issuer_spec(&parts.keys).and_then(|it| it.add_resources(list, &observed.located));
+        self.trust_edits.iter().for_each(|edit| list.add(edit.clone()));
         let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
         if settings.escrow_key && (self.has_key_pair() || self.home.is_some() && job.switches.aws_only) {
             list.add(Escrow {
@@ -161,14 +197,8 @@ impl Desired {
 
     /// The documents, if others are to publish them.
     pub fn issuer_files(&self, job: &Job, observed: &Observed, parts: &Parts) -> Vec<TextFile> {
-        let issuer = self.issuer().filter(|_| self.home.as_ref().is_some_and(|home| home.host == Host::Elsewhere));
-        // A run that can see none of its keys has nothing to hand over.
-        let has_keys =
-            parts.keys.adds_to(&Default::default()) || !observed.located.published(&Host::Elsewhere).kids().is_empty();
-        issuer
-            .filter(|_| has_keys)
-            .map(|issuer| host::issuer_files(&observed.located, issuer, &parts.keys, &job.output))
-            .unwrap_or_default()
+        let hosts = self.home.iter().chain(self.other_side().map(|it| &it.home)).map(|home| &home.host);
+        observed.located.issuer_files(hosts, self.migration.as_ref(), &parts.keys, &job.output)
     }
 
     /// Adds the files of the output directory.
@@ -185,7 +215,7 @@ impl Desired {
                 phase,
             });
         }
-        if self.home.is_some() {
+        if self.home.is_some() && self.settings.platform() == Platform::OpenShift {
             let provider = self.provider.clone();
             let content = move || Some(manifests::authentication(&provider.get()?.issuer.to_string()));
             list.add(file::manifest(manifests::authentication_path(output), content));

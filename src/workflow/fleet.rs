@@ -35,8 +35,11 @@ pub async fn run(
     Error::all(problems)?;
 
     // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
-    let accounts =
-        join_all(jobs.iter().map(async |job| Some(Aws::connect(&job.login(), &job.journal).await.ok()?.account))).await;
+    let account = async |job: &Job| match switches.is_offline {
+        true => job.spec.inputs.account.as_ref().map(ToString::to_string),
+        false => Some(Aws::connect(&job.login(), &job.journal).await.ok()?.account),
+    };
+    let accounts = join_all(jobs.iter().map(account)).await;
     Error::all(clashes(&jobs, |index, job| match &accounts[index] {
         Some(account) => format!("the stack {} in the account {account}", job.stack.name),
         None => {

@@ -12,7 +12,7 @@ use crate::base::error::Result;
 use crate::base::names::{AccessKind, Issuer, Stack, StackName};
 use crate::base::outcome::StackEntry;
 use crate::base::{Journal, Seen, clock, tags};
-use crate::host::{self, Host, Search};
+use crate::host::{self, Host, Migration, Search};
 use crate::resource::bucket::Standing;
 use crate::resource::role::read;
 use crate::resource::{discovery, distribution, origin_access, provider, s3};
@@ -124,7 +124,7 @@ fn entry(aws: &Aws, observed: &Observed, buckets: &BTreeMap<String, Option<i64>>
         mode: match host {
             None if !is_lost => "roles-only",
             Some(Host::S3(_)) => "public",
-            Some(Host::Elsewhere) => "external",
+            Some(Host::Elsewhere(_)) => "external",
             _ => "private",
         },
         issuer,
@@ -132,5 +132,6 @@ fn entry(aws: &Aws, observed: &Observed, buckets: &BTreeMap<String, Option<i64>>
         created: times.chain(bucket_time).min().map(clock::rfc3339),
         complete: missing.is_empty(),
         missing,
+        migration: located.migration.as_ref().map(Migration::entry),
     })
 }

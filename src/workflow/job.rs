@@ -4,9 +4,12 @@ use std::path::{Path, PathBuf};
 
 use crate::aws::{self, Login};
 use crate::base::error::{Error, Result, keep};
+use crate::base::keys::Jwks;
 use crate::base::keys::local::{INSTALLER_FILE, SigningKey, read_public};
-use crate::base::names::{ProviderArn, Region, Stack, StackName};
+use crate::base::names::{Issuer, ProviderArn, Region, Stack, StackName};
 use crate::base::{Journal, join};
+use crate::host::Course;
+use crate::platform::cluster::Cluster;
 use crate::platform::manifests;
 use crate::platform::requests::{FeatureSet, Request, Requests};
 use crate::spec::{Key, Spec, Store, extra, group};
@@ -19,8 +22,18 @@ pub enum Goal {
     Issuer,
     /// Judging the stack, which needs no key.
     Verify,
+    /// A step in moving to another issuer.
+    Migrate(Move),
     /// Whatever needs neither the local key nor requests.
     Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Move {
+    /// Having both issuers, and marking where the migration is headed.
+    Steer(Course),
+    /// Taking the mark away, once one issuer is gone.
+    Settle,
 }
 
 /// What counts for one run, and has no place in a stack file.
@@ -28,6 +41,8 @@ pub enum Goal {
 pub struct Switches {
     pub prune: bool,
     pub no_wait: bool,
+    /// A dry run, which makes no call.
+    pub is_offline: bool,
     /// The output directory's keys and manifests are ignored, and no private key is read anywhere.
     pub aws_only: bool,
 }
@@ -41,7 +56,15 @@ pub struct Job {
     /// `None` for a command that leaves roles alone.
     pub requests: Option<Requests>,
     pub switches: Switches,
+    /// Other people's roles, by name, that a migration is to give the issuer that stays.
+    pub included_roles: Vec<String>,
+    /// Of the cluster whose keys these are, if they are one's.
+    pub cluster: Option<ClusterFacts>,
     pub journal: Journal,
+}
+
+pub struct ClusterFacts {
+    pub issuer: Option<String>,
 }
 
 impl Job {
@@ -57,7 +80,7 @@ impl Job {
         let requests =
             keep(&mut problems, reads_requests.then(|| Requests::read(&inputs.requests, features)).transpose());
         let mut key = SigningKey::NotMade;
-        if goal != Goal::Other && inputs.provider.is_none() {
+        if matches!(goal, Goal::Everything | Goal::Issuer | Goal::Verify) && inputs.provider.is_none() {
             let loaded = match inputs.public_key_file.as_deref() {
                 given if !switches.aws_only => SigningKey::load(output, given),
                 given => given.map_or(Ok(SigningKey::NotMade), |path| read_public(path).map(SigningKey::PublicOnly)),
@@ -73,15 +96,52 @@ impl Job {
             requests.warnings().for_each(|warning| journal.warn(warning));
         }
         let (output, journal) = (output.into(), journal.clone());
-        Ok(Self { spec, goal, stack, output, key, requests, switches, journal })
+        Ok(Self {
+            spec,
+            goal,
+            stack,
+            output,
+            key,
+            requests,
+            switches,
+            included_roles: Vec::new(),
+            cluster: None,
+            journal,
+        })
+    }
+
+    /// Makes the cluster's public keys the ones to publish.
+    pub async fn take_keys_from(&mut self, cluster: &Cluster) -> Result<()> {
+        self.key = SigningKey::PublicOnly(cluster.public_keys().await?);
+        self.cluster = Some(ClusterFacts { issuer: cluster.issuer().await? });
+        Ok(())
     }
 
     pub fn login(&self) -> Login {
         self.spec.login(&self.stack.region)
     }
 
+    /// The wrong context must not get its keys into a live cluster's issuer.
+    pub fn check_is_the_issuers_cluster(&self, published: &Jwks, issuers: &[Issuer]) -> Result<()> {
+        let Some(ClusterFacts { issuer }) = &self.cluster else { return Ok(()) };
+        let is_its = issuers.iter().any(|ours| Some(ours.to_string()) == *issuer)
+            || self.key.all_public().iter().any(|key| published.has(key));
+        if is_its || published.kids().is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "the issuer of {} has another cluster's keys, and this cluster does not use it",
+            self.stack.name
+        ))
+        .hint("check --kubeconfig and --name; each cluster needs a stack of its own"))
+    }
+
     pub fn keeps_keys(&self) -> bool {
         self.spec.inputs.keep_keys || self.switches.aws_only
+    }
+
+    pub fn is_migrating(&self) -> bool {
+        matches!(self.goal, Goal::Migrate(_))
     }
 
     /// A provider that exists already, and is left alone.
@@ -181,6 +241,7 @@ fn check_unsets(spec: &Spec, goal: Goal) -> Result<()> {
     let reach = match goal {
         _ if spec.inputs.provider.is_some() => group::ROLES,
         Goal::Issuer => group::ISSUER,
+        Goal::Migrate(_) => group::HOST,
         _ => group::ISSUER | group::ROLES,
     };
     // One file serves every command, and each takes the part of it that it can reach.

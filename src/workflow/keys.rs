@@ -1,18 +1,16 @@
 //! The published keys of a stack that exists, for the commands that change nothing else.
 
-use std::path::Path;
-
 use super::Job;
 use super::observe::{self, View};
 use crate::base::error::{Error, Result};
 use crate::base::keys::local::SigningKey;
-use crate::base::keys::{Jwks, KeyChange, PublicKey, is_retired, local};
+use crate::base::keys::{Jwks, KeyChange, PublicKey, is_retired};
 use crate::base::names::Issuer;
 use crate::base::outcome::KeyEntry;
 use crate::base::tags::Tagging;
-use crate::base::{clock, join};
+use crate::base::{Late, clock, join};
 use crate::host::{self, Home, Host};
-use crate::resource::object::{self, DOCUMENTS, Object};
+use crate::resource::object::{self, DOCUMENTS};
 use crate::resource::{Phase, Plan, Resources, key_set};
 use crate::spec::{State, Store};
 
@@ -22,11 +20,12 @@ pub async fn list(job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub async fn add(job: &Job, public_key_file: &Path) -> Result<()> {
-    let key = local::read_public(public_key_file)?;
+/// Publishes the job's keys.
+pub async fn add(job: &Job) -> Result<()> {
     job.journal.expect_changes();
     let mut published = Published::open(job, &job.read_state()?).await?;
-    published.add(&key).await.map(|()| published.show())
+    job.check_is_the_issuers_cluster(&published.keys(), &published.issuers()?)?;
+    published.add(job.key.all_public()).await.map(|()| published.show())
 }
 
 pub async fn remove(job: &Job, kids: &[String]) -> Result<()> {
@@ -49,10 +48,12 @@ impl<'a> Published<'a> {
         let url = job.spec.applied_to(&view.recorded.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
         let begun = url
             .filter(|_| located.in_service().is_none())
-            .map(|url| Home { issuer: Some(url.issuer()), host: Host::Elsewhere });
+            .map(|url| Home { issuer: Some(url.issuer()), host: Host::Elsewhere(url.issuer()) });
         let home = begun.or(located.home());
         located.obstacle(home.as_ref().map(|home| &home.host)).map_or(Ok(()), Err)?;
-        let Some(home) = home.filter(|home| !home.host.is_own() || located.standing.is_ours()) else {
+        let Some(home) =
+            home.filter(|home| home.host.own_bucket().is_none_or(|it| located.own_bucket(it).standing.is_ours()))
+        else {
             return Err(match located.in_service().filter(|issuer| located.host_of(issuer).is_none()) {
                 Some(issuer) => {
                     Error::refused(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
@@ -86,6 +87,19 @@ impl<'a> Published<'a> {
         })
     }
 
+    /// With a migration's other one.
+    pub fn issuers(&self) -> Result<Vec<Issuer>> {
+        Ok([self.issuer()?].into_iter().chain(self.view.observed.located.issuers().into_iter().skip(1)).collect())
+    }
+
+    /// Everywhere that a login may find keys, the main issuer's host first.
+    fn hosts(&self) -> Vec<Host> {
+        let located = &self.view.observed.located;
+        let others =
+            located.migration.iter().flat_map(|it| it.hosts_in_use(located)).filter(|it| *it != self.home.host);
+        [self.home.host.clone()].into_iter().chain(others).collect()
+    }
+
     /// The recorded state, or one that names the issuer.
     pub fn state(&self) -> Result<State> {
         let mut state = self.view.recorded.clone();
@@ -94,23 +108,30 @@ impl<'a> Published<'a> {
         Ok(state)
     }
 
+    /// Those that any host has.
     pub fn keys(&self) -> Jwks {
-        self.view.observed.located.published(&self.home.host)
+        let mut keys = Jwks::default();
+        self.hosts().iter().for_each(|host| keys.merge(self.view.observed.located.published(host)));
+        keys
     }
 
     pub fn retired(&self) -> Result<Jwks> {
-        self.view.observed.located.retired(&self.home.host)
+        let mut retired = Jwks::default();
+        for host in self.hosts() {
+            retired.merge(self.view.observed.located.retired(&host)?);
+        }
+        Ok(retired)
     }
 
-    pub async fn add(&mut self, key: &PublicKey) -> Result<()> {
-        if self.retired()?.has_kid(&key.kid()) {
-            return Err(is_retired(&key.kid()));
-        }
-        if self.keys().has(key) {
-            self.job.journal.note(format!("The key {} is published already", key.kid()));
+    pub async fn add(&mut self, keys: &[PublicKey]) -> Result<()> {
+        let retired = self.retired()?;
+        Error::all(keys.iter().map(PublicKey::kid).filter(|kid| retired.has_kid(kid)).map(|kid| is_retired(&kid)))?;
+        let change = KeyChange { add: keys.to_vec(), ..KeyChange::default() };
+        if !self.hosts().iter().any(|host| change.adds_to(&self.view.observed.located.published(host))) {
+            keys.iter().for_each(|key| self.job.journal.note(format!("The key {} is published already", key.kid())));
             return Ok(());
         }
-        self.change(KeyChange { add: vec![key.clone()], ..KeyChange::default() }).await
+        self.change(change).await
     }
 
     pub async fn remove(&mut self, kids: &[String]) -> Result<()> {
@@ -128,44 +149,45 @@ impl<'a> Published<'a> {
     }
 
     pub async fn change(&mut self, change: KeyChange) -> Result<()> {
-        let (job, issuer, has_keys) = (self.job, self.issuer(), !self.keys().kids().is_empty());
-        let (View { aws, memory, recorded, observed }, host) = (&mut self.view, &self.home.host);
-        let (located, mut list) = (&mut observed.located, Resources::default());
-        match host.folder() {
-            Some(folder) => {
-                let documents =
-                    located.documents_of(host, folder, Tagging::new(&recorded.name, &recorded.settings.tags));
-                located.add_key_resources(&mut list, documents, &change);
-            }
-            None if !has_keys => {
-                return Err(Error::refused(format!(
-                    "neither {} nor the output directory shows the issuer's keys",
-                    issuer?
-                ))
-                .hint(format!("put its keys.json into {}/, so that no key is dropped", host::DIRECTORY)));
-            }
-            None => host::issuer_files(located, &issuer.clone()?, &change, &job.output)
-                .into_iter()
-                .for_each(|file| list.add(file)),
+        let (job, hosts, mut list) = (self.job, self.hosts(), Resources::default());
+        if self.home.host.folder().is_none() && self.keys().kids().is_empty() {
+            return Err(Error::refused(format!(
+                "neither {} nor the output directory shows the issuer's keys",
+                self.issuer()?
+            ))
+            .hint(format!("put its keys.json into {}/, so that no key is dropped", host::DIRECTORY)));
         }
+        let View { aws, memory, recorded, observed } = &mut self.view;
+        let (located, tagging) = (&mut observed.located, Tagging::new(&recorded.name, &recorded.settings.tags));
+        for host in &hosts {
+            let Some(documents) = located.documents_of(host, tagging.clone()) else { continue };
+            let (folder, change) =
+                (documents.folder.clone(), located.key_change_for(located.migration.as_ref(), host, &change));
+            // The discovery document lists the keys' algorithms.
+            let (before, mut part) = (located.published(host), Resources::default());
+            let named = located.named_at(host).filter(|_| !change.algorithms(&before).is_subset(&before.algorithms()));
+            located.add_documents(
+                &mut part,
+                documents,
+                named.map(|it| Late::new(Some(aws.provider_arn(&it)))),
+                &change,
+            );
+            list.add_twins(part, &if *host == self.home.host { String::new() } else { format!("in {folder}") });
+        }
+        located
+            .issuer_files(hosts.iter(), located.migration.as_ref(), &change, &job.output)
+            .into_iter()
+            .for_each(|file| list.add(file));
         let plan = Plan::new(memory, &list).await?;
         plan.approve(Vec::new(), &job.journal)?;
         for phase in [Phase::RetiredKeys, Phase::Documents] {
             plan.run(aws, phase).await?;
         }
         memory.forget();
-        for name in [object::KEYS, object::RETIRED_KEYS] {
-            match host.folder() {
-                Some(folder) => {
-                    drop(located.documents.insert((folder.clone(), name), object::read(memory, folder, name).await?))
-                }
-                None => {
-                    let body = std::fs::read(job.output.join(host::DIRECTORY).join(name)).ok();
-                    located.elsewhere.insert(name, body.map(|body| Object { body, ..Object::default() }).into());
-                }
-            }
+        for host in &hosts {
+            located.read_again(memory, host, &job.output).await?;
         }
-        if host.folder().is_none() && !change.rewrites {
+        if hosts.iter().any(|host| host.folder().is_none()) && !change.rewrites {
             let directory = job.output.join(host::DIRECTORY);
             job.journal.warn(format!(
                 "nothing has changed for logins yet: the files in {}/ still have to be published",

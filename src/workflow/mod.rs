@@ -3,19 +3,24 @@
 mod apply;
 pub mod cluster;
 pub mod converge;
+pub mod convert;
 pub mod describe;
 mod desired;
 pub mod fleet;
 pub mod inventory;
 mod job;
 pub mod keys;
+mod login;
+pub mod migration;
 mod observe;
 pub mod offline;
 mod overlap;
 mod recovery;
 mod resolve;
 pub mod rotation;
+mod shift;
+mod switch;
 pub mod teardown;
 pub mod verify;
 
-pub use job::{Goal, Job, Switches};
+pub use job::{Goal, Job, Move, Switches};

@@ -45,7 +45,7 @@ impl Observed {
             .chain(located.standing.tags())
             .chain(located.distributions.iter().map(|distribution| &distribution.tags))
             .chain(self.our_roles().map(|role| &role.tags))
-            .filter(|tags| tags::owner(tags, &located.stack.name) == tags::Owner::Us)
+            .filter(|tags| tags::is_ours(tags, &located.stack.name))
     }
 
     /// What the marks say that credstrap added, anywhere in the stack.
@@ -101,7 +101,7 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     let secrets = job.active_requests().iter().map(|request| &request.secret);
     let wanted = Names {
         usual: secrets.flat_map(|secret| spellings(&stack.name, secret)).collect(),
-        exact: settings.role_arns.values().map(|arn| arn.name().into()).collect(),
+        exact: settings.role_arns.values().map(|arn| arn.name().into()).chain(job.included_roles.clone()).collect(),
         reads_policies: !settings.existing_roles,
     };
     if job.switches.prune {
@@ -109,15 +109,16 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     }
     if let Some(provider) = job.given_provider() {
         let (roles, trust) = roles(aws, recorded, &wanted).await?;
-        let mut located = Located { trust: trust.clone(), ..Located::nothing(stack) };
+        let mut located = Located::nothing(stack);
+        located.trust = trust.clone();
         located.read_providers(aws, trust.by_ours.into_iter().chain([provider.issuer.clone()])).await?;
         return Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false });
     }
     let search = if matches!(job.goal, Goal::Everything | Goal::Issuer) { Search::IfBegun } else { Search::Always };
     let mut observed = stack_of(aws, stack, recorded, &wanted, search, Some(job)).await?;
     let may_have_escrow =
-        settings.escrow_key || observed.located.has_mark(mark::ESCROW) || job.spec.unsets(Key::Escrow);
-    if may_have_escrow && job.goal != Goal::Other {
+        settings.escrow_key || observed.located.has_mark(mark::ESCROW.0) || job.spec.unsets(Key::Escrow);
+    if may_have_escrow && job.goal != Goal::Other && !job.is_migrating() {
         observed.escrow = if job.switches.aws_only {
             escrow::describe(aws, &stack.name).await?
         } else {
@@ -142,7 +143,7 @@ pub fn wish(settings: &Settings) -> Wish {
         access: settings.origin_access,
         existing: settings.existing_bucket.clone(),
         url: settings.issuer_url.as_ref().map(IssuerUrl::issuer),
-        has_certificate: settings.certificate.is_some(),
+        certificate: settings.certificate.clone(),
         is_regional: settings.namespace == Some(Namespace::account_regional()),
         is_hardened: settings.harden,
     }
@@ -164,12 +165,22 @@ pub async fn stack_of(
         access: resources.origin_access.clone(),
         issuer: resources.provider.as_ref().map(|arn| arn.issuer.clone()),
         wish: wish(&settings),
+        target: job.filter(|job| job.is_migrating()).map(|job| wish(&job.spec.settings)),
         output: job.filter(|job| !job.switches.aws_only).map(|job| job.output.clone()),
         is_internal: settings.internal,
     };
     let roles = roles(aws, recorded, names).boxed_local().shared();
     let located = host::locate(aws, stack, &hints, search, async { Ok(roles.clone().await?.1) }).await?;
-    Ok(Observed { located, roles: roles.await?.0, escrow: Seen::Absent, is_offline: false })
+    let mut roles = roles.await?.0;
+    if job.is_some_and(Job::is_migrating) {
+        // A role of any name may be the stack's.
+        let (issuers, listed) = (located.issuers(), read::list(aws).await?);
+        let trusting: Vec<_> =
+            listed.iter().filter(|role| issuers.iter().any(|it| role.trusts(&aws.provider_arn(it)))).collect();
+        let found = try_join_all(trusting.iter().map(|role| read::look_up(aws, role.name()))).await?;
+        roles.extend(trusting.iter().map(|role| role.name().to_lowercase()).zip(found));
+    }
+    Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false })
 }
 
 async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Trust)> {
@@ -206,6 +217,10 @@ async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Tr
         (listing.present().into_iter().flat_map(|it| it.iter()), roles.values().filter_map(Seen::present));
     let trust = Trust {
         by_ours: issuers(&mut ours(&roles, stack).flat_map(|role| &role.summary.providers)),
+        by_each_of_ours: ours(&roles, stack)
+            .map(|role| issuers(&mut role.summary.providers.iter()))
+            .filter(|its: &BTreeSet<_>| !its.is_empty())
+            .collect(),
         by_anyone: issuers(&mut listed.chain(seen.map(|role| &role.summary)).flat_map(|role| &role.providers)),
     };
     Ok((roles, trust))

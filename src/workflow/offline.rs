@@ -171,6 +171,7 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
         trust: None,
         provider: ProviderArn::pending(),
         subjects: Vec::new(),
+        audience: settings.platform().audience(),
         policy: None,
         skips_check: settings.skip_role_check,
     };

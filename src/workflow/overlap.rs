@@ -34,7 +34,9 @@ pub async fn look_again(prepared: &Prepared) -> Result<()> {
                 let changed = Error::overtaken(format!("the {}", join(drifted.iter().map(|change| &change.resource))));
                 break (changed, drifted.iter().any(ends_issuer));
             }
-            Err(error) if error.retry == Retry::Restart => break (error, true),
+            Err(error) if error.retry == Retry::Restart => {
+                break (error, bucket_is_there(prepared, &view.aws).await.is_err());
+            }
             Err(error) => return Err(error),
         }
     };

@@ -10,26 +10,25 @@ use crate::base::error::{Error, Result};
 use crate::base::keys::KeyChange;
 use crate::base::{Journal, clock, join};
 use crate::platform::cluster::Cluster;
+use crate::platform::cluster::TOKENS_TO_SAMPLE;
 use crate::platform::cluster::signer::NextKey;
 use crate::spec::{Rotation, Store};
 
 /// The masters go first: an API server signs with the new key only from its next start.
-const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
+pub(super) const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
   oc adm reboot-machine-config-pool mcp/master
   oc adm wait-for-node-reboot nodes -l node-role.kubernetes.io/master
   oc adm wait-for-stable-cluster
   oc adm reboot-machine-config-pool mcp/worker
   oc adm wait-for-node-reboot nodes --all
   oc adm wait-for-stable-cluster";
-/// Several API servers share an address, and they switch one after another.
-const TOKENS_TO_SAMPLE: usize = 5;
 
 pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<()> {
     job.journal.expect_changes();
     let store = job.lock_state()?;
     let cluster = Cluster::connect(kubeconfig).await?;
     let published = Published::open(job, &store).await?;
-    cluster.check_issuer(&[published.issuer()?]).await?;
+    cluster.check_issuer(&published.issuers()?).await?;
     if !cluster.has_operator().await? {
         return Err(Error::refused("the cluster has no kube-apiserver operator, which only OpenShift has, to make the new key").hint(
             "publish a new key with `credstrap keys add`, have the API servers sign with it, and retire the old one with `keys remove`",
@@ -56,7 +55,7 @@ impl Rotator<'_> {
         let key = self.journal.stage("The operator's next key", self.new_key(&rotation)).await?.public;
         rotation.new_kid = Some(key.kid());
         self.record(Some(rotation))?;
-        self.published.add(&key).await?;
+        self.published.add(std::slice::from_ref(&key)).await?;
         self.journal.note(format!("The old keys and the new key {} are published. Now restart the nodes:", key.kid()));
         self.journal.outcome().text = Some(format!("{RESTART_NODES}\n"));
         self.journal.advise("Then run this command again with --finish.");

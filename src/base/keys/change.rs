@@ -1,5 +1,7 @@
 //! What a run does to the published keys.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::{Jwks, PrivateKey, PublicKey};
 use crate::base::error::{Error, Result};
 use crate::base::{Late, join};
@@ -14,6 +16,17 @@ pub struct KeyChange {
     pub retire: Vec<String>,
     /// Write the set even if it stays the same, which is the only sure test of being allowed to.
     pub rewrites: bool,
+    pub copied: Copied,
+}
+
+/// Keys that are published in another place, and are to be here too.
+#[derive(Clone, Default)]
+pub struct Copied {
+    pub keys: Jwks,
+    /// By kid, the Unix time from which each has been published.
+    pub since: BTreeMap<String, i64>,
+    /// No login depends on what is here, which may be stale, so every other key goes.
+    pub are_all: bool,
 }
 
 impl KeyChange {
@@ -26,12 +39,32 @@ impl KeyChange {
     }
 
     pub fn adds_to(&self, before: &Jwks) -> bool {
-        self.awaits_key() || self.added().any(|key| !before.has(key))
+        self.awaits_key() || !self.lacking_in(before).is_empty()
+    }
+
+    /// The kids that are to be published, and that `keys` lacks.
+    pub fn lacking_in(&self, keys: &Jwks) -> BTreeSet<String> {
+        let copied = self.copied.keys.kids().into_iter().filter(|kid| !keys.has_kid(kid) && !self.retire.contains(kid));
+        self.added().filter(|key| !keys.has(key)).map(PublicKey::kid).chain(copied).collect()
+    }
+
+    fn leaving(&self, before: &Jwks) -> Vec<String> {
+        let is_added = |kid: &String| self.copied.keys.has_kid(kid) || self.added().any(|key| key.kid() == *kid);
+        let mut kids = before.kids();
+        kids.retain(|kid| self.retire.contains(kid) || self.copied.are_all && !is_added(kid));
+        kids
+    }
+
+    /// Those of the keys afterwards.
+    pub fn algorithms(&self, before: &Jwks) -> BTreeSet<&'static str> {
+        let mut algorithms = self.applied_to(before, &Jwks::default()).as_ref().unwrap_or(before).algorithms();
+        algorithms.extend(self.awaits_key().then_some("RS256"));
+        algorithms
     }
 
     pub fn details(&self, before: &Jwks) -> Vec<String> {
-        let gained = self.added().filter(|key| !before.has(key)).map(|key| format!("+ key {}", key.kid()));
-        let lost = self.retire.iter().filter(|kid| before.has_kid(kid)).map(|kid| format!("- key {kid}"));
+        let gained = self.lacking_in(before).into_iter().map(|kid| format!("+ key {kid}"));
+        let lost = self.leaving(before).into_iter().map(|kid| format!("- key {kid}"));
         gained.chain(self.awaits_key().then(|| "+ the new key".into())).chain(lost).collect()
     }
 
@@ -40,7 +73,10 @@ impl KeyChange {
             return Err(Error::refused("another run has published the issuer's first key, so this run's key is not")
                 .hint("move this run's key files away, since they must not go to an installer"));
         }
-        let mut keys = before.clone();
+        let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
+        retired.kids().iter().for_each(|kid| copied.remove(kid));
+        self.leaving(before).iter().for_each(|kid| keys.remove(kid));
+        keys.merge(copied);
         for key in self.added().filter(|key| !before.has(key)) {
             if retired.has_kid(&key.kid()) {
                 return Err(is_retired(&key.kid()));

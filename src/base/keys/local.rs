@@ -14,7 +14,8 @@ pub const FILES: [&str; 3] = [PRIVATE_FILE, PUBLIC_FILE, INSTALLER_FILE];
 #[derive(Clone, Debug, Default)]
 pub enum SigningKey {
     Pair(PrivateKey),
-    PublicOnly(PublicKey),
+    /// One or more.
+    PublicOnly(Vec<PublicKey>),
     #[default]
     NotMade,
     /// The issuer has its key, and this run does not.
@@ -28,7 +29,7 @@ impl SigningKey {
         let given = read_public(path)?;
         // The directory may be shared, so its files matter only if they hold this very key.
         Ok(match Self::in_directory(output) {
-            Ok(Self::Pair(private)) if private.public == given => Self::Pair(private),
+            Ok(Self::Pair(private)) if given == [private.public.clone()] => Self::Pair(private),
             _ => Self::PublicOnly(given),
         })
     }
@@ -53,14 +54,18 @@ impl SigningKey {
                     "move away the file that is not this cluster's; a missing one is made again from the private key",
                 ));
         }
-        Ok(private.or(installer).map(Self::Pair).or(public.map(Self::PublicOnly)).unwrap_or_default())
+        Ok(private.or(installer).map(Self::Pair).or(public.map(|key| Self::PublicOnly(vec![key]))).unwrap_or_default())
     }
 
     pub fn public(&self) -> Option<&PublicKey> {
+        self.all_public().first()
+    }
+
+    pub fn all_public(&self) -> &[PublicKey] {
         match self {
-            Self::Pair(private) => Some(&private.public),
-            Self::PublicOnly(public) => Some(public),
-            Self::NotMade | Self::Elsewhere => None,
+            Self::Pair(private) => std::slice::from_ref(&private.public),
+            Self::PublicOnly(keys) => keys,
+            Self::NotMade | Self::Elsewhere => &[],
         }
     }
 
@@ -69,8 +74,8 @@ impl SigningKey {
     }
 }
 
-pub fn read_public(path: &Path) -> Result<PublicKey> {
-    parse_file(path, PublicKey::from_pem)
+pub fn read_public(path: &Path) -> Result<Vec<PublicKey>> {
+    parse_file(path, PublicKey::all_in)
 }
 
 pub fn no_public_key(output: &Path) -> Error {
@@ -102,8 +107,8 @@ fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T
 
 fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
     let (bytes, unusable) = (files::read(path)?, |reason: &str| Error::input(format!("{}: {reason}", path.display())));
-    // A SEQUENCE whose length takes one or two bytes.
-    if matches!(bytes[..], [0x30, 0x81 | 0x82, ..]) {
+    // A SEQUENCE whose length takes one or two bytes, or a shorter one that starts with an algorithm.
+    if matches!(bytes[..], [0x30, 0x81 | 0x82, ..] | [0x30, _, 0x30, _, 0x06, ..]) {
         let hint = "convert it with `openssl pkey -inform DER -in FILE`, adding -pubin for a public key";
         return Err(unusable("the key is in DER, and has to be PEM").hint(hint));
     }

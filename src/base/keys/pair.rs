@@ -1,68 +1,17 @@
-//! RSA keys in the forms that the installer and Kubernetes use.
+//! RSA key pairs, in the form that the installer takes.
 
 use std::fmt;
 
-use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, KeySize};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use rsa::pkcs1::{DecodeRsaPrivateKey, DecodeRsaPublicKey, EncodeRsaPrivateKey};
-use rsa::pkcs8::{DecodePrivateKey, DecodePublicKey, EncodePublicKey};
-use rsa::traits::PublicKeyParts;
-use serde_json::{Value, json};
+use rsa::pkcs1::{DecodeRsaPrivateKey, EncodeRsaPrivateKey};
+use rsa::pkcs8::DecodePrivateKey;
 use tokio::sync::mpsc;
 
+use super::public::{PublicKey, RSA_SIZES};
 use crate::base::error::{Error, Kind, Result};
 
 const RACERS: usize = 4;
-const SIZES: &str = "2048 to 8192 bits";
-const SMALLEST_BYTES: usize = 2048 / 8;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PublicKey {
-    spki: Vec<u8>,
-    modulus: String,
-    exponent: String,
-}
-
-impl PublicKey {
-    /// Goes by the bytes and not the label: OpenShift labels SPKI as `RSA PUBLIC KEY`.
-    pub fn from_pem(text: &str) -> Result<Self, String> {
-        let block = single_block(text)?;
-        if block.tag().contains("PRIVATE") {
-            return Err("this is a private key, not a public one".into());
-        }
-        let key = rsa::PublicKey::from_public_key_der(block.contents())
-            .or_else(|_| rsa::PublicKey::from_pkcs1_der(block.contents()))
-            .map_err(|_| format!("not an RSA public key of {SIZES}"))?;
-        Self::new(&key)
-    }
-
-    fn new(key: &rsa::PublicKey) -> Result<Self, String> {
-        if key.size() < SMALLEST_BYTES {
-            return Err(format!("the key has {} bits, and needs {SIZES}", key.size() * 8));
-        }
-        Ok(Self {
-            spki: key.to_public_key_der().map_err(|cause| cause.to_string())?.into_vec(),
-            modulus: URL_SAFE_NO_PAD.encode(key.n_bytes()),
-            exponent: URL_SAFE_NO_PAD.encode(key.e_bytes()),
-        })
-    }
-
-    pub fn to_pem(&self) -> String {
-        to_pem("PUBLIC KEY", &self.spki)
-    }
-
-    /// The key ID that Kubernetes puts in its tokens.
-    pub fn kid(&self) -> String {
-        URL_SAFE_NO_PAD.encode(digest(&SHA256, &self.spki))
-    }
-
-    pub fn jwk(&self) -> Value {
-        json!({"use": "sig", "kty": "RSA", "kid": self.kid(), "alg": "RS256", "n": self.modulus, "e": self.exponent})
-    }
-}
 
 #[derive(Clone)]
 pub struct PrivateKey {
@@ -82,9 +31,9 @@ impl PrivateKey {
     fn from_der(der: &[u8]) -> Result<Self, String> {
         let key = rsa::PrivateKey::from_pkcs1_der(der)
             .or_else(|_| rsa::PrivateKey::from_pkcs8_der(der))
-            .map_err(|_| format!("not an RSA private key of {SIZES}"))?;
+            .map_err(|_| format!("not an RSA private key of {RSA_SIZES}"))?;
         let pkcs1 = key.to_pkcs1_der().map_err(|cause| cause.to_string())?.as_bytes().to_vec();
-        Ok(Self { pkcs1, public: PublicKey::new(key.as_public_key())? })
+        Ok(Self { pkcs1, public: PublicKey::rsa(key.as_public_key())? })
     }
 
     /// PKCS#1: the installer takes nothing else.
@@ -126,13 +75,13 @@ impl Generator {
     }
 }
 
-fn single_block(text: &str) -> Result<pem::Pem, String> {
+pub(super) fn single_block(text: &str) -> Result<pem::Pem, String> {
     match <[_; 1]>::try_from(pem::parse_many(text).map_err(|_| "damaged PEM text")?) {
         Ok([block]) => Ok(block),
         Err(blocks) => Err(format!("expected one PEM key, found {}", blocks.len())),
     }
 }
 
-fn to_pem(label: &str, der: &[u8]) -> String {
+pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
     pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }

@@ -1,5 +1,7 @@
 //! A JSON Web Key Set. Edits keep the entries and fields that credstrap does not know.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
@@ -43,6 +45,11 @@ impl Jwks {
         (entry["kty"].as_str().map(String::from), of_modulus.or(of_curve))
     }
 
+    /// What the discovery document has to list. With no key yet, that of the keys that credstrap makes.
+    pub fn algorithms(&self) -> BTreeSet<&'static str> {
+        self.keys.iter().map(super::public::algorithm_of).chain(self.keys.is_empty().then_some("RS256")).collect()
+    }
+
     pub fn has_kid(&self, kid: &str) -> bool {
         self.keys.iter().any(|key| key["kid"] == kid)
     }
@@ -51,7 +58,7 @@ impl Jwks {
     pub fn has(&self, key: &PublicKey) -> bool {
         let wanted = key.jwk();
         let entry = self.keys.iter().rfind(|entry| entry["kid"] == wanted["kid"]);
-        entry.is_some_and(|entry| ["kty", "n", "e"].iter().all(|field| entry[field] == wanted[field]))
+        entry.is_some_and(|entry| ["kty", "n", "e", "crv", "x", "y"].iter().all(|field| entry[field] == wanted[field]))
     }
 
     pub fn add(&mut self, key: &PublicKey) -> Result<()> {

@@ -1,12 +1,14 @@
 //! Service-account tokens: signing a short-lived one, and reading another's claims.
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
 use serde_json::{Value, json};
 
 use super::PrivateKey;
 use crate::base::error::{Error, Result};
 use crate::base::json::texts;
-use crate::base::names::{AUDIENCE, Issuer};
+use crate::base::names::Issuer;
 
 const LIFETIME_SECONDS: u64 = 300;
 
@@ -22,10 +24,10 @@ pub struct Token {
 }
 
 impl Token {
-    pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str) -> Result<Self> {
+    pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str, audience: &str) -> Result<Self> {
         let now = get_current_timestamp();
         let claims =
-            json!({"iss": issuer, "sub": subject, "aud": [AUDIENCE], "iat": now, "exp": now + LIFETIME_SECONDS});
+            json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = Some(key.public.kid());
         let text = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
@@ -35,14 +37,16 @@ impl Token {
     /// Reads the claims without checking the signature: that is STS's part.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
-        let token = jsonwebtoken::dangerous::insecure_decode::<Value>(text).ok()?;
+        // The JWT crate knows no ES512.
+        let part = |index| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text.split('.').nth(index)?).ok()?).ok();
+        let (header, claims): (Value, Value) = (part(0)?, part(1)?);
         Some(Self {
             text: text.into(),
-            kid: token.header.kid.unwrap_or_default(),
-            issuer: token.claims["iss"].as_str()?.into(),
-            subject: token.claims["sub"].as_str()?.into(),
-            audiences: texts(&token.claims["aud"]).collect(),
-            expired: token.claims["exp"].as_u64().is_some_and(|end| end < get_current_timestamp()),
+            kid: header["kid"].as_str().unwrap_or_default().into(),
+            issuer: claims["iss"].as_str()?.into(),
+            subject: claims["sub"].as_str()?.into(),
+            audiences: texts(&claims["aud"]).collect(),
+            expired: claims["exp"].as_u64().is_some_and(|end| end < get_current_timestamp()),
         })
     }
 

@@ -99,6 +99,20 @@ impl FromStr for AccountId {
     }
 }
 
+checked_text!(RoleName);
+
+impl FromStr for RoleName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if (1..=64).contains(&text.len()) && made_of(text, "_+=,.@-") {
+            Ok(Self(text.into()))
+        } else {
+            Err("expected a role's name: 1 to 64 letters, digits or _+=,.@-".into())
+        }
+    }
+}
+
 checked_text!(RoleArn);
 
 impl RoleArn {

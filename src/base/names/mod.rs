@@ -46,15 +46,17 @@ mod arn;
 mod bucket;
 mod hosting;
 mod origin_access;
+mod platform;
 mod region;
 pub mod role;
 mod secret;
 mod stack;
 
-pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, is_account};
+pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account};
 pub use bucket::{BucketRef, Folder, S3Url};
 pub use hosting::{BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, WebAclArn};
 pub use origin_access::{AccessKind, AccessRef};
+pub use platform::Platform;
 pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};
 pub use stack::{OWNER_PREFIX, Stack, StackName};
@@ -63,8 +65,9 @@ pub use stack::{OWNER_PREFIX, Stack, StackName};
 pub const ISSUER_URL_PLACEHOLDER: &str = "<enter_cloudfront_distribution_url_here>";
 /// The audience for which OpenShift's operators project their tokens.
 pub const AUDIENCE: &str = "openshift";
-/// The second is the pod identity webhook's.
-pub const AUDIENCES: [&str; 2] = [AUDIENCE, "sts.amazonaws.com"];
+/// The pod identity webhook's, and so most applications'.
+pub const WEBHOOK_AUDIENCE: &str = "sts.amazonaws.com";
+pub const AUDIENCES: [&str; 2] = [AUDIENCE, WEBHOOK_AUDIENCE];
 
 /// Whether `text` has only ASCII letters, digits and the characters of `others`.
 pub fn made_of(text: &str, others: &str) -> bool {

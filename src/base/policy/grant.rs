@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
+use wildmatch::WildMatch;
 
 use crate::base::join;
 use crate::base::json::{many, texts};
@@ -86,6 +87,10 @@ impl Grant {
         self.action.0.starts_with(ALL_BUT) || self.resource.as_ref().is_some_and(|text| text.starts_with(ALL_BUT))
     }
 
+    pub fn covers_action(&self, action: &str) -> bool {
+        covers(&self.action.0, |pattern| WildMatch::new_case_insensitive(pattern).matches(action))
+    }
+
     /// Each test of the condition: operator, key and values.
     pub fn tests(&self) -> impl Iterator<Item = (&str, &str, &BTreeSet<String>)> {
         let operators = self.condition.iter();
@@ -107,6 +112,11 @@ impl fmt::Display for Grant {
         }
         Ok(())
     }
+}
+
+/// Whether an entry, which may be a negated list, takes in what `matches` looks for.
+fn covers(entry: &str, matches: impl Fn(&str) -> bool) -> bool {
+    entry.strip_prefix(ALL_BUT).map_or_else(|| matches(entry), |excluded| !excluded.split(", ").any(&matches))
 }
 
 fn entries(listed: Vec<String>, excluded: impl IntoIterator<Item = String>) -> Vec<Option<String>> {

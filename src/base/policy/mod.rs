@@ -77,8 +77,13 @@ impl Policy {
             }
             grant::without_principals(statement, |principal| is_ours(statement, principal))
         });
+        self.with_statements(theirs.chain(ours))
+    }
+
+    /// The same document, with other statements.
+    fn with_statements(&self, statements: impl IntoIterator<Item = Value>) -> Self {
         let mut document = self.0.clone();
-        document.insert("Statement".into(), theirs.chain(ours).collect());
+        document.insert("Statement".into(), statements.into_iter().collect());
         Self(document)
     }
 

@@ -112,7 +112,7 @@ fn trust_is_judged_as_sts_would() {
         (vec![], false),
     ] {
         let trust = Policy::of(statements);
-        assert_eq!(trust::admits(&trust, &provider, "ns:a"), is_admitted, "{trust}");
+        assert_eq!(trust::admits(&trust, &provider, "ns:a", "openshift"), is_admitted, "{trust}");
     }
 }
 

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
+use super::grant::without_principals;
 use super::{Grant, Policy};
 use crate::base::json::texts;
-use crate::base::names::{AUDIENCE, ProviderArn};
+use crate::base::names::{AUDIENCES, ProviderArn};
 
 const ACTION: &str = "sts:AssumeRoleWithWebIdentity";
 
@@ -18,7 +19,11 @@ pub const DEFAULT_LIMIT: usize = 2048;
 /// people added, and a new subject joins the strictest. Statements for `dead` providers pass to this one.
 pub fn with_subjects(before: &Policy, provider: &ProviderArn, dead: &[ProviderArn], subjects: &[String]) -> Policy {
     let sources = if providers(before).contains(provider) { std::slice::from_ref(provider) } else { dead };
-    let mut ours: Vec<_> = sources.iter().flat_map(|source| restated(before, source, provider)).collect();
+    let mut ours: Vec<_> = sources
+        .iter()
+        .flat_map(|source| restated(before, source, provider))
+        .filter(|it| it["Effect"] == "Allow")
+        .collect();
     if ours.is_empty() {
         ours.push(json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": ACTION}));
     }
@@ -37,9 +42,41 @@ pub fn with_subjects(before: &Policy, provider: &ProviderArn, dead: &[ProviderAr
     before.with_ours(is_ours, ours)
 }
 
-/// The statements that let tokens in through `from`, as they would read for `to`.
+/// `trust`, with whatever it takes for tokens through `to` to count as those through `from` do.
+pub fn beside(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Policy {
+    trust.with_ours(|_, _| false, lacking(trust, from, to))
+}
+
+/// The statements that [`beside`] adds. A policy that lets the same accounts in through `to` needs none.
+pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
+    let is_kept_in = |subject: &String| {
+        AUDIENCES.iter().all(|audience| admits(trust, to, subject, audience) || !admits(trust, from, subject, audience))
+    };
+    if providers(trust).contains(to) && subjects(trust, from).iter().all(is_kept_in) {
+        return Vec::new();
+    }
+    let (mut statements, grants) = (restated(trust, from, to), trust.grants());
+    statements.retain(|statement| !Grant::all_in(statement).iter().all(|grant| grants.contains(grant)));
+    statements
+}
+
+/// Whether a statement tests the claims of `provider`'s tokens without naming it. Another issuer's tokens lack those
+/// claims, so no copy of such a statement means the same.
+pub fn tests_claims_of_unnamed(trust: &Policy, provider: &ProviderArn) -> bool {
+    let start = format!("{}:", provider.issuer.without_scheme().to_lowercase());
+    let tests_it = |grant: &Grant| grant.tests().any(|(_, key, _)| key.to_lowercase().starts_with(&start));
+    trust.grants().iter().any(|grant| grant.principal.as_deref() == Some("*") && tests_it(grant))
+}
+
+pub fn without(trust: &Policy, provider: &ProviderArn) -> Policy {
+    let arn = provider.to_string();
+    trust.with_statements(trust.statements().iter().filter_map(|it| without_principals(it, |named| named == arn)))
+}
+
+/// The statements about tokens through `from`, as they would read for `to`.
 fn restated(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
-    let names_it = |statement: &&Value| providers(&Policy::of([(*statement).clone()])).contains(from);
+    let names_it =
+        |statement: &&Value| Grant::all_in(statement).iter().any(|it| it.principal == Some(from.to_string()));
     let restate = |mut statement: Value| {
         // A Sid is unique in a policy, and the statement may stay for other principals.
         if statement["Principal"] != json!({"Federated": to}) {
@@ -62,7 +99,7 @@ fn restated(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> 
 }
 
 fn is_for_web_identity(statement: &Value) -> bool {
-    texts(&statement["Action"]).any(|action| WildMatch::new_case_insensitive(&action).matches(ACTION))
+    Grant::all_in(statement).iter().any(|grant| grant.covers_action(ACTION))
 }
 
 /// Removes the test that says whom a statement lets in, and returns those of `subjects` that passed it.
@@ -80,7 +117,11 @@ fn take_subjects(statement: &mut Value, key: &str, subjects: &[String]) -> Vec<S
 }
 
 fn is_match(operator: &str, value: &str, claim: &str) -> bool {
-    if operator.contains("Like") { WildMatch::new(value).matches(claim) } else { value == claim }
+    match operator {
+        _ if operator.contains("Like") => WildMatch::new(value).matches(claim),
+        _ if operator.contains("IgnoreCase") => value.eq_ignore_ascii_case(claim),
+        _ => value == claim,
+    }
 }
 
 /// Whether a login also depends on something other than the token, such as where it comes from.
@@ -104,13 +145,19 @@ pub fn subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
 }
 
 /// Whether STS would let `subject` in. Tests of anything but the token's claims get the benefit of the doubt.
-pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str) -> bool {
+pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &str) -> bool {
     let outcome = |operator: &str, key: &str, values: &BTreeSet<String>| {
         let (issuer, claim) = key.rsplit_once(':')?;
-        let claim = [("sub", subject), ("aud", AUDIENCE)].into_iter().find(|(name, _)| *name == claim)?.1;
-        let is_ours = issuer.eq_ignore_ascii_case(provider.issuer.without_scheme());
-        let matches = |value: &String| is_match(operator, value, claim);
-        operator.contains("String").then(|| (is_ours && values.iter().any(matches)) != operator.contains("Not"))
+        let claim =
+            [("sub", subject), ("aud", audience)].into_iter().find(|(name, _)| name.eq_ignore_ascii_case(claim))?.1;
+        let is_present = issuer.eq_ignore_ascii_case(provider.issuer.without_scheme());
+        match operator {
+            "Null" => Some(values.contains(&(!is_present).to_string())),
+            _ if !operator.contains("String") => None,
+            _ if is_present => Some(values.iter().any(|it| is_match(operator, it, claim)) != operator.contains("Not")),
+            _ if operator.starts_with("ForAnyValue") => Some(operator.ends_with("IfExists")),
+            _ => Some(["Not", "IfExists", "ForAllValues"].iter().any(|word| operator.contains(word))),
+        }
     };
     let applies = |grant: &&Grant| {
         grant.tests().all(|(operator, key, values)| outcome(operator, key, values).unwrap_or(grant.allows()))
@@ -128,14 +175,16 @@ pub fn changes(before: &Policy, after: &Policy) -> Vec<String> {
         }
         _ => format!("trust {grant}"),
     };
-    before.changes_described(after, describe)
+    let pending = ProviderArn::pending().issuer;
+    let lines = before.changes_described(after, describe).into_iter();
+    lines.map(|line| line.replace(pending.without_scheme(), "the new issuer")).collect()
 }
 
 fn web_identity_grants(trust: &Policy, provider: &ProviderArn) -> Vec<Grant> {
     let arn = provider.to_string();
     let concerns = |grant: &Grant| {
         grant.principal.as_deref().is_some_and(|principal| principal == arn || principal == "*")
-            && WildMatch::new_case_insensitive(&grant.action.0).matches(ACTION)
+            && grant.covers_action(ACTION)
     };
     trust.grants().into_iter().filter(concerns).collect()
 }

@@ -1,28 +1,10 @@
 //! Which issuer a run ends with. It never changes by accident.
 
-use super::{Home, Host, Located};
+use super::{Home, Host, Located, Wish};
 use crate::base::error::{Error, Result};
-use crate::base::names::{AccessKind, BucketPath, Issuer};
+use crate::base::names::{AccessKind, BucketRef, Issuer};
 use crate::base::tags;
 use crate::resource::s3;
-
-/// What flags, or state, ask for.
-#[derive(Clone, Default)]
-pub struct Wish {
-    pub is_private: bool,
-    pub access: Option<AccessKind>,
-    pub existing: Option<BucketPath>,
-    pub url: Option<Issuer>,
-    pub has_certificate: bool,
-    pub is_regional: bool,
-    pub is_hardened: bool,
-}
-
-impl Wish {
-    pub(super) fn is_elsewhere(&self) -> bool {
-        self.url.is_some() && self.existing.is_none() && !self.is_private && !self.has_certificate
-    }
-}
 
 #[derive(Default)]
 pub struct Choice {
@@ -35,7 +17,7 @@ pub struct Choice {
     pub warning: Option<String>,
 }
 
-const MOVE: &str =
+pub(super) const MOVE: &str =
     "no flag moves an issuer that is in service: leave the flags for its host out, or use `credstrap migrate-issuer`";
 
 impl Located {
@@ -67,18 +49,18 @@ impl Located {
     }
 
     /// Whether the live issuer is all that the flags ask for.
-    fn fits(&self, Home { issuer, host }: &Home, asked: &Wish) -> bool {
+    pub(super) fn fits(&self, Home { issuer, host }: &Home, asked: &Wish) -> bool {
         asked.url.as_ref().is_none_or(|url| Some(url) == issuer.as_ref())
             && asked.existing.as_ref().is_none_or(|path| Some(&self.folder_at(path)) == host.folder())
             && (!asked.is_private || host.is_own() && !host.is_public())
-            && (!asked.has_certificate || host.access().is_some())
+            && (asked.certificate.is_none() || host.access().is_some())
     }
 
     /// The host of an issuer that the options name. `None` if it follows from the stack's name.
-    fn named(&self, wish: &Wish) -> Result<Option<Home>> {
+    pub(super) fn named(&self, wish: &Wish) -> Result<Option<Home>> {
         let wrong = |problem: &str, hint: &str| Err(Error::input(problem).hint(hint));
         let (issuer, host) = match (&wish.existing, &wish.url) {
-            (Some(_), _) if wish.is_private || wish.has_certificate => {
+            (Some(_), _) if wish.is_private || wish.certificate.is_some() => {
                 return wrong(
                     "credstrap puts no distribution in front of --existing-bucket",
                     "name yours with --issuer-url; --unset removes a recorded existing-bucket or create-private-s3-bucket",
@@ -104,8 +86,8 @@ impl Located {
                 let issuer = url.clone().unwrap_or_else(|| folder.s3_issuer());
                 (issuer.clone(), Host::serving(&issuer, folder))
             }
-            (None, Some(url)) if wish.is_elsewhere() => (url.clone(), Host::Elsewhere),
-            (None, Some(_)) if !wish.has_certificate => {
+            (None, Some(url)) if wish.is_elsewhere() => (url.clone(), Host::Elsewhere(url.clone())),
+            (None, Some(_)) if wish.certificate.is_none() => {
                 return wrong(
                     "a private bucket needs --certificate-arn to serve --issuer-url",
                     "add it; or, for CloudFront's own domain, pass --unset issuer-url",
@@ -121,32 +103,19 @@ impl Located {
     }
 
     fn check_namespace(&self, home: &Home, wish: &Wish) -> Result<()> {
-        let (bucket, region) = (&self.bucket.name, &self.stack.region);
-        let problem = match () {
-            () if !wish.is_regional => return Ok(()),
-            () if !home.host.is_own() => {
-                "--bucket-namespace is for the stack's own bucket, and this issuer has none".into()
-            }
-            () if !self.bucket.is_account_regional() => {
-                let hint = if self.in_service().is_some() {
-                    MOVE
-                } else {
-                    "leave the flag out, or `delete` the unfinished stack first"
-                };
-                return Err(Error::refused(format!(
-                    "the stack has the bucket {bucket}, and a bucket cannot change its name"
-                ))
-                .hint(hint));
-            }
-            () if bucket.len() > 63 => {
-                format!("the bucket's name, {bucket}, would pass 63 characters; choose a shorter --name")
-            }
-            () if ["me-south-1", "me-central-1"].contains(&&**region) => {
-                format!("{region} has no account-regional buckets")
-            }
-            () => return Ok(()),
-        };
-        Err(Error::input(problem))
+        if wish.is_regional && home.host.is_own() && !self.bucket.is_account_regional() {
+            let hint = if self.in_service().is_some() {
+                MOVE
+            } else {
+                "leave the flag out, or `delete` the unfinished stack first"
+            };
+            let bucket = &self.bucket.name;
+            return Err(Error::refused(format!(
+                "the stack has the bucket {bucket}, and a bucket cannot change its name"
+            ))
+            .hint(hint));
+        }
+        check_regional(home, wish)
     }
 
     fn own(&self, found: Option<&Home>, asked: &Wish, recorded: &Wish) -> Result<Home> {
@@ -176,8 +145,14 @@ impl Located {
         {
             return Ok(Home { issuer: Some(issuer), host });
         }
+        let access = self.access_for(asked)?;
+        Ok(Home { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
+    }
+
+    /// For a new distribution.
+    pub(super) fn access_for(&self, asked: Option<AccessKind>) -> Result<AccessKind> {
         let region = &self.bucket.region;
-        let access = match asked {
+        Ok(match asked {
             _ if !region.partition().has_cloudfront() => {
                 let partition = region.partition().id;
                 let message = format!(
@@ -194,8 +169,7 @@ impl Located {
                 return Err(Error::refused(message).hint("pass --origin-access control"));
             }
             _ => AccessKind::Control,
-        };
-        Ok(Home { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
+        })
     }
 
     fn check(&self, home: &Home) -> Result<()> {
@@ -231,7 +205,7 @@ impl Located {
         if let Some(issuer) =
             issuer.as_ref().filter(|_| !host.is_own() || home.alias().is_some() && in_service.is_none())
         {
-            self.check_not_a_strangers(issuer, if host.is_own() { &Host::Elsewhere } else { host })?;
+            self.check_not_a_strangers(issuer, host.folder().filter(|_| !host.is_own()))?;
         }
         let Some(folder) = host.folder() else { return Ok(()) };
         let is_in_use = |named: &Issuer| {
@@ -253,6 +227,20 @@ impl Located {
         }
         if in_service.is_none() && self.distributions.is_empty() { name.check_fits_new_issuer() } else { Ok(()) }
     }
+}
+
+pub(super) fn check_regional(home: &Home, wish: &Wish) -> Result<()> {
+    Err(Error::input(match home.host.own_bucket() {
+        _ if !wish.is_regional => return Ok(()),
+        None => "--bucket-namespace is for the stack's own bucket, and this issuer has none".into(),
+        Some(BucketRef { name, .. }) if name.len() > 63 => {
+            format!("the bucket's name, {name}, would pass 63 characters; choose a shorter --name")
+        }
+        Some(BucketRef { region, .. }) if ["me-south-1", "me-central-1"].contains(&&**region) => {
+            format!("{region} has no account-regional buckets")
+        }
+        Some(_) => return Ok(()),
+    }))
 }
 
 #[cfg(test)]

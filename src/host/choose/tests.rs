@@ -9,7 +9,7 @@ fn outcome(wish: &str, facts: &[Fact]) -> String {
         is_private: ["flag", "domain"].contains(&kind),
         existing: place.parse().ok().filter(|_| kind == "bucket"),
         url: place.parse().ok(),
-        has_certificate: kind == "domain",
+        certificate: "arn:aws:acm:us-east-1:123456789012:certificate/1".parse().ok().filter(|_| kind == "domain"),
         ..Wish::default()
     };
     let recorded = Wish { is_private: asked.is_private || kind == "state", ..asked.clone() };

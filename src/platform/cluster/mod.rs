@@ -1,5 +1,7 @@
 //! The connection to a running cluster.
 
+mod issuer;
+pub mod minted;
 mod pods;
 pub mod proxy;
 pub mod secrets;
@@ -9,23 +11,24 @@ pub mod upgrade;
 use std::path::Path;
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
 use crate::base::error::{Error, Kind, Result, root_cause};
-use crate::base::join;
-
 use crate::base::keys::token::Token;
-use crate::base::names::{Issuer, SecretRef};
+use crate::base::names::SecretRef;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The shortest life that Kubernetes gives a token.
 const TOKEN_SECONDS: u32 = 600;
 /// No provider accepts this audience, so a token that is only looked at is good for nothing else.
 const PROBE_AUDIENCE: &str = "credstrap";
+
+/// Several API servers share an address, and they switch one after another.
+pub const TOKENS_TO_SAMPLE: usize = 5;
 
 pub struct Cluster {
     client: Client,
@@ -54,34 +57,19 @@ impl Cluster {
         Ok(Self { client: Client::try_from(config).map_err(|cause| unusable(&cause))?, url })
     }
 
-    /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.
-    pub async fn check_issuer(&self, expected: &[Issuer]) -> Result<()> {
-        let authentication = self.custom("config.openshift.io", "Authentication").get_opt("cluster").await;
-        let live = match authentication.map_err(self.failed("read the Authentication `cluster`"))? {
-            Some(object) => object.data["spec"]["serviceAccountIssuer"].clone(),
-            None => self.get_json("/.well-known/openid-configuration").await?["issuer"].clone(),
-        };
-        let live = live.as_str().filter(|issuer| !issuer.is_empty()).unwrap_or("not set");
-        if expected.iter().any(|issuer| issuer.to_string() == live) {
-            return Ok(());
-        }
-        Err(Error::refused(format!(
-            "the serviceAccountIssuer of the cluster at {} is {live}, not this stack's {}",
-            self.url,
-            join(expected)
-        ))
-        .hint("check --kubeconfig and its current context"))
-    }
-
     /// The kid on a token that is requested now.
     pub async fn signing_kid(&self) -> Result<String> {
+        Ok(self.probe_token().await?.kid)
+    }
+
+    async fn probe_token(&self) -> Result<Token> {
         let accounts =
             Api::<ServiceAccount>::all(self.client.clone()).list_metadata(&ListParams::default().limit(1)).await;
         for account in accounts.map_err(self.failed("list service accounts"))? {
             let (namespace, name) =
                 (account.metadata.namespace.unwrap_or_default(), account.metadata.name.unwrap_or_default());
             if let Some(token) = self.token(&namespace, &name, PROBE_AUDIENCE).await? {
-                return Ok(token.kid);
+                return Ok(token);
             }
         }
         Err(Error::new(Kind::Cluster, "the cluster has no service account to request a token for"))
@@ -116,6 +104,11 @@ impl Cluster {
 
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>> {
         self.secrets(namespace).get_opt(name).await.map_err(self.failed(&format!("read the Secret {namespace}/{name}")))
+    }
+
+    pub async fn has_namespace(&self, name: &str) -> Result<bool> {
+        let namespace = Api::<Namespace>::all(self.client.clone()).get_opt(name).await;
+        Ok(namespace.map_err(self.failed(&format!("read the namespace {name}")))?.is_some())
     }
 
     fn secrets(&self, namespace: &str) -> Api<Secret> {

@@ -14,21 +14,23 @@ const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 const LONGEST_RENEWAL_SECONDS: i64 = 24 * 3600;
 
 impl Cluster {
-    /// Each of OpenShift's API servers, with the time from which it has run, if it runs.
+    /// Each API server that is a pod, as OpenShift's and kubeadm's are, with the time from which it has run, if it runs.
     pub async fn api_server_starts(&self) -> Result<Vec<(String, Option<i64>)>> {
-        let api = Api::<Pod>::namespaced(self.client.clone(), "openshift-kube-apiserver");
-        let pods = api.list(&ListParams::default().labels("apiserver=true")).await;
+        let mut pods = Vec::new();
+        for (namespace, label) in
+            [("openshift-kube-apiserver", "apiserver=true"), ("kube-system", "component=kube-apiserver")]
+        {
+            let listed =
+                Api::<Pod>::namespaced(self.client.clone(), namespace).list(&ListParams::default().labels(label)).await;
+            pods.extend(listed.map_err(self.failed("list the API servers' pods"))?);
+        }
         // A node's reboot restarts the container, and keeps the pod.
         let start = |pod: &Pod| {
             let containers = pod.status.as_ref()?.container_statuses.as_ref()?;
             let running = containers.iter().find(|it| it.name == "kube-apiserver")?.state.as_ref()?.running.as_ref()?;
             Some(running.started_at.as_ref()?.0.as_second())
         };
-        Ok(pods
-            .map_err(self.failed("list the API servers' pods"))?
-            .iter()
-            .map(|pod| (pod.name_any(), start(pod)))
-            .collect())
+        Ok(pods.iter().map(|pod| (pod.name_any(), start(pod))).collect())
     }
 
     /// Refuses while any pod may hold a token for AWS that it got no later than `switch`.

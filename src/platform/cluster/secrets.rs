@@ -6,15 +6,27 @@ use std::path::Path;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams, PostParams};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Cluster, has_status};
-use crate::base::Journal;
+use super::{Cluster, has_status, text_in};
 use crate::base::error::{Error, Result, keep};
 use crate::base::names::SecretRef;
 use crate::base::outcome::{Action, Change, Place};
-use crate::base::{files, yaml};
-use crate::platform::manifests::PLACEHOLDER_START;
+use crate::base::{Journal, files, yaml};
+use crate::platform::manifests::{PLACEHOLDER_START, role_in};
+
+/// An SDK may prefer these to the role in the credentials file.
+const STATIC_KEYS: [&str; 2] = ["aws_access_key_id", "aws_secret_access_key"];
+/// kubectl keeps a copy of the data in it.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// What becomes of the keys in a live Secret that its manifest lacks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OtherKeys {
+    /// But for static credentials.
+    Stay,
+    Go,
+}
 
 pub type Secrets = BTreeMap<SecretRef, Secret>;
 
@@ -65,10 +77,10 @@ fn parse(object: &yaml::Node) -> Result<(SecretRef, Secret), String> {
 }
 
 /// Goes on after a failure, and reports them all.
-pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, journal: &Journal) -> Result<()> {
+pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, others: OtherKeys, journal: &Journal) -> Result<()> {
     let mut problems = Vec::new();
     for (name, secret) in secrets {
-        match apply(cluster, name, secret).await {
+        match apply(cluster, name, secret, others).await {
             Ok(action) => {
                 journal.outcome().add(Change::new(action, format!("Secret {name}")).at(Place::Cluster));
                 journal.note(format!(
@@ -82,18 +94,33 @@ pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, journal: &Journal) 
     Error::all(problems)
 }
 
-/// Keys, labels and annotations that others added to a live Secret stay.
-async fn apply(cluster: &Cluster, name: &SecretRef, wanted: &Secret) -> Result<Action> {
+/// Labels and annotations that others added to a live Secret stay.
+async fn apply(cluster: &Cluster, name: &SecretRef, wanted: &Secret, others: OtherKeys) -> Result<Action> {
     let (api, attempt) = (cluster.secrets(&name.namespace), format!("apply the Secret {name}"));
-    match cluster.secret(&name.namespace, &name.name).await? {
-        Some(live) if has_all_of(&live, wanted) => return Ok(Action::Unchanged),
-        Some(_) => {}
-        None => match api.create(&PostParams::default(), wanted).await {
-            Err(error) if has_status(&error, 409) => {}
-            other => return other.map(|_| Action::Create).map_err(cluster.failed(&attempt)),
-        },
+    let live = loop {
+        match cluster.secret(&name.namespace, &name.name).await? {
+            Some(live) => break live,
+            None => match api.create(&PostParams::default(), wanted).await {
+                Err(error) if has_status(&error, 409) => {}
+                other => return other.map(|_| Action::Create).map_err(cluster.failed(&attempt)),
+            },
+        }
+    };
+    let names_role = text_in(wanted, "credentials").as_deref().and_then(role_in).is_some();
+    let goes = |key: &&String| {
+        wanted.data.as_ref().is_none_or(|data| !data.contains_key(*key))
+            && (others == OtherKeys::Go || names_role && STATIC_KEYS.contains(&key.as_str()))
+    };
+    let leaving: Vec<_> = live.data.iter().flat_map(BTreeMap::keys).filter(goes).collect();
+    if leaving.is_empty() && has_all_of(&live, wanted) {
+        return Ok(Action::Unchanged);
     }
-    api.patch(&name.name, &PatchParams::default(), &Patch::Merge(json!(wanted)))
+    // One write, in which null removes a key.
+    let mut patch = json!(wanted);
+    for key in leaving {
+        (patch["data"][key], patch["metadata"]["annotations"][LAST_APPLIED]) = (Value::Null, Value::Null);
+    }
+    api.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch))
         .await
         .map(|_| Action::Update)
         .map_err(cluster.failed(&attempt))

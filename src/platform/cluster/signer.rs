@@ -1,12 +1,12 @@
 //! What OpenShift's kube-apiserver operator keeps of the signing key.
 //! Of its Secrets, only the public halves leave this file.
 
-use k8s_openapi::api::core::v1::{Namespace, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::{Api, DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Preconditions};
 
 use super::{Cluster, has_status, text_in};
-use crate::base::error::Result;
+use crate::base::error::{Error, Kind, Result};
 use crate::base::keys::PublicKey;
 
 const NEXT: (&str, &str) = ("openshift-kube-apiserver-operator", "next-bound-service-account-signing-key");
@@ -20,8 +20,27 @@ pub struct NextKey {
 
 impl Cluster {
     pub async fn has_operator(&self) -> Result<bool> {
-        let namespace = Api::<Namespace>::all(self.client.clone()).get_opt(NEXT.0).await;
-        Ok(namespace.map_err(self.failed(&format!("read the namespace {}", NEXT.0)))?.is_some())
+        self.has_namespace(NEXT.0).await
+    }
+
+    /// The keys whose tokens AWS has to accept. OpenShift's API servers know legacy and rotated-out keys too, which
+    /// must never be published.
+    pub async fn public_keys(&self) -> Result<Vec<PublicKey>> {
+        let known = PublicKey::all_in(&self.get_json("/openid/v1/jwks").await?.to_string());
+        let known = known.map_err(|why| Error::new(Kind::Cluster, format!("cannot use the cluster's keys: {why}")))?;
+        if !self.has_operator().await? {
+            return Ok(known);
+        }
+        let signing = self.signing_kid().await?;
+        let mut keys = Vec::from_iter(known.into_iter().find(|key| key.kid() == signing));
+        if keys.is_empty() {
+            let problem = format!("the cluster signs with {signing}, which its key set lacks");
+            return Err(
+                Error::new(Kind::Cluster, problem).hint("let the API servers settle, then run the same command again")
+            );
+        }
+        keys.extend(self.next_key().await?.map(|next| next.public).filter(|next| next.kid() != signing));
+        Ok(keys)
     }
 
     /// `None` while the operator has yet to make one.

@@ -19,7 +19,7 @@ const IDENTITY_PATH: &str = "origin-access-identity/cloudfront/";
 
 pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConfig, BuildError> {
     let host = wanted.folder.bucket.host();
-    let mut origin = Origin::builder().id(&host).domain_name(&host).build()?;
+    let mut origin = Origin::builder().id(&host).domain_name(&host).origin_path(wanted.origin_path()).build()?;
     set_access(&mut origin, access);
     let cached = CachedMethods::builder().quantity(2).items(Method::Get).items(Method::Head).build()?;
     let methods =
@@ -31,7 +31,7 @@ pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConf
         .allowed_methods(methods)
         .build()?;
     let mut config = DistributionConfig::builder()
-        .caller_reference(&*wanted.stack)
+        .caller_reference(&wanted.reference)
         .comment(wanted.stack.owner_key())
         .enabled(true)
         .origins(Origins::builder().quantity(1).items(origin).build()?)
@@ -132,6 +132,9 @@ pub fn repair(config: &mut DistributionConfig, wanted: &Distribution, access: &A
     {
         origin.domain_name = wanted.folder.bucket.host();
         origin.custom_origin_config = None;
+        if wanted.sets_path {
+            origin.origin_path = Some(wanted.origin_path());
+        }
         set_access(origin, access);
     }
 }

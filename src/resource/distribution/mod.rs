@@ -31,6 +31,12 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
 pub struct Distribution {
     pub stack: StackName,
     pub folder: Folder,
+    /// Whether its origin path is to become the folder's. Otherwise that stays as it is.
+    pub sets_path: bool,
+    /// Makes its creation safe to repeat.
+    pub reference: String,
+    /// The ID of the stack's other distribution, during a migration.
+    pub sibling: Option<String>,
     pub access_kind: AccessKind,
     pub access_id: Late<String>,
     pub tagging: Tagging,
@@ -73,7 +79,13 @@ impl Resource for Distribution {
                 get_with_config(aws, id).await?.map(|(live, ..)| live).into_iter().collect()
             }
             Some(id) => get(aws, id).await?.into_iter().collect(),
-            None => Vec::from_iter(list(aws).await?.iter().filter(|any| any.concerns(name, bucket)).cloned()),
+            None => Vec::from_iter(
+                list(aws)
+                    .await?
+                    .iter()
+                    .filter(|any| any.concerns(name, bucket) && Some(&any.id) != self.sibling.as_ref())
+                    .cloned(),
+            ),
         };
         for candidate in candidates {
             match with_tags(aws, candidate).await? {
@@ -103,6 +115,7 @@ impl Resource for Distribution {
             (!live.enabled, "it is disabled".to_string()),
             (origin != self.folder.bucket.host() && origin != global_host, format!("its origin is {origin}")),
             (live.access.is_none(), "its origin has no origin access".to_string()),
+            (self.sets_path && live.origin_path != self.origin_path(), format!("+ origin path /{}", self.folder.path)),
             (lacks_alias.is_some(), format!("+ alias {}", lacks_alias.cloned().unwrap_or_default())),
         ];
         let faults = faults.into_iter().filter(|(found, _)| *found).map(|(_, fault)| fault);
@@ -173,8 +186,29 @@ impl Distribution {
         tagging: Tagging,
         provider: Late<ProviderArn>,
     ) -> Self {
-        let (id, arn, domain, is_deploying, viewer) = Default::default();
-        Self { stack, folder, access_kind, access_id, tagging, id, arn, domain, provider, is_deploying, viewer }
+        let (id, arn, domain, is_deploying, viewer, sets_path, sibling) = Default::default();
+        let reference = stack.to_string();
+        Self {
+            stack,
+            folder,
+            sets_path,
+            reference,
+            sibling,
+            access_kind,
+            access_id,
+            tagging,
+            id,
+            arn,
+            domain,
+            provider,
+            is_deploying,
+            viewer,
+        }
+    }
+
+    /// Empty for the bucket's root.
+    fn origin_path(&self) -> String {
+        format!("/{}", self.folder.path).trim_end_matches('/').into()
     }
 
     fn learn(&self, aws: &Aws, live: &Live) {
@@ -186,7 +220,7 @@ impl Distribution {
     }
 
     fn taken(&self, by: &str) -> Error {
-        Error::refused(format!("another distribution has the caller reference {}: {by}", self.stack))
+        Error::refused(format!("another distribution has the caller reference {}: {by}", self.reference))
             .hint("choose another --name")
     }
 

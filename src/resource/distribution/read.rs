@@ -74,9 +74,11 @@ impl Live {
 
     /// The folder of `bucket` from which it would serve this issuer, if the issuer's host is one of its names.
     pub fn folder_for(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<Folder> {
-        let (host, path) = issuer.host_and_path();
-        let answers = self.domain == host || self.aliases.iter().any(|alias| alias == host);
-        answers.then(|| bucket.folder(&format!("{}/{path}", self.origin_path)))
+        self.answers_for(issuer).then(|| bucket.folder(&format!("{}/{}", self.origin_path, issuer.host_and_path().1)))
+    }
+
+    pub fn answers_for(&self, issuer: &Issuer) -> bool {
+        self.aliases.iter().chain([&self.domain]).any(|name| name == issuer.host_and_path().0)
     }
 
     pub fn reads(&self, bucket: &BucketRef) -> bool {

@@ -132,12 +132,37 @@ impl Item for Scheduled {
     }
 }
 
+/// A resource of which the list has another too. It has no check, log line or file of its own.
+struct Twin(Rc<dyn Item>, String);
+
+impl Item for Twin {
+    fn look<'a>(self: Rc<Self>, aws: &'a Aws) -> LocalBoxFuture<'a, Result<(Change, Diff<Perform>)>> {
+        Box::pin(async move {
+            let (change, diff) = self.0.clone().look(aws).await?;
+            Ok((Change { resource: format!("{} {}", change.resource, self.1).trim_end().into(), ..change }, diff))
+        })
+    }
+
+    fn phase(&self) -> Phase {
+        self.0.phase()
+    }
+
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        self.0.permissions(scope)
+    }
+}
+
 #[derive(Default)]
 pub struct Resources(pub(super) Vec<Rc<dyn Item>>);
 
 impl Resources {
     pub fn add(&mut self, resource: impl Resource) {
         self.0.push(Rc::new(resource));
+    }
+
+    /// Adds resources whose labels the list may have already. `suffix` tells them apart.
+    pub fn add_twins(&mut self, twins: Self, suffix: &str) {
+        self.0.extend(twins.0.into_iter().map(|item| -> Rc<dyn Item> { Rc::new(Twin(item, suffix.into())) }));
     }
 
     pub fn remove(&mut self, phase: Phase, removal: Removal) {

@@ -72,6 +72,8 @@ pub struct Attempt<'a, R: Resource + ?Sized> {
 /// The places in the order of a run. `workflow::apply` says which of them overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
+    /// The mark that tells other runs of a migration, before anything is made for it.
+    Announcement,
     /// Saving a key, and then giving up its escrow.
     KeyRescue,
     EscrowEnd,

@@ -3,7 +3,7 @@
 use super::{EXTRA_POLICY, Found, Live, Role};
 use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
-use crate::base::names::{Issuer, PolicyArn, ProviderArn, role};
+use crate::base::names::{Issuer, PolicyArn, role};
 use crate::base::policy::{INLINE_LIMIT, Policy, trust};
 use crate::base::tags::{self, Owner, TagChange, Tagging};
 use crate::base::{Seen, join};
@@ -36,9 +36,8 @@ impl Role {
     }
 
     fn compare_with(&self, live: &Live, tagging: &Tagging) -> Diff<Edit> {
-        let pending = ProviderArn::pending().issuer;
         let trust = self.new_trust(live).map(|after| trust::changes(&live.trust(), &after)).unwrap_or_default();
-        let trust = trust.into_iter().map(|line| line.replace(pending.without_scheme(), "the new issuer"));
+        let trust = trust.into_iter();
         let mut diff = match &live.role {
             Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
             Seen::Absent => {
@@ -90,7 +89,9 @@ impl Role {
     }
 
     fn check_not_repointed(&self, summary: &super::Summary) -> Result<()> {
-        let others = summary.providers.iter().filter(|other| !self.dead_providers.contains(other));
+        let others = summary.providers.iter().filter(|other| {
+            !self.dead_providers.contains(other) && self.second.as_ref().is_none_or(|it| it.arn != **other)
+        });
         let others = join(others.map(|other| &other.issuer));
         if others.is_empty() || summary.providers.contains(&self.provider()) {
             return Ok(());

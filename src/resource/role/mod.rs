@@ -3,6 +3,7 @@
 mod diff;
 pub mod export;
 pub mod read;
+mod trust_edit;
 mod write;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use std::collections::BTreeSet;
 pub use diff::Edit;
 pub use read::{Found, Summary};
 use serde_json::{Value, json};
+pub use trust_edit::TrustEdit;
 pub use write::removal;
 
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
@@ -35,6 +37,7 @@ pub struct Role {
     /// What the names of its files in a dry run have in common.
     pub file_stem: String,
     pub provider: Late<ProviderArn>,
+    pub second: Option<SecondProvider>,
     /// Providers that it trusts and that no longer exist. Ours takes their place.
     pub dead_providers: Vec<ProviderArn>,
     pub subjects: Vec<String>,
@@ -44,6 +47,14 @@ pub struct Role {
     pub extra: Setting<Extra>,
     pub tagging: Tagging,
     pub written: Written,
+}
+
+/// The other provider of a stack that moves to another issuer.
+#[derive(Clone)]
+pub struct SecondProvider {
+    pub arn: ProviderArn,
+    /// It is on its way out, so a role that does not trust it stays so.
+    pub is_leaving: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -190,8 +201,19 @@ impl Resource for Role {
 impl Role {
     /// One of which nothing is asked but its tags.
     pub fn new(stack: StackName, arn: RoleArn, tagging: Tagging) -> Self {
-        let (description, origin, file_stem, provider, dead_providers, subjects, policy, boundary, extra, written) =
-            Default::default();
+        let (
+            description,
+            origin,
+            file_stem,
+            provider,
+            second,
+            dead_providers,
+            subjects,
+            policy,
+            boundary,
+            extra,
+            written,
+        ) = Default::default();
         Self {
             stack,
             arn,
@@ -199,6 +221,7 @@ impl Role {
             origin,
             file_stem,
             provider,
+            second,
             dead_providers,
             subjects,
             policy,
@@ -218,7 +241,19 @@ impl Role {
     }
 
     fn trust(&self, live: &Live) -> Policy {
-        trust::with_subjects(&live.trust(), &self.provider(), &self.dead_providers, &self.subjects)
+        let (mut policy, main) = (live.trust(), self.provider());
+        let has = |policy: &Policy, provider| trust::providers(policy).contains(provider);
+        if let Some(second) = self.second.as_ref().filter(|_| !has(&policy, &main)) {
+            policy = trust::beside(&policy, &second.arn, &main);
+        }
+        policy = trust::with_subjects(&policy, &main, &self.dead_providers, &self.subjects);
+        match &self.second {
+            Some(second) if has(&policy, &second.arn) => {
+                trust::with_subjects(&policy, &second.arn, &[], &self.subjects)
+            }
+            Some(second) if !second.is_leaving => trust::beside(&policy, &main, &second.arn),
+            _ => policy,
+        }
     }
 
     /// The trust policy to write, if the live one does not mean the same.

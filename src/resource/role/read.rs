@@ -10,7 +10,7 @@ use crate::aws::{Aws, AwsResult, Call, Reply};
 use crate::base::Seen;
 use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, StackName, role};
 use crate::base::policy::{Policy, trust};
-use crate::base::tags::{self, Owner, Tags};
+use crate::base::tags::{self, Tags};
 use crate::resource::iam;
 
 /// What a listing shows of a role.
@@ -52,6 +52,10 @@ impl Summary {
         self.arn.name()
     }
 
+    pub fn trusts(&self, provider: &ProviderArn) -> bool {
+        self.providers.contains(provider)
+    }
+
     /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
     pub fn may_belong_to(&self, stack: &StackName) -> bool {
         self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
@@ -64,7 +68,7 @@ impl Summary {
 
 impl Found {
     pub fn is_ours(&self, stack: &StackName) -> bool {
-        tags::owner(&self.tags, stack) == Owner::Us
+        tags::is_ours(&self.tags, stack)
     }
 }
 

@@ -6,6 +6,7 @@ use super::{Edit, Role, label, read};
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::names::PolicyArn;
+use crate::base::policy::Policy;
 use crate::base::tags::TagChange;
 use crate::resource::{Attempt, Removal, iam};
 
@@ -29,11 +30,7 @@ pub(super) async fn perform(role: &Role, Attempt { aws, action, edit, live, .. }
                 .set_tags(iam::to_tags(&role.final_tagging(live).for_new()));
             plain.send(|| request.clone().send()).await.map(drop)
         }
-        Edit::Trust => {
-            let request =
-                client.update_assume_role_policy().role_name(name).policy_document(role.trust(live).to_string());
-            call.send(|| request.clone().send()).await.map(drop)
-        }
+        Edit::Trust => return put_trust(aws, name, &role.trust(live)).await,
         Edit::Tags(TagChange { set, remove }) if set.is_empty() => {
             call.send(|| client.untag_role().role_name(name).set_tag_keys(Some(remove.clone())).send()).await.map(drop)
         }
@@ -57,11 +54,19 @@ pub(super) async fn perform(role: &Role, Attempt { aws, action, edit, live, .. }
         }
         Edit::Detach(arn) => detach(aws, name, arn).await,
     };
+    if matches!(edit, Edit::Create) { with_new_principal(reply) } else { Ok(reply?) }
+}
+
+pub(super) async fn put_trust(aws: &Aws, role: &str, trust: &Policy) -> Result<()> {
+    let request = || aws.iam().update_assume_role_policy().role_name(role).policy_document(trust.to_string()).send();
+    let call = aws.call("iam:UpdateAssumeRolePolicy", role).waiting_out("NoSuchEntity");
+    with_new_principal(call.send(request).await.map(drop))
+}
+
+/// IAM may refuse a principal that it does not know yet.
+fn with_new_principal(reply: AwsResult<()>) -> Result<()> {
     match reply {
-        // IAM may refuse a principal that it does not know yet.
-        Err(error) if matches!(edit, Edit::Create | Edit::Trust) && error.is("MalformedPolicyDocument") => {
-            Err(Error::from(error).retry(Retry::Later))
-        }
+        Err(error) if error.is("MalformedPolicyDocument") => Err(Error::from(error).retry(Retry::Later)),
         reply => reply.conflicts_on(&["EntityAlreadyExists"]),
     }
 }

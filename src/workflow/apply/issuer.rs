@@ -10,6 +10,7 @@ use crate::base::outcome::Action;
 use crate::host::serving::{self, Fault};
 use crate::host::{self, Home, Host};
 use crate::resource::{Phase, distribution, provider, s3};
+use crate::workflow::converge::Prepared;
 
 /// How long S3 and CloudFront may go on serving what was there before a write.
 const SERVING_PATIENCE: Duration = Duration::from_secs(30);
@@ -63,15 +64,15 @@ impl Run<'_> {
         if is_internal && through.is_none() {
             return Ok(());
         }
-        let needs_proof = self.needs_proof(home);
+        let (needs_proof, Prepared { view, desired, parts, .. }) = (self.needs_proof(home), self.prepared);
+        let change = view.observed.located.key_change_for(desired.migration.as_ref(), &home.host, &parts.keys);
         let patience = if home.host.is_own() { SERVING_PATIENCE } else { OTHERS_PATIENCE };
         let mut backoff = Backoff::start();
         loop {
             let served = serving::read(self.aws, issuer, through).await?;
-            let lacking = |keys| self.prepared.parts.keys.added().find(|key| !crate::base::keys::Jwks::has(&keys, key));
-            let fault = match served.discovery.and(served.keys.map(lacking)) {
+            let fault = match served.discovery.and(served.keys.map(|keys| change.lacking_in(&keys).pop_first())) {
                 Ok(None) => return Ok(()),
-                Ok(Some(key)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {}", key.kid())),
+                Ok(Some(kid)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {kid}")),
                 Err(Fault::NoRoute(reason)) if !needs_proof => {
                     self.job.journal.warn(format!("{reason}; the documents are not checked as STS will see them"));
                     return Ok(());

@@ -6,6 +6,7 @@ mod record;
 use futures::{FutureExt, try_join};
 
 use super::converge::Prepared;
+use super::shift::Shift;
 use super::{Job, overlap, recovery};
 use crate::aws::Aws;
 use crate::base::error::Result;
@@ -44,6 +45,7 @@ impl Run<'_> {
     async fn in_order(&self) -> Result<()> {
         use Phase::*;
         let desired = &self.prepared.desired;
+        self.announce_migration().await?;
         self.stage("End of the escrow", &[KeyRescue, EscrowEnd]).await?;
         for (title, phases) in
             [("Bucket", [Bucket, BucketSettings]), ("CloudFront distribution", [OriginAccess, Distribution])]
@@ -54,12 +56,12 @@ impl Run<'_> {
         self.job.journal.outcome().set_provider(desired.provider.get());
 
         let is_public = desired.home.as_ref().is_some_and(|home| home.host.is_public());
-        let is_outside = desired.home.as_ref().is_some_and(|home| !home.host.is_own());
+        let is_outside = desired.is_migrating || desired.home.as_ref().is_some_and(|home| !home.host.is_own());
         let policy = self.stage("Bucket policy", &[BucketPolicy, AfterPolicy]).boxed_local().shared();
         let documents = async {
             self.stage("Signing key", &[Key, Escrow]).await?;
             // Until the policy is there a document may be public by its ACL, which a write resets.
-            if is_public && self.prepared.view.observed.located.standing.is_ours() {
+            if (is_public || desired.migration.is_some()) && self.prepared.view.observed.located.standing.is_ours() {
                 policy.clone().await?;
             }
             self.stage("Discovery document and key set", &[RetiredKeys, Documents]).await
@@ -85,6 +87,21 @@ impl Run<'_> {
         overlap::look_again(self.prepared).await?;
         self.plan.run(self.aws, Manifests).await?;
         self.stage("Pruning", &[StaleManifests, StaleRoles]).await
+    }
+
+    /// Marks a migration, and has the old issuer make room if the new one needs its folder.
+    async fn announce_migration(&self) -> Result<()> {
+        let Prepared { desired, view, .. } = self.prepared;
+        let shift = desired.old_aside().and_then(|home| Shift::new(view, desired, &home));
+        if let Some(shift) = &shift {
+            shift.await_earlier_change().await?;
+        }
+        self.stage("Marking the migration", &[Phase::Announcement]).await?;
+        if let Some(shift) = shift.filter(Shift::moves) {
+            self.stage("Bucket policy", &[Phase::BucketSettings, Phase::BucketPolicy]).await?;
+            shift.run().await?;
+        }
+        Ok(())
     }
 
     async fn stage(&self, title: &str, phases: &[Phase]) -> Result<()> {

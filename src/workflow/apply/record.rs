@@ -25,6 +25,7 @@ impl Run<'_> {
                 distribution.and_then(|it| Some(AccessRef { kind: it.access_kind, id: it.access_id.get()?.clone() }));
             resources.distribution = distribution.and_then(|it| it.id.get().cloned());
             resources.provider = desired.provider.get().filter(|_| exists || is_done(provider::LABEL)).cloned();
+            resources.other_issuer = desired.other_provider().map(|arn| arn.issuer);
             resources.escrow =
                 parts.escrow_arn.get().cloned().or(resources.escrow.take()).filter(|_| desired.settings.escrow_key);
         }

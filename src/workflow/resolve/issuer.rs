@@ -4,11 +4,11 @@ use super::Resolver;
 use crate::base::error::Error;
 use crate::base::names::{Namespace, ProviderArn};
 use crate::base::{Late, Setting, join};
-use crate::host::{Hardening, Home, Host};
+use crate::host::{Choice, Course, Hardening, Home, Host, Migration, Wish};
 use crate::resource::distribution::is_new_tls;
 use crate::spec::{Key, Settings};
-use crate::workflow::Goal;
 use crate::workflow::observe::wish;
+use crate::workflow::{Goal, Move};
 
 impl Resolver<'_> {
     /// A stack of roles alone is verified against the provider that they trust.
@@ -41,8 +41,22 @@ impl Resolver<'_> {
     }
 
     pub(super) fn own_issuer(&mut self) {
-        let (job, desired) = (self.job, &mut self.desired);
-        let choice = self.observed.located.choose(&wish(&job.spec.settings), &wish(&desired.settings));
+        let (job, located) = (self.job, &self.observed.located);
+        let migration = self.migration();
+        let desired = &mut self.desired;
+        let asked = if job.is_migrating() { Wish::default() } else { wish(&job.spec.settings) };
+        let choice = match migration {
+            Err(refusal) => Choice { refusal: Some(refusal), ..Choice::default() },
+            Ok(None) => located.choose(&asked, &wish(&desired.settings)),
+            Ok(Some(migration)) => {
+                let (main, _) = migration.sides(job.is_migrating());
+                desired.settings.certificate.clone_from(&main.certificate);
+                let choice = located.choose_in(&migration, main, &asked);
+                desired.migration = Some(migration);
+                choice
+            }
+        };
+
         desired.problems.extend(choice.refusal);
         desired.warnings.extend(choice.warning);
         desired.provider =
@@ -63,21 +77,19 @@ impl Resolver<'_> {
         // hand keeps its TLS policy until the flag is given.
         let live = live.filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
         let in_use = live.and_then(|live| live.certificate.as_ref()?.parse().ok());
-        let certificate = spec.settings.certificate.clone().or(in_use).or(desired.settings.certificate.clone());
-        let has_url = home.alias().is_some() || matches!(host, Host::Cdn(_) | Host::Elsewhere);
-        let is_s3_url = host.folder().map(|folder| folder.s3_issuer()) == home.issuer;
+        let given = spec
+            .settings
+            .certificate
+            .clone()
+            .filter(|_| desired.migration.is_none() || wish(&spec.settings).url == home.issuer);
+        let certificate = given.or(in_use).or(desired.settings.certificate.clone());
+        let place = Wish::of(home);
         for settings in [&mut desired.settings, &mut desired.state.settings] {
-            (settings.private, settings.origin_access) = (host.access().is_some(), host.access());
-            settings.existing_bucket =
-                host.folder().filter(|_| !host.is_managed()).and_then(|it| it.to_string().parse().ok());
-            settings.issuer_url = home
-                .issuer
-                .as_ref()
-                .filter(|_| has_url || !host.is_own() && !is_s3_url)
-                .and_then(|it| it.to_string().parse().ok());
+            (settings.private, settings.origin_access) = (place.is_private, place.access);
+            settings.existing_bucket = place.existing.clone().filter(|_| !host.is_managed());
+            settings.issuer_url = place.url.as_ref().and_then(|it| it.to_string().parse().ok());
             settings.certificate = certificate.clone().filter(|_| home.alias().is_some());
-            settings.namespace =
-                (host.is_own() && located.bucket.is_account_regional()).then(Namespace::account_regional);
+            settings.namespace = place.is_regional.then(Namespace::account_regional);
         }
         let lacking =
             Key::OF_HOST.into_iter().filter(|key| !desired.settings.texts(*key).is_empty() && !spec.has(*key));
@@ -88,8 +100,33 @@ impl Resolver<'_> {
         }
     }
 
+    /// A setting that only state or a mark has, and that the issuer has moved away from, ends.
+    fn drop_outlived(&mut self, hosts: &[Host]) {
+        let (is_managed, is_private) =
+            (hosts.iter().any(Host::is_managed), hosts.iter().any(|it| it.access().is_some()));
+        for (key, is_met) in [(Key::Harden, is_managed), (Key::AccessLog, is_managed), (Key::WebAcl, is_private)] {
+            let is_given = self.job.spec.has(key) && self.job.goal != Goal::Migrate(Move::Settle);
+            if !is_met && !is_given && self.observed.located.in_service().is_some() {
+                self.desired.settings.clear(key);
+                self.desired.state.settings.clear(key);
+            }
+        }
+    }
+
     fn harden(&mut self, home: &Home) {
-        let (given, desired) = (&self.job.spec.settings, &mut self.desired);
+        let mut hosts = vec![home.host.clone()];
+        hosts.extend(self.desired.migration.iter().flat_map(Migration::registered).map(|it| it.home.host.clone()));
+        self.drop_outlived(&hosts);
+        let (spec, desired) = (&self.job.spec, &mut self.desired);
+        // A migration's new host has to suit the flags that are given for it.
+        let suits = |key, test: fn(&Host) -> bool| {
+            if self.job.goal == Goal::Migrate(Move::Steer(Course::Forward)) && spec.has(key) {
+                test(&home.host)
+            } else {
+                hosts.iter().any(test)
+            }
+        };
+        let lacks_alias = home.alias().is_none() && desired.migration.is_none() && !self.job.is_migrating();
         let (before, after): (&Settings, &Settings) = (&desired.state.settings, &desired.settings);
         let mut need = |is_asked: bool, key: Key, is_met: bool, what: &str| {
             if is_asked && !is_met {
@@ -101,19 +138,24 @@ impl Resolver<'_> {
             }
         };
         let own_bucket = "a bucket that credstrap manages, which this issuer lacks";
-        need(after.harden, Key::Harden, home.host.is_managed(), own_bucket);
-        need(after.access_log.is_some(), Key::AccessLog, home.host.is_managed(), own_bucket);
+        need(after.harden, Key::Harden, suits(Key::Harden, Host::is_managed), own_bucket);
+        need(after.access_log.is_some(), Key::AccessLog, suits(Key::AccessLog, Host::is_managed), own_bucket);
         need(
             true,
             Key::AccessLog,
             after.access_log.as_deref() != Some(&self.observed.located.bucket.name),
             "another bucket than the issuer's",
         );
-        need(after.web_acl.is_some(), Key::WebAcl, home.host.access().is_some(), "--create-private-s3-bucket");
         need(
-            given.certificate.is_some(),
+            after.web_acl.is_some(),
+            Key::WebAcl,
+            suits(Key::WebAcl, |it| it.access().is_some()),
+            "--create-private-s3-bucket",
+        );
+        need(
+            spec.settings.certificate.is_some(),
             Key::Certificate,
-            home.alias().is_some(),
+            !lacks_alias,
             "--create-private-s3-bucket and --issuer-url",
         );
         for (key, arn) in [(Key::Certificate, after.certificate.as_deref()), (Key::WebAcl, after.web_acl.as_deref())] {

@@ -16,11 +16,16 @@ impl Resolver<'_> {
             self.desired.key = local.clone();
             return;
         };
+        if self.job.is_migrating() {
+            self.desired.key = SigningKey::Elsewhere;
+            return;
+        }
         let retired = keep(&mut self.desired.problems, located.retired(&host));
         let key = self.with_escrow(local, &retired).unwrap_or_else(|problem| {
             self.desired.problems.push(problem);
             local.clone()
         });
+        let key = self.without_retired(key, &retired);
         self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
         let published = located.published(&host);
         // What others publish may be out of this host's sight.
@@ -34,6 +39,19 @@ impl Resolver<'_> {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
         }
+    }
+
+    /// Of several keys, those that are retired are passed over.
+    fn without_retired(&mut self, key: SigningKey, retired: &Jwks) -> SigningKey {
+        let (gone, rest): (Vec<_>, Vec<_>) =
+            key.all_public().iter().cloned().partition(|it| retired.has_kid(&it.kid()));
+        if gone.is_empty() || rest.is_empty() {
+            return key;
+        }
+        self.desired
+            .warnings
+            .push(format!("these keys are retired, and not published: {}", join(gone.iter().map(|it| it.kid()))));
+        SigningKey::PublicOnly(rest)
     }
 
     /// For a run that has no key, and is to make none if the issuer has one.
@@ -81,9 +99,11 @@ impl Resolver<'_> {
         };
         let is_retired = |kid: String| retired.has_kid(&kid);
         let key = match (held, local.public()) {
-            (Some(held), None) if is_retired(held.public.kid()) => SigningKey::PublicOnly(held.public.clone()),
+            (Some(held), None) if is_retired(held.public.kid()) => SigningKey::PublicOnly(vec![held.public.clone()]),
             (Some(held), _) if is_retired(held.public.kid()) => local.clone(),
-            (Some(held), Some(public)) if held.public != *public && is_on && !is_retired(public.kid()) => {
+            (Some(held), Some(public))
+                if !local.all_public().contains(&held.public) && is_on && !is_retired(public.kid()) =>
+            {
                 return Err(Error::refused(format!(
                     "the local signing key ({}) differs from the one escrowed in {secret} ({})",
                     public.kid(),
@@ -91,14 +111,14 @@ impl Resolver<'_> {
                 ))
                 .hint("to restore the escrowed key, use an --output-dir without key files"));
             }
-            (Some(held), public) if public.is_none_or(|public| held.public == *public) => {
+            (Some(held), _) if local.all_public().iter().all(|public| held.public == *public) => {
                 SigningKey::Pair(held.clone())
             }
             _ => local.clone(),
         };
         match &key {
-            SigningKey::PublicOnly(public)
-                if is_on && held.is_none() && !is_retired(public.kid()) && !self.job.switches.aws_only =>
+            SigningKey::PublicOnly(keys)
+                if is_on && held.is_none() && !is_retired(keys[0].kid()) && !self.job.switches.aws_only =>
             {
                 Err(escrow_needs_key())
             }
@@ -108,6 +128,7 @@ impl Resolver<'_> {
 
     fn check_publishing(&mut self, published: &Jwks) -> Result<()> {
         let kids = published.kids();
+        self.job.check_is_the_issuers_cluster(published, &self.observed.located.issuers())?;
         match self.desired.key.public() {
             None if self.job.goal == Goal::Issuer => return Err(local::no_public_key(&self.job.output)),
             Some(key) if self.desired.key_is_retired && kids.is_empty() => return Err(is_retired(&key.kid())),
@@ -118,7 +139,7 @@ impl Resolver<'_> {
                 ));
                 return Ok(());
             }
-            Some(key) if published.has_kid(&key.kid()) => return Ok(()),
+            Some(_) if self.desired.key.all_public().iter().all(|key| published.has_kid(&key.kid())) => return Ok(()),
             _ => {}
         }
         if !kids.is_empty() {

@@ -2,6 +2,7 @@
 
 mod issuer;
 mod key;
+mod migration;
 mod roles;
 mod settings;
 #[cfg(test)]
@@ -19,6 +20,8 @@ use crate::base::tags::Tagging;
 use crate::host::Hardening;
 use crate::spec::{Settings, State};
 
+pub use migration::target;
+
 /// The decision in the making.
 struct Resolver<'a> {
     job: &'a Job,
@@ -34,6 +37,9 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
         settings: Settings::default(),
         tagging: Tagging::default(),
         home: None,
+        migration: None,
+        is_migrating: job.is_migrating(),
+        trust_edits: Vec::new(),
         hardening: Hardening::default(),
         is_add_on: false,
         provider: Late::default(),
@@ -53,6 +59,10 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
             resolver.key();
         }
     }
-    resolver.roles();
+    if job.is_migrating() {
+        resolver.trust_edits()
+    } else {
+        resolver.roles()
+    }
     resolver.desired
 }

@@ -6,6 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::base::policy::{Policy, trust};
 use crate::base::{Seen, Setting, clock, join};
+use crate::resource::role::SecondProvider;
 use crate::resource::role::{Extra, Found, Role, Written};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::spec::{Key, extra};
@@ -71,9 +72,11 @@ impl Resolver<'_> {
         let recorded = records.iter().map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
         let found = self.observed.our_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
         let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&crate::spec::RoleRecord>)| {
-            let live = self.observed.role(name).present().zip(self.desired.provider.get());
-            let mut subjects =
-                live.map(|(role, provider)| trust::subjects(&role.summary.trust, provider)).unwrap_or_default();
+            let (live, providers) = (self.observed.role(name).present(), self.desired.providers());
+            let mut subjects: Vec<_> = live
+                .iter()
+                .flat_map(|role| providers.iter().flat_map(|it| trust::subjects(&role.summary.trust, it)))
+                .collect();
             subjects.extend(record.iter().flat_map(|record| record.subjects.clone()));
             subjects.sort();
             subjects.dedup();
@@ -145,6 +148,10 @@ impl Resolver<'_> {
             origin: spec.origin,
             file_stem: format!("{index}-{}", secret.map_or(spec.name, |secret| role::uncut(&job.stack.name, secret))),
             provider: self.desired.provider.clone(),
+            second: self.desired.other_provider().map(|arn| SecondProvider {
+                arn,
+                is_leaving: self.desired.migration.as_ref().is_some_and(|it| it.is_ending),
+            }),
             dead_providers: live.iter().flat_map(|live| &live.summary.providers).filter(is_dead).cloned().collect(),
             subjects: spec.subjects,
             policy: spec.policy,
@@ -173,8 +180,18 @@ impl Resolver<'_> {
         let purpose = spec.secret.as_ref().map_or(spec.name.clone(), ToString::to_string);
         let given = spec.secret.as_ref().and_then(|secret| desired.settings.role_arns.get(secret));
         let (name, account) = (given.map_or(&*spec.name, RoleArn::name), &desired.state.account);
-        let provider = desired.provider.get().cloned().unwrap_or_else(ProviderArn::pending);
-        let live = observed.role(name);
+        let (main, live) = (desired.provider.get().cloned().unwrap_or_else(ProviderArn::pending), observed.role(name));
+        // Its owners may be yet to follow a migration.
+        let is_behind = |other: &ProviderArn| {
+            live.present().is_some_and(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
+        };
+        let provider = desired.other_provider().filter(is_behind).unwrap_or(main.clone());
+        if provider != main {
+            desired.warnings.push(format!(
+                "the supplied role {name} does not trust {} yet; `credstrap migrate-issuer` prints what it needs",
+                main.issuer
+            ));
+        }
         let arn = match (live, given) {
             _ if observed.is_offline => {
                 given.cloned().unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
@@ -215,7 +232,16 @@ impl Resolver<'_> {
         }
         let (trust, skips_check) =
             (live.present().map(|live| live.summary.trust.clone()), desired.settings.skip_role_check);
-        Ok(SuppliedRole { arn, purpose, trust, provider, subjects: spec.subjects, policy: spec.policy, skips_check })
+        Ok(SuppliedRole {
+            arn,
+            purpose,
+            trust,
+            provider,
+            subjects: spec.subjects,
+            audience: desired.settings.platform().audience(),
+            policy: spec.policy,
+            skips_check,
+        })
     }
 
     /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is.

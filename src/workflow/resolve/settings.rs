@@ -15,7 +15,7 @@ impl Resolver<'_> {
             self.desired.state = State::new(&job.stack, &self.desired.state.account);
         }
         let (common_tags, tagged) = self.common_tags();
-        self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW);
+        self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW.0);
         // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
         if job.goal != Goal::Verify && spec.file.is_none() {
             self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });

@@ -32,6 +32,8 @@ impl Case {
             key: SigningKey::NotMade,
             requests: None,
             switches: Default::default(),
+            included_roles: Vec::new(),
+            cluster: None,
             journal: Journal::new(|_| ()),
         };
         let located = located(&[Fact::Discovery("", PUBLIC), Fact::Provider(PUBLIC)]);

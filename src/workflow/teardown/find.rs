@@ -7,14 +7,14 @@ use futures::future::join_all;
 use super::{Teardown, access_removal};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result, keep};
-use crate::base::names::{Issuer, StackName};
+use crate::base::names::{Folder, Issuer, StackName};
 use crate::base::tags::{self, Owner, mark};
 use crate::base::{Seen, join};
-use crate::host::{Host, Located, Search};
+use crate::host::{Host, Located, OwnBucket, Search};
 use crate::resource::bucket::{self, Standing};
-use crate::resource::object::Object;
+use crate::resource::object::{self, Object};
 use crate::resource::role::{self, read};
-use crate::resource::{distribution, escrow, object, provider};
+use crate::resource::{distribution, escrow, provider};
 use crate::spec::State;
 use crate::workflow::Job;
 use crate::workflow::observe::{self, Names};
@@ -37,11 +37,13 @@ impl Teardown {
                 teardown.issuers =
                     located.providers.keys().filter(|it| located.host_of(it).is_some()).cloned().collect();
                 issuers = teardown.find_providers(aws, &located).await;
-                teardown.find_shared_documents(&located);
+                teardown.find_shared_documents(&located, |_| true);
                 teardown.find_cloudfront(&located, recorded);
                 teardown.find_escrow(aws, &located, recorded).await;
                 teardown.own_bucket = Some(located.bucket.clone());
-                teardown.find_bucket(aws, &located).await;
+                for own in located.own_buckets().filter(|own| own.bucket == &located.bucket || own.standing.is_ours()) {
+                    teardown.find_bucket(aws, &located, own).await;
+                }
                 if job.switches.no_wait {
                     teardown.leave_the_wait(&located);
                 }
@@ -55,9 +57,9 @@ impl Teardown {
 
     /// Returns the issuers whose providers are ours.
     async fn find_providers(&mut self, aws: &Aws, located: &Located) -> Vec<Issuer> {
-        let has_lead =
-            located.in_service().is_some() || located.folders().count() > 0 || !located.distributions.is_empty();
-        if !has_lead && let Err(error) = provider::list(aws).await {
+        if !located.has_lead()
+            && let Err(error) = provider::list(aws).await
+        {
             self.keep_names(error.into());
         }
         let (mut ours, has_bucket) = (Vec::new(), located.standing.is_ours());
@@ -116,8 +118,8 @@ impl Teardown {
     }
 
     /// In someone else's bucket, only what has the owner tag.
-    fn find_shared_documents(&mut self, located: &Located) {
-        for (folder, error) in located.shared.values() {
+    pub(super) fn find_shared_documents(&mut self, located: &Located, is_chosen: impl Fn(&Folder) -> bool) {
+        for (folder, error) in located.shared.values().filter(|(folder, _)| is_chosen(folder)) {
             let mut problems = Vec::from_iter(error.clone().filter(|error| !error.is("NoSuchBucket")).map(Error::from));
             let is_ours =
                 |name: &&'static str| match keep(&mut problems, located.document(folder, name).clone().known()) {
@@ -128,9 +130,9 @@ impl Teardown {
                         );
                         false
                     }
-                    object => object
-                        .and_then(|it| it.tags)
-                        .is_some_and(|tags| tags::owner(&tags, &located.stack.name) == Owner::Us),
+                    object => {
+                        object.and_then(|it| it.tags).is_some_and(|tags| tags::is_ours(&tags, &located.stack.name))
+                    }
                 };
             let ours: Vec<_> = object::DOCUMENTS.into_iter().filter(is_ours).map(|name| folder.key(name)).collect();
             self.documents
@@ -163,9 +165,10 @@ impl Teardown {
     }
 
     async fn find_escrow(&mut self, aws: &Aws, located: &Located, recorded: &State) {
-        let (name, is_expected) = (&located.stack.name, located.has_mark(mark::ESCROW) || recorded.settings.escrow_key);
+        let (name, is_expected) =
+            (&located.stack.name, located.has_mark(mark::ESCROW.0) || recorded.settings.escrow_key);
         // A bucket with its tags, or else the provider, has the mark if there is an escrow.
-        let is_tagged = located.standing.tags().is_some_and(|tags| tags::owner(tags, name) == Owner::Us);
+        let is_tagged = located.standing.tags().is_some_and(|tags| tags::is_ours(tags, name));
         if !is_expected && (is_tagged || !located.outside.is_empty()) {
             return;
         }
@@ -179,9 +182,9 @@ impl Teardown {
         }
     }
 
-    async fn find_bucket(&mut self, aws: &Aws, located: &Located) {
-        let bucket = &located.bucket;
-        let objects = match &located.standing {
+    pub(super) async fn find_bucket(&mut self, aws: &Aws, located: &Located, own: OwnBucket<'_>) {
+        let bucket = own.bucket;
+        let objects = match own.standing {
             Standing::Ours { objects, .. } => objects,
             Standing::NotOurs(_) | Standing::Unreadable(_) if !located.outside.is_empty() => return,
             Standing::NotOurs(reason) => {
@@ -190,9 +193,8 @@ impl Teardown {
             other => return self.problems.extend(other.obstacle(bucket)),
         };
         let is_ours = async |key: &String| {
-            let is_tagged =
-                |tags: Option<_>| tags.is_some_and(|tags| tags::owner(&tags, &located.stack.name) == Owner::Us);
-            located.documents.keys().any(|(folder, name)| folder.key(name) == *key)
+            let is_tagged = |tags: Option<_>| tags.is_some_and(|tags| tags::is_ours(&tags, &located.stack.name));
+            located.documents.keys().any(|(folder, name)| folder.bucket == *bucket && folder.key(name) == *key)
                 || objects.len() <= OBJECTS_TO_CHECK && object::read_tags(aws, bucket, key).await.is_ok_and(is_tagged)
         };
         let verdicts = objects.iter().cloned().zip(join_all(objects.iter().map(is_ours)).await);
@@ -241,7 +243,7 @@ impl Teardown {
 /// Another run may have made a provider since this one looked. With the documents gone, none can make one more.
 async fn cut_trust_again(aws: &Aws, name: &StackName, issuers: &[Issuer]) -> Result<()> {
     for (issuer, seen) in issuers.iter().zip(join_all(issuers.iter().map(|it| provider::read(aws, it))).await) {
-        if seen?.present().is_some_and(|live| tags::owner(&live.tags, name) == Owner::Us) {
+        if seen?.present().is_some_and(|live| tags::is_ours(&live.tags, name)) {
             provider::removal(&aws.provider_arn(issuer)).run(aws).await?;
         }
     }

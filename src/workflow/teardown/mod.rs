@@ -2,6 +2,7 @@
 //! otherwise mint tokens for a provider that still points at it.
 
 mod find;
+mod remains;
 mod similar;
 
 use std::collections::BTreeSet;
@@ -17,6 +18,8 @@ use crate::host::Located;
 use crate::resource::role::{Summary, read};
 use crate::resource::{Removal, distribution, origin_access, provider, s3};
 use crate::spec::{State, Store};
+
+pub use remains::Remains;
 
 /// What is ours, and what stands in the way of deleting it.
 #[derive(Default)]

@@ -6,11 +6,11 @@ use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
 use crate::aws::Fetched;
 use crate::base::error::Result;
 use crate::base::keys::Jwks;
-use crate::base::names::{AUDIENCES, Issuer};
+use crate::base::names::{AUDIENCES, Issuer, Platform};
 use crate::base::outcome::Status;
 use crate::base::{Seen, join};
 use crate::host::serving::{self, Fault};
-use crate::host::{Home, Host};
+use crate::host::{Home, Host, Side};
 use crate::platform::manifests::{self, AUTHENTICATION_FILE};
 use crate::resource::object::KEYS;
 use crate::resource::{Aspect, Phase, discovery, distribution, provider};
@@ -22,7 +22,10 @@ impl Verifier<'_> {
     /// Returns the published keys, if they could be read.
     pub(super) async fn issuer(&self) -> Result<Option<Jwks>> {
         let (issuer, home) = (self.desired.issuer(), self.desired.home.as_ref());
-        issuer.iter().for_each(|issuer| self.check("manifest issuer", self.manifest(issuer)));
+        if let Some(issuer) = issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift) {
+            self.check("manifest issuer", self.manifest(issuer));
+        }
+        self.migration().await?;
         let (mut live, mut keys) = (LiveChecks::new(), None);
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
             keys = self.fetch(issuer, home, &mut live).await?;
@@ -55,6 +58,25 @@ impl Verifier<'_> {
         Ok(keys.or(home.map(|home| self.observed.located.published(&home.host))))
     }
 
+    async fn migration(&self) -> Result<()> {
+        let Some(migration) = &self.desired.migration else { return Ok(()) };
+        self.check("migration", passed(migration.entry()));
+        self.job.journal.outcome().migration = Some(migration.entry());
+        let Some(side @ Side { home: Home { issuer: Some(issuer), host }, .. }) = self.desired.other_side() else {
+            return Ok(());
+        };
+        let through = host.folder().filter(|_| self.desired.settings.internal);
+        if through.is_some() || !self.desired.settings.internal {
+            let served = serving::read(self.aws, issuer, through).await?;
+            let verdict = served
+                .discovery
+                .and(served.keys)
+                .map_or_else(unserved, |keys| passed(format!("{issuer} has {}", join(keys.kids()))));
+            self.link(&format!("{} issuer", migration.word_for(side)), verdict);
+        }
+        Ok(())
+    }
+
     async fn fetch(&self, issuer: &Issuer, home: Option<&Home>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
         let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
         let through = home.and_then(|home| home.host.folder()).filter(|_| is_internal);
@@ -81,7 +103,12 @@ impl Verifier<'_> {
             KEYS,
             served.keys.clone().map_or_else(unserved, |keys| passed(format!("{how}; has {}", join(keys.kids())))),
         );
-        if let Some(Host::CloudFront { folder, .. }) = home.map(|home| &home.host).filter(|_| !is_internal) {
+        let is_open = |it: &Side| {
+            it.home.host.is_public() && it.home.host.own_bucket() == home.and_then(|home| home.host.own_bucket())
+        };
+        if self.desired.other_side().is_some_and(is_open) {
+            live.insert("bucket privacy", passed("the bucket is public until the migration ends"));
+        } else if let Some(Host::CloudFront { folder, .. }) = home.map(|home| &home.host).filter(|_| !is_internal) {
             let url = format!("{}/{KEYS}", folder.s3_issuer());
             let is_unreadable =
                 self.plan.steps().any(|it| it.phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
@@ -99,7 +126,9 @@ impl Verifier<'_> {
     fn manifest(&self, issuer: &Issuer) -> Verdict {
         match manifests::issuer_in(&self.job.output) {
             Ok(None) => skipped(format!("the output directory has no manifests/{AUTHENTICATION_FILE}")),
-            Ok(Some(named)) if named == issuer.to_string() => passed(issuer),
+            Ok(Some(named)) if self.desired.providers().iter().any(|it| it.issuer.to_string() == named) => {
+                passed(named)
+            }
             Ok(Some(named)) => failed(format!("{AUTHENTICATION_FILE} names {named}, not {issuer}"), REPAIR),
             Err(problem) => problem.into(),
         }

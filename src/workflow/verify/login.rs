@@ -1,81 +1,61 @@
-//! The last link: a real AssumeRoleWithWebIdentity.
+//! The last link: a login with each token at hand.
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use super::{Tokens, Verdict, Verifier, failed, passed, skipped};
-use crate::aws::{AwsResult, Backoff};
 use crate::base::error::Result;
 use crate::base::join;
 use crate::base::keys::PrivateKey;
 use crate::base::keys::token::Token;
-use crate::base::names::{AUDIENCE, ProviderArn, RoleArn};
+use crate::base::names::AUDIENCES;
 use crate::base::policy::trust;
-use crate::resource::role::Found;
-
-/// A new role, trust or key takes a moment to reach STS.
-const PROPAGATION_PATIENCE: Duration = Duration::from_secs(30);
+use crate::resource::role::{Found, Summary};
+use crate::workflow::desired::Assigned;
+use crate::workflow::login::{self, Login};
 
 impl Verifier<'_> {
     pub(super) async fn login(
         &self,
         live: &Found,
-        provider: &ProviderArn,
-        subjects: &[String],
+        assigned: &Assigned,
         signer: Option<&PrivateKey>,
     ) -> Result<Verdict> {
-        let mut tokens = Vec::new();
+        let (role, audience, mut tokens) = (&live.summary, self.desired.audience_of(assigned), Vec::new());
         match (self.tokens, signer) {
-            (Tokens::File(token), _) if trust::admits(&live.summary.trust, provider, &token.subject) => {
-                tokens.push(token.clone())
-            }
+            (Tokens::File(token), _) if self.admits(role, token) => tokens.push(token.clone()),
             (Tokens::File(_), _) => return Ok(skipped("the token is another service account's")),
             (Tokens::Cluster(cluster), _) => {
-                for subject in subjects {
-                    tokens.extend(cluster.token_for_subject(subject, AUDIENCE).await?);
+                for subject in assigned.subjects() {
+                    tokens.extend(cluster.token_for_subject(subject, audience).await?);
                 }
             }
             (Tokens::Signed, Some(key)) => {
-                tokens =
-                    subjects.iter().map(|subject| Token::sign(key, &provider.issuer, subject)).collect::<Result<_>>()?
+                for provider in self.desired.providers().iter().filter(|it| role.trusts(it)) {
+                    for subject in assigned.subjects() {
+                        tokens.push(Token::sign(key, &provider.issuer, subject, audience)?);
+                    }
+                }
             }
             (Tokens::Signed, None) => return Ok(skipped("needs the private key, --token-file or --kubeconfig")),
         }
         if tokens.is_empty() {
             return Ok(skipped("none of its service accounts exists"));
         }
-        let may_shut_us_out = trust::has_other_conditions(&live.summary.trust, provider);
-        for token in &tokens {
-            if let Err(error) = self.assume(&live.summary.arn, token, may_shut_us_out).await {
-                if may_shut_us_out && error.is("AccessDenied") {
-                    return Ok(skipped(
-                        "STS accepts the token, but a condition in the trust policy keeps this host out",
-                    ));
-                }
-                return Ok(failed(
-                    format!("STS refuses {}: {}", token.subject, error.reason()),
-                    "check that the issuer is reachable from the internet, and for SCPs",
-                ));
+        Ok(match login::with_each(self.aws, role, &tokens).await {
+            Login::Accepted => {
+                passed(format!("STS accepts {}", join(tokens.iter().map(|it| &it.subject).collect::<BTreeSet<_>>())))
             }
-        }
-        Ok(passed(format!("STS accepts {}", join(tokens.iter().map(|token| &token.subject)))))
+            Login::ShutOut => skipped("STS accepts the token, but a condition in the trust policy keeps this host out"),
+            Login::Refused(why) => failed(why, "check that the issuer is reachable from the internet, and for SCPs"),
+        })
     }
 
-    /// The credentials are dropped unread.
-    async fn assume(&self, role: &RoleArn, token: &Token, may_be_denied: bool) -> AwsResult<()> {
-        let request = || {
-            let request =
-                self.aws.sts().assume_role_with_web_identity().role_arn(&**role).role_session_name("credstrap-verify");
-            request.web_identity_token(token.expose()).duration_seconds(900).send()
-        };
-        let mut backoff = Backoff::start();
-        loop {
-            match self.aws.call("sts:AssumeRoleWithWebIdentity", role).send(request).await {
-                Err(error) if may_be_denied && error.is("AccessDenied") => return Err(error),
-                Err(error)
-                    if ["AccessDenied", "InvalidIdentityToken", "IDPCommunicationError"].contains(&&*error.code)
-                        && backoff.again_within(PROPAGATION_PATIENCE).await => {}
-                other => return other.map(drop),
-            }
-        }
+    /// By its subject and audiences. Its issuer has a check of its own.
+    pub(super) fn admits(&self, role: &Summary, token: &Token) -> bool {
+        let audiences = || token.audiences.iter().map(String::as_str).chain(AUDIENCES);
+        self.desired
+            .providers()
+            .iter()
+            .any(|it| audiences().any(|audience| trust::admits(&role.trust, it, &token.subject, audience)))
     }
 }

@@ -31,7 +31,7 @@ impl Verifier<'_> {
         }
         let mut live = roles.iter().filter_map(|role| self.observed.role(role.arn().name()).present());
         if let Tokens::File(token) = self.tokens
-            && !live.any(|live| trust::admits(&live.summary.trust, provider, &token.subject))
+            && !live.any(|live| self.admits(&live.summary, token))
         {
             let problem = format!("no role's trust policy admits {}", token.subject);
             self.check("token login", failed(problem, "check the request's serviceAccountNames"));
@@ -58,7 +58,7 @@ impl Verifier<'_> {
         let broken_link = self.broken_links.borrow().first().cloned();
         let login = match broken_link.or((trust.0 == Status::Failed).then(|| "trust".into())) {
             Some(link) => behind(&link),
-            None => self.login(live, provider, assigned.subjects(), signer).await.unwrap_or_else(Verdict::from),
+            None => self.login(live, assigned, signer).await.unwrap_or_else(Verdict::from),
         };
         let permissions = planned(step, &[Aspect::Permissions], REPAIR).unwrap_or_else(|| match &assigned.role {
             _ if self.job.requests.is_none() => skipped("needs --credentials-requests-dir"),
@@ -110,7 +110,10 @@ impl Verifier<'_> {
         } else {
             "ask its owners; `credstrap export` prints what it should be"
         };
-        let kept_out = join(subjects.iter().filter(|subject| !trust::admits(&live.summary.trust, provider, subject)));
+        let provider = if let AnyRole::Supplied(role) = &assigned.role { &role.provider } else { provider };
+        let audience = self.desired.audience_of(assigned);
+        let kept_out =
+            join(subjects.iter().filter(|subject| !trust::admits(&live.summary.trust, provider, subject, audience)));
         match planned(step, &[Aspect::Login], remedy) {
             Some(verdict) => verdict,
             None if !live.summary.providers.contains(provider) => {

@@ -17,12 +17,13 @@ impl Verifier<'_> {
         match self.tokens {
             Tokens::File(token) => self.link("token", self.token(token, keys)),
             Tokens::Cluster(cluster) => {
-                let Some(issuer) = self.desired.issuer() else {
+                let issuers: Vec<_> = self.desired.providers().into_iter().map(|it| it.issuer).collect();
+                if issuers.is_empty() {
                     self.check(CLUSTER_ISSUER, skipped("the issuer is unknown"));
                     return None;
-                };
-                let checked = cluster.check_issuer(std::slice::from_ref(issuer)).await;
-                self.link(CLUSTER_ISSUER, checked.map_or_else(Verdict::from, |()| passed(issuer)));
+                }
+                let checked = cluster.check_issuer(&issuers).await;
+                self.link(CLUSTER_ISSUER, checked.map_or_else(Verdict::from, passed));
                 let cluster_keys = async { self.cluster_keys(cluster, keys).await.unwrap_or_else(Verdict::from) };
                 self.check("cluster keys", self.on_the_right_cluster(cluster_keys).await);
             }
@@ -53,7 +54,10 @@ impl Verifier<'_> {
     }
 
     fn local_key(&self, keys: Option<&Jwks>) -> Verdict {
-        let Some(key) = self.desired.key.public() else { return skipped("the output directory has no key") };
+        let all = self.desired.key.all_public();
+        let Some(key) = all.iter().find(|key| keys.is_some_and(|keys| !keys.has(key))).or(all.first()) else {
+            return skipped("the output directory has no key");
+        };
         let kid = key.kid();
         match keys {
             _ if self.desired.key_is_retired => {
@@ -70,6 +74,8 @@ impl Verifier<'_> {
 
     fn token(&self, token: &Token, keys: Option<&Jwks>) -> Verdict {
         let Some(issuer) = self.desired.issuer() else { return skipped("the issuer is unknown") };
+        let other = self.desired.other_provider().map(|it| it.issuer).filter(|it| it.to_string() == token.issuer);
+        let issuer = other.as_ref().unwrap_or(issuer);
         let accepted = self.observed.located.provider(issuer).present().map(|provider| &provider.audiences);
         if token.issuer != issuer.to_string() {
             failed(

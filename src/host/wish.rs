@@ -1,0 +1,84 @@
+//! Where an issuer is asked to live.
+
+use std::fmt;
+
+use super::{Home, Host};
+use crate::base::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer};
+
+/// What flags, state or a migration's mark ask for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Wish {
+    pub is_private: bool,
+    pub access: Option<AccessKind>,
+    pub existing: Option<BucketPath>,
+    pub url: Option<Issuer>,
+    pub certificate: Option<CertificateArn>,
+    pub is_regional: bool,
+    pub is_hardened: bool,
+}
+
+impl Wish {
+    /// The options that describe this home.
+    pub fn of(home: &Home) -> Self {
+        let (host, folder) = (&home.host, home.host.folder());
+        let is_default = host.access().is_some() || host.is_managed() && folder.is_some_and(|it| it.path.is_empty());
+        let has_url = home.alias().is_some()
+            || matches!(host, Host::Cdn(_) | Host::Elsewhere(_))
+            || !host.is_own() && folder.map(Folder::s3_issuer) != home.issuer;
+        Self {
+            is_private: host.access().is_some(),
+            access: host.access(),
+            existing: folder.filter(|_| !is_default).and_then(|it| it.to_string().parse().ok()),
+            url: home.issuer.clone().filter(|_| has_url),
+            is_regional: host.own_bucket().is_some_and(BucketRef::is_account_regional),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_elsewhere(&self) -> bool {
+        self.url.is_some() && self.existing.is_none() && !self.is_private && self.certificate.is_none()
+    }
+
+    /// Whether it says what is to serve the issuer.
+    pub fn names_host(&self) -> bool {
+        self.is_private || self.existing.is_some() || self.url.is_some() || self.certificate.is_some()
+    }
+
+    /// Whether the two lead to one issuer.
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        let place = |it: &Self| (it.is_private, it.existing.clone(), it.url.clone(), it.is_regional);
+        place(self) == place(other)
+    }
+
+    /// Reads what `Display` writes.
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let mut wish = Self::default();
+        for word in text.split(' ') {
+            match word.split_once('=').unwrap_or((word, "")) {
+                ("public", "") => {}
+                ("private", kind) => (wish.is_private, wish.access) = (true, Some(kind.parse().ok()?)),
+                ("bucket", path) => wish.existing = Some(path.parse().ok()?),
+                ("url", url) => wish.url = Some(url.parse().ok()?),
+                ("certificate", arn) => wish.certificate = Some(arn.parse().ok()?),
+                ("account-regional", "") => wish.is_regional = true,
+                _ => return None,
+            }
+        }
+        Some(wish)
+    }
+}
+
+/// The words are stored in marks.
+impl fmt::Display for Wish {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = [
+            (!self.names_host()).then(|| "public".into()),
+            self.access.map(|kind| format!("private={kind}")),
+            self.existing.as_ref().map(|path| format!("bucket={path}")),
+            self.url.as_ref().map(|url| format!("url={url}")),
+            self.certificate.as_ref().map(|arn| format!("certificate={arn}")),
+            self.is_regional.then(|| "account-regional".into()),
+        ];
+        formatter.write_str(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))
+    }
+}
