@@ -229,6 +229,12 @@ pub struct Permissions {
     /// Print the policy for `plan --aws-only` instead
     #[arg(long, switch = ())]
     pub read_only: bool,
+    /// Also allow migrate-issuer to the host that these flags name
+    #[arg(long, switch = ())]
+    pub migrate_issuer: bool,
+    /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
+    #[arg(long, value_name = "NAME", value_parser = role_name)]
+    pub include_role: Vec<String>,
 }
 
 #[derive(Subcommand)]
@@ -285,7 +291,7 @@ pub struct MigrateIssuer {
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
     /// Remove the old issuer, once nothing uses it
-    #[arg(long, switch = (), conflicts_with = "abort")]
+    #[arg(long, switch = ())]
     pub finish: bool,
     /// Go back to the old issuer, and remove the new one
     #[arg(long, switch = ())]
@@ -294,7 +300,7 @@ pub struct MigrateIssuer {
     #[arg(long, switch = ())]
     pub old_tokens_expired: bool,
     /// Print what beginning the migration would change
-    #[arg(long, switch = (), conflicts_with_all = ["finish", "abort"])]
+    #[arg(long, switch = ())]
     pub dry_run: bool,
 }
 

@@ -10,6 +10,7 @@ use crate::base::keys::local::{self, SigningKey};
 use crate::host::Course;
 use crate::spec::{Key, Spec};
 use crate::workflow::offline::{self, Language};
+use crate::workflow::permissions::{self, Purpose};
 use crate::workflow::{
     Goal, Job, Move, Switches, cluster, converge, convert, describe, fleet, inventory, keys, migration, rotation,
     teardown, verify,
@@ -65,7 +66,18 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             let task = task(Goal::Everything, &[Key::Requests, Key::Provider], flags.run.switches());
             offline::export(task.job(&flags.run.options).await?, language)
         }
-        Command::Permissions(flags) => offline::permissions(plain.job(&flags.run.options).await?, flags.read_only),
+        Command::Permissions(flags) => {
+            at_most_one(&[("read-only", flags.read_only), ("migrate-issuer", flags.migrate_issuer)])?;
+            let purpose = match (flags.read_only, flags.migrate_issuer) {
+                (true, _) => Purpose::Planning,
+                (_, true) => Purpose::Migration,
+                _ => Purpose::WholeLife,
+            };
+            permissions::print(
+                Job { included_roles: flags.include_role, ..plain.job(&flags.run.options).await? },
+                purpose,
+            )
+        }
         Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
         Command::Keys(Keys::Add { options, public_key_file }) => {
             let key = SigningKey::PublicOnly(local::read_public(&public_key_file)?);
@@ -77,6 +89,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             Box::pin(rotation::run(&job, flags.target.kubeconfig.as_deref(), flags.finish)).await
         }
         Command::MigrateIssuer(flags) => {
+            at_most_one(&[("finish", flags.finish), ("abort", flags.abort), ("dry-run", flags.dry_run)])?;
             let course = match (flags.finish, flags.abort) {
                 (true, _) => Course::Finishing,
                 (_, true) => Course::Aborting,
@@ -107,6 +120,14 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::ManPages { directory } => clap_mangen::generate_to(Cli::command(), &directory)
             .map_err(|cause| Error::io("write to", &directory, cause)),
+    }
+}
+
+/// clap's own conflicts would count `--flag=false` too.
+fn at_most_one(switches: &[(&str, bool)]) -> Result<()> {
+    match switches.iter().filter(|(_, is_on)| *is_on).collect::<Vec<_>>()[..] {
+        [(one, _), (other, _), ..] => Err(Error::usage(format!("--{one} cannot be used with --{other}"))),
+        _ => Ok(()),
     }
 }
 

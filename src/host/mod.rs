@@ -17,7 +17,7 @@ pub use elsewhere::DIRECTORY;
 pub use locate::{Hints, Search, locate, may_be_a_stacks};
 pub use located::{Located, OwnBucket, Trust};
 pub use migration::{Course, Migration, Side};
-pub use resources::{Hardening, IssuerPart, IssuerSpec, discovery_permissions};
+pub use resources::{Hardening, IssuerPart, IssuerSpec, discovery_permissions, migration_permissions};
 pub use wish::Wish;
 
 use crate::base::names::{AccessKind, BucketRef, Folder, Issuer};

@@ -287,3 +287,23 @@ pub fn discovery_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
         allow("ListBuckets", "s3", "ListBucket", [stack.bucket().arn(), stack.regional_bucket(&scope.account).arn()]),
     ]
 }
+
+/// What a migration needs beyond the permissions for each of its two hosts.
+pub fn migration_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
+    let aside = |bucket: BucketRef| Documents {
+        folder: bucket.folder(object::ASIDE),
+        tagging: Tagging::default(),
+        may_rely_on_acls: false,
+    };
+    let folders = [stack.bucket(), stack.regional_bucket(&scope.account)].map(aside);
+    let mut needed: Vec<_> =
+        folders.iter().flat_map(|it| object::DOCUMENTS.map(|name| it.permissions(name))).flatten().collect();
+    // Its resources are those that the hosts have added under this Sid.
+    needed.push(allow(
+        "Provider",
+        "iam",
+        "UntagOpenIDConnectProvider",
+        [scope.arn("iam", &format!("oidc-provider/{}", stack.bucket().host()))],
+    ));
+    needed
+}

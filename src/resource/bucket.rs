@@ -171,6 +171,10 @@ impl Standing {
         if let Self::Ours { tags, .. } = self { Some(tags) } else { None }
     }
 
+    pub fn objects(&self) -> &[String] {
+        if let Self::Ours { objects, .. } = self { objects } else { &[] }
+    }
+
     pub fn is_ours(&self) -> bool {
         self.tags().is_some()
     }

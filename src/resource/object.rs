@@ -157,7 +157,7 @@ impl Documents {
         ])
     }
 
-    pub(super) fn permissions(&self, document: &str) -> Vec<Permission> {
+    pub fn permissions(&self, document: &str) -> Vec<Permission> {
         let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
         let object = format!("{}/{}", self.folder.bucket.arn(), self.folder.key(document));
         let shared = Some(self.folder.bucket.arn()).filter(|_| !self.folder.bucket.is_own);

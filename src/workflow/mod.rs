@@ -15,6 +15,7 @@ pub mod migration;
 mod observe;
 pub mod offline;
 mod overlap;
+pub mod permissions;
 mod recovery;
 mod resolve;
 pub mod rotation;

@@ -6,10 +6,13 @@ import socket
 import subprocess
 import time
 
+OPENSHIFTS_OWN = "https://kubernetes.default.svc"
 CRDS = [
     ("config.openshift.io", "Authentication"),
     ("config.openshift.io", "ClusterVersion"),
     ("operator.openshift.io", "CloudCredential"),
+    ("operator.openshift.io", "KubeAPIServer"),
+    ("cloudcredential.openshift.io", "CredentialsRequest"),
 ]
 
 
@@ -28,7 +31,8 @@ def wait_until(condition, seconds=120):
 
 class Cluster:
     def __init__(self, folder, environment, issuer):
-        self.folder, self.environment, self.issuer = folder, environment, issuer
+        self.folder, self.environment = folder, environment
+        self.issuers = [issuer]  # The first one signs.
         self.port, self.etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
         self.processes = {}
         token = secrets.token_hex(16)
@@ -45,7 +49,7 @@ class Cluster:
         self.kubeconfig = folder / "kubeconfig"
         self.kubeconfig.write_text(json.dumps(config))
 
-    def start(self, signing_key, public_keys):
+    def start(self, signing_key, public_keys, is_openshift=True):
         peer = f"http://127.0.0.1:{free_port()}"
         self._spawn(
             "etcd",
@@ -57,9 +61,10 @@ class Cluster:
             f"--initial-cluster=default={peer}",
         )
         self.restart_api_server(signing_key, public_keys)
-        self.apply(*(self._crd(group, kind) for group, kind in CRDS))
-        self.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        self.set_issuer(self.issuer)
+        if is_openshift:
+            self.apply(*(self._crd(group, kind) for group, kind in CRDS))
+            self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            self.set_issuer("" if self.issuers == [OPENSHIFTS_OWN] else self.issuers[0])
 
     def restart_api_server(self, signing_key, public_keys):
         self._stop("kube-apiserver")
@@ -73,7 +78,7 @@ class Cluster:
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
-            f"--service-account-issuer={self.issuer}",
+            *(f"--service-account-issuer={issuer}" for issuer in self.issuers),
             f"--service-account-signing-key-file={signing_key}",
             *(f"--service-account-key-file={path}" for path in public_keys),
         )
@@ -94,6 +99,9 @@ class Cluster:
 
     def apply(self, *objects):
         self.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+
+    def token(self, namespace, account, audience="openshift", check=True):
+        return self.kubectl("-n", namespace, "create", "token", account, f"--audience={audience}", check=check)
 
     def set_issuer(self, issuer):
         self.apply(custom("Authentication", "cluster", spec={"serviceAccountIssuer": issuer}))
@@ -131,3 +139,10 @@ def custom(kind, name, **fields):
 
 def core(kind, name, namespace=None, **fields):
     return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, **fields}
+
+
+def pod(name, audience):
+    source = {"serviceAccountToken": {"audience": audience, "path": "token"}}
+    volume = {"name": "token", "projected": {"sources": [source]}}
+    spec = {"serviceAccountName": "operator", "containers": [{"name": "main", "image": "none"}], "volumes": [volume]}
+    return core("Pod", name, "dns", spec=spec)

@@ -4,6 +4,7 @@ import os
 import secrets
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -85,14 +86,12 @@ def stack(new_stack):
     return stack
 
 
-@pytest.fixture
-def cluster(stack):
-    """Started with the generated key and issuer, and with the requests' namespaces and service accounts."""
-    cluster = Cluster(stack.folder, stack.environment, stack.issuer)
+@contextmanager
+def running_cluster(stack, issuer, keys, **options):
+    """With the key pair in the folder `keys`, and the requests' namespaces and service accounts."""
+    cluster = Cluster(stack.folder, stack.environment, issuer)
     try:
-        cluster.start(
-            stack.out / "tls/bound-service-account-signing-key.key", [stack.out / "serviceaccount-signer.public"]
-        )
+        cluster.start(keys / "serviceaccount-signer.private", [keys / "serviceaccount-signer.public"], **options)
         objects = []
         for spec in (yaml.safe_load(path.read_text())["spec"] for path in REQUESTS.iterdir()):
             namespace = spec["secretRef"]["namespace"]
@@ -102,3 +101,10 @@ def cluster(stack):
         yield cluster
     finally:
         cluster.stop()
+
+
+@pytest.fixture
+def cluster(stack):
+    """Started with the generated key and issuer."""
+    with running_cluster(stack, stack.issuer, stack.out) as cluster:
+        yield cluster

@@ -6,7 +6,7 @@ import time
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from cluster import core
+from cluster import core, custom
 
 SERVERS = "openshift-kube-apiserver"
 NEXT = ("next-bound-service-account-signing-key", "openshift-kube-apiserver-operator")
@@ -32,7 +32,7 @@ class Operator:
     """
 
     def __init__(self, stack, cluster):
-        self.stack, self.cluster = stack, cluster
+        self.stack, self.cluster, self.revisions = stack, cluster, {}
         self.private, self.public = (
             (stack.out / f"serviceaccount-signer.{half}").read_text() for half in ("private", "public")
         )
@@ -43,7 +43,7 @@ class Operator:
         self._store(NEXT)
         self.accepted.append(self.public)
         self.promote()
-        self.restart()
+        self.roll_out()
 
     def next_uid(self):
         secret = self.cluster.get("-n", NEXT[1], "secret", NEXT[0])
@@ -85,6 +85,23 @@ class Operator:
     def switch(self):
         self.promote()
         self.restart()
+
+    def wanted_issuer(self):
+        return self.cluster.get("authentication", "cluster")["spec"].get("serviceAccountIssuer")
+
+    def roll_out(self, masters=MASTERS):
+        """Gives these masters a revision with the Authentication's issuer. Earlier issuers stay accepted."""
+        wanted = self.wanted_issuer() or self.cluster.issuers[0]
+        self.cluster.issuers = [wanted, *(issuer for issuer in self.cluster.issuers if issuer != wanted)]
+        self.restart(masters)
+        revision = max(self.revisions.values(), default=0) + 1
+        self.revisions |= dict.fromkeys(masters, revision)
+        config = json.dumps({"apiServerArguments": {"service-account-issuer": self.cluster.issuers}})
+        nodes = [{"nodeName": name, "currentRevision": current} for name, current in self.revisions.items()]
+        self.cluster.apply(
+            core("ConfigMap", f"config-{revision}", SERVERS, data={"config.yaml": config}),
+            custom("KubeAPIServer", "cluster", status={"nodeStatuses": nodes}),
+        )
 
     def _store(self, place):
         labelled = self.public.replace(" PUBLIC KEY", " RSA PUBLIC KEY")

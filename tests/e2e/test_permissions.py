@@ -147,3 +147,13 @@ def test_a_shared_bucket(new_stack):
     replay.assert_allowed()
     beyond = {"action": "s3:PutObject", "resource": f"arn:aws:s3:::{bucket}/b/keys.json", "context": {}}
     assert len(refused(new_stack, replay.policy, [beyond])) == 1
+
+
+def test_a_migration_there_and_back(new_stack):
+    Replay(new_stack).create()
+    for host in (PRIVATE, "--unset=create-private-s3-bucket", "--bucket-namespace=account-regional"):
+        (new_stack.out / f"credstrap-{new_stack.name}.json").unlink()
+        replay = Replay(new_stack, host, "--migrate-issuer")
+        for flags in ([host], ["--abort"], [host], ["--finish"]):
+            replay.run("migrate-issuer", *flags, "--old-tokens-expired")
+        replay.assert_allowed()

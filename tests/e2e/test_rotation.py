@@ -6,7 +6,7 @@ import time
 import jwt
 import pytest
 
-from cluster import core, wait_until
+from cluster import pod, wait_until
 from openshift import NEXT, Operator
 
 ROTATE = "rotate-signing-key"
@@ -19,16 +19,7 @@ def operator(stack, cluster):
 
 
 def fresh_token(cluster):
-    return cluster.kubectl("-n", "dns", "create", "token", "operator", "--audience=openshift")
-
-
-def pod(name, audience):
-    volume = {
-        "name": "token",
-        "projected": {"sources": [{"serviceAccountToken": {"audience": audience, "path": "token"}}]},
-    }
-    spec = {"serviceAccountName": "operator", "containers": [{"name": "main", "image": "none"}], "volumes": [volume]}
-    return core("Pod", name, "dns", spec=spec)
+    return cluster.token("dns", "operator")
 
 
 def kids(stack):

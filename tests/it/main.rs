@@ -11,6 +11,7 @@ mod inspect;
 mod keys;
 mod layers;
 mod locked_down;
+mod migration;
 mod overlap;
 mod pipelines;
 mod repair;

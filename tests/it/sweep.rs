@@ -249,3 +249,57 @@ fn a_lost_reply_to_any_write_needs_no_second_run() {
         }
     }
 }
+
+/// Kills the last of `steps` after each of its writes, while the logins that count at that point are tried. Another
+/// machine then reruns `create-all`, and that step. `last` ends the migration, and gives the stack's mode at the end.
+fn migration_sweep(from: &[&str], steps: &[&[&str]], last: &[&str], ends_private: bool) {
+    let (killed, earlier) = steps.split_last().unwrap();
+    for write in 0.. {
+        let stack = Stack::created(from);
+        let old = stack.issuer();
+        earlier.iter().for_each(|flags| drop(stack.run("migrate-issuer", flags).succeeds()));
+        let in_use = if killed.contains(&"--finish") { stack.issuer() } else { old };
+        let other = stack.elsewhere(Some(&FIRST));
+        let was_killed = stack.without_outage(&[&in_use], || {
+            let rule = json!({"effect": "freeze-after", "writes_only": true, "skip": write});
+            let was_killed = stack.kill_at(rule, "migrate-issuer", killed);
+            println!("after write {write}");
+            other.create(&[]).succeeds();
+            other.run("migrate-issuer", killed).succeeds();
+            was_killed
+        });
+        if !was_killed {
+            return assert!(write > 3, "only {write} writes");
+        }
+        other.run("migrate-issuer", last).succeeds();
+        other.forget_calls();
+        other.create(&[]).succeeds();
+        assert_eq!((other.writes().len(), other.objects(&other.bucket()).len()), (0, 2));
+        other.assert_complete(ends_private);
+    }
+}
+
+const FINISH: &[&str] = &["--finish", "--old-tokens-expired"];
+const ABORT: &[&str] = &["--abort", "--old-tokens-expired"];
+const TO_PUBLIC: &[&str] = &["--unset=create-private-s3-bucket"];
+
+#[test]
+fn a_killed_migration_goes_on_from_another_machine() {
+    migration_sweep(&[], &[&[PRIVATE]], FINISH, true);
+    migration_sweep(&[PRIVATE], &[TO_PUBLIC], ABORT, true);
+}
+
+#[test]
+fn a_killed_finish_goes_on_from_another_machine() {
+    migration_sweep(&[], &[&[PRIVATE], FINISH], FINISH, true);
+}
+
+#[test]
+fn a_killed_abort_goes_on_from_another_machine() {
+    migration_sweep(&[], &[&[PRIVATE], ABORT], ABORT, false);
+}
+
+#[test]
+fn a_killed_migration_is_deleted() {
+    quick_sweep(|| (Stack::created(&[]), vec![PRIVATE.into()]), "migrate-issuer", delete_leaves_nothing);
+}

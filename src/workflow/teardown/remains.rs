@@ -36,7 +36,11 @@ impl Remains {
         } else if let Some(bucket) = left.own_bucket() {
             let folders: BTreeSet<_> = left.folder().cloned().into_iter().chain([bucket.folder(ASIDE)]).collect();
             for folder in folders.into_iter().filter(|it| kept.host.folder() != Some(it)) {
-                let present = DOCUMENTS.into_iter().filter(|name| !located.document(&folder, name).is_absent());
+                // A folder that has lost its discovery document is not read, and only the listing shows the rest.
+                let is_listed = |name| located.own_bucket(bucket).standing.objects().contains(&folder.key(name));
+                let present = DOCUMENTS
+                    .into_iter()
+                    .filter(|name| !located.document(&folder, name).is_absent() || is_listed(name));
                 let keys: Vec<_> = present.map(|name| folder.key(name)).collect();
                 found
                     .documents

@@ -1,0 +1,142 @@
+//! The least IAM policy for a job, from the resources that it would have in an empty account.
+
+use super::desired::{AnyRole, Assigned, Desired};
+use super::offline::describe;
+use super::{Goal, Job};
+use crate::base::Setting;
+use crate::base::error::Result;
+use crate::base::keys::local::SigningKey;
+use crate::base::names::{AccessKind, Namespace, ProviderArn, RoleArn, role};
+use crate::base::policy::Policy;
+use crate::host;
+use crate::resource::escrow::Escrow;
+use crate::resource::role::{Extra, Role, TrustEdit};
+use crate::resource::supplied_role::SuppliedRole;
+use crate::resource::{Permission, Scope, allow, anything, kms};
+use crate::spec::{Key, Settings};
+
+/// What the policy is for.
+pub enum Purpose {
+    /// Create, rerun, repair, verify and delete.
+    WholeLife,
+    /// `plan --aws-only`.
+    Planning,
+    /// The same as the first, and moving the issuer to the host that the options name.
+    Migration,
+}
+
+pub fn print(mut job: Job, purpose: Purpose) -> Result<()> {
+    let needed = match purpose {
+        Purpose::WholeLife => whole_life(&mut job, |_| ())?,
+        Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
+        Purpose::Migration => migration(&mut job)?,
+    };
+    let text = Policy::of(Permission::statements(needed)).to_string();
+    let text = text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-");
+    job.journal.outcome().policy = Some(Policy::parse(&text).to_json());
+    Ok(())
+}
+
+fn scope(job: &Job, account: Option<String>) -> Scope {
+    Scope {
+        region: job.stack.region.clone(),
+        account: account.unwrap_or("*".into()),
+        removes_tags: job.spec.unsets(Key::Tag) || job.spec.unsets(Key::Escrow),
+        removes_marks: Key::MARKED.iter().any(|(key, _)| job.spec.unsets(*key)),
+    }
+}
+
+/// `edit` changes the recorded settings.
+fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
+    // The policy is to serve any release's requests, and whatever key a run has.
+    (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
+    let (mut desired, observed, account) = describe(job, |state| edit(&mut state.settings))?;
+    let scope = scope(job, account);
+    desired.roles = any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, role }).collect();
+    let mut parts = desired.in_aws(job, &observed);
+    if job.spec.unsets(Key::Escrow) {
+        let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
+        let (key, arn) = (None, Default::default());
+        parts.resources.add(Escrow { stack, key, replaces: None, kms_key: Setting::Keep, tagging, arn });
+    }
+    for role in job.included_roles.clone() {
+        parts.resources.add(TrustEdit { role, from: ProviderArn::pending(), to: None });
+    }
+    let mut needed: Vec<_> = parts.resources.permissions(&scope).collect();
+    needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
+    needed.extend(match job.given_provider() {
+        Some(provider) => vec![allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [provider.to_string()])],
+        None => host::discovery_permissions(&job.stack, &scope),
+    });
+    if job.spec.unsets(Key::Escrow) || job.spec.unsets(Key::KmsKeyId) {
+        needed.push(kms::permission_to_read(&scope, &job.stack.name));
+    }
+
+    Ok(needed)
+}
+
+/// Offline, the old host is known only from state. So the stack's own bucket is covered in each of its modes.
+fn migration(job: &mut Job) -> Result<Vec<Permission>> {
+    let place = [Key::OF_HOST.as_slice(), &[Key::OriginAccess, Key::Harden, Key::AccessLog, Key::WebAcl]].concat();
+    let forget_place = |settings: &mut Settings| place.iter().for_each(|key| settings.clear(*key));
+
+    let mut needed = whole_life(job, forget_place)?;
+    forget_place(&mut job.spec.settings);
+    (job.spec.file, job.spec.unsets) = (None, Vec::new());
+    needed.extend(whole_life(job, |_| ())?);
+    needed.extend(in_each_mode(job, forget_place));
+    let scope = scope(job, describe(job, |_| ())?.2);
+    needed.extend(host::migration_permissions(&job.stack, &scope));
+    Ok(needed)
+}
+
+fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
+    let (region, mut needed) = (job.stack.region.clone(), Vec::new());
+    let kinds = [
+        (AccessKind::Identity, region.has_origin_identities()),
+        (AccessKind::Control, region.partition().has_cloudfront()),
+    ];
+    for access in [None].into_iter().chain(kinds.into_iter().filter(|(_, works)| *works).map(|(kind, _)| Some(kind))) {
+        for namespace in [None, Some(Namespace::account_regional())] {
+            let in_mode = whole_life(job, |settings| {
+                edit(settings);
+                (settings.private, settings.origin_access, settings.namespace) = (access.is_some(), access, namespace);
+            });
+            // The name or the region may rule a mode out.
+            needed.extend(in_mode.unwrap_or_default());
+        }
+    }
+    needed
+}
+
+/// Roles that stand for all that these settings may make or use.
+fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item = AnyRole> {
+    let (stack, settings) = (&job.stack.name, &desired.settings);
+    let any_at =
+        |path: &str| RoleArn::new(scope.region.partition(), &scope.account, path, &format!("{}*", role::prefix(stack)));
+    let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone()).collect();
+    let own = Role {
+        boundary: Setting::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary)),
+        extra: Setting::Set(Extra { managed, ..Extra::default() }),
+        ..Role::new(stack.clone(), any_at(&settings.iam_path.clone().unwrap_or_default()), desired.tagging.clone())
+    };
+    let supplied = |arn| SuppliedRole {
+        arn,
+        purpose: String::new(),
+        trust: None,
+        provider: ProviderArn::pending(),
+        subjects: Vec::new(),
+        audience: settings.platform().audience(),
+        policy: None,
+        skips_check: settings.skip_role_check,
+    };
+    let existing = ["/", "/*/"].map(any_at).into_iter().filter(|_| settings.existing_roles);
+    let supplied: Vec<_> = settings
+        .role_arns
+        .values()
+        .cloned()
+        .chain(existing)
+        .map(|arn| AnyRole::Supplied(supplied(arn).into()))
+        .collect();
+    (!settings.existing_roles).then_some(AnyRole::Own(own.into())).into_iter().chain(supplied)
+}
