@@ -24,6 +24,8 @@ pub enum Addition {
     ManagedPolicy = b'p',
     /// By its `Policy::digest`.
     ExtraPolicy = b'x',
+    /// A workload's own policy, by its `Policy::digest`.
+    WorkloadPolicy = b'w',
 }
 
 /// Each item is its kind's letter and four characters of a digest, so that all of a stack's tags fit one value.

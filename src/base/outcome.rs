@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::base::Journal;
 use crate::base::error::Error;
-use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef, StackName};
+use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName};
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -23,6 +23,8 @@ pub struct Outcome {
     pub migration: Option<MigrationEntry>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<RoleEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workloads: Option<Vec<WorkloadEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,9 @@ pub struct Outcome {
     pub shows_keys: bool,
     #[serde(skip)]
     pub describes_keys: bool,
+    /// Whether `workloads` is the result, and not only a field of it.
+    #[serde(skip)]
+    pub shows_workloads: bool,
     #[serde(skip)]
     pub advice: Vec<String>,
     /// The stages that have begun and not ended.
@@ -118,6 +123,12 @@ impl fmt::Display for MigrationEntry {
 #[derive(Debug, Serialize)]
 pub struct RoleEntry {
     pub secret: SecretRef,
+    pub arn: RoleArn,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct WorkloadEntry {
+    pub service_account: ServiceAccount,
     pub arn: RoleArn,
 }
 

@@ -193,6 +193,8 @@ pub mod mark {
     pub const ELSEWHERE: &str = "published elsewhere";
     /// On the providers of a stack that moves to another issuer: see `host::migration`.
     pub const MIGRATION: &str = "credstrap/migration";
+    /// On a workload's role, which is then known for one even if its description is changed.
+    pub const WORKLOAD: (&str, &str) = ("credstrap/workload", "true");
     /// On the provider and on each role: see [`crate::base::added`].
     pub const ADDED: &str = "credstrap/added";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 
 use super::flags::{FILE, Options, Switch};
-use crate::base::names::RoleName;
+use crate::base::names::{PolicyArn, RoleName, ServiceAccount};
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;
 use crate::spec::group::{DELETE, HOST, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
@@ -89,6 +89,9 @@ pub enum Command {
         after_help = "Example:\n  credstrap permissions --name prod --region eu-central-1 --create-private-s3-bucket"
     )]
     Permissions(Permissions),
+    /// Give an application a role, from its vendor's IAM policy
+    #[command(subcommand, after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    Workloads(Workloads),
     /// List, add or remove published signing keys
     #[command(subcommand, after_help = "Example:\n  credstrap keys list --output-dir out")]
     Keys(Keys),
@@ -133,14 +136,16 @@ pub struct RunFlags<const GROUPS: u8> {
     /// End while CloudFront still deploys
     #[arg(long, switch = (), hide = GROUPS & ISSUER == 0)]
     pub no_wait: bool,
-    /// Delete our roles, and their manifests, that no request uses
+    /// Delete our roles, and their manifests, that no request uses or that have left the stack file
     #[arg(long, switch = (), hide = GROUPS & ROLES == 0)]
     pub prune: bool,
+    /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Name, Key::Requests])))]
-#[command(mut_arg(FILE, many_stacks))]
+#[command(mut_args(required(&[Key::Name])), mut_arg(FILE, many_stacks))]
 pub struct CreateAll {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES }>,
@@ -176,7 +181,7 @@ pub struct Delete {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Requests])), mut_arg("dry_run", hidden))]
+#[command(mut_arg("dry_run", hidden))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Plan create-iam-roles for this provider instead")))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Plan {
@@ -205,7 +210,7 @@ pub struct Verify {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_arg("dry_run", hidden))]
+#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_arg("dry_run", hidden), mut_arg("kubeconfig", hidden))]
 pub struct Export {
     #[command(flatten)]
     pub run: RunFlags<{ ROLES | PROVIDER }>,
@@ -221,6 +226,7 @@ pub enum Format {
 }
 
 #[derive(Args)]
+#[command(mut_arg("kubeconfig", hidden))]
 #[command(mut_arg("dry_run", hidden))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
 pub struct Permissions {
@@ -235,6 +241,12 @@ pub struct Permissions {
     /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
+    /// Also allow `workloads add` with this managed policy; repeatable
+    #[arg(long, value_name = "ARN")]
+    pub policy_arn: Vec<PolicyArn>,
+    /// Also allow `workloads add` with this name for its role
+    #[arg(long, value_name = "NAME")]
+    pub role_name: Option<RoleName>,
 }
 
 #[derive(Subcommand)]
@@ -247,9 +259,15 @@ pub enum Keys {
     Add {
         #[command(flatten)]
         options: Options<STACK>,
-        /// The key, as PEM
-        #[arg(long, value_name = "FILE")]
-        public_key_file: PathBuf,
+        /// One or more keys, as PEM or a JWKS
+        #[arg(long, value_name = "FILE", required_unless_present = "keys_from_cluster")]
+        public_key_file: Option<PathBuf>,
+        /// Publish the public keys of the cluster that --kubeconfig names
+        #[arg(long, switch = ())]
+        keys_from_cluster: bool,
+        /// The cluster for --keys-from-cluster [without FILE: as kubectl]
+        #[arg(long, value_name = "FILE", num_args = 0..=1)]
+        kubeconfig: Option<Option<PathBuf>>,
     },
     /// Retire a key for good
     #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
@@ -306,7 +324,7 @@ pub struct MigrateIssuer {
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name, Key::Requests])))]
-#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden))]
+#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden), mut_arg(Key::KeysFromCluster.flag(), hidden))]
 pub struct Convert {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
@@ -332,6 +350,48 @@ pub struct SetUpgradeableTo {
     pub version: Version,
     #[command(flatten)]
     pub target: ClusterFlags,
+}
+
+#[derive(Subcommand)]
+pub enum Workloads {
+    /// Make or update the role of a service account
+    #[command(
+        after_help = "Example:\n  credstrap workloads add dns/external-dns --name prod --region eu-central-1 --policy-file policy.json"
+    )]
+    Add(AddWorkload),
+    /// Show each workload and its role
+    #[command(after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    List(Options<STACK>),
+    /// Delete the role of a service account
+    #[command(after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1")]
+    Remove(OneWorkload),
+}
+
+#[derive(Args)]
+pub struct OneWorkload {
+    /// The service account that the application's pods run as
+    #[arg(value_name = "NAMESPACE/SERVICE_ACCOUNT")]
+    pub service_account: ServiceAccount,
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// Also change the annotation of the live service account [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+pub struct AddWorkload {
+    #[command(flatten)]
+    pub target: OneWorkload,
+    /// An IAM policy, as JSON; repeatable. The role gets exactly what this command names
+    #[arg(long, value_name = "FILE", required_unless_present = "policy_arn")]
+    pub policy_file: Vec<PathBuf>,
+    /// A managed policy to attach; repeatable
+    #[arg(long, value_name = "ARN")]
+    pub policy_arn: Vec<PolicyArn>,
+    /// The name of a new role [default: NAME-NAMESPACE-SERVICE_ACCOUNT]
+    #[arg(long, value_name = "NAME")]
+    pub role_name: Option<RoleName>,
 }
 
 impl Cli {

@@ -2,18 +2,18 @@
 
 use clap::CommandFactory;
 
-use super::commands::{Apply, Cli, Command, Format, Keys, MigrateIssuer, RunFlags};
+use super::commands::{AddWorkload, Apply, Cli, Command, Format, Keys, MigrateIssuer, RunFlags, Workloads};
 use super::flags::Options;
 use crate::base::Journal;
 use crate::base::error::{Error, Result};
 use crate::base::keys::local::{self, SigningKey};
 use crate::host::Course;
-use crate::spec::{Key, Spec};
+use crate::spec::{Key, Spec, Workload};
 use crate::workflow::offline::{self, Language};
 use crate::workflow::permissions::{self, Purpose};
 use crate::workflow::{
     Goal, Job, Move, Switches, cluster, converge, convert, describe, fleet, inventory, keys, migration, rotation,
-    teardown, verify,
+    teardown, verify, workloads,
 };
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
@@ -22,6 +22,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
     match command {
         Command::CreateAll(flags) => {
             let task = task(Goal::Everything, &[Key::Name, Key::Requests], flags.run.switches());
+            flags.run.check_has_one_cluster()?;
             task.on_each(&flags.run.options, async |job| flags.run.create(job).await).await
         }
         Command::CreateIdentityProvider(flags) => {
@@ -44,7 +45,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
                 &[Key::Requests],
                 Switches { aws_only: flags.aws_only, is_offline: false, ..flags.run.switches() },
             );
-            task.on_each(&flags.run.options, async |job| Box::pin(converge::plan(&job, flags.check)).await).await
+            flags.run.check_has_one_cluster()?;
+            let plan = async |job: Job| {
+                Box::pin(converge::plan(&job.with_kubeconfig(&flags.run.kubeconfig).await?, flags.check)).await
+            };
+            task.on_each(&flags.run.options, plan).await
         }
         Command::Delete(flags) => {
             let task = task(Goal::Other, &[Key::Name], Switches { no_wait: flags.no_wait, ..Switches::default() });
@@ -73,16 +78,21 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
                 (_, true) => Purpose::Migration,
                 _ => Purpose::WholeLife,
             };
-            permissions::print(
-                Job { included_roles: flags.include_role, ..plain.job(&flags.run.options).await? },
-                purpose,
-            )
+            let job = Job { included_roles: flags.include_role, ..plain.job(&flags.run.options).await? };
+            permissions::print(job, Workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
         }
         Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
-        Command::Keys(Keys::Add { options, public_key_file }) => {
-            let key = SigningKey::PublicOnly(local::read_public(&public_key_file)?);
-            Box::pin(keys::add(&Job { key, ..plain.job(&options).await? })).await
+        Command::Keys(Keys::Add { options, public_key_file, keys_from_cluster, kubeconfig }) => {
+            if keys_from_cluster == public_key_file.is_some() {
+                return Err(Error::usage("pass either --public-key-file or --keys-from-cluster"));
+            }
+            let keys = public_key_file.as_deref().map(local::read_public).transpose()?;
+            let mut job =
+                Job { key: keys.map(SigningKey::PublicOnly).unwrap_or_default(), ..plain.job(&options).await? };
+            job.spec.inputs.keys_from_cluster = keys_from_cluster;
+            Box::pin(keys::add(&job.with_kubeconfig(&kubeconfig).await?)).await
         }
+        Command::Workloads(command) => Box::pin(on_workloads(command, Task { goal: Goal::Workloads, ..plain })).await,
         Command::Keys(Keys::Remove { options, kid }) => Box::pin(keys::remove(&plain.job(&options).await?, &kid)).await,
         Command::RotateSigningKey(flags) => {
             let job = plain.job(&flags.target.options).await?;
@@ -123,6 +133,21 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
     }
 }
 
+async fn on_workloads(command: Workloads, task: Task<'_>) -> Result<()> {
+    match command {
+        Workloads::Add(AddWorkload { target, policy_file, policy_arn, role_name }) => {
+            let workload = Workload::from_flags(&policy_file, policy_arn, role_name)?;
+            let job = task.job(&target.options).await?.with_kubeconfig(&target.kubeconfig).await?;
+            workloads::add(job, target.service_account, workload).await
+        }
+        Workloads::List(options) => workloads::list(task.job(&options).await?).await,
+        Workloads::Remove(target) => {
+            let job = task.job(&target.options).await?.with_kubeconfig(&target.kubeconfig).await?;
+            workloads::remove(job, target.service_account).await
+        }
+    }
+}
+
 /// clap's own conflicts would count `--flag=false` too.
 fn at_most_one(switches: &[(&str, bool)]) -> Result<()> {
     match switches.iter().filter(|(_, is_on)| *is_on).collect::<Vec<_>>()[..] {
@@ -145,7 +170,14 @@ impl Task<'_> {
     async fn job<const GROUPS: u8>(self, options: &Options<GROUPS>) -> Result<Job> {
         let spec = Spec::read(&options.0)?;
         Error::all(self.lacking(&spec))?;
-        Job::new(spec, self.goal, self.switches, self.journal).await
+        // Only the stack may show that it needs no requests, so without a region both are named.
+        let may_lack = self.needs.contains(&Key::Requests)
+            && !spec.has(Key::Requests)
+            && spec.needs_requests(spec.settings.platform());
+        Job::new(spec, self.goal, self.switches, self.journal).await.map_err(|error| match error.kind {
+            Kind::Usage if may_lack => error.hint("an OpenShift cluster needs --credentials-requests-dir too"),
+            _ => error,
+        })
     }
 
     async fn on_each<const GROUPS: u8>(
@@ -163,7 +195,11 @@ impl Task<'_> {
 
     fn lacking(self, spec: &Spec) -> Vec<Error> {
         let Some(file) = &spec.file else { return Vec::new() };
-        let lacking = self.needs.iter().filter(|key| !spec.has(**key)).map(|key| key.flag());
+        let lacking = self
+            .needs
+            .iter()
+            .filter(|key| !spec.has(**key) && (**key != Key::Requests || spec.needs_requests(spec.settings.platform())))
+            .map(|key| key.flag());
         lacking
             .map(|flag| {
                 Error::input(format!("{}: has no {flag}", file.display()))
@@ -178,7 +214,15 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
         Switches { prune: self.prune, no_wait: self.no_wait, is_offline: self.dry_run, aws_only: false }
     }
 
+    fn check_has_one_cluster(&self) -> Result<()> {
+        if self.kubeconfig.is_some() && self.options.0.name_many() {
+            return Err(Error::usage("--kubeconfig is for one stack"));
+        }
+        Ok(())
+    }
+
     async fn create(&self, job: Job) -> Result<()> {
+        let job = job.with_kubeconfig(&self.kubeconfig).await?;
         if self.dry_run { offline::dry_run(&job).await } else { Box::pin(converge::run(job)).await }
     }
 }

@@ -2,10 +2,14 @@
 
 use serde_json::json;
 
-use crate::base::names::Issuer;
+use crate::base::keys::local;
+use crate::base::names::{Issuer, RoleArn};
 
 /// kubeadm's and k3s's.
 const USUAL_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
+
+/// kubeadm's.
+pub const KEY_DIRECTORY: &str = "/etc/kubernetes/pki";
 
 pub fn patch_command(issuer: &Issuer) -> String {
     let patch = json!({"spec": {"serviceAccountIssuer": issuer}});
@@ -16,4 +20,19 @@ pub fn patch_command(issuer: &Issuer) -> String {
 pub fn api_server_flags(issuer: &Issuer, previous: Option<&str>) -> String {
     let flag = |issuer: &str| format!("--service-account-issuer={issuer}\n");
     flag(&issuer.to_string()) + &flag(previous.unwrap_or(USUAL_ISSUER))
+}
+
+/// For a key that credstrap has made. The API server's earlier `--service-account-key-file` has to stay beside it.
+pub fn key_flags() -> String {
+    format!(
+        "--service-account-signing-key-file={KEY_DIRECTORY}/{}\n--service-account-key-file={KEY_DIRECTORY}/{}\n",
+        local::PRIVATE_FILE,
+        local::PUBLIC_FILE
+    )
+}
+
+pub fn subscription_line(role: &RoleArn) -> String {
+    format!(
+        "# For an OLM operator, under its Subscription's spec.config.env:\n- {{name: ROLEARN, value: \"{role}\"}}\n"
+    )
 }

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::base::files;
-use crate::base::names::{RoleArn, SecretRef};
+use crate::base::names::{RoleArn, SecretRef, ServiceAccount};
 use crate::base::yaml::{self, Node};
 use crate::platform::requests::Request;
 
 pub const AUTHENTICATION_FILE: &str = "cluster-authentication-02-config.yaml";
 /// Starts every value that a dry run could not know.
 pub const PLACEHOLDER_START: &str = "<enter_";
+/// The pod identity webhook reads it, on OpenShift too.
+pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
 
 pub fn directory(output: &Path) -> PathBuf {
@@ -36,6 +38,21 @@ pub fn secret(request: &Request, role_arn: &str) -> String {
         namespace = as_yaml_string(&request.secret.namespace),
         role_arn = role_arn,
         token_path = request.token_path.as_deref().unwrap_or(TOKEN_PATH),
+    )
+}
+
+/// Within the output directory.
+pub fn service_account_file(account: &ServiceAccount) -> String {
+    format!("workloads/{account}.yaml")
+}
+
+pub fn service_account(account: &ServiceAccount, role_arn: &str) -> String {
+    format!(
+        include_str!("../../templates/service-account.yaml"),
+        name = as_yaml_string(&account.name),
+        namespace = as_yaml_string(&account.namespace),
+        annotation = ROLE_ANNOTATION,
+        role_arn = role_arn,
     )
 }
 

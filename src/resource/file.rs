@@ -7,6 +7,7 @@ use super::{Attempt, Diff, Phase, Removal, Resource, Write};
 use crate::aws::Aws;
 use crate::base::error::Result;
 use crate::base::keys::{Generator, PrivateKey, local};
+use crate::base::names::Platform;
 use crate::base::outcome::Place;
 use crate::base::{Late, files};
 
@@ -64,6 +65,7 @@ pub fn removal(path: PathBuf) -> Removal {
 pub struct KeyFiles {
     pub output: PathBuf,
     pub key: Late<PrivateKey>,
+    pub platform: Platform,
     /// Already at work, if the command saw early that it might need a key.
     pub generator: Cell<Option<Generator>>,
     pub phase: Phase,
@@ -71,9 +73,9 @@ pub struct KeyFiles {
 
 pub const KEY_LABEL: &str = "signing key files";
 
-pub fn key_files_diff(missing: &[&str], phase: Phase) -> Diff<()> {
+pub fn key_files_diff(missing: &[&str], platform: Platform, phase: Phase) -> Diff<()> {
     let write = Write::new("", ()).during(phase);
-    if missing.len() == local::FILES.len() {
+    if missing == local::files_for(platform) {
         return Diff::create(write);
     }
     Diff::default().updating(write.details(missing.iter().map(|name| format!("+ {name}"))))
@@ -91,17 +93,17 @@ impl Resource for KeyFiles {
     }
 
     async fn observe(&self, _: &Aws) -> Result<Self::Live> {
-        Ok(local::missing_files(&self.output))
+        Ok(local::missing_files(&self.output, self.platform))
     }
 
     fn diff(&self, missing: &Self::Live) -> Diff<()> {
-        key_files_diff(missing, self.phase)
+        key_files_diff(missing, self.platform, self.phase)
     }
 
     async fn write(&self, _: Attempt<'_, Self>) -> Result<()> {
         if self.key.get().is_none() {
             self.key.set(self.generator.take().unwrap_or_else(Generator::start).finish().await?);
         }
-        local::save(&self.output, self.key.need()?)
+        local::save(&self.output, self.key.need()?, self.platform)
     }
 }

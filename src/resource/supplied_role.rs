@@ -91,7 +91,7 @@ impl Resource for SuppliedRole {
 /// The allowed grants, by resource and condition: each group is one simulation.
 fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for grant in policy.grants().into_iter().filter(Grant::allows) {
+    for grant in policy.grants().into_iter().filter(|grant| grant.allows() && !grant.is_negated()) {
         groups.entry((grant.resource.clone(), grant.condition.clone())).or_default().push(grant);
     }
     groups.into_values().collect()

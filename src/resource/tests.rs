@@ -294,8 +294,14 @@ fn role() {
         (Late::new(Some(provider_arn())), vec!["a".into()], Some(allowing("s3:Get")));
     let live = |provider: ProviderArn, subject: &str, tags, policy| {
         let trust = trust::with_subjects(&Policy::default(), &provider, &[], &[subject.into()]);
-        let summary =
-            role::Summary { arn: wanted.arn.clone(), secret: None, trust, providers: vec![provider], created: 0 };
+        let summary = role::Summary {
+            arn: wanted.arn.clone(),
+            secret: None,
+            workload: None,
+            trust,
+            providers: vec![provider],
+            created: 0,
+        };
         role::Live {
             role: Seen::Present(role::Found { summary, tags, boundary: None, last_used: None }),
             policy,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
-use super::{Key, Shape, Spec, extra};
+use super::{Key, Shape, Spec, extra, workload};
 use crate::base::error::{Error, Kind, Result};
 use crate::base::source::{Field, Source};
 use crate::base::{files, similar};
@@ -51,8 +51,12 @@ pub fn read(path: &Path) -> Result<Spec> {
     match &source.documents()[..] {
         [document] if document.is_map() => {
             for (name, field) in Field::root(document).entries() {
+                let directory = path.parent().unwrap_or(Path::new(""));
                 match Key::ALL.iter().find(|key| key.flag() == name) {
-                    Some(key) => read_key(&mut source, &field, *key, &mut spec, path.parent().unwrap_or(Path::new(""))),
+                    Some(key) => read_key(&mut source, &field, *key, &mut spec, directory),
+                    None if name == workload::KEY => {
+                        spec.workloads = workload::read_all(&mut source, &field, directory)
+                    }
                     None => drop(source.reject::<()>(&field, unknown(name))),
                 }
             }
@@ -69,7 +73,8 @@ fn unknown(name: &str) -> String {
     if FOR_ONE_RUN.contains(&name) {
         return format!("this is for one run, and no key; pass --{name} on the command line");
     }
-    let (flags, spelt) = (Key::ALL.iter().map(|key| key.flag()), name.trim_start_matches('-').replace('_', "-"));
+    let (flags, spelt) =
+        (Key::ALL.iter().map(|key| key.flag()).chain([workload::KEY]), name.trim_start_matches('-').replace('_', "-"));
     let nearest = flags
         .clone()
         .find(|flag| *flag == spelt)
@@ -139,6 +144,10 @@ pub fn write(spec: &Spec) -> Result<String> {
             (Shape::Text | Shape::Path, Some(text)) => json!(text),
         };
         document.insert(key.flag().into(), value);
+    }
+    if !spec.workloads.is_empty() {
+        let entries = spec.workloads.iter().map(|(account, workload)| (account.to_string(), workload.to_json()));
+        document.insert(workload::KEY.into(), Value::Object(entries.collect()));
     }
     serde_saphyr::to_string(&document).map_err(|cause| Error::new(Kind::Io, cause.to_string()))
 }

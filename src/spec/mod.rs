@@ -7,6 +7,7 @@ mod state;
 mod store;
 mod unset;
 mod value;
+mod workload;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -21,6 +22,7 @@ pub use state::{RoleRecord, Rotation, State};
 pub use store::Store;
 pub use unset::Unset;
 pub use value::Shape;
+pub use workload::{Workload, Workloads};
 
 /// The options on a command line, as they were typed.
 #[derive(Clone, Default)]
@@ -45,6 +47,7 @@ pub struct Spec {
     pub inputs: Inputs,
     /// Only those that were given.
     pub settings: Settings,
+    pub workloads: Workloads,
     pub unsets: Vec<Unset>,
     /// Switches that were given as `false`, which is no way to remove a recorded one.
     pub switched_off: BTreeSet<Key>,
@@ -109,6 +112,9 @@ impl Spec {
         if let Some(key) = tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key))) {
             return Err(Error::usage(format!("--tag {key} is given in two spellings, and IAM ignores their case")));
         }
+        if self.inputs.keys_from_cluster && self.inputs.public_key_file.is_some() {
+            return Err(Error::usage("--keys-from-cluster cannot be used with --public-key-file"));
+        }
         // Clearing a list and giving a new one is fine.
         let singles = self.unsets.iter().filter(|unset| unset.item.is_some() || !unset.key.shape().is_list());
         if singles.clone().any(|unset| self.settings.clone().without(std::slice::from_ref(unset)) != self.settings) {
@@ -125,6 +131,11 @@ impl Spec {
         }
         self.switched_off.retain(|key| key.is_in(groups));
         self
+    }
+
+    /// An OpenShift cluster cannot do without requests. An add-on may be workloads alone.
+    pub fn needs_requests(&self, platform: Platform) -> bool {
+        platform == Platform::OpenShift && (self.inputs.provider.is_none() || self.workloads.is_empty())
     }
 
     pub fn has(&self, key: Key) -> bool {
@@ -186,9 +197,9 @@ impl Settings {
     }
 
     /// With what the marks among these tags say on top.
-    pub fn with_marks(self, tags: &Tags) -> Self {
+    pub fn with_marks(self, marks: &[(Key, &str)], tags: &Tags) -> Self {
         let mut spec = Spec { settings: self, ..Spec::default() };
-        for (key, text) in Key::MARKED.iter().filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?))) {
+        for (key, text) in marks.iter().filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?))) {
             // A mark that someone has spoilt says nothing.
             drop(spec.value(*key).read(text.as_ref()));
         }

@@ -88,8 +88,10 @@ options! {
         OutputDir output_dir: Option<PathBuf> = "output-dir" "DIR", STACK;
         /// The IAM OIDC provider that the roles trust
         Provider provider: Option<ProviderArn> = "identity-provider-arn" "ARN", PROVIDER;
-        /// Publish this key instead of the output directory's
+        /// Publish these keys (PEM, or a JWKS) instead of the output directory's
         PublicKeyFile public_key_file: Option<PathBuf> = "public-key-file" "FILE", ISSUER | VERIFY;
+        /// Publish the public keys of the cluster that --kubeconfig names
+        KeysFromCluster keys_from_cluster: bool = "keys-from-cluster" "", ISSUER;
         /// Once the issuer has a key, make no other [default with a stack file]
         KeepKeys keep_keys: bool = "keep-keys" "", ISSUER;
         /// A directory of CredentialsRequests; repeatable
@@ -155,6 +157,10 @@ impl Key {
         (Self::AccessLog, "credstrap/access-log-bucket"),
         (Self::WebAcl, "credstrap/web-acl-arn"),
     ];
+
+    /// Settings that the roles show. Without OpenShift a stack may have no role yet, and its provider holds these too.
+    pub const MARKED_FOR_ROLES: [(Self, &str); 2] =
+        [(Self::IamPath, "credstrap/iam-path"), (Self::Boundary, "credstrap/permissions-boundary-arn")];
 
     /// The key of its mark; empty if it has none.
     pub fn mark(self) -> &'static str {

@@ -18,7 +18,7 @@ pub struct Store {
     path: PathBuf,
     state: RefCell<Option<State>>,
     /// The OS drops the lock with the process, so a kill leaves nothing to clean up.
-    _lock: Option<File>,
+    lock: Option<File>,
 }
 
 impl Store {
@@ -30,7 +30,7 @@ impl Store {
         files.filter_map(name).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// For commands that write nothing: no lock, and a damaged file stays where it is.
+    /// For commands that change no state: no lock, nothing is saved, and a damaged file stays where it is.
     pub fn read(output: &Path, name: &StackName, journal: &Journal) -> Result<Self> {
         Self::open(output, name, None, journal)
     }
@@ -69,7 +69,7 @@ impl Store {
                 journal.warn(format!("{} is damaged, and is ignored", path.display()));
             }
         }
-        Ok(Self { path, state: state.into(), _lock: lock })
+        Ok(Self { path, state: state.into(), lock })
     }
 
     pub fn recorded(&self) -> Option<State> {
@@ -97,7 +97,9 @@ impl Store {
     pub fn save(&self, state: State) -> Result<()> {
         let state = State { version: FORMAT_VERSION, ..state };
         if self.state.borrow().as_ref() != Some(&state) {
-            files::write(&self.path, &format!("{:#}\n", json!(state)))?;
+            if self.lock.is_some() {
+                files::write(&self.path, &format!("{:#}\n", json!(state)))?;
+            }
             self.state.replace(Some(state));
         }
         Ok(())

@@ -6,7 +6,7 @@ use console::style;
 
 use crate::base::join;
 use crate::base::names::Issuer;
-use crate::base::outcome::{Action, Change, Check, KeyEntry, Outcome, StackEntry, StackResult, Status};
+use crate::base::outcome::{Action, Change, Check, KeyEntry, Outcome, StackEntry, StackResult, Status, WorkloadEntry};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
@@ -39,6 +39,7 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         lines.extend((!is_quiet).then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")));
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
+    lines.extend(outcome.workloads.as_deref().filter(|_| outcome.shows_workloads).map(workloads));
     let show_key = |it: &KeyEntry| if outcome.describes_keys && !is_quiet { key(it) } else { it.kid.clone() };
     lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(show_key));
     lines.extend(outcome.results.as_deref().map(results));
@@ -133,6 +134,13 @@ fn stacks(stacks: &[StackEntry]) -> String {
     let moving =
         stacks.iter().filter_map(|it| Some(format!("{} has a migration {}\n", it.name, it.migration.as_ref()?)));
     table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &moving.collect::<String>()
+}
+
+fn workloads(all: &[WorkloadEntry]) -> String {
+    if all.is_empty() {
+        return "No workloads.".into();
+    }
+    table(["SERVICE ACCOUNT", "ROLE"], all.iter().map(|it| [it.service_account.to_string(), it.arn.to_string()]))
 }
 
 /// The closing table of a command on many stacks.

@@ -7,15 +7,15 @@ use futures::future::try_join_all;
 use super::desired::{Desired, Parts};
 use super::observe::{self, View};
 use super::resolve::resolve;
-use super::{Goal, Job, apply, overlap};
+use super::{Goal, Job, apply, hand_over, overlap};
+use crate::base::Journal;
 use crate::base::error::{Error, Result, Retry};
 use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Generator, PublicKey};
-use crate::base::outcome::{Action, Change, Place};
-use crate::base::{Journal, shell_word};
+use crate::base::names::Platform;
+use crate::base::outcome::{Change, Place};
 use crate::host::Migration;
-use crate::platform::manifests;
-use crate::resource::{Phase, Plan, Resource, Step, file, provider, role};
+use crate::resource::{Phase, Plan, Resource, Step, file, role};
 use crate::spec::Store;
 
 /// How often a run begins again because the stack changed under it.
@@ -33,8 +33,12 @@ pub struct Prepared {
 
 /// Observes, decides, and refuses with every problem at once. It writes nothing.
 pub(super) async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Result<Prepared> {
-    let view = observe::open(job, store).await?;
+    let view = observe::open(job, store).await.or_else(|error| {
+        let recorded = store.recorded().map(|state| state.settings).unwrap_or_default();
+        job.check_has_requests(job.spec.applied_to(&recorded).platform()).and(Err(error))
+    })?;
     let mut desired = resolve(job, view.recorded.clone(), &view.observed);
+    job.check_has_requests(desired.settings.platform())?;
     let mut parts = desired.in_aws(job, &view.observed);
     if !job.switches.aws_only {
         desired.add_files(job, &view.observed, &mut parts, generator);
@@ -48,13 +52,14 @@ pub(super) async fn prepare(job: &Job, store: &Store, generator: Option<Generato
 
 pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     job.journal.expect_changes();
-    let Prepared { desired, plan, .. } =
+    let Prepared { desired, plan, view, .. } =
         job.journal.stage("Reading AWS", prepare(job, &job.read_state()?, None)).await?;
     job.journal.would(plan.steps().map(|step| step.change.clone()));
+    desired.report_roles(job, &view.observed);
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.get());
     outcome.migration = desired.migration.as_ref().map(Migration::entry);
-    outcome.roles = Some(desired.role_entries());
+
     outcome.settings = Some(desired.settings.as_flags());
     outcome.has_findings = checks && plan.steps().any(Step::is_drift);
     Ok(())
@@ -64,7 +69,7 @@ pub async fn run(mut job: Job) -> Result<()> {
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
     let prepared = until_done(&mut job, &store).await?;
-    hand_over(&job, &prepared, had_state);
+    hand_over::tell(&job, &prepared, had_state);
     Ok(())
 }
 
@@ -103,58 +108,6 @@ pub(super) async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared>
     }
 }
 
-/// Says what to do next, if the run has given the user anything to do.
-fn hand_over(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, had_state: bool) {
-    let (journal, manifests) = (&job.journal, shell_word(manifests::directory(&job.output)));
-    let is_new = |label: &str| plan.step(label).is_some_and(|step| step.change.action == Action::Create);
-    let mut secrets =
-        job.active_requests().iter().map(|it| file::label(&manifests::secret_path(&job.output, &it.secret)));
-    let has_new_secrets = secrets.any(|label| plan.step(&label).is_some_and(|step| step.change.writes()));
-    let apply_secrets =
-        format!("for a running cluster, run\n  credstrap apply secrets --output-dir {}", shell_word(&job.output));
-    let (Some(home), Some(provider)) = (&desired.home, desired.provider.get()) else {
-        if has_new_secrets {
-            journal
-                .advise(format!("Next: copy {manifests}/* into the installer's manifests directory; {apply_secrets}"));
-        }
-        return;
-    };
-    journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
-    if let Some(migration) = &desired.migration {
-        return journal.advise(format!(
-            "The issuer is moving {}; `credstrap migrate-issuer` goes on with that.",
-            migration.entry()
-        ));
-    }
-    if matches!(desired.key, SigningKey::Elsewhere) {
-        journal.advise(format!(
-            "The issuer has its key, so none was made. For a reinstall, put that key into {0}, or make another with\n  \
-             credstrap create-key-pair --output-dir {0}\nand run this command again.",
-            shell_word(&job.output)
-        ));
-    }
-    let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
-    let is_install = is_new(provider::LABEL)
-        || parts.keys.adds_to(&view.observed.located.published(&home.host))
-        || had_state && is_new(&file::label(&manifests::authentication_path(&job.output)))
-        || has_new_secrets && roles.all(|step| step.change.action == Action::Create);
-    match (job.requests.is_some(), is_install) {
-        (false, true) => journal.advise(format!("Next: run create-iam-roles with --identity-provider-arn {provider}")),
-        (true, true) => {
-            journal.advise(format!(
-                "Next, after `openshift-install create manifests --dir INSTALL_DIR`:\n  cp {manifests}/* INSTALL_DIR/manifests/"
-            ));
-            journal.advise(if desired.has_key_pair() {
-                format!("  cp -a {} INSTALL_DIR/", shell_word(job.output.join("tls")))
-            } else {
-                format!("and put the published key's private half at INSTALL_DIR/{}", local::INSTALLER_FILE)
-            });
-        }
-        (true, false) if has_new_secrets => journal.advise(format!("Next, {apply_secrets}")),
-        _ => {}
-    }
-}
-
 pub async fn key_pair(output: &Path, journal: &Journal) -> Result<()> {
     journal.expect_changes();
     let key = SigningKey::load(output, None)?;
@@ -165,13 +118,18 @@ pub async fn key_pair(output: &Path, journal: &Journal) -> Result<()> {
         ))
         .hint("put the private key back; or, for a new pair, move the public key away"));
     }
-    let public = complete_key_files(output, &key, journal).await?;
+    let public = complete_key_files(output, &key, Platform::OpenShift, journal).await?;
     journal.note(format!("The signing key {} is in {}", public[0].kid(), output.join(local::PRIVATE_FILE).display()));
     Ok(())
 }
 
 /// For the commands that do not talk to AWS.
-pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal: &Journal) -> Result<Vec<PublicKey>> {
+pub(super) async fn complete_key_files(
+    output: &Path,
+    key: &SigningKey,
+    platform: Platform,
+    journal: &Journal,
+) -> Result<Vec<PublicKey>> {
     let key = match key {
         SigningKey::PublicOnly(public) => return Ok(public.clone()),
         SigningKey::Pair(private) => private.clone(),
@@ -179,8 +137,8 @@ pub(super) async fn complete_key_files(output: &Path, key: &SigningKey, journal:
             journal.stage("Signing key", Generator::start().finish()).await?
         }
     };
-    let diff = file::key_files_diff(&local::missing_files(output), Phase::Key);
-    local::save(output, &key)?;
+    let diff = file::key_files_diff(&local::missing_files(output, platform), platform, Phase::Key);
+    local::save(output, &key, platform)?;
     journal.did(Change {
         details: diff.details().cloned().collect(),
         ..Change::new(diff.action(), file::KEY_LABEL).at(Place::File)

@@ -37,7 +37,8 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     Error::all(problems)?;
 
-    job.take_keys_from(&cluster).await?;
+    (job.spec.inputs.keys_from_cluster, job.spec.inputs.public_key_file) = (true, None);
+    job.join(cluster.clone()).await?;
     let Prepared { desired, view, .. } = Box::pin(converge::until_done(&mut job, &store)).await?;
     let (provider, roles) = (desired.provider.need()?, Vec::from_iter(desired.roles.iter().map(|it| it.arn().name())));
     journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));

@@ -8,14 +8,16 @@ use super::resolve::resolve;
 use super::{Goal, Job, Switches};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result};
-use crate::base::names::{AccessKind, IamPath};
+use crate::base::names::role::workload_spellings;
+use crate::base::names::{AccessKind, IamPath, ServiceAccount};
+use crate::base::policy::Policy;
 use crate::base::policy::entry::Statement;
 use crate::base::tags::{self, Owner, Tags};
 use crate::base::{Journal, Setting};
 use crate::resource::role::{self, Role};
 use crate::resource::{Resource, object};
 use crate::spec::extra::Extra;
-use crate::spec::{Inputs, Spec, file};
+use crate::spec::{Inputs, Spec, Workload, file};
 
 pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     // A file only names the stack here.
@@ -35,7 +37,7 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         );
     }
     // A file that lacks what could not be read would take it away.
-    observed.roles.values().try_for_each(|role| role.clone().known().map(drop))?;
+    observed.check_roles_are_readable()?;
     Error::all(desired.problems.clone())?;
 
     let mut spec = Spec { settings: desired.settings.clone(), ..Spec::default() };
@@ -69,6 +71,15 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     let extras = owned.iter().map(|(secret, _)| secret.to_string()).zip(extras);
     settings.extra_permissions = extras.filter(|(_, extra)| *extra != Extra::default()).collect();
 
+    for (account, role) in desired.own_roles().filter_map(|role| Some((role.workload.clone()?, role))) {
+        let workload = workload_of(&view.memory, role, &account).await?;
+        if workload.policy.statements().is_empty() && workload.managed.is_empty() {
+            job.journal
+                .warn(format!("the role of {account} has no policy of credstrap's, so that workload is left out"));
+        } else {
+            spec.workloads.insert(account, workload);
+        }
+    }
     let reminder = "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
     job.journal.outcome().set_provider(desired.provider.get());
     job.journal.outcome().text = Some(file::write(&spec)? + reminder);
@@ -114,4 +125,14 @@ async fn extra_of(aws: &Aws, role: &Role) -> Result<Extra> {
         .hint("move those statements into a policy of another name")
     })?;
     Ok(Extra { statement_entries, managed_policy_arns: &role.attached_by_us(&live) & &attached })
+}
+
+async fn workload_of(aws: &Aws, role: &Role, account: &ServiceAccount) -> Result<Workload> {
+    let role = Role { policy: Some(Policy::default()), extra: Setting::Clear, ..role.clone() };
+    let (live, [usual, _]) = (role.observe(aws).await?, workload_spellings(&role.stack, account));
+    Ok(Workload {
+        policy: live.policy.clone().known()?.unwrap_or_default(),
+        managed: &role.attached_by_us(&live) & &live.attached.clone().known()?.unwrap_or_default(),
+        role_name: role.name().parse().ok().filter(|_| role.name() != usual),
+    })
 }

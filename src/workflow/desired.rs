@@ -1,22 +1,20 @@
 //! How a stack should be, and the one list of its resources that every command works from.
 
-use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::observe::Observed;
 use super::{Goal, Job};
 use crate::base::error::Error;
 use crate::base::keys::local::SigningKey;
-use crate::base::keys::{Generator, KeyChange, PrivateKey};
-use crate::base::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef};
-use crate::base::outcome::RoleEntry;
+use crate::base::keys::{KeyChange, PrivateKey};
+use crate::base::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE};
+use crate::base::outcome::{RoleEntry, WorkloadEntry};
 use crate::base::tags::Tagging;
-use crate::base::{Late, Setting};
+use crate::base::{Late, Setting, tags};
 use crate::host::{Course, Hardening, Home, IssuerPart, IssuerSpec, Migration, Side};
-use crate::platform::manifests;
+use crate::platform::cluster::Cluster;
 use crate::resource::distribution::Distribution;
 use crate::resource::escrow::{self, Escrow};
-use crate::resource::file::{self, KeyFiles, TextFile};
 use crate::resource::managed_policy::ManagedPolicy;
 use crate::resource::role::{self, Found, Role, TrustEdit};
 use crate::resource::supplied_role::SuppliedRole;
@@ -44,16 +42,17 @@ pub struct Desired {
     pub key: SigningKey,
     pub key_is_retired: bool,
     pub roles: Vec<Assigned>,
-    /// Our roles that nothing asks for any more.
+    /// Our roles that nothing asks for any more, and that this run is to delete.
     pub stale_roles: Vec<Found>,
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
 }
 
-/// A role, and the Secret that it is for.
+/// A role, and the Secret or the workload that it is for.
 pub struct Assigned {
     /// `None` if neither its description nor state says.
     pub secret: Option<SecretRef>,
+    pub workload: Option<ServiceAccount>,
     pub role: AnyRole,
 }
 
@@ -74,6 +73,14 @@ impl Assigned {
         match &self.role {
             AnyRole::Own(role) => &role.subjects,
             AnyRole::Supplied(role) => &role.subjects,
+        }
+    }
+
+    /// Whether what it is to allow is known.
+    pub fn has_policy(&self) -> bool {
+        match &self.role {
+            AnyRole::Own(role) => role.policy.is_some(),
+            AnyRole::Supplied(role) => role.policy.is_some(),
         }
     }
 
@@ -129,7 +136,7 @@ impl Desired {
             migration: self.migration.clone(),
             is_migrating: self.is_migrating,
             tagging: self.tagging.clone(),
-            marks: Key::MARKED.map(|(key, mark)| (mark, self.settings.texts(key).pop())).into(),
+            marks: self.marks(),
             has_escrow: self.settings.escrow_key,
             keys: keys.clone(),
             hardening: self.hardening.clone(),
@@ -141,15 +148,46 @@ impl Desired {
         self.home.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
     }
 
-    pub fn audience_of(&self, _role: &Assigned) -> &'static str {
-        self.settings.platform().audience()
+    pub fn audience_of(&self, role: &Assigned) -> &'static str {
+        if role.workload.is_some() { WEBHOOK_AUDIENCE } else { self.settings.platform().audience() }
+    }
+
+    /// The job's cluster, if its tokens are this stack's.
+    pub fn its_cluster<'a>(&self, job: &'a Job) -> Option<&'a Cluster> {
+        let live = job.cluster.as_ref()?;
+        self.providers().iter().any(|it| Some(it.issuer.to_string()) == live.issuer).then_some(&live.connection)
+    }
+
+    fn marks(&self) -> Vec<(&'static str, Option<String>)> {
+        let value = |key| self.settings.texts(key).pop();
+        let is_needed = |text: &String| self.settings.platform() == Platform::Kubernetes && tags::fits_value(text);
+        let for_roles = Key::MARKED_FOR_ROLES.map(|(key, mark)| (mark, value(key).filter(is_needed)));
+        Key::MARKED.map(|(key, mark)| (mark, value(key))).into_iter().chain(for_roles).collect()
+    }
+
+    /// All that the stack has once the run has ended.
+    pub fn workload_entries(&self, observed: &Observed) -> Vec<WorkloadEntry> {
+        let stays = |arn: &RoleArn| self.stale_roles.iter().all(|it| it.summary.arn != *arn);
+        let live =
+            observed.workloads().map(|(account, role)| (account, &role.summary.arn)).filter(|(_, arn)| stays(arn));
+        let all: BTreeMap<_, _> =
+            live.chain(self.roles.iter().filter_map(|it| Some((it.workload.clone()?, it.arn())))).collect();
+        all.into_iter().map(|(service_account, arn)| WorkloadEntry { service_account, arn: arn.clone() }).collect()
+    }
+
+    /// Puts the roles and the workloads into the outcome.
+    pub fn report_roles(&self, job: &Job, observed: &Observed) {
+        let mut outcome = job.journal.outcome();
+        outcome.roles = (job.requests.is_some() || job.goal == Goal::Verify).then(|| self.role_entries());
+        outcome.workloads =
+            Some(self.workload_entries(observed)).filter(|all| !all.is_empty() || job.goal == Goal::Workloads);
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
         self.roles.iter().filter_map(Assigned::own)
     }
 
-    pub fn role_entries(&self) -> Vec<RoleEntry> {
+    fn role_entries(&self) -> Vec<RoleEntry> {
         self.roles
             .iter()
             .filter_map(|it| Some(RoleEntry { secret: it.secret.clone()?, arn: it.arn().clone() }))
@@ -189,50 +227,9 @@ impl Desired {
                 AnyRole::Supplied(role) => list.add(SuppliedRole::clone(role)),
             }
         }
-        for stale in self.stale_roles.iter().filter(|_| job.switches.prune) {
+        for stale in &self.stale_roles {
             list.remove(Phase::StaleRoles, role::removal(stale.summary.name()));
         }
         parts
-    }
-
-    /// The documents, if others are to publish them.
-    pub fn issuer_files(&self, job: &Job, observed: &Observed, parts: &Parts) -> Vec<TextFile> {
-        let hosts = self.home.iter().chain(self.other_side().map(|it| &it.home)).map(|home| &home.host);
-        observed.located.issuer_files(hosts, self.migration.as_ref(), &parts.keys, &job.output)
-    }
-
-    /// Adds the files of the output directory.
-    pub fn add_files(&self, job: &Job, observed: &Observed, parts: &mut Parts, generator: Option<Generator>) {
-        self.issuer_files(job, observed, parts).into_iter().for_each(|file| parts.resources.add(file));
-        let (list, output) = (&mut parts.resources, &job.output);
-        if self.has_key_pair() {
-            let ends_escrow = job.spec.unsets(Key::Escrow) && self.key.private().is_some();
-            let phase = if ends_escrow { Phase::KeyRescue } else { Phase::Key };
-            list.add(KeyFiles {
-                output: output.clone(),
-                key: parts.private_key.clone(),
-                generator: Cell::new(generator),
-                phase,
-            });
-        }
-        if self.home.is_some() && self.settings.platform() == Platform::OpenShift {
-            let provider = self.provider.clone();
-            let content = move || Some(manifests::authentication(&provider.get()?.issuer.to_string()));
-            list.add(file::manifest(manifests::authentication_path(output), content));
-        }
-        for (request, assigned) in job.active_requests().iter().zip(&self.roles) {
-            let content = manifests::secret(request, assigned.arn());
-            list.add(file::manifest(manifests::secret_path(output, &request.secret), move || Some(content.clone())));
-        }
-        // Before its role: once that is gone, no rerun would know of the manifest.
-        for summary in self.stale_roles.iter().filter(|_| job.switches.prune).map(|role| &role.summary) {
-            let is_replaced = |secret: &&SecretRef| self.roles.iter().any(|it| it.secret.as_ref() == Some(*secret));
-            let Some(secret) = summary.secret.as_ref().filter(|secret| !is_replaced(secret)) else { continue };
-            if manifests::credentials_in(output, secret)
-                .is_ok_and(|it| manifests::names_role(&it.unwrap_or_default(), &summary.arn))
-            {
-                list.remove(Phase::StaleManifests, file::removal(manifests::secret_path(output, secret)));
-            }
-        }
     }
 }

@@ -6,7 +6,7 @@ use crate::aws::{self, Login};
 use crate::base::error::{Error, Result, keep};
 use crate::base::keys::Jwks;
 use crate::base::keys::local::{INSTALLER_FILE, SigningKey, read_public};
-use crate::base::names::{Issuer, ProviderArn, Region, Stack, StackName};
+use crate::base::names::{Issuer, Platform, ProviderArn, Region, ServiceAccount, Stack, StackName};
 use crate::base::{Journal, join};
 use crate::host::Course;
 use crate::platform::cluster::Cluster;
@@ -24,6 +24,8 @@ pub enum Goal {
     Verify,
     /// A step in moving to another issuer.
     Migrate(Move),
+    /// Some workloads' roles, for the issuer that is in service.
+    Workloads,
     /// Whatever needs neither the local key nor requests.
     Other,
 }
@@ -58,12 +60,15 @@ pub struct Job {
     pub switches: Switches,
     /// Other people's roles, by name, that a migration is to give the issuer that stays.
     pub included_roles: Vec<String>,
-    /// Of the cluster whose keys these are, if they are one's.
-    pub cluster: Option<ClusterFacts>,
+    /// The workloads whose roles are to go.
+    pub leaving: Vec<ServiceAccount>,
+    /// The cluster that `--kubeconfig` names.
+    pub cluster: Option<LiveCluster>,
     pub journal: Journal,
 }
 
-pub struct ClusterFacts {
+pub struct LiveCluster {
+    pub connection: Cluster,
     pub issuer: Option<String>,
 }
 
@@ -105,15 +110,46 @@ impl Job {
             requests,
             switches,
             included_roles: Vec::new(),
+            leaving: Vec::new(),
             cluster: None,
             journal,
         })
     }
 
-    /// Makes the cluster's public keys the ones to publish.
-    pub async fn take_keys_from(&mut self, cluster: &Cluster) -> Result<()> {
-        self.key = SigningKey::PublicOnly(cluster.public_keys().await?);
-        self.cluster = Some(ClusterFacts { issuer: cluster.issuer().await? });
+    /// `kubeconfig` is `Some(None)` for kubectl's default.
+    pub async fn with_kubeconfig(mut self, kubeconfig: &Option<Option<PathBuf>>) -> Result<Self> {
+        match kubeconfig {
+            Some(path) => self.join(Cluster::connect(path.as_deref()).await?).await?,
+            None if self.takes_clusters_keys() && !self.switches.aws_only => {
+                return Err(Error::usage("--keys-from-cluster needs --kubeconfig, and one stack"));
+            }
+            None => {}
+        }
+        Ok(self)
+    }
+
+    pub async fn join(&mut self, connection: Cluster) -> Result<()> {
+        if self.takes_clusters_keys() {
+            let keys = connection.public_keys().await?;
+            if self.key.all_public() != keys {
+                self.key = SigningKey::PublicOnly(keys);
+            }
+        }
+        self.cluster = Some(LiveCluster { issuer: connection.issuer().await?, connection });
+        Ok(())
+    }
+
+    fn takes_clusters_keys(&self) -> bool {
+        self.spec.inputs.keys_from_cluster && self.goal != Goal::Workloads
+    }
+
+    /// The platform may be known only once the stack has been read.
+    pub fn check_has_requests(&self, platform: Platform) -> Result<()> {
+        if self.goal == Goal::Everything && self.requests.is_none() && self.spec.needs_requests(platform) {
+            return Err(
+                Error::usage("--credentials-requests-dir is needed").hint("only --platform kubernetes can do without")
+            );
+        }
         Ok(())
     }
 
@@ -123,7 +159,9 @@ impl Job {
 
     /// The wrong context must not get its keys into a live cluster's issuer.
     pub fn check_is_the_issuers_cluster(&self, published: &Jwks, issuers: &[Issuer]) -> Result<()> {
-        let Some(ClusterFacts { issuer }) = &self.cluster else { return Ok(()) };
+        let Some(LiveCluster { issuer, .. }) = self.cluster.as_ref().filter(|_| self.takes_clusters_keys()) else {
+            return Ok(());
+        };
         let is_its = issuers.iter().any(|ours| Some(ours.to_string()) == *issuer)
             || self.key.all_public().iter().any(|key| published.has(key));
         if is_its || published.kids().is_empty() {

@@ -10,15 +10,17 @@ use crate::aws::{Aws, Reply};
 use crate::base::Seen;
 use crate::base::added::Added;
 use crate::base::error::Result;
-use crate::base::names::{IssuerUrl, Namespace, Stack, StackName, role::spellings};
+use crate::base::names::role::workload_spellings;
+use crate::base::names::{Issuer, IssuerUrl, Namespace, ServiceAccount, Stack, StackName, role::spellings};
+use crate::base::policy::trust;
 use crate::base::tags::{self, Tags, mark};
 use crate::host::{self, Hints, Located, Search, Trust, Wish};
 use crate::resource::escrow::{self, Secret};
-use crate::resource::role::{Found, read};
+use crate::resource::role::{Found, Summary, read};
 use crate::spec::{Key, Settings, State, Store};
 
 /// By name in lower case: IAM's names are unique whatever their case.
-type Roles = BTreeMap<String, Seen<Found>>;
+pub type Roles = BTreeMap<String, Seen<Found>>;
 
 pub struct Observed {
     pub located: Located,
@@ -57,6 +59,19 @@ impl Observed {
     pub fn shared<'a, T: PartialEq>(&'a self, of: impl Fn(&'a Found) -> T) -> Option<T> {
         let mut values = self.our_roles().map(of);
         values.next().filter(|first| values.all(|other| other == *first))
+    }
+
+    pub fn check_roles_are_readable(&self) -> Result<()> {
+        self.roles.values().filter_map(Seen::denial).try_for_each(|denial| Err(denial.clone().into()))
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &Found)> {
+        self.our_roles().filter_map(|role| Some((role.workload()?, role)))
+    }
+
+    /// The stack's roles but for the workloads'.
+    pub fn request_roles(&self) -> impl Iterator<Item = &Found> {
+        self.our_roles().filter(|role| role.workload().is_none())
     }
 
     pub fn our_roles(&self) -> impl Iterator<Item = &Found> {
@@ -99,16 +114,28 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
 async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     let (stack, settings) = (&job.stack, job.spec.applied_to(&recorded.settings));
     let secrets = job.active_requests().iter().map(|request| &request.secret);
+    let (workloads, name) = (&job.spec.workloads, &stack.name);
     let wanted = Names {
-        usual: secrets.flat_map(|secret| spellings(&stack.name, secret)).collect(),
-        exact: settings.role_arns.values().map(|arn| arn.name().into()).chain(job.included_roles.clone()).collect(),
+        usual: secrets
+            .map(|it| spellings(name, it))
+            .chain(workloads.keys().map(|it| workload_spellings(name, it)))
+            .flatten()
+            .collect(),
+        exact: settings
+            .role_arns
+            .values()
+            .map(|arn| arn.name().into())
+            .chain(job.included_roles.clone())
+            .chain(workloads.values().filter_map(|it| Some(it.role_name.as_ref()?.to_string())))
+            .collect(),
         reads_policies: !settings.existing_roles,
     };
-    if job.switches.prune {
+    if job.switches.prune || job.goal == Goal::Workloads {
         read::list(aws).await?;
     }
     if let Some(provider) = job.given_provider() {
-        let (roles, trust) = roles(aws, recorded, &wanted).await?;
+        let (mut roles, trust) = roles(aws, recorded, &wanted).await?;
+        roles.extend(trusting(aws, std::slice::from_ref(&provider.issuer), may_be_a_workloads).await?);
         let mut located = Located::nothing(stack);
         located.trust = trust.clone();
         located.read_providers(aws, trust.by_ours.into_iter().chain([provider.issuer.clone()])).await?;
@@ -118,7 +145,7 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     let mut observed = stack_of(aws, stack, recorded, &wanted, search, Some(job)).await?;
     let may_have_escrow =
         settings.escrow_key || observed.located.has_mark(mark::ESCROW.0) || job.spec.unsets(Key::Escrow);
-    if may_have_escrow && job.goal != Goal::Other && !job.is_migrating() {
+    if may_have_escrow && ![Goal::Other, Goal::Workloads].contains(&job.goal) && !job.is_migrating() {
         observed.escrow = if job.switches.aws_only {
             escrow::describe(aws, &stack.name).await?
         } else {
@@ -172,15 +199,27 @@ pub async fn stack_of(
     let roles = roles(aws, recorded, names).boxed_local().shared();
     let located = host::locate(aws, stack, &hints, search, async { Ok(roles.clone().await?.1) }).await?;
     let mut roles = roles.await?.0;
-    if job.is_some_and(Job::is_migrating) {
-        // A role of any name may be the stack's.
-        let (issuers, listed) = (located.issuers(), read::list(aws).await?);
-        let trusting: Vec<_> =
-            listed.iter().filter(|role| issuers.iter().any(|it| role.trusts(&aws.provider_arn(it)))).collect();
-        let found = try_join_all(trusting.iter().map(|role| read::look_up(aws, role.name()))).await?;
-        roles.extend(trusting.iter().map(|role| role.name().to_lowercase()).zip(found));
+    let is_migrating = job.is_some_and(Job::is_migrating);
+    if is_migrating {
+        read::list(aws).await?;
     }
+    roles.extend(trusting(aws, &located.issuers(), |role| is_migrating || may_be_a_workloads(role)).await?);
     Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false })
+}
+
+/// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
+pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary) -> bool) -> Result<Roles> {
+    let listed = read::list(aws).await.seen()?.present().cloned().unwrap_or_default();
+    let providers: Vec<_> = issuers.iter().map(|issuer| aws.provider_arn(issuer)).collect();
+    let chosen: Vec<_> =
+        listed.iter().filter(|role| providers.iter().any(|it| role.trusts(it)) && is_chosen(role)).collect();
+    let found = try_join_all(chosen.iter().map(|role| read::look_up(aws, role.name()))).await?;
+    Ok(chosen.iter().map(|role| role.name().to_lowercase()).zip(found).collect())
+}
+
+/// With a description that someone has changed.
+fn may_be_a_workloads(role: &Summary) -> bool {
+    role.secret.is_none() && role.workload.is_none() && trust::names_both_audiences(&role.trust)
 }
 
 async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Trust)> {

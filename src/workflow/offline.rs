@@ -11,7 +11,7 @@ use super::resolve::resolve;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::keys::local::SigningKey;
-use crate::base::names::{ISSUER_URL_PLACEHOLDER, ProviderArn};
+use crate::base::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
 use crate::base::outcome::{Action, Change, Place};
 use crate::platform::manifests;
 use crate::resource::file;
@@ -50,8 +50,10 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     let (journal, output) = (&job.journal, &job.output);
     journal.expect_changes();
     let (mut desired, observed, _) = describe(job, |_| ())?;
+    job.check_has_requests(desired.settings.platform())?;
     if desired.home.is_some() {
-        desired.key = SigningKey::PublicOnly(complete_key_files(output, &job.key, journal).await?);
+        desired.key =
+            SigningKey::PublicOnly(complete_key_files(output, &job.key, desired.settings.platform(), journal).await?);
     }
     let parts = desired.in_aws(job, &observed);
     let fill = |text: String| {
@@ -79,6 +81,8 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         for file in desired.issuer_files(job, &observed, &parts) {
             save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
         }
+    }
+    if desired.home.is_some() && desired.settings.platform() == Platform::OpenShift {
         let issuer = fill(desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string));
         let path = manifests::authentication_path(output);
         save_if_missing(&path, manifests::authentication(&issuer))?;
@@ -93,6 +97,12 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         let arn = desired.settings.role_arns.get(&request.secret).map_or("<enter_role_arn_here>", |arn| arn);
         save_if_missing(&manifests::secret_path(output, &request.secret), manifests::secret(request, arn))?;
     }
+    for account in job.spec.workloads.keys() {
+        save_if_missing(
+            &output.join(manifests::service_account_file(account)),
+            manifests::service_account(account, "<enter_role_arn_here>"),
+        )?;
+    }
     journal.note(format!(
         "Dry run: nothing was sent to AWS. The files are in {}; fill in each <enter_…_here>.",
         output.display()
@@ -103,6 +113,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
 pub fn export(mut job: Job, language: Language) -> Result<()> {
     job.spec.settings.existing_roles = false;
     let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
+    job.check_has_requests(desired.settings.platform())?;
     let roles: Vec<_> = desired.own_roles().cloned().collect();
     let text = match language {
         Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,

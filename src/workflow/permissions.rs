@@ -6,14 +6,14 @@ use super::{Goal, Job};
 use crate::base::Setting;
 use crate::base::error::Result;
 use crate::base::keys::local::SigningKey;
-use crate::base::names::{AccessKind, Namespace, ProviderArn, RoleArn, role};
+use crate::base::names::{AccessKind, Namespace, ProviderArn, RoleArn, ServiceAccount, role};
 use crate::base::policy::Policy;
 use crate::host;
 use crate::resource::escrow::Escrow;
 use crate::resource::role::{Extra, Role, TrustEdit};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::resource::{Permission, Scope, allow, anything, kms};
-use crate::spec::{Key, Settings};
+use crate::spec::{Key, Settings, Workload};
 
 /// What the policy is for.
 pub enum Purpose {
@@ -25,7 +25,9 @@ pub enum Purpose {
     Migration,
 }
 
-pub fn print(mut job: Job, purpose: Purpose) -> Result<()> {
+/// `workload` is one more that the policy is to serve.
+pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
+    job.spec.workloads.insert(ServiceAccount { namespace: "*".into(), name: "*".into() }, workload);
     let needed = match purpose {
         Purpose::WholeLife => whole_life(&mut job, |_| ())?,
         Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
@@ -50,9 +52,13 @@ fn scope(job: &Job, account: Option<String>) -> Scope {
 fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
     // The policy is to serve any release's requests, and whatever key a run has.
     (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
-    let (mut desired, observed, account) = describe(job, |state| edit(&mut state.settings))?;
+    let workloads = std::mem::take(&mut job.spec.workloads);
+    let described = describe(job, |state| edit(&mut state.settings));
+    job.spec.workloads = workloads;
+    let (mut desired, observed, account) = described?;
     let scope = scope(job, account);
-    desired.roles = any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, role }).collect();
+    desired.roles =
+        any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, workload: None, role }).collect();
     let mut parts = desired.in_aws(job, &observed);
     if job.spec.unsets(Key::Escrow) {
         let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
@@ -114,12 +120,21 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
     let (stack, settings) = (&job.stack.name, &desired.settings);
     let any_at =
         |path: &str| RoleArn::new(scope.region.partition(), &scope.account, path, &format!("{}*", role::prefix(stack)));
-    let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone()).collect();
+    let workloads = || job.spec.workloads.values();
+    let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone());
+    let managed = managed.chain(workloads().flat_map(|it| it.managed.clone())).collect();
     let own = Role {
         boundary: Setting::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary)),
         extra: Setting::Set(Extra { managed, ..Extra::default() }),
         ..Role::new(stack.clone(), any_at(&settings.iam_path.clone().unwrap_or_default()), desired.tagging.clone())
     };
+    let names: Vec<_> = workloads().filter_map(|it| it.role_name.as_deref()).collect();
+    let named_at = |path: &str| {
+        Vec::from_iter(names.iter().map(|name| RoleArn::new(scope.region.partition(), &scope.account, path, name)))
+    };
+    let mut own: Vec<_> =
+        named_at(own.arn.path()).into_iter().map(|arn| Role { arn, ..own.clone() }).chain([own.clone()]).collect();
+    own.retain(|_| !settings.existing_roles);
     let supplied = |arn| SuppliedRole {
         arn,
         purpose: String::new(),
@@ -130,7 +145,10 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
         policy: None,
         skips_check: settings.skip_role_check,
     };
-    let existing = ["/", "/*/"].map(any_at).into_iter().filter(|_| settings.existing_roles);
+    let existing = ["/", "/*/"]
+        .into_iter()
+        .flat_map(|path| named_at(path).into_iter().chain([any_at(path)]))
+        .filter(|_| settings.existing_roles);
     let supplied: Vec<_> = settings
         .role_arns
         .values()
@@ -138,5 +156,5 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
         .chain(existing)
         .map(|arn| AnyRole::Supplied(supplied(arn).into()))
         .collect();
-    (!settings.existing_roles).then_some(AnyRole::Own(own.into())).into_iter().chain(supplied)
+    own.into_iter().map(|role| AnyRole::Own(role.into())).chain(supplied)
 }

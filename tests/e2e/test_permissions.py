@@ -157,3 +157,12 @@ def test_a_migration_there_and_back(new_stack):
         for flags in ([host], ["--abort"], [host], ["--finish"]):
             replay.run("migrate-issuer", *flags, "--old-tokens-expired")
         replay.assert_allowed()
+
+
+def test_a_workload_with_a_name_of_its_own(new_stack):
+    Replay(new_stack).create()
+    replay = Replay(new_stack, "--role-name=own-name", f"--policy-arn={managed_policy(new_stack, 'vendor')}")
+    replay.run("workloads add dns/updater", *replay.flags)
+    replay.run("workloads list")
+    replay.run("workloads remove dns/updater")
+    replay.assert_allowed()

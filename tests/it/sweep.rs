@@ -303,3 +303,19 @@ fn a_killed_abort_goes_on_from_another_machine() {
 fn a_killed_migration_is_deleted() {
     quick_sweep(|| (Stack::created(&[]), vec![PRIVATE.into()]), "migrate-issuer", delete_leaves_nothing);
 }
+
+#[test]
+fn a_killed_workload_is_finished() {
+    let with_workload = || {
+        let stack = Stack::created(&[]);
+        let policies = ["a", "b"].map(|name| format!("--policy-arn={}", stack.make_policy(name)));
+        let file = format!("--policy-file={}", stack.write_file(allow(&["sqs:*"])));
+        (stack, ["dns/updater".into(), "--role-name=own-name".into(), file].into_iter().chain(policies).collect())
+    };
+    quick_sweep(with_workload, "workloads add", |stack, flags| {
+        stack.run("workloads add", flags).succeeds();
+        let attached = stack.admin("iam:ListAttachedRolePolicies", json!({"RoleName": "own-name"}));
+        assert_eq!(each(&attached["AttachedPolicies"], "PolicyName"), ["a", "b"]);
+        delete_leaves_nothing(stack, &[]);
+    });
+}

@@ -5,11 +5,20 @@ use std::path::Path;
 use super::{PrivateKey, PublicKey};
 use crate::base::error::{Error, Result};
 use crate::base::files;
+use crate::base::names::Platform;
 
 pub const PRIVATE_FILE: &str = "serviceaccount-signer.private";
 pub const PUBLIC_FILE: &str = "serviceaccount-signer.public";
 pub const INSTALLER_FILE: &str = "tls/bound-service-account-signing-key.key";
-pub const FILES: [&str; 3] = [PRIVATE_FILE, PUBLIC_FILE, INSTALLER_FILE];
+
+/// Only OpenShift has an installer.
+pub fn files_for(platform: Platform) -> &'static [&'static str] {
+    if platform == Platform::OpenShift {
+        &[PRIVATE_FILE, PUBLIC_FILE, INSTALLER_FILE]
+    } else {
+        &[PRIVATE_FILE, PUBLIC_FILE]
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub enum SigningKey {
@@ -83,13 +92,13 @@ pub fn no_public_key(output: &Path) -> Error {
         .hint("run create-key-pair first, or pass --public-key-file")
 }
 
-pub fn missing_files(output: &Path) -> Vec<&'static str> {
-    FILES.into_iter().filter(|name| !output.join(name).exists()).collect()
+pub fn missing_files(output: &Path, platform: Platform) -> Vec<&'static str> {
+    files_for(platform).iter().copied().filter(|name| !output.join(name).exists()).collect()
 }
 
 /// Writes the files that are missing, the private key first, and never replaces one.
-pub fn save(output: &Path, key: &PrivateKey) -> Result<()> {
-    let missing = missing_files(output);
+pub fn save(output: &Path, key: &PrivateKey, platform: Platform) -> Result<()> {
+    let missing = missing_files(output, platform);
     // Another run may have made a key here since this one looked.
     if SigningKey::in_directory(output)?.public().is_some_and(|present| *present != key.public) {
         return Err(Error::refused(format!("{} holds another signing key", output.display()))

@@ -50,6 +50,7 @@ mod platform;
 mod region;
 pub mod role;
 mod secret;
+mod service_account;
 mod stack;
 
 pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account};
@@ -59,6 +60,7 @@ pub use origin_access::{AccessKind, AccessRef};
 pub use platform::Platform;
 pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};
+pub use service_account::ServiceAccount;
 pub use stack::{OWNER_PREFIX, Stack, StackName};
 
 /// What a dry run writes for the URL of a distribution that is yet to be made, `https://` included.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{SecretRef, StackName};
+use crate::base::names::ServiceAccount;
 use crate::base::short_digest;
 
 const NAME_LIMIT: usize = 64;
@@ -20,6 +21,20 @@ pub fn purpose(description: &str) -> &str {
 
 pub fn described_secret(description: &str) -> Option<SecretRef> {
     description.strip_prefix(DESCRIPTION_PREFIX)?.parse().ok()
+}
+
+pub fn workload_description(stack: &StackName, account: &ServiceAccount) -> String {
+    format!("Role of {stack} for the service account {account}")
+}
+
+pub fn described_workload(description: &str) -> Option<(StackName, ServiceAccount)> {
+    let (stack, account) = description.strip_prefix("Role of ")?.split_once(" for the service account ")?;
+    Some((stack.parse().ok()?, account.parse().ok()?))
+}
+
+/// A workload's role is named as a request's is.
+pub fn workload_spellings(stack: &StackName, account: &ServiceAccount) -> [String; 2] {
+    spellings(stack, &SecretRef { namespace: account.namespace.clone(), name: account.name.clone() })
 }
 
 pub fn uncut(stack: &StackName, secret: &SecretRef) -> String {
@@ -48,6 +63,7 @@ pub fn assign<'a>(
     stack: &StackName,
     secrets: impl IntoIterator<Item = &'a SecretRef>,
     holder: impl Fn(&str) -> Option<SecretRef>,
+    is_a_workloads: impl Fn(&str) -> bool,
 ) -> BTreeMap<SecretRef, String> {
     let mut secrets: Vec<_> = secrets.into_iter().collect();
     secrets.sort();
@@ -59,7 +75,7 @@ pub fn assign<'a>(
     for secret in secrets {
         if !names.contains_key(secret) {
             let [cut, hashed] = spellings(stack, secret);
-            let is_taken = holder(&cut).is_some() || names.values().any(|name| *name == cut);
+            let is_taken = holder(&cut).is_some() || is_a_workloads(&cut) || names.values().any(|name| *name == cut);
             names.insert(secret.clone(), if is_taken { hashed } else { cut });
         }
     }
@@ -79,7 +95,7 @@ mod tests {
     fn a_taken_name_gets_the_documented_hash() {
         let stack: StackName = "x".repeat(60).parse().unwrap();
         let secrets: [SecretRef; 2] = ["openshift-a/creds", "openshift-b/creds"].map(|text| text.parse().unwrap());
-        let names = assign(&stack, &secrets, |_| None);
+        let names = assign(&stack, &secrets, |_| None, |_| false);
         assert_eq!(names[&secrets[0]], format!("{stack}-ope"));
         assert_eq!(names[&secrets[1]], format!("{}-9a6e9ff2", "x".repeat(55)));
     }
@@ -95,13 +111,13 @@ mod tests {
         ) {
             let stack: StackName = stack.parse().unwrap();
             let secrets: Vec<SecretRef> = secrets.iter().rev().map(|text| text.parse().unwrap()).collect();
-            let before = assign(&stack, secrets.iter().take(existing), |_| None);
+            let before = assign(&stack, secrets.iter().take(existing), |_| None, |_| false);
             let holder = |name: &str| before.iter().find(|(_, held)| *held == name).map(|(secret, _)| secret.clone());
-            let after = assign(&stack, &secrets, holder);
+            let after = assign(&stack, &secrets, holder, |_| false);
             prop_assert_eq!(after.values().collect::<BTreeSet<_>>().len(), secrets.len());
             prop_assert!(after.values().all(|name| name.len() <= 64 && name.starts_with(&prefix(&stack))));
             prop_assert!(before.iter().all(|(secret, name)| after[secret] == *name));
-            prop_assert_eq!(assign(&stack, secrets.iter().rev(), holder), after);
+            prop_assert_eq!(assign(&stack, secrets.iter().rev(), holder, |_| false), after);
         }
     }
 }

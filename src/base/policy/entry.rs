@@ -7,6 +7,7 @@ use crate::base::json::{many, texts};
 use crate::base::names::made_of;
 use crate::base::policy::{Grant, Policy};
 use crate::base::source::{Field, Source};
+use crate::base::yaml::Node;
 
 const COMBINATION_LIMIT: usize = 20_000;
 const OPERATORS: &str = "StringEquals StringNotEquals StringEqualsIgnoreCase StringNotEqualsIgnoreCase StringLike \
@@ -78,13 +79,27 @@ pub fn combinations(statements: &[Statement]) -> usize {
 
 /// The statements for one role.
 pub fn read_all(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<Statement>> {
+    if field.node.items().iter().any(is_in_iams_spelling) {
+        let reason = "this is IAM's spelling, and the keys here are effect, action, resource and policyCondition; \
+            `credstrap workloads add --policy-file` takes an IAM policy as it is";
+        return source.reject(field, reason);
+    }
     let statements = source.each(field, read)?;
-    if combinations(&statements) > COMBINATION_LIMIT {
+    check_combinations(source, field, &statements).map(|()| statements)
+}
+
+pub(super) fn check_combinations(source: &mut Source<'_>, field: &Field<'_>, statements: &[Statement]) -> Option<()> {
+    if combinations(statements) > COMBINATION_LIMIT {
         let reason =
             format!("more than the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value");
         return source.reject(field, reason);
     }
-    Some(statements)
+    Some(())
+}
+
+fn is_in_iams_spelling(statement: &Node) -> bool {
+    let has = |key: &&str| !statement.get(key).is_null();
+    !["effect", "action"].iter().any(has) && ["Statement", "Effect", "Action", "NotAction"].iter().any(has)
 }
 
 fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
@@ -100,7 +115,7 @@ fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
     Some(Statement { effect: effect?, action: action?, resource: resource?, policy_condition: condition? })
 }
 
-fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<String, Value>> {
+pub(super) fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<String, Value>> {
     let problems_before = source.problems.len();
     if !field.node.is_null() && !field.node.is_map() {
         return source.reject(field, "expected a mapping of operators, such as StringEquals");
@@ -120,12 +135,12 @@ fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<String, V
     (source.problems.len() == problems_before).then(|| operators.collect())
 }
 
-fn is_action(text: &str) -> bool {
+pub(super) fn is_action(text: &str) -> bool {
     let is_part = |part: &str| !part.is_empty() && made_of(part, "-_*?");
     text == "*" || text.split_once(':').is_some_and(|(service, name)| is_part(service) && is_part(name))
 }
 
-fn is_resource(text: &str) -> bool {
+pub(super) fn is_resource(text: &str) -> bool {
     text == "*" || text.starts_with("arn:") && text.trim() == text && is_policy_text(text)
 }
 

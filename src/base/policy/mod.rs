@@ -1,5 +1,6 @@
 //! Policy documents, compared by meaning: AWS reorders lists, unwraps single items and rewrites principals.
 
+pub mod document;
 pub mod entry;
 mod grant;
 #[cfg(test)]

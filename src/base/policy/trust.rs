@@ -42,6 +42,26 @@ pub fn with_subjects(before: &Policy, provider: &ProviderArn, dead: &[ProviderAr
     before.with_ours(is_ours, ours)
 }
 
+/// `trust`, in which a statement for `provider` that takes any audience takes only the usual two.
+pub fn with_audiences(trust: &Policy, provider: &ProviderArn) -> Policy {
+    trust.with_statements(trust.statements().iter().cloned().map(|mut statement| {
+        let is_ours = statement["Effect"] == "Allow" && statement["Principal"] == json!({"Federated": provider});
+        if is_ours && !Grant::all_in(&statement).iter().flat_map(Grant::tests).any(|(_, key, _)| key.ends_with(":aud"))
+        {
+            statement["Condition"]["StringEquals"][format!("{}:aud", provider.issuer.without_scheme())] =
+                json!(AUDIENCES);
+        }
+        statement
+    }))
+}
+
+/// Whether it has the test that [`with_audiences`] adds, which other tools do not write.
+pub fn names_both_audiences(trust: &Policy) -> bool {
+    let is_it =
+        |(_, key, values): (&str, &str, &BTreeSet<String>)| key.ends_with(":aud") && values.iter().eq(AUDIENCES);
+    trust.grants().iter().flat_map(Grant::tests).any(is_it)
+}
+
 /// `trust`, with whatever it takes for tokens through `to` to count as those through `from` do.
 pub fn beside(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Policy {
     trust.with_ours(|_, _| false, lacking(trust, from, to))
@@ -172,6 +192,12 @@ pub fn changes(before: &Policy, after: &Policy) -> Vec<String> {
     let describe = |grant: &Grant| match grant.tests().collect::<Vec<_>>()[..] {
         [("StringEquals", key, subjects)] if grant.allows() && grant.action.0 == ACTION && key.ends_with(":sub") => {
             format!("trust {} from {}", crate::base::join(subjects), key.trim_end_matches(":sub"))
+        }
+        [("StringEquals", audience, audiences), ("StringEquals", key, subjects)]
+            if grant.allows() && grant.action.0 == ACTION && audience.ends_with(":aud") && key.ends_with(":sub") =>
+        {
+            let [subjects, audiences] = [subjects, audiences].map(crate::base::join);
+            format!("trust {subjects} from {} for {audiences}", key.trim_end_matches(":sub"))
         }
         _ => format!("trust {grant}"),
     };

@@ -17,11 +17,11 @@ impl Cluster {
     /// The one that the cluster is set to. `None` if OpenShift has no other than its own.
     pub async fn issuer(&self) -> Result<Option<String>> {
         let authentication = self.custom("config.openshift.io", "Authentication").get_opt("cluster").await;
-        let live = match authentication.map_err(self.failed("read the Authentication `cluster`"))? {
-            Some(object) => object.data["spec"]["serviceAccountIssuer"].clone(),
-            None => self.get_json("/.well-known/openid-configuration").await?["issuer"].clone(),
+        let Some(object) = authentication.map_err(self.failed("read the Authentication `cluster`"))? else {
+            return Ok(self.get_json("/.well-known/openid-configuration").await?["issuer"].as_str().map(String::from));
         };
-        Ok(live.as_str().filter(|issuer| !["", OPENSHIFTS_OWN].contains(issuer)).map(String::from))
+        let live = object.data["spec"]["serviceAccountIssuer"].as_str();
+        Ok(live.filter(|issuer| !["", OPENSHIFTS_OWN].contains(issuer)).map(String::from))
     }
 
     /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.

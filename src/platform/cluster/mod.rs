@@ -1,5 +1,6 @@
 //! The connection to a running cluster.
 
+pub mod annotation;
 mod issuer;
 pub mod minted;
 mod pods;
@@ -30,6 +31,7 @@ const PROBE_AUDIENCE: &str = "credstrap";
 /// Several API servers share an address, and they switch one after another.
 pub const TOKENS_TO_SAMPLE: usize = 5;
 
+#[derive(Clone)]
 pub struct Cluster {
     client: Client,
     url: String,

@@ -25,7 +25,8 @@ impl Role {
     pub(super) fn compare(&self, live: &Live) -> Diff<Edit> {
         let (last, tags) = (self.final_tagging(live), live.role.present().map(|found| &found.tags));
         // Tags and the boundary leave before the first write of the mark, and policies after it.
-        let lingering = [Addition::ManagedPolicy, Addition::ExtraPolicy].map(|kind| live.added().only(kind));
+        let lingering = [Addition::ManagedPolicy, Addition::ExtraPolicy, Addition::WorkloadPolicy]
+            .map(|kind| live.added().only(kind));
         let first =
             last.clone().listing(lingering.into_iter().fold(last.added.clone().unwrap_or_default(), Added::and));
         let mut diff = self.compare_with(live, &first);
@@ -82,10 +83,17 @@ impl Role {
             (Owner::Us, Some(other)) if role::description(other) != self.description => {
                 format!("is the role of {other}")
             }
+            (Owner::Us, _) if found.workload() != self.workload => found
+                .workload()
+                .map_or("is no workload's".into(), |other| format!("is the role of the workload {other}")),
             (Owner::Us, _) => return self.check_not_repointed(summary),
         };
+        let hint = match self.workload {
+            Some(_) => "choose another --role-name",
+            None => "choose another --name; or, if the role was made for this cluster, pass --existing-roles",
+        };
         Err(Error::refused(format!("the role {}, needed for {purpose}, exists and {reason}", summary.name()))
-            .hint("choose another --name; or, if the role was made for this cluster, pass --existing-roles"))
+            .hint(hint))
     }
 
     fn check_not_repointed(&self, summary: &super::Summary) -> Result<()> {
@@ -157,7 +165,10 @@ impl Role {
 
     fn own_policy(&self, diff: Diff<Edit>, live: &Live) -> Diff<Edit> {
         let Some(policy) = &self.policy else { return diff };
-        let write = Write::new("iam:PutRolePolicy", Edit::PutPolicy(self.name().into(), policy.clone()));
+        let write = match policy.statements() {
+            [] => Write::new("iam:DeleteRolePolicy", Edit::DeletePolicy(self.name().into())),
+            _ => Write::new("iam:PutRolePolicy", Edit::PutPolicy(self.name().into(), policy.clone())),
+        };
         let write = write.about(Aspect::Permissions);
         let Some(denial) = live.policy.denial() else { return diff.updating(write.details(self.policy_changes(live))) };
         let may_differ = self.written.policy_digest != Some(policy.digest());

@@ -96,7 +96,8 @@ fn identifiers(roles: &[Role], journal: &Journal, spell: impl Fn(&[&str]) -> Str
     for role in roles {
         let secret = role::purpose(&role.description);
         let words = secret[..secret.len().min(200)].split(['-', '.', '/']).filter(|word| !word.is_empty());
-        let mut words: Vec<_> = ["role"].into_iter().chain(words).collect();
+        let mut words: Vec<_> =
+            [if role.workload.is_some() { "workload" } else { "role" }].into_iter().chain(words).collect();
         let (hash, usual) = (short_digest(secret), spell(&words));
         let warn = |rival: &str, what: String| {
             journal.warn(format!(

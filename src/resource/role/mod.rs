@@ -18,7 +18,7 @@ use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
 use crate::base::added::{Added, Addition};
 use crate::base::error::Result;
-use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, StackName, role};
+use crate::base::names::{AUDIENCES, IamPath, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName, role};
 use crate::base::policy::{Policy, trust};
 use crate::base::tags::{self, Tagging, Tags};
 use crate::base::{Late, Seen, Setting};
@@ -41,7 +41,10 @@ pub struct Role {
     /// Providers that it trusts and that no longer exist. Ours takes their place.
     pub dead_providers: Vec<ProviderArn>,
     pub subjects: Vec<String>,
-    /// The inline policy of the role's name. `None` leaves it unread.
+    /// Nothing asks for exactly these subjects, so a trust policy that lets them in stays as it is.
+    pub keeps_trust: bool,
+    pub workload: Option<ServiceAccount>,
+    /// The inline policy of the role's name. `None` leaves it unread, and one with no statement removes it.
     pub policy: Option<Policy>,
     pub boundary: Setting<PolicyArn>,
     pub extra: Setting<Extra>,
@@ -146,8 +149,9 @@ impl Resource for Role {
     /// For any role of the stack, so that a new request needs no new policy.
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
         // IAM checks a lookup of a role that does not exist against its name without a path.
-        let ours =
-            ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{}*", role::prefix(&self.stack))));
+        let prefix = role::prefix(&self.stack);
+        let pattern = if self.name().starts_with(&prefix) { prefix + "*" } else { self.name().into() };
+        let ours = ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{pattern}")));
         let actions = "GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
             PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
         let managed = self.managed_policies();
@@ -201,19 +205,8 @@ impl Resource for Role {
 impl Role {
     /// One of which nothing is asked but its tags.
     pub fn new(stack: StackName, arn: RoleArn, tagging: Tagging) -> Self {
-        let (
-            description,
-            origin,
-            file_stem,
-            provider,
-            second,
-            dead_providers,
-            subjects,
-            policy,
-            boundary,
-            extra,
-            written,
-        ) = Default::default();
+        let (description, origin, file_stem, provider, second, dead_providers) = Default::default();
+        let (subjects, keeps_trust, workload, policy, boundary, extra, written) = Default::default();
         Self {
             stack,
             arn,
@@ -224,6 +217,8 @@ impl Role {
             second,
             dead_providers,
             subjects,
+            keeps_trust,
+            workload,
             policy,
             boundary,
             extra,
@@ -241,6 +236,16 @@ impl Role {
     }
 
     fn trust(&self, live: &Live) -> Policy {
+        let providers = self.providers().filter(|_| self.workload.is_some());
+        providers.fold(self.trust_for_any_audience(live), |policy, provider| trust::with_audiences(&policy, &provider))
+    }
+
+    /// Those that it has to trust.
+    fn providers(&self) -> impl Iterator<Item = ProviderArn> {
+        [self.provider()].into_iter().chain(self.second.iter().filter(|it| !it.is_leaving).map(|it| it.arn.clone()))
+    }
+
+    fn trust_for_any_audience(&self, live: &Live) -> Policy {
         let (mut policy, main) = (live.trust(), self.provider());
         let has = |policy: &Policy, provider| trust::providers(policy).contains(provider);
         if let Some(second) = self.second.as_ref().filter(|_| !has(&policy, &main)) {
@@ -258,13 +263,22 @@ impl Role {
 
     /// The trust policy to write, if the live one does not mean the same.
     fn new_trust(&self, live: &Live) -> Option<Policy> {
+        let admits = |provider, subject| AUDIENCES.iter().any(|it| trust::admits(&live.trust(), provider, subject, it));
+        let providers: Vec<_> = self.providers().collect();
+        if self.keeps_trust && providers.iter().all(|provider| self.subjects.iter().all(|it| admits(provider, it))) {
+            return None;
+        }
         Some(self.trust(live)).filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))
     }
 
     /// Name and content of each inline policy.
     pub fn inline_policies(&self) -> impl Iterator<Item = (&str, &Policy)> {
         let extra = self.extra.value().and_then(|extra| extra.policy.as_ref());
-        self.policy.iter().map(|policy| (self.name(), policy)).chain(extra.map(|policy| (EXTRA_POLICY, policy)))
+        self.policy
+            .iter()
+            .filter(|it| !it.statements().is_empty())
+            .map(|policy| (self.name(), policy))
+            .chain(extra.map(|policy| (EXTRA_POLICY, policy)))
     }
 
     pub fn managed_policies(&self) -> BTreeSet<PolicyArn> {
@@ -275,6 +289,11 @@ impl Role {
     fn final_tagging(&self, live: &Live) -> Tagging {
         let (before, extra) = (live.added(), self.extra.value().and_then(|extra| extra.policy.as_ref()));
         let added = self.tagging.added.clone().unwrap_or_default();
+        // State holds the digests of the requests' policies alone.
+        let added = match &self.policy {
+            Some(policy) => added.with(Addition::WorkloadPolicy, self.workload.as_ref().map(|_| policy.digest())),
+            None => added.and(before.only(Addition::WorkloadPolicy)),
+        };
         self.tagging.clone().listing(if self.leaves_extra_alone(live) {
             added.and(before.only(Addition::ManagedPolicy)).and(before.only(Addition::ExtraPolicy))
         } else {

@@ -8,9 +8,9 @@ use futures::future::try_join_all;
 
 use crate::aws::{Aws, AwsResult, Call, Reply};
 use crate::base::Seen;
-use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, StackName, role};
+use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
 use crate::base::policy::{Policy, trust};
-use crate::base::tags::{self, Tags};
+use crate::base::tags::{self, Tags, mark};
 use crate::resource::iam;
 
 /// What a listing shows of a role.
@@ -19,6 +19,8 @@ pub struct Summary {
     pub arn: RoleArn,
     /// The Secret that its description names.
     pub secret: Option<SecretRef>,
+    /// The workload that it names instead, and that one's stack.
+    pub workload: Option<(StackName, ServiceAccount)>,
     pub trust: Policy,
     /// The OIDC providers that it trusts.
     pub providers: Vec<ProviderArn>,
@@ -42,6 +44,7 @@ impl Summary {
         Some(Self {
             arn: role.arn.parse().ok()?,
             secret: role.description().and_then(role::described_secret),
+            workload: role.description().and_then(role::described_workload),
             providers: trust::providers(&trust),
             trust,
             created: role.create_date.secs(),
@@ -58,6 +61,10 @@ impl Summary {
 
     /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
     pub fn may_belong_to(&self, stack: &StackName) -> bool {
+        if let Some((named, _)) = &self.workload {
+            return named == stack;
+        }
+
         self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
             && self
                 .secret
@@ -69,6 +76,16 @@ impl Summary {
 impl Found {
     pub fn is_ours(&self, stack: &StackName) -> bool {
         tags::is_ours(&self.tags, stack)
+    }
+
+    /// The workload whose role it is: by its description, or else by its mark and its trust.
+    pub fn workload(&self) -> Option<ServiceAccount> {
+        let Summary { workload, secret, trust, providers, .. } = &self.summary;
+        if workload.is_some() || secret.is_some() || tags::value(&self.tags, mark::WORKLOAD.0).is_none() {
+            return workload.clone().map(|(_, account)| account);
+        }
+        let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
+        ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
     }
 }
 

@@ -36,7 +36,7 @@ pub async fn run(job: &Job, store: &Store, prepared: &Prepared) -> Result<()> {
     }
     store.save(State { settings: prepared.desired.settings.clone(), ..run.state() })?;
     run.plan.report_the_rest(&job.journal);
-    job.journal.outcome().roles = job.requests.as_ref().map(|_| prepared.desired.role_entries());
+    prepared.desired.report_roles(job, &prepared.view.observed);
     Ok(())
 }
 

@@ -29,9 +29,7 @@ impl Run<'_> {
             resources.escrow =
                 parts.escrow_arn.get().cloned().or(resources.escrow.take()).filter(|_| desired.settings.escrow_key);
         }
-        for stale in
-            desired.stale_roles.iter().filter(|it| self.job.switches.prune && is_done(&role::label(it.summary.name())))
-        {
+        for stale in desired.stale_roles.iter().filter(|it| is_done(&role::label(it.summary.name()))) {
             resources.roles.retain(|_, record| record.arn != stale.summary.arn);
         }
         let mut live_roles = live_roles.iter();

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Job, Prepared, save};
+use crate::base::added::Addition;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::join;
 use crate::base::names::role;
@@ -16,6 +17,10 @@ pub fn save_removed(job: &Job, Prepared { desired, live_roles, .. }: &Prepared) 
     for (wanted, live) in desired.own_roles().zip(live_roles) {
         if live.policy.denial().is_some() && wanted.written.policy_digest.is_none() {
             unread.push(wanted.name());
+        }
+        if wanted.workload.is_some() {
+            save_workloads_policy(job, wanted, live)?;
+            continue;
         }
         let replaced: Vec<_> = not_known_as_ours(wanted, live).collect();
         let lost = lost_grants(wanted, &replaced);
@@ -72,4 +77,16 @@ fn kept_extras(wanted: &Role, live: &Live, recorded: Option<&Extra>) -> Extra {
         extra.statement_entries = grants.iter().filter_map(Statement::from_grant).collect();
     }
     extra
+}
+
+fn save_workloads_policy(job: &Job, wanted: &Role, live: &Live) -> Result<()> {
+    let is_ours = |policy: &Policy| live.added().has(Addition::WorkloadPolicy, &policy.digest());
+    if let Some(policy) = live.policy.present().filter(|it| !is_ours(it) && !lost_grants(wanted, &[it]).is_empty()) {
+        let path = save(&job.output, "recovered-policy", "json", &format!("{:#}\n", policy.to_json()))?;
+        job.journal.warn(format!(
+            "the policy of {} was changed by hand, and is replaced; it is saved as {path}, for --policy-file",
+            wanted.name()
+        ));
+    }
+    Ok(())
 }

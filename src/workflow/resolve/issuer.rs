@@ -40,6 +40,22 @@ impl Resolver<'_> {
         desired.provider.set(provider);
     }
 
+    /// For a run that leaves the issuer as it is, whoever's it is.
+    pub(super) fn issuer_in_service(&mut self) {
+        let (stack, located, desired) = (&self.job.stack, &self.observed.located, &mut self.desired);
+        desired.migration.clone_from(&located.migration);
+        if let Some(issuer) = located.in_service() {
+            desired.provider.set(issuer.provider(&stack.region, &desired.state.account));
+        } else if !self.job.spec.workloads.is_empty()
+            || self.observed.our_roles().count() == 0 && located.home().is_none()
+        {
+            let unreadable = located.providers.values().find_map(|it| it.denial().cloned().map(Error::from));
+            let missing = Error::refused(format!("{} has no identity provider", stack.name))
+                .hint("check --name and --region; `credstrap list` shows the stacks");
+            desired.problems.push(unreadable.unwrap_or(missing));
+        }
+    }
+
     pub(super) fn own_issuer(&mut self) {
         let (job, located) = (self.job, &self.observed.located);
         let migration = self.migration();

@@ -5,14 +5,17 @@ mod key;
 mod migration;
 mod roles;
 mod settings;
+mod stale;
 #[cfg(test)]
 mod tests;
+mod workloads;
 
 use super::Job;
 use super::desired::Desired;
 use super::observe::Observed;
 use crate::base::Late;
 use crate::base::added::Added;
+use crate::workflow::Goal;
 
 use crate::base::keys::local::SigningKey;
 
@@ -54,6 +57,7 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
     resolver.settings();
     match job.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
         Some(provider) => resolver.given_issuer(provider),
+        None if job.goal == Goal::Workloads => resolver.issuer_in_service(),
         None => {
             resolver.own_issuer();
             resolver.key();

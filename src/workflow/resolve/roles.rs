@@ -1,11 +1,11 @@
-//! Which role serves each request, and what becomes of the roles that none names.
+//! Which role serves each request, and what it is to be.
 
 use super::Resolver;
 use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::base::policy::{Policy, trust};
-use crate::base::{Seen, Setting, clock, join};
+use crate::base::{Seen, Setting};
 use crate::resource::role::SecondProvider;
 use crate::resource::role::{Extra, Found, Role, Written};
 use crate::resource::supplied_role::SuppliedRole;
@@ -13,17 +13,15 @@ use crate::spec::{Key, extra};
 use crate::workflow::Goal;
 use crate::workflow::desired::{AnyRole, Assigned};
 
-const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
-
 /// What a role is asked to be, whoever asks.
-struct RoleSpec {
-    name: String,
-    secret: Option<SecretRef>,
-    subjects: Vec<String>,
+pub(super) struct RoleSpec {
+    pub name: String,
+    pub secret: Option<SecretRef>,
+    pub subjects: Vec<String>,
     /// `None` if only the role itself is known.
-    policy: Option<Policy>,
-    origin: String,
-    is_supplied: bool,
+    pub policy: Option<Policy>,
+    pub origin: String,
+    pub is_supplied: bool,
 }
 
 impl Resolver<'_> {
@@ -38,14 +36,15 @@ impl Resolver<'_> {
                 Ok(AnyRole::Own(self.own(spec, index).into()))
             };
             match role {
-                Ok(role) => self.desired.roles.push(Assigned { secret, role }),
+                Ok(role) => self.desired.roles.push(Assigned { secret, workload: None, role }),
                 Err(problem) => self.desired.problems.push(problem),
             }
         }
         self.desired.problems.extend(self.job.problems());
-        if self.job.requests.is_some() {
-            self.stale_roles();
+        if self.job.goal != Goal::Issuer {
+            self.workloads();
         }
+        self.stale_roles();
     }
 
     fn requested(&self) -> Vec<RoleSpec> {
@@ -54,7 +53,9 @@ impl Resolver<'_> {
             Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
             None => self.recorded_secret(name).filter(|_| observed.is_offline),
         };
-        let names = role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder);
+        let is_a_workloads = |name: &str| observed.role(name).present().and_then(Found::workload).is_some();
+        let names =
+            role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder, is_a_workloads);
         let spec = |request: &crate::platform::requests::Request| RoleSpec {
             name: names[&request.secret].clone(),
             secret: Some(request.secret.clone()),
@@ -70,7 +71,7 @@ impl Resolver<'_> {
     fn known(&self) -> Vec<RoleSpec> {
         let records = &self.desired.state.resources.roles;
         let recorded = records.iter().map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
-        let found = self.observed.our_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
+        let found = self.observed.request_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
         let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&crate::spec::RoleRecord>)| {
             let (live, providers) = (self.observed.role(name).present(), self.desired.providers());
             let mut subjects: Vec<_> = live
@@ -96,7 +97,7 @@ impl Resolver<'_> {
         recorded.chain(unrecorded).map(spec).collect()
     }
 
-    fn recorded_secret(&self, role_name: &str) -> Option<SecretRef> {
+    pub(super) fn recorded_secret(&self, role_name: &str) -> Option<SecretRef> {
         let mut records = self.desired.state.resources.roles.iter();
         records.find(|(_, record)| record.arn.name() == role_name).map(|(secret, _)| secret.clone())
     }
@@ -114,7 +115,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
+    pub(super) fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
         let (job, settings, state) = (self.job, &self.desired.settings, &self.desired.state);
         let live = self.observed.role(&spec.name).present();
         let shared_path =
@@ -154,6 +155,8 @@ impl Resolver<'_> {
             }),
             dead_providers: live.iter().flat_map(|live| &live.summary.providers).filter(is_dead).cloned().collect(),
             subjects: spec.subjects,
+            keeps_trust: false,
+            workload: None,
             policy: spec.policy,
             boundary,
             extra: Setting::new(extra, unsets_extra),
@@ -175,7 +178,7 @@ impl Resolver<'_> {
         role
     }
 
-    fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
+    pub(super) fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
         let (stack, desired, observed) = (&self.job.stack, &mut self.desired, self.observed);
         let purpose = spec.secret.as_ref().map_or(spec.name.clone(), ToString::to_string);
         let given = spec.secret.as_ref().and_then(|secret| desired.settings.role_arns.get(secret));
@@ -242,43 +245,5 @@ impl Resolver<'_> {
             policy: spec.policy,
             skips_check,
         })
-    }
-
-    /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is.
-    fn stale_roles(&mut self) {
-        let (job, settings) = (self.job, &self.desired.settings);
-        let secret_of =
-            |role: &Found| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
-        let is_requested =
-            |role: &Found| job.requests.as_ref().zip(secret_of(role)).is_some_and(|(requests, it)| requests.names(&it));
-        let is_replaced = |role: &Found| secret_of(role).is_some_and(|secret| settings.role_arns.contains_key(&secret));
-        let is_assigned = |role: &Found| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
-        let ours = || self.observed.our_roles();
-        let stale: Vec<_> =
-            ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
-        let matches_none = !ours().any(|role| is_assigned(role) || is_requested(role));
-        let (desired, listed) = (&mut self.desired, join(stale.iter().map(|role| role.summary.name())));
-        if stale.is_empty() {
-            return;
-        } else if !job.switches.prune {
-            desired
-                .warnings
-                .push(format!("no request uses these roles, which are kept (--prune deletes them): {listed}"));
-        } else if matches_none {
-            let problem =
-                format!("--prune would delete every role of the stack, since the requests match none of {listed}");
-            desired.problems.push(Error::refused(problem).hint("check --credentials-requests-dir"));
-        } else {
-            let recently = clock::now() - RECENT_USE_SECONDS;
-            for role in stale.iter().filter(|role| role.last_used.is_some_and(|used| used > recently)) {
-                let problem = format!(
-                    "--prune would delete the role {}, which was used in the last 24 hours",
-                    role.summary.name()
-                );
-                let hint = "if an add-on needs it, add that --credentials-requests-dir too; otherwise prune tomorrow";
-                desired.problems.push(Error::refused(problem).hint(hint));
-            }
-        }
-        desired.stale_roles = stale;
     }
 }

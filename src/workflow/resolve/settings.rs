@@ -5,7 +5,7 @@ use crate::base::added::Addition;
 use crate::base::error::Error;
 use crate::base::tags::{self, Tagging, Tags, USER_TAG_LIMIT, mark};
 use crate::resource::bucket::Standing;
-use crate::spec::{Key, Settings, State};
+use crate::spec::{Key, State};
 use crate::workflow::Goal;
 
 impl Resolver<'_> {
@@ -21,7 +21,13 @@ impl Resolver<'_> {
             self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });
         }
         let recorded = &mut self.desired.state.settings;
-        *recorded = self.observed.located.provider_tags().fold(recorded.clone(), Settings::with_marks);
+        let for_roles = Key::MARKED_FOR_ROLES.into_iter().filter(|_| self.observed.our_roles().count() == 0);
+        let marks: Vec<_> = Key::MARKED.into_iter().chain(for_roles).collect();
+        *recorded = self
+            .observed
+            .located
+            .provider_tags()
+            .fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
         for (key, value) in self.observed.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
             recorded.tags.entry(key.clone()).or_insert_with(|| value.clone());
         }

@@ -33,6 +33,7 @@ impl Case {
             requests: None,
             switches: Default::default(),
             included_roles: Vec::new(),
+            leaving: Vec::new(),
             cluster: None,
             journal: Journal::new(|_| ()),
         };
@@ -79,7 +80,14 @@ impl Case {
     fn role(&mut self, name: &str, secret: &str) -> &mut Found {
         let secret: Option<SecretRef> = secret.parse().ok();
         let tags = if secret.is_some() { owner_tags() } else { Default::default() };
-        let summary = Summary { arn: arn(name), secret, trust: Policy::default(), providers: Vec::new(), created: 0 };
+        let summary = Summary {
+            arn: arn(name),
+            secret,
+            workload: None,
+            trust: Policy::default(),
+            providers: Vec::new(),
+            created: 0,
+        };
         let role = Seen::Present(Found { summary, tags, boundary: None, last_used: None });
         let Seen::Present(role) = self.observed.roles.entry(name.into()).or_insert(role) else { unreachable!() };
         role
@@ -150,10 +158,7 @@ fn which_role_serves_a_request_and_which_are_stale() {
         spell,
         &[
             (|case| _ = case.requests(&["a/b"]), "prod-a-b"),
-            (
-                |case| _ = case.requests(&["a/b-c"]).role("prod-a-b-c", "a-b/c"),
-                "prod-a-b-c-40286eb5, stale prod-a-b-c, with a warning",
-            ),
+            (|case| _ = case.requests(&["a/b-c"]).role("prod-a-b-c", "a-b/c"), "prod-a-b-c-40286eb5, with a warning"),
             (|case| _ = case.requests(&["a/b"]).supplies("a/b", "theirs").role("theirs", ""), "theirs"),
             (|case| _ = case.requests(&["a/b"]).supplies("a/b", "theirs"), "refused: does not exist"),
             (

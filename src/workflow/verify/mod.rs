@@ -104,7 +104,7 @@ pub async fn run(job: &Job, token_file: Option<PathBuf>, kubeconfig: Option<Opti
     };
     let (view, desired, plan) = journal.stage("Reading AWS", look).await?;
     journal.outcome().set_provider(desired.provider.get());
-    journal.outcome().roles = Some(desired.role_entries());
+    desired.report_roles(job, &view.observed);
     desired.warnings.iter().for_each(|warning| journal.warn(warning));
     let (aws, observed) = (&view.aws, &view.observed);
     let verifier = Verifier {

@@ -24,7 +24,11 @@ impl Verifier<'_> {
         for (role, checks) in
             roles.iter().zip(self.job.journal.stage("Roles and logins", all).await.unwrap_or_default())
         {
-            let of = role.secret.as_ref().map_or(role.arn().name().into(), ToString::to_string);
+            let of = match (&role.secret, &role.workload) {
+                (Some(secret), _) => secret.to_string(),
+                (_, Some(account)) => format!("the workload {account}"),
+                _ => role.arn().name().into(),
+            };
             checks
                 .into_iter()
                 .for_each(|(what, verdict)| self.check_of_role(format!("{what} of {of}"), verdict, Some(of.clone())));
@@ -61,7 +65,10 @@ impl Verifier<'_> {
             None => self.login(live, assigned, signer).await.unwrap_or_else(Verdict::from),
         };
         let permissions = planned(step, &[Aspect::Permissions], REPAIR).unwrap_or_else(|| match &assigned.role {
-            _ if self.job.requests.is_none() => skipped("needs --credentials-requests-dir"),
+            _ if !assigned.has_policy() && assigned.workload.is_some() => {
+                skipped("needs a stack file that has the workload")
+            }
+            _ if !assigned.has_policy() => skipped("needs --credentials-requests-dir"),
             _ if step.diff.faults.iter().any(|(aspect, _)| *aspect == Aspect::Login) && assigned.own().is_some() => {
                 behind("trust")
             }

@@ -87,7 +87,7 @@ impl Verifier<'_> {
         } else if accepted.is_some_and(|accepted| !token.audiences.iter().any(|audience| accepted.contains(audience))) {
             failed(
                 format!("the identity provider does not accept the token's audience {}", join(&token.audiences)),
-                "use the token that is projected for `openshift`",
+                &format!("use a token that is projected for `{}`", self.desired.settings.platform().audience()),
             )
         } else if keys.is_some_and(|keys| !keys.has_kid(&token.kid)) {
             failed(
