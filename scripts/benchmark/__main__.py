@@ -6,10 +6,12 @@ import statistics
 import tempfile
 from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
-from sandbox.launch import running
+from sandbox.launch import Account, running
 
+from .fleet import Fleet
 from .measure import Figures, Stack, Unsupported
 
 PRIVATE = "--create-private-s3-bucket"
@@ -35,10 +37,17 @@ class Scenarios:
             ("private delete with `--no-wait`", 3, self.quick_delete),
             ("public create, 60 requests", 3, self.many_requests),
             ("new 4096-bit key", 41, lambda: self.stack().create_key()),
+            ("`list`, 50 stacks", 3, lambda: self.fleet.survey("list")),
+            ("`audit`, 50 stacks", 3, lambda: self.fleet.survey("audit")),
+            ("`plan`, 20 stack files", 3, lambda: self.fleet.plan()),
         ]
 
     def stack(self) -> Stack:
-        return Stack(self.binary, self.sandbox, self.folder, self.requests)
+        return Stack(self.binary, Account(self.sandbox), self.folder, self.requests)
+
+    @cached_property
+    def fleet(self) -> Fleet:
+        return Fleet(self.binary, Account(self.sandbox), self.folder, self.requests)
 
     def with_key(self) -> Stack:
         stack = self.stack()

@@ -26,20 +26,20 @@ class Unsupported(Exception):
 
 
 class Stack:
-    def __init__(self, binary: Path, sandbox: dict[str, str], folder: Path, requests: Path) -> None:
-        self.binary, self.account, self.requests = binary, Account(sandbox), requests
+    def __init__(self, binary: Path, account: Account, folder: Path, requests: Path) -> None:
+        self.binary, self.account, self.requests = binary, account, requests
         self.name = f"b{secrets.token_hex(4)}"
         self.output = folder / self.name
 
     def create_key(self) -> Figures:
-        return self._timed("create-key-pair", "--output-dir", str(self.output))
+        return self.timed("create-key-pair", "--output-dir", str(self.output))
 
     def create(self, *flags: str) -> Figures:
         files = ["--output-dir", str(self.output), "--credentials-requests-dir", str(self.requests)]
-        return self._timed("create-all", "--name", self.name, "--region", self.account.region, *files, *flags)
+        return self.timed("create-all", "--name", self.name, "--region", self.account.region, *files, *flags)
 
     def delete(self, *flags: str) -> Figures:
-        return self._timed("delete", "--name", self.name, "--region", self.account.region, *flags)
+        return self.timed("delete", "--name", self.name, "--region", self.account.region, *flags)
 
     def add_other_roles(self, count: int) -> None:
         statement = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
@@ -47,7 +47,7 @@ class Stack:
         for index in range(count):
             self.account.admin("iam:CreateRole", RoleName=f"other-{index}", AssumeRolePolicyDocument=trust)
 
-    def _timed(self, *arguments: str) -> Figures:
+    def timed(self, *arguments: str) -> Figures:
         if self.account.configure()["calls"]:
             time.sleep(1)  # Lets IAM's rate window empty.
         self.account.configure(calls=[], **NETWORK)

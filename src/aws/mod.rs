@@ -31,6 +31,17 @@ pub struct Aws {
     pub journal: Journal,
     clients: Rc<Clients>,
     memory: Option<Rc<Memory>>,
+    pub reach: Reach,
+}
+
+/// How much of the account a run reads, which decides the cheapest way to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    OneStack,
+    /// All roles are read in one call.
+    ManyStacks,
+    /// The same, for a run that plans no write: what only a plan needs is not read, and listings are believed.
+    Overview,
 }
 
 /// A service's client configuration. The SDK rejects FIPS together with an endpoint URL, so the URL wins.
@@ -63,12 +74,21 @@ impl Aws {
     /// Makes no call. The caller must check [`Self::caller_account`] before it writes.
     pub async fn assuming_account(account: String, login: &Login, journal: &Journal) -> Result<Self> {
         let (clients, region) = (pool::clients(login).await?, login.region.clone());
-        Ok(Self { account, region, journal: journal.clone(), clients, memory: None })
+        Ok(Self { account, region, journal: journal.clone(), clients, memory: None, reach: Reach::OneStack })
     }
 
     /// For looking before any write: each thing is read once, however many ask for it.
     pub fn remembering(&self) -> Self {
         Self { memory: Some(self.memory.clone().unwrap_or_default()), ..self.clone() }
+    }
+
+    /// Like [`Self::remembering`], with what `other` has read and will read.
+    pub fn sharing(&self, other: &Self) -> Self {
+        Self { memory: other.memory.clone(), reach: other.reach, ..self.clone() }
+    }
+
+    pub fn reaching(&self, reach: Reach) -> Self {
+        Self { reach, ..self.remembering() }
     }
 
     /// Makes the next reads ask AWS again.

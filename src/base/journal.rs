@@ -13,6 +13,12 @@ pub enum Event<'a> {
         title: &'a str,
         worked: bool,
     },
+    /// How far the stage of this title has come.
+    Progress {
+        title: &'a str,
+        done: usize,
+        total: usize,
+    },
     Did(&'a Change),
     /// For everyone.
     Note(&'a str),
@@ -90,6 +96,18 @@ impl Journal {
         self.outcome().running.retain(|other| other != title);
         (self.listener)(Event::Ended { title, worked: result.is_ok() });
         result
+    }
+
+    /// Runs them side by side, as the progress of the stage that has this title.
+    pub async fn counting<F: Future>(&self, title: &str, all: Vec<F>) -> Vec<F::Output> {
+        let (done, total) = (std::cell::Cell::new(0), all.len());
+        let counted = async |work: F| {
+            let result = Box::pin(work).await;
+            done.update(|count| count + 1);
+            (self.listener)(Event::Progress { title, done: done.get(), total });
+            result
+        };
+        futures::future::join_all(all.into_iter().map(counted)).await
     }
 
     /// Makes `--json` list `changes`, even if there are none.

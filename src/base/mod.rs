@@ -4,6 +4,7 @@ pub mod added;
 pub mod clock;
 pub mod error;
 pub mod files;
+pub mod finding;
 mod journal;
 pub mod json;
 pub mod keys;

@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use crate::base::Journal;
 use crate::base::error::Error;
-use crate::base::names::{Issuer, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName};
+use crate::base::finding::Finding;
+use crate::base::names::{Issuer, ProviderArn, Region, RoleArn, SecretRef, ServiceAccount, StackName};
+use crate::base::tags::Tags;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -33,6 +35,11 @@ pub struct Outcome {
     pub checks: Option<Vec<Check>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stacks: Option<Vec<StackEntry>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<Vec<Finding>>,
+    /// The stacks that `cleanup` leaves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Vec<KeptEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<Vec<KeyEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -224,6 +231,19 @@ pub struct StackEntry {
     pub created: Option<String>,
     pub complete: bool,
     pub missing: Vec<&'static str>,
+    /// Of the bucket that holds its documents.
+    pub region: Option<Region>,
+    pub provider_arn: Option<ProviderArn>,
+    pub tags: Tags,
+    pub protected: bool,
+    /// RFC 3339. Of any role on its provider.
+    pub last_used: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub migration: Option<MigrationEntry>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct KeptEntry {
+    pub name: StackName,
+    pub reason: String,
 }

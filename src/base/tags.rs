@@ -193,6 +193,8 @@ pub mod mark {
     pub const ELSEWHERE: &str = "published elsewhere";
     /// On the providers of a stack that moves to another issuer: see `host::migration`.
     pub const MIGRATION: &str = "credstrap/migration";
+    /// On the provider, and on each role: an add-on has no provider, and `delete` treats the roles by themselves.
+    pub const PROTECT: &str = "credstrap/protect";
     /// On a workload's role, which is then known for one even if its description is changed.
     pub const WORKLOAD: (&str, &str) = ("credstrap/workload", "true");
     /// On the provider and on each role: see [`crate::base::added`].

@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
+use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueEnum};
 
 use super::flags::{FILE, Options, Switch};
-use crate::base::names::{PolicyArn, RoleName, ServiceAccount};
+use crate::base::clock::DAY;
+use crate::base::finding::Severity;
+use crate::base::names::{AccountId, PolicyArn, Region, RoleName, ServiceAccount, StackName};
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;
 use crate::spec::group::{DELETE, HOST, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
@@ -75,6 +77,12 @@ pub enum Command {
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
     List(Options<STACK>),
+    /// Report what is exposed, adrift or neglected in whole accounts
+    #[command(after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks")]
+    Audit(Audit),
+    /// Delete the stacks that nothing has used for a long time
+    #[command(after_help = "Example:\n  credstrap cleanup --region eu-central-1 --name-prefix ci- --unused-for 7d")]
+    Cleanup(Cleanup),
     /// Print the stack file of a live stack, ccoctl's too
     #[command(after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml")]
     Describe(Options<STACK>),
@@ -204,6 +212,9 @@ pub struct Verify {
     /// Log in with this token from a pod, instead of signing one
     #[arg(long, value_name = "FILE", conflicts_with = "kubeconfig")]
     pub token_file: Option<PathBuf>,
+    /// Fail on what audit would call critical or high, instead of warning
+    #[arg(long, switch = ())]
+    pub strict: bool,
     /// Check the cluster too, and log in with its tokens [without FILE: as kubectl]
     #[arg(long, value_name = "FILE", num_args = 0..=1)]
     pub kubeconfig: Option<Option<PathBuf>>,
@@ -238,6 +249,12 @@ pub struct Permissions {
     /// Also allow migrate-issuer to the host that these flags name
     #[arg(long, switch = ())]
     pub migrate_issuer: bool,
+    /// Print the read-only policy for list and audit instead; needs no --name
+    #[arg(long, switch = ())]
+    pub audit: bool,
+    /// Print the policy for cleanup with this --name-prefix instead; needs no --name
+    #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
+    pub cleanup: Option<String>,
     /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
@@ -352,6 +369,46 @@ pub struct SetUpgradeableTo {
     pub target: ClusterFlags,
 }
 
+#[derive(Args)]
+#[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]
+#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("Audit this profile's account; repeatable")))]
+#[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; or a directory of them; repeatable")))]
+pub struct Audit {
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// Exit 3 for a finding of this severity or worse: low, medium, high or critical
+    #[arg(long, value_name = "SEVERITY", default_value = "high")]
+    pub fail_on: Severity,
+    /// Report a key that has been published for longer
+    #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = duration)]
+    pub max_key_age: Duration,
+    /// Report a stack that has not been used for longer
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration)]
+    pub unused_for: Duration,
+}
+
+#[derive(Args)]
+pub struct Cleanup {
+    /// Consider only the stacks whose names start with this
+    #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
+    pub name_prefix: String,
+    /// Take those that are older, and whose roles have not been used for so long; from 1d to 400d
+    #[arg(long, value_name = "DURATION", value_parser = span_of_disuse)]
+    pub unused_for: Duration,
+    /// Delete them, instead of only printing them
+    #[arg(long, switch = ())]
+    pub yes: bool,
+    /// Any region of the account's partition [default: AWS_REGION, then the profile's]
+    #[arg(long)]
+    pub region: Option<Region>,
+    /// Refuse to work in any other AWS account
+    #[arg(long, value_name = "ID")]
+    pub account: Option<AccountId>,
+    /// The AWS profile whose credentials to use
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+}
+
 #[derive(Subcommand)]
 pub enum Workloads {
     /// Make or update the role of a service account
@@ -444,6 +501,17 @@ fn hidden(flag: Arg) -> Arg {
 fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     parsed.ok().filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
+}
+
+fn span_of_disuse(text: &str) -> Result<Duration, String> {
+    let span = duration(text).ok().filter(|span| (DAY..=400 * DAY).contains(span));
+    span.ok_or_else(|| {
+        "expected 1d to 400d: IAM's record of a role's last use lags by hours, and goes back 400 days".into()
+    })
+}
+
+fn name_prefix(text: &str) -> Result<String, String> {
+    text.parse::<StackName>().map(|prefix| prefix.to_string())
 }
 
 fn role_name(text: &str) -> Result<String, String> {

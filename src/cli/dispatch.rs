@@ -2,18 +2,20 @@
 
 use clap::CommandFactory;
 
-use super::commands::{AddWorkload, Apply, Cli, Command, Format, Keys, MigrateIssuer, RunFlags, Workloads};
+use super::commands::{
+    AddWorkload, Apply, Audit, Cleanup, Cli, Command, Format, Keys, MigrateIssuer, Permissions, RunFlags, Workloads,
+};
 use super::flags::Options;
 use crate::base::Journal;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Kind, Result};
 use crate::base::keys::local::{self, SigningKey};
 use crate::host::Course;
-use crate::spec::{Key, Spec, Workload};
+use crate::spec::{Arguments, Inputs, Key, Spec, Workload};
 use crate::workflow::offline::{self, Language};
 use crate::workflow::permissions::{self, Purpose};
 use crate::workflow::{
-    Goal, Job, Move, Switches, cluster, converge, convert, describe, fleet, inventory, keys, migration, rotation,
-    teardown, verify, workloads,
+    Goal, Job, Move, Switches, audit, cleanup, cluster, converge, convert, describe, fleet, inventory, keys, migration,
+    rotation, teardown, verify, workloads,
 };
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
@@ -59,11 +61,17 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             if flags.options.0.name_many() && (flags.token_file.is_some() || flags.kubeconfig.is_some()) {
                 return Err(Error::usage("--token-file and --kubeconfig are for one stack"));
             }
-            let verify =
-                async |job| Box::pin(verify::run(&job, flags.token_file.clone(), flags.kubeconfig.clone())).await;
+            let verify = async |job| {
+                Box::pin(verify::run(&job, flags.token_file.clone(), flags.kubeconfig.clone(), flags.strict)).await
+            };
             Task { goal: Goal::Verify, ..plain }.on_each(&flags.options, verify).await
         }
         Command::List(options) => Box::pin(inventory::list(&Spec::read(&options.0)?, journal)).await,
+        Command::Audit(flags) => Box::pin(on_accounts(flags, journal)).await,
+        Command::Cleanup(Cleanup { name_prefix: prefix, unused_for, yes: is_confirmed, region, account, profile }) => {
+            let spec = Spec { inputs: Inputs { region, account, profile, ..Inputs::default() }, ..Spec::default() };
+            Box::pin(cleanup::run(spec, cleanup::Order { prefix, unused_for, is_confirmed }, journal)).await
+        }
         Command::Describe(options) => Box::pin(describe::run(Spec::read(&options.0)?, journal)).await,
         Command::Export(flags) => {
             let language =
@@ -71,16 +79,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             let task = task(Goal::Everything, &[Key::Requests, Key::Provider], flags.run.switches());
             offline::export(task.job(&flags.run.options).await?, language)
         }
-        Command::Permissions(flags) => {
-            at_most_one(&[("read-only", flags.read_only), ("migrate-issuer", flags.migrate_issuer)])?;
-            let purpose = match (flags.read_only, flags.migrate_issuer) {
-                (true, _) => Purpose::Planning,
-                (_, true) => Purpose::Migration,
-                _ => Purpose::WholeLife,
-            };
-            let job = Job { included_roles: flags.include_role, ..plain.job(&flags.run.options).await? };
-            permissions::print(job, Workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
-        }
+        Command::Permissions(flags) => print_permissions(flags, journal).await,
         Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
         Command::Keys(Keys::Add { options, public_key_file, keys_from_cluster, kubeconfig }) => {
             if keys_from_cluster == public_key_file.is_some() {
@@ -131,6 +130,43 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::ManPages { directory } => clap_mangen::generate_to(Cli::command(), &directory)
             .map_err(|cause| Error::io("write to", &directory, cause)),
     }
+}
+
+async fn on_accounts(
+    Audit { options, fail_on, max_key_age: key_age, unused_for }: Audit,
+    journal: &Journal,
+) -> Result<()> {
+    let (profiles, values): (Vec<_>, Vec<_>) = options.0.values.into_iter().partition(|(key, _)| *key == Key::Profile);
+    let profiles = profiles.iter().map(|(_, name)| name.to_string_lossy().into()).collect();
+    let flags = Spec::read(&Arguments { files: Vec::new(), values: values.clone(), unsets: Vec::new() })?;
+    // Here a name only chooses among the stacks.
+    let values = values.into_iter().filter(|(key, _)| *key != Key::Name).collect();
+    let mut files = Spec::read_all(&Arguments { values, ..options.0 })?;
+    files.retain(|spec| spec.file.is_some() && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name));
+    audit::run(flags, audit::Order { profiles, files, fail_on, limits: audit::Limits { key_age, unused_for } }, journal)
+        .await
+}
+
+async fn print_permissions(flags: Permissions, journal: &Journal) -> Result<()> {
+    let Permissions { read_only, migrate_issuer, audit, cleanup, .. } = flags;
+    at_most_one(&[
+        ("read-only", read_only),
+        ("migrate-issuer", migrate_issuer),
+        ("audit", audit),
+        ("cleanup", cleanup.is_some()),
+    ])?;
+    let spec = Spec::read(&flags.run.options.0)?;
+    if audit || cleanup.is_some() {
+        return permissions::print_for_account(&spec, cleanup.as_deref(), journal).await;
+    }
+    let purpose = match (read_only, migrate_issuer) {
+        (true, _) => Purpose::Planning,
+        (_, true) => Purpose::Migration,
+        _ => Purpose::WholeLife,
+    };
+    let job =
+        Job { included_roles: flags.include_role, ..Job::new(spec, Goal::Other, Switches::default(), journal).await? };
+    permissions::print(job, Workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
 }
 
 async fn on_workloads(command: Workloads, task: Task<'_>) -> Result<()> {

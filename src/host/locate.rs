@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 use futures::{join, try_join};
 
 use super::{Located, Trust, Wish};
-use crate::aws::{Aws, AwsResult, Backoff, Reply};
+use crate::aws::{Aws, AwsResult, Backoff, Reach, Reply};
 use crate::base::error::Result;
 use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
 use crate::base::tags::{self, mark};
@@ -139,6 +139,7 @@ impl Located {
         let probe = async {
             let is_there = regional.bucket.name.len() <= 63
                 && regional.stack.name.fits_bucket()
+                && s3::is_listed(aws, &regional.bucket.name).await != Some(false)
                 && s3::list(aws, &regional.bucket.folder("")).await.is_ok();
             let is_wished = hints.target.iter().chain([&hints.wish]).any(|wish| wish.is_regional);
             if is_there || is_wished && regional.bucket.name.len() <= 63 {
@@ -206,11 +207,13 @@ impl Located {
         };
         let documents = try_join_all(folders.iter().flat_map(|folder| DOCUMENTS.map(|name| (folder, name))).map(read));
         // The block is read only so that a plan finds it remembered.
+        let block =
+            async { if aws.reach == Reach::Overview { Ok(()) } else { block::read(aws, bucket).await.map(drop) } };
         let (standing, policy, documents, _) = try_join!(
             bucket::look_up(aws, bucket, &self.stack.name),
             bucket_policy::read(aws, bucket),
             documents,
-            block::read(aws, bucket)
+            block
         )?;
         if standing.is_ours() {
             (self.policy, self.documents) = (policy, documents.into_iter().collect());

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Home, Host, Migration};
 use crate::aws::AwsError;
-use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Jwks;
 use crate::base::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
 use crate::base::policy::Policy;
 use crate::base::tags::{self, Tags, mark};
+use crate::base::{Denial, Seen};
 use crate::resource::bucket::Standing;
 use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{discovery, distribution, key_set, provider};
@@ -115,6 +115,37 @@ impl Located {
     pub fn issuers(&self) -> Vec<Issuer> {
         let other = self.migration.as_ref().map(|it| it.sides(false).1).filter(|it| it.is_registered);
         self.in_service().cloned().into_iter().chain(other.and_then(|it| it.home.issuer.clone())).collect()
+    }
+
+    /// Whether the issuer is the stack's own, and not one that its roles only use.
+    pub fn owns(&self, issuer: &Issuer) -> bool {
+        self.is_tagged(issuer) || self.host_of(issuer).is_some()
+    }
+
+    /// Those in service, and any other that is the stack's own.
+    pub fn all_issuers(&self) -> Vec<Issuer> {
+        let own = self.providers.keys().filter(|issuer| self.owns(issuer)).cloned();
+        own.chain(self.issuers()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whatever of the issuer could not be read.
+    pub fn denials(&self) -> Vec<Denial> {
+        let standings = self
+            .own_buckets()
+            .filter_map(|own| if let Standing::Unreadable(it) = own.standing { Some(it) } else { None });
+        let is_concerned = |issuer: &Issuer| self.owns(issuer) || self.trust.by_ours.contains(issuer);
+        let providers =
+            self.providers.iter().filter(|(issuer, _)| is_concerned(issuer)).filter_map(|(_, it)| it.denial());
+        let shared =
+            self.shared.values().filter_map(|(_, error)| error.as_ref()).filter(|error| !error.is("NoSuchBucket"));
+        let calls = shared.chain(self.cloudfront_unknown.as_ref().filter(|_| self.has_private_parts()));
+        standings
+            .chain(self.own_buckets().filter_map(|own| own.policy.denial()))
+            .chain(self.documents.values().filter_map(Seen::denial))
+            .chain(providers)
+            .cloned()
+            .chain(calls.map(|error| error.denial()))
+            .collect()
     }
 
     /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
@@ -268,7 +299,16 @@ impl Located {
             Some(host) => self.shared_obstacle(host.folder()?),
             None => {
                 let own = self.own_bucket(host.and_then(Host::own_bucket).unwrap_or(&self.bucket));
-                own.standing.obstacle(own.bucket)
+                let is_in_it =
+                    |issuer: &&Issuer| self.host_of(issuer).is_some_and(|it| it.own_bucket() == Some(own.bucket));
+                let trusted =
+                    self.providers.keys().filter(is_in_it).find(|issuer| self.provider(issuer).present().is_some());
+                match trusted.filter(|_| own.standing.is_another_accounts()) {
+    Some(issuer) => Some(Error::refused(format!(
+        "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
+    )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once: `credstrap audit` prints the command")),
+    None => own.standing.obstacle(own.bucket),
+}
             }
         }
     }

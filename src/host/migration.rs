@@ -99,6 +99,15 @@ impl Migration {
         home
     }
 
+    /// What `migrate-issuer` takes to go on, after a space.
+    pub fn next_flag(&self) -> &'static str {
+        match self.course {
+            Course::Forward if !self.new.is_registered => "",
+            Course::Forward | Course::Finishing => " --finish",
+            Course::Aborting => " --abort",
+        }
+    }
+
     pub fn entry(&self) -> MigrationEntry {
         let stage = match self.course {
             Course::Forward if !self.new.is_registered => "preparing",

@@ -12,6 +12,7 @@ use crate::base::names::{BucketRef, Region, StackName};
 use crate::base::tags::{self, Owner, Tagging, Tags};
 use crate::base::{Denial, Seen, join};
 
+const ANOTHER_ACCOUNTS: &str = "belongs to another account (or a policy denies s3:ListBucket on it)";
 /// How an S3 that knows no tags at creation may answer them.
 const NO_TAGS_AT_CREATION: [&str; 4] = ["MalformedXML", "NotImplemented", "InvalidArgument", "InvalidRequest"];
 
@@ -171,6 +172,10 @@ impl Standing {
         if let Self::Ours { tags, .. } = self { Some(tags) } else { None }
     }
 
+    pub fn is_another_accounts(&self) -> bool {
+        matches!(self, Self::NotOurs(reason) if reason == ANOTHER_ACCOUNTS)
+    }
+
     pub fn objects(&self) -> &[String] {
         if let Self::Ours { objects, .. } = self { objects } else { &[] }
     }
@@ -235,7 +240,7 @@ async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<Aw
         let message = format!("{error}; the bucket may also be another account's, and then needs another --name");
         Standing::Unreadable(Denial { message, ..error.denial() })
     } else {
-        Standing::NotOurs("belongs to another account (or a policy denies s3:ListBucket on it)".into())
+        Standing::NotOurs(ANOTHER_ACCOUNTS.into())
     })
 }
 

@@ -11,7 +11,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::s3::{self, on_bucket};
 use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
-use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Folder};
@@ -57,6 +57,10 @@ pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Seen<Obj
             tags: None,
         })
     };
+    if aws.reach == Reach::Overview {
+        let call = call(aws, "s3:GetObject", bucket, &key).variant("without tags");
+        return Ok(call.once(async |call| call.send(request).await).await.seen()?);
+    }
     let object = call(aws, "s3:GetObject", bucket, &key).once(async |call| {
         // The content decides whether it exists: for a delete marker, the tags answer 405.
         let (object, tags) = futures::join!(call.send(request), read_tags(aws, bucket, &key));

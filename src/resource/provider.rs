@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, iam};
-use crate::aws::{Aws, AwsResult, Reply};
+use crate::aws::{Aws, AwsResult, Reach, Reply};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
 use crate::base::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
 use crate::base::{Late, Seen, join};
+use crate::resource::Aspect;
 
 pub const LABEL: &str = "identity provider";
 /// Amazon Root CA 1. IAM uses a thumbprint only for a CA that it does not trust.
@@ -49,6 +50,10 @@ pub async fn list(aws: &Aws) -> AwsResult<Vec<Issuer>> {
 }
 
 pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Seen<Live>> {
+    if aws.reach == Reach::Overview && list(aws).await.is_ok_and(|listed| !listed.contains(issuer)) {
+        return Ok(Seen::Absent);
+    }
+
     let arn = aws.provider_arn(issuer).to_string();
     let request = || aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
     let reply = aws.call("iam:GetOpenIDConnectProvider", &arn).once(async |call| call.send(request).await).await;
@@ -107,6 +112,9 @@ impl Resource for Provider {
             Diff { warnings: Vec::from_iter(self.tagging.check_room(Some(&live.tags), LABEL)), ..Diff::default() };
         let mut diff =
             live.missing_audiences().fold(diff, add).retagging(retag, Edit::Tags, self.tagging.diff(&live.tags));
+        // Unlike the other marks, this one is all there is to its setting.
+        let protects = |write: &&mut Write<Edit>| matches!(&write.edit, Edit::Tags(change) if change.keys().any(|key| key == mark::PROTECT));
+        diff.writes.iter_mut().filter(protects).for_each(|write| write.aspect = Aspect::Settings);
         diff.writes.iter_mut().for_each(|write| write.phase = Some(self.phase).filter(|it| *it != Self::PHASE));
         diff
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use aws_sdk_s3::types::{Tag, Tagging};
 
-use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::base::Seen;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Folder};
@@ -83,6 +83,14 @@ pub async fn buckets(aws: &Aws) -> AwsResult<Vec<(String, Option<i64>)>> {
         .await
     });
     listing.await
+}
+
+/// Whether the account has this bucket, if an overview's listing tells.
+pub async fn is_listed(aws: &Aws, name: &str) -> Option<bool> {
+    if aws.reach != Reach::Overview {
+        return None;
+    }
+    buckets(aws).await.ok().map(|all| all.iter().any(|(listed, _)| listed == name))
 }
 
 pub(super) fn from_tag_set(tags: Vec<Tag>) -> Tags {

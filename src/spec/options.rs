@@ -92,7 +92,7 @@ options! {
         PublicKeyFile public_key_file: Option<PathBuf> = "public-key-file" "FILE", ISSUER | VERIFY;
         /// Publish the public keys of the cluster that --kubeconfig names
         KeysFromCluster keys_from_cluster: bool = "keys-from-cluster" "", ISSUER;
-        /// Once the issuer has a key, make no other [default with a stack file]
+        /// Once the issuer has a key, make no other [default with a stack file or --protect]
         KeepKeys keep_keys: bool = "keep-keys" "", ISSUER;
         /// A directory of CredentialsRequests; repeatable
         Requests requests: Vec<PathBuf> = "credentials-requests-dir" "DIR", ROLES | VERIFY;
@@ -126,6 +126,8 @@ options! {
         Escrow escrow_key: bool = "escrow-key" "", ISSUER;
         /// Encrypt the escrowed key with this KMS key (ID, ARN or alias)
         KmsKeyId kms_key_id: Option<String> = "kms-key-id" "KEY", ISSUER;
+        /// Have delete and cleanup refuse, from any machine, and make --keep-keys the default
+        Protect protect: bool = "protect" "", ISSUER | ROLES;
         /// A tag for everything taggable; repeatable
         Tag tags: Tags = "tag" "KEY=VALUE", ISSUER | ROLES;
         /// The path of new roles, such as /openshift/
@@ -151,7 +153,8 @@ impl Key {
     pub const OF_HOST: [Self; 5] =
         [Self::Private, Self::ExistingBucket, Self::IssuerUrl, Self::Certificate, Self::Namespace];
     /// The settings that the provider holds as marks, and the marks' keys, which are stored.
-    pub const MARKED: [(Self, &str); 4] = [
+    pub const MARKED: [(Self, &str); 5] = [
+        (Self::Protect, crate::base::tags::mark::PROTECT),
         (Self::Platform, "credstrap/platform"),
         (Self::Harden, "credstrap/harden"),
         (Self::AccessLog, "credstrap/access-log-bucket"),

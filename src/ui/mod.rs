@@ -56,13 +56,14 @@ impl Ui {
             Event::Of(stack, event) => self.of_stack(stack).tell(*event),
             // One of many stacks has one line, which names its latest stage.
             Event::Began(title) if is_one_of_many => self.rename(title),
-            Event::Ended { .. } if is_one_of_many => {}
+            Event::Ended { .. } | Event::Progress { .. } if is_one_of_many => {}
             Event::Done { worked } => {
                 self.end(|bar| bar.prefix() == self.prefix, if worked { "done" } else { "failed" }, worked)
             }
             Event::Note(_) | Event::Did(_) if is_one_of_many && !self.logs() => {}
             Event::Began(title) => self.begin(title),
             Event::Ended { title, worked } => self.end(|bar| bar.message() == title, title, worked),
+            Event::Progress { title, done, total } => self.advance(title, done, total),
             Event::Did(change) => self.did(change),
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
@@ -114,6 +115,20 @@ impl Ui {
         bar.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(100));
         self.spinners.lock().unwrap_or_else(PoisonError::into_inner).push(bar);
+    }
+
+    /// Turns the stage's spinner into a bar.
+    fn advance(&self, title: &str, done: usize, total: usize) {
+        let spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner);
+        for bar in spinners.iter().filter(|bar| bar.message() == title) {
+            if let Ok(template) =
+                ProgressStyle::with_template("{spinner:.cyan} {msg} {bar:24.cyan/dim} {pos}/{len} {elapsed:.dim}")
+            {
+                bar.set_style(template);
+            }
+            bar.set_length(total as u64);
+            bar.set_position(done as u64);
+        }
     }
 
     fn end(&self, has_ended: impl Fn(&ProgressBar) -> bool, title: &str, worked: bool) {

@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use console::style;
 
+use crate::base::finding::{Finding, Severity};
 use crate::base::join;
 use crate::base::names::Issuer;
 use crate::base::outcome::{Action, Change, Check, KeyEntry, Outcome, StackEntry, StackResult, Status, WorkloadEntry};
@@ -39,6 +40,8 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         lines.extend((!is_quiet).then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")));
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
+    // `verify` has told its findings as warnings.
+    lines.extend(outcome.findings.as_deref().filter(|_| outcome.checks.is_none()).map(findings));
     lines.extend(outcome.workloads.as_deref().filter(|_| outcome.shows_workloads).map(workloads));
     let show_key = |it: &KeyEntry| if outcome.describes_keys && !is_quiet { key(it) } else { it.kid.clone() };
     lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(show_key));
@@ -136,6 +139,29 @@ fn stacks(stacks: &[StackEntry]) -> String {
     table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &moving.collect::<String>()
 }
 
+fn findings(all: &[Finding]) -> String {
+    let mut lines = Vec::new();
+    for group in all.chunk_by(|one, next| (&one.account, &one.stack) == (&next.account, &next.stack)) {
+        let stack = group[0].stack.as_ref().map_or("No stack".into(), |name| format!("Stack {name}"));
+        lines.push(style(format!("{stack}, in the account {}", group[0].account)).bold().to_string());
+        for Finding { id, severity, resource, detail, remedy, .. } in group {
+            let word = style(format!("{:<8}", severity.to_string()));
+            let word = match severity {
+                Severity::Critical | Severity::High => word.red(),
+                Severity::Medium => word.yellow(),
+                Severity::Low => word.dim(),
+            };
+            lines.push(format!("  {word} {id}: {resource}\n           {detail}\n           {}", style(remedy).cyan()));
+        }
+        lines.push(String::new());
+    }
+    let count = |severity| all.iter().filter(|finding| finding.severity == severity).count();
+    let counts =
+        [Severity::Critical, Severity::High, Severity::Medium, Severity::Low].map(|it| format!("{} {it}", count(it)));
+    lines.push(if all.is_empty() { "No findings.".into() } else { format!("Findings: {}.", join(counts)) });
+    lines.join("\n")
+}
+
 fn workloads(all: &[WorkloadEntry]) -> String {
     if all.is_empty() {
         return "No workloads.".into();
@@ -145,6 +171,10 @@ fn workloads(all: &[WorkloadEntry]) -> String {
 
 /// The closing table of a command on many stacks.
 fn results(results: &[StackResult]) -> String {
+    if results.is_empty() {
+        return "No stack to work on.".into();
+    }
+
     let row = |StackResult { name, account, journal }: &StackResult| {
         let outcome = journal.outcome();
         let changes = outcome.changes.iter().flatten().filter(|change| change.writes()).count();
@@ -153,6 +183,7 @@ fn results(results: &[StackResult]) -> String {
             None if outcome.has_tally => tally(&outcome),
             None if outcome.checks.is_some() => "No check failed.".into(),
             None if changes == 0 => "No change.".into(),
+            None if outcome.settings.is_none() && outcome.plan.is_some() => format!("{changes} to delete."),
             None => format!("{changes} to change."),
         };
         [name.to_string(), account.clone().unwrap_or("-".into()), result]

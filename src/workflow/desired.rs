@@ -41,9 +41,12 @@ pub struct Desired {
     pub provider: Late<ProviderArn>,
     pub key: SigningKey,
     pub key_is_retired: bool,
+    pub keeps_keys: bool,
     pub roles: Vec<Assigned>,
     /// Our roles that nothing asks for any more, and that this run is to delete.
     pub stale_roles: Vec<Found>,
+    /// Our other roles, of which only the mark of protection is to change.
+    pub marked_roles: Vec<Role>,
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
 }
@@ -201,7 +204,7 @@ impl Desired {
         if job.goal != Goal::Verify && !self.key_is_retired {
             parts.keys.add.extend(self.key.all_public().iter().cloned());
             parts.keys.new_key = matches!(self.key, SigningKey::NotMade).then(|| parts.private_key.clone());
-            parts.keys.is_first = parts.keys.new_key.is_some() && job.keeps_keys();
+            parts.keys.is_first = parts.keys.new_key.is_some() && self.keeps_keys;
         }
         parts.distribution = self.issuer_spec(&parts.keys).and_then(|it| it.add_resources(list, &observed.located));
         self.trust_edits.iter().for_each(|edit| list.add(edit.clone()));
@@ -227,6 +230,7 @@ impl Desired {
                 AnyRole::Supplied(role) => list.add(SuppliedRole::clone(role)),
             }
         }
+        self.marked_roles.iter().for_each(|role| list.add(role.clone()));
         for stale in &self.stale_roles {
             list.remove(Phase::StaleRoles, role::removal(stale.summary.name()));
         }

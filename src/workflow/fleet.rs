@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
+use futures::FutureExt;
 use futures::future::join_all;
 
 use super::{Goal, Job, Switches, job};
-use crate::aws::Aws;
+use crate::aws::{Aws, Reach};
 use crate::base::error::{Error, Result};
 use crate::base::outcome::StackResult;
 use crate::base::{Journal, join};
@@ -35,11 +36,14 @@ pub async fn run(
     Error::all(problems)?;
 
     // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
-    let account = async |job: &Job| match switches.is_offline {
+    let connect =
+        async |job: &Job| if switches.is_offline { None } else { Aws::connect(&job.login(), &job.journal).await.ok() };
+    let connections = join_all(jobs.iter().map(connect)).await;
+    let account = |(job, aws): (&Job, &Option<Aws>)| match switches.is_offline {
         true => job.spec.inputs.account.as_ref().map(ToString::to_string),
-        false => Some(Aws::connect(&job.login(), &job.journal).await.ok()?.account),
+        false => aws.as_ref().map(|aws| aws.account.clone()),
     };
-    let accounts = join_all(jobs.iter().map(account)).await;
+    let accounts: Vec<_> = jobs.iter().zip(&connections).map(account).collect();
     Error::all(clashes(&jobs, |index, job| match &accounts[index] {
         Some(account) => format!("the stack {} in the account {account}", job.stack.name),
         None => {
@@ -47,6 +51,29 @@ pub async fn run(
         }
     }))?;
 
+    share_reads(&jobs, &connections);
+    side_by_side(jobs, accounts, journal, work).await
+}
+
+/// Among the stacks that have the same credentials, and so may read the same.
+fn share_reads(jobs: &[Job], connections: &[Option<Aws>]) {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (job, aws) in jobs.iter().zip(connections).filter_map(|(job, aws)| Some((job, aws.as_ref()?))) {
+        groups.entry((job.login().profile, aws.partition().id)).or_default().push((job, aws));
+    }
+    for group in groups.into_values().filter(|group| group.len() > 1) {
+        let shared = group[0].1.reaching(Reach::ManyStacks);
+        group.iter().for_each(|(job, _)| job.shared_reads.set(Some(shared.clone())));
+    }
+}
+
+/// One failure stops no other stack. Each job needs a journal of its own.
+pub(super) async fn side_by_side(
+    jobs: Vec<Job>,
+    accounts: Vec<Option<String>>,
+    journal: &Journal,
+    work: impl AsyncFn(Job) -> Result<()>,
+) -> Result<()> {
     let result =
         |(job, account): (&Job, _)| StackResult { name: job.stack.name.clone(), account, journal: job.journal.clone() };
     journal.outcome().results = Some(jobs.iter().zip(accounts).map(result).collect());
@@ -54,7 +81,7 @@ pub async fn run(
         let journal = job.journal.clone();
         journal.end(Box::pin(work(job)).await);
     };
-    join_all(jobs.into_iter().map(one)).await;
+    journal.stage("Stacks", journal.counting("Stacks", jobs.into_iter().map(one).collect()).map(Ok)).await?;
 
     let mut outcome = journal.outcome();
     let results = outcome.results.as_deref().unwrap_or_default();

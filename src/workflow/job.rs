@@ -1,8 +1,9 @@
 //! From options to a job: names the stack, and reads every file that the options name.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
-use crate::aws::{self, Login};
+use crate::aws::{self, Aws, Login};
 use crate::base::error::{Error, Result, keep};
 use crate::base::keys::Jwks;
 use crate::base::keys::local::{INSTALLER_FILE, SigningKey, read_public};
@@ -64,6 +65,8 @@ pub struct Job {
     pub leaving: Vec<ServiceAccount>,
     /// The cluster that `--kubeconfig` names.
     pub cluster: Option<LiveCluster>,
+    /// What a run on many stacks reads of this one's account.
+    pub shared_reads: Cell<Option<Aws>>,
     pub journal: Journal,
 }
 
@@ -111,6 +114,7 @@ impl Job {
             switches,
             included_roles: Vec::new(),
             leaving: Vec::new(),
+            shared_reads: Cell::default(),
             cluster: None,
             journal,
         })
@@ -151,6 +155,12 @@ impl Job {
             );
         }
         Ok(())
+    }
+
+    /// For looking before any write. Only the first look shares what other stacks read: a later one has to see changes.
+    pub fn first_look(&self, aws: &Aws) -> Aws {
+        let shared = self.shared_reads.take().filter(|shared| shared.account == aws.account);
+        shared.map_or_else(|| aws.remembering(), |shared| aws.sharing(&shared))
     }
 
     pub fn login(&self) -> Login {

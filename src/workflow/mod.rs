@@ -1,6 +1,8 @@
 //! What each command does, and in which order. It tells of that only through a `Journal`.
 
 mod apply;
+pub mod audit;
+pub mod cleanup;
 pub mod cluster;
 pub mod converge;
 pub mod convert;
@@ -22,6 +24,7 @@ mod recovery;
 mod resolve;
 pub mod rotation;
 mod shift;
+mod survey;
 mod switch;
 pub mod teardown;
 pub mod verify;

@@ -61,6 +61,18 @@ impl Observed {
         values.next().filter(|first| values.all(|other| other == *first))
     }
 
+    pub fn is_protected(&self) -> bool {
+        self.tag_sets().any(|tags| tags::value(tags, mark::PROTECT).is_some())
+    }
+
+    /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
+    pub fn common_tags(&self) -> Tags {
+        let is_common = |(key, value): &(String, String)| {
+            !tags::is_reserved(key) && self.tag_sets().all(|tags| tags.get(key) == Some(value))
+        };
+        self.tag_sets().next().cloned().into_iter().flatten().filter(is_common).collect()
+    }
+
     pub fn check_roles_are_readable(&self) -> Result<()> {
         self.roles.values().filter_map(Seen::denial).try_for_each(|denial| Err(denial.clone().into()))
     }
@@ -105,7 +117,8 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
         job.spec.check_account(&account)?;
         store.for_account(&job.stack, &account)
     };
-    let (memory, hints) = (aws.remembering(), recorded.clone().unwrap_or_else(|| State::new(&job.stack, &aws.account)));
+    let (memory, hints) =
+        (job.first_look(&aws), recorded.clone().unwrap_or_else(|| State::new(&job.stack, &aws.account)));
     // A wrong account makes reads fail too, and is the better explanation.
     let (recorded, observed) = try_join!(confirmed, observe(&memory, job, &hints).map(Ok))?;
     Ok(View { aws, memory, recorded, observed: observed? })

@@ -2,18 +2,22 @@
 
 use super::desired::{AnyRole, Assigned, Desired};
 use super::offline::describe;
-use super::{Goal, Job};
-use crate::base::Setting;
+use super::{Goal, Job, job};
 use crate::base::error::Result;
 use crate::base::keys::local::SigningKey;
-use crate::base::names::{AccessKind, Namespace, ProviderArn, RoleArn, ServiceAccount, role};
+use crate::base::names::{AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role};
 use crate::base::policy::Policy;
+use crate::base::{Journal, Setting};
 use crate::host;
 use crate::resource::escrow::Escrow;
+use crate::resource::object::DOCUMENTS;
 use crate::resource::role::{Extra, Role, TrustEdit};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::resource::{Permission, Scope, allow, anything, kms};
-use crate::spec::{Key, Settings, Workload};
+use crate::spec::{Inputs, Key, Settings, Spec, Workload};
+
+/// Stands for all the stacks of a prefix.
+const ANY_NAME: &str = "any-name-at-all";
 
 /// What the policy is for.
 pub enum Purpose {
@@ -33,17 +37,65 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
         Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
         Purpose::Migration => migration(&mut job)?,
     };
-    let text = Policy::of(Permission::statements(needed)).to_string();
-    let text = text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-");
-    job.journal.outcome().policy = Some(Policy::parse(&text).to_json());
+    show(needed, &job.journal);
     Ok(())
+}
+
+/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region only tells the partition.
+pub async fn print_for_account(given: &Spec, prefix: Option<&str>, journal: &Journal) -> Result<()> {
+    let (region, account) = (job::region(given, None, journal).await.unwrap_or_default(), given.inputs.account.clone());
+    let mut needed = overview(&region);
+    if let Some(prefix) = prefix {
+        let inputs = Inputs { name: ANY_NAME.parse().ok(), region: Some(region.clone()), account, ..Inputs::default() };
+        let mut job = Job::new(Spec { inputs, ..Spec::default() }, Goal::Other, Default::default(), journal).await?;
+        let widen = |arn: &str| arn.replace(ANY_NAME, &format!("{prefix}*")).replace(&*region, "*");
+        needed.extend(
+            in_each_mode(&mut job, |it| it.escrow_key = true).into_iter().map(|it| it.for_deleting().on(widen)),
+        );
+    }
+    show(needed, journal);
+    Ok(())
+}
+
+fn show(needed: Vec<Permission>, journal: &Journal) {
+    let any_account =
+        |it: Permission| it.on(|arn| arn.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-"));
+    journal.outcome().policy = Some(Policy::of(Permission::statements(needed.into_iter().map(any_account))).to_json());
+}
+
+fn overview(region: &Region) -> Vec<Permission> {
+    let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
+    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
+        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy";
+    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
+        GetLifecycleConfiguration GetBucketLogging";
+    let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \
+        GetCloudFrontOriginAccessIdentity ListOriginAccessControls GetOriginAccessControl";
+    vec![
+        allow("SurveyIam", "iam", iam, anything()),
+        allow("SurveyBuckets", "s3", buckets, anything()),
+        allow(
+            "SurveyDocuments",
+            "s3",
+            "GetObject GetObjectTagging",
+            DOCUMENTS.map(|name| format!("arn:{partition}:s3:::*/{name}")),
+        ),
+        allow("SurveyCloudFront", "cloudfront", "", anything()).and_if(has_cloudfront, cloudfront),
+        allow(
+            "SurveyEscrow",
+            "secretsmanager",
+            "DescribeSecret",
+            [format!("arn:{partition}:secretsmanager:*:*:secret:credstrap/*")],
+        ),
+        allow("SurveyEscrowKeys", "kms", "DescribeKey", anything()),
+    ]
 }
 
 fn scope(job: &Job, account: Option<String>) -> Scope {
     Scope {
         region: job.stack.region.clone(),
         account: account.unwrap_or("*".into()),
-        removes_tags: job.spec.unsets(Key::Tag) || job.spec.unsets(Key::Escrow),
+        removes_tags: [Key::Tag, Key::Escrow, Key::Protect].into_iter().any(|key| job.spec.unsets(key)),
         removes_marks: Key::MARKED.iter().any(|(key, _)| job.spec.unsets(*key)),
     }
 }

@@ -1,6 +1,7 @@
 """The policy that `permissions` prints allows every call of a stack's life, by an evaluator that knows resources."""
 
 import json
+import os
 import subprocess
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -166,3 +167,28 @@ def test_a_workload_with_a_name_of_its_own(new_stack):
     replay.run("workloads list")
     replay.run("workloads remove dns/updater")
     replay.assert_allowed()
+
+
+def test_audit_and_cleanup_serve_any_stack(new_stack):
+    stack, region = new_stack, f"--region={new_stack.account.region}"
+    Replay(stack, *every_option(stack)).create()
+    stack.account.configure(days_pass=10)
+    replay = Replay(stack, "--audit")
+    assert not [action for each in replay.policy["Statement"] for action in each["Action"] if ":Delete" in action]
+    replay.run("list")
+    replay.run("audit")
+    replay.assert_allowed()
+    replay = Replay(stack, f"--cleanup={stack.name[:3]}")
+    command = [
+        os.environ["CREDSTRAP"],
+        "cleanup",
+        region,
+        f"--name-prefix={stack.name[:3]}",
+        "--unused-for=7d",
+        "--yes",
+    ]
+    subprocess.run(command, env=stack.environment, check=True, capture_output=True)
+    replay.assert_allowed()
+    assert stack.account.admin("iam:ListRoles")["Roles"] == []
+    beyond = {"action": "s3:DeleteBucket", "resource": "arn:aws:s3:::prod-oidc", "context": {}}
+    assert len(refused(stack, replay.policy, [beyond])) == 1

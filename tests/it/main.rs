@@ -1,7 +1,9 @@
 //! Drives the real binary against the sandbox. One test binary, because linking the AWS SDK is slow.
 
 mod agreement;
+mod audit;
 mod basics;
+mod cleanup;
 mod connection;
 mod credentials;
 mod delete;

@@ -91,6 +91,10 @@ impl Grant {
         covers(&self.action.0, |pattern| WildMatch::new_case_insensitive(pattern).matches(action))
     }
 
+    pub fn covers_resource(&self, arn: &str) -> bool {
+        self.resource.as_ref().is_some_and(|entry| covers(entry, |pattern| WildMatch::new(pattern).matches(arn)))
+    }
+
     /// Each test of the condition: operator, key and values.
     pub fn tests(&self) -> impl Iterator<Item = (&str, &str, &BTreeSet<String>)> {
         let operators = self.condition.iter();

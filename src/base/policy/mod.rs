@@ -2,6 +2,7 @@
 
 pub mod document;
 pub mod entry;
+pub mod exposure;
 mod grant;
 #[cfg(test)]
 mod tests;

@@ -23,6 +23,8 @@ pub struct Live {
     pub comment: String,
     pub enabled: bool,
     pub deployed: bool,
+    /// Unix time of its last change.
+    pub modified: i64,
     /// The host of each origin, the default one first.
     pub origins: Vec<String>,
     /// Of the default origin.
@@ -52,6 +54,7 @@ macro_rules! live_from {
             web_acl: Option::<String>::from($config.web_acl_id.clone()).filter(|arn| !arn.is_empty()),
             root_object: String::new(),
             deployed: $head.status == "Deployed",
+            modified: $head.last_modified_time.secs(),
             comment: $config.comment.clone(),
             enabled: $config.enabled,
             access: origins.first().and_then(|origin| config::access_of(origin)),

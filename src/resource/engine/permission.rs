@@ -66,6 +66,22 @@ impl Permission {
         self
     }
 
+    /// Without what only making or repairing takes.
+    pub fn for_deleting(mut self) -> Self {
+        let is_escrow = self.service == "secretsmanager";
+        let reads = self.clone().read_only().actions;
+        self.actions.retain(|action| {
+            let removes = ["Delete", "Detach", "Remove"].iter().any(|verb| action.starts_with(verb));
+            removes || reads.contains(action) || action == "UpdateDistribution" || is_escrow && action == "TagResource"
+        });
+        self
+    }
+
+    /// The same, with each resource respelt.
+    pub fn on(self, respell: impl Fn(&str) -> String) -> Self {
+        Self { resources: self.resources.iter().map(|arn| respell(arn)).collect(), ..self }
+    }
+
     pub fn when(self, condition: Value) -> Self {
         Self { condition: Some(condition), ..self }
     }

@@ -44,10 +44,13 @@ impl Plan {
         self.0.iter().find(|step| step.change.resource == label)
     }
 
+    pub fn faults(&self) -> impl Iterator<Item = Error> {
+        self.0.iter().flat_map(|step| &step.diff.faults).map(|(_, fault)| fault.clone())
+    }
+
     /// Refuses with `problems` and every fault; if there are none, gives the warnings.
     pub fn approve(&self, problems: Vec<Error>, journal: &Journal) -> Result<()> {
-        let faults = self.0.iter().flat_map(|step| &step.diff.faults).map(|(_, fault)| fault.clone());
-        Error::all(problems.into_iter().chain(faults))?;
+        Error::all(problems.into_iter().chain(self.faults()))?;
         for step in &self.0 {
             step.diff.warnings.iter().for_each(|warning| journal.warn(warning));
             let planned = step.diff.writes.iter().filter(|write| write.phase != Some(Phase::IfForbidden));

@@ -3,6 +3,7 @@
 mod diff;
 pub mod export;
 pub mod read;
+mod snapshot;
 mod trust_edit;
 mod write;
 

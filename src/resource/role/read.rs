@@ -6,6 +6,7 @@ use std::rc::Rc;
 use aws_sdk_iam::types as sdk;
 use futures::future::try_join_all;
 
+use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reply};
 use crate::base::Seen;
 use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
@@ -98,7 +99,7 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Summary>>> {
         });
         pages.await.map(Rc::new)
     });
-    listing.await
+    futures::join!(listing, snapshot::all(aws)).0
 }
 
 /// Makes no call for a name that the listing lacks, unless [`look_up`] has.
@@ -108,12 +109,20 @@ pub async fn role(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
     // IAM's names are unique whatever their case.
     match listed.iter().map(Summary::name).find(|other| other.eq_ignore_ascii_case(name)) {
         Some(spelling) => look_up(aws, spelling).await,
+        None if snapshot::of(aws, name).await.is_some() => look_up(aws, name).await,
         None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Seen::Absent)),
     }
 }
 
 /// Finds a role that is too new for the listing too.
 pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
+    // The snapshot has no descriptions.
+    if let Some(details) = snapshot::of(aws, name).await
+        && let Some(summary) = list(aws).await.ok().and_then(|all| all.iter().find(|it| it.name() == name).cloned())
+    {
+        let (tags, boundary) = (details.tags.clone(), details.boundary.clone());
+        return Ok(Seen::Present(Found { summary, tags, boundary, last_used: details.last_used }));
+    }
     let found = aws.call("iam:GetRole", name).once(async |call| {
         Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.seen()?.and_then(|reply| {
             let role = reply.role?;
@@ -140,6 +149,10 @@ pub async fn other_policies(aws: &Aws, role: &str) -> AwsResult<BTreeMap<String,
 }
 
 pub async fn attached(aws: &Aws, role: &str) -> AwsResult<BTreeSet<PolicyArn>> {
+    if let Some(details) = snapshot::of(aws, role).await {
+        return Ok(details.attached.clone());
+    }
+
     let request = |marker| aws.iam().list_attached_role_policies().role_name(role).set_marker(marker).send();
     let listing = aws.call("iam:ListAttachedRolePolicies", role).once(async |call| {
         let pages = call.pages(request, |page| {
@@ -153,6 +166,10 @@ pub async fn attached(aws: &Aws, role: &str) -> AwsResult<BTreeSet<PolicyArn>> {
 }
 
 pub(super) async fn inline_policy_names(aws: &Aws, role: &str) -> AwsResult<Vec<String>> {
+    if let Some(details) = snapshot::of(aws, role).await {
+        return Ok(details.inline.keys().cloned().collect());
+    }
+
     let request = |marker| aws.iam().list_role_policies().role_name(role).set_marker(marker).send();
     aws.call("iam:ListRolePolicies", role)
         .once(async |call| {
@@ -162,6 +179,12 @@ pub(super) async fn inline_policy_names(aws: &Aws, role: &str) -> AwsResult<Vec<
 }
 
 pub async fn inline_policy(aws: &Aws, role: &str, name: &str) -> AwsResult<Policy> {
+    if let Some(details) = snapshot::of(aws, role).await
+        && let Some(text) = details.inline.get(name)
+    {
+        return Ok(Policy::from_iam(text));
+    }
+
     let request = || aws.iam().get_role_policy().role_name(role).policy_name(name).send();
     let read = async |call: Call<'_>| Ok(Policy::from_iam(&call.send(request).await?.policy_document));
     aws.call("iam:GetRolePolicy", role).variant(name).once(read).await

@@ -30,7 +30,7 @@ impl Resolver<'_> {
         let published = located.published(&host);
         // What others publish may be out of this host's sight.
         let has_key = !published.kids().is_empty() || host.folder().is_none() && located.in_service().is_some();
-        let is_kept = self.job.keeps_keys() && matches!(key, SigningKey::NotMade);
+        let is_kept = self.desired.keeps_keys && matches!(key, SigningKey::NotMade);
         self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
         if is_kept && self.job.goal != Goal::Verify && !self.job.switches.aws_only {
             self.desired.problems.extend(self.check_needs_no_key(&host, has_key).err());

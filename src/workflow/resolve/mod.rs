@@ -48,6 +48,8 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
         provider: Late::default(),
         key: SigningKey::NotMade,
         key_is_retired: false,
+        keeps_keys: false,
+        marked_roles: Vec::new(),
         roles: Vec::new(),
         stale_roles: Vec::new(),
         problems: Vec::new(),

@@ -5,9 +5,10 @@ use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::base::policy::{Policy, trust};
-use crate::base::{Seen, Setting};
-use crate::resource::role::SecondProvider;
+use crate::base::tags::{Tagging, mark};
+use crate::base::{Late, Seen, Setting, tags};
 use crate::resource::role::{Extra, Found, Role, Written};
+use crate::resource::role::{SecondProvider, Summary};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::spec::{Key, extra};
 use crate::workflow::Goal;
@@ -45,6 +46,35 @@ impl Resolver<'_> {
             self.workloads();
         }
         self.stale_roles();
+        if matches!(self.job.goal, Goal::Everything | Goal::Issuer) {
+            self.protect_the_rest();
+        }
+    }
+
+    /// A role that has no room for the mark does without: the provider and the other roles have it.
+    fn with_protection(&self, tagging: Tagging, live: Option<&Found>) -> Tagging {
+        if live.is_some_and(|it| it.tags.len() >= tags::TAG_LIMIT && !it.tags.contains_key(mark::PROTECT)) {
+            return tagging;
+        }
+        tagging.marked(mark::PROTECT, self.desired.settings.protect.then_some("true"))
+    }
+
+    /// A role that kept the mark would keep the whole stack protected.
+    fn protect_the_rest(&mut self) {
+        for live in self.observed.our_roles() {
+            let (Summary { arn, secret, providers, .. }, desired) = (&live.summary, &self.desired);
+            let tagging = self.with_protection(Tagging::default(), Some(live));
+            let is_covered = desired.roles.iter().any(|it| it.arn() == arn)
+                || desired.stale_roles.iter().any(|it| it.summary.arn == *arn);
+            if !is_covered && tagging.diff(&live.tags).keys().next().is_some() {
+                self.desired.marked_roles.push(Role {
+                    description: secret.as_ref().map(role::description).unwrap_or_default(),
+                    workload: live.workload(),
+                    provider: Late::new(providers.first().cloned()),
+                    ..Role::new(self.job.stack.name.clone(), arn.clone(), tagging)
+                });
+            }
+        }
     }
 
     fn requested(&self) -> Vec<RoleSpec> {
@@ -160,7 +190,7 @@ impl Resolver<'_> {
             policy: spec.policy,
             boundary,
             extra: Setting::new(extra, unsets_extra),
-            tagging: self.desired.tagging.clone().listing(added),
+            tagging: self.with_protection(self.desired.tagging.clone(), live).listing(added),
             written: record.map_or_else(Written::default, |record| Written {
                 policy_digest: record.policy_digest.clone(),
                 extra_digest: record.extra_digest.clone(),

@@ -3,7 +3,7 @@
 use super::Resolver;
 use crate::base::added::Addition;
 use crate::base::error::Error;
-use crate::base::tags::{self, Tagging, Tags, USER_TAG_LIMIT, mark};
+use crate::base::tags::{Tagging, Tags, USER_TAG_LIMIT, mark};
 use crate::resource::bucket::Standing;
 use crate::spec::{Key, State};
 use crate::workflow::Goal;
@@ -14,7 +14,7 @@ impl Resolver<'_> {
         if self.is_of_deleted_stack() {
             self.desired.state = State::new(&job.stack, &self.desired.state.account);
         }
-        let (common_tags, tagged) = self.common_tags();
+        let (common_tags, tagged) = (self.observed.common_tags(), self.observed.tag_sets().count());
         self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW.0);
         // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
         if job.goal != Goal::Verify && spec.file.is_none() {
@@ -23,11 +23,7 @@ impl Resolver<'_> {
         let recorded = &mut self.desired.state.settings;
         let for_roles = Key::MARKED_FOR_ROLES.into_iter().filter(|_| self.observed.our_roles().count() == 0);
         let marks: Vec<_> = Key::MARKED.into_iter().chain(for_roles).collect();
-        *recorded = self
-            .observed
-            .located
-            .provider_tags()
-            .fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
+        *recorded = self.observed.tag_sets().fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
         for (key, value) in self.observed.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
             recorded.tags.entry(key.clone()).or_insert_with(|| value.clone());
         }
@@ -58,6 +54,8 @@ impl Resolver<'_> {
         if spec.settings.kms_key_id.is_some() && !after.escrow_key {
             desired.problems.push(Error::input("--kms-key-id is for an escrowed key").hint("add --escrow-key"));
         }
+        let is_chosen = spec.file.is_some() || spec.switched_off.contains(&Key::KeepKeys);
+        desired.keeps_keys = job.keeps_keys() || (before.protect || after.protect) && !is_chosen;
         (desired.state.settings, desired.settings) = (before.with(&spec.settings), after);
     }
 
@@ -100,15 +98,5 @@ impl Resolver<'_> {
             adopt("the permissions boundary", old, new);
             old.clone_from(new);
         }
-    }
-
-    /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
-    /// Also returns how many resources there are to go by.
-    fn common_tags(&self) -> (Tags, usize) {
-        let sets: Vec<_> = self.observed.tag_sets().collect();
-        let is_common = |(key, value): &(String, String)| {
-            !tags::is_reserved(key) && sets.iter().all(|tags| tags.get(key) == Some(value))
-        };
-        (sets.first().into_iter().flat_map(|first| (*first).clone()).filter(is_common).collect(), sets.len())
     }
 }

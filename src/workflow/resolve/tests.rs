@@ -34,6 +34,7 @@ impl Case {
             switches: Default::default(),
             included_roles: Vec::new(),
             leaving: Vec::new(),
+            shared_reads: Default::default(),
             cluster: None,
             journal: Journal::new(|_| ()),
         };

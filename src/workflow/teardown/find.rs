@@ -26,10 +26,9 @@ impl Teardown {
     pub(super) async fn find(aws: &Aws, job: &Job, recorded: &State) -> Result<Self> {
         let stack = &job.stack;
         let (mut teardown, mut issuers) = (Self::default(), Vec::new());
-        match observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always, Some(job))
-            .await
-            .map(|it| it.located)
-        {
+        let observed = observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always, Some(job)).await;
+        teardown.is_protected = job.spec.settings.protect || observed.as_ref().is_ok_and(|it| it.is_protected());
+        match observed.map(|it| it.located) {
             Ok(located) if matches!(located.standing, Standing::InOtherRegion(_)) => {
                 Error::all(located.standing.obstacle(&located.bucket))?
             }
@@ -52,6 +51,10 @@ impl Teardown {
         }
         teardown.providers = issuers.iter().map(|issuer| provider::removal(&aws.provider_arn(issuer))).collect();
         teardown.find_roles(aws, recorded, &issuers).await;
+        if teardown.is_protected {
+            return Err(Error::refused(format!("{} is protected, so nothing of it is deleted", stack.name))
+                .hint("if it really is to go, run its create-all or create-iam-roles with --unset protect first"));
+        }
         Ok(teardown)
     }
 
@@ -224,6 +227,7 @@ impl Teardown {
             match seen.map_err(Error::from).and_then(Seen::known) {
                 Ok(Some(live)) if live.is_ours(name) => {
                     trusting.remove(candidate);
+                    self.is_protected |= tags::value(&live.tags, mark::PROTECT).is_some();
                     self.roles.push(role::removal(candidate));
                 }
                 Err(error) if likely.contains(candidate) => self.problems.push(error),

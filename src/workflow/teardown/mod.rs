@@ -37,6 +37,7 @@ struct Teardown {
     /// A provider may stay that points at the distribution and the bucket.
     is_still_trusted: bool,
     is_bucket_needed: bool,
+    is_protected: bool,
     /// It is all that leads a rerun to documents that stay.
     is_provider_needed: bool,
     own_bucket: Option<BucketRef>,
@@ -59,7 +60,7 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
         Some(store) => store.for_account(stack, &aws.account)?,
         None => State::new(stack, &aws.account),
     };
-    let memory = aws.remembering();
+    let memory = job.first_look(&aws);
     let teardown = journal.stage("Reading AWS", Teardown::find(&memory, job, &recorded)).await?;
     if teardown.removals().count() == 0 && teardown.problems.is_empty() && teardown.left.is_empty() {
         similar::suggest(&memory, &stack.name).await;

@@ -20,6 +20,7 @@ use crate::base::outcome::{Action, Check, Status};
 use crate::base::{files, join};
 use crate::platform::cluster::Cluster;
 use crate::resource::{Aspect, Plan, Step};
+use crate::workflow::audit;
 
 const REPAIR: &str = "run create-all --keep-keys to repair it";
 
@@ -86,7 +87,12 @@ fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
 }
 
 /// `kubeconfig` is `Some(None)` for kubectl's default.
-pub async fn run(job: &Job, token_file: Option<PathBuf>, kubeconfig: Option<Option<PathBuf>>) -> Result<()> {
+pub async fn run(
+    job: &Job,
+    token_file: Option<PathBuf>,
+    kubeconfig: Option<Option<PathBuf>>,
+    is_strict: bool,
+) -> Result<()> {
     let journal = &job.journal;
     let tokens = match (token_file, kubeconfig) {
         (Some(path), _) => {
@@ -119,7 +125,18 @@ pub async fn run(job: &Job, token_file: Option<PathBuf>, kubeconfig: Option<Opti
     desired.problems.iter().for_each(|problem| verifier.check("stack", problem.clone().into()));
     let keys = verifier.issuer().await?;
     let signer = verifier.token_source(keys.as_ref()).await;
-    verifier.roles(signer.as_ref()).await;
+    let ((), findings) =
+        futures::join!(verifier.roles(signer.as_ref()), audit::of_stack(&view.memory, job, observed, &desired));
+    for finding in &findings {
+        journal.warn(finding);
+        if is_strict {
+            verifier.check(
+                finding.id.to_string(),
+                failed(format!("{}: {}", finding.resource, finding.detail), &finding.remedy),
+            );
+        }
+    }
+    journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
     let is_untagged = |step: &&Step| step.diff.needed().any(|write| write.aspect == Aspect::OwnerTag);
     match join(plan.steps().filter(is_untagged).map(|step| &step.change.resource)) {
         none if none.is_empty() => {}

@@ -278,3 +278,18 @@ impl Stack {
 fn text(value: &Value) -> String {
     value.as_str().unwrap().into()
 }
+
+impl Stack {
+    /// Another stack in the same account.
+    pub fn sibling(&self, prefix: &str) -> Self {
+        let mut other = self.clone();
+        other.name = format!("{prefix}{}", self.account);
+        other.new_machine(Some(&super::FIRST));
+        other
+    }
+
+    pub fn remove_bucket(&self) {
+        self.objects(&self.bucket()).iter().for_each(|key| drop(self.s3("DeleteObject", json!({"Key": key}))));
+        self.s3("DeleteBucket", json!({}));
+    }
+}
