@@ -57,6 +57,8 @@ pub struct Call<'a> {
     variant: String,
     lag_codes: Vec<&'static str>,
     unanswered_patience: Duration,
+    /// It passes the rate gate without queueing.
+    goes_first: bool,
 }
 
 impl Aws {
@@ -69,6 +71,7 @@ impl Aws {
             variant: String::new(),
             lag_codes: Vec::new(),
             unanswered_patience: FAULT_PATIENCE,
+            goes_first: false,
         }
     }
 }
@@ -110,7 +113,7 @@ impl Call<'_> {
         let gate = super::pool::gate(&self.aws.account, self.action);
         let mut backoff = None;
         loop {
-            let pass = gate.enter().await;
+            let pass = if self.goes_first { gate.jump_queue() } else { gate.enter().await };
             let result = Box::pin(request()).await.map_err(|error| AwsError::new(self.action, &self.subject, &error));
             drop(pass);
             let outcome = result.as_ref().map_or_else(AwsError::reason, |_| "ok".into());
@@ -144,7 +147,9 @@ impl Call<'_> {
     {
         let (mut all, mut marker) = (Vec::new(), None);
         loop {
-            let (items, next) = unpack(self.clone().send(|| request(marker.clone())).await?);
+            // Each page waits for the one before it, so queueing anew for each would add up.
+            let call = Self { goes_first: marker.is_some(), ..self.clone() };
+            let (items, next) = unpack(call.send(|| request(marker.clone())).await?);
             all.extend(items);
             marker = next;
             if marker.is_none() {

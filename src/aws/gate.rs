@@ -26,6 +26,10 @@ impl Gate {
         while f64::from(self.in_flight.get()) >= self.width.get().floor() {
             self.freed.notified().await;
         }
+        self.jump_queue()
+    }
+
+    pub fn jump_queue(&self) -> Pass<'_> {
         self.in_flight.update(|count| count + 1);
         Pass(self)
     }

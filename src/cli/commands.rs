@@ -221,7 +221,7 @@ pub struct Verify {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_arg("dry_run", hidden), mut_arg("kubeconfig", hidden))]
+#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_args(hide(&["dry_run", "kubeconfig"])))]
 pub struct Export {
     #[command(flatten)]
     pub run: RunFlags<{ ROLES | PROVIDER }>,
@@ -237,8 +237,7 @@ pub enum Format {
 }
 
 #[derive(Args)]
-#[command(mut_arg("kubeconfig", hidden))]
-#[command(mut_arg("dry_run", hidden))]
+#[command(mut_args(hide(&["dry_run", "kubeconfig"])))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
 pub struct Permissions {
     #[command(flatten)]
@@ -496,6 +495,10 @@ fn many_stacks(flag: Arg) -> Arg {
 /// For a flag that is accepted only so that one set of flags serves several commands.
 fn hidden(flag: Arg) -> Arg {
     flag.hide(true)
+}
+
+fn hide(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
+    |flag| if ids.contains(&flag.get_id().as_str()) { hidden(flag) } else { flag }
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

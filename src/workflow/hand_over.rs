@@ -38,7 +38,10 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
     }
     if desired.settings.platform() == Platform::Kubernetes {
         tell_api_server_flags(job, desired, &provider.issuer);
-        return has_new_secrets.then(|| journal.advise(format!("Then, {apply_secrets}"))).unwrap_or_default();
+        if has_new_secrets {
+            journal.advise(format!("Then, {apply_secrets}"));
+        }
+        return;
     }
     if job.spec.inputs.keys_from_cluster && desired.its_cluster(job).is_none() {
         return journal

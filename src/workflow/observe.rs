@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use futures::{FutureExt, join, try_join};
 
 use super::{Goal, Job};
-use crate::aws::{Aws, Reply};
+use crate::aws::{Aws, Reach, Reply};
 use crate::base::Seen;
 use crate::base::added::Added;
 use crate::base::error::Result;
@@ -83,7 +83,7 @@ impl Observed {
 
     /// The stack's roles but for the workloads'.
     pub fn request_roles(&self) -> impl Iterator<Item = &Found> {
-        self.our_roles().filter(|role| role.workload().is_none())
+        self.our_roles().filter(|role| !role.is_a_workloads())
     }
 
     pub fn our_roles(&self) -> impl Iterator<Item = &Found> {
@@ -216,7 +216,12 @@ pub async fn stack_of(
     if is_migrating {
         read::list(aws).await?;
     }
-    roles.extend(trusting(aws, &located.issuers(), |role| is_migrating || may_be_a_workloads(role)).await?);
+    roles.extend(
+        trusting(aws, &located.issuers(), |role| {
+            is_migrating || aws.reach == Reach::Overview || may_be_a_workloads(role)
+        })
+        .await?,
+    );
     Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false })
 }
 

@@ -78,7 +78,9 @@ impl Leads {
     async fn in_iam(aws: &Aws) -> Result<Self> {
         let on_roles = async {
             let listed = read::list(aws).await?;
-            let described = listed.iter().filter(|role| role.secret.is_some() || role.workload.is_some());
+            let are_all_read = read::has_snapshot(aws).await;
+            let described =
+                listed.iter().filter(|role| are_all_read || role.secret.is_some() || role.workload.is_some());
             let roles = try_join_all(described.map(|role| read::look_up(aws, role.name()))).await?;
             AwsResult::Ok(Vec::from_iter(roles.into_iter().map(|seen| seen.map(|role| role.tags))))
         };

@@ -7,7 +7,7 @@ use aws_sdk_iam::types as sdk;
 use futures::future::try_join_all;
 
 use super::snapshot;
-use crate::aws::{Aws, AwsResult, Call, Reply};
+use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::base::Seen;
 use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
 use crate::base::policy::{Policy, trust};
@@ -40,15 +40,24 @@ pub struct Found {
 }
 
 impl Summary {
-    fn new(role: &sdk::Role) -> Option<Self> {
-        let trust = Policy::from_iam(role.assume_role_policy_document().unwrap_or_default());
+    fn of(role: &sdk::Role) -> Option<Self> {
+        Self::new(
+            &role.arn,
+            role.assume_role_policy_document().unwrap_or_default(),
+            role.description(),
+            role.create_date.secs(),
+        )
+    }
+
+    pub(super) fn new(arn: &str, trust: &str, description: Option<&str>, created: i64) -> Option<Self> {
+        let trust = Policy::from_iam(trust);
         Some(Self {
-            arn: role.arn.parse().ok()?,
-            secret: role.description().and_then(role::described_secret),
-            workload: role.description().and_then(role::described_workload),
+            arn: arn.parse().ok()?,
+            secret: description.and_then(role::described_secret),
+            workload: description.and_then(role::described_workload),
             providers: trust::providers(&trust),
             trust,
-            created: role.create_date.secs(),
+            created,
         })
     }
 
@@ -79,10 +88,15 @@ impl Found {
         tags::is_ours(&self.tags, stack)
     }
 
+    pub fn is_a_workloads(&self) -> bool {
+        self.summary.workload.is_some()
+            || self.summary.secret.is_none() && tags::value(&self.tags, mark::WORKLOAD.0).is_some()
+    }
+
     /// The workload whose role it is: by its description, or else by its mark and its trust.
     pub fn workload(&self) -> Option<ServiceAccount> {
-        let Summary { workload, secret, trust, providers, .. } = &self.summary;
-        if workload.is_some() || secret.is_some() || tags::value(&self.tags, mark::WORKLOAD.0).is_none() {
+        let Summary { workload, trust, providers, .. } = &self.summary;
+        if workload.is_some() || !self.is_a_workloads() {
             return workload.clone().map(|(_, account)| account);
         }
         let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
@@ -91,15 +105,27 @@ impl Found {
 }
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
+/// An overview makes do with the snapshot, which has no descriptions and only the roles that may concern a stack.
 pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Summary>>> {
+    if aws.reach == Reach::Overview
+        && let Some(all) = snapshot::all(aws).await
+    {
+        let summaries = async |_| Rc::new(all.values().map(|details| details.summary.clone()).collect());
+        return Ok(aws.call("iam:ListRoles", "").variant("from the snapshot").once(summaries).await);
+    }
     let request = |marker| aws.iam().list_roles().max_items(1000).set_marker(marker).send();
     let listing = aws.call("iam:ListRoles", "").once(async |call| {
         let pages = call.pages(request, |page| {
-            (page.roles.iter().filter_map(Summary::new).collect(), page.marker.filter(|_| page.is_truncated))
+            (page.roles.iter().filter_map(Summary::of).collect(), page.marker.filter(|_| page.is_truncated))
         });
         pages.await.map(Rc::new)
     });
     futures::join!(listing, snapshot::all(aws)).0
+}
+
+/// Whether looking up a listed role takes no call.
+pub async fn has_snapshot(aws: &Aws) -> bool {
+    snapshot::all(aws).await.is_some()
 }
 
 /// Makes no call for a name that the listing lacks, unless [`look_up`] has.
@@ -127,7 +153,7 @@ pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
         Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.seen()?.and_then(|reply| {
             let role = reply.role?;
             Some(Found {
-                summary: Summary::new(&role)?,
+                summary: Summary::of(&role)?,
                 tags: iam::from_tags(role.tags),
                 boundary: role
                     .permissions_boundary

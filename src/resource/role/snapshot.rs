@@ -5,12 +5,15 @@ use std::rc::Rc;
 
 use aws_sdk_iam::types::{EntityType, RoleDetail};
 
+use super::Summary;
 use crate::aws::{Aws, Reach};
 use crate::base::names::PolicyArn;
 use crate::base::tags::{self, Tags};
 use crate::resource::iam;
 
 pub(super) struct Details {
+    /// Without what the description would say.
+    pub summary: Summary,
     pub tags: Tags,
     pub boundary: Option<PolicyArn>,
     pub last_used: Option<i64>,
@@ -21,13 +24,13 @@ pub(super) struct Details {
 
 /// `None` if the role has to be asked for by itself, as when the listing is denied.
 pub(super) async fn of(aws: &Aws, role: &str) -> Option<Rc<Details>> {
-    all(aws).await.get(role).cloned()
+    all(aws).await?.get(role).cloned()
 }
 
-/// Empty for a run on one stack, which needs too little of it.
-pub(super) async fn all(aws: &Aws) -> Rc<BTreeMap<String, Rc<Details>>> {
+/// `None` if it cannot be had, and for a run on one stack, which needs too little of it.
+pub(super) async fn all(aws: &Aws) -> Option<Rc<BTreeMap<String, Rc<Details>>>> {
     if aws.reach == Reach::OneStack {
-        return Rc::default();
+        return None;
     }
     let request = |marker| {
         aws.iam().get_account_authorization_details().filter(EntityType::Role).max_items(1000).set_marker(marker).send()
@@ -39,21 +42,22 @@ pub(super) async fn all(aws: &Aws) -> Rc<BTreeMap<String, Rc<Details>>> {
                 page.marker.filter(|_| page.is_truncated),
             )
         });
-        Rc::new(pages.await.unwrap_or_default().into_iter().collect())
+        Some(Rc::new(pages.await.ok()?.into_iter().collect()))
     });
     listing.await
 }
 
 /// `None` for a role that can be no stack's concern.
 fn entry(role: RoleDetail) -> Option<(String, Rc<Details>)> {
-    let tags = iam::from_tags(role.tags);
-    if tags::owners(&tags).next().is_none() && !role.assume_role_policy_document?.contains("oidc-provider") {
+    let (tags, trust) = (iam::from_tags(role.tags), role.assume_role_policy_document?);
+    if tags::owners(&tags).next().is_none() && !trust.contains("oidc-provider") {
         return None;
     }
     let inline =
         role.role_policy_list.into_iter().flatten().filter_map(|it| Some((it.policy_name?, it.policy_document?)));
     let attached = role.attached_managed_policies.into_iter().flatten().filter_map(|it| it.policy_arn?.parse().ok());
     let details = Details {
+        summary: Summary::new(&role.arn?, &trust, None, role.create_date?.secs())?,
         tags,
         boundary: role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
         last_used: role.role_last_used.and_then(|used| used.last_used_date).map(|time| time.secs()),

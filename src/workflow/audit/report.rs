@@ -11,15 +11,17 @@ use crate::base::names::{Stack, StackName};
 use crate::base::{Denial, shell_word};
 use crate::spec::Spec;
 
+type Shared<T> = Rc<RefCell<T>>;
+
 /// Clones share the findings.
 #[derive(Clone)]
 pub struct Report<'a> {
     pub aws: &'a Aws,
     pub spec: &'a Spec,
     stack: Option<Stack>,
-    findings: Rc<RefCell<Vec<Finding>>>,
+    findings: Shared<Vec<Finding>>,
     /// A missing permission is one finding for each stack.
-    denied: Rc<RefCell<BTreeSet<(Option<StackName>, String)>>>,
+    denied: Shared<BTreeSet<(Option<StackName>, String)>>,
 }
 
 impl<'a> Report<'a> {

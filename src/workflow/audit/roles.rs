@@ -30,14 +30,19 @@ pub async fn check_open_trust(report: &Report<'_>, observed: &Observed, is_anoth
         for role in observed.our_roles().map(|role| &role.summary).chain(others) {
             if exposure::is_open(&role.trust, &provider, live.audiences.iter().map(String::as_str).chain(AUDIENCES)) {
                 let detail = format!("any service account with a token from {issuer} can assume it");
-                report.add(Concern::OpenTrust, &role.arn, detail, narrowing(report, role, &provider, is_ours(role)));
+                report.add(
+                    Concern::OpenTrust,
+                    &role.arn,
+                    detail,
+                    narrowing(report, role, &provider, observed.request_roles().any(|it| it.summary.arn == role.arn)),
+                );
             }
         }
     }
 }
 
-fn narrowing(report: &Report<'_>, role: &Summary, provider: &ProviderArn, is_ours: bool) -> String {
-    if is_ours && role.secret.is_some() && role.trusts(provider) {
+fn narrowing(report: &Report<'_>, role: &Summary, provider: &ProviderArn, is_a_requests: bool) -> String {
+    if is_a_requests && role.trusts(provider) {
         return report.with_requests(&format!("create-iam-roles --identity-provider-arn {provider}"));
     }
     let subject = role.workload.as_ref().map_or(SUBJECT_GAP.into(), |(_, account)| account.subject());
@@ -97,12 +102,11 @@ async fn check_policies(report: &Report<'_>, role: &Found, wanted: Option<&Role>
         false => added.has(kind, &policy.digest()),
     };
     if report.read(arn, own).flatten().is_some_and(|policy| !is_ours(&policy, Addition::WorkloadPolicy)) {
-        let (detail, remedy) = match role.workload() {
-            Some(account) => (
-                "was changed by hand",
-                report.credstrap(&format!("workloads add {account}")) + " --policy-file \"${POLICY_FILE:?}\"",
-            ),
-            None => ("makes it an administrator", report.with_requests("create-all --keep-keys")),
+        let account = role.workload().map_or(r#""${NAMESPACE:?}/${SERVICE_ACCOUNT:?}""#.into(), |it| it.to_string());
+        let add = format!(r#"workloads add {account} --policy-file "${{POLICY_FILE:?}}""#);
+        let (detail, remedy) = match role.is_a_workloads() {
+            true => ("was changed by hand", report.credstrap(&add) + "  # repeat its --policy-arn too"),
+            false => ("makes it an administrator", report.with_requests("create-all --keep-keys")),
         };
         report.add(Concern::ForeignPolicy, arn, format!("its own policy {detail}"), remedy);
     }

@@ -83,7 +83,7 @@ impl Resolver<'_> {
             Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
             None => self.recorded_secret(name).filter(|_| observed.is_offline),
         };
-        let is_a_workloads = |name: &str| observed.role(name).present().and_then(Found::workload).is_some();
+        let is_a_workloads = |name: &str| observed.role(name).present().is_some_and(Found::is_a_workloads);
         let names =
             role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder, is_a_workloads);
         let spec = |request: &crate::platform::requests::Request| RoleSpec {
