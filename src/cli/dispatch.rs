@@ -139,10 +139,11 @@ async fn on_accounts(
     let (profiles, values): (Vec<_>, Vec<_>) = options.0.values.into_iter().partition(|(key, _)| *key == Key::Profile);
     let profiles = profiles.iter().map(|(_, name)| name.to_string_lossy().into()).collect();
     let flags = Spec::read(&Arguments { files: Vec::new(), values: values.clone(), unsets: Vec::new() })?;
-    // Here a name only chooses among the stacks.
-    let values = values.into_iter().filter(|(key, _)| *key != Key::Name).collect();
+    // These flags choose what to audit, and change no file's stack.
+    let values = values.into_iter().filter(|(key, _)| ![Key::Name, Key::Region].contains(key)).collect();
     let mut files = Spec::read_all(&Arguments { values, ..options.0 })?;
     files.retain(|spec| spec.file.is_some() && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name));
+    files.iter_mut().for_each(|spec| spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone()));
     audit::run(flags, audit::Order { profiles, files, fail_on, limits: audit::Limits { key_age, unused_for } }, journal)
         .await
 }
@@ -247,7 +248,7 @@ impl Task<'_> {
 
 impl<const GROUPS: u8> RunFlags<GROUPS> {
     fn switches(&self) -> Switches {
-        Switches { prune: self.prune, no_wait: self.no_wait, is_offline: self.dry_run, aws_only: false }
+        Switches { prune: self.prune, no_wait: self.no_wait, is_offline: self.dry_run, ..Switches::default() }
     }
 
     fn check_has_one_cluster(&self) -> Result<()> {

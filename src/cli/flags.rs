@@ -99,3 +99,22 @@ fn flag(key: Key) -> Arg {
         _ => flag,
     }
 }
+
+pub fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
+    |flag| if keys.iter().any(|key| flag.get_id() == key.flag()) { flag.required_unless_present(FILE) } else { flag }
+}
+
+pub fn many_stacks(flag: Arg) -> Arg {
+    flag.help(
+        "A stack file, whose keys are these flags' names, or a directory of them; repeatable. A flag beats the file",
+    )
+}
+
+/// For a flag that is accepted only so that one set of flags serves several commands.
+pub fn hidden(flag: Arg) -> Arg {
+    flag.hide(true)
+}
+
+pub fn hide(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
+    |flag| if ids.contains(&flag.get_id().as_str()) { hidden(flag) } else { flag }
+}

@@ -3,6 +3,7 @@
 mod commands;
 mod dispatch;
 mod flags;
+mod values;
 
 use std::process::ExitCode;
 use std::time::Duration;

@@ -252,6 +252,21 @@ impl Located {
         Ok(registered.unwrap_or(Side { home, is_registered: false, certificate: wish.certificate.clone() }))
     }
 
+    /// For a run that is given its provider, and looks at nothing else: the other issuer of that provider's migration,
+    /// if the stack's roles trust it. Also returns whether the migration has begun to end.
+    pub fn twin_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
+        let note = |issuer| {
+            let tags = &self.provider(issuer).present()?.tags;
+            Some((tags::owners(tags).next()?, tags::value(tags, mark::MIGRATION)?))
+        };
+        let (owner, mark) = note(issuer)?;
+        self.trust.by_ours.iter().filter(|other| *other != issuer).find_map(|other| {
+            let (_, its_mark) = note(other).filter(|(its_owner, _)| *its_owner == owner)?;
+            let is_headed = [mark, its_mark].iter().any(|it| it.starts_with("finish ") || it.starts_with("back "));
+            Some((other, is_headed && self.trust.by_each_of_ours.iter().any(|own| !own.contains(other))))
+        })
+    }
+
     /// A distribution of the stack that does not serve this home.
     pub fn distribution_beside(&self, home: &Home) -> Option<&distribution::Live> {
         self.distributions.iter().find(|ours| home.issuer.as_ref().is_none_or(|it| !ours.answers_for(it)))

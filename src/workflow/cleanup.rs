@@ -34,7 +34,8 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         let mut spec = spec.clone();
         (spec.inputs.name, spec.inputs.region) =
             (Some(name.clone()), Some(stack.observed.located.stack.region.clone()));
-        let job = Job::new(spec, Goal::Other, Switches::default(), &journal.of_stack(name.to_string())).await?;
+        let switches = Switches { roles_go_last: true, ..Switches::default() };
+        let job = Job::new(spec, Goal::Other, switches, &journal.of_stack(name.to_string())).await?;
         job.shared_reads.set(Some(aws.reaching(Reach::ManyStacks)));
         jobs.push(job);
     }

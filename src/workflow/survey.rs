@@ -6,11 +6,11 @@ use futures::future::{join_all, try_join_all};
 use futures::{join, try_join};
 
 use super::observe::{self, Names, Observed, Roles};
-use crate::aws::{Aws, AwsResult, Reply};
+use crate::aws::{Aws, AwsResult, Fetched, Reply};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AccessKind, Issuer, Stack, StackName};
 use crate::base::{Denial, Seen, tags};
-use crate::host::{self, Host, Search};
+use crate::host::{self, Home, Host, Search};
 use crate::resource::bucket::Standing;
 use crate::resource::object::KEYS;
 use crate::resource::role::{Found, read};
@@ -33,6 +33,8 @@ pub struct Surveyed {
     pub users: Roles,
     /// Unix time.
     bucket_created: Option<i64>,
+    /// As buckets from before April 2023 do, with no policy.
+    serves_by_acl: bool,
 }
 
 /// The names that something in the account points to, and what could not be asked.
@@ -135,7 +137,14 @@ async fn look(aws: &Aws, name: &StackName, buckets: &BTreeMap<String, Option<i64
         let users = observe::trusting(aws, &issuers, |_| true).await?;
         let bucket_created =
             buckets.get(&located.bucket.name).copied().flatten().filter(|_| located.standing.is_ours());
-        Ok(Surveyed { observed, users, bucket_created })
+        let is_bare = |home: &Home| {
+            home.host.is_public() && home.host.is_own() && located.standing.is_ours() && located.policy.is_absent()
+        };
+        let serves_by_acl = match located.home().filter(is_bare).and_then(|home| home.issuer) {
+            Some(issuer) => matches!(aws.fetch(&format!("{issuer}/{KEYS}")).await, Fetched::Body(_)),
+            None => false,
+        };
+        Ok(Surveyed { observed, users, bucket_created, serves_by_acl })
     };
     (name.clone(), work.await)
 }
@@ -170,7 +179,10 @@ impl Surveyed {
             issuer.as_ref().and_then(|issuer| located.distribution_of(issuer)).is_some_and(|live| live.enabled);
         let own_parts = [
             ("bucket", located.standing.is_ours() || host.is_some_and(|host| !host.is_own())),
-            ("bucket policy", !located.policy.is_absent() || host.is_some_and(|host| !host.is_managed())),
+            (
+                "bucket policy",
+                !located.policy.is_absent() || self.serves_by_acl || host.is_some_and(|host| !host.is_managed()),
+            ),
             (distribution::LABEL, is_served || host.is_some_and(|host| host.access().is_none())),
             (discovery::LABEL, issuer.is_some() && host.and_then(|host| located.named_at(host)) == issuer),
             ("key set", host.is_some_and(|host| !located.published(host).kids().is_empty())),
@@ -187,7 +199,7 @@ impl Surveyed {
     /// An issuer with no role here, whose documents are in place or out of sight.
     pub fn may_serve_another_account(&self) -> bool {
         let (missing, home) = (self.missing(), self.observed.located.home());
-        // An old bucket's documents are public by their ACLs.
+        // This host may have no route to a bucket that serves by its ACLs.
         let works = missing.iter().all(|part| [ROLES, provider::LABEL, "bucket policy"].contains(part));
         missing.contains(&ROLES) && home.is_some_and(|home| works || matches!(home.host, Host::Elsewhere(_)))
     }

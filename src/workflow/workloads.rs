@@ -46,7 +46,6 @@ pub async fn remove(mut job: Job, account: ServiceAccount) -> Result<()> {
     let store = job.read_state()?;
     let converge::Prepared { desired, view, .. } = converge::until_done(&mut job, &store).await?;
     if desired.stale_roles.is_empty() {
-        view.observed.check_roles_are_readable()?;
         let others = Some(join(view.observed.workloads().map(|(other, _)| other))).filter(|all| !all.is_empty());
         job.journal.warn(format!(
             "{} has no workload {account}; it has {}",

@@ -63,6 +63,8 @@ fn a_sound_account_has_no_finding_with_any_way_to_read_it() {
     stack.create(&[PRIVATE, "--harden", "--extra-permissions", &extra]).succeeds();
     stack.run("workloads add", &["dns/updater", "--policy-file", &stack.write_file(allow(&["*"]))]).succeeds();
     stack.sibling("add-on").run("create-iam-roles", &["--identity-provider-arn", &stack.provider()]).succeeds();
+    let for_roles = stack.stack_file(json!({"identity-provider-arn": stack.provider(), "extra-permissions": extra}));
+    stack.run_bare(&["verify", "-f", &for_roles, "--strict"]).succeeds();
     stack.sibling("moved").moved_by_ccoctls_guide();
     stack.configure(json!({"caller_policy": stack.run_bare(&["permissions", "--audit"]).succeeds().json()}));
     assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
@@ -71,6 +73,13 @@ fn a_sound_account_has_no_finding_with_any_way_to_read_it() {
     stack.deny(&["iam:GetAccountAuthorizationDetails"]);
     assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
     assert_eq!(stack.run_bare(&["list", "--region", stack.region, "--json"]).succeeds().json(), listed);
+}
+
+#[test]
+fn a_bucket_that_serves_by_acl_is_public_and_not_incomplete() {
+    let stack = Stack::new();
+    stack.made_by_ccoctl_with_acls();
+    assert_eq!(ids(&audit(&stack, &[], 0)), ["public-bucket"]);
 }
 
 #[test]

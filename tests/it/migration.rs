@@ -85,6 +85,9 @@ fn the_other_commands_keep_both_issuers() {
     for issuer in [&old, &new] {
         assert!(stack.assumes(&stack.usual_arn("gamma"), &FIRST.token(issuer, "gamma:operator")));
     }
+    stack.write_requests(&["alpha", "beta", "gamma", "delta"].map(|namespace| request(namespace, "sqs:*")));
+    stack.run("create-iam-roles", &["--identity-provider-arn", &stack.provider()]).succeeds();
+    assert!([&old, &new].iter().all(|it| stack.assumes(&stack.usual_arn("delta"), &FIRST.token(it, "delta:operator"))));
     for command in ["list", "verify", "plan"] {
         stack.run(command, &[]).succeeds().says(&[&format!("from {old} to {new} (open)")]);
     }

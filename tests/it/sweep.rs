@@ -319,3 +319,33 @@ fn a_killed_workload_is_finished() {
         delete_leaves_nothing(stack, &[]);
     });
 }
+
+#[test]
+fn a_killed_cleanup_is_finished() {
+    for mode in MODES {
+        let dead = || {
+            let stack = Stack::created(mode);
+            stack.configure(json!({"days_pass": 2}));
+            (stack, vec!["--unused-for=1d".into(), "--yes".into()])
+        };
+        quick_sweep(dead, "cleanup", |stack, flags| {
+            stack.run("cleanup", flags).succeeds();
+            stack.assert_gone();
+        });
+    }
+}
+
+#[test]
+fn a_killed_create_for_an_issuer_that_others_publish_is_finished() {
+    let published = || {
+        let stack = Stack::new();
+        stack.publish_elsewhere();
+        let flags = vec![format!("--issuer-url={}", stack.own_url()), "--protect".into()];
+        (stack, flags)
+    };
+    quick_sweep(published, "create-all", |stack, flags| {
+        stack.create(flags).succeeds();
+        assert!(stack.can_log_in("alpha", "operator", &FIRST));
+        stack.run("delete", &[]).fails(&["--unset protect"]);
+    });
+}

@@ -50,6 +50,11 @@ fn a_role_converges_in_place_with_no_state() {
         .fails(&["cannot rename"]);
     stack.create(&["--keep-keys", "--prune"]).succeeds();
     assert_eq!(stack.writes(), [""; 0]);
+    stack.admin("iam:UpdateRole", json!({"RoleName": "own-name", "Description": format!("Role of {} for the service account dns/updater", stack.name)}));
+    stack.configure(json!({"rules": [{"effect": "deny", "action": "iam:GetRole", "subject": "own-name"}]}));
+    stack.run("workloads add", &["dns/updater", "--policy-file", &zones]).fails(&["iam:GetRole"]);
+    stack.run("workloads remove", &["dns/updater"]).fails(&["iam:GetRole"]);
+    stack.deny(&[]);
     stack.run("workloads list", &[]).succeeds().says(&["dns/updater", &arn]);
     stack.run("workloads remove", &["dns/updater"]).succeeds();
     stack.run("workloads remove", &["dns/updater"]).succeeds().says(&["no workload dns/updater"]);

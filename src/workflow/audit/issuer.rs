@@ -22,10 +22,10 @@ pub async fn check_claims(report: &Report<'_>, located: &Located) {
             .own_buckets()
             .find(|own| own.bucket.name == folder.bucket.name && !located.outside.contains_key(issuer));
         match own.map(|own| own.standing) {
-            Some(Standing::Absent) => gone(report, issuer, &folder.bucket),
+            // A run that is given its provider has not looked for the bucket.
+            None | Some(Standing::Absent) => check_exists(report, issuer, folder).await,
             Some(standing) if standing.is_another_accounts() => taken(report, issuer, &folder.bucket),
             Some(_) => {}
-            None => check_exists(report, issuer, folder).await,
         }
     }
 }

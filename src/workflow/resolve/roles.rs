@@ -51,6 +51,15 @@ impl Resolver<'_> {
         }
     }
 
+    fn second_provider(&self) -> Option<SecondProvider> {
+        if let Some(migration) = &self.desired.migration {
+            return Some(SecondProvider { arn: self.desired.other_provider()?, is_leaving: migration.is_ending });
+        }
+        let main = self.desired.provider.get()?;
+        let (twin, is_leaving) = self.observed.located.twin_of(&main.issuer)?;
+        Some(SecondProvider { arn: ProviderArn { issuer: twin.clone(), ..main.clone() }, is_leaving })
+    }
+
     /// A role that has no room for the mark does without: the provider and the other roles have it.
     fn with_protection(&self, tagging: Tagging, live: Option<&Found>) -> Tagging {
         if live.is_some_and(|it| it.tags.len() >= tags::TAG_LIMIT && !it.tags.contains_key(mark::PROTECT)) {
@@ -179,10 +188,7 @@ impl Resolver<'_> {
             origin: spec.origin,
             file_stem: format!("{index}-{}", secret.map_or(spec.name, |secret| role::uncut(&job.stack.name, secret))),
             provider: self.desired.provider.clone(),
-            second: self.desired.other_provider().map(|arn| SecondProvider {
-                arn,
-                is_leaving: self.desired.migration.as_ref().is_some_and(|it| it.is_ending),
-            }),
+            second: self.second_provider(),
             dead_providers: live.iter().flat_map(|live| &live.summary.providers).filter(is_dead).cloned().collect(),
             subjects: spec.subjects,
             keeps_trust: false,

@@ -76,10 +76,7 @@ impl Resolver<'_> {
                 ))),
             };
         }
-        // One that cannot be read may be the role that it has.
-        if !self.desired.settings.existing_roles {
-            self.observed.check_roles_are_readable()?;
-        }
+
         let is_for_another = |live: &Found| {
             live.summary.secret.is_some()
                 || live.is_ours(stack)

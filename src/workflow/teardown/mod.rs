@@ -71,7 +71,7 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
     }
     let (mut teardown, mut backoff) = (teardown, Backoff::start());
     loop {
-        teardown.run(&aws).await?;
+        teardown.run(&aws, job.switches.roles_go_last).await?;
         let memory = aws.remembering();
         if teardown.removals().count() == 0 || !teardown.may_be_back(&memory, stack).await {
             break;
@@ -123,7 +123,7 @@ impl Teardown {
     }
 
     /// Goes on with whatever is independent of a failure, and fails with a list of what is left.
-    async fn run(&self, aws: &Aws) -> Result<()> {
+    async fn run(&self, aws: &Aws, roles_go_last: bool) -> Result<()> {
         let issuer = async {
             let trust = async {
                 let mut problems = remove(aws, "Documents", &self.documents, true).await;
@@ -142,7 +142,8 @@ impl Teardown {
             problems.extend(remove(aws, "Bucket", &self.bucket, is_safe).await);
             problems
         };
-        let (roles, issuer) = join!(remove(aws, "Roles", &self.roles, true), issuer);
+        let roles = remove(aws, "Roles", &self.roles, true);
+        let (issuer, roles) = if roles_go_last { (issuer.await, roles.await) } else { join!(issuer, roles) };
         Error::all(self.problems.iter().cloned().chain(roles).chain(issuer))
     }
 }

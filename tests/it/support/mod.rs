@@ -128,8 +128,9 @@ impl Stack {
     /// `verb` with the flags that name this stack and its files.
     pub fn command(&self, verb: &str, flags: &[&str]) -> Command {
         let mut command = self.bare_command(&verb.split(' ').collect::<Vec<_>>());
-        command.args(["--name", &self.name, "--region", self.region]).args(flags);
-        if verb != "delete" {
+        let name = if verb == "cleanup" { "--name-prefix" } else { "--name" };
+        command.args([name, &self.name, "--region", self.region]).args(flags);
+        if !["delete", "cleanup"].contains(&verb) {
             command.arg("--output-dir").arg(&self.out);
         }
         if ["create-all", "create-iam-roles", "plan", "verify", "export"].contains(&verb) {

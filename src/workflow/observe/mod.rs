@@ -1,23 +1,25 @@
 //! What a job has to know about AWS before it can decide anything.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod roles;
 
-use futures::future::try_join_all;
-use futures::{FutureExt, join, try_join};
+use std::collections::BTreeMap;
+
+use futures::{FutureExt, try_join};
 
 use super::{Goal, Job};
-use crate::aws::{Aws, Reach, Reply};
+use crate::aws::{Aws, Reach};
 use crate::base::Seen;
 use crate::base::added::Added;
 use crate::base::error::Result;
 use crate::base::names::role::workload_spellings;
-use crate::base::names::{Issuer, IssuerUrl, Namespace, ServiceAccount, Stack, StackName, role::spellings};
-use crate::base::policy::trust;
+use crate::base::names::{IssuerUrl, Namespace, ServiceAccount, Stack, StackName, role::spellings};
 use crate::base::tags::{self, Tags, mark};
-use crate::host::{self, Hints, Located, Search, Trust, Wish};
+use crate::host::{self, Hints, Located, Search, Wish};
 use crate::resource::escrow::{self, Secret};
-use crate::resource::role::{Found, Summary, read};
+use crate::resource::role::{Found, read};
 use crate::spec::{Key, Settings, State, Store};
+pub use roles::{Names, trusting};
+use roles::{check_workloads_are_readable, may_be_a_workloads, readable, roles};
 
 /// By name in lower case: IAM's names are unique whatever their case.
 pub type Roles = BTreeMap<String, Seen<Found>>;
@@ -146,9 +148,12 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     if job.switches.prune || job.goal == Goal::Workloads {
         read::list(aws).await?;
     }
+    if matches!(job.goal, Goal::Everything | Goal::Workloads) {
+        check_workloads_are_readable(aws, job).await?;
+    }
     if let Some(provider) = job.given_provider() {
         let (mut roles, trust) = roles(aws, recorded, &wanted).await?;
-        roles.extend(trusting(aws, std::slice::from_ref(&provider.issuer), may_be_a_workloads).await?);
+        roles.extend(readable(trusting(aws, std::slice::from_ref(&provider.issuer), may_be_a_workloads).await?));
         let mut located = Located::nothing(stack);
         located.trust = trust.clone();
         located.read_providers(aws, trust.by_ours.into_iter().chain([provider.issuer.clone()])).await?;
@@ -166,15 +171,6 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
         };
     }
     Ok(observed)
-}
-
-/// The roles to look at, beyond those whose names and descriptions fit the stack.
-#[derive(Default)]
-pub struct Names {
-    /// Looked up if the listing has them, or cannot be read.
-    usual: Vec<String>,
-    exact: Vec<String>,
-    reads_policies: bool,
 }
 
 pub fn wish(settings: &Settings) -> Wish {
@@ -223,62 +219,4 @@ pub async fn stack_of(
         .await?,
     );
     Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false })
-}
-
-/// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
-pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary) -> bool) -> Result<Roles> {
-    let listed = read::list(aws).await.seen()?.present().cloned().unwrap_or_default();
-    let providers: Vec<_> = issuers.iter().map(|issuer| aws.provider_arn(issuer)).collect();
-    let chosen: Vec<_> =
-        listed.iter().filter(|role| providers.iter().any(|it| role.trusts(it)) && is_chosen(role)).collect();
-    let found = try_join_all(chosen.iter().map(|role| read::look_up(aws, role.name()))).await?;
-    Ok(chosen.iter().map(|role| role.name().to_lowercase()).zip(found).collect())
-}
-
-/// With a description that someone has changed.
-fn may_be_a_workloads(role: &Summary) -> bool {
-    role.secret.is_none() && role.workload.is_none() && trust::names_both_audiences(&role.trust)
-}
-
-async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Trust)> {
-    let stack = &recorded.name;
-    let usual: BTreeSet<_> = wanted.usual.iter().map(|name| name.to_lowercase()).collect();
-    let listing = read::list(aws).await.seen()?;
-    let mut names: BTreeSet<&str> = match listing.present() {
-        Some(listed) => {
-            let listed =
-                listed.iter().filter(|it| it.may_belong_to(stack) || usual.contains(&it.name().to_lowercase()));
-            listed.map(|role| role.name()).collect()
-        }
-        None => wanted.usual.iter().map(String::as_str).collect(),
-    };
-    names.extend(recorded.resources.roles.values().map(|record| record.arn.name()));
-    names.extend(wanted.exact.iter().map(String::as_str));
-    let look_up = async |name: &&str| -> Result<_> {
-        // Read now only so that the plan finds it remembered.
-        let policy = async {
-            if wanted.reads_policies && usual.contains(&name.to_lowercase()) {
-                drop(read::inline_policy(aws, name, name).await);
-            }
-        };
-        Ok((name.to_lowercase(), join!(read::look_up(aws, name), policy).0?))
-    };
-    let mut found = try_join_all(names.iter().map(look_up)).await?;
-    // Of two spellings that differ in case, the one that was found counts.
-    found.sort_by_key(|(_, seen)| !seen.is_absent());
-    let roles: Roles = found.into_iter().collect();
-    let issuers = |providers: &mut dyn Iterator<Item = &crate::base::names::ProviderArn>| {
-        providers.filter(|arn| arn.account == aws.account).map(|arn| arn.issuer.clone()).collect()
-    };
-    let (listed, seen) =
-        (listing.present().into_iter().flat_map(|it| it.iter()), roles.values().filter_map(Seen::present));
-    let trust = Trust {
-        by_ours: issuers(&mut ours(&roles, stack).flat_map(|role| &role.summary.providers)),
-        by_each_of_ours: ours(&roles, stack)
-            .map(|role| issuers(&mut role.summary.providers.iter()))
-            .filter(|its: &BTreeSet<_>| !its.is_empty())
-            .collect(),
-        by_anyone: issuers(&mut listed.chain(seen.map(|role| &role.summary)).flat_map(|role| &role.providers)),
-    };
-    Ok((roles, trust))
 }

@@ -1,0 +1,172 @@
+//! The commands, and the flags that all of them take.
+
+mod account;
+mod cluster;
+mod stack;
+mod workloads;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+
+use crate::cli::flags::{Options, Switch};
+use crate::cli::values::duration;
+use crate::spec::Key;
+use crate::spec::group::STACK;
+use crate::ui::Verbosity;
+pub use account::*;
+pub use cluster::*;
+pub use stack::*;
+pub use workloads::*;
+
+/// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
+const OPTIONAL_IF_EMPTY: [&str; 4] = ["--output-dir", "--public-key-file", "--permissions-boundary-arn", "--region"];
+
+/// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any point.
+#[derive(Parser)]
+#[command(name = "credstrap", version, args_override_self = true, max_term_width = 110)]
+#[command(after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
+    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log every call
+    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
+    verbose: bool,
+    /// Print only results, warnings and errors
+    #[arg(short, long, global = true, switch = (), help_heading = "Output and time")]
+    quiet: bool,
+    /// Print one JSON object on stdout, on failure too
+    #[arg(long, global = true, switch = (), help_heading = "Output and time")]
+    pub json: bool,
+    /// Give up after this long, such as 90s or 1h
+    #[arg(long, global = true, default_value = "40m", value_parser = duration, help_heading = "Output and time")]
+    pub timeout: Duration,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the signing key, the issuer, the identity provider, the roles and the manifests
+    #[command(after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
+        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket")]
+    CreateAll(CreateAll),
+    /// Make the signing key, unless it exists
+    #[command(after_help = "Example:\n  credstrap create-key-pair --output-dir out")]
+    CreateKeyPair {
+        /// Where keys, manifests and state are kept
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        output_dir: PathBuf,
+    },
+    /// Make the issuer and its IAM identity provider
+    #[command(
+        after_help = "Example:\n  credstrap create-identity-provider --name prod --region eu-central-1 --output-dir out"
+    )]
+    CreateIdentityProvider(CreateIdentityProvider),
+    /// Make or update a role and a Secret manifest for each request
+    #[command(
+        after_help = "Example:\n  credstrap create-iam-roles --name prod --credentials-requests-dir requests \\\n    \
+        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+    )]
+    CreateIamRoles(CreateIamRoles),
+    /// Delete everything that was made under a name
+    #[command(after_help = "Example:\n  credstrap delete --name prod --region eu-central-1 --dry-run")]
+    Delete(Delete),
+    /// Show what create-all would change, and write nothing
+    #[command(after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check")]
+    Plan(Plan),
+    /// Check each link from the manifests to a login
+    #[command(after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests")]
+    Verify(Verify),
+    /// Show every stack in the account, ccoctl's too
+    #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
+    #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
+    List(Options<STACK>),
+    /// Report what is exposed, adrift or neglected in whole accounts
+    #[command(after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks")]
+    Audit(Audit),
+    /// Delete the stacks that nothing has used for a long time
+    #[command(after_help = "Example:\n  credstrap cleanup --region eu-central-1 --name-prefix ci- --unused-for 7d")]
+    Cleanup(Cleanup),
+    /// Print the stack file of a live stack, ccoctl's too
+    #[command(after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml")]
+    Describe(Options<STACK>),
+    /// Print the roles as CloudFormation or Terraform
+    #[command(
+        after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \
+        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+    )]
+    Export(Export),
+    /// Print the least IAM policy that credstrap needs with these options
+    #[command(
+        after_help = "Example:\n  credstrap permissions --name prod --region eu-central-1 --create-private-s3-bucket"
+    )]
+    Permissions(Permissions),
+    /// Give an application a role, from its vendor's IAM policy
+    #[command(subcommand, after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    Workloads(Workloads),
+    /// List, add or remove published signing keys
+    #[command(subcommand, after_help = "Example:\n  credstrap keys list --output-dir out")]
+    Keys(Keys),
+    /// Replace a running cluster's signing key
+    #[command(after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
+        credstrap rotate-signing-key --output-dir out --finish")]
+    RotateSigningKey(Rotate),
+    /// Move a running cluster to another issuer, with no failed login
+    #[command(
+        after_help = "Example:\n  credstrap migrate-issuer --name prod --region eu-central-1 --create-private-s3-bucket --kubeconfig\n  \
+        credstrap migrate-issuer --name prod --region eu-central-1 --finish --kubeconfig"
+    )]
+    MigrateIssuer(MigrateIssuer),
+    /// Take a running cluster from long-lived credentials to short-lived ones
+    #[command(
+        after_help = "Example:\n  credstrap convert --name prod --region eu-central-1 --credentials-requests-dir requests \\\n    \
+        --create-private-s3-bucket --kubeconfig auth/kubeconfig"
+    )]
+    Convert(Convert),
+    /// Apply manifests to a running cluster
+    #[command(subcommand, after_help = "Example:\n  credstrap apply secrets --output-dir out")]
+    Apply(Apply),
+    /// Tell the cluster that its roles are ready for a version
+    #[command(after_help = "Example:\n  credstrap set-upgradeable-to 4.20 --output-dir out")]
+    SetUpgradeableTo(SetUpgradeableTo),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(credstrap completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a directory
+    #[command(hide = true)]
+    ManPages { directory: PathBuf },
+}
+
+impl Cli {
+    pub fn verbosity(&self) -> Verbosity {
+        match (self.verbose, self.quiet) {
+            (true, _) => Verbosity::Verbose,
+            (false, true) => Verbosity::Quiet,
+            (false, false) => Verbosity::Normal,
+        }
+    }
+}
+
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(without_ccoctl_forms(arguments.into_iter().collect()))
+}
+
+/// Drops the leading `aws`, and optional flags whose value is empty.
+fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let is_flag_or_value =
+        |index: usize| arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout";
+    if let Some(index) =
+        (1..arguments.len()).find(|index| !is_flag_or_value(*index)).filter(|index| arguments[*index] == "aws")
+    {
+        arguments.remove(index);
+    }
+    for flag in OPTIONAL_IF_EMPTY {
+        arguments.retain(|argument| *argument != *format!("{flag}="));
+        while let Some(index) = arguments.windows(2).position(|pair| pair[0] == flag && pair[1].is_empty()) {
+            arguments.drain(index..index + 2);
+        }
+    }
+    arguments
+}

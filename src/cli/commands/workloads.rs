@@ -1,0 +1,51 @@
+//! The flags of `workloads`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use crate::base::names::{PolicyArn, RoleName, ServiceAccount};
+use crate::cli::flags::Options;
+use crate::spec::group::STACK;
+
+#[derive(Subcommand)]
+pub enum Workloads {
+    /// Make or update the role of a service account
+    #[command(
+        after_help = "Example:\n  credstrap workloads add dns/external-dns --name prod --region eu-central-1 --policy-file policy.json"
+    )]
+    Add(AddWorkload),
+    /// Show each workload and its role
+    #[command(after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    List(Options<STACK>),
+    /// Delete the role of a service account
+    #[command(after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1")]
+    Remove(OneWorkload),
+}
+
+#[derive(Args)]
+pub struct OneWorkload {
+    /// The service account that the application's pods run as
+    #[arg(value_name = "NAMESPACE/SERVICE_ACCOUNT")]
+    pub service_account: ServiceAccount,
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// Also change the annotation of the live service account [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+pub struct AddWorkload {
+    #[command(flatten)]
+    pub target: OneWorkload,
+    /// An IAM policy, as JSON; repeatable. The role gets exactly what this command names
+    #[arg(long, value_name = "FILE", required_unless_present = "policy_arn")]
+    pub policy_file: Vec<PathBuf>,
+    /// A managed policy to attach; repeatable
+    #[arg(long, value_name = "ARN")]
+    pub policy_arn: Vec<PolicyArn>,
+    /// The name of a new role [default: NAME-NAMESPACE-SERVICE_ACCOUNT]
+    #[arg(long, value_name = "NAME")]
+    pub role_name: Option<RoleName>,
+}
