@@ -6,8 +6,7 @@ use clap::{ArgAction, Args};
 
 use crate::base::finding::Severity;
 use crate::base::names::{AccountId, Region};
-use crate::cli::flags::hidden;
-use crate::cli::flags::{FILE, Options, Switch};
+use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::spec::Key;
 use crate::spec::group::STACK;

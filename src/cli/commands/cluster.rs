@@ -4,8 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use crate::cli::flags::{Options, Switch};
-use crate::cli::flags::{hidden, required};
+use crate::cli::flags::{Options, Switch, hidden, required};
 use crate::cli::values::role_name;
 use crate::platform::cluster::upgrade::Version;
 use crate::spec::Key;

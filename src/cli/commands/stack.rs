@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 
 use crate::base::names::{PolicyArn, RoleName};
-use crate::cli::flags::{FILE, Options, Switch};
-use crate::cli::flags::{hidden, hide, many_stacks, required};
+use crate::cli::flags::{FILE, Options, Switch, hidden, hide, many_stacks, required};
 use crate::cli::values::{name_prefix, role_name};
 use crate::spec::Key;
 use crate::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
