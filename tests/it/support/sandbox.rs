@@ -40,8 +40,9 @@ impl Sandbox {
     }
 
     pub fn control(&self, path: &str, body: &Value) -> Value {
-        let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
-        let mut reply = agent.post(format!("{}/_sandbox/{path}", self.url())).send(body.to_string()).unwrap();
+        static AGENT: LazyLock<ureq::Agent> =
+            LazyLock::new(|| ureq::Agent::config_builder().proxy(None).build().new_agent());
+        let mut reply = AGENT.post(format!("{}/_sandbox/{path}", self.url())).send(body.to_string()).unwrap();
         serde_json::from_str(&reply.body_mut().read_to_string().unwrap()).unwrap()
     }
 }
