@@ -48,10 +48,10 @@ pub async fn print_for_account(given: &Spec, prefix: Option<&str>, journal: &Jou
     if let Some(prefix) = prefix {
         let inputs = Inputs { name: ANY_NAME.parse().ok(), region: Some(region.clone()), account, ..Inputs::default() };
         let mut job = Job::new(Spec { inputs, ..Spec::default() }, Goal::Other, Default::default(), journal).await?;
-        let widen = |arn: &str| arn.replace(ANY_NAME, &format!("{prefix}*")).replace(&*region, "*");
-        needed.extend(
-            in_each_mode(&mut job, |it| it.escrow_key = true).into_iter().map(|it| it.for_deleting().on(widen)),
-        );
+        let widen = |arn: &str| arn.replace(&*region, "*").replace(ANY_NAME, &format!("{prefix}*"));
+        let at_root = in_each_mode(&mut job, |it| it.escrow_key = true);
+        let under_a_path = at_root.clone().into_iter().map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
+        needed.extend(at_root.into_iter().chain(under_a_path).map(|it| it.for_deleting().on(widen)));
     }
     show(needed, journal);
     Ok(())
