@@ -13,6 +13,22 @@ fn role(stack: &Stack, arn: &str) -> Value {
 }
 
 #[test]
+fn a_number_means_the_same_with_and_without_quotes() {
+    let stack = Stack::created(&[]);
+    let limited = |most: Value| {
+        let condition = json!({"NumericLessThan": {"s3:max-keys": most}});
+        let statement = json!({"Effect": "Allow", "Action": "s3:ListBucket", "Resource": "*", "Condition": condition});
+        stack.write_file(json!({"Version": "2012-10-17", "Statement": [statement]}).to_string())
+    };
+    add(&stack, "shop/cart", &["--policy-file", &limited(json!(10))]);
+    stack.forget_calls();
+    add(&stack, "shop/cart", &["--policy-file", &limited(json!("10"))]);
+    assert_eq!(stack.writes(), [""; 0]);
+    let raised = stack.run("workloads add", &["shop/cart", "--policy-file", &limited(json!(20))]).succeeds();
+    raised.says(&["s3:max-keys NumericLessThan 10", "s3:max-keys NumericLessThan 20"]);
+}
+
+#[test]
 fn a_role_converges_in_place_with_no_state() {
     let mut stack = Stack::new();
     let (boundary, managed) = (stack.make_policy("boundary"), stack.make_policy("queues"));
