@@ -101,12 +101,14 @@ impl Journal {
     /// Runs them side by side, as the progress of the stage that has this title.
     pub async fn counting<F: Future>(&self, title: &str, all: Vec<F>) -> Vec<F::Output> {
         let (done, total) = (std::cell::Cell::new(0), all.len());
+        let tell = || (self.listener)(Event::Progress { title, done: done.get(), total });
         let counted = async |work: F| {
             let result = Box::pin(work).await;
             done.update(|count| count + 1);
-            (self.listener)(Event::Progress { title, done: done.get(), total });
+            tell();
             result
         };
+        tell();
         futures::future::join_all(all.into_iter().map(counted)).await
     }
 
