@@ -349,3 +349,27 @@ fn a_killed_create_for_an_issuer_that_others_publish_is_finished() {
         stack.run("delete", &[]).fails(&["--unset protect"]);
     });
 }
+
+/// Its DNS record is made as soon as there is a distribution to point at.
+fn on_an_own_domain() -> (Stack, Vec<String>) {
+    let stack = Stack::new();
+    let (owner, issuer) = (stack.clone(), stack.own_url());
+    let certificate = format!("--certificate-arn=arn:aws:acm:us-east-1:{}:certificate/1", stack.account);
+    let flags = vec![PRIVATE.into(), format!("--issuer-url={issuer}"), certificate];
+    std::thread::spawn(move || {
+        wait_until(|| !owner.ids("distributions").is_empty());
+        let found = owner.admin("cloudfront:GetDistribution", json!({"Id": owner.ids("distributions")[0]}));
+        owner.configure(json!({"dns": {issuer.trim_start_matches("https://"): found["Distribution"]["DomainName"]}}));
+    });
+    (stack, flags)
+}
+
+#[test]
+fn a_killed_run_on_an_own_domain_is_finished() {
+    quick_sweep(on_an_own_domain, "create-all", |stack, flags| {
+        stack.create(flags).succeeds();
+        assert_eq!((stack.issuer(), stack.ids("distributions").len()), (stack.own_url(), 1));
+        assert!(stack.can_log_in("alpha", "operator", &FIRST));
+    });
+    quick_sweep(|| created(on_an_own_domain()), "delete", delete_leaves_nothing);
+}

@@ -1,6 +1,6 @@
 //! Looking into a stack's account, and changing it behind credstrap's back.
 
-use super::{DISCOVERY, FIRST, Key, Stack, Value, each, json, sandbox};
+use super::{DISCOVERY, FIRST, Key, Stack, Value, each, json};
 
 pub fn allow(actions: &[&str]) -> String {
     json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": actions, "Resource": "*"}]}).to_string()
@@ -14,7 +14,7 @@ pub fn trust(provider: &str, account: &str) -> String {
 
 impl Stack {
     pub fn configure(&self, settings: Value) -> Value {
-        sandbox().control(&self.account, &settings)
+        self.sandbox.control(&self.account, &settings)
     }
 
     pub fn deny(&self, actions: &[&str]) {
@@ -22,7 +22,7 @@ impl Stack {
     }
 
     pub fn try_admin(&self, action: &str, parameters: Value) -> Result<Value, Value> {
-        let reply = sandbox().control(
+        let reply = self.sandbox.control(
             &format!("{}/admin", self.account),
             &json!({"action": action, "region": self.region, "parameters": parameters}),
         );
@@ -121,7 +121,7 @@ impl Stack {
     }
 
     pub fn fetch(&self, url: &str) -> Value {
-        sandbox().control(&format!("{}/fetch", self.account), &json!({"url": url}))
+        self.sandbox.control(&format!("{}/fetch", self.account), &json!({"url": url}))
     }
 
     pub fn published_kids(&self) -> Vec<String> {

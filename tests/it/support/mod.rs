@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
+use std::sync::Arc;
 
 pub use account::{allow, trust};
 pub use ccoctl::documents;
@@ -44,7 +44,8 @@ pub struct Stack {
     pub requests: PathBuf,
     /// credstrap's whole environment: nothing is inherited.
     pub environment: BTreeMap<String, String>,
-    folder: Rc<tempfile::TempDir>,
+    folder: Arc<tempfile::TempDir>,
+    sandbox: &'static sandbox::Sandbox,
 }
 
 pub struct Outcome {
@@ -57,8 +58,9 @@ impl Stack {
     /// With a key pair, and requests for `alpha` and `beta`.
     pub fn new() -> Self {
         let account = fastrand::u64(10_u64.pow(11)..10_u64.pow(12)).to_string();
-        let folder = Rc::new(tempfile::tempdir().unwrap());
-        let mut environment = sandbox().environment.clone();
+        let folder = Arc::new(tempfile::tempdir().unwrap());
+        let sandbox = sandbox();
+        let mut environment = sandbox.environment.clone();
         // Only AWS_CA_BUNDLE may make credstrap trust the sandbox.
         environment.remove("SSL_CERT_FILE");
         environment.extend([
@@ -66,8 +68,8 @@ impl Stack {
             ("HOME".into(), folder.path().display().to_string()),
         ]);
         let (out, requests) = Default::default();
-        let mut stack =
-            Self { name: format!("t{account}"), account, region: "eu-central-1", out, requests, environment, folder };
+        let (name, region) = (format!("t{account}"), "eu-central-1");
+        let mut stack = Self { name, account, region, out, requests, environment, folder, sandbox };
         stack.new_machine(Some(&FIRST));
         stack.write_requests(&[request("alpha", "ec2:DescribeInstances"), request("beta", "s3:GetObject")]);
         stack
@@ -171,7 +173,7 @@ impl Stack {
     pub fn held_at<T>(&self, write: usize, verb: &str, flags: &[&str], meanwhile: impl FnOnce() -> T) -> (Outcome, T) {
         self.configure(json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_held = || sandbox().control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_held = || self.sandbox.control(&format!("{}/halted", self.account), &json!({})) == true;
         wait_until(|| is_held() || child.try_wait().unwrap().is_some());
         self.configure(json!({"rules": []}));
         let result = meanwhile();
@@ -183,7 +185,7 @@ impl Stack {
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_frozen = || sandbox().control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_frozen = || self.sandbox.control(&format!("{}/halted", self.account), &json!({})) == true;
         wait_until(|| is_frozen() || child.try_wait().unwrap().is_some());
         let fired = is_frozen();
         child.kill().unwrap();
