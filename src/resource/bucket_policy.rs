@@ -108,6 +108,12 @@ impl Principal {
     }
 }
 
+/// A change is worded before its reader exists, and is printed again once it is done.
+fn without_placeholder(change: &str) -> String {
+    let around = change.split_once("<enter").and_then(|(start, rest)| Some((start, rest.split_once("here>")?.1)));
+    around.map_or(change.into(), |(start, end)| format!("{start}(the new one){end}"))
+}
+
 /// Whether it lets anyone read.
 pub fn is_public(policy: &Policy) -> bool {
     policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*"))
@@ -188,7 +194,7 @@ impl Resource for BucketPolicy {
             Seen::Present(before) => {
                 let is_let_in = self.leaving.as_ref().is_some_and(|id| identities_in(before).contains(id));
                 let (between, last) = (self.after(live, is_let_in), self.after(live, false));
-                let changes = before.changes_to(&between);
+                let changes: Vec<_> = before.changes_to(&between).iter().map(|it| without_placeholder(it)).collect();
                 let aspect =
                     if changes.iter().all(|it| it.starts_with("+ deny")) { Aspect::Settings } else { Aspect::Login };
                 let first = Write { edit: is_let_in, ..put.clone() }.details(changes).about(aspect);

@@ -29,6 +29,14 @@ fn round_trip(stack: &Stack, old: &str, flags: &[&str]) -> String {
 }
 
 #[test]
+fn a_reader_that_is_yet_to_be_made_is_not_shown_as_a_gap_to_fill() {
+    for access in ["--origin-access=identity", "--origin-access=control"] {
+        let moved = Stack::created(&[]).run(MIGRATE, &[PRIVATE, access]).succeeds().says(&["(the new one)"]);
+        assert!(!moved.stderr.contains("<enter"), "{}", moved.stderr);
+    }
+}
+
+#[test]
 fn a_stack_moves_through_every_kind_of_host() {
     let stack = Stack::new();
     let (mut issuer, (shared, _)) = (stack.made_by_ccoctl_with_acls(), stack.make_shared_bucket(true));
