@@ -59,6 +59,13 @@ pub struct Trust {
     pub by_anyone: BTreeSet<Issuer>,
 }
 
+impl Trust {
+    /// Whether one of the stack's roles does not trust this issuer.
+    pub(super) fn is_partly_lost(&self, issuer: &Issuer) -> bool {
+        self.by_each_of_ours.iter().any(|own| !own.contains(issuer))
+    }
+}
+
 impl Located {
     /// In an empty account.
     pub fn nothing(stack: &Stack) -> Self {

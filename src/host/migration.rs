@@ -205,8 +205,7 @@ impl Located {
         };
         let mut migration = Migration { old, new, course, is_ending: false };
         let left = migration.kept_and_left().1;
-        let has_lost_trust =
-            left.home.issuer.as_ref().is_some_and(|it| self.trust.by_each_of_ours.iter().any(|own| !own.contains(it)));
+        let has_lost_trust = left.home.issuer.as_ref().is_some_and(|it| self.trust.is_partly_lost(it));
         migration.is_ending = course != Course::Forward && (!left.is_registered || has_lost_trust);
         Ok(Some(migration))
     }
@@ -263,7 +262,7 @@ impl Located {
         self.trust.by_ours.iter().filter(|other| *other != issuer).find_map(|other| {
             let (_, its_mark) = note(other).filter(|(its_owner, _)| *its_owner == owner)?;
             let is_headed = [mark, its_mark].iter().any(|it| it.starts_with("finish ") || it.starts_with("back "));
-            Some((other, is_headed && self.trust.by_each_of_ours.iter().any(|own| !own.contains(other))))
+            Some((other, is_headed && self.trust.is_partly_lost(other)))
         })
     }
 

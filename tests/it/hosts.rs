@@ -6,10 +6,6 @@ fn texts(flags: &[String]) -> Vec<&str> {
     flags.iter().map(String::as_str).collect()
 }
 
-fn distribution(stack: &Stack) -> Value {
-    stack.admin("cloudfront:GetDistribution", json!({"Id": stack.ids("distributions")[0]}))["Distribution"].take()
-}
-
 #[test]
 fn a_prefix_of_a_shared_bucket_is_all_that_is_touched() {
     for is_public in [true, false] {
@@ -136,10 +132,10 @@ fn an_own_domain_is_awaited_and_keeps_a_renewed_certificate() {
         stack.command("create-all", &[PRIVATE, "--issuer-url", &issuer, &right, "--no-wait"]).spawn().unwrap();
     wait_until(|| stack.ids("roles").len() == 2);
     assert!(waiting.try_wait().unwrap().is_none() && stack.ids("providers").is_empty());
-    let domain = distribution(&stack)["DomainName"].take();
-    stack.configure(json!({"dns": {issuer.trim_start_matches("https://"): domain}}));
+    let domain = stack.distribution()["DomainName"].take();
+    stack.point_own_domain_at(domain.as_str().unwrap());
     Outcome::of(waiting.wait_with_output().unwrap()).succeeds().says(&[&format!("CNAME {}", domain.as_str().unwrap())]);
-    let viewer = distribution(&stack)["DistributionConfig"]["ViewerCertificate"].take();
+    let viewer = stack.distribution()["DistributionConfig"]["ViewerCertificate"].take();
     assert_eq!(
         json!([viewer["SSLSupportMethod"], viewer["MinimumProtocolVersion"]]),
         json!(["sni-only", "TLSv1.2_2025"])
@@ -148,7 +144,7 @@ fn an_own_domain_is_awaited_and_keeps_a_renewed_certificate() {
 
     stack.elsewhere(Some(&FIRST)).create(&[&certificate("us-east-1", &stack.account, 2)]).succeeds();
     stack.create(&[]).succeeds();
-    assert!(distribution(&stack).to_string().contains("certificate/2"));
+    assert!(stack.distribution().to_string().contains("certificate/2"));
     stack.run("delete", &[]).succeeds();
     stack.assert_gone();
 }
@@ -190,7 +186,7 @@ fn hardening_is_checked_without_state_and_unsetting_it_weakens_nothing() {
     assert_eq!(stack.writes(), ["iam:UntagOpenIDConnectProvider"]);
     stack.create(&["--unset=web-acl-arn", "--unset=access-log-bucket"]).succeeds();
     assert!(
-        distribution(&stack)["DistributionConfig"]["WebACLId"] == ""
+        stack.distribution()["DistributionConfig"]["WebACLId"] == ""
             && stack.s3("GetBucketLogging", json!({}))["LoggingEnabled"].is_null()
     );
     assert!(stack.s3("GetBucketPolicy", json!({})).to_string().contains("aws:SecureTransport"));

@@ -70,7 +70,7 @@ fn a_private_stack_moves_to_the_companys_domain() {
         let listed = stack.admin("cloudfront:ListDistributions", json!({}));
         let domains = each(&listed["DistributionList"]["Items"], "DomainName");
         let new = domains.iter().find(|domain| !old.contains(*domain)).unwrap();
-        stack.configure(json!({"dns": {url.trim_start_matches("https://"): new}}));
+        stack.point_own_domain_at(new);
         Outcome::of(child.wait_with_output().unwrap()).succeeds().says(&["CNAME"]);
     });
     stack.without_outage(&[&url], || stack.run(MIGRATE, FINISH).succeeds());

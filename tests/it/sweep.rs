@@ -358,8 +358,7 @@ fn on_an_own_domain() -> (Stack, Vec<String>) {
     let flags = vec![PRIVATE.into(), format!("--issuer-url={issuer}"), certificate];
     std::thread::spawn(move || {
         wait_until(|| !owner.ids("distributions").is_empty());
-        let found = owner.admin("cloudfront:GetDistribution", json!({"Id": owner.ids("distributions")[0]}));
-        owner.configure(json!({"dns": {issuer.trim_start_matches("https://"): found["Distribution"]["DomainName"]}}));
+        owner.point_own_domain_at(owner.distribution()["DomainName"].as_str().unwrap());
     });
     (stack, flags)
 }

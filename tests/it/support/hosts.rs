@@ -27,6 +27,16 @@ impl Stack {
         format!("https://id{}.example", self.account)
     }
 
+    /// Makes the DNS record for [`Self::own_url`].
+    pub fn point_own_domain_at(&self, domain: &str) {
+        self.configure(json!({"dns": {self.own_url().trim_start_matches("https://"): domain}}));
+    }
+
+    /// The account's first.
+    pub fn distribution(&self) -> Value {
+        self.admin("cloudfront:GetDistribution", json!({"Id": self.ids("distributions")[0]}))["Distribution"].take()
+    }
+
     /// Serves the documents for the first key at [`Self::own_url`].
     pub fn publish_elsewhere(&self) {
         let sites = documents(&self.own_url()).map(|(name, body)| (format!("{}/{name}", self.own_url()), body));
