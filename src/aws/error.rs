@@ -8,7 +8,7 @@ use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
 use crate::base::error::{Error, Kind, Result, Retry, causes, root_cause};
-use crate::base::{Denial, Seen};
+use crate::base::{Fact, FailedRead};
 
 pub type AwsResult<T> = Result<T, Box<AwsError>>;
 
@@ -97,8 +97,8 @@ impl AwsError {
         })
     }
 
-    pub fn denial(&self) -> Denial {
-        Denial { permission: self.permission().into(), message: self.to_string() }
+    pub fn denial(&self) -> FailedRead {
+        FailedRead { permission: self.permission().into(), message: self.to_string() }
     }
 
     pub fn is(&self, code: &str) -> bool {
@@ -183,7 +183,7 @@ pub trait Reply<T> {
     /// Absent is an answer; a denial stays an error.
     fn or_absent(self) -> AwsResult<Option<T>>;
     /// Absent and denied are both answers, and never the same one.
-    fn seen(self) -> AwsResult<Seen<T>>;
+    fn fact(self) -> AwsResult<Fact<T>>;
     /// For a write: these codes mean that the resource is not as it was read.
     fn conflicts_on(self, codes: &[&str]) -> Result<T>;
 }
@@ -203,9 +203,9 @@ impl<T> Reply<T> for AwsResult<T> {
         })
     }
 
-    fn seen(self) -> AwsResult<Seen<T>> {
+    fn fact(self) -> AwsResult<Fact<T>> {
         match self.or_absent() {
-            Err(error) if error.is_denied() => Ok(Seen::Unreadable(error.denial())),
+            Err(error) if error.is_denied() => Ok(Fact::Unknown(error.denial())),
             other => Ok(other?.into()),
         }
     }

@@ -11,17 +11,18 @@ use std::rc::Rc;
 use aws_config::SdkConfig;
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_types::service_config::ServiceConfigKey;
-pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
-pub use error::{AwsError, AwsResult, Reply};
-
-pub use http::Fetched;
 use memory::Memory;
 use pool::Clients;
-pub use pool::{Login, configured_region};
 
 use crate::base::Journal;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::names::{Issuer, Partition, ProviderArn, Region};
+
+pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
+pub use error::{AwsError, AwsResult, Reply};
+
+pub use http::Fetched;
+pub use pool::{Login, configured_region};
 
 /// One stack's way to its account. Clones share the connections and the rate gates.
 #[derive(Clone)]

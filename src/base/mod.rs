@@ -3,6 +3,7 @@
 pub mod added;
 pub mod clock;
 pub mod error;
+mod fact;
 pub mod files;
 pub mod finding;
 mod journal;
@@ -12,7 +13,6 @@ mod late;
 pub mod names;
 pub mod outcome;
 pub mod policy;
-mod seen;
 mod setting;
 pub mod source;
 pub mod tags;
@@ -21,8 +21,8 @@ pub mod testing;
 mod text;
 pub mod yaml;
 
+pub use fact::{Fact, FailedRead};
 pub use journal::{Event, Journal};
 pub use late::Late;
-pub use seen::{Denial, Seen};
 pub use setting::Setting;
 pub use text::{join, sha256_hex, shell_word, short_digest, similar};

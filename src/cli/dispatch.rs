@@ -9,7 +9,7 @@ use super::flags::Options;
 use crate::base::Journal;
 use crate::base::error::{Error, Kind, Result};
 use crate::base::keys::local::{self, SigningKey};
-use crate::host::Course;
+use crate::host::Direction;
 use crate::spec::{Arguments, Inputs, Key, Spec, Workload};
 use crate::workflow::offline::{self, Language};
 use crate::workflow::permissions::{self, Purpose};
@@ -99,14 +99,14 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::MigrateIssuer(flags) => {
             at_most_one(&[("finish", flags.finish), ("abort", flags.abort), ("dry-run", flags.dry_run)])?;
-            let course = match (flags.finish, flags.abort) {
-                (true, _) => Course::Finishing,
-                (_, true) => Course::Aborting,
-                _ => Course::Forward,
+            let direction = match (flags.finish, flags.abort) {
+                (true, _) => Direction::Finishing,
+                (_, true) => Direction::Aborting,
+                _ => Direction::Forward,
             };
-            let job = Task { goal: Goal::Migrate(Move::Steer(course)), ..plain }.job(&flags.options).await?;
+            let job = Task { goal: Goal::Migrate(Move::Steer(direction)), ..plain }.job(&flags.options).await?;
             let MigrateIssuer { kubeconfig, old_tokens_expired, dry_run: is_dry_run, include_role, .. } = flags;
-            let order = migration::Order { course, kubeconfig, old_tokens_expired, is_dry_run };
+            let order = migration::Order { direction, kubeconfig, old_tokens_expired, is_dry_run };
             Box::pin(migration::run(Job { included_roles: include_role, ..job }, order)).await
         }
         Command::Convert(flags) => {

@@ -7,7 +7,7 @@ use crate::aws::{Aws, Fetched};
 use crate::base::error::Result;
 use crate::base::keys::{Jwks, KeyChange};
 use crate::base::names::Issuer;
-use crate::base::{Seen, files};
+use crate::base::{Fact, files};
 use crate::resource::file::TextFile;
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{Phase, discovery, key_set};
@@ -31,7 +31,7 @@ impl Located {
                 _ => None,
             };
         let (discovery, keys, retired) = futures::join!(fetch(DISCOVERY), fetch(KEYS), fetch(RETIRED_KEYS));
-        let object = |body: Vec<u8>| Seen::Present(Object { body, ..Object::default() });
+        let object = |body: Vec<u8>| Fact::Present(Object { body, ..Object::default() });
         // Files for another URL, such as a mistyped one, have no say.
         let is_for_it = |directory: &PathBuf| match std::fs::read(directory.join(DISCOVERY)) {
             Ok(body) => discovery::issuer_in(&body).as_ref() == Some(issuer),

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures::future::try_join_all;
 use futures::{join, try_join};
 
-use super::{Located, Trust, Wish};
+use super::{HostOptions, Located, Trust};
 use crate::aws::{Aws, AwsResult, Backoff, Reach, Reply};
 use crate::base::error::Result;
 use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
 use crate::base::tags::{self, mark};
-use crate::resource::bucket::{self, Standing};
+use crate::resource::bucket::{self, Ownership};
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
 use crate::resource::{block, bucket_policy, distribution, origin_access, provider, s3};
 
@@ -31,9 +31,9 @@ pub struct Hints {
     pub distribution: Option<String>,
     pub access: Option<AccessRef>,
     pub issuer: Option<Issuer>,
-    pub wish: Wish,
+    pub options: HostOptions,
     /// Where the issuer is to move.
-    pub target: Option<Wish>,
+    pub target: Option<HostOptions>,
     /// Where the files of an issuer that others publish are.
     pub output: Option<PathBuf>,
     pub is_internal: bool,
@@ -56,7 +56,7 @@ pub async fn locate(
 ) -> Result<Located> {
     let (mut located, trust) = try_join!(look_until_listed(aws, stack, hints), trust)?;
     located.trust = trust;
-    if located.spare.as_ref().and_then(|it| it.standing.tags()).is_some_and(|it| tags::is_ours(it, &stack.name)) {
+    if located.spare.as_ref().and_then(|it| it.ownership.tags()).is_some_and(|it| tags::is_ours(it, &stack.name)) {
         located.adopt_spare(aws, hints).await?;
     }
     let named: Vec<_> = located.folders().filter_map(|folder| located.named_in(folder)).collect();
@@ -66,9 +66,9 @@ pub async fn locate(
     }
     // Documents with no provider may be a migration's, and then only the old provider says so.
     if !located.has_lead() || located.in_service().is_none() && located.trust.by_ours.is_empty() {
-        let has_begun = located.standing.is_ours() || located.has_private_parts();
+        let has_begun = located.ownership.is_ours() || located.has_private_parts();
         let is_thorough = !located.has_lead() && (search == Search::Always || has_begun);
-        let mut listed = provider::list(aws).await.seen()?.present().cloned().unwrap_or_default();
+        let mut listed = provider::list(aws).await.fact()?.present().cloned().unwrap_or_default();
         let is_anothers = |issuer: &Issuer| {
             let owner = S3Url::parse(issuer.without_scheme())
                 .filter(|url| url.path.is_empty())
@@ -86,7 +86,7 @@ pub async fn locate(
         }
         located.read_providers(aws, listed).await?;
     }
-    located.read_outside(aws, &hints.wish, hints).await?;
+    located.read_outside(aws, &hints.options, hints).await?;
     located.read_migration(aws, hints).await?;
     located.notice_other_region();
     Ok(located)
@@ -119,8 +119,8 @@ async fn look_until_listed(aws: &Aws, stack: &Stack, hints: &Hints) -> Result<Lo
             in_iam.read_providers(aws, likely)
         )?;
         in_cloudfront.providers.extend(in_iam.providers);
-        let Located { bucket, standing, policy, documents, spare, .. } = in_s3;
-        let mut located = Located { bucket, standing, policy, documents, spare, ..in_cloudfront };
+        let Located { bucket, ownership, policy, documents, spare, .. } = in_s3;
+        let mut located = Located { bucket, ownership, policy, documents, spare, ..in_cloudfront };
         if located.bucket.is_account_regional() {
             located.read_cloudfront(aws, hints).await?;
             located.read_providers(aws, [located.bucket.folder("").s3_issuer()]).await?;
@@ -141,18 +141,18 @@ impl Located {
                 && regional.stack.name.fits_bucket()
                 && s3::is_listed(aws, &regional.bucket.name).await != Some(false)
                 && s3::list(aws, &regional.bucket.folder("")).await.is_ok();
-            let is_wished = hints.target.iter().chain([&hints.wish]).any(|wish| wish.is_regional);
-            if is_there || is_wished && regional.bucket.name.len() <= 63 {
+            let is_asked_for = hints.target.iter().chain([&hints.options]).any(|options| options.is_regional);
+            if is_there || is_asked_for && regional.bucket.name.len() <= 63 {
                 regional.read_bucket(aws).await
             } else {
                 Ok(())
             }
         };
         try_join!(self.read_bucket(aws), probe)?;
-        let rank = |it: &Self| (it.folders().count() > 0, it.standing.is_ours());
+        let rank = |it: &Self| (it.folders().count() > 0, it.ownership.is_ours());
         let is_recorded =
             |it: &Self| hints.issuer.as_ref().is_some_and(|issuer| *issuer == it.bucket.folder("").s3_issuer());
-        if (rank(&regional), hints.wish.is_regional || is_recorded(&regional)) > (rank(self), false) {
+        if (rank(&regional), hints.options.is_regional || is_recorded(&regional)) > (rank(self), false) {
             std::mem::swap(self, &mut regional);
         }
         self.spare = Some(regional.into());
@@ -164,7 +164,7 @@ impl Located {
         self.documents.append(&mut spare.documents);
         self.has_both = true;
         let issuer = spare.bucket.folder("").s3_issuer();
-        if !matches!(spare.standing, Standing::Absent) {
+        if !matches!(spare.ownership, Ownership::Absent) {
             let accesses = self.accesses.clone();
             self.read_cloudfront(aws, hints).await?;
             self.accesses = accesses;
@@ -180,12 +180,12 @@ impl Located {
         let named = hosts
             .filter_map(S3Url::parse)
             .find_map(|url| Some((url.bucket.to_string(), StackName::of_bucket(url.bucket)?)));
-        if let (Some((bucket, (name, Some(region)))), false) = (named, self.standing.is_ours())
+        if let (Some((bucket, (name, Some(region)))), false) = (named, self.ownership.is_ours())
             && name == self.stack.name
             && bucket != self.bucket.name
         {
-            self.standing =
-                if region == self.stack.region { Standing::Absent } else { Standing::InOtherRegion(region) };
+            self.ownership =
+                if region == self.stack.region { Ownership::Absent } else { Ownership::InOtherRegion(region) };
             self.bucket.name = bucket;
         }
     }
@@ -196,29 +196,29 @@ impl Located {
             return Ok(());
         }
         let Ok(listing) = s3::list(aws, &root).await else {
-            self.standing = bucket::look_up(aws, bucket, &self.stack.name).await?;
+            self.ownership = bucket::look_up(aws, bucket, &self.stack.name).await?;
             return Ok(());
         };
         let others = listing.keys.iter().filter_map(|key| key.strip_suffix(DISCOVERY)?.strip_suffix('/'));
         let folders: Vec<_> =
             [root].into_iter().chain(others.map(|path| bucket.folder(path))).take(FOLDER_LIMIT).collect();
         let read = async |(folder, name): (&Folder, &'static str)| {
-            object::read(aws, folder, name).await.map(|seen| ((folder.clone(), name), seen))
+            object::read(aws, folder, name).await.map(|fact| ((folder.clone(), name), fact))
         };
         let documents = try_join_all(folders.iter().flat_map(|folder| DOCUMENTS.map(|name| (folder, name))).map(read));
         // The block is read only so that a plan finds it remembered.
         let block =
             async { if aws.reach == Reach::Overview { Ok(()) } else { block::read(aws, bucket).await.map(drop) } };
-        let (standing, policy, documents, _) = try_join!(
+        let (ownership, policy, documents, _) = try_join!(
             bucket::look_up(aws, bucket, &self.stack.name),
             bucket_policy::read(aws, bucket),
             documents,
             block
         )?;
-        if standing.is_ours() {
+        if ownership.is_ours() {
             (self.policy, self.documents) = (policy, documents.into_iter().collect());
         }
-        self.standing = standing;
+        self.ownership = ownership;
         Ok(())
     }
 
@@ -265,7 +265,7 @@ impl Located {
             return None;
         }
         if let Some(error) = &self.cloudfront_unknown {
-            return (error.is_unanswered() && (self.has_private_parts() || hints.wish.is_private))
+            return (error.is_unanswered() && (self.has_private_parts() || hints.options.is_private))
                 .then_some(ROUTE_PATIENCE);
         }
         let root = self.bucket.folder("");
@@ -293,7 +293,7 @@ impl Located {
             self.read_controls(aws).await?;
         } else if self.has_private_parts() && self.accesses.is_empty() && self.cloudfront_unknown.is_none() {
             let controls = origin_access::list_ours(aws, &name, AccessKind::Control);
-            self.accesses.extend(controls.await.seen()?.present().cloned().unwrap_or_default());
+            self.accesses.extend(controls.await.fact()?.present().cloned().unwrap_or_default());
         }
         Ok(())
     }

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Home, Host, Migration};
+use super::{Host, Location, Migration};
 use crate::aws::AwsError;
 use crate::base::error::{Error, Result};
 use crate::base::keys::Jwks;
 use crate::base::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
 use crate::base::policy::Policy;
 use crate::base::tags::{self, Tags, mark};
-use crate::base::{Denial, Seen};
-use crate::resource::bucket::Standing;
+use crate::base::{Fact, FailedRead};
+use crate::resource::bucket::Ownership;
 use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{discovery, distribution, key_set, provider};
 
@@ -18,9 +18,9 @@ pub struct Located {
     pub stack: Stack,
     /// The bucket of the stack's name, whether it exists or not.
     pub bucket: BucketRef,
-    pub standing: Standing,
-    pub policy: Seen<Policy>,
-    pub documents: BTreeMap<(Folder, &'static str), Seen<Object>>,
+    pub ownership: Ownership,
+    pub policy: Fact<Policy>,
+    pub documents: BTreeMap<(Folder, &'static str), Fact<Object>>,
     pub distributions: Vec<distribution::Live>,
     /// Other people's that read the bucket.
     pub other_distributions: Vec<distribution::Live>,
@@ -28,14 +28,14 @@ pub struct Located {
     /// Why CloudFront may hold more than was found.
     pub cloudfront_unknown: Option<Box<AwsError>>,
     /// For every issuer that something pointed to.
-    pub providers: BTreeMap<Issuer, Seen<provider::Live>>,
+    pub providers: BTreeMap<Issuer, Fact<provider::Live>>,
     pub trust: Trust,
     /// The hosts that the stack's providers name outside its own bucket.
     pub outside: BTreeMap<Issuer, Host>,
     /// The folders in other people's buckets that were looked at, and why one could not be.
     pub shared: BTreeMap<BucketPath, (Folder, Option<Box<AwsError>>)>,
     /// The documents of [`Host::Elsewhere`].
-    pub elsewhere: BTreeMap<(Issuer, &'static str), Seen<Object>>,
+    pub elsewhere: BTreeMap<(Issuer, &'static str), Fact<Object>>,
     /// What there is under the bucket's other possible name.
     pub(super) spare: Option<Box<Located>>,
     /// That bucket counts as the stack's too, as when the issuer moves from one to the other.
@@ -46,8 +46,8 @@ pub struct Located {
 #[derive(Clone, Copy)]
 pub struct OwnBucket<'a> {
     pub bucket: &'a BucketRef,
-    pub standing: &'a Standing,
-    pub policy: &'a Seen<Policy>,
+    pub ownership: &'a Ownership,
+    pub policy: &'a Fact<Policy>,
 }
 
 /// The issuers that roles of this account trust.
@@ -72,8 +72,8 @@ impl Located {
         Self {
             stack: stack.clone(),
             bucket: stack.bucket(),
-            standing: Standing::Absent,
-            policy: Seen::Absent,
+            ownership: Ownership::Absent,
+            policy: Fact::Absent,
             documents: BTreeMap::new(),
             distributions: Vec::new(),
             other_distributions: Vec::new(),
@@ -92,12 +92,12 @@ impl Located {
 
     pub fn own_buckets(&self) -> impl Iterator<Item = OwnBucket<'_>> {
         let all = [self].into_iter().chain(self.spare.as_deref().filter(|_| self.has_both));
-        all.map(|it| OwnBucket { bucket: &it.bucket, standing: &it.standing, policy: &it.policy })
+        all.map(|it| OwnBucket { bucket: &it.bucket, ownership: &it.ownership, policy: &it.policy })
     }
 
     /// The one that `is_it` picks, or else the usual one.
     fn own_bucket_where(&self, is_it: impl Fn(&BucketRef) -> bool) -> OwnBucket<'_> {
-        let usual = OwnBucket { bucket: &self.bucket, standing: &self.standing, policy: &self.policy };
+        let usual = OwnBucket { bucket: &self.bucket, ownership: &self.ownership, policy: &self.policy };
         self.own_buckets().find(|own| is_it(own.bucket)).unwrap_or(usual)
     }
 
@@ -121,7 +121,7 @@ impl Located {
     /// The issuer in service, and a migration's other one if that has its provider.
     pub fn issuers(&self) -> Vec<Issuer> {
         let other = self.migration.as_ref().map(|it| it.sides(false).1).filter(|it| it.is_registered);
-        self.in_service().cloned().into_iter().chain(other.and_then(|it| it.home.issuer.clone())).collect()
+        self.in_service().cloned().into_iter().chain(other.and_then(|it| it.location.issuer.clone())).collect()
     }
 
     /// Whether the issuer is the stack's own, and not one that its roles only use.
@@ -136,19 +136,19 @@ impl Located {
     }
 
     /// Whatever of the issuer could not be read.
-    pub fn denials(&self) -> Vec<Denial> {
-        let standings = self
+    pub fn denials(&self) -> Vec<FailedRead> {
+        let ownerships = self
             .own_buckets()
-            .filter_map(|own| if let Standing::Unreadable(it) = own.standing { Some(it) } else { None });
+            .filter_map(|own| if let Ownership::Unknown(it) = own.ownership { Some(it) } else { None });
         let is_concerned = |issuer: &Issuer| self.owns(issuer) || self.trust.by_ours.contains(issuer);
         let providers =
             self.providers.iter().filter(|(issuer, _)| is_concerned(issuer)).filter_map(|(_, it)| it.denial());
         let shared =
             self.shared.values().filter_map(|(_, error)| error.as_ref()).filter(|error| !error.is("NoSuchBucket"));
         let calls = shared.chain(self.cloudfront_unknown.as_ref().filter(|_| self.has_private_parts()));
-        standings
+        ownerships
             .chain(self.own_buckets().filter_map(|own| own.policy.denial()))
-            .chain(self.documents.values().filter_map(Seen::denial))
+            .chain(self.documents.values().filter_map(Fact::denial))
             .chain(providers)
             .cloned()
             .chain(calls.map(|error| error.denial()))
@@ -159,12 +159,12 @@ impl Located {
     /// role to go by, a provider that leads to the stack does.
     pub fn in_service(&self) -> Option<&Issuer> {
         if let Some(migration) = &self.migration {
-            return migration.sides(false).0.home.issuer.as_ref();
+            return migration.sides(false).0.location.issuer.as_ref();
         }
         let counts = |issuer: &&Issuer| match self.provider(issuer) {
-            Seen::Absent => false,
+            Fact::Absent => false,
             _ if self.trust.by_ours.contains(*issuer) => true,
-            seen => seen.present().is_some() && (self.host_of(issuer).is_some() || self.is_tagged(issuer)),
+            fact => fact.present().is_some() && (self.host_of(issuer).is_some() || self.is_tagged(issuer)),
         };
         let rank = |issuer: &&Issuer| {
             let (host, is_ours) = (self.host_of(issuer), self.trust.by_ours.contains(*issuer));
@@ -183,8 +183,8 @@ impl Located {
     }
 
     /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
-    pub fn home(&self) -> Option<Home> {
-        let at = |issuer: &Issuer| Some(Home { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });
+    pub fn location(&self) -> Option<Location> {
+        let at = |issuer: &Issuer| Some(Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });
         if let Some(issuer) = self.in_service() {
             return at(issuer);
         }
@@ -195,12 +195,12 @@ impl Located {
             return at(&issuer);
         }
         if self.has_private_parts() {
-            return Some(Home {
+            return Some(Location {
                 issuer: None,
                 host: Host::CloudFront { folder: root, access: self.access_kind(None) },
             });
         }
-        at(&root.s3_issuer()).filter(|_| self.standing.is_ours())
+        at(&root.s3_issuer()).filter(|_| self.ownership.is_ours())
     }
 
     /// What a distribution is made for, if no provider says so.
@@ -255,8 +255,8 @@ impl Located {
             || self.has_mark(mark::CONTROL.0)
     }
 
-    pub fn provider(&self, issuer: &Issuer) -> &Seen<provider::Live> {
-        self.providers.get(issuer).unwrap_or(&Seen::Absent)
+    pub fn provider(&self, issuer: &Issuer) -> &Fact<provider::Live> {
+        self.providers.get(issuer).unwrap_or(&Fact::Absent)
     }
 
     /// Whether the issuer's provider has the stack's owner tag.
@@ -265,23 +265,23 @@ impl Located {
     }
 
     pub fn has_mark(&self, key: &str) -> bool {
-        self.standing.tags().into_iter().chain(self.provider_tags()).any(|tags| tags::value(tags, key).is_some())
+        self.ownership.tags().into_iter().chain(self.provider_tags()).any(|tags| tags::value(tags, key).is_some())
     }
 
     /// Those of the providers with the stack's owner tag.
     pub fn provider_tags(&self) -> impl Iterator<Item = &Tags> {
         let ours = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
-        ours.filter_map(|(_, seen)| Some(&seen.present()?.tags))
+        ours.filter_map(|(_, fact)| Some(&fact.present()?.tags))
     }
 
     /// Those of the stack's own bucket that hold a discovery document.
     pub fn folders(&self) -> impl Iterator<Item = &Folder> {
-        let discoveries = self.documents.iter().filter(|((_, name), seen)| *name == DISCOVERY && !seen.is_absent());
+        let discoveries = self.documents.iter().filter(|((_, name), fact)| *name == DISCOVERY && !fact.is_absent());
         discoveries.map(|((folder, _), _)| folder).filter(|folder| folder.bucket.is_own)
     }
 
-    pub fn document(&self, folder: &Folder, name: &'static str) -> &Seen<Object> {
-        self.documents.get(&(folder.clone(), name)).unwrap_or(&Seen::Absent)
+    pub fn document(&self, folder: &Folder, name: &'static str) -> &Fact<Object> {
+        self.documents.get(&(folder.clone(), name)).unwrap_or(&Fact::Absent)
     }
 
     /// The issuer that a folder's discovery document names.
@@ -289,9 +289,9 @@ impl Located {
         discovery::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
     }
 
-    pub fn document_at(&self, host: &Host, name: &'static str) -> &Seen<Object> {
+    pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
         match host {
-            Host::Elsewhere(issuer) => self.elsewhere.get(&(issuer.clone(), name)).unwrap_or(&Seen::Absent),
+            Host::Elsewhere(issuer) => self.elsewhere.get(&(issuer.clone(), name)).unwrap_or(&Fact::Absent),
             Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => self.document(folder, name),
         }
     }
@@ -310,11 +310,11 @@ impl Located {
                     |issuer: &&Issuer| self.host_of(issuer).is_some_and(|it| it.own_bucket() == Some(own.bucket));
                 let trusted =
                     self.providers.keys().filter(is_in_it).find(|issuer| self.provider(issuer).present().is_some());
-                match trusted.filter(|_| own.standing.is_another_accounts()) {
+                match trusted.filter(|_| own.ownership.is_another_accounts()) {
     Some(issuer) => Some(Error::refused(format!(
         "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
     )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once: `credstrap audit` prints the command")),
-    None => own.standing.obstacle(own.bucket),
+    None => own.ownership.obstacle(own.bucket),
 }
             }
         }

@@ -9,7 +9,7 @@
 
 use super::choose::{Choice, MOVE, check_regional};
 use super::shared::spoilt_mark;
-use super::{Hints, Home, Host, Located, Wish};
+use super::{Hints, Host, HostOptions, Located, Location};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result};
 use crate::base::keys::KeyChange;
@@ -20,7 +20,7 @@ use crate::resource::object::{ASIDE, DOCUMENTS, KEYS};
 use crate::resource::{distribution, key_set};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Course {
+pub enum Direction {
     Forward,
     Finishing,
     Aborting,
@@ -30,33 +30,33 @@ pub enum Course {
 pub struct Migration {
     pub old: Side,
     pub new: Side,
-    pub course: Course,
+    pub direction: Direction,
     /// The issuer that is to go has lost some trust, or its provider.
     pub is_ending: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Side {
-    pub home: Home,
+    pub location: Location,
     /// IAM has its provider, so logins may depend on it.
     pub is_registered: bool,
     pub certificate: Option<CertificateArn>,
 }
 
 impl Side {
-    pub fn wish(&self) -> Wish {
-        Wish { certificate: self.certificate.clone(), ..Wish::of(&self.home) }
+    pub fn options(&self) -> HostOptions {
+        HostOptions { certificate: self.certificate.clone(), ..HostOptions::of(&self.location) }
     }
 
     pub fn name(&self) -> String {
-        Issuer::describe(self.home.issuer.as_ref())
+        Issuer::describe(self.location.issuer.as_ref())
     }
 }
 
 impl Migration {
     /// The issuer that is to stay, and the one that is to go.
     pub fn kept_and_left(&self) -> (&Side, &Side) {
-        if self.course == Course::Aborting { (&self.old, &self.new) } else { (&self.new, &self.old) }
+        if self.direction == Direction::Aborting { (&self.old, &self.new) } else { (&self.new, &self.old) }
     }
 
     /// The issuer that a run reports, and the other one. The one that is to stay comes first once it has its provider,
@@ -72,7 +72,7 @@ impl Migration {
 
     /// `old` or `new`.
     pub fn word_for(&self, side: &Side) -> &'static str {
-        if side.home.issuer == self.old.home.issuer && side.is_registered == self.old.is_registered {
+        if side.location.issuer == self.old.location.issuer && side.is_registered == self.old.is_registered {
             "old"
         } else {
             "new"
@@ -80,48 +80,48 @@ impl Migration {
     }
 
     pub fn mark_on(&self, side: &Side) -> String {
-        match (self.word_for(side), self.course) {
-            ("old", Course::Aborting) => format!("back {}", self.new.wish()),
-            ("old", _) => format!("to {}", self.new.wish()),
-            (_, Course::Finishing) => format!("finish {}", self.old.wish()),
-            _ => format!("from {}", self.old.wish()),
+        match (self.word_for(side), self.direction) {
+            ("old", Direction::Aborting) => format!("back {}", self.new.options()),
+            ("old", _) => format!("to {}", self.new.options()),
+            (_, Direction::Finishing) => format!("finish {}", self.old.options()),
+            _ => format!("from {}", self.old.options()),
         }
     }
 
-    /// The old issuer's home once it has made room for the new one.
-    pub fn old_aside(&self) -> Home {
-        let mut home = self.old.home.clone();
-        if let Host::CloudFront { folder, .. } = &mut home.host
-            && self.new.home.host.folder() == Some(folder)
+    /// The old issuer's location once it has made room for the new one.
+    pub fn old_aside(&self) -> Location {
+        let mut location = self.old.location.clone();
+        if let Host::CloudFront { folder, .. } = &mut location.host
+            && self.new.location.host.folder() == Some(folder)
         {
             *folder = folder.bucket.folder(ASIDE);
         }
-        home
+        location
     }
 
     /// What `migrate-issuer` takes to go on, after a space.
     pub fn next_flag(&self) -> &'static str {
-        match self.course {
-            Course::Forward if !self.new.is_registered => "",
-            Course::Forward | Course::Finishing => " --finish",
-            Course::Aborting => " --abort",
+        match self.direction {
+            Direction::Forward if !self.new.is_registered => "",
+            Direction::Forward | Direction::Finishing => " --finish",
+            Direction::Aborting => " --abort",
         }
     }
 
     pub fn entry(&self) -> MigrationEntry {
-        let stage = match self.course {
-            Course::Forward if !self.new.is_registered => "preparing",
-            Course::Forward => "open",
-            Course::Finishing => "finishing",
-            Course::Aborting => "aborting",
+        let stage = match self.direction {
+            Direction::Forward if !self.new.is_registered => "preparing",
+            Direction::Forward => "open",
+            Direction::Finishing => "finishing",
+            Direction::Aborting => "aborting",
         };
-        MigrationEntry { from: self.old.home.issuer.clone(), to: self.new.home.issuer.clone(), stage }
+        MigrationEntry { from: self.old.location.issuer.clone(), to: self.new.location.issuer.clone(), stage }
     }
 
     /// `change`, and with it all that either issuer has published or retired.
     pub fn keys_for(&self, host: &Host, located: &Located, change: &KeyChange) -> KeyChange {
         let mut change = change.clone();
-        for source in self.registered().map(|side| &side.home.host) {
+        for source in self.registered().map(|side| &side.location.host) {
             let (keys, object) = (located.published(source), located.document_at(source, KEYS).present());
             for (kid, since) in
                 keys.kids().into_iter().filter_map(|it| key_set::published_since(object?, &it).map(|since| (it, since)))
@@ -140,13 +140,13 @@ impl Migration {
 
     /// Where a login may find keys. While a distribution changes its origin path, that is both of its folders.
     pub fn hosts_in_use(&self, located: &Located) -> Vec<Host> {
-        let mut hosts: Vec<_> = self.registered().map(|side| side.home.host.clone()).collect();
+        let mut hosts: Vec<_> = self.registered().map(|side| side.location.host.clone()).collect();
         for side in self.registered() {
-            let Host::CloudFront { folder, access } = &side.home.host else { continue };
+            let Host::CloudFront { folder, access } = &side.location.host else { continue };
             let other = folder.bucket.folder(if folder.path == ASIDE { "" } else { ASIDE });
             let is_deploying =
-                side.home.issuer.as_ref().and_then(|it| located.distribution_of(it)).is_some_and(|it| !it.deployed);
-            if is_deploying && located.named_in(&other) == side.home.issuer {
+                side.location.issuer.as_ref().and_then(|it| located.distribution_of(it)).is_some_and(|it| !it.deployed);
+            if is_deploying && located.named_in(&other) == side.location.issuer {
                 hosts.push(Host::CloudFront { folder: other, access: *access });
             }
         }
@@ -156,14 +156,15 @@ impl Migration {
 
 impl Located {
     /// Each of the stack's providers that has the mark, with its first word and the rest.
-    fn notes(&self) -> Result<Vec<(Issuer, String, Wish)>> {
+    fn notes(&self) -> Result<Vec<(Issuer, String, HostOptions)>> {
         let tagged = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
         let marked =
-            tagged.filter_map(|(issuer, seen)| Some((issuer, tags::value(&seen.present()?.tags, mark::MIGRATION)?)));
+            tagged.filter_map(|(issuer, fact)| Some((issuer, tags::value(&fact.present()?.tags, mark::MIGRATION)?)));
         let read = |(issuer, text): (&Issuer, &String)| {
             let (word, rest) = text.split_once(' ').unwrap_or_default();
-            let wish = Wish::parse(rest).filter(|_| ["to", "back", "from", "finish"].contains(&word));
-            wish.map(|wish| (issuer.clone(), word.into(), wish))
+            let options = HostOptions::parse(rest).filter(|_| ["to", "back", "from", "finish"].contains(&word));
+            options
+                .map(|options| (issuer.clone(), word.into(), options))
                 .ok_or_else(|| spoilt_mark(issuer, mark::MIGRATION, text))
         };
         marked.map(read).collect()
@@ -178,9 +179,9 @@ impl Located {
         self.adopt_spare(aws, hints).await?;
         let named: Vec<_> = self.folders().filter_map(|folder| self.named_in(folder)).collect();
         self.read_providers(aws, named).await?;
-        for wish in notes.iter().map(|(.., wish)| wish).chain(&hints.target) {
-            self.read_outside(aws, wish, hints).await?;
-            if wish.access == Some(AccessKind::Control)
+        for options in notes.iter().map(|(.., options)| options).chain(&hints.target) {
+            self.read_outside(aws, options, hints).await?;
+            if options.access == Some(AccessKind::Control)
                 && !self.accesses.iter().any(|it| it.kind == AccessKind::Control)
             {
                 self.read_controls(aws).await?;
@@ -193,62 +194,64 @@ impl Located {
     fn marked_migration(&self) -> Result<Option<Migration>> {
         let notes = self.notes()?;
         let note = |words: &[&str]| notes.iter().find(|(_, word, _)| words.contains(&&**word));
-        let Some((issuer, word, wish)) = note(&["to", "back"]).or(note(&["from", "finish"])) else { return Ok(None) };
+        let Some((issuer, word, options)) = note(&["to", "back"]).or(note(&["from", "finish"])) else {
+            return Ok(None);
+        };
         // With its documents or its distribution lost, it is no issuer to go by.
         let Some(marked) = self.side_at(issuer) else { return Ok(None) };
-        let other = self.side_beside(&marked.home, wish)?;
+        let other = self.side_beside(&marked.location, options)?;
         let (old, new) = if ["to", "back"].contains(&&**word) { (marked, other) } else { (other, marked) };
-        let course = match () {
-            () if word == "back" => Course::Aborting,
-            () if note(&["finish"]).is_some() || !old.is_registered => Course::Finishing,
-            () => Course::Forward,
+        let direction = match () {
+            () if word == "back" => Direction::Aborting,
+            () if note(&["finish"]).is_some() || !old.is_registered => Direction::Finishing,
+            () => Direction::Forward,
         };
-        let mut migration = Migration { old, new, course, is_ending: false };
+        let mut migration = Migration { old, new, direction, is_ending: false };
         let left = migration.kept_and_left().1;
-        let has_lost_trust = left.home.issuer.as_ref().is_some_and(|it| self.trust.is_partly_lost(it));
-        migration.is_ending = course != Course::Forward && (!left.is_registered || has_lost_trust);
+        let has_lost_trust = left.location.issuer.as_ref().is_some_and(|it| self.trust.is_partly_lost(it));
+        migration.is_ending = direction != Direction::Forward && (!left.is_registered || has_lost_trust);
         Ok(Some(migration))
     }
 
     fn side_at(&self, issuer: &Issuer) -> Option<Side> {
-        let home = Home { issuer: Some(issuer.clone()), host: self.host_of(issuer)? };
+        let location = Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? };
         let certificate = self.distribution_of(issuer).and_then(|live| live.certificate.as_ref()?.parse().ok());
-        Some(Side { certificate: certificate.filter(|_| home.alias().is_some()), home, is_registered: true })
+        Some(Side { certificate: certificate.filter(|_| location.alias().is_some()), location, is_registered: true })
     }
 
     /// The issuer that `wish` describes, as it is or would be beside `first`.
-    fn side_beside(&self, first: &Home, wish: &Wish) -> Result<Side> {
-        let root = self.own_bucket_in(wish.is_regional).folder("");
-        let home = match (&wish.existing, &wish.url) {
+    fn side_beside(&self, first: &Location, options: &HostOptions) -> Result<Side> {
+        let root = self.own_bucket_in(options.is_regional).folder("");
+        let location = match (&options.existing, &options.url) {
             (Some(path), url) => {
                 let folder = self.folder_at(path);
                 let issuer = url.clone().unwrap_or_else(|| folder.s3_issuer());
-                Home { host: Host::serving(&issuer, folder), issuer: Some(issuer) }
+                Location { host: Host::serving(&issuer, folder), issuer: Some(issuer) }
             }
-            (None, Some(url)) if wish.is_elsewhere() => {
-                Home { issuer: Some(url.clone()), host: Host::Elsewhere(url.clone()) }
+            (None, Some(url)) if options.is_elsewhere() => {
+                Location { issuer: Some(url.clone()), host: Host::Elsewhere(url.clone()) }
             }
-            (None, None) if !wish.is_private => {
+            (None, None) if !options.is_private => {
                 // The provider may have any of the bucket's URLs.
                 let is_it = |it: &&Issuer| self.host_of(it) == Some(Host::S3(root.clone())) && self.is_tagged(it);
-                Home {
+                Location {
                     issuer: Some(self.providers.keys().find(is_it).cloned().unwrap_or(root.s3_issuer())),
                     host: Host::S3(root),
                 }
             }
             (None, url) => {
                 let live = self.distribution_beside(first);
-                let access = live.and_then(|live| live.access.as_ref()).map(|it| it.kind).or(wish.access);
+                let access = live.and_then(|live| live.access.as_ref()).map(|it| it.kind).or(options.access);
                 let folder = if first.host.folder() == Some(&root) { root.bucket.folder(ASIDE) } else { root };
                 let host = Host::CloudFront { folder, access: access.unwrap_or(self.access_kind(None)) };
-                Home { issuer: url.clone().or(live.map(distribution::Live::issuer)), host }
+                Location { issuer: url.clone().or(live.map(distribution::Live::issuer)), host }
             }
         };
-        let provider = home.issuer.as_ref().map(|it| self.provider(it).clone().known()).transpose()?.flatten();
+        let provider = location.issuer.as_ref().map(|it| self.provider(it).clone().known()).transpose()?.flatten();
         // Someone else's provider for that URL does not make it ours.
         let is_ours = |it: &&Issuer| provider.is_some() && (self.is_tagged(it) || self.trust.by_ours.contains(it));
-        let registered = home.issuer.as_ref().filter(is_ours).and_then(|it| self.side_at(it));
-        Ok(registered.unwrap_or(Side { home, is_registered: false, certificate: wish.certificate.clone() }))
+        let registered = location.issuer.as_ref().filter(is_ours).and_then(|it| self.side_at(it));
+        Ok(registered.unwrap_or(Side { location, is_registered: false, certificate: options.certificate.clone() }))
     }
 
     /// For a run that is given its provider, and looks at nothing else: the other issuer of that provider's migration,
@@ -266,13 +269,13 @@ impl Located {
         })
     }
 
-    /// A distribution of the stack that does not serve this home.
-    pub fn distribution_beside(&self, home: &Home) -> Option<&distribution::Live> {
-        self.distributions.iter().find(|ours| home.issuer.as_ref().is_none_or(|it| !ours.answers_for(it)))
+    /// A distribution of the stack that does not serve this location.
+    pub fn distribution_beside(&self, location: &Location) -> Option<&distribution::Live> {
+        self.distributions.iter().find(|ours| location.issuer.as_ref().is_none_or(|it| !ours.answers_for(it)))
     }
 
     /// The migration to the host that `wish` describes, begun or not. `None` if the issuer lives there already.
-    pub fn migration_to(&self, wish: &Wish) -> Result<Option<Migration>> {
+    pub fn migration_to(&self, options: &HostOptions) -> Result<Option<Migration>> {
         let name = &self.stack.name;
         let old = self.migration.as_ref().map(|it| it.old.clone()).or_else(|| self.side_at(self.in_service()?));
         let old = old.ok_or_else(|| match self.in_service() {
@@ -281,26 +284,27 @@ impl Located {
             None => Error::refused(format!("{name} has no issuer in service"))
                 .hint("check --name and --region; create-all makes one"),
         })?;
-        self.named(wish)?;
-        let mut wish = Wish { is_private: wish.is_private || wish.certificate.is_some(), ..wish.clone() };
-        if wish.is_private {
-            let kept = old.home.host.access();
-            wish.access =
-                Some(self.access_for(wish.is_hardened.then_some(AccessKind::Control).or(wish.access).or(kept))?);
+        self.named(options)?;
+        let mut options =
+            HostOptions { is_private: options.is_private || options.certificate.is_some(), ..options.clone() };
+        if options.is_private {
+            let kept = old.location.host.access();
+            options.access =
+                Some(self.access_for(options.is_hardened.then_some(AccessKind::Control).or(options.access).or(kept))?);
         }
-        let new = self.side_beside(&old.home, &wish)?;
+        let new = self.side_beside(&old.location, &options)?;
         match &self.migration {
-            Some(begun) if !begun.new.wish().is_same_place(&new.wish()) => Err(Error::refused(format!(
+            Some(begun) if !begun.new.options().is_same_place(&new.options()) => Err(Error::refused(format!(
                 "{name} is moving from {} to {} already",
                 begun.old.name(),
                 begun.new.name()
             ))
             .hint("end that first, with --finish or --abort")),
             Some(begun) if begun.new.is_registered => Ok(Some(begun.clone())),
-            None if old.wish().is_same_place(&new.wish()) => Ok(None),
+            None if old.options().is_same_place(&new.options()) => Ok(None),
             _ => {
-                let migration = Migration { old, new, course: Course::Forward, is_ending: false };
-                check_regional(&migration.new.home, &wish)?;
+                let migration = Migration { old, new, direction: Direction::Forward, is_ending: false };
+                check_regional(&migration.new.location, &options)?;
                 self.check_can_move(&migration).map(|()| Some(migration))
             }
         }
@@ -308,7 +312,7 @@ impl Located {
 
     fn check_can_move(&self, migration: &Migration) -> Result<()> {
         let Migration { old, new, .. } = migration;
-        let (from, to) = (&old.home.host, &new.home.host);
+        let (from, to) = (&old.location.host, &new.location.host);
         Error::all([from, to].map(|host| self.obstacle(Some(host))).into_iter().flatten())?;
         if let Some(unknown) = self.cloudfront_unknown.clone().filter(|_| from.access().or(to.access()).is_some()) {
             return Err(unknown.into());
@@ -317,7 +321,7 @@ impl Located {
             self.stack.name.check_fits_new_issuer()?;
         }
         let refuse = |problem: String, hint: &str| Err(Error::refused(problem).hint(hint));
-        if old.home.issuer == new.home.issuer {
+        if old.location.issuer == new.location.issuer {
             let problem = format!("the issuer would still be {}, and two hosts cannot share a URL", old.name());
             return refuse(problem, "move to another URL first, and then back to this one");
         }
@@ -334,7 +338,7 @@ impl Located {
             );
         }
         if [old, new].iter().any(|side| {
-            !tags::fits_value(&migration.mark_on(side)) || !tags::fits_value(&format!("finish {}", side.wish()))
+            !tags::fits_value(&migration.mark_on(side)) || !tags::fits_value(&format!("finish {}", side.options()))
         }) {
             return refuse(
                 format!("the two hosts do not fit the mark {}", mark::MIGRATION),
@@ -348,8 +352,8 @@ impl Located {
                 "run `credstrap verify`, and repair the issuer first",
             );
         }
-        match &new.home.issuer {
-            Some(issuer) if !to.is_managed() || new.home.alias().is_some() => {
+        match &new.location.issuer {
+            Some(issuer) if !to.is_managed() || new.location.alias().is_some() => {
                 self.check_not_a_strangers(issuer, to.folder().filter(|_| !to.is_own()))
             }
             _ => Ok(()),
@@ -357,16 +361,16 @@ impl Located {
     }
 
     /// During a migration, flags may name either host.
-    pub fn choose_in(&self, migration: &Migration, main: &Side, asked: &Wish) -> Choice {
-        let fits = |side: &Side| self.fits(&side.home, asked) && (!asked.is_regional || side.wish().is_regional);
+    pub fn choose_in(&self, migration: &Migration, main: &Side, asked: &HostOptions) -> Choice {
+        let fits = |side: &Side| self.fits(&side.location, asked) && (!asked.is_regional || side.options().is_regional);
         let (name, old, new) = (&self.stack.name, migration.old.name(), migration.new.name());
         let third = (!fits(&migration.old) && !fits(&migration.new)).then(|| {
             Error::refused(format!("{name} is moving from {old} to {new}, and the flags name a third host")).hint(MOVE)
         });
-        let refusal = self.obstacle(Some(&main.home.host)).or(third);
+        let refusal = self.obstacle(Some(&main.location.host)).or(third);
         Choice {
-            home: Some(main.home.clone()).filter(|_| refusal.is_none()),
-            issuer: main.home.issuer.clone(),
+            location: Some(main.location.clone()).filter(|_| refusal.is_none()),
+            issuer: main.location.issuer.clone(),
             refusal,
             warning: None,
         }

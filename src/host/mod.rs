@@ -5,20 +5,20 @@ mod elsewhere;
 mod locate;
 mod located;
 mod migration;
+mod options;
 mod resources;
 pub mod serving;
 mod shared;
 #[cfg(test)]
 pub mod testing;
-mod wish;
 
 pub use choose::Choice;
 pub use elsewhere::DIRECTORY;
 pub use locate::{Hints, Search, locate, may_be_a_stacks};
 pub use located::{Located, OwnBucket, Trust};
-pub use migration::{Course, Migration, Side};
+pub use migration::{Direction, Migration, Side};
+pub use options::HostOptions;
 pub use resources::{Hardening, IssuerPart, IssuerSpec, discovery_permissions, migration_permissions};
-pub use wish::Wish;
 
 use crate::base::names::{AccessKind, BucketRef, Folder, Issuer};
 
@@ -69,13 +69,13 @@ impl Host {
 
 /// An issuer with its host.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Home {
+pub struct Location {
     /// `None` while its distribution is yet to be made.
     pub issuer: Option<Issuer>,
     pub host: Host,
 }
 
-impl Home {
+impl Location {
     /// The company's name under which the stack's own distribution serves.
     pub fn alias(&self) -> Option<&str> {
         let issuer = self.issuer.as_ref().filter(|_| self.host.access().is_some())?;

@@ -1,12 +1,12 @@
 //! The one list of an issuer's resources.
 
-use super::{Course, Host, Located, Migration, Side};
+use super::{Direction, Host, Located, Migration, Side};
 use crate::base::added::{Added, Addition};
 use crate::base::error::Error;
 use crate::base::keys::KeyChange;
 use crate::base::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
 use crate::base::tags::{Tagging, mark};
-use crate::base::{Late, Seen, Setting, short_digest};
+use crate::base::{Fact, Late, Setting, short_digest};
 use crate::resource::access_log::AccessLog;
 use crate::resource::block::Block;
 use crate::resource::bucket::Bucket;
@@ -59,7 +59,7 @@ impl IssuerSpec {
     /// Returns the main issuer's distribution too, whose deployment a run has to wait for.
     pub fn add_resources(&self, list: &mut Resources, located: &Located) -> Option<Distribution> {
         let distribution = self.distribution(located, &self.main);
-        let main = (&self.main.side.home.host, distribution.as_ref());
+        let main = (&self.main.side.location.host, distribution.as_ref());
         self.add_earlier_folders(list, located);
         let (Some(other), Some(migration)) = (&self.other, &self.migration) else {
             self.add_bucket(list, located, main, None);
@@ -70,9 +70,9 @@ impl IssuerSpec {
         // Settings for viewers are the main issuer's alone.
         let second =
             self.distribution(located, other).map(|it| Distribution { viewer: ViewerSettings::default(), ..it });
-        let (second, mut twins) = ((&other.side.home.host, second.as_ref()), Resources::default());
+        let (second, mut twins) = ((&other.side.location.host, second.as_ref()), Resources::default());
         // An issuer that is about to go is not repaired, and its bucket may be the main one's.
-        if !self.is_migrating || migration.course == Course::Forward {
+        if !self.is_migrating || migration.direction == Direction::Forward {
             if main.0.own_bucket() == second.0.own_bucket() {
                 self.add_bucket(list, located, main, Some(second));
                 second.1.into_iter().for_each(|it| self.add_distribution(&mut twins, located, it));
@@ -96,7 +96,7 @@ impl IssuerSpec {
     /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
     fn add_earlier_folders(&self, list: &mut Resources, located: &Located) {
         let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else { return };
-        let is_earlier = |host: &Host| migration.registered().all(|it| it.home.host != *host);
+        let is_earlier = |host: &Host| migration.registered().all(|it| it.location.host != *host);
         for host in migration.hosts_in_use(located).into_iter().filter(is_earlier) {
             let (mut twins, keys) = (Resources::default(), migration.keys_for(&host, located, &self.keys));
             located
@@ -108,7 +108,7 @@ impl IssuerSpec {
     }
 
     fn add_documents(&self, list: &mut Resources, located: &Located, part: &IssuerPart) {
-        let host = &part.side.home.host;
+        let host = &part.side.location.host;
         let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
         if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
             // Our policy precedes them, unless it cannot be read.
@@ -119,7 +119,7 @@ impl IssuerSpec {
     }
 
     fn add_provider(&self, list: &mut Resources, located: &Located, part: &IssuerPart, phase: Phase) {
-        let host = &part.side.home.host;
+        let host = &part.side.location.host;
         let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
         let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
         // Only the run that ends a migration takes its mark away.
@@ -168,7 +168,7 @@ impl IssuerSpec {
                 && self
                     .migration
                     .as_ref()
-                    .is_some_and(|it| it.old.home.host.own_bucket() == it.new.home.host.own_bucket()),
+                    .is_some_and(|it| it.old.location.host.own_bucket() == it.new.location.host.own_bucket()),
             veto: located.policy_veto(bucket),
         });
         if is_hardened {
@@ -188,19 +188,20 @@ impl IssuerSpec {
     }
 
     fn distribution(&self, located: &Located, IssuerPart { side, provider }: &IssuerPart) -> Option<Distribution> {
-        let home = &side.home;
-        let old = self.migration.as_ref().map(|it| &it.old.home).filter(|_| !side.is_registered);
+        let location = &side.location;
+        let old = self.migration.as_ref().map(|it| &it.old.location).filter(|_| !side.is_registered);
         let live = match old {
             Some(old) => located.distribution_beside(old),
             None => {
-                let live = home.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
-                live.or(located.distributions.first().filter(|_| home.alias().is_some()))
+                let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+                live.or(located.distributions.first().filter(|_| location.alias().is_some()))
             }
         };
-        let mut distribution = located.distribution_for(&home.host, live, self.tagging.clone(), provider.clone())?;
+        let mut distribution =
+            located.distribution_for(&location.host, live, self.tagging.clone(), provider.clone())?;
         let Hardening { is_on, web_acl, certificate, .. } = self.hardening.clone();
         distribution.viewer =
-            ViewerSettings { alias: home.alias().map(String::from), certificate, web_acl, has_root_object: is_on };
+            ViewerSettings { alias: location.alias().map(String::from), certificate, web_acl, has_root_object: is_on };
         if let Some(old) = old.and_then(|old| old.issuer.as_ref()) {
             distribution.sets_path = true;
             distribution.sibling = located.distribution_of(old).map(|it| it.id.clone());
@@ -240,8 +241,8 @@ impl Located {
         let folder = host.folder()?;
         let may_rely_on_acls = match (host, self.own_bucket(&folder.bucket).policy) {
             _ if !folder.bucket.is_own => true,
-            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Seen::Present(_)) => false,
-            (_, Seen::Present(policy)) => !bucket_policy::is_public(policy),
+            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Fact::Present(_)) => false,
+            (_, Fact::Present(policy)) => !bucket_policy::is_public(policy),
             _ => true,
         };
         Some(Documents { folder: folder.clone(), tagging, may_rely_on_acls })

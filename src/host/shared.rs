@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
 
-use super::{Hints, Host, Located, Wish};
+use super::{Hints, Host, HostOptions, Located};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
@@ -14,19 +14,19 @@ use crate::resource::s3;
 
 impl Located {
     /// Follows `wish`, and the marks of the stack's providers.
-    pub(super) async fn read_outside(&mut self, aws: &Aws, wish: &Wish, hints: &Hints) -> Result<()> {
-        let mut asked = wish.url.clone();
-        if let Some(path) = &wish.existing {
+    pub(super) async fn read_outside(&mut self, aws: &Aws, options: &HostOptions, hints: &Hints) -> Result<()> {
+        let mut asked = options.url.clone();
+        if let Some(path) = &options.existing {
             asked = asked.or(Some(self.read_folder(aws, path).await?.s3_issuer()));
         }
         self.read_providers(aws, asked).await?;
         let tagged = self.providers.iter().filter(|(issuer, _)| self.is_tagged(issuer));
         let places: Vec<_> = tagged
-            .filter_map(|(issuer, seen)| {
-                Some((issuer.clone(), self.place_of(issuer, tags::value(&seen.present()?.tags, mark::DOCUMENTS))?))
+            .filter_map(|(issuer, fact)| {
+                Some((issuer.clone(), self.place_of(issuer, tags::value(&fact.present()?.tags, mark::DOCUMENTS))?))
             })
             .collect();
-        let mut elsewhere = BTreeSet::from_iter(wish.url.clone().filter(|_| wish.is_elsewhere()));
+        let mut elsewhere = BTreeSet::from_iter(options.url.clone().filter(|_| options.is_elsewhere()));
         for (issuer, place) in places {
             let host = match place.parse() {
                 Ok(path) => Host::serving(&issuer, self.read_folder(aws, &path).await?),
@@ -68,7 +68,7 @@ impl Located {
     /// The stack's own bucket may be named too, as for a stack that ccoctl's guide moved.
     pub(super) fn folder_at(&self, path: &BucketPath) -> Folder {
         let (name, prefix) = path.bucket_and_prefix();
-        let is_own = self.own_buckets().any(|own| own.bucket.name == name && own.standing.is_ours());
+        let is_own = self.own_buckets().any(|own| own.bucket.name == name && own.ownership.is_ours());
         let guess = BucketRef { name: name.into(), region: self.stack.region.clone(), is_own }.folder(prefix);
         self.shared.get(path).map_or(guess, |(folder, _)| folder.clone())
     }

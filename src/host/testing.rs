@@ -2,10 +2,10 @@
 
 use super::Located;
 use crate::aws::AwsError;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::names::{AccessKind, AccessRef, Issuer, Stack};
 use crate::base::tags::{Tagging, Tags};
-use crate::resource::bucket::Standing;
+use crate::resource::bucket::Ownership;
 use crate::resource::object::{DISCOVERY, Object};
 use crate::resource::{discovery, distribution, provider};
 
@@ -14,7 +14,7 @@ pub const CLOUDFRONT: &str = "https://d1.cloudfront.net";
 pub const DOMAIN: &str = "https://id.example";
 
 #[derive(Clone, Copy, Debug)]
-pub enum Fact {
+pub enum Clue {
     Region(&'static str),
     /// In this folder, for this issuer.
     Discovery(&'static str, &'static str),
@@ -37,7 +37,7 @@ pub fn owner_tags() -> Tags {
     Tagging::new(&stack().name, &Tags::new()).for_new()
 }
 
-pub fn located(facts: &[Fact]) -> Located {
+pub fn located(facts: &[Clue]) -> Located {
     let mut located = Located::nothing(&stack());
     let issuer = |url: &str| url.parse::<Issuer>().unwrap();
     let distribution = |path: &str| distribution::Live {
@@ -47,29 +47,29 @@ pub fn located(facts: &[Fact]) -> Located {
         ..Default::default()
     };
     let put = |located: &mut Located, path: &str, name, body: String| {
-        located.standing = Standing::Ours { tags: owner_tags(), objects: Vec::new() };
+        located.ownership = Ownership::Ours { tags: owner_tags(), objects: Vec::new() };
         located.documents.insert(
             (located.bucket.folder(path), name),
-            Seen::Present(Object { body: body.into(), ..Object::default() }),
+            Fact::Present(Object { body: body.into(), ..Object::default() }),
         );
     };
     for fact in facts {
         match *fact {
-            Fact::Region(region) => located = Located::nothing(&Stack { region: region.parse().unwrap(), ..stack() }),
-            Fact::Discovery(path, url) => {
+            Clue::Region(region) => located = Located::nothing(&Stack { region: region.parse().unwrap(), ..stack() }),
+            Clue::Discovery(path, url) => {
                 put(&mut located, path, DISCOVERY, discovery::document(url, &["RS256"].into()).to_string())
             }
-            Fact::Provider(url) => {
-                drop(located.providers.insert(issuer(url), Seen::Present(provider::Live::default())))
+            Clue::Provider(url) => {
+                drop(located.providers.insert(issuer(url), Fact::Present(provider::Live::default())))
             }
-            Fact::Trusted(url) => [&mut located.trust.by_ours, &mut located.trust.by_anyone]
+            Clue::Trusted(url) => [&mut located.trust.by_ours, &mut located.trust.by_anyone]
                 .into_iter()
                 .for_each(|set| set.extend([issuer(url)])),
-            Fact::TrustedByOthers(url) => drop(located.trust.by_anyone.insert(issuer(url))),
-            Fact::OurDistribution => located.distributions.push(distribution("")),
-            Fact::TheirDistribution(path) => located.other_distributions.push(distribution(path)),
-            Fact::OurIdentity => located.accesses.push(AccessRef { kind: AccessKind::Identity, id: "E1".into() }),
-            Fact::CloudFrontDenied => {
+            Clue::TrustedByOthers(url) => drop(located.trust.by_anyone.insert(issuer(url))),
+            Clue::OurDistribution => located.distributions.push(distribution("")),
+            Clue::TheirDistribution(path) => located.other_distributions.push(distribution(path)),
+            Clue::OurIdentity => located.accesses.push(AccessRef { kind: AccessKind::Identity, id: "E1".into() }),
+            Clue::CloudFrontDenied => {
                 located.cloudfront_unknown = Some(AwsError::denied("cloudfront:ListDistributions"))
             }
         }

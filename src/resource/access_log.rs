@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketName, BucketRef};
 
@@ -24,7 +24,7 @@ impl AccessLog {
 
 impl Resource for AccessLog {
     /// The target.
-    type Live = Seen<String>;
+    type Live = Fact<String>;
     type Edit = ();
     const PHASE: Phase = Phase::Hardening;
 
@@ -32,7 +32,7 @@ impl Resource for AccessLog {
         "access log".into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<String>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<String>> {
         let request = || on_bucket!(aws, self.bucket, get_bucket_logging).send();
         s3::setting(aws, "s3:GetBucketLogging", &self.bucket, async |call| {
             Ok(call.send(request).await?.logging_enabled.map(|log| log.target_bucket))
@@ -40,7 +40,7 @@ impl Resource for AccessLog {
         .await
     }
 
-    fn diff(&self, live: &Seen<String>) -> Diff<()> {
+    fn diff(&self, live: &Fact<String>) -> Diff<()> {
         let put = Write::new("s3:PutBucketLogging", ()).about(Aspect::Settings);
         let (before, after) = (live.present().map(String::as_str), self.target.as_deref());
         match live.denial() {

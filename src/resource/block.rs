@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
 use crate::base::names::BucketRef;
 
@@ -26,10 +26,10 @@ type Flags = [bool; 4];
 pub enum Live {
     /// S3 turns everything on for a new bucket.
     NoBucket,
-    Set(Seen<Flags>),
+    Set(Fact<Flags>),
 }
 
-pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Flags>> {
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Flags>> {
     let request = || on_bucket!(aws, bucket, get_public_access_block).send();
     let flags = s3::setting(aws, "s3:GetBucketPublicAccessBlock", bucket, async |call| {
         Ok(call.send(request).await?.public_access_block_configuration.map(|it| {
@@ -58,7 +58,7 @@ impl Resource for Block {
         let flags = match live {
             Live::NoBucket if self.is_public => return Diff::create(put),
             Live::NoBucket => return Diff::hidden(),
-            Live::Set(Seen::Unreadable(denial)) => {
+            Live::Set(Fact::Unknown(denial)) => {
                 let put = match (self.is_public, self.is_in_service) {
                     (true, true) => put.during(Phase::IfForbidden),
                     (true, false) => put,
@@ -66,7 +66,7 @@ impl Resource for Block {
                 };
                 return Diff::default().blindly(put, "it", denial);
             }
-            Live::Set(seen) => seen.present().copied().unwrap_or_default(),
+            Live::Set(fact) => fact.present().copied().unwrap_or_default(),
         };
         // What serves the documents now, an ACL or a public policy, must go on doing so until our policy does.
         let opened = std::array::from_fn(|index| flags[index] && put.edit[index]);
@@ -89,7 +89,7 @@ impl Resource for Block {
         };
         match s3::call(aws, action, &self.bucket).send(request).await {
             Err(error) if error.is_denied() && self.is_public => Err(s3::suggest_private(error.into(), &self.bucket)),
-            Err(error) if error.is_denied() && matches!(live, Live::Set(Seen::Unreadable(_))) => {
+            Err(error) if error.is_denied() && matches!(live, Live::Set(Fact::Unknown(_))) => {
                 aws.journal.warn(format!(
                     "the public access block of {} can be neither read nor put (s3:GetBucketPublicAccessBlock and \
                      {PUT} are denied); S3 turns it on for every new bucket",

@@ -10,7 +10,7 @@ use crate::aws::{Aws, AwsError, Backoff};
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Region, StackName};
 use crate::base::tags::{self, Owner, Tagging, Tags};
-use crate::base::{Denial, Seen, join};
+use crate::base::{Fact, FailedRead, join};
 
 const ANOTHER_ACCOUNTS: &str = "belongs to another account (or a policy denies s3:ListBucket on it)";
 /// How an S3 that knows no tags at creation may answer them.
@@ -29,7 +29,7 @@ pub enum Edit {
 }
 
 impl Resource for Bucket {
-    type Live = Seen<Tags>;
+    type Live = Fact<Tags>;
     type Edit = Edit;
     const PHASE: Phase = Phase::BucketSettings;
 
@@ -37,20 +37,20 @@ impl Resource for Bucket {
         label(&self.bucket)
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<Tags>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<Tags>> {
         read_tags(aws, &self.bucket).await
     }
 
-    fn diff(&self, live: &Seen<Tags>) -> Diff<Edit> {
+    fn diff(&self, live: &Fact<Tags>) -> Diff<Edit> {
         match live {
-            Seen::Absent => Diff::create(Write::new("s3:CreateBucket", Edit::Create).during(Phase::Bucket))
+            Fact::Absent => Diff::create(Write::new("s3:CreateBucket", Edit::Create).during(Phase::Bucket))
                 .with(Write::new("s3:PutBucketTagging", Edit::Tags(self.tagging.for_new()))),
-            Seen::Present(live) => {
+            Fact::Present(live) => {
                 let change = self.tagging.diff(live);
                 let write = Write::tags("s3:PutBucketTagging", Edit::Tags(change.applied_to(live)), &change);
                 Diff::default().updating(write.rereading())
             }
-            Seen::Unreadable(denial) => Diff::fault(denial.clone()),
+            Fact::Unknown(denial) => Diff::fault(denial.clone()),
         }
     }
 
@@ -124,12 +124,12 @@ impl Bucket {
     /// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
     async fn check_is_new(&self, aws: &Aws) -> Result<()> {
         match look_up(aws, &self.bucket, &self.stack).await? {
-            Standing::Ours { tags, objects }
+            Ownership::Ours { tags, objects }
                 if !(tags.is_empty() || tags == self.tagging.for_new()) || !objects.is_empty() =>
             {
                 Err(Error::overtaken(format!("the {}", self.label())))
             }
-            standing => standing.obstacle(&self.bucket).map_or(Ok(()), Err),
+            ownership => ownership.obstacle(&self.bucket).map_or(Ok(()), Err),
         }
     }
 }
@@ -142,7 +142,7 @@ fn not_ours(name: &str, reason: &str) -> Error {
     Error::refused(format!("the bucket {name} {reason}")).hint("choose another --name")
 }
 
-async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Tags>> {
+async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
     let request = || on_bucket!(aws, bucket, get_bucket_tagging).send();
     let tags = s3::setting(aws, "s3:GetBucketTagging", bucket, async |call| match call.send(request).await {
         Err(error) if error.is_absent() => Ok(Some(Tags::new())),
@@ -153,7 +153,7 @@ async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Tags>> {
 
 /// Whose the bucket of a stack's name is.
 #[derive(Clone, Debug, Default)]
-pub enum Standing {
+pub enum Ownership {
     #[default]
     Absent,
     Ours {
@@ -164,10 +164,10 @@ pub enum Standing {
     InOtherRegion(Region),
     /// For this reason.
     NotOurs(String),
-    Unreadable(Denial),
+    Unknown(FailedRead),
 }
 
-impl Standing {
+impl Ownership {
     pub fn tags(&self) -> Option<&Tags> {
         if let Self::Ours { tags, .. } = self { Some(tags) } else { None }
     }
@@ -193,39 +193,39 @@ impl Standing {
                     .hint(format!("pass --region {region}")),
             ),
             Self::NotOurs(reason) => Some(not_ours(&bucket.name, reason)),
-            Self::Unreadable(denial) => Some(denial.clone().into()),
+            Self::Unknown(denial) => Some(denial.clone().into()),
         }
     }
 }
 
-pub async fn look_up(aws: &Aws, bucket: &BucketRef, stack: &StackName) -> Result<Standing> {
+pub async fn look_up(aws: &Aws, bucket: &BucketRef, stack: &StackName) -> Result<Ownership> {
     let objects = match s3::list(aws, &bucket.folder("")).await {
         Ok(listing) => listing.keys.to_vec(),
-        Err(error) if error.is("NoSuchBucket") => return Ok(Standing::Absent),
+        Err(error) if error.is("NoSuchBucket") => return Ok(Ownership::Absent),
         Err(error) => return explain(aws, bucket, stack, error).await,
     };
     let tags = match read_tags(aws, bucket).await? {
-        Seen::Unreadable(denial) => return Ok(Standing::Unreadable(denial)),
-        seen => seen.present().cloned().unwrap_or_default(),
+        Fact::Unknown(denial) => return Ok(Ownership::Unknown(denial)),
+        fact => fact.present().cloned().unwrap_or_default(),
     };
     Ok(match (tags::owner(&tags, stack), objects.iter().find(|key| !object::DOCUMENTS.contains(&key.as_str()))) {
-        (Owner::Other(other), _) => Standing::NotOurs(format!("is tagged for the stack {other}")),
+        (Owner::Other(other), _) => Ownership::NotOurs(format!("is tagged for the stack {other}")),
         (Owner::Nobody, Some(key)) => {
-            Standing::NotOurs(format!("has no owner tag, and holds other objects such as {key}"))
+            Ownership::NotOurs(format!("has no owner tag, and holds other objects such as {key}"))
         }
-        _ => Standing::Ours { tags, objects },
+        _ => Ownership::Ours { tags, objects },
     })
 }
 
 /// Why the bucket cannot be listed.
-async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<AwsError>) -> Result<Standing> {
+async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<AwsError>) -> Result<Ownership> {
     let named = error.bucket_region.as_ref().and_then(|region| region.parse::<Region>().ok());
     if let Some(region) = named.filter(|region| *region != bucket.region) {
         // S3 names the region of anyone's bucket; only that region can say whose it is.
         let moved = BucketRef { region: region.clone(), ..bucket.clone() };
         return Ok(match Box::pin(look_up(aws, &moved, stack)).await {
-            Ok(standing @ (Standing::NotOurs(_) | Standing::Absent)) => standing,
-            _ => Standing::InOtherRegion(region),
+            Ok(ownership @ (Ownership::NotOurs(_) | Ownership::Absent)) => ownership,
+            _ => Ownership::InOtherRegion(region),
         });
     }
     if !error.is_denied() {
@@ -238,9 +238,9 @@ async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<Aw
     };
     Ok(if may_be_ours {
         let message = format!("{error}; the bucket may also be another account's, and then needs another --name");
-        Standing::Unreadable(Denial { message, ..error.denial() })
+        Ownership::Unknown(FailedRead { message, ..error.denial() })
     } else {
-        Standing::NotOurs(ANOTHER_ACCOUNTS.into())
+        Ownership::NotOurs(ANOTHER_ACCOUNTS.into())
     })
 }
 

@@ -10,7 +10,7 @@ use crate::aws::{Aws, Backoff};
 use crate::base::error::{Error, Result};
 use crate::base::names::BucketRef;
 use crate::base::policy::{Grant, Policy};
-use crate::base::{Late, Seen};
+use crate::base::{Fact, Late};
 
 const PUBLIC_SID: &str = "AllowReadPublicAccess";
 const PRIVATE_SID: &str = "AllowReadFromCloudFront";
@@ -119,7 +119,7 @@ pub fn is_public(policy: &Policy) -> bool {
     policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*"))
 }
 
-pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Seen<Policy>> {
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Policy>> {
     let request = || on_bucket!(aws, bucket, get_bucket_policy).send();
     s3::setting(aws, "s3:GetBucketPolicy", bucket, async |call| {
         Ok(call.send(request).await?.policy().map(Policy::parse))
@@ -138,7 +138,7 @@ impl BucketPolicy {
         [&self.principal].into_iter().chain(&self.second)
     }
 
-    fn after(&self, live: &Seen<Policy>, keeps_leaving: bool) -> Policy {
+    fn after(&self, live: &Fact<Policy>, keeps_leaving: bool) -> Policy {
         let before = live.present().cloned().unwrap_or_default();
         let leaving = self.leaving.clone().map(|id| Principal::Identity(Late::new(Some(id))));
         let is_ours = |statement: &Value, principal: &str| {
@@ -174,7 +174,7 @@ impl BucketPolicy {
 }
 
 impl Resource for BucketPolicy {
-    type Live = Seen<Policy>;
+    type Live = Fact<Policy>;
     /// Whether the leaving identity keeps its access.
     type Edit = bool;
     const PHASE: Phase = Phase::BucketPolicy;
@@ -183,15 +183,15 @@ impl Resource for BucketPolicy {
         "bucket policy".into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<Policy>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<Policy>> {
         read(aws, &self.bucket).await
     }
 
-    fn diff(&self, live: &Seen<Policy>) -> Diff<bool> {
+    fn diff(&self, live: &Fact<Policy>) -> Diff<bool> {
         let put = Write::new("s3:PutBucketPolicy", true);
         let mut diff = match live {
-            Seen::Absent => Diff::create(Write { edit: false, ..put }.rereading()),
-            Seen::Present(before) => {
+            Fact::Absent => Diff::create(Write { edit: false, ..put }.rereading()),
+            Fact::Present(before) => {
                 let is_let_in = self.leaving.as_ref().is_some_and(|id| identities_in(before).contains(id));
                 let (between, last) = (self.after(live, is_let_in), self.after(live, false));
                 let changes: Vec<_> = before.changes_to(&between).iter().map(|it| without_placeholder(it)).collect();
@@ -201,16 +201,16 @@ impl Resource for BucketPolicy {
                 let second = Write { edit: false, ..put }.details(between.changes_to(&last)).about(Aspect::Settings);
                 Diff::default().updating(first.rereading()).updating(second.during(Phase::AfterDeployment).rereading())
             }
-            Seen::Unreadable(denial)
+            Fact::Unknown(denial)
                 if self.is_in_service && (self.demands_tls || self.leaving.is_some() || self.must_change) =>
             {
                 Diff::fault(denial.clone())
             }
             // It may hold other people's statements, so it is replaced only when it cannot be working.
-            Seen::Unreadable(denial) if self.is_in_service && self.principal.is_known() => {
+            Fact::Unknown(denial) if self.is_in_service && self.principal.is_known() => {
                 Diff::default().blindly(put.during(Phase::IfForbidden), "it", denial)
             }
-            Seen::Unreadable(denial) => Diff::default().blindly(put, "it", denial),
+            Fact::Unknown(denial) => Diff::default().blindly(put, "it", denial),
         };
         if diff.writes.iter().any(|write| write.phase != Some(Phase::IfForbidden)) {
             diff.faults.extend(self.veto.clone().map(|veto| (Aspect::Login, veto)));
@@ -263,7 +263,7 @@ impl Resource for BucketPolicy {
             Principal::Identity(_) => "origin-access-identity",
             Principal::Distribution(_) => "origin-access-control",
         };
-        let input = json!({"Bucket": self.bucket.name, "Policy": self.after(&Seen::Absent, false).to_string()});
+        let input = json!({"Bucket": self.bucket.name, "Policy": self.after(&Fact::Absent, false).to_string()});
         vec![(format!("06-put-bucket-policy-to-allow-{kind}.json"), input)]
     }
 

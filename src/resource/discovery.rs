@@ -10,7 +10,7 @@ use crate::aws::Aws;
 use crate::base::error::Result;
 use crate::base::json::many;
 use crate::base::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
-use crate::base::{Late, Seen};
+use crate::base::{Fact, Late};
 
 pub const LABEL: &str = "discovery document";
 const ALGORITHMS: &str = "id_token_signing_alg_values_supported";
@@ -65,7 +65,7 @@ impl Discovery {
 }
 
 impl Resource for Discovery {
-    type Live = Seen<Object>;
+    type Live = Fact<Object>;
     type Edit = Edit;
     const PHASE: Phase = Phase::Documents;
 
@@ -73,11 +73,11 @@ impl Resource for Discovery {
         LABEL.into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<Object>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<Object>> {
         object::read(aws, &self.documents.folder, DISCOVERY).await
     }
 
-    fn diff(&self, live: &Seen<Object>) -> Diff<Edit> {
+    fn diff(&self, live: &Fact<Object>) -> Diff<Edit> {
         let (body, issuer) = (live.present().map_or(&[][..], |object| &object.body), self.issuer());
         let gained =
             faults(body, &issuer, &self.algorithms).into_iter().map(|(field, value)| format!("+ {field}: {value}"));

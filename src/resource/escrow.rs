@@ -9,7 +9,7 @@ use crate::base::keys::PrivateKey;
 use crate::base::names::StackName;
 use crate::base::outcome::Action;
 use crate::base::tags::{self, TagChange, Tagging, Tags};
-use crate::base::{Late, Seen, Setting};
+use crate::base::{Fact, Late, Setting};
 
 const LABEL: &str = "escrowed key";
 /// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and refills it.
@@ -52,7 +52,7 @@ impl Secret {
 }
 
 pub struct Live {
-    pub secret: Seen<Secret>,
+    pub secret: Fact<Secret>,
     /// The ARN of the wanted KMS key, or why that cannot be used.
     pub kms_arn: Result<Option<String>>,
 }
@@ -69,11 +69,11 @@ pub fn secret_name(name: &StackName) -> String {
     format!("credstrap/{name}/signing-key")
 }
 
-pub async fn describe(aws: &Aws, name: &StackName) -> AwsResult<Seen<Secret>> {
+pub async fn describe(aws: &Aws, name: &StackName) -> AwsResult<Fact<Secret>> {
     let id = secret_name(name);
     let call = aws.call("secretsmanager:DescribeSecret", &id).impatient();
     let reply = call.once(async |call| call.send(|| aws.secrets().describe_secret().secret_id(&id).send()).await).await;
-    Ok(reply.seen()?.map(|reply| {
+    Ok(reply.fact()?.map(|reply| {
         let mut versions = reply.version_ids_to_stages.into_iter().flatten();
         Secret {
             arn: reply.arn.unwrap_or_default(),
@@ -92,9 +92,9 @@ pub async fn describe(aws: &Aws, name: &StackName) -> AwsResult<Seen<Secret>> {
 }
 
 /// [`describe`], with the key.
-pub async fn read(aws: &Aws, name: &StackName) -> Result<Seen<Secret>> {
+pub async fn read(aws: &Aws, name: &StackName) -> Result<Fact<Secret>> {
     let secret = match describe(aws, name).await? {
-        Seen::Present(secret) if secret.is_ours(name) && !secret.scheduled_for_deletion && !secret.is_released() => {
+        Fact::Present(secret) if secret.is_ours(name) && !secret.scheduled_for_deletion && !secret.is_released() => {
             secret
         }
         other => return Ok(other),
@@ -102,15 +102,15 @@ pub async fn read(aws: &Aws, name: &StackName) -> Result<Seen<Secret>> {
     let id = secret_name(name);
     let request = || aws.secrets().get_secret_value().secret_id(&id).send();
     let value = aws.call("secretsmanager:GetSecretValue", &id).once(async |call| call.send(request).await).await;
-    let text = match value.seen()? {
-        Seen::Unreadable(denial) => return Ok(Seen::Unreadable(denial)),
-        seen => seen.present().map(|reply| reply.secret_string().unwrap_or_default().to_string()),
+    let text = match value.fact()? {
+        Fact::Unknown(denial) => return Ok(Fact::Unknown(denial)),
+        fact => fact.present().map(|reply| reply.secret_string().unwrap_or_default().to_string()),
     };
     let key = text.map(|text| PrivateKey::from_pem(&text)).transpose().map_err(|reason| {
         Error::refused(format!("the secret {id} does not hold a signing key: {reason}"))
             .hint("restore its previous version")
     })?;
-    Ok(Seen::Present(Secret { key, ..secret }))
+    Ok(Fact::Present(Secret { key, ..secret }))
 }
 
 impl Escrow {
@@ -162,19 +162,19 @@ impl Resource for Escrow {
             if self.key.is_some() { read(aws, &self.stack).await } else { Ok(describe(aws, &self.stack).await?) }
         };
         let (secret, kms_arn) = futures::join!(secret, kms_arn);
-        secret.iter().filter_map(Seen::present).for_each(|secret| self.arn.set(secret.arn.clone()));
+        secret.iter().filter_map(Fact::present).for_each(|secret| self.arn.set(secret.arn.clone()));
         Ok(Live { secret: secret?, kms_arn })
     }
 
     fn diff(&self, live: &Live) -> Diff<Edit> {
         let fault = |error: Error| Diff { faults: vec![(Aspect::Settings, error)], ..Diff::default() };
         match (&live.secret, &live.kms_arn) {
-            (Seen::Unreadable(denial), _) => fault(denial.clone().into()),
+            (Fact::Unknown(denial), _) => fault(denial.clone().into()),
             (_, Err(unusable)) => fault(unusable.clone()),
-            (Seen::Absent, _) => {
+            (Fact::Absent, _) => {
                 Diff::create(Write::new("secretsmanager:CreateSecret", Edit::Create).about(Aspect::Settings))
             }
-            (Seen::Present(secret), _) if !secret.is_ours(&self.stack) => fault(
+            (Fact::Present(secret), _) if !secret.is_ours(&self.stack) => fault(
                 Error::refused(format!(
                     "the secret {} exists and has no owner tag of {}",
                     secret_name(&self.stack),
@@ -182,7 +182,7 @@ impl Resource for Escrow {
                 ))
                 .hint("choose another --name"),
             ),
-            (Seen::Present(secret), Ok(kms_arn)) => self.update(secret, kms_arn.as_deref()),
+            (Fact::Present(secret), Ok(kms_arn)) => self.update(secret, kms_arn.as_deref()),
         }
     }
 

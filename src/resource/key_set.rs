@@ -9,7 +9,7 @@ use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result};
 use crate::base::keys::{Jwks, KeyChange};
-use crate::base::{Seen, short_digest};
+use crate::base::{Fact, short_digest};
 
 /// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
 /// Unix time. A hundred fit S3's 2 KB.
@@ -21,13 +21,13 @@ pub struct KeySet {
 }
 
 pub struct Live {
-    pub keys: Seen<Object>,
+    pub keys: Fact<Object>,
     /// Read only if a key is to be added.
     pub retired: Jwks,
 }
 
 /// Empty if the document is missing or damaged: either way STS finds no key in it.
-pub fn keys_in(object: &Seen<Object>) -> Jwks {
+pub fn keys_in(object: &Fact<Object>) -> Jwks {
     object.present().and_then(|object| Jwks::parse(&object.body)).unwrap_or_default()
 }
 
@@ -39,7 +39,7 @@ pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
 }
 
 /// Read as empty, a damaged list would let retired keys return.
-pub fn retired_in(object: &Seen<Object>) -> Result<Jwks> {
+pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
     object.clone().known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
         Error::refused(format!("{RETIRED_KEYS} in the bucket is damaged"))
             .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)

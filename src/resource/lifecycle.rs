@@ -9,7 +9,7 @@ use super::object::DOCUMENTS;
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::Result;
 use crate::base::names::BucketRef;
 
@@ -38,7 +38,7 @@ fn lacking(rules: &[LifecycleRule]) -> impl Iterator<Item = &'static str> {
 }
 
 impl Resource for Lifecycle {
-    type Live = Seen<Vec<LifecycleRule>>;
+    type Live = Fact<Vec<LifecycleRule>>;
     type Edit = ();
     const PHASE: Phase = Phase::Hardening;
 
@@ -56,10 +56,10 @@ impl Resource for Lifecycle {
         let put = Write::new("s3:PutLifecycleConfiguration", ()).about(Aspect::Settings).rereading();
         let gained = |document| format!("+ old versions of {document} expire after {DAYS} days");
         match live {
-            Seen::Absent => Diff::create(put),
-            Seen::Present(rules) => Diff::default().updating(put.details(lacking(rules).map(gained))),
+            Fact::Absent => Diff::create(put),
+            Fact::Present(rules) => Diff::default().updating(put.details(lacking(rules).map(gained))),
             // It may hold other people's rules.
-            Seen::Unreadable(denial) => {
+            Fact::Unknown(denial) => {
                 Diff { faults: vec![(Aspect::Settings, denial.clone().into())], ..Diff::default() }
             }
         }

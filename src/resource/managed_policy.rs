@@ -2,14 +2,14 @@
 
 use super::{Aspect, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
 use crate::base::names::PolicyArn;
 
 pub struct ManagedPolicy(pub PolicyArn);
 
 impl Resource for ManagedPolicy {
-    type Live = Seen<()>;
+    type Live = Fact<()>;
     type Edit = ();
     const PHASE: Phase = Phase::Roles;
 
@@ -17,13 +17,13 @@ impl Resource for ManagedPolicy {
         format!("managed policy {}", self.0)
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<()>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<()>> {
         let request = || aws.iam().get_policy().policy_arn(&*self.0).send();
-        Ok(aws.call("iam:GetPolicy", &self.0).once(async |call| call.send(request).await.map(drop)).await.seen()?)
+        Ok(aws.call("iam:GetPolicy", &self.0).once(async |call| call.send(request).await.map(drop)).await.fact()?)
     }
 
     /// The documented permissions cannot look, and then IAM has the last word.
-    fn diff(&self, live: &Seen<()>) -> Diff<()> {
+    fn diff(&self, live: &Fact<()>) -> Diff<()> {
         let missing = || (Aspect::Settings, Error::input(format!("the {} does not exist", self.label())));
         Diff { faults: Vec::from_iter(live.is_absent().then(missing)), ..Diff::hidden() }
     }

@@ -12,7 +12,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::s3::{self, on_bucket};
 use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Folder};
 use crate::base::tags::{self, Owner, Tagging, Tags};
@@ -38,9 +38,9 @@ pub struct Object {
     pub tags: Option<Tags>,
 }
 
-pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Seen<Object>> {
+pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Fact<Object>> {
     if s3::lacks(aws, folder, document) {
-        return Ok(Seen::Absent);
+        return Ok(Fact::Absent);
     }
     let (bucket, key) = (&folder.bucket, folder.key(document));
     // The body is read inside the call, so that a connection that drops half way is retried too.
@@ -59,20 +59,20 @@ pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Seen<Obj
     };
     if aws.reach == Reach::Overview {
         let call = call(aws, "s3:GetObject", bucket, &key).variant("without tags");
-        return Ok(call.once(async |call| call.send(request).await).await.seen()?);
+        return Ok(call.once(async |call| call.send(request).await).await.fact()?);
     }
     let object = call(aws, "s3:GetObject", bucket, &key).once(async |call| {
         // The content decides whether it exists: for a delete marker, the tags answer 405.
         let (object, tags) = futures::join!(call.send(request), read_tags(aws, bucket, &key));
         object.and_then(|object| Ok(Object { tags: tags?, ..object }))
     });
-    Ok(object.await.seen()?)
+    Ok(object.await.fact()?)
 }
 
 pub async fn read_tags(aws: &Aws, bucket: &BucketRef, key: &str) -> AwsResult<Option<Tags>> {
     let request = || on_bucket!(aws, bucket, get_object_tagging).key(key).send();
     let reply = call(aws, "s3:GetObjectTagging", bucket, key).send(request).await;
-    Ok(reply.seen()?.map(|reply| s3::from_tag_set(reply.tag_set)).present().cloned())
+    Ok(reply.fact()?.map(|reply| s3::from_tag_set(reply.tag_set)).present().cloned())
 }
 
 /// Where and how an issuer's documents are written.
@@ -91,12 +91,12 @@ pub enum Edit {
 
 impl Documents {
     /// `changes` are those to the content.
-    pub(super) fn diff(&self, live: &Seen<Object>, changes: Vec<String>) -> Diff<Edit> {
+    pub(super) fn diff(&self, live: &Fact<Object>, changes: Vec<String>) -> Diff<Edit> {
         let put = Write::new("s3:PutObject", Edit::Content);
         let live = match live {
-            Seen::Absent => return Diff::create(put),
-            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
-            Seen::Present(live) => live,
+            Fact::Absent => return Diff::create(put),
+            Fact::Unknown(denial) => return Diff::fault(denial.clone()),
+            Fact::Present(live) => live,
         };
         if let Some(Owner::Other(other)) =
             live.tags.as_ref().map(|tags| self.tagging.owner_of(tags)).filter(|_| !self.folder.bucket.is_own)

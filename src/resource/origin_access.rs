@@ -33,7 +33,7 @@ impl Resource for OriginAccess {
     async fn observe(&self, aws: &Aws) -> Result<bool> {
         if self.id.get().is_none()
             && let Some(ours) =
-                list_ours(aws, &self.stack, self.kind).await.seen()?.present().and_then(|all| all.first())
+                list_ours(aws, &self.stack, self.kind).await.fact()?.present().and_then(|all| all.first())
         {
             self.id.set(ours.id.clone());
         }

@@ -7,7 +7,7 @@ use crate::aws::{Aws, AwsResult, Reach, Reply};
 use crate::base::error::{Error, Result, Retry};
 use crate::base::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
 use crate::base::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
-use crate::base::{Late, Seen, join};
+use crate::base::{Fact, Late, join};
 use crate::resource::Aspect;
 
 pub const LABEL: &str = "identity provider";
@@ -49,15 +49,15 @@ pub async fn list(aws: &Aws) -> AwsResult<Vec<Issuer>> {
     Ok(arns.map(|arn| arn.issuer).collect())
 }
 
-pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Seen<Live>> {
+pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<Live>> {
     if aws.reach == Reach::Overview && list(aws).await.is_ok_and(|listed| !listed.contains(issuer)) {
-        return Ok(Seen::Absent);
+        return Ok(Fact::Absent);
     }
 
     let arn = aws.provider_arn(issuer).to_string();
     let request = || aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
     let reply = aws.call("iam:GetOpenIDConnectProvider", &arn).once(async |call| call.send(request).await).await;
-    Ok(reply.seen()?.map(|reply| Live {
+    Ok(reply.fact()?.map(|reply| Live {
         audiences: reply.client_id_list.unwrap_or_default(),
         tags: iam::from_tags(reply.tags),
         created: reply.create_date.map(|time| time.secs()),
@@ -78,7 +78,7 @@ impl Provider {
 }
 
 impl Resource for Provider {
-    type Live = Seen<Live>;
+    type Live = Fact<Live>;
     type Edit = Edit;
     const PHASE: Phase = Phase::Provider;
 
@@ -86,18 +86,18 @@ impl Resource for Provider {
         LABEL.into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<Live>> {
-        let Some(arn) = self.arn.get() else { return Ok(Seen::Absent) };
+    async fn observe(&self, aws: &Aws) -> Result<Fact<Live>> {
+        let Some(arn) = self.arn.get() else { return Ok(Fact::Absent) };
         Ok(read(aws, &arn.issuer).await?)
     }
 
-    fn diff(&self, live: &Seen<Live>) -> Diff<Edit> {
+    fn diff(&self, live: &Fact<Live>) -> Diff<Edit> {
         let live = match live {
-            Seen::Absent if let Some(fault) = self.check_room(&Tags::new()) => return Diff::fault(fault),
-            Seen::Present(live) if let Some(fault) = self.check_room(&live.tags) => return Diff::fault(fault),
-            Seen::Absent => return Diff::create(Write::new("iam:CreateOpenIDConnectProvider", Edit::Create)),
-            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
-            Seen::Present(live) => live,
+            Fact::Absent if let Some(fault) = self.check_room(&Tags::new()) => return Diff::fault(fault),
+            Fact::Present(live) if let Some(fault) = self.check_room(&live.tags) => return Diff::fault(fault),
+            Fact::Absent => return Diff::create(Write::new("iam:CreateOpenIDConnectProvider", Edit::Create)),
+            Fact::Unknown(denial) => return Diff::fault(denial.clone()),
+            Fact::Present(live) => live,
         };
         if let (Owner::Other(other), Some(arn)) = (tags::owner(&live.tags, &self.stack), self.arn.get()) {
             let fault = format!("the identity provider for {} is tagged for the stack {other}", arn.issuer);

@@ -5,7 +5,7 @@ use super::key_set::{keys_in, retired_in};
 use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope};
 use crate::aws::Aws;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::Result;
 use crate::base::keys::{Jwks, no_key_left};
 
@@ -17,7 +17,7 @@ pub struct RetiredKeys {
 }
 
 pub struct Live {
-    pub list: Seen<Object>,
+    pub list: Fact<Object>,
     /// Read only if a key is to be retired.
     pub published: Jwks,
 }
@@ -46,7 +46,7 @@ impl Resource for RetiredKeys {
     async fn observe(&self, aws: &Aws) -> Result<Live> {
         let folder = &self.documents.folder;
         let list = object::read(aws, folder, RETIRED_KEYS).await?;
-        let keys = if self.kids.is_empty() { Seen::Absent } else { object::read(aws, folder, KEYS).await? };
+        let keys = if self.kids.is_empty() { Fact::Absent } else { object::read(aws, folder, KEYS).await? };
         Ok(Live { list, published: keys_in(&keys) })
     }
 

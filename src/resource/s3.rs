@@ -5,7 +5,7 @@ use std::rc::Rc;
 use aws_sdk_s3::types::{Tag, Tagging};
 
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
 use crate::base::names::{BucketRef, Folder};
 use crate::base::tags::Tags;
@@ -32,11 +32,11 @@ pub(super) async fn setting<T: Clone + 'static>(
     action: &'static str,
     bucket: &BucketRef,
     read: impl AsyncFnOnce(Call<'_>) -> AwsResult<Option<T>>,
-) -> Result<Seen<T>> {
+) -> Result<Fact<T>> {
     if is_missing(aws, bucket) {
-        return Ok(Seen::Absent);
+        return Ok(Fact::Absent);
     }
-    Ok(call(aws, action, bucket).once(read).await.seen()?.and_then(|setting| setting))
+    Ok(call(aws, action, bucket).once(read).await.fact()?.and_then(|setting| setting))
 }
 
 /// The first page of a folder's objects.

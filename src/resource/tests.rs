@@ -9,7 +9,7 @@ use crate::base::names::{AccessKind, AccessRef, BucketRef, ProviderArn, Stack};
 use crate::base::policy::{Policy, trust};
 use crate::base::tags::{Tagging, Tags};
 use crate::base::testing::key;
-use crate::base::{Late, Seen, Setting};
+use crate::base::{Fact, Late, Setting};
 
 fn stack() -> Stack {
     Stack { name: "prod".parse().unwrap(), region: "eu-west-1".parse().unwrap() }
@@ -23,12 +23,12 @@ fn provider_arn() -> ProviderArn {
     "arn:aws:iam::123456789012:oidc-provider/id.example".parse().unwrap()
 }
 
-fn denied<T>() -> Seen<T> {
-    Seen::Unreadable(AwsError::denied("a:Get").denial())
+fn denied<T>() -> Fact<T> {
+    Fact::Unknown(AwsError::denied("a:Get").denial())
 }
 
-fn object(body: impl ToString) -> Seen<object::Object> {
-    Seen::Present(object::Object {
+fn object(body: impl ToString) -> Fact<object::Object> {
+    Fact::Present(object::Object {
         body: body.to_string().into(),
         tags: Some(tagging().for_new()),
         ..Default::default()
@@ -61,9 +61,9 @@ fn bucket() {
     assert_diffs(
         &bucket,
         [
-            (Seen::Absent, "Create s3:CreateBucket@Bucket s3:PutBucketTagging"),
-            (Seen::Present(Tags::new()), "Update s3:PutBucketTagging"),
-            (Seen::Present(tagging().for_new()), "Unchanged"),
+            (Fact::Absent, "Create s3:CreateBucket@Bucket s3:PutBucketTagging"),
+            (Fact::Present(Tags::new()), "Update s3:PutBucketTagging"),
+            (Fact::Present(tagging().for_new()), "Unchanged"),
             (denied(), "Unchanged !a:Get is denied…"),
         ],
     );
@@ -77,11 +77,11 @@ fn block_opens_before_the_policy_and_shuts_after_it() {
         &block(true),
         [
             (NoBucket, "Create s3:PutBucketPublicAccessBlock"),
-            (Set(Seen::Present([true, true, false, false])), "Unchanged"),
-            (Set(Seen::Present([true; 4])), "Update s3:PutBucketPublicAccessBlock"),
-            (Set(Seen::Absent), "Update s3:PutBucketPublicAccessBlock@AfterPolicy"),
+            (Set(Fact::Present([true, true, false, false])), "Unchanged"),
+            (Set(Fact::Present([true; 4])), "Update s3:PutBucketPublicAccessBlock"),
+            (Set(Fact::Absent), "Update s3:PutBucketPublicAccessBlock@AfterPolicy"),
             (
-                Set(Seen::Present([false, false, true, true])),
+                Set(Fact::Present([false, false, true, true])),
                 "Update s3:PutBucketPublicAccessBlock s3:PutBucketPublicAccessBlock@AfterPolicy",
             ),
             (Set(denied()), "Unreadable s3:PutBucketPublicAccessBlock@IfForbidden"),
@@ -91,7 +91,7 @@ fn block_opens_before_the_policy_and_shuts_after_it() {
         &block(false),
         [
             (NoBucket, "Unchanged"),
-            (Set(Seen::Present([true, true, false, false])), "Update s3:PutBucketPublicAccessBlock@AfterPolicy"),
+            (Set(Fact::Present([true, true, false, false])), "Update s3:PutBucketPublicAccessBlock@AfterPolicy"),
             (Set(denied()), "Unreadable s3:PutBucketPublicAccessBlock@AfterPolicy"),
         ],
     );
@@ -114,15 +114,15 @@ fn bucket_policy() {
     assert_diffs(
         &policy(true, None),
         [
-            (Seen::Absent, "Create s3:PutBucketPolicy"),
-            (Seen::Present(Policy::of([public.clone()])), "Unchanged"),
-            (Seen::Present(Policy::default()), "Update s3:PutBucketPolicy"),
+            (Fact::Absent, "Create s3:PutBucketPolicy"),
+            (Fact::Present(Policy::of([public.clone()])), "Unchanged"),
+            (Fact::Present(Policy::default()), "Update s3:PutBucketPolicy"),
             (denied(), "Unreadable s3:PutBucketPolicy@IfForbidden"),
         ],
     );
     assert_diffs(
         &policy(false, Some(crate::base::error::Error::refused("no"))),
-        [(denied(), "Unreadable s3:PutBucketPolicy !no"), (Seen::Present(Policy::of([public])), "Unchanged")],
+        [(denied(), "Unreadable s3:PutBucketPolicy !no"), (Fact::Present(Policy::of([public])), "Unchanged")],
     );
 }
 
@@ -138,7 +138,7 @@ fn discovery_document() {
     assert_diffs(
         &discovery,
         [
-            (Seen::Absent, "Create s3:PutObject"),
+            (Fact::Absent, "Create s3:PutObject"),
             (object(&extended), "Unchanged"),
             (
                 object(&extended).map(|it| object::Object { tags: Some(Tags::new()), ..it }),
@@ -170,7 +170,7 @@ fn key_set_and_retired_keys() {
     assert_diffs(
         &retired_keys::RetiredKeys { documents: documents(), kids: vec![kid.clone()], coming: Vec::new() },
         [
-            (live(Seen::Absent), "Create s3:PutObject"),
+            (live(Fact::Absent), "Create s3:PutObject"),
             (live(object(json!({"keys": [{"kid": kid}]}))), "Unchanged"),
             (live(object(json!({"keys": [{"kid": key(1).public.kid()}]}))), "Unchanged !removing…"),
             (live(object("damaged")), "Unchanged !retired-keys.json in the bucket is damaged"),
@@ -221,7 +221,7 @@ fn distribution_and_origin_access() {
 #[test]
 fn provider() {
     let live = |audiences: &[&str], tags| {
-        Seen::Present(provider::Live {
+        Fact::Present(provider::Live {
             audiences: audiences.iter().map(|it| it.to_string()).collect(),
             tags,
             created: None,
@@ -236,7 +236,7 @@ fn provider() {
             phase: Phase::Provider,
         },
         [
-            (Seen::Absent, "Create iam:CreateOpenIDConnectProvider"),
+            (Fact::Absent, "Create iam:CreateOpenIDConnectProvider"),
             (live(&["theirs", "sts.amazonaws.com", "openshift"], tagging().for_new()), "Unchanged"),
             (
                 live(&["openshift"], Tags::new()),
@@ -268,18 +268,18 @@ fn escrow() {
     assert_diffs(
         &wanted,
         [
-            (live(Seen::Absent), "Create secretsmanager:CreateSecret"),
-            (live(Seen::Present(holding(Some(key(0))))), "Unchanged"),
+            (live(Fact::Absent), "Create secretsmanager:CreateSecret"),
+            (live(Fact::Present(holding(Some(key(0))))), "Unchanged"),
             (
-                live(Seen::Present(holding(Some(key(1))))),
+                live(Fact::Present(holding(Some(key(1))))),
                 "Unchanged !the secret credstrap/prod/signing-key changed during this run",
             ),
             (
-                live(Seen::Present(released)),
+                live(Fact::Present(released)),
                 "Create secretsmanager:RestoreSecret secretsmanager:PutSecretValue secretsmanager:UntagResource",
             ),
             (
-                live(Seen::Present(escrow::Secret::default())),
+                live(Fact::Present(escrow::Secret::default())),
                 "Unchanged !the secret credstrap/prod/signing-key exists and has no owner tag of prod",
             ),
         ],
@@ -303,7 +303,7 @@ fn role() {
             created: 0,
         };
         role::Live {
-            role: Seen::Present(role::Found { summary, tags, boundary: None, last_used: None }),
+            role: Fact::Present(role::Found { summary, tags, boundary: None, last_used: None }),
             policy,
             ..Default::default()
         }
@@ -313,12 +313,12 @@ fn role() {
         &wanted,
         [
             (role::Live::default(), "Create iam:CreateRole iam:PutRolePolicy"),
-            (ours("a", Seen::Present(allowing("S3:get"))), "Unchanged"),
-            (ours("b", Seen::Present(allowing("s3:Put"))), "Update iam:UpdateAssumeRolePolicy iam:PutRolePolicy"),
+            (ours("a", Fact::Present(allowing("S3:get"))), "Unchanged"),
+            (ours("b", Fact::Present(allowing("s3:Put"))), "Update iam:UpdateAssumeRolePolicy iam:PutRolePolicy"),
             (ours("a", denied()), "Update iam:PutRolePolicy"),
-            (live(provider_arn(), "a", Tags::new(), Seen::Absent), "Unchanged !the role prod-a-b…"),
+            (live(provider_arn(), "a", Tags::new(), Fact::Absent), "Unchanged !the role prod-a-b…"),
             (
-                live(ProviderArn::pending(), "a", tagging().for_new(), Seen::Absent),
+                live(ProviderArn::pending(), "a", tagging().for_new(), Fact::Absent),
                 "Unchanged !the roles of prod serve the issuer…",
             ),
         ],

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::Result;
 use crate::base::names::BucketRef;
 
@@ -14,7 +14,7 @@ pub struct Versioning(pub BucketRef);
 
 impl Resource for Versioning {
     /// Present if it is on.
-    type Live = Seen<()>;
+    type Live = Fact<()>;
     type Edit = ();
     const PHASE: Phase = Phase::Hardening;
 
@@ -22,7 +22,7 @@ impl Resource for Versioning {
         "bucket versioning".into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Seen<()>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<()>> {
         let request = || on_bucket!(aws, self.0, get_bucket_versioning).send();
         s3::setting(aws, "s3:GetBucketVersioning", &self.0, async |call| {
             Ok((call.send(request).await?.status == Some(BucketVersioningStatus::Enabled)).then_some(()))
@@ -30,12 +30,12 @@ impl Resource for Versioning {
         .await
     }
 
-    fn diff(&self, live: &Seen<()>) -> Diff<()> {
+    fn diff(&self, live: &Fact<()>) -> Diff<()> {
         let put = Write::new("s3:PutBucketVersioning", ()).about(Aspect::Settings);
         match live {
-            Seen::Absent => Diff::create(put),
-            Seen::Present(()) => Diff::default(),
-            Seen::Unreadable(denial) => Diff::default().blindly(put, "it", denial),
+            Fact::Absent => Diff::create(put),
+            Fact::Present(()) => Diff::default(),
+            Fact::Unknown(denial) => Diff::default().blindly(put, "it", denial),
         }
     }
 

@@ -9,8 +9,8 @@ use wildmatch::WildMatch;
 use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::base::names::{PolicyArn, SecretRef};
-use crate::base::policy::Policy;
-use crate::base::policy::entry::{self as statement, Statement};
+use crate::base::policy::entry::Statement;
+use crate::base::policy::{Policy, entry as statement};
 use crate::base::source::{Field, Source};
 
 /// By `namespace/secret`, or a glob of it.

@@ -9,9 +9,8 @@ use serde_json::{Value, json};
 
 use super::state::{FORMAT_VERSION, State};
 use crate::base::error::{Error, Result};
-use crate::base::files;
 use crate::base::names::{Stack, StackName};
-use crate::base::{Journal, short_digest};
+use crate::base::{Journal, files, short_digest};
 
 /// One stack's state file.
 pub struct Store {

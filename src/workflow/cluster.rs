@@ -59,7 +59,7 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
     if issuers.is_empty() {
         let job = Job::new(spec, Goal::Other, Default::default(), journal).await?;
         let located = observe::open(&job, &job.read_state()?).await?.observed.located;
-        let issuer = located.in_service().cloned().or(located.home().and_then(|home| home.issuer));
+        let issuer = located.in_service().cloned().or(located.location().and_then(|location| location.issuer));
         let unknown = Error::refused(format!("no issuer of {} is found", job.stack.name));
         issuers.push(issuer.ok_or(unknown.hint("check --name; `credstrap list` shows the stacks"))?);
         issuers.extend(located.issuers().into_iter().skip(1));

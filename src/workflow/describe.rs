@@ -28,10 +28,10 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     let (observed, desired) = (&view.observed, resolve(job, view.recorded.clone(), &view.observed));
     let located = &observed.located;
     located
-        .obstacle(located.home().as_ref().map(|home| &home.host))
+        .obstacle(located.location().as_ref().map(|location| &location.host))
         .filter(|_| !desired.is_add_on)
         .map_or(Ok(()), Err)?;
-    if located.home().is_none() && observed.our_roles().count() == 0 && !desired.is_add_on {
+    if located.location().is_none() && observed.our_roles().count() == 0 && !desired.is_add_on {
         return Err(
             Error::refused(format!("there is no stack {}", job.stack.name)).hint("`credstrap list` shows the stacks")
         );
@@ -57,7 +57,7 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
             settings.iam_path.take().or(observed.shared(|role| role.summary.arn.path()).and_then(|it| it.parse().ok()));
     }
     settings.iam_path.take_if(|path| *path == IamPath::default());
-    let trusting = observed.roles.values().filter_map(|seen| seen.present()).filter(|role| {
+    let trusting = observed.roles.values().filter_map(|fact| fact.present()).filter(|role| {
         tags::owner(&role.tags, &job.stack.name) == Owner::Nobody
             && desired.provider.get().is_some_and(|provider| role.summary.providers.contains(provider))
     });
@@ -89,11 +89,11 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
 /// A tag that a scanner put on every resource but the documents is not the stack's.
 fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
     let documents = desired
-        .home
+        .location
         .iter()
-        .flat_map(|home| object::DOCUMENTS.map(|name| observed.located.document_at(&home.host, name)));
+        .flat_map(|location| object::DOCUMENTS.map(|name| observed.located.document_at(&location.host, name)));
     let with_room: Vec<_> = documents
-        .filter_map(|seen| seen.present()?.tags.as_ref())
+        .filter_map(|fact| fact.present()?.tags.as_ref())
         .filter(|tags| tags.len() < object::TAG_LIMIT)
         .collect();
     let common = desired

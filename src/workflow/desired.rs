@@ -9,9 +9,9 @@ use crate::base::keys::local::SigningKey;
 use crate::base::keys::{KeyChange, PrivateKey};
 use crate::base::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE};
 use crate::base::outcome::{RoleEntry, WorkloadEntry};
-use crate::base::tags::Tagging;
-use crate::base::{Late, Setting, tags};
-use crate::host::{Course, Hardening, Home, IssuerPart, IssuerSpec, Migration, Side};
+use crate::base::tags::{self, Tagging};
+use crate::base::{Late, Setting};
+use crate::host::{Direction, Hardening, IssuerPart, IssuerSpec, Location, Migration, Side};
 use crate::platform::cluster::Cluster;
 use crate::resource::distribution::Distribution;
 use crate::resource::escrow::{self, Escrow};
@@ -29,7 +29,7 @@ pub struct Desired {
     pub settings: Settings,
     pub tagging: Tagging,
     /// `None` if the issuer is not this run's to make.
-    pub home: Option<Home>,
+    pub location: Option<Location>,
     pub migration: Option<Migration>,
     /// This run is a step of that migration, or ends it.
     pub is_migrating: bool,
@@ -113,24 +113,27 @@ impl Desired {
     }
 
     pub fn other_provider(&self) -> Option<ProviderArn> {
-        Some(self.other_side()?.home.issuer.as_ref()?.provider(&self.state.region, &self.state.account))
+        Some(self.other_side()?.location.issuer.as_ref()?.provider(&self.state.region, &self.state.account))
     }
 
     pub fn providers(&self) -> Vec<ProviderArn> {
         self.provider.get().cloned().into_iter().chain(self.other_provider()).collect()
     }
 
-    /// The old issuer's home once a migration has begun. `None` for any other run.
-    pub fn old_aside(&self) -> Option<Home> {
-        self.migration.as_ref().filter(|it| self.is_migrating && it.course == Course::Forward).map(Migration::old_aside)
+    /// The old issuer's location once a migration has begun. `None` for any other run.
+    pub fn old_aside(&self) -> Option<Location> {
+        self.migration
+            .as_ref()
+            .filter(|it| self.is_migrating && it.direction == Direction::Forward)
+            .map(Migration::old_aside)
     }
 
     fn issuer_spec(&self, keys: &KeyChange) -> Option<IssuerSpec> {
-        let home = self.home.clone()?;
-        let only = Side { home, is_registered: true, certificate: None };
+        let location = self.location.clone()?;
+        let only = Side { location, is_registered: true, certificate: None };
         let side = self.migration.as_ref().map_or(only, |it| it.sides(self.is_migrating).0.clone());
         let other = self.other_side().map(|other| IssuerPart {
-            side: Side { home: self.old_aside().unwrap_or(other.home.clone()), ..other.clone() },
+            side: Side { location: self.old_aside().unwrap_or(other.location.clone()), ..other.clone() },
             provider: Late::new(self.other_provider()),
         });
         Some(IssuerSpec {
@@ -148,7 +151,7 @@ impl Desired {
 
     /// Whether the run has, or will make, a private key that is fit for use.
     pub fn has_key_pair(&self) -> bool {
-        self.home.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
+        self.location.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
     }
 
     pub fn audience_of(&self, role: &Assigned) -> &'static str {
@@ -209,7 +212,7 @@ impl Desired {
         parts.distribution = self.issuer_spec(&parts.keys).and_then(|it| it.add_resources(list, &observed.located));
         self.trust_edits.iter().for_each(|edit| list.add(edit.clone()));
         let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
-        if settings.escrow_key && (self.has_key_pair() || self.home.is_some() && job.switches.aws_only) {
+        if settings.escrow_key && (self.has_key_pair() || self.location.is_some() && job.switches.aws_only) {
             list.add(Escrow {
                 stack: stack.clone(),
                 key: (!job.switches.aws_only).then(|| parts.private_key.clone()),

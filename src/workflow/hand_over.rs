@@ -3,8 +3,7 @@
 use super::Job;
 use super::converge::Prepared;
 use super::desired::Desired;
-use crate::base::keys::local;
-use crate::base::keys::local::SigningKey;
+use crate::base::keys::local::{self, SigningKey};
 use crate::base::names::{Issuer, Platform};
 use crate::base::outcome::Action;
 use crate::base::shell_word;
@@ -20,7 +19,7 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
     let has_new_secrets = secrets.any(|label| plan.step(&label).is_some_and(|step| step.change.writes()));
     let apply_secrets =
         format!("for a running cluster, run\n  credstrap apply secrets --output-dir {}", shell_word(&job.output));
-    let (Some(home), Some(provider)) = (&desired.home, desired.provider.get()) else {
+    let (Some(location), Some(provider)) = (&desired.location, desired.provider.get()) else {
         if has_new_secrets && desired.settings.platform() == Platform::Kubernetes {
             journal.advise(format!("Next, {apply_secrets}"));
         } else if has_new_secrets {
@@ -56,7 +55,7 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
     }
     let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
     let is_install = is_new(provider::LABEL)
-        || parts.keys.adds_to(&view.observed.located.published(&home.host))
+        || parts.keys.adds_to(&view.observed.located.published(&location.host))
         || had_state && is_new(&file::label(&manifests::authentication_path(&job.output)))
         || has_new_secrets && roles.all(|step| step.change.action == Action::Create);
     match (job.requests.is_some(), is_install) {

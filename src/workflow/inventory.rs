@@ -25,7 +25,7 @@ pub async fn list(spec: &Spec, journal: &Journal) -> Result<()> {
 
 fn entry(aws: &Aws, stack: &Surveyed) -> StackEntry {
     let (observed, issuer, missing) = (&stack.observed, stack.issuer(), stack.missing());
-    let (located, host) = (&observed.located, observed.located.home().map(|home| home.host));
+    let (located, host) = (&observed.located, observed.located.location().map(|location| location.host));
     StackEntry {
         name: stack.name().clone(),
         mode: match host {

@@ -9,7 +9,7 @@ use crate::base::keys::Jwks;
 use crate::base::keys::local::{INSTALLER_FILE, SigningKey, read_public};
 use crate::base::names::{Issuer, Platform, ProviderArn, Region, ServiceAccount, Stack, StackName};
 use crate::base::{Journal, join};
-use crate::host::Course;
+use crate::host::Direction;
 use crate::platform::cluster::Cluster;
 use crate::platform::manifests;
 use crate::platform::requests::{FeatureSet, Request, Requests};
@@ -34,7 +34,7 @@ pub enum Goal {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Move {
     /// Having both issuers, and marking where the migration is headed.
-    Steer(Course),
+    Steer(Direction),
     /// Taking the mark away, once one issuer is gone.
     Settle,
 }

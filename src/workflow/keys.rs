@@ -9,7 +9,7 @@ use crate::base::names::Issuer;
 use crate::base::outcome::KeyEntry;
 use crate::base::tags::Tagging;
 use crate::base::{Late, clock, join};
-use crate::host::{self, Home, Host};
+use crate::host::{self, Host, Location};
 use crate::resource::object::{self, DOCUMENTS};
 use crate::resource::{Phase, Plan, Resources, key_set};
 use crate::spec::{State, Store};
@@ -37,7 +37,7 @@ pub async fn remove(job: &Job, kids: &[String]) -> Result<()> {
 pub struct Published<'a> {
     job: &'a Job,
     view: View,
-    home: Home,
+    location: Location,
 }
 
 impl<'a> Published<'a> {
@@ -48,11 +48,11 @@ impl<'a> Published<'a> {
         let url = job.spec.applied_to(&view.recorded.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
         let begun = url
             .filter(|_| located.in_service().is_none())
-            .map(|url| Home { issuer: Some(url.issuer()), host: Host::Elsewhere(url.issuer()) });
-        let home = begun.or(located.home());
-        located.obstacle(home.as_ref().map(|home| &home.host)).map_or(Ok(()), Err)?;
-        let Some(home) =
-            home.filter(|home| home.host.own_bucket().is_none_or(|it| located.own_bucket(it).standing.is_ours()))
+            .map(|url| Location { issuer: Some(url.issuer()), host: Host::Elsewhere(url.issuer()) });
+        let location = begun.or(located.location());
+        located.obstacle(location.as_ref().map(|location| &location.host)).map_or(Ok(()), Err)?;
+        let Some(location) = location
+            .filter(|location| location.host.own_bucket().is_none_or(|it| located.own_bucket(it).ownership.is_ours()))
         else {
             return Err(match located.in_service().filter(|issuer| located.host_of(issuer).is_none()) {
                 Some(issuer) => {
@@ -67,21 +67,21 @@ impl<'a> Published<'a> {
         if located.in_service().is_none() && located.folders().count() > 1 {
             located.providers.values().try_for_each(|provider| provider.clone().known().map(drop))?;
         }
-        DOCUMENTS.iter().try_for_each(|name| located.document_at(&home.host, name).clone().known().map(drop))?;
-        if located.damaged_keys(&home.host).is_some() {
+        DOCUMENTS.iter().try_for_each(|name| located.document_at(&location.host, name).clone().known().map(drop))?;
+        if located.damaged_keys(&location.host).is_some() {
             let message = format!("the keys.json of {name} is no key set");
             return Err(
                 Error::refused(message).hint("run create-all --keep-keys, with the cluster's key, to repair it")
             );
         }
-        let published = Self { job, view, home };
+        let published = Self { job, view, location };
         published.report();
         Ok(published)
     }
 
     pub fn issuer(&self) -> Result<Issuer> {
-        let named = self.view.observed.located.named_at(&self.home.host);
-        self.home.issuer.clone().or(named).ok_or_else(|| {
+        let named = self.view.observed.located.named_at(&self.location.host);
+        self.location.issuer.clone().or(named).ok_or_else(|| {
             Error::refused(format!("{} has no issuer yet", self.job.stack.name))
                 .hint("run create-all --keep-keys to finish it")
         })
@@ -96,14 +96,15 @@ impl<'a> Published<'a> {
     fn hosts(&self) -> Vec<Host> {
         let located = &self.view.observed.located;
         let others =
-            located.migration.iter().flat_map(|it| it.hosts_in_use(located)).filter(|it| *it != self.home.host);
-        [self.home.host.clone()].into_iter().chain(others).collect()
+            located.migration.iter().flat_map(|it| it.hosts_in_use(located)).filter(|it| *it != self.location.host);
+        [self.location.host.clone()].into_iter().chain(others).collect()
     }
 
     /// The recorded state, or one that names the issuer.
     pub fn state(&self) -> Result<State> {
         let mut state = self.view.recorded.clone();
-        state.resources.bucket = self.home.host.folder().filter(|it| it.bucket.is_own).map(|it| it.bucket.name.clone());
+        state.resources.bucket =
+            self.location.host.folder().filter(|it| it.bucket.is_own).map(|it| it.bucket.name.clone());
         state.resources.provider = Some(self.view.aws.provider_arn(&self.issuer()?));
         Ok(state)
     }
@@ -150,7 +151,7 @@ impl<'a> Published<'a> {
 
     pub async fn change(&mut self, change: KeyChange) -> Result<()> {
         let (job, hosts, mut list) = (self.job, self.hosts(), Resources::default());
-        if self.home.host.folder().is_none() && self.keys().kids().is_empty() {
+        if self.location.host.folder().is_none() && self.keys().kids().is_empty() {
             return Err(Error::refused(format!(
                 "neither {} nor the output directory shows the issuer's keys",
                 self.issuer()?
@@ -172,7 +173,7 @@ impl<'a> Published<'a> {
                 named.map(|it| Late::new(Some(aws.provider_arn(&it)))),
                 &change,
             );
-            list.add_twins(part, &if *host == self.home.host { String::new() } else { format!("in {folder}") });
+            list.add_twins(part, &if *host == self.location.host { String::new() } else { format!("in {folder}") });
         }
         located
             .issuer_files(hosts.iter(), located.migration.as_ref(), &change, &job.output)
@@ -199,7 +200,7 @@ impl<'a> Published<'a> {
     }
 
     fn report(&self) {
-        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.home.host, object::KEYS));
+        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.location.host, object::KEYS));
         // Key files that cannot be read are no reason to keep anyone from a revocation.
         let local = SigningKey::load(&self.job.output, None).unwrap_or_default().public().map(PublicKey::kid);
         let entry = |kid: String| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::Job;
 use super::converge::complete_key_files;
 use super::desired::Desired;
-use super::observe::{Observed, wish};
+use super::observe::{Observed, host_options};
 use super::resolve::resolve;
 use crate::base::error::{Error, Result};
 use crate::base::files;
@@ -35,7 +35,7 @@ pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desi
     state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
     edit(&mut state);
     let mut observed = Observed::offline(&job.stack);
-    if wish(&job.spec.applied_to(&state.settings)).is_regional {
+    if host_options(&job.spec.applied_to(&state.settings)).is_regional {
         observed.located.bucket =
             job.stack.regional_bucket(account.as_ref().unwrap_or(&ProviderArn::pending().account));
     }
@@ -51,7 +51,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     journal.expect_changes();
     let (mut desired, observed, _) = describe(job, |_| ())?;
     job.check_has_requests(desired.settings.platform())?;
-    if desired.home.is_some() {
+    if desired.location.is_some() {
         desired.key =
             SigningKey::PublicOnly(complete_key_files(output, &job.key, desired.settings.platform(), journal).await?);
     }
@@ -77,12 +77,12 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         }
         Ok(())
     };
-    if desired.home.is_some() {
+    if desired.location.is_some() {
         for file in desired.issuer_files(job, &observed, &parts) {
             save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
         }
     }
-    if desired.home.is_some() && desired.settings.platform() == Platform::OpenShift {
+    if desired.location.is_some() && desired.settings.platform() == Platform::OpenShift {
         let issuer = fill(desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string));
         let path = manifests::authentication_path(output);
         save_if_missing(&path, manifests::authentication(&issuer))?;

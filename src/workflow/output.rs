@@ -17,7 +17,7 @@ use crate::spec::Key;
 impl Desired {
     /// The documents, if others are to publish them.
     pub fn issuer_files(&self, job: &Job, observed: &Observed, parts: &Parts) -> Vec<TextFile> {
-        let hosts = self.home.iter().chain(self.other_side().map(|it| &it.home)).map(|home| &home.host);
+        let hosts = self.location.iter().chain(self.other_side().map(|it| &it.location)).map(|location| &location.host);
         observed.located.issuer_files(hosts, self.migration.as_ref(), &parts.keys, &job.output)
     }
 
@@ -36,7 +36,7 @@ impl Desired {
                 phase,
             });
         }
-        if self.home.is_some() && self.settings.platform() == Platform::OpenShift {
+        if self.location.is_some() && self.settings.platform() == Platform::OpenShift {
             let provider = self.provider.clone();
             let content = move || Some(manifests::authentication(&provider.get()?.issuer.to_string()));
             list.add(file::manifest(manifests::authentication_path(output), content));

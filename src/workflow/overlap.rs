@@ -11,7 +11,6 @@ use crate::base::error::{Error, Result, Retry};
 use crate::base::join;
 use crate::base::names::Issuer;
 use crate::base::outcome::{Action, Change, Place};
-
 use crate::resource::{Phase, Step, discovery, distribution, provider, s3};
 
 /// How long a read may take to show this run's own write.
@@ -52,7 +51,7 @@ fn is_watched(Prepared { desired, .. }: &Prepared, step: &Step) -> bool {
     match step.phase() {
         _ if !step.is_done() || step.change.action == Action::Delete => false,
         // A new role meets any rival at its creation, and `delete` takes the issuer along with the roles.
-        Phase::Roles => step.change.action == Action::Update || desired.home.is_none() && step.change.writes(),
+        Phase::Roles => step.change.action == Action::Update || desired.location.is_none() && step.change.writes(),
         Phase::Key | Phase::Manifests => false,
         _ => true,
     }
@@ -60,7 +59,7 @@ fn is_watched(Prepared { desired, .. }: &Prepared, step: &Step) -> bool {
 
 /// Reads of a missing bucket's settings would only wait for it to appear.
 async fn bucket_is_there(Prepared { desired, .. }: &Prepared, aws: &Aws) -> Result<()> {
-    let Some(folder) = desired.home.as_ref().and_then(|home| home.host.folder()) else { return Ok(()) };
+    let Some(folder) = desired.location.as_ref().and_then(|location| location.host.folder()) else { return Ok(()) };
     match s3::list(aws, folder).await {
         Err(error) if error.is("NoSuchBucket") => Err(Error::overtaken("the bucket")),
         _ => Ok(()),

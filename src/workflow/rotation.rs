@@ -9,9 +9,8 @@ use crate::aws::Backoff;
 use crate::base::error::{Error, Result};
 use crate::base::keys::KeyChange;
 use crate::base::{Journal, clock, join};
-use crate::platform::cluster::Cluster;
-use crate::platform::cluster::TOKENS_TO_SAMPLE;
 use crate::platform::cluster::signer::NextKey;
+use crate::platform::cluster::{Cluster, TOKENS_TO_SAMPLE};
 use crate::spec::{Rotation, Store};
 
 /// The masters go first: an API server signs with the new key only from its next start.

@@ -9,9 +9,9 @@ use super::observe::{self, Names, Observed, Roles};
 use crate::aws::{Aws, AwsResult, Fetched, Reply};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AccessKind, Issuer, Stack, StackName};
-use crate::base::{Denial, Seen, tags};
-use crate::host::{self, Home, Host, Search};
-use crate::resource::bucket::Standing;
+use crate::base::{Fact, FailedRead, tags};
+use crate::host::{self, Host, Location, Search};
+use crate::resource::bucket::Ownership;
 use crate::resource::object::KEYS;
 use crate::resource::role::{Found, read};
 use crate::resource::{discovery, distribution, origin_access, provider, s3};
@@ -24,7 +24,7 @@ pub struct Survey {
     /// The stacks that could not be read at all.
     pub failures: Vec<(StackName, Error)>,
     /// Each may hide a stack.
-    pub gaps: Vec<Denial>,
+    pub gaps: Vec<FailedRead>,
 }
 
 pub struct Surveyed {
@@ -41,7 +41,7 @@ pub struct Surveyed {
 #[derive(Default)]
 struct Leads {
     names: BTreeSet<StackName>,
-    gaps: Vec<Denial>,
+    gaps: Vec<FailedRead>,
 }
 
 /// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the providers' tags.
@@ -52,7 +52,7 @@ pub async fn read(aws: &Aws, is_chosen: impl Fn(&StackName) -> bool) -> Result<S
             let (mut leads, mut buckets) = (Leads::default(), BTreeMap::new());
             let (listed, in_cloudfront) = join!(s3::buckets(aws), leads.follow_cloudfront(aws));
             in_cloudfront?;
-            buckets.extend(leads.tolerate(listed.seen()?));
+            buckets.extend(leads.tolerate(listed.fact()?));
             leads.names.extend(buckets.keys().filter_map(|name| Some(StackName::of_bucket(name)?.0)));
             leads.names.retain(&is_chosen);
             let looks = leads.names.iter().map(|name| look(aws, name, &buckets)).collect();
@@ -84,17 +84,17 @@ impl Leads {
             let described =
                 listed.iter().filter(|role| are_all_read || role.secret.is_some() || role.workload.is_some());
             let roles = try_join_all(described.map(|role| read::look_up(aws, role.name()))).await?;
-            AwsResult::Ok(Vec::from_iter(roles.into_iter().map(|seen| seen.map(|role| role.tags))))
+            AwsResult::Ok(Vec::from_iter(roles.into_iter().map(|fact| fact.map(|role| role.tags))))
         };
         let on_providers = async {
             let listed = provider::list(aws).await?;
             let likely = listed.iter().filter(|issuer| host::may_be_a_stacks(issuer));
             let providers = try_join_all(likely.map(|issuer| provider::read(aws, issuer))).await?;
-            Ok(Vec::from_iter(providers.into_iter().map(|seen| seen.map(|provider| provider.tags))))
+            Ok(Vec::from_iter(providers.into_iter().map(|fact| fact.map(|provider| provider.tags))))
         };
         let ((on_roles, on_providers), mut leads) = (try_join!(on_roles, on_providers)?, Self::default());
-        for seen in on_roles.into_iter().chain(on_providers) {
-            let tags = leads.tolerate(seen);
+        for fact in on_roles.into_iter().chain(on_providers) {
+            let tags = leads.tolerate(fact);
             leads.names.extend(tags::owners(&tags));
         }
         Ok(leads)
@@ -104,16 +104,16 @@ impl Leads {
         if aws.partition().has_cloudfront() {
             let (distributions, identities) =
                 join!(distribution::list(aws), origin_access::list(aws, AccessKind::Identity));
-            let (distributions, identities) = (self.tolerate(distributions.seen()?), self.tolerate(identities.seen()?));
+            let (distributions, identities) = (self.tolerate(distributions.fact()?), self.tolerate(identities.fact()?));
             self.names.extend(distributions.iter().filter_map(|any| StackName::from_owner_key(&any.comment)));
             self.names.extend(identities.into_iter().map(|(name, _)| name));
         }
         Ok(())
     }
 
-    fn tolerate<T: Default + Clone>(&mut self, seen: Seen<T>) -> T {
-        self.gaps.extend(seen.denial().cloned());
-        seen.present().cloned().unwrap_or_default()
+    fn tolerate<T: Default + Clone>(&mut self, fact: Fact<T>) -> T {
+        self.gaps.extend(fact.denial().cloned());
+        fact.present().cloned().unwrap_or_default()
     }
 }
 
@@ -128,7 +128,7 @@ async fn look(aws: &Aws, name: &StackName, buckets: &BTreeMap<String, Option<i64
         let mut named = buckets.keys().filter_map(|bucket| StackName::of_bucket(bucket));
         let in_name = named.find_map(|(owner, region)| region.filter(|_| owner == *name));
         let mut observed = observe_in(in_name.unwrap_or(aws.region.clone())).await?;
-        if let Standing::InOtherRegion(region) = &observed.located.standing {
+        if let Ownership::InOtherRegion(region) = &observed.located.ownership {
             observed = observe_in(region.clone()).await?;
         }
         let located = &observed.located;
@@ -136,11 +136,14 @@ async fn look(aws: &Aws, name: &StackName, buckets: &BTreeMap<String, Option<i64
         issuers.extend(located.trust.by_ours.iter().filter(|_| located.in_service().is_none()).cloned());
         let users = observe::trusting(aws, &issuers, |_| true).await?;
         let bucket_created =
-            buckets.get(&located.bucket.name).copied().flatten().filter(|_| located.standing.is_ours());
-        let is_bare = |home: &Home| {
-            home.host.is_public() && home.host.is_own() && located.standing.is_ours() && located.policy.is_absent()
+            buckets.get(&located.bucket.name).copied().flatten().filter(|_| located.ownership.is_ours());
+        let is_bare = |location: &Location| {
+            location.host.is_public()
+                && location.host.is_own()
+                && located.ownership.is_ours()
+                && located.policy.is_absent()
         };
-        let serves_by_acl = match located.home().filter(is_bare).and_then(|home| home.issuer) {
+        let serves_by_acl = match located.location().filter(is_bare).and_then(|location| location.issuer) {
             Some(issuer) => matches!(aws.fetch(&format!("{issuer}/{KEYS}")).await, Fetched::Body(_)),
             None => false,
         };
@@ -157,14 +160,15 @@ impl Surveyed {
     /// The one in service, or else the one that it had or was to have.
     pub fn issuer(&self) -> Option<Issuer> {
         let located = &self.observed.located;
-        let at_home = located.home().and_then(|home| home.issuer.clone().or(located.named_at(&home.host)));
-        located.in_service().cloned().or(at_home).or(located.trust.by_ours.first().cloned())
+        let at_location =
+            located.location().and_then(|location| location.issuer.clone().or(located.named_at(&location.host)));
+        located.in_service().cloned().or(at_location).or(located.trust.by_ours.first().cloned())
     }
 
     /// Whether it is more than roles for someone else's issuer.
     pub fn has_own_issuer(&self) -> bool {
         let located = &self.observed.located;
-        located.home().is_some() || self.issuer().is_some_and(|issuer| located.is_tagged(&issuer))
+        located.location().is_some() || self.issuer().is_some_and(|issuer| located.is_tagged(&issuer))
     }
 
     fn exists(&self) -> bool {
@@ -173,12 +177,12 @@ impl Surveyed {
 
     /// The parts that a working stack has, and this one lacks.
     pub fn missing(&self) -> Vec<&'static str> {
-        let (located, issuer, home) = (&self.observed.located, self.issuer(), self.observed.located.home());
-        let host = home.as_ref().map(|home| &home.host);
+        let (located, issuer, location) = (&self.observed.located, self.issuer(), self.observed.located.location());
+        let host = location.as_ref().map(|location| &location.host);
         let is_served =
             issuer.as_ref().and_then(|issuer| located.distribution_of(issuer)).is_some_and(|live| live.enabled);
         let own_parts = [
-            ("bucket", located.standing.is_ours() || host.is_some_and(|host| !host.is_own())),
+            ("bucket", located.ownership.is_ours() || host.is_some_and(|host| !host.is_own())),
             (
                 "bucket policy",
                 !located.policy.is_absent() || self.serves_by_acl || host.is_some_and(|host| !host.is_managed()),
@@ -198,14 +202,15 @@ impl Surveyed {
 
     /// An issuer with no role here, whose documents are in place or out of sight.
     pub fn may_serve_another_account(&self) -> bool {
-        let (missing, home) = (self.missing(), self.observed.located.home());
+        let (missing, location) = (self.missing(), self.observed.located.location());
         // This host may have no route to a bucket that serves by its ACLs.
         let works = missing.iter().all(|part| [ROLES, provider::LABEL, "bucket policy"].contains(part));
-        missing.contains(&ROLES) && home.is_some_and(|home| works || matches!(home.host, Host::Elsewhere(_)))
+        missing.contains(&ROLES)
+            && location.is_some_and(|location| works || matches!(location.host, Host::Elsewhere(_)))
     }
 
     pub fn roles(&self) -> impl Iterator<Item = &Found> {
-        self.observed.our_roles().chain(self.users.values().filter_map(Seen::present))
+        self.observed.our_roles().chain(self.users.values().filter_map(Fact::present))
     }
 
     pub fn last_used(&self) -> Option<i64> {
@@ -216,21 +221,22 @@ impl Surveyed {
     pub fn creation_times(&self) -> impl Iterator<Item = i64> {
         let located = &self.observed.located;
         let providers = located.providers.iter().filter(|(issuer, _)| located.owns(issuer));
-        let providers = providers.filter_map(|(_, seen)| seen.present()?.created);
+        let providers = providers.filter_map(|(_, fact)| fact.present()?.created);
         providers.chain(self.observed.our_roles().map(|role| role.summary.created)).chain(self.bucket_created)
     }
 
     /// When its newest part was made. A reinstall makes roles or publishes a key long before it uses them.
     pub fn last_built(&self) -> Option<i64> {
         let located = &self.observed.located;
-        let keys = located.home().and_then(|home| located.document_at(&home.host, KEYS).present()?.modified);
+        let keys =
+            located.location().and_then(|location| located.document_at(&location.host, KEYS).present()?.modified);
         let keys = keys.and_then(|time| Some(time.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs().cast_signed()));
         let times = self.creation_times().chain(keys).chain(self.roles().map(|role| role.summary.created));
         times.max().or(located.distributions.iter().map(|ours| ours.modified).max())
     }
 
-    pub fn denials(&self) -> Vec<Denial> {
-        let roles = self.observed.roles.values().chain(self.users.values()).filter_map(Seen::denial);
+    pub fn denials(&self) -> Vec<FailedRead> {
+        let roles = self.observed.roles.values().chain(self.users.values()).filter_map(Fact::denial);
         self.observed.located.denials().into_iter().chain(roles.cloned()).collect()
     }
 }

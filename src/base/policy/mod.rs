@@ -11,10 +11,11 @@ pub mod trust;
 use std::collections::BTreeSet;
 use std::fmt;
 
-pub use grant::Grant;
 use serde_json::{Map, Value, json};
 
 use super::json::many;
+
+pub use grant::Grant;
 
 /// What IAM allows for all of a role's inline policies together, whitespace aside.
 pub const INLINE_LIMIT: usize = 10240;

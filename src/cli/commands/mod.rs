@@ -16,6 +16,7 @@ use crate::cli::values::duration;
 use crate::spec::Key;
 use crate::spec::group::STACK;
 use crate::ui::Verbosity;
+
 pub use account::*;
 pub use cluster::*;
 pub use stack::*;

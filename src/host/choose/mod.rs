@@ -1,6 +1,6 @@
 //! Which issuer a run ends with. It never changes by accident.
 
-use super::{Home, Host, Located, Wish};
+use super::{Host, HostOptions, Located, Location};
 use crate::base::error::{Error, Result};
 use crate::base::names::{AccessKind, BucketRef, Issuer};
 use crate::base::tags;
@@ -9,7 +9,7 @@ use crate::resource::s3;
 #[derive(Default)]
 pub struct Choice {
     /// `None` if the run cannot have the bucket, or the issuer is not the stack's own.
-    pub home: Option<Home>,
+    pub location: Option<Location>,
     /// `None` while its distribution is yet to be made.
     pub issuer: Option<Issuer>,
     /// One cause is one error, so there is at most one.
@@ -22,34 +22,41 @@ pub(super) const MOVE: &str =
 
 impl Located {
     /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state may be older than the stack.
-    pub fn choose(&self, asked: &Wish, recorded: &Wish) -> Choice {
-        let (found, in_service) = (self.home(), self.in_service());
-        let wish = if in_service.is_some() { asked } else { recorded };
-        let wanted = match found.clone().filter(|home| in_service.is_some() && self.fits(home, asked)) {
-            Some(home) if asked.existing.is_some() || asked.url.is_some() || !home.host.is_managed() => Ok(home),
-            _ => self.named(wish).transpose().unwrap_or_else(|| self.own(found.as_ref(), asked, wish)),
+    pub fn choose(&self, asked: &HostOptions, recorded: &HostOptions) -> Choice {
+        let (found, in_service) = (self.location(), self.in_service());
+        let options = if in_service.is_some() { asked } else { recorded };
+        let wanted = match found.clone().filter(|location| in_service.is_some() && self.fits(location, asked)) {
+            Some(location) if asked.existing.is_some() || asked.url.is_some() || !location.host.is_managed() => {
+                Ok(location)
+            }
+            _ => self.named(options).transpose().unwrap_or_else(|| self.own(found.as_ref(), asked, options)),
         };
-        let obstacle = self.obstacle(wanted.as_ref().ok().or(found.as_ref()).map(|home| &home.host));
-        let checked = wanted.and_then(|mut home| {
-            if let (Host::CloudFront { access, .. }, true) = (&mut home.host, recorded.is_hardened) {
+        let obstacle = self.obstacle(wanted.as_ref().ok().or(found.as_ref()).map(|location| &location.host));
+        let checked = wanted.and_then(|mut location| {
+            if let (Host::CloudFront { access, .. }, true) = (&mut location.host, recorded.is_hardened) {
                 *access = AccessKind::Control;
             }
-            self.check(&home)?;
-            self.check_namespace(&home, wish).map(|()| home)
+            self.check(&location)?;
+            self.check_namespace(&location, options).map(|()| location)
         });
-        let (home, refusal) = checked.map_or_else(|refusal| (None, Some(refusal)), |home| (Some(home), None));
-        let kept =
-            home.as_ref().and_then(|home| home.host.access()).filter(|kind| asked.access.is_some_and(|it| it != *kind));
+        let (location, refusal) =
+            checked.map_or_else(|refusal| (None, Some(refusal)), |location| (Some(location), None));
+        let kept = location
+            .as_ref()
+            .and_then(|location| location.host.access())
+            .filter(|kind| asked.access.is_some_and(|it| it != *kind));
         Choice {
-            issuer: in_service.cloned().or(home.as_ref().or(found.as_ref()).and_then(|home| home.issuer.clone())),
-            home: home.filter(|_| obstacle.is_none()),
+            issuer: in_service
+                .cloned()
+                .or(location.as_ref().or(found.as_ref()).and_then(|location| location.issuer.clone())),
+            location: location.filter(|_| obstacle.is_none()),
             refusal: obstacle.or(refusal),
             warning: kept.map(|kind| format!("the distribution keeps its origin access {kind}")),
         }
     }
 
     /// Whether the live issuer is all that the flags ask for.
-    pub(super) fn fits(&self, Home { issuer, host }: &Home, asked: &Wish) -> bool {
+    pub(super) fn fits(&self, Location { issuer, host }: &Location, asked: &HostOptions) -> bool {
         asked.url.as_ref().is_none_or(|url| Some(url) == issuer.as_ref())
             && asked.existing.as_ref().is_none_or(|path| Some(&self.folder_at(path)) == host.folder())
             && (!asked.is_private || host.is_own() && !host.is_public())
@@ -57,10 +64,10 @@ impl Located {
     }
 
     /// The host of an issuer that the options name. `None` if it follows from the stack's name.
-    pub(super) fn named(&self, wish: &Wish) -> Result<Option<Home>> {
+    pub(super) fn named(&self, options: &HostOptions) -> Result<Option<Location>> {
         let wrong = |problem: &str, hint: &str| Err(Error::input(problem).hint(hint));
-        let (issuer, host) = match (&wish.existing, &wish.url) {
-            (Some(_), _) if wish.is_private || wish.certificate.is_some() => {
+        let (issuer, host) = match (&options.existing, &options.url) {
+            (Some(_), _) if options.is_private || options.certificate.is_some() => {
                 return wrong(
                     "credstrap puts no distribution in front of --existing-bucket",
                     "name yours with --issuer-url; --unset removes a recorded existing-bucket or create-private-s3-bucket",
@@ -74,7 +81,7 @@ impl Located {
             }
             (Some(path), _)
                 if self.folder_at(path).bucket.is_own
-                    && self.standing.tags().is_some_and(|tags| tags::owners(tags).next().is_none()) =>
+                    && self.ownership.tags().is_some_and(|tags| tags::owners(tags).next().is_none()) =>
             {
                 return wrong(
                     "--existing-bucket names an unused bucket of the stack's own name, which `delete` would remove",
@@ -86,8 +93,8 @@ impl Located {
                 let issuer = url.clone().unwrap_or_else(|| folder.s3_issuer());
                 (issuer.clone(), Host::serving(&issuer, folder))
             }
-            (None, Some(url)) if wish.is_elsewhere() => (url.clone(), Host::Elsewhere(url.clone())),
-            (None, Some(_)) if wish.certificate.is_none() => {
+            (None, Some(url)) if options.is_elsewhere() => (url.clone(), Host::Elsewhere(url.clone())),
+            (None, Some(_)) if options.certificate.is_none() => {
                 return wrong(
                     "a private bucket needs --certificate-arn to serve --issuer-url",
                     "add it; or, for CloudFront's own domain, pass --unset issuer-url",
@@ -96,14 +103,14 @@ impl Located {
             (None, Some(url)) if !url.host_and_path().1.is_empty() => {
                 return wrong("with --certificate-arn, --issuer-url is a host with no path", "leave the path out");
             }
-            (None, Some(url)) => (url.clone(), self.private(wish.access)?.host),
+            (None, Some(url)) => (url.clone(), self.private(options.access)?.host),
             (None, None) => return Ok(None),
         };
-        Ok(Some(Home { issuer: Some(issuer), host }))
+        Ok(Some(Location { issuer: Some(issuer), host }))
     }
 
-    fn check_namespace(&self, home: &Home, wish: &Wish) -> Result<()> {
-        if wish.is_regional && home.host.is_own() && !self.bucket.is_account_regional() {
+    fn check_namespace(&self, location: &Location, options: &HostOptions) -> Result<()> {
+        if options.is_regional && location.host.is_own() && !self.bucket.is_account_regional() {
             let hint = if self.in_service().is_some() {
                 MOVE
             } else {
@@ -115,17 +122,20 @@ impl Located {
             ))
             .hint(hint));
         }
-        check_regional(home, wish)
+        check_regional(location, options)
     }
 
-    fn own(&self, found: Option<&Home>, asked: &Wish, recorded: &Wish) -> Result<Home> {
+    fn own(&self, found: Option<&Location>, asked: &HostOptions, recorded: &HostOptions) -> Result<Location> {
         let root = self.bucket.folder("");
-        let is_unused = |home: &Home| home.issuer.as_ref().is_none_or(|issuer| !self.trust.by_anyone.contains(issuer));
+        let is_unused =
+            |location: &Location| location.issuer.as_ref().is_none_or(|issuer| !self.trust.by_anyone.contains(issuer));
         // Opening the bucket for a provider that no role trusts would widen access for nothing.
         let stays_private = !self.distributions.is_empty() && found.is_some_and(is_unused);
         match found {
-            Some(home) if home.host.is_own() && !home.host.is_public() && home.issuer.is_some() => Ok(home.clone()),
-            Some(Home { host: Host::CloudFront { access, .. }, .. }) => {
+            Some(location) if location.host.is_own() && !location.host.is_public() && location.issuer.is_some() => {
+                Ok(location.clone())
+            }
+            Some(Location { host: Host::CloudFront { access, .. }, .. }) => {
                 self.private(asked.access.or(recorded.access).or(Some(*access)))
             }
             _ if asked.is_private || recorded.is_private || stays_private => {
@@ -134,19 +144,19 @@ impl Located {
             _ if asked.access.is_some() => {
                 Err(Error::input("--origin-access is for a private bucket").hint("add --create-private-s3-bucket"))
             }
-            Some(home) => Ok(home.clone()),
-            None => Ok(Home { issuer: Some(root.s3_issuer()), host: Host::S3(root) }),
+            Some(location) => Ok(location.clone()),
+            None => Ok(Location { issuer: Some(root.s3_issuer()), host: Host::S3(root) }),
         }
     }
 
-    fn private(&self, asked: Option<AccessKind>) -> Result<Home> {
+    fn private(&self, asked: Option<AccessKind>) -> Result<Location> {
         if let Some(issuer) = self.distributions.first().map(|ours| self.issuer_of(ours))
             && let Some(host) = self.host_of(&issuer)
         {
-            return Ok(Home { issuer: Some(issuer), host });
+            return Ok(Location { issuer: Some(issuer), host });
         }
         let access = self.access_for(asked)?;
-        Ok(Home { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
+        Ok(Location { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
     }
 
     /// For a new distribution.
@@ -172,20 +182,20 @@ impl Located {
         })
     }
 
-    fn check(&self, home: &Home) -> Result<()> {
-        let (name, Home { issuer, host }) = (&self.stack.name, home);
+    fn check(&self, location: &Location) -> Result<()> {
+        let (name, Location { issuer, host }) = (&self.stack.name, location);
         let lacks_distribution =
             host.access().is_some() && issuer.as_ref().and_then(|it| self.distribution_of(it)).is_none();
         let in_service = self.in_service();
         let is_unplaced = in_service.is_some_and(|it| it.is_cloudfront() && self.host_of(it).is_none());
         if let Some(unknown) = self.cloudfront_unknown.clone().filter(|_| {
-            lacks_distribution && in_service.is_none_or(|it| it.is_cloudfront() || home.alias().is_some())
+            lacks_distribution && in_service.is_none_or(|it| it.is_cloudfront() || location.alias().is_some())
                 || is_unplaced && host.is_own()
         }) {
             return Err(unknown.into());
         }
         // A new distribution has a new domain, unless it serves under the company's.
-        let next = issuer.as_ref().filter(|_| !lacks_distribution || home.alias().is_some());
+        let next = issuer.as_ref().filter(|_| !lacks_distribution || location.alias().is_some());
         let would_change = |what: String| {
             Err(Error::refused(format!("{what}, but this run would make the issuer {}", Issuer::describe(next)))
                 .hint(MOVE))
@@ -203,7 +213,7 @@ impl Located {
             .hint(MOVE));
         }
         if let Some(issuer) =
-            issuer.as_ref().filter(|_| !host.is_own() || home.alias().is_some() && in_service.is_none())
+            issuer.as_ref().filter(|_| !host.is_own() || location.alias().is_some() && in_service.is_none())
         {
             self.check_not_a_strangers(issuer, host.folder().filter(|_| !host.is_own()))?;
         }
@@ -229,9 +239,9 @@ impl Located {
     }
 }
 
-pub(super) fn check_regional(home: &Home, wish: &Wish) -> Result<()> {
-    Err(Error::input(match home.host.own_bucket() {
-        _ if !wish.is_regional => return Ok(()),
+pub(super) fn check_regional(location: &Location, options: &HostOptions) -> Result<()> {
+    Err(Error::input(match location.host.own_bucket() {
+        _ if !options.is_regional => return Ok(()),
         None => "--bucket-namespace is for the stack's own bucket, and this issuer has none".into(),
         Some(BucketRef { name, .. }) if name.len() > 63 => {
             format!("the bucket's name, {name}, would pass 63 characters; choose a shorter --name")

@@ -1,25 +1,25 @@
 use super::*;
-use crate::host::testing::Fact::*;
-use crate::host::testing::{CLOUDFRONT, DOMAIN, Fact, PUBLIC, located};
+use crate::host::testing::Clue::{self, *};
+use crate::host::testing::{CLOUDFRONT, DOMAIN, PUBLIC, located};
 
 /// `flag` and `state` ask for a private bucket; `bucket PATH`, `url URL` and `domain URL` for the other hosts.
-fn outcome(wish: &str, facts: &[Fact]) -> String {
-    let (kind, place) = wish.split_once(' ').unwrap_or((wish, ""));
-    let asked = Wish {
+fn outcome(options: &str, facts: &[Clue]) -> String {
+    let (kind, place) = options.split_once(' ').unwrap_or((options, ""));
+    let asked = HostOptions {
         is_private: ["flag", "domain"].contains(&kind),
         existing: place.parse().ok().filter(|_| kind == "bucket"),
         url: place.parse().ok(),
         certificate: "arn:aws:acm:us-east-1:123456789012:certificate/1".parse().ok().filter(|_| kind == "domain"),
-        ..Wish::default()
+        ..HostOptions::default()
     };
-    let recorded = Wish { is_private: asked.is_private || kind == "state", ..asked.clone() };
+    let recorded = HostOptions { is_private: asked.is_private || kind == "state", ..asked.clone() };
     match located(facts).choose(&asked, &recorded) {
         Choice { refusal: Some(refusal), .. } => format!("refused: {refusal}"),
-        Choice { issuer, home, .. } => {
+        Choice { issuer, location, .. } => {
             format!(
                 "{} /{}",
                 issuer.map_or("new".into(), |it| it.to_string()),
-                home.unwrap().host.folder().map_or("elsewhere", |it| &it.path)
+                location.unwrap().host.folder().map_or("elsewhere", |it| &it.path)
             )
         }
     }
@@ -29,7 +29,7 @@ fn outcome(wish: &str, facts: &[Fact]) -> String {
 fn the_issuer_follows_the_roles_then_the_providers_then_leftovers_then_flags() {
     let both = [OurDistribution, Discovery("", PUBLIC), Provider(PUBLIC), Provider(CLOUDFRONT)];
     let moved = [Discovery("", PUBLIC), Discovery("pvt", CLOUDFRONT), Provider(CLOUDFRONT), Trusted(CLOUDFRONT)];
-    let cases: &[(&str, &[Fact], &str, &str)] = &[
+    let cases: &[(&str, &[Clue], &str, &str)] = &[
         ("", &[], PUBLIC, ""),
         ("", &[CloudFrontDenied], PUBLIC, ""),
         ("bucket shared/a", &[], "https://shared.s3.eu-west-1.amazonaws.com/a", "a"),
@@ -65,14 +65,14 @@ fn the_issuer_follows_the_roles_then_the_providers_then_leftovers_then_flags() {
             "",
         ),
     ];
-    for (wish, facts, issuer, path) in cases {
-        assert_eq!(outcome(wish, facts), format!("{issuer} /{path}"), "{wish} {facts:?}");
+    for (options, facts, issuer, path) in cases {
+        assert_eq!(outcome(options, facts), format!("{issuer} /{path}"), "{options} {facts:?}");
     }
 }
 
 #[test]
 fn a_run_that_would_change_the_issuer_is_refused_with_both_names() {
-    let cases: &[(&str, &[Fact], &[&str])] = &[
+    let cases: &[(&str, &[Clue], &[&str])] = &[
         ("flag", &[Discovery("", PUBLIC), Provider(PUBLIC)], &[PUBLIC, "new CloudFront"]),
         ("", &[Discovery("", CLOUDFRONT), Provider(CLOUDFRONT)], &[CLOUDFRONT, "new CloudFront"]),
         ("", &[OurDistribution, Provider(PUBLIC)], &[PUBLIC, CLOUDFRONT]),
@@ -89,8 +89,8 @@ fn a_run_that_would_change_the_issuer_is_refused_with_both_names() {
         ("url https://id.example", &[Provider(DOMAIN), TrustedByOthers(DOMAIN)], &["someone's identity provider"]),
         ("domain https://id.example", &[OurDistribution, Provider(CLOUDFRONT)], &[CLOUDFRONT, DOMAIN]),
     ];
-    for (wish, facts, words) in cases {
-        let outcome = outcome(wish, facts);
+    for (options, facts, words) in cases {
+        let outcome = outcome(options, facts);
         assert!(
             outcome.starts_with("refused") && words.iter().all(|word| outcome.contains(word)),
             "{facts:?}: {outcome}"

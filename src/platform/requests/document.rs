@@ -2,8 +2,7 @@
 
 use super::{FeatureSet, Request};
 use crate::base::names::{SecretRef, is_dns_label, is_dns_subdomain};
-use crate::base::policy::INLINE_LIMIT;
-use crate::base::policy::entry as statement;
+use crate::base::policy::{INLINE_LIMIT, entry as statement};
 use crate::base::source::{Field, Source};
 use crate::base::yaml::Node;
 

@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use document::Reading;
 
 use crate::base::error::{Error, Result, keep};
-use crate::base::join;
 use crate::base::names::SecretRef;
-use crate::base::policy::Policy;
-use crate::base::policy::entry::{self as statement, Statement};
+use crate::base::policy::entry::Statement;
+use crate::base::policy::{Policy, entry as statement};
 use crate::base::source::Source;
-use crate::base::{files, yaml};
+use crate::base::{files, join, yaml};
 
 const REQUEST_LIMIT: usize = 1000;
 /// For all requests together, repeated ones too.

@@ -8,9 +8,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use aws_sdk_cloudfront::types::{DistributionConfig, DistributionConfigWithTags, TagKeys};
-pub use config::is_new_tls;
 use read::get_with_config;
-pub use read::{Live, get, list, with_tags};
 use serde_json::Value;
 
 use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
@@ -20,6 +18,9 @@ use crate::base::names::{AccessKind, AccessRef, CertificateArn, Folder, Provider
 use crate::base::outcome::Action;
 use crate::base::tags::{TagChange, Tagging};
 use crate::base::{Late, Setting};
+
+pub use config::is_new_tls;
+pub use read::{Live, get, list, with_tags};
 
 pub const LABEL: &str = "distribution";
 const POLL_INTERVAL: Duration = Duration::from_millis(1500);

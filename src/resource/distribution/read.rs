@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use aws_sdk_cloudfront::types::{self as sdk, DistributionConfig};
+use aws_sdk_cloudfront::types as sdk;
+use aws_sdk_cloudfront::types::DistributionConfig;
 
 use super::config;
 use crate::aws::{Aws, AwsResult, Reply};

@@ -1,7 +1,7 @@
 //! What differs between a resource and how it should be, as the writes that would end the difference.
 
 use super::Phase;
-use crate::base::Denial;
+use crate::base::FailedRead;
 use crate::base::error::Error;
 use crate::base::outcome::Action;
 use crate::base::tags::{self, MARK_PREFIX, TagChange};
@@ -110,7 +110,7 @@ impl<Edit> Diff<Edit> {
     }
 
     /// Adds a write to a part that cannot be read.
-    pub fn blindly(mut self, write: Write<Edit>, part: &str, denial: &Denial) -> Self {
+    pub fn blindly(mut self, write: Write<Edit>, part: &str, denial: &FailedRead) -> Self {
         let then = if write.phase == Some(Phase::IfForbidden) { "left as it is" } else { "put again" };
         self.unreadable.push((write.aspect, format!("{} is denied, so {part} is {then}", denial.permission)));
         self.with(write)
@@ -146,13 +146,13 @@ impl<Edit> Diff<Edit> {
         self.writes.iter().flat_map(|write| &write.details).chain(self.unreadable.iter().map(|(_, reason)| reason))
     }
 
-    pub(super) fn map<Other>(self, home: Phase, convert: impl Fn(&'static str, Edit) -> Other) -> Diff<Other> {
+    pub(super) fn map<Other>(self, usual: Phase, convert: impl Fn(&'static str, Edit) -> Other) -> Diff<Other> {
         let Self { writes, faults, unreadable, warnings, whole, is_hidden } = self;
         let writes = writes.into_iter().map(|Write { action, edit, aspect, phase, details, rereads }| Write {
             action,
             edit: convert(action, edit),
             aspect,
-            phase: phase.or(Some(home)),
+            phase: phase.or(Some(usual)),
             details,
             rereads,
         });

@@ -6,7 +6,7 @@ use crate::base::error::{Error, Result};
 use crate::base::names::{Issuer, PolicyArn, role};
 use crate::base::policy::{INLINE_LIMIT, Policy, trust};
 use crate::base::tags::{self, Owner, TagChange, Tagging};
-use crate::base::{Seen, join};
+use crate::base::{Fact, join};
 use crate::resource::{Aspect, Diff, Write};
 
 pub enum Edit {
@@ -40,12 +40,12 @@ impl Role {
         let trust = self.new_trust(live).map(|after| trust::changes(&live.trust(), &after)).unwrap_or_default();
         let trust = trust.into_iter();
         let mut diff = match &live.role {
-            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
-            Seen::Absent => {
+            Fact::Unknown(denial) => return Diff::fault(denial.clone()),
+            Fact::Absent => {
                 let boundary = self.boundary.value().map(|arn| format!("+ permissions boundary {arn}"));
                 Diff::create(Write::new("iam:CreateRole", Edit::Create).details(trust.chain(boundary)))
             }
-            Seen::Present(found) => match self.check_is_for_us(found) {
+            Fact::Present(found) => match self.check_is_for_us(found) {
                 Err(fault) => return Diff::fault(fault),
                 // The boundary comes first, so that new permissions are never without it.
                 Ok(()) => Diff::default()

@@ -9,11 +9,7 @@ mod write;
 
 use std::collections::BTreeSet;
 
-pub use diff::Edit;
-pub use read::{Found, Summary};
 use serde_json::{Value, json};
-pub use trust_edit::TrustEdit;
-pub use write::removal;
 
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
@@ -22,7 +18,12 @@ use crate::base::error::Result;
 use crate::base::names::{AUDIENCES, IamPath, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName, role};
 use crate::base::policy::{Policy, trust};
 use crate::base::tags::{self, Tagging, Tags};
-use crate::base::{Late, Seen, Setting};
+use crate::base::{Fact, Late, Setting};
+
+pub use diff::Edit;
+pub use read::{Found, Summary};
+pub use trust_edit::TrustEdit;
+pub use write::removal;
 
 /// The inline policy that holds `--extra-permissions`.
 pub const EXTRA_POLICY: &str = "credstrap-extra";
@@ -79,11 +80,11 @@ pub struct Written {
 
 #[derive(Clone)]
 pub struct Live {
-    pub role: Seen<Found>,
+    pub role: Fact<Found>,
     /// The policies are absent unless the diff needs them.
-    pub policy: Seen<Policy>,
-    pub other_policies: Seen<std::collections::BTreeMap<String, Policy>>,
-    pub attached: Seen<BTreeSet<PolicyArn>>,
+    pub policy: Fact<Policy>,
+    pub other_policies: Fact<std::collections::BTreeMap<String, Policy>>,
+    pub attached: Fact<BTreeSet<PolicyArn>>,
     pub trust_limit: usize,
 }
 
@@ -122,15 +123,15 @@ impl Resource for Role {
         let mut live = Live { role: read::role(aws, name).await?, ..Live::default() };
         if live.role.present().is_some_and(|role| role.is_ours(&self.stack)) {
             if self.policy.is_some() {
-                live.policy = read::inline_policy(aws, name, name).await.seen()?;
+                live.policy = read::inline_policy(aws, name, name).await.fact()?;
             }
             // The others count towards the size of a policy that is about to change.
             if !self.extra.is_kept() || live.policy.denial().is_none() && !self.policy_changes(&live).is_empty() {
-                live.other_policies = read::other_policies(aws, name).await.seen()?;
+                live.other_policies = read::other_policies(aws, name).await.fact()?;
             }
             let is_marked = !live.added().only(Addition::ManagedPolicy).is_empty();
             if !self.extra.is_kept() && (is_marked || !(&self.written.attached | &self.managed_policies()).is_empty()) {
-                live.attached = read::attached(aws, name).await.seen()?;
+                live.attached = read::attached(aws, name).await.fact()?;
             }
         }
         if self.new_trust(&live).is_some_and(|trust| trust.size() > live.trust_limit) {

@@ -8,7 +8,7 @@ use futures::future::try_join_all;
 
 use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
 use crate::base::policy::{Policy, trust};
 use crate::base::tags::{self, Tags, mark};
@@ -129,28 +129,28 @@ pub async fn has_snapshot(aws: &Aws) -> bool {
 }
 
 /// Makes no call for a name that the listing lacks, unless [`look_up`] has.
-pub async fn role(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
+pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<Found>> {
     let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<Vec<Summary>>>>().and_then(Result::ok);
     let Some(listed) = listed else { return look_up(aws, name).await };
     // IAM's names are unique whatever their case.
     match listed.iter().map(Summary::name).find(|other| other.eq_ignore_ascii_case(name)) {
         Some(spelling) => look_up(aws, spelling).await,
         None if snapshot::of(aws, name).await.is_some() => look_up(aws, name).await,
-        None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Seen::Absent)),
+        None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Fact::Absent)),
     }
 }
 
 /// Finds a role that is too new for the listing too.
-pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Seen<Found>> {
+pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<Found>> {
     // The snapshot has no descriptions.
     if let Some(details) = snapshot::of(aws, name).await
         && let Some(summary) = list(aws).await.ok().and_then(|all| all.iter().find(|it| it.name() == name).cloned())
     {
         let (tags, boundary) = (details.tags.clone(), details.boundary.clone());
-        return Ok(Seen::Present(Found { summary, tags, boundary, last_used: details.last_used }));
+        return Ok(Fact::Present(Found { summary, tags, boundary, last_used: details.last_used }));
     }
     let found = aws.call("iam:GetRole", name).once(async |call| {
-        Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.seen()?.and_then(|reply| {
+        Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.fact()?.and_then(|reply| {
             let role = reply.role?;
             Some(Found {
                 summary: Summary::of(&role)?,

@@ -5,7 +5,7 @@ use crate::aws::Aws;
 use crate::base::error::{Error, Result};
 use crate::base::names::ProviderArn;
 use crate::base::policy::{Grant, Policy, trust};
-use crate::base::{Late, Seen};
+use crate::base::{Fact, Late};
 use crate::resource::{Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 
 #[derive(Clone)]
@@ -17,7 +17,7 @@ pub struct TrustEdit {
 }
 
 pub struct Live {
-    trust: Seen<Policy>,
+    trust: Fact<Policy>,
     limit: usize,
 }
 
@@ -73,9 +73,9 @@ impl Resource for TrustEdit {
 
     fn diff(&self, live: &Live) -> Diff<()> {
         let before = match &live.trust {
-            Seen::Present(before) => before,
-            Seen::Absent => return Diff::hidden(),
-            Seen::Unreadable(denial) => return Diff::fault(denial.clone()),
+            Fact::Present(before) => before,
+            Fact::Absent => return Diff::hidden(),
+            Fact::Unknown(denial) => return Diff::fault(denial.clone()),
         };
         let after = self.after(before);
         if let Some(fault) = self.fault(before, &after, live.limit).filter(|_| !after.means(before)) {

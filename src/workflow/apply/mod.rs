@@ -6,7 +6,7 @@ mod record;
 use futures::{FutureExt, try_join};
 
 use super::converge::Prepared;
-use super::shift::Shift;
+use super::folder_move::FolderMove;
 use super::{Job, overlap, recovery};
 use crate::aws::Aws;
 use crate::base::error::Result;
@@ -55,13 +55,14 @@ impl Run<'_> {
         }
         self.job.journal.outcome().set_provider(desired.provider.get());
 
-        let is_public = desired.home.as_ref().is_some_and(|home| home.host.is_public());
-        let is_outside = desired.is_migrating || desired.home.as_ref().is_some_and(|home| !home.host.is_own());
+        let is_public = desired.location.as_ref().is_some_and(|location| location.host.is_public());
+        let is_outside =
+            desired.is_migrating || desired.location.as_ref().is_some_and(|location| !location.host.is_own());
         let policy = self.stage("Bucket policy", &[BucketPolicy, AfterPolicy]).boxed_local().shared();
         let documents = async {
             self.stage("Signing key", &[Key, Escrow]).await?;
             // Until the policy is there a document may be public by its ACL, which a write resets.
-            if (is_public || desired.migration.is_some()) && self.prepared.view.observed.located.standing.is_ours() {
+            if (is_public || desired.migration.is_some()) && self.prepared.view.observed.located.ownership.is_ours() {
                 policy.clone().await?;
             }
             self.stage("Discovery document and key set", &[RetiredKeys, Documents]).await
@@ -92,14 +93,14 @@ impl Run<'_> {
     /// Marks a migration, and has the old issuer make room if the new one needs its folder.
     async fn announce_migration(&self) -> Result<()> {
         let Prepared { desired, view, .. } = self.prepared;
-        let shift = desired.old_aside().and_then(|home| Shift::new(view, desired, &home));
-        if let Some(shift) = &shift {
-            shift.await_earlier_change().await?;
+        let folder_move = desired.old_aside().and_then(|location| FolderMove::new(view, desired, &location));
+        if let Some(folder_move) = &folder_move {
+            folder_move.await_earlier_change().await?;
         }
         self.stage("Marking the migration", &[Phase::Announcement]).await?;
-        if let Some(shift) = shift.filter(Shift::moves) {
+        if let Some(folder_move) = folder_move.filter(FolderMove::moves) {
             self.stage("Bucket policy", &[Phase::BucketSettings, Phase::BucketPolicy]).await?;
-            shift.run().await?;
+            folder_move.run().await?;
         }
         Ok(())
     }

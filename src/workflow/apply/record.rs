@@ -14,13 +14,13 @@ impl Run<'_> {
         let mut state = desired.state.clone();
         let resources = &mut state.resources;
         let is_done = |label: &str| self.plan.step(label).is_some_and(|step| step.is_done());
-        if let Some(home) = &desired.home {
+        if let Some(location) = &desired.location {
             let is_made = |bucket: &&BucketRef| {
                 self.plan.step(&bucket::label(bucket)).is_some_and(|step| !step.is_due(Phase::Bucket))
             };
             let exists = desired.issuer().is_some_and(|it| view.observed.located.provider(it).present().is_some());
             let distribution = parts.distribution.as_ref();
-            resources.bucket = home.host.folder().map(|it| &it.bucket).filter(is_made).map(|it| it.name.clone());
+            resources.bucket = location.host.folder().map(|it| &it.bucket).filter(is_made).map(|it| it.name.clone());
             resources.origin_access =
                 distribution.and_then(|it| Some(AccessRef { kind: it.access_kind, id: it.access_id.get()?.clone() }));
             resources.distribution = distribution.and_then(|it| it.id.get().cloned());

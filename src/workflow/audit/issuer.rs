@@ -7,9 +7,9 @@ use crate::aws::Fetched;
 use crate::base::finding::Concern;
 use crate::base::names::{BucketRef, Folder, Issuer, S3Url};
 use crate::base::policy::exposure;
-use crate::base::{Seen, join, shell_word};
+use crate::base::{Fact, join, shell_word};
 use crate::host::{Host, Located};
-use crate::resource::bucket::Standing;
+use crate::resource::bucket::Ownership;
 use crate::resource::object::{DISCOVERY, KEYS};
 use crate::resource::{bucket_policy, distribution, provider, s3};
 use crate::workflow::survey::Survey;
@@ -21,10 +21,10 @@ pub async fn check_claims(report: &Report<'_>, located: &Located) {
         let own = located
             .own_buckets()
             .find(|own| own.bucket.name == folder.bucket.name && !located.outside.contains_key(issuer));
-        match own.map(|own| own.standing) {
+        match own.map(|own| own.ownership) {
             // A run that is given its provider has not looked for the bucket.
-            None | Some(Standing::Absent) => check_exists(report, issuer, folder).await,
-            Some(standing) if standing.is_another_accounts() => taken(report, issuer, &folder.bucket),
+            None | Some(Ownership::Absent) => check_exists(report, issuer, folder).await,
+            Some(ownership) if ownership.is_another_accounts() => taken(report, issuer, &folder.bucket),
             Some(_) => {}
         }
     }
@@ -110,8 +110,11 @@ fn taken(report: &Report<'_>, issuer: &Issuer, bucket: &BucketRef) {
 /// A shared bucket's policy is read only in an overview, which knows whether the bucket is this account's.
 pub async fn check_writers(report: &Report<'_>, located: &Located) {
     let aws = report.aws;
-    let hosts =
-        located.all_issuers().into_iter().filter_map(|it| located.host_of(&it)).chain(located.home().map(|it| it.host));
+    let hosts = located
+        .all_issuers()
+        .into_iter()
+        .filter_map(|it| located.host_of(&it))
+        .chain(located.location().map(|it| it.host));
     let folders: std::collections::BTreeSet<_> = hosts.filter_map(|host| host.folder().cloned()).collect();
     for folder in folders {
         let (bucket, resource) = (&folder.bucket, folder.bucket.arn());
@@ -123,7 +126,7 @@ pub async fn check_writers(report: &Report<'_>, located: &Located) {
             continue;
         };
         let policy = match policy {
-            Ok(Seen::Present(policy)) => policy,
+            Ok(Fact::Present(policy)) => policy,
             Ok(other) => {
                 other.denial().into_iter().for_each(|denial| report.denied(&resource, denial));
                 continue;

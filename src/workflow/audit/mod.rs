@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use futures::join;
+use report::Report;
 
 use super::desired::Desired;
 use super::observe::Observed;
@@ -21,7 +22,7 @@ use crate::base::error::{Error, Kind, Result, keep};
 use crate::base::finding::{self, Concern, Finding, Severity};
 use crate::resource::role::{Role, Summary};
 use crate::spec::Spec;
-use report::Report;
+
 pub use upkeep::Limits;
 
 pub struct Order {

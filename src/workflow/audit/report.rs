@@ -8,7 +8,7 @@ use crate::aws::{Aws, AwsResult, Reply};
 use crate::base::error::{Error, Kind};
 use crate::base::finding::{self, Concern, Finding};
 use crate::base::names::{Stack, StackName};
-use crate::base::{Denial, shell_word};
+use crate::base::{FailedRead, shell_word};
 use crate::spec::Spec;
 
 type Shared<T> = Rc<RefCell<T>>;
@@ -58,7 +58,7 @@ impl<'a> Report<'a> {
         });
     }
 
-    pub fn denied(&self, resource: &str, Denial { permission, message }: &Denial) {
+    pub fn denied(&self, resource: &str, FailedRead { permission, message }: &FailedRead) {
         if self.denied.borrow_mut().insert((self.stack.as_ref().map(|it| it.name.clone()), permission.clone())) {
             let remedy = format!("credstrap permissions --audit  # prints a policy with {permission}");
             self.add(Concern::Unreadable, resource, message, remedy);

@@ -6,7 +6,7 @@ use super::Report;
 use crate::base::finding::Concern;
 use crate::base::policy::Grant;
 use crate::base::{clock, join};
-use crate::host::{Home, Located};
+use crate::host::{Located, Location};
 use crate::resource::key_set;
 use crate::resource::object::KEYS;
 use crate::spec::Key;
@@ -19,9 +19,9 @@ pub struct Limits {
 
 pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
     let (located, resource) = (&stack.observed.located, format!("stack {}", stack.name()));
-    if let Some(home) = located.home() {
-        check_privacy(report, located, &home);
-        check_keys(report, located, &home, limits.key_age);
+    if let Some(location) = located.location() {
+        check_privacy(report, located, &location);
+        check_keys(report, located, &location, limits.key_age);
     }
     if let Some(migration) = &located.migration {
         let remedy = report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag()));
@@ -51,8 +51,8 @@ pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
     }
 }
 
-fn check_privacy(report: &Report<'_>, located: &Located, home: &Home) {
-    let Some(bucket) = home.host.folder().map(|folder| &folder.bucket) else { return };
+fn check_privacy(report: &Report<'_>, located: &Located, location: &Location) {
+    let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else { return };
     let own = bucket.is_own.then(|| located.own_bucket(bucket));
     let grants = own.as_ref().and_then(|own| own.policy.present()).map(|policy| policy.grants()).unwrap_or_default();
     let is_for_anyone = |it: &Grant| {
@@ -62,13 +62,13 @@ fn check_privacy(report: &Report<'_>, located: &Located, home: &Home) {
             && it.covers_action("s3:GetObject")
     };
     let remedy = match &located.migration {
-        _ if own.is_some_and(|own| !own.standing.is_ours())
-            || !home.host.is_public() && !grants.iter().any(is_for_anyone) =>
+        _ if own.is_some_and(|own| !own.ownership.is_ours())
+            || !location.host.is_public() && !grants.iter().any(is_for_anyone) =>
         {
             return;
         }
         Some(migration) => report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag())),
-        None if !home.host.is_public() => report.with_requests("create-all --keep-keys"),
+        None if !location.host.is_public() => report.with_requests("create-all --keep-keys"),
         None if bucket.region.partition().has_cloudfront() => {
             report.credstrap("migrate-issuer --create-private-s3-bucket --kubeconfig")
         }
@@ -77,9 +77,11 @@ fn check_privacy(report: &Report<'_>, located: &Located, home: &Home) {
     report.add(Concern::PublicBucket, bucket.arn(), "anyone can read it", remedy);
 }
 
-fn check_keys(report: &Report<'_>, located: &Located, home: &Home, limit: Duration) {
-    let (Some(object), Some(issuer)) = (located.document_at(&home.host, KEYS).present(), &home.issuer) else { return };
-    let (kids, resource) = (located.published(&home.host).kids(), format!("{issuer}/{KEYS}"));
+fn check_keys(report: &Report<'_>, located: &Located, location: &Location, limit: Duration) {
+    let (Some(object), Some(issuer)) = (located.document_at(&location.host, KEYS).present(), &location.issuer) else {
+        return;
+    };
+    let (kids, resource) = (located.published(&location.host).kids(), format!("{issuer}/{KEYS}"));
     if kids.len() > 1 {
         let detail = format!("it has {} keys, and each signs for every role: {}", kids.len(), join(&kids));
         let remedy = report.credstrap("verify --kubeconfig") + "  # names those in use; `keys remove` takes the others";

@@ -4,18 +4,18 @@ use super::{Migrator, others, providers};
 use crate::aws::{Backoff, LAG_PATIENCE};
 use crate::base::error::{Error, Result};
 use crate::base::names::Issuer;
-use crate::host::{Course, Host, Migration};
+use crate::host::{Direction, Host, Migration};
 use crate::resource::object::ASIDE;
 use crate::resource::role::TrustEdit;
 use crate::resource::{Phase, Plan, Resources, provider};
+use crate::workflow::folder_move::FolderMove;
 use crate::workflow::observe::View;
-use crate::workflow::shift::Shift;
 use crate::workflow::teardown::Remains;
 use crate::workflow::{Move, resolve, switch};
 
 impl Migrator {
     pub(super) async fn end(&mut self) -> Result<()> {
-        let (journal, course, view) = (self.job.journal.clone(), self.order.course, self.look().await?);
+        let (journal, direction, view) = (self.job.journal.clone(), self.order.direction, self.look().await?);
         let (located, name) = (&view.observed.located, &self.job.stack.name);
         let Some(found) = &located.migration else {
             let issuer = located.in_service().ok_or_else(|| {
@@ -24,10 +24,10 @@ impl Migrator {
             journal.note(format!("No migration is in progress. The issuer is {issuer}."));
             return Ok(());
         };
-        let migration = Migration { course, ..found.clone() };
+        let migration = Migration { direction, ..found.clone() };
         let (kept, left) = migration.kept_and_left();
-        if found.is_ending && found.course != course {
-            let flag = if course == Course::Aborting { "--finish" } else { "--abort" };
+        if found.is_ending && found.direction != direction {
+            let flag = if direction == Direction::Aborting { "--finish" } else { "--abort" };
             return Err(Error::refused(format!("{flag} has begun to remove {}", kept.name()))
                 .hint(format!("run {flag} to its end; another migration can follow")));
         }
@@ -42,7 +42,7 @@ impl Migrator {
         self.remove_what_served().await?;
         self.converge(Move::Settle).await?;
         journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", kept.name()));
-        if let Host::Elsewhere(issuer) = &left.home.host {
+        if let Host::Elsewhere(issuer) = &left.location.host {
             journal.advise(format!("The documents under {issuer} can be taken down."));
         }
         Ok(())
@@ -53,15 +53,15 @@ impl Migrator {
         let Some((kept, left)) = providers(view, migration) else { return Ok(()) };
         self.check_cluster(view, migration).await?;
         let mut excused = self.job.included_roles.clone();
-        if migration.course == Course::Finishing {
+        if migration.direction == Direction::Finishing {
             let mut problems = others::behind(view, &kept, &left, &excused).await?;
             problems.extend(self.check_tokens(&kept.issuer).await.err());
             Error::all(problems)?;
-            return self.converge(Move::Steer(Course::Finishing)).await.map(drop);
+            return self.converge(Move::Steer(Direction::Finishing)).await.map(drop);
         }
         excused.extend(view.observed.our_roles().map(|role| role.summary.name().into()));
         Error::all(others::behind(view, &kept, &left, &excused).await?)?;
-        self.converge(Move::Steer(Course::Aborting)).await?;
+        self.converge(Move::Steer(Direction::Aborting)).await?;
         if self.cluster.is_some() || !self.order.old_tokens_expired {
             self.switch(&self.look().await?, migration).await?;
         }
@@ -90,11 +90,11 @@ impl Migrator {
     async fn look_again(&self) -> Result<(View, Migration)> {
         let view = self.look().await?;
         let is_ours = |it: &Migration| {
-            it.course == self.order.course || !it.new.is_registered && self.order.course == Course::Aborting
+            it.direction == self.order.direction || !it.new.is_registered && self.order.direction == Direction::Aborting
         };
         let migration =
             view.observed.located.migration.clone().filter(is_ours).ok_or_else(|| Error::overtaken("the migration"))?;
-        Ok((view, Migration { course: self.order.course, ..migration }))
+        Ok((view, Migration { direction: self.order.direction, ..migration }))
     }
 
     async fn cut_trust(&self) -> Result<()> {
@@ -130,21 +130,21 @@ impl Migrator {
             }
         };
         let (kept, left) = migration.kept_and_left();
-        let mut home = kept.home.clone();
-        if let Host::CloudFront { folder, .. } = &mut home.host
+        let mut location = kept.location.clone();
+        if let Host::CloudFront { folder, .. } = &mut location.host
             && folder.path == ASIDE
         {
             *folder = folder.bucket.folder("");
         }
-        let remains = Remains::find(&view.memory, &view.observed.located, &home, &left.home.host).await?;
+        let remains = Remains::find(&view.memory, &view.observed.located, &location, &left.location.host).await?;
         let desired = resolve::resolve(&self.job, view.recorded.clone(), &view.observed);
-        match Shift::new(&view, &desired, &home) {
-            Some(shift) if shift.moves() => shift.run().await?,
-            Some(shift) => shift.await_earlier_change().await?,
+        match FolderMove::new(&view, &desired, &location) {
+            Some(folder_move) if folder_move.moves() => folder_move.run().await?,
+            Some(folder_move) => folder_move.await_earlier_change().await?,
             None => {}
         }
         remains.remove_serving(&view.aws).await?;
-        self.converge(Move::Steer(self.order.course)).await?;
+        self.converge(Move::Steer(self.order.direction)).await?;
         remains.remove_the_rest(&view.aws).await
     }
 }

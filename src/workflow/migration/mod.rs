@@ -10,14 +10,14 @@ use super::observe::{self, View};
 use super::{Goal, Job, Move, resolve, switch};
 use crate::base::error::{Error, Result};
 use crate::base::names::{Issuer, Platform, ProviderArn};
-use crate::host::{Course, Migration};
+use crate::host::{Direction, Migration};
 use crate::platform::advice;
 use crate::platform::cluster::Cluster;
 use crate::spec::{Store, group};
 
 /// The flags for one run.
 pub struct Order {
-    pub course: Course,
+    pub direction: Direction,
     /// `Some(None)` for kubectl's default.
     pub kubeconfig: Option<Option<PathBuf>>,
     pub old_tokens_expired: bool,
@@ -39,7 +39,7 @@ pub async fn run(job: Job, order: Order) -> Result<()> {
     };
     let store = if order.is_dry_run { job.read_state()? } else { job.lock_state()? };
     let mut migrator = Migrator { job: Job { spec: job.spec.only(group::HOST), ..job }, store, cluster, order };
-    if migrator.order.course == Course::Forward {
+    if migrator.order.direction == Direction::Forward {
         Box::pin(migrator.begin()).await
     } else {
         Box::pin(migrator.end()).await
@@ -68,7 +68,7 @@ impl Migrator {
             journal.note(format!("The issuer is there already: {}", Issuer::describe(located.in_service())));
             return Ok(());
         };
-        if migration.is_ending && migration.course == Course::Finishing {
+        if migration.is_ending && migration.direction == Direction::Finishing {
             journal.note(format!(
                 "The issuer is {}. Run the command with --finish to remove the rest of the old one.",
                 migration.new.name()
@@ -79,7 +79,7 @@ impl Migrator {
         if self.order.is_dry_run {
             return Box::pin(converge::plan(&self.job, false)).await;
         }
-        self.converge(Move::Steer(Course::Forward)).await?;
+        self.converge(Move::Steer(Direction::Forward)).await?;
         let view = self.look().await?;
         let migration = view.observed.located.migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
         journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", migration.new.name()));
@@ -93,10 +93,10 @@ impl Migrator {
     async fn check_cluster(&self, view: &View, migration: &Migration) -> Result<()> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         let issuers: Vec<_> =
-            [&migration.old, &migration.new].into_iter().filter_map(|it| it.home.issuer.clone()).collect();
+            [&migration.old, &migration.new].into_iter().filter_map(|it| it.location.issuer.clone()).collect();
         cluster.check_issuer(&issuers).await?;
         let (kid, located) = (cluster.signing_kid().await?, &view.observed.located);
-        if !migration.registered().any(|side| located.published(&side.home.host).has_kid(&kid)) {
+        if !migration.registered().any(|side| located.published(&side.location.host).has_kid(&kid)) {
             return Err(Error::refused(format!("the cluster signs with {kid}, which is not published"))
                 .hint("publish it with `credstrap keys add --keys-from-cluster`"));
         }
@@ -140,5 +140,5 @@ impl Migrator {
 /// Of the issuer that is to stay, and of the one that is to go.
 fn providers(view: &View, migration: &Migration) -> Option<(ProviderArn, ProviderArn)> {
     let (kept, left) = migration.kept_and_left();
-    Some((view.aws.provider_arn(kept.home.issuer.as_ref()?), view.aws.provider_arn(left.home.issuer.as_ref()?)))
+    Some((view.aws.provider_arn(kept.location.issuer.as_ref()?), view.aws.provider_arn(left.location.issuer.as_ref()?)))
 }

@@ -5,48 +5,49 @@ mod roles;
 use std::collections::BTreeMap;
 
 use futures::{FutureExt, try_join};
+use roles::{check_workloads_are_readable, may_be_a_workloads, readable, roles};
 
 use super::{Goal, Job};
 use crate::aws::{Aws, Reach};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::added::Added;
 use crate::base::error::Result;
-use crate::base::names::role::workload_spellings;
-use crate::base::names::{IssuerUrl, Namespace, ServiceAccount, Stack, StackName, role::spellings};
+use crate::base::names::role::{spellings, workload_spellings};
+use crate::base::names::{IssuerUrl, Namespace, ServiceAccount, Stack, StackName};
 use crate::base::tags::{self, Tags, mark};
-use crate::host::{self, Hints, Located, Search, Wish};
+use crate::host::{self, Hints, HostOptions, Located, Search};
 use crate::resource::escrow::{self, Secret};
 use crate::resource::role::{Found, read};
 use crate::spec::{Key, Settings, State, Store};
+
 pub use roles::{Names, trusting};
-use roles::{check_workloads_are_readable, may_be_a_workloads, readable, roles};
 
 /// By name in lower case: IAM's names are unique whatever their case.
-pub type Roles = BTreeMap<String, Seen<Found>>;
+pub type Roles = BTreeMap<String, Fact<Found>>;
 
 pub struct Observed {
     pub located: Located,
     pub roles: Roles,
-    pub escrow: Seen<Secret>,
+    pub escrow: Fact<Secret>,
     /// Nothing was read, so nothing is known to be absent.
     pub is_offline: bool,
 }
 
 impl Observed {
     pub fn offline(stack: &Stack) -> Self {
-        Self { located: Located::nothing(stack), roles: Roles::new(), escrow: Seen::Absent, is_offline: true }
+        Self { located: Located::nothing(stack), roles: Roles::new(), escrow: Fact::Absent, is_offline: true }
     }
 
-    pub fn role(&self, name: &str) -> &Seen<Found> {
-        self.roles.get(&name.to_lowercase()).unwrap_or(&Seen::Absent)
+    pub fn role(&self, name: &str) -> &Fact<Found> {
+        self.roles.get(&name.to_lowercase()).unwrap_or(&Fact::Absent)
     }
 
     /// The tags of each of the stack's resources that has the owner tag, but for the documents.
     pub fn tag_sets(&self) -> impl Iterator<Item = &Tags> {
         let located = &self.located;
-        let providers = located.providers.values().filter_map(Seen::present).map(|provider| &provider.tags);
+        let providers = located.providers.values().filter_map(Fact::present).map(|provider| &provider.tags);
         providers
-            .chain(located.standing.tags())
+            .chain(located.ownership.tags())
             .chain(located.distributions.iter().map(|distribution| &distribution.tags))
             .chain(self.our_roles().map(|role| &role.tags))
             .filter(|tags| tags::is_ours(tags, &located.stack.name))
@@ -76,7 +77,7 @@ impl Observed {
     }
 
     pub fn check_roles_are_readable(&self) -> Result<()> {
-        self.roles.values().filter_map(Seen::denial).try_for_each(|denial| Err(denial.clone().into()))
+        self.roles.values().filter_map(Fact::denial).try_for_each(|denial| Err(denial.clone().into()))
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &Found)> {
@@ -94,7 +95,7 @@ impl Observed {
 }
 
 fn ours<'a>(roles: &'a Roles, name: &'a StackName) -> impl Iterator<Item = &'a Found> {
-    roles.values().filter_map(Seen::present).filter(|role| role.is_ours(name))
+    roles.values().filter_map(Fact::present).filter(|role| role.is_ours(name))
 }
 
 /// A job's connection, and all that it has read through it.
@@ -157,7 +158,7 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
         let mut located = Located::nothing(stack);
         located.trust = trust.clone();
         located.read_providers(aws, trust.by_ours.into_iter().chain([provider.issuer.clone()])).await?;
-        return Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false });
+        return Ok(Observed { located, roles, escrow: Fact::Absent, is_offline: false });
     }
     let search = if matches!(job.goal, Goal::Everything | Goal::Issuer) { Search::IfBegun } else { Search::Always };
     let mut observed = stack_of(aws, stack, recorded, &wanted, search, Some(job)).await?;
@@ -173,8 +174,8 @@ async fn observe(aws: &Aws, job: &Job, recorded: &State) -> Result<Observed> {
     Ok(observed)
 }
 
-pub fn wish(settings: &Settings) -> Wish {
-    Wish {
+pub fn host_options(settings: &Settings) -> HostOptions {
+    HostOptions {
         is_private: settings.private,
         access: settings.origin_access,
         existing: settings.existing_bucket.clone(),
@@ -200,8 +201,8 @@ pub async fn stack_of(
         distribution: resources.distribution.clone(),
         access: resources.origin_access.clone(),
         issuer: resources.provider.as_ref().map(|arn| arn.issuer.clone()),
-        wish: wish(&settings),
-        target: job.filter(|job| job.is_migrating()).map(|job| wish(&job.spec.settings)),
+        options: host_options(&settings),
+        target: job.filter(|job| job.is_migrating()).map(|job| host_options(&job.spec.settings)),
         output: job.filter(|job| !job.switches.aws_only).map(|job| job.output.clone()),
         is_internal: settings.internal,
     };
@@ -218,5 +219,5 @@ pub async fn stack_of(
         })
         .await?,
     );
-    Ok(Observed { located, roles, escrow: Seen::Absent, is_offline: false })
+    Ok(Observed { located, roles, escrow: Fact::Absent, is_offline: false })
 }

@@ -7,7 +7,7 @@ use futures::join;
 
 use super::{Roles, ours};
 use crate::aws::{Aws, Reply};
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::Result;
 use crate::base::names::{Issuer, ProviderArn, ServiceAccount, StackName};
 use crate::base::policy::trust;
@@ -27,7 +27,7 @@ pub struct Names {
 
 /// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
 pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary) -> bool) -> Result<Roles> {
-    let listed = read::list(aws).await.seen()?.present().cloned().unwrap_or_default();
+    let listed = read::list(aws).await.fact()?.present().cloned().unwrap_or_default();
     let providers: Vec<_> = issuers.iter().map(|issuer| aws.provider_arn(issuer)).collect();
     let chosen: Vec<_> =
         listed.iter().filter(|role| providers.iter().any(|it| role.trusts(it)) && is_chosen(role)).collect();
@@ -36,8 +36,8 @@ pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary
 }
 
 /// A least policy cannot read other people's roles, which is what these most likely are.
-pub(super) fn readable(roles: Roles) -> impl Iterator<Item = (String, Seen<Found>)> {
-    roles.into_iter().filter(|(_, seen)| seen.denial().is_none())
+pub(super) fn readable(roles: Roles) -> impl Iterator<Item = (String, Fact<Found>)> {
+    roles.into_iter().filter(|(_, fact)| fact.denial().is_none())
 }
 
 /// A run must not take a workload's role for missing because it cannot read it.
@@ -62,7 +62,7 @@ pub(super) fn may_be_a_workloads(role: &Summary) -> bool {
 pub(super) async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result<(Roles, Trust)> {
     let stack = &recorded.name;
     let usual: BTreeSet<_> = wanted.usual.iter().map(|name| name.to_lowercase()).collect();
-    let listing = read::list(aws).await.seen()?;
+    let listing = read::list(aws).await.fact()?;
     let mut names: BTreeSet<&str> = match listing.present() {
         Some(listed) => {
             let listed =
@@ -84,20 +84,20 @@ pub(super) async fn roles(aws: &Aws, recorded: &State, wanted: &Names) -> Result
     };
     let mut found = try_join_all(names.iter().map(look_up)).await?;
     // Of two spellings that differ in case, the one that was found counts.
-    found.sort_by_key(|(_, seen)| !seen.is_absent());
+    found.sort_by_key(|(_, fact)| !fact.is_absent());
     let roles: Roles = found.into_iter().collect();
     let issuers = |providers: &mut dyn Iterator<Item = &ProviderArn>| {
         providers.filter(|arn| arn.account == aws.account).map(|arn| arn.issuer.clone()).collect()
     };
-    let (listed, seen) =
-        (listing.present().into_iter().flat_map(|it| it.iter()), roles.values().filter_map(Seen::present));
+    let (listed, fact) =
+        (listing.present().into_iter().flat_map(|it| it.iter()), roles.values().filter_map(Fact::present));
     let trust = Trust {
         by_ours: issuers(&mut ours(&roles, stack).flat_map(|role| &role.summary.providers)),
         by_each_of_ours: ours(&roles, stack)
             .map(|role| issuers(&mut role.summary.providers.iter()))
             .filter(|its: &BTreeSet<_>| !its.is_empty())
             .collect(),
-        by_anyone: issuers(&mut listed.chain(seen.map(|role| &role.summary)).flat_map(|role| &role.providers)),
+        by_anyone: issuers(&mut listed.chain(fact.map(|role| &role.summary)).flat_map(|role| &role.providers)),
     };
     Ok((roles, trust))
 }

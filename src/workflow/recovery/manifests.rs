@@ -6,7 +6,7 @@ use super::{Job, Prepared};
 use crate::base::error::{Error, Result};
 use crate::base::names::{Issuer, RoleArn};
 use crate::base::tags::{self, Tags};
-use crate::base::{Journal, Seen, files, join, shell_word, short_digest};
+use crate::base::{Fact, Journal, files, join, shell_word, short_digest};
 use crate::platform::manifests;
 use crate::resource::provider;
 use crate::resource::role::read;
@@ -40,20 +40,20 @@ async fn owners_of_replaced(job: &Job, Prepared { desired, view, .. }: &Prepared
         .filter_map(|name| Store::read(output, &name, &Journal::new(|_| ())).ok()?.recorded());
     let states: Vec<_> = states.collect();
     // What these credentials cannot see may well exist, and then only a state file can name its stack.
-    let owners = |live: Seen<Tags>, records: &dyn Fn(&State) -> bool, unknown: String| -> Vec<String> {
+    let owners = |live: Fact<Tags>, records: &dyn Fn(&State) -> bool, unknown: String| -> Vec<String> {
         let recorded = states.iter().find(|state| records(state));
         let owners: Vec<_> = match (live, recorded) {
-            (Seen::Present(tags), _) if tags::owners(&tags).next().is_some() => tags::owners(&tags).collect(),
-            (Seen::Absent, Some(state)) if state.account == aws.account => Vec::new(),
+            (Fact::Present(tags), _) if tags::owners(&tags).next().is_some() => tags::owners(&tags).collect(),
+            (Fact::Absent, Some(state)) if state.account == aws.account => Vec::new(),
             (_, Some(state)) => vec![state.name.clone()],
-            (Seen::Unreadable(_), None) => return vec![unknown],
+            (Fact::Unknown(_), None) => return vec![unknown],
             _ => Vec::new(),
         };
         owners.iter().filter(|owner| *owner != name).map(ToString::to_string).collect()
     };
     let mut all = BTreeSet::new();
     let named = manifests::issuer_in(output).ok().flatten().and_then(|text| text.parse::<Issuer>().ok());
-    if let Some(named) = named.filter(|named| desired.home.is_some() && desired.issuer() != Some(named)) {
+    if let Some(named) = named.filter(|named| desired.location.is_some() && desired.issuer() != Some(named)) {
         let records = |state: &State| state.resources.provider.as_ref().is_some_and(|arn| arn.issuer == named);
         all.extend(owners(provider::read(aws, &named).await?.map(|live| live.tags), &records, format!("at {named}")));
     }

@@ -13,7 +13,7 @@ use crate::resource::Phase;
 
 pub async fn save_what_would_be_lost(job: &Job, prepared: &Prepared) -> Result<()> {
     let (desired, observed) = (&prepared.desired, &prepared.view.observed);
-    if let Some(body) = desired.home.as_ref().and_then(|home| observed.located.damaged_keys(&home.host)) {
+    if let Some(body) = desired.location.as_ref().and_then(|location| observed.located.damaged_keys(&location.host)) {
         let path = save(&job.output, "recovered-keys", "txt", &String::from_utf8_lossy(body))?;
         job.journal.warn(format!("keys.json is no key set, and is replaced; its content is saved as {path}"));
     }

@@ -4,10 +4,10 @@ use super::Resolver;
 use crate::base::error::Error;
 use crate::base::names::{Namespace, ProviderArn};
 use crate::base::{Late, Setting, join};
-use crate::host::{Choice, Course, Hardening, Home, Host, Migration, Wish};
+use crate::host::{Choice, Direction, Hardening, Host, HostOptions, Location, Migration};
 use crate::resource::distribution::is_new_tls;
 use crate::spec::{Key, Settings};
-use crate::workflow::observe::wish;
+use crate::workflow::observe::host_options;
 use crate::workflow::{Goal, Move};
 
 impl Resolver<'_> {
@@ -15,7 +15,7 @@ impl Resolver<'_> {
     pub(super) fn provider_of_add_on(&self) -> Option<ProviderArn> {
         let (located, state, settings) = (&self.observed.located, &self.desired.state, &self.desired.settings);
         let recorded = state.resources.provider.as_ref().filter(|_| state.resources.bucket.is_none());
-        let trusted = located.trust.by_ours.first().filter(|_| located.home().is_none());
+        let trusted = located.trust.by_ours.first().filter(|_| located.location().is_none());
         let issuer = located.in_service().or(recorded.map(|arn| &arn.issuer)).or(trusted)?;
         let is_named = settings.existing_bucket.is_some() || settings.issuer_url.is_some();
         let is_own = is_named || located.host_of(issuer).is_some() || located.is_tagged(issuer);
@@ -47,7 +47,7 @@ impl Resolver<'_> {
         if let Some(issuer) = located.in_service() {
             desired.provider.set(issuer.provider(&stack.region, &desired.state.account));
         } else if !self.job.spec.workloads.is_empty()
-            || self.observed.our_roles().count() == 0 && located.home().is_none()
+            || self.observed.our_roles().count() == 0 && located.location().is_none()
         {
             let unreadable = located.providers.values().find_map(|it| it.denial().cloned().map(Error::from));
             let missing = Error::refused(format!("{} has no identity provider", stack.name))
@@ -60,10 +60,10 @@ impl Resolver<'_> {
         let (job, located) = (self.job, &self.observed.located);
         let migration = self.migration();
         let desired = &mut self.desired;
-        let asked = if job.is_migrating() { Wish::default() } else { wish(&job.spec.settings) };
+        let asked = if job.is_migrating() { HostOptions::default() } else { host_options(&job.spec.settings) };
         let choice = match migration {
             Err(refusal) => Choice { refusal: Some(refusal), ..Choice::default() },
-            Ok(None) => located.choose(&asked, &wish(&desired.settings)),
+            Ok(None) => located.choose(&asked, &host_options(&desired.settings)),
             Ok(Some(migration)) => {
                 let (main, _) = migration.sides(job.is_migrating());
                 desired.settings.certificate.clone_from(&main.certificate);
@@ -78,17 +78,18 @@ impl Resolver<'_> {
         desired.provider =
             Late::new(choice.issuer.map(|issuer| issuer.provider(&job.stack.region, &desired.state.account)));
         desired.state.region = job.stack.region.clone();
-        if let Some(home) = &choice.home {
-            self.record_host(home);
-            self.harden(home);
+        if let Some(location) = &choice.location {
+            self.record_host(location);
+            self.harden(location);
         }
-        self.desired.home = choice.home;
+        self.desired.location = choice.location;
     }
 
     /// The settings come to describe the host, whatever they asked for.
-    fn record_host(&mut self, home: &Home) {
-        let (spec, located, desired, host) = (&self.job.spec, &self.observed.located, &mut self.desired, &home.host);
-        let live = home.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+    fn record_host(&mut self, location: &Location) {
+        let (spec, located, desired, host) =
+            (&self.job.spec, &self.observed.located, &mut self.desired, &location.host);
+        let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
         // Someone may have renewed it by hand, and the recorded one may have expired. A domain that was set up by
         // hand keeps its TLS policy until the flag is given.
         let live = live.filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
@@ -97,14 +98,14 @@ impl Resolver<'_> {
             .settings
             .certificate
             .clone()
-            .filter(|_| desired.migration.is_none() || wish(&spec.settings).url == home.issuer);
+            .filter(|_| desired.migration.is_none() || host_options(&spec.settings).url == location.issuer);
         let certificate = given.or(in_use).or(desired.settings.certificate.clone());
-        let place = Wish::of(home);
+        let place = HostOptions::of(location);
         for settings in [&mut desired.settings, &mut desired.state.settings] {
             (settings.private, settings.origin_access) = (place.is_private, place.access);
             settings.existing_bucket = place.existing.clone().filter(|_| !host.is_managed());
             settings.issuer_url = place.url.as_ref().and_then(|it| it.to_string().parse().ok());
-            settings.certificate = certificate.clone().filter(|_| home.alias().is_some());
+            settings.certificate = certificate.clone().filter(|_| location.alias().is_some());
             settings.namespace = place.is_regional.then(Namespace::account_regional);
         }
         let lacking =
@@ -129,20 +130,20 @@ impl Resolver<'_> {
         }
     }
 
-    fn harden(&mut self, home: &Home) {
-        let mut hosts = vec![home.host.clone()];
-        hosts.extend(self.desired.migration.iter().flat_map(Migration::registered).map(|it| it.home.host.clone()));
+    fn harden(&mut self, location: &Location) {
+        let mut hosts = vec![location.host.clone()];
+        hosts.extend(self.desired.migration.iter().flat_map(Migration::registered).map(|it| it.location.host.clone()));
         self.drop_outlived(&hosts);
         let (spec, desired) = (&self.job.spec, &mut self.desired);
         // A migration's new host has to suit the flags that are given for it.
         let suits = |key, test: fn(&Host) -> bool| {
-            if self.job.goal == Goal::Migrate(Move::Steer(Course::Forward)) && spec.has(key) {
-                test(&home.host)
+            if self.job.goal == Goal::Migrate(Move::Steer(Direction::Forward)) && spec.has(key) {
+                test(&location.host)
             } else {
                 hosts.iter().any(test)
             }
         };
-        let lacks_alias = home.alias().is_none() && desired.migration.is_none() && !self.job.is_migrating();
+        let lacks_alias = location.alias().is_none() && desired.migration.is_none() && !self.job.is_migrating();
         let (before, after): (&Settings, &Settings) = (&desired.state.settings, &desired.settings);
         let mut need = |is_asked: bool, key: Key, is_met: bool, what: &str| {
             if is_asked && !is_met {

@@ -4,7 +4,7 @@ use super::Resolver;
 use crate::base::error::{Error, Result, keep};
 use crate::base::keys::local::{self, SigningKey};
 use crate::base::keys::{Jwks, PrivateKey, is_retired};
-use crate::base::{Seen, join};
+use crate::base::{Fact, join};
 use crate::host::Host;
 use crate::resource::escrow::secret_name;
 use crate::workflow::Goal;
@@ -12,7 +12,7 @@ use crate::workflow::Goal;
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {
         let (located, local) = (&self.observed.located, &self.job.key);
-        let Some(host) = self.desired.home.as_ref().map(|home| home.host.clone()) else {
+        let Some(host) = self.desired.location.as_ref().map(|location| location.host.clone()) else {
             self.desired.key = local.clone();
             return;
         };
@@ -79,8 +79,8 @@ impl Resolver<'_> {
         let secret = secret_name(name);
         let held: Option<&PrivateKey> = match &self.observed.escrow {
             // Recorded state that has since been dropped may be all that made the run look.
-            Seen::Unreadable(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
-            Seen::Present(live)
+            Fact::Unknown(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
+            Fact::Present(live)
                 if is_on
                     && live.is_ours(name)
                     && live.scheduled_for_deletion
@@ -95,7 +95,7 @@ impl Resolver<'_> {
                     "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
                 )));
             }
-            seen => seen.present().and_then(|live| live.key.as_ref()),
+            fact => fact.present().and_then(|live| live.key.as_ref()),
         };
         let is_retired = |kid: String| retired.has_kid(&kid);
         let key = match (held, local.public()) {

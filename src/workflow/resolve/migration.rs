@@ -3,19 +3,19 @@
 use std::collections::BTreeSet;
 
 use super::Resolver;
-use crate::base::Seen;
+use crate::base::Fact;
 use crate::base::error::{Error, Result};
-use crate::host::{Course, Located, Migration, Wish};
+use crate::host::{Direction, HostOptions, Located, Migration};
 use crate::resource::role::{Found, TrustEdit};
 use crate::spec::Key;
-use crate::workflow::observe::wish;
+use crate::workflow::observe::host_options;
 use crate::workflow::{Goal, Job, Move};
 
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
 pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
-    let (spec, given) = (&job.spec, wish(&job.spec.settings));
-    let old = located.migration.as_ref().map(|it| it.old.home.clone()).or(located.home());
-    let mut asked = old.as_ref().map(Wish::of).unwrap_or_default();
+    let (spec, given) = (&job.spec, host_options(&job.spec.settings));
+    let old = located.migration.as_ref().map(|it| it.old.location.clone()).or(located.location());
+    let mut asked = old.as_ref().map(HostOptions::of).unwrap_or_default();
     let removes = |key| spec.unsets_by_name(key) || spec.switched_off.contains(&key);
     let keeps_namespace = spec.settings.namespace.is_none() && !removes(Key::Namespace);
     let is_regional =
@@ -23,11 +23,11 @@ pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
     if given.names_host() {
         asked = given;
     } else if [Key::Private, Key::ExistingBucket].into_iter().any(removes) {
-        asked = Wish::default();
+        asked = HostOptions::default();
     } else if [Key::IssuerUrl, Key::Certificate].into_iter().any(removes) {
         asked.url = None;
     } else if keeps_namespace && let Some(begun) = &located.migration {
-        return located.migration_to(&begun.new.wish());
+        return located.migration_to(&begun.new.options());
     } else if keeps_namespace && located.in_service().is_some() {
         return Err(Error::usage(format!(
             "no migration of {} has begun, and no flag names a new host",
@@ -36,7 +36,7 @@ pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
         .hint("pass --create-private-s3-bucket, --existing-bucket, --issuer-url or --bucket-namespace"));
     }
     let is_hardened = spec.settings.harden || located.has_mark(Key::Harden.mark()) && !removes(Key::Harden);
-    located.migration_to(&Wish {
+    located.migration_to(&HostOptions {
         is_regional,
         is_hardened,
         access: spec.settings.origin_access.or(asked.access),
@@ -50,11 +50,11 @@ impl Resolver<'_> {
         let located = &self.observed.located;
         Ok(match self.job.goal {
             Goal::Migrate(Move::Settle) => None,
-            Goal::Migrate(Move::Steer(Course::Forward)) => {
-                target(self.job, located)?.map(|it| Migration { course: Course::Forward, is_ending: false, ..it })
+            Goal::Migrate(Move::Steer(Direction::Forward)) => {
+                target(self.job, located)?.map(|it| Migration { direction: Direction::Forward, is_ending: false, ..it })
             }
-            Goal::Migrate(Move::Steer(course)) => Some(Migration {
-                course,
+            Goal::Migrate(Move::Steer(direction)) => Some(Migration {
+                direction,
                 ..located.migration.clone().ok_or_else(|| Error::overtaken("the migration"))?
             }),
             _ => located.migration.clone(),
@@ -72,11 +72,11 @@ impl Resolver<'_> {
         let mut problems = Vec::new();
         for name in &job.included_roles {
             match observed.role(name) {
-                Seen::Present(role) if is_concerned(role) => drop(names.insert(role.summary.name())),
-                Seen::Present(_) => problems
+                Fact::Present(role) if is_concerned(role) => drop(names.insert(role.summary.name())),
+                Fact::Present(_) => problems
                     .push(Error::input(format!("--include-role: the role {name} does not trust {}", from.issuer))),
-                Seen::Absent => problems.push(Error::input(format!("--include-role: there is no role {name}"))),
-                Seen::Unreadable(denial) => problems.push(denial.clone().into()),
+                Fact::Absent => problems.push(Error::input(format!("--include-role: there is no role {name}"))),
+                Fact::Unknown(denial) => problems.push(denial.clone().into()),
             }
         }
         let edit = |name: &str| TrustEdit { role: name.into(), from: from.clone(), to: Some(desired.provider.clone()) };

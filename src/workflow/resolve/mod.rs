@@ -15,13 +15,11 @@ use super::desired::Desired;
 use super::observe::Observed;
 use crate::base::Late;
 use crate::base::added::Added;
-use crate::workflow::Goal;
-
 use crate::base::keys::local::SigningKey;
-
 use crate::base::tags::Tagging;
 use crate::host::Hardening;
 use crate::spec::{Settings, State};
+use crate::workflow::Goal;
 
 pub use migration::target;
 
@@ -39,7 +37,7 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
         state: recorded,
         settings: Settings::default(),
         tagging: Tagging::default(),
-        home: None,
+        location: None,
         migration: None,
         is_migrating: job.is_migrating(),
         trust_edits: Vec::new(),

@@ -5,10 +5,9 @@ use crate::base::added::{Added, Addition};
 use crate::base::error::{Error, Result};
 use crate::base::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::base::policy::{Policy, trust};
-use crate::base::tags::{Tagging, mark};
-use crate::base::{Late, Seen, Setting, tags};
-use crate::resource::role::{Extra, Found, Role, Written};
-use crate::resource::role::{SecondProvider, Summary};
+use crate::base::tags::{self, Tagging, mark};
+use crate::base::{Fact, Late, Setting};
+use crate::resource::role::{Extra, Found, Role, SecondProvider, Summary, Written};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::spec::{Key, extra};
 use crate::workflow::Goal;
@@ -243,20 +242,20 @@ impl Resolver<'_> {
             (_, Some(arn)) if arn.account() != account => {
                 return Err(Error::refused(format!("{arn} is not in the identity provider's account, {account}")));
             }
-            (Seen::Present(live), Some(arn)) if live.summary.arn != *arn => {
+            (Fact::Present(live), Some(arn)) if live.summary.arn != *arn => {
                 return Err(Error::refused(format!("there is no role {arn}"))
                     .hint(format!("the role {name} is {}", live.summary.arn)));
             }
-            (Seen::Present(live), _) if live.is_ours(&stack.name) => {
+            (Fact::Present(live), _) if live.is_ours(&stack.name) => {
                 return Err(Error::refused(format!(
                     "the supplied role {name} has the owner tag, so `delete` would remove it"
                 ))
                 .hint(format!("remove its tag {}, or let credstrap manage the role", stack.name.owner_key())));
             }
-            (Seen::Present(live), _) => live.summary.arn.clone(),
-            (Seen::Unreadable(_), Some(arn)) if desired.settings.skip_role_check => arn.clone(),
-            (Seen::Unreadable(denial), _) => return Err(denial.clone().into()),
-            (Seen::Absent, _) => {
+            (Fact::Present(live), _) => live.summary.arn.clone(),
+            (Fact::Unknown(_), Some(arn)) if desired.settings.skip_role_check => arn.clone(),
+            (Fact::Unknown(denial), _) => return Err(denial.clone().into()),
+            (Fact::Absent, _) => {
                 return Err(Error::refused(format!("the supplied role {name}, for {purpose}, does not exist"))
                     .hint("have it made (see `credstrap export`), or name another with --role-arn"));
             }

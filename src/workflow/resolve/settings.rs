@@ -4,7 +4,7 @@ use super::Resolver;
 use crate::base::added::Addition;
 use crate::base::error::Error;
 use crate::base::tags::{Tagging, Tags, USER_TAG_LIMIT, mark};
-use crate::resource::bucket::Standing;
+use crate::resource::bucket::Ownership;
 use crate::spec::{Key, State};
 use crate::workflow::Goal;
 
@@ -65,7 +65,7 @@ impl Resolver<'_> {
         let own_roles: Vec<_> = resources.roles.values().filter(|record| !record.supplied).collect();
         let has_issuer = resources.bucket.is_some() || resources.origin_access.is_some();
         let issuer_is_gone = self.job.given_provider().is_none()
-            && matches!(located.standing, Standing::Absent)
+            && matches!(located.ownership, Ownership::Absent)
             && !located.has_private_parts();
         !observed.is_offline
             && if has_issuer { issuer_is_gone } else { !own_roles.is_empty() }

@@ -6,8 +6,8 @@ use super::*;
 use crate::base::names::{RoleArn, SecretRef};
 use crate::base::policy::Policy;
 use crate::base::testing::key;
-use crate::base::{Journal, Seen, clock, join};
-use crate::host::testing::{Fact, PUBLIC, located, owner_tags, stack};
+use crate::base::{Fact, Journal, clock, join};
+use crate::host::testing::{Clue, PUBLIC, located, owner_tags, stack};
 use crate::platform::requests::{Request, Requests};
 use crate::resource::escrow::Secret;
 use crate::resource::object::{KEYS, Object, RETIRED_KEYS};
@@ -38,7 +38,7 @@ impl Case {
             cluster: None,
             journal: Journal::new(|_| ()),
         };
-        let located = located(&[Fact::Discovery("", PUBLIC), Fact::Provider(PUBLIC)]);
+        let located = located(&[Clue::Discovery("", PUBLIC), Clue::Provider(PUBLIC)]);
         let mut case = Self { job, observed: Observed { located, is_offline: false, ..Observed::offline(&stack()) } };
         setup(&mut case);
         resolve(&case.job, State::new(&stack(), "123456789012"), &case.observed)
@@ -51,14 +51,14 @@ impl Case {
 
     fn escrowed(&mut self, index: usize) -> &mut Self {
         self.job.spec.settings.escrow_key = true;
-        self.observed.escrow = Seen::Present(Secret { tags: owner_tags(), key: Some(key(index)), ..Secret::default() });
+        self.observed.escrow = Fact::Present(Secret { tags: owner_tags(), key: Some(key(index)), ..Secret::default() });
         self
     }
 
     fn listed(&mut self, document: &'static str, index: usize) -> &mut Self {
         let object =
             Object { body: json!({"keys": [key(index).public.jwk()]}).to_string().into(), ..Object::default() };
-        self.observed.located.documents.insert((stack().bucket().folder(""), document), Seen::Present(object));
+        self.observed.located.documents.insert((stack().bucket().folder(""), document), Fact::Present(object));
         self
     }
 
@@ -89,8 +89,8 @@ impl Case {
             providers: Vec::new(),
             created: 0,
         };
-        let role = Seen::Present(Found { summary, tags, boundary: None, last_used: None });
-        let Seen::Present(role) = self.observed.roles.entry(name.into()).or_insert(role) else { unreachable!() };
+        let role = Fact::Present(Found { summary, tags, boundary: None, last_used: None });
+        let Fact::Present(role) = self.observed.roles.entry(name.into()).or_insert(role) else { unreachable!() };
         role
     }
 

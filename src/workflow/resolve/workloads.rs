@@ -33,7 +33,7 @@ impl Resolver<'_> {
             .desired
             .issuer()
             .and_then(|it| observed.located.provider(it).present())
-            .filter(|_| self.desired.home.is_none());
+            .filter(|_| self.desired.location.is_none());
         if !job.spec.workloads.is_empty()
             && provider.is_some_and(|it| it.missing_audiences().any(|it| it == WEBHOOK_AUDIENCE))
         {

@@ -9,9 +9,9 @@ use crate::aws::Aws;
 use crate::base::error::{Error, Result, keep};
 use crate::base::names::{Folder, Issuer, StackName};
 use crate::base::tags::{self, Owner, mark};
-use crate::base::{Seen, join};
+use crate::base::{Fact, join};
 use crate::host::{Host, Located, OwnBucket, Search};
-use crate::resource::bucket::{self, Standing};
+use crate::resource::bucket::{self, Ownership};
 use crate::resource::object::{self, Object};
 use crate::resource::role::{self, read};
 use crate::resource::{distribution, escrow, provider};
@@ -29,8 +29,8 @@ impl Teardown {
         let observed = observe::stack_of(aws, stack, recorded, &Names::default(), Search::Always, Some(job)).await;
         teardown.is_protected = job.spec.settings.protect || observed.as_ref().is_ok_and(|it| it.is_protected());
         match observed.map(|it| it.located) {
-            Ok(located) if matches!(located.standing, Standing::InOtherRegion(_)) => {
-                Error::all(located.standing.obstacle(&located.bucket))?
+            Ok(located) if matches!(located.ownership, Ownership::InOtherRegion(_)) => {
+                Error::all(located.ownership.obstacle(&located.bucket))?
             }
             Ok(located) => {
                 teardown.issuers =
@@ -40,7 +40,8 @@ impl Teardown {
                 teardown.find_cloudfront(&located, recorded);
                 teardown.find_escrow(aws, &located, recorded).await;
                 teardown.own_bucket = Some(located.bucket.clone());
-                for own in located.own_buckets().filter(|own| own.bucket == &located.bucket || own.standing.is_ours()) {
+                for own in located.own_buckets().filter(|own| own.bucket == &located.bucket || own.ownership.is_ours())
+                {
                     teardown.find_bucket(aws, &located, own).await;
                 }
                 if job.switches.no_wait {
@@ -65,26 +66,26 @@ impl Teardown {
         {
             self.keep_names(error.into());
         }
-        let (mut ours, has_bucket) = (Vec::new(), located.standing.is_ours());
+        let (mut ours, has_bucket) = (Vec::new(), located.ownership.is_ours());
         let freed_name = "while it exists, whoever takes the bucket's name could log in";
-        for (issuer, seen) in &located.providers {
+        for (issuer, fact) in &located.providers {
             let host = located.host_of(issuer).filter(Host::is_own);
             // Anyone can make a document name an issuer, so that alone does not make its provider ours.
             let is_vouched_for = !matches!(host, Some(Host::Cdn(_)))
                 || located.trust.by_ours.contains(issuer)
                 || located.other_distributions.iter().any(|it| it.folder_for(issuer, &located.bucket).is_some());
-            match (seen.clone().map(|live| tags::owner(&live.tags, &located.stack.name)), host.is_some()) {
-                (Seen::Unreadable(denial), true) => self.keep_names(denial.into()),
-                (Seen::Unreadable(denial), false) => {
+            match (fact.clone().map(|live| tags::owner(&live.tags, &located.stack.name)), host.is_some()) {
+                (Fact::Unknown(denial), true) => self.keep_names(denial.into()),
+                (Fact::Unknown(denial), false) => {
                     aws.journal.warn(format!("cannot tell whose the identity provider for {issuer} is: {denial}"))
                 }
-                (Seen::Present(Owner::Us), _) => ours.push(issuer.clone()),
-                (Seen::Present(Owner::Nobody), true)
-                    if is_vouched_for && (has_bucket || matches!(located.standing, Standing::Absent)) =>
+                (Fact::Present(Owner::Us), _) => ours.push(issuer.clone()),
+                (Fact::Present(Owner::Nobody), true)
+                    if is_vouched_for && (has_bucket || matches!(located.ownership, Ownership::Absent)) =>
                 {
                     ours.push(issuer.clone())
                 }
-                (Seen::Present(owner), true) if has_bucket => {
+                (Fact::Present(owner), true) if has_bucket => {
                     let whose = if let Owner::Other(other) = owner {
                         format!("is tagged for the stack {other}")
                     } else {
@@ -155,7 +156,7 @@ impl Teardown {
         if let Some(unknown) = located.cloudfront_unknown.clone().filter(|_| may_be_read) {
             self.keep_bucket(unknown.into());
         }
-        for other in located.other_distributions.iter().filter(|_| located.standing.is_ours()) {
+        for other in located.other_distributions.iter().filter(|_| located.ownership.is_ours()) {
             let problem = Error::refused(format!(
                 "the distribution {} ({}) reads the bucket and is not ours",
                 other.id, other.domain
@@ -171,11 +172,11 @@ impl Teardown {
         let (name, is_expected) =
             (&located.stack.name, located.has_mark(mark::ESCROW.0) || recorded.settings.escrow_key);
         // A bucket with its tags, or else the provider, has the mark if there is an escrow.
-        let is_tagged = located.standing.tags().is_some_and(|tags| tags::is_ours(tags, name));
+        let is_tagged = located.ownership.tags().is_some_and(|tags| tags::is_ours(tags, name));
         if !is_expected && (is_tagged || !located.outside.is_empty()) {
             return;
         }
-        match escrow::describe(aws, name).await.map_err(Error::from).and_then(Seen::known) {
+        match escrow::describe(aws, name).await.map_err(Error::from).and_then(Fact::known) {
             Ok(live) => {
                 let live = live.filter(|live| live.is_ours(name) && !live.scheduled_for_deletion);
                 self.escrow.extend(live.map(|live| escrow::removal(name).with_id(live.arn)));
@@ -187,10 +188,10 @@ impl Teardown {
 
     pub(super) async fn find_bucket(&mut self, aws: &Aws, located: &Located, own: OwnBucket<'_>) {
         let bucket = own.bucket;
-        let objects = match own.standing {
-            Standing::Ours { objects, .. } => objects,
-            Standing::NotOurs(_) | Standing::Unreadable(_) if !located.outside.is_empty() => return,
-            Standing::NotOurs(reason) => {
+        let objects = match own.ownership {
+            Ownership::Ours { objects, .. } => objects,
+            Ownership::NotOurs(_) | Ownership::Unknown(_) if !located.outside.is_empty() => return,
+            Ownership::NotOurs(reason) => {
                 return aws.journal.warn(format!("the bucket {} {reason}, and is left alone", bucket.name));
             }
             other => return self.problems.extend(other.obstacle(bucket)),
@@ -221,10 +222,10 @@ impl Teardown {
         let likely: BTreeSet<_> =
             listed.iter().filter(|role| role.may_belong_to(name)).map(|role| role.name()).chain(own_records).collect();
         let candidates = &likely | &trusting;
-        for (candidate, seen) in
+        for (candidate, fact) in
             candidates.iter().zip(join_all(candidates.iter().map(|role| read::look_up(aws, role))).await)
         {
-            match seen.map_err(Error::from).and_then(Seen::known) {
+            match fact.map_err(Error::from).and_then(Fact::known) {
                 Ok(Some(live)) if live.is_ours(name) => {
                     trusting.remove(candidate);
                     self.is_protected |= tags::value(&live.tags, mark::PROTECT).is_some();
@@ -246,8 +247,8 @@ impl Teardown {
 
 /// Another run may have made a provider since this one looked. With the documents gone, none can make one more.
 async fn cut_trust_again(aws: &Aws, name: &StackName, issuers: &[Issuer]) -> Result<()> {
-    for (issuer, seen) in issuers.iter().zip(join_all(issuers.iter().map(|it| provider::read(aws, it))).await) {
-        if seen?.present().is_some_and(|live| tags::is_ours(&live.tags, name)) {
+    for (issuer, fact) in issuers.iter().zip(join_all(issuers.iter().map(|it| provider::read(aws, it))).await) {
+        if fact?.present().is_some_and(|live| tags::is_ours(&live.tags, name)) {
             provider::removal(&aws.provider_arn(issuer)).run(aws).await?;
         }
     }

@@ -118,7 +118,7 @@ impl Teardown {
         let (bucket, providers, roles) = join!(s3::list(aws, &root), join_all(providers), read::list(aws));
         let is_new = |role: &Summary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
         bucket.is_ok() && self.left.is_empty()
-            || providers.iter().flatten().any(|seen| seen.present().is_some())
+            || providers.iter().flatten().any(|fact| fact.present().is_some())
             || roles.is_ok_and(|all| all.iter().any(is_new))
     }
 

@@ -6,14 +6,14 @@ use super::{Teardown, access_removal, remove};
 use crate::aws::Aws;
 use crate::base::error::{Error, Result};
 use crate::base::names::BucketRef;
-use crate::host::{Home, Host, Located};
+use crate::host::{Host, Located, Location};
 use crate::resource::distribution;
 use crate::resource::object::{self, ASIDE, DOCUMENTS};
 
 pub struct Remains(Teardown);
 
 impl Remains {
-    pub async fn find(aws: &Aws, located: &Located, kept: &Home, left: &Host) -> Result<Self> {
+    pub async fn find(aws: &Aws, located: &Located, kept: &Location, left: &Host) -> Result<Self> {
         if let Some(unknown) =
             located.cloudfront_unknown.clone().filter(|_| left.access().or(kept.host.access()).is_some())
         {
@@ -37,7 +37,7 @@ impl Remains {
             let folders: BTreeSet<_> = left.folder().cloned().into_iter().chain([bucket.folder(ASIDE)]).collect();
             for folder in folders.into_iter().filter(|it| kept.host.folder() != Some(it)) {
                 // A folder that has lost its discovery document is not read, and only the listing shows the rest.
-                let is_listed = |name| located.own_bucket(bucket).standing.objects().contains(&folder.key(name));
+                let is_listed = |name| located.own_bucket(bucket).ownership.objects().contains(&folder.key(name));
                 let present = DOCUMENTS
                     .into_iter()
                     .filter(|name| !located.document(&folder, name).is_absent() || is_listed(name));

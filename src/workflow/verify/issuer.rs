@@ -8,9 +8,9 @@ use crate::base::error::Result;
 use crate::base::keys::Jwks;
 use crate::base::names::{AUDIENCES, Issuer, Platform};
 use crate::base::outcome::Status;
-use crate::base::{Seen, join};
+use crate::base::{Fact, join};
 use crate::host::serving::{self, Fault};
-use crate::host::{Home, Host, Side};
+use crate::host::{Host, Location, Side};
 use crate::platform::manifests::{self, AUTHENTICATION_FILE};
 use crate::resource::object::KEYS;
 use crate::resource::{Aspect, Phase, discovery, distribution, provider};
@@ -21,14 +21,14 @@ type LiveChecks = BTreeMap<&'static str, Verdict>;
 impl Verifier<'_> {
     /// Returns the published keys, if they could be read.
     pub(super) async fn issuer(&self) -> Result<Option<Jwks>> {
-        let (issuer, home) = (self.desired.issuer(), self.desired.home.as_ref());
+        let (issuer, location) = (self.desired.issuer(), self.desired.location.as_ref());
         if let Some(issuer) = issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift) {
             self.check("manifest issuer", self.manifest(issuer));
         }
         self.migration().await?;
         let (mut live, mut keys) = (LiveChecks::new(), None);
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
-            keys = self.fetch(issuer, home, &mut live).await?;
+            keys = self.fetch(issuer, location, &mut live).await?;
         }
         let steps = || self.plan.steps().filter(|step| step.phase() != Phase::Roles);
         for step in steps() {
@@ -45,24 +45,25 @@ impl Verifier<'_> {
                 .for_each(|verdict| if is_link { self.link(name, verdict) } else { self.check(name, verdict) });
         }
         live.into_iter().for_each(|(name, verdict)| self.link(name, verdict));
-        if home.is_some() && !self.desired.settings.tags.is_empty() {
+        if location.is_some() && !self.desired.settings.tags.is_empty() {
             let wrong = steps().find_map(|step| planned(step, &[Aspect::Tags], REPAIR));
             self.check("tags", wrong.unwrap_or(passed(join(self.desired.settings.tags.keys()))));
         }
-        if let Some(issuer) = issuer.filter(|_| home.is_none()) {
+        if let Some(issuer) = issuer.filter(|_| location.is_none()) {
             if self.desired.is_add_on {
                 self.check("issuer", skipped(format!("{issuer} belongs to another stack; verify that one too")));
             }
             self.link(provider::LABEL, self.provider(issuer));
         }
-        Ok(keys.or(home.map(|home| self.observed.located.published(&home.host))))
+        Ok(keys.or(location.map(|location| self.observed.located.published(&location.host))))
     }
 
     async fn migration(&self) -> Result<()> {
         let Some(migration) = &self.desired.migration else { return Ok(()) };
         self.check("migration", passed(migration.entry()));
         self.job.journal.outcome().migration = Some(migration.entry());
-        let Some(side @ Side { home: Home { issuer: Some(issuer), host }, .. }) = self.desired.other_side() else {
+        let Some(side @ Side { location: Location { issuer: Some(issuer), host }, .. }) = self.desired.other_side()
+        else {
             return Ok(());
         };
         let through = host.folder().filter(|_| self.desired.settings.internal);
@@ -77,10 +78,10 @@ impl Verifier<'_> {
         Ok(())
     }
 
-    async fn fetch(&self, issuer: &Issuer, home: Option<&Home>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
+    async fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
         let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
-        let through = home.and_then(|home| home.host.folder()).filter(|_| is_internal);
-        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.standing.is_ours()) {
+        let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
+        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.ownership.is_ours()) {
             live.insert(
                 discovery::LABEL,
                 skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
@@ -104,11 +105,14 @@ impl Verifier<'_> {
             served.keys.clone().map_or_else(unserved, |keys| passed(format!("{how}; has {}", join(keys.kids())))),
         );
         let is_open = |it: &Side| {
-            it.home.host.is_public() && it.home.host.own_bucket() == home.and_then(|home| home.host.own_bucket())
+            it.location.host.is_public()
+                && it.location.host.own_bucket() == location.and_then(|location| location.host.own_bucket())
         };
         if self.desired.other_side().is_some_and(is_open) {
             live.insert("bucket privacy", passed("the bucket is public until the migration ends"));
-        } else if let Some(Host::CloudFront { folder, .. }) = home.map(|home| &home.host).filter(|_| !is_internal) {
+        } else if let Some(Host::CloudFront { folder, .. }) =
+            location.map(|location| &location.host).filter(|_| !is_internal)
+        {
             let url = format!("{}/{KEYS}", folder.s3_issuer());
             let is_unreadable =
                 self.plan.steps().any(|it| it.phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
@@ -137,10 +141,10 @@ impl Verifier<'_> {
     /// For a provider that the plan does not cover.
     fn provider(&self, issuer: &Issuer) -> Verdict {
         match self.observed.located.provider(issuer).clone().map(|live| join(live.missing_audiences())) {
-            Seen::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
-            Seen::Unreadable(denial) => skipped(denial),
-            Seen::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),
-            Seen::Present(missing) => failed(format!("the identity provider lacks the audience {missing}"), REPAIR),
+            Fact::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
+            Fact::Unknown(denial) => skipped(denial),
+            Fact::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),
+            Fact::Present(missing) => failed(format!("the identity provider lacks the audience {missing}"), REPAIR),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::base::keys::PrivateKey;
 use crate::base::names::{ProviderArn, RoleArn, SecretRef};
 use crate::base::outcome::Status;
 use crate::base::policy::trust;
-use crate::base::{Seen, join};
+use crate::base::{Fact, join};
 use crate::platform::manifests;
 use crate::resource::role::Found;
 use crate::resource::{Aspect, Resource, Step};
@@ -54,8 +54,8 @@ impl Verifier<'_> {
             AnyRole::Supplied(role) => role.label(),
         };
         let (live, step) = match (self.observed.role(arn.name()), self.plan.step(&label)) {
-            (Seen::Present(live), Some(step)) => (live, step),
-            (Seen::Unreadable(denial), _) => return vec![("role", skipped(denial))],
+            (Fact::Present(live), Some(step)) => (live, step),
+            (Fact::Unknown(denial), _) => return vec![("role", skipped(denial))],
             _ => return vec![("role", failed(format!("the role {} does not exist", arn.name()), REPAIR))],
         };
         let trust = self.trust(assigned, live, step, provider);

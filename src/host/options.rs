@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use super::{Home, Host};
+use super::{Host, Location};
 use crate::base::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer};
 
 /// What flags, state or a migration's mark ask for.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Wish {
+pub struct HostOptions {
     pub is_private: bool,
     pub access: Option<AccessKind>,
     pub existing: Option<BucketPath>,
@@ -17,19 +17,19 @@ pub struct Wish {
     pub is_hardened: bool,
 }
 
-impl Wish {
-    /// The options that describe this home.
-    pub fn of(home: &Home) -> Self {
-        let (host, folder) = (&home.host, home.host.folder());
+impl HostOptions {
+    /// The options that describe this location.
+    pub fn of(location: &Location) -> Self {
+        let (host, folder) = (&location.host, location.host.folder());
         let is_default = host.access().is_some() || host.is_managed() && folder.is_some_and(|it| it.path.is_empty());
-        let has_url = home.alias().is_some()
+        let has_url = location.alias().is_some()
             || matches!(host, Host::Cdn(_) | Host::Elsewhere(_))
-            || !host.is_own() && folder.map(Folder::s3_issuer) != home.issuer;
+            || !host.is_own() && folder.map(Folder::s3_issuer) != location.issuer;
         Self {
             is_private: host.access().is_some(),
             access: host.access(),
             existing: folder.filter(|_| !is_default).and_then(|it| it.to_string().parse().ok()),
-            url: home.issuer.clone().filter(|_| has_url),
+            url: location.issuer.clone().filter(|_| has_url),
             is_regional: host.own_bucket().is_some_and(BucketRef::is_account_regional),
             ..Self::default()
         }
@@ -52,24 +52,24 @@ impl Wish {
 
     /// Reads what `Display` writes.
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let mut wish = Self::default();
+        let mut options = Self::default();
         for word in text.split(' ') {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("public", "") => {}
-                ("private", kind) => (wish.is_private, wish.access) = (true, Some(kind.parse().ok()?)),
-                ("bucket", path) => wish.existing = Some(path.parse().ok()?),
-                ("url", url) => wish.url = Some(url.parse().ok()?),
-                ("certificate", arn) => wish.certificate = Some(arn.parse().ok()?),
-                ("account-regional", "") => wish.is_regional = true,
+                ("private", kind) => (options.is_private, options.access) = (true, Some(kind.parse().ok()?)),
+                ("bucket", path) => options.existing = Some(path.parse().ok()?),
+                ("url", url) => options.url = Some(url.parse().ok()?),
+                ("certificate", arn) => options.certificate = Some(arn.parse().ok()?),
+                ("account-regional", "") => options.is_regional = true,
                 _ => return None,
             }
         }
-        Some(wish)
+        Some(options)
     }
 }
 
 /// The words are stored in marks.
-impl fmt::Display for Wish {
+impl fmt::Display for HostOptions {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = [
             (!self.names_host()).then(|| "public".into()),

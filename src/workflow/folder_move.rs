@@ -8,11 +8,11 @@ use crate::base::error::{Error, Kind, Result};
 use crate::base::keys::KeyChange;
 use crate::base::names::{Folder, Issuer};
 use crate::host::serving::{self, Fault};
-use crate::host::{Home, Host};
+use crate::host::{Host, Location};
 use crate::resource::distribution::{self, Distribution};
 use crate::resource::{Phase, Plan, Resources};
 
-pub struct Shift<'a> {
+pub struct FolderMove<'a> {
     view: &'a View,
     desired: &'a Desired,
     live: &'a distribution::Live,
@@ -21,9 +21,9 @@ pub struct Shift<'a> {
     distribution: Distribution,
 }
 
-impl<'a> Shift<'a> {
-    /// `None` unless the stack's own distribution serves that home.
-    pub fn new(view: &'a View, desired: &'a Desired, to: &Home) -> Option<Self> {
+impl<'a> FolderMove<'a> {
+    /// `None` unless the stack's own distribution serves that location.
+    pub fn new(view: &'a View, desired: &'a Desired, to: &Location) -> Option<Self> {
         let (located, issuer) = (&view.observed.located, to.issuer.clone()?);
         let (live, provider) = (located.distribution_of(&issuer)?, Late::new(Some(view.aws.provider_arn(&issuer))));
         let distribution = located.distribution_for(&to.host, Some(live), desired.tagging.clone(), provider)?;
