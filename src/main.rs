@@ -4,14 +4,16 @@
 //! `resource`, `aws` and `base`.
 
 mod aws;
-mod base;
 mod cli;
+mod commands;
+mod config;
 mod host;
+mod model;
 mod platform;
+mod report;
 mod resource;
-mod spec;
+mod system;
 mod ui;
-mod workflow;
 
 fn main() -> std::process::ExitCode {
     cli::main()

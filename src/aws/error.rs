@@ -7,8 +7,8 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use crate::base::error::{Error, Kind, Result, Retry, causes, root_cause};
-use crate::base::{Fact, FailedRead};
+use crate::model::error::{Error, Kind, Result, Retry, causes, root_cause};
+use crate::model::{Fact, FailedRead};
 
 pub type AwsResult<T> = Result<T, Box<AwsError>>;
 

@@ -17,7 +17,8 @@ use aws_types::os_shim_internal::{Env, Fs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::base::error::{Error, Kind, Result, root_cause};
+use crate::model::error::{Error, Kind, Result, root_cause};
+use crate::system::files;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(8);
@@ -96,8 +97,8 @@ async fn trust_store(profile: Option<&str>) -> Result<TrustStore> {
     let in_profile = profiles.and_then(|profiles| profiles.get("ca_bundle").map(PathBuf::from));
     let path = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()).map(PathBuf::from).or(in_profile);
     let Some(path) = path else { return Ok(TrustStore::default()) };
-    let text = crate::base::files::read_text(&path)
-        .map_err(|error| error.hint("check AWS_CA_BUNDLE, or the profile's ca_bundle"))?;
+    let text =
+        files::read_text(&path).map_err(|error| error.hint("check AWS_CA_BUNDLE, or the profile's ca_bundle"))?;
     // The SDK panics on a certificate that rustls rejects, so it gets only those that rustls takes.
     let usable: Vec<_> = CertificateDer::pem_slice_iter(text.as_bytes())
         .flatten()

@@ -14,9 +14,9 @@ use aws_types::service_config::ServiceConfigKey;
 use memory::Memory;
 use pool::Clients;
 
-use crate::base::Journal;
-use crate::base::error::{Error, Kind, Result};
-use crate::base::names::{Issuer, Partition, ProviderArn, Region};
+use crate::model::error::{Error, Kind, Result};
+use crate::model::names::{Issuer, Partition, ProviderArn, Region};
+use crate::system::Journal;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
 pub use error::{AwsError, AwsResult, Reply};

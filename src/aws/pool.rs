@@ -12,8 +12,8 @@ use aws_config::{BehaviorVersion, SdkConfig};
 
 use super::gate::Gate;
 use super::{has_own_endpoint, http};
-use crate::base::error::Result;
-use crate::base::names::Region;
+use crate::model::error::Result;
+use crate::model::names::Region;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 

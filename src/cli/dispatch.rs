@@ -6,17 +6,18 @@ use super::commands::{
     AddWorkload, Apply, Audit, Cleanup, Cli, Command, Format, Keys, MigrateIssuer, Permissions, RunFlags, Workloads,
 };
 use super::flags::Options;
-use crate::base::Journal;
-use crate::base::error::{Error, Kind, Result};
-use crate::base::keys::local::{self, SigningKey};
-use crate::host::Direction;
-use crate::spec::{Arguments, Inputs, Key, Spec, Workload};
-use crate::workflow::offline::{self, Language};
-use crate::workflow::permissions::{self, Purpose};
-use crate::workflow::{
+use crate::commands::offline::{self, Language};
+use crate::commands::permissions::{self, Purpose};
+use crate::commands::{
     Goal, Job, Move, Switches, audit, cleanup, cluster, converge, convert, describe, fleet, inventory, keys, migration,
     rotation, teardown, verify, workloads,
 };
+use crate::config::{self, Arguments, workload};
+use crate::host::Direction;
+use crate::model::error::{Error, Kind, Result};
+use crate::model::keys::local::SigningKey;
+use crate::model::spec::{Inputs, Key, Spec};
+use crate::system::{Journal, key_files};
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
     let task = |goal, needs, switches| Task { goal, needs, switches, journal };
@@ -66,13 +67,13 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             };
             Task { goal: Goal::Verify, ..plain }.on_each(&flags.options, verify).await
         }
-        Command::List(options) => Box::pin(inventory::list(&Spec::read(&options.0)?, journal)).await,
+        Command::List(options) => Box::pin(inventory::list(&config::read(&options.0)?, journal)).await,
         Command::Audit(flags) => Box::pin(on_accounts(flags, journal)).await,
         Command::Cleanup(Cleanup { name_prefix: prefix, unused_for, yes: is_confirmed, region, account, profile }) => {
             let spec = Spec { inputs: Inputs { region, account, profile, ..Inputs::default() }, ..Spec::default() };
             Box::pin(cleanup::run(spec, cleanup::Order { prefix, unused_for, is_confirmed }, journal)).await
         }
-        Command::Describe(options) => Box::pin(describe::run(Spec::read(&options.0)?, journal)).await,
+        Command::Describe(options) => Box::pin(describe::run(config::read(&options.0)?, journal)).await,
         Command::Export(flags) => {
             let language =
                 if matches!(flags.format, Format::Terraform) { Language::Terraform } else { Language::CloudFormation };
@@ -85,7 +86,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             if keys_from_cluster == public_key_file.is_some() {
                 return Err(Error::usage("pass either --public-key-file or --keys-from-cluster"));
             }
-            let keys = public_key_file.as_deref().map(local::read_public).transpose()?;
+            let keys = public_key_file.as_deref().map(key_files::read_public).transpose()?;
             let mut job =
                 Job { key: keys.map(SigningKey::PublicOnly).unwrap_or_default(), ..plain.job(&options).await? };
             job.spec.inputs.keys_from_cluster = keys_from_cluster;
@@ -115,10 +116,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             Box::pin(convert::run(job, flags.kubeconfig.flatten().as_deref(), flags.finish)).await
         }
         Command::Apply(Apply::Secrets(flags)) => {
-            Box::pin(cluster::apply_secrets(Spec::read(&flags.options.0)?, flags.kubeconfig.as_deref(), journal)).await
+            Box::pin(cluster::apply_secrets(config::read(&flags.options.0)?, flags.kubeconfig.as_deref(), journal))
+                .await
         }
         Command::SetUpgradeableTo(flags) => {
-            let (spec, kubeconfig) = (Spec::read(&flags.target.options.0)?, flags.target.kubeconfig.as_deref());
+            let (spec, kubeconfig) = (config::read(&flags.target.options.0)?, flags.target.kubeconfig.as_deref());
             Box::pin(cluster::set_upgradeable_to(spec, kubeconfig, flags.version, journal)).await
         }
         Command::Completions { shell } => {
@@ -138,10 +140,10 @@ async fn on_accounts(
 ) -> Result<()> {
     let (profiles, values): (Vec<_>, Vec<_>) = options.0.values.into_iter().partition(|(key, _)| *key == Key::Profile);
     let profiles = profiles.iter().map(|(_, name)| name.to_string_lossy().into()).collect();
-    let flags = Spec::read(&Arguments { files: Vec::new(), values: values.clone(), unsets: Vec::new() })?;
+    let flags = config::read(&Arguments { files: Vec::new(), values: values.clone(), unsets: Vec::new() })?;
     // These flags choose what to audit, and change no file's stack.
     let values = values.into_iter().filter(|(key, _)| ![Key::Name, Key::Region].contains(key)).collect();
-    let mut files = Spec::read_all(&Arguments { values, ..options.0 })?;
+    let mut files = config::read_all(&Arguments { values, ..options.0 })?;
     files.retain(|spec| spec.file.is_some() && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name));
     files.iter_mut().for_each(|spec| spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone()));
     audit::run(flags, audit::Order { profiles, files, fail_on, limits: audit::Limits { key_age, unused_for } }, journal)
@@ -156,7 +158,7 @@ async fn print_permissions(flags: Permissions, journal: &Journal) -> Result<()> 
         ("audit", audit),
         ("cleanup", cleanup.is_some()),
     ])?;
-    let spec = Spec::read(&flags.run.options.0)?;
+    let spec = config::read(&flags.run.options.0)?;
     if audit || cleanup.is_some() {
         return permissions::print_for_account(&spec, cleanup.as_deref(), journal).await;
     }
@@ -167,13 +169,13 @@ async fn print_permissions(flags: Permissions, journal: &Journal) -> Result<()> 
     };
     let job =
         Job { included_roles: flags.include_role, ..Job::new(spec, Goal::Other, Switches::default(), journal).await? };
-    permissions::print(job, Workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
+    permissions::print(job, workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
 }
 
 async fn on_workloads(command: Workloads, task: Task<'_>) -> Result<()> {
     match command {
         Workloads::Add(AddWorkload { target, policy_file, policy_arn, role_name }) => {
-            let workload = Workload::from_flags(&policy_file, policy_arn, role_name)?;
+            let workload = workload::from_flags(&policy_file, policy_arn, role_name)?;
             let job = task.job(&target.options).await?.with_kubeconfig(&target.kubeconfig).await?;
             workloads::add(job, target.service_account, workload).await
         }
@@ -205,7 +207,7 @@ struct Task<'a> {
 
 impl Task<'_> {
     async fn job<const GROUPS: u8>(self, options: &Options<GROUPS>) -> Result<Job> {
-        let spec = Spec::read(&options.0)?;
+        let spec = config::read(&options.0)?;
         Error::all(self.lacking(&spec))?;
         // Only the stack may show that it needs no requests, so without a region both are named.
         let may_lack = self.needs.contains(&Key::Requests)
@@ -225,7 +227,7 @@ impl Task<'_> {
         if !options.0.name_many() {
             return work(self.job(options).await?).await;
         }
-        let specs = Spec::read_all(&options.0)?;
+        let specs = config::read_all(&options.0)?;
         Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
         Box::pin(fleet::run(specs, self.goal, self.switches, self.journal, work)).await
     }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
-use crate::spec::{Arguments, Key, Shape, Spec, Unset, group};
+use crate::config::Arguments;
+use crate::model::spec::{Key, Shape, Spec, Unset, group};
 
 const UNSET: &str = "unset";
 pub const FILE: &str = "file";

@@ -11,8 +11,9 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::base::error::{Error, Kind, Result};
-use crate::base::{Journal, join};
+use crate::model::error::{Error, Kind, Result};
+use crate::model::join;
+use crate::system::Journal;
 use crate::ui::{Ui, Verbosity};
 
 const RERUN: &str = "run the same command again to go on from here";
@@ -32,7 +33,7 @@ pub fn main() -> ExitCode {
         block_on(supervise(cli.command, cli.timeout, &journal)).unwrap_or_else(|error| (Err(error), None));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
-    for mut cut_off in outcome.results.iter().flatten().map(|it| it.journal.outcome()).filter(|it| !it.has_ended) {
+    for mut cut_off in outcome.results.iter().flatten().map(|it| it.outcome.lock()).filter(|it| !it.has_ended) {
         cut_off.error.clone_from(&outcome.error);
     }
     let code = match (&outcome.error, stopped_by) {
@@ -97,7 +98,7 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
         let text = error.render().to_string();
         let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         let error = Some(Error::usage(message).hint("see --help"));
-        Ui::new(Verbosity::Quiet, true).print_json(&crate::base::outcome::Outcome { error, ..Default::default() });
+        Ui::new(Verbosity::Quiet, true).print_json(&crate::report::outcome::Outcome { error, ..Default::default() });
     }
     ExitCode::from(2)
 }

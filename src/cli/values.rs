@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::base::clock::DAY;
-use crate::base::names::{RoleName, StackName};
+use crate::model::names::{RoleName, StackName};
+use crate::model::time::DAY;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));

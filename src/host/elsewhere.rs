@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::{Host, Located, Migration};
 use crate::aws::{Aws, Fetched};
-use crate::base::error::Result;
-use crate::base::keys::{Jwks, KeyChange};
-use crate::base::names::Issuer;
-use crate::base::{Fact, files};
+use crate::model::Fact;
+use crate::model::error::Result;
+use crate::model::keys::{Jwks, KeyChange};
+use crate::model::names::Issuer;
 use crate::resource::file::TextFile;
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{Phase, discovery, key_set};
+use crate::system::files;
 
 pub const DIRECTORY: &str = "issuer";
 /// For the issuer that is to go, if others publish both of a migration's.

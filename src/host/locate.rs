@@ -9,9 +9,9 @@ use futures::{join, try_join};
 
 use super::{HostOptions, Located, Trust};
 use crate::aws::{Aws, AwsResult, Backoff, Reach, Reply};
-use crate::base::error::Result;
-use crate::base::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
-use crate::base::tags::{self, mark};
+use crate::model::error::Result;
+use crate::model::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
+use crate::model::tags::{self, mark};
 use crate::resource::bucket::{self, Ownership};
 use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
 use crate::resource::{block, bucket_policy, distribution, origin_access, provider, s3};

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Host, Location, Migration};
 use crate::aws::AwsError;
-use crate::base::error::{Error, Result};
-use crate::base::keys::Jwks;
-use crate::base::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
-use crate::base::policy::Policy;
-use crate::base::tags::{self, Tags, mark};
-use crate::base::{Fact, FailedRead};
+use crate::model::error::{Error, Result};
+use crate::model::keys::Jwks;
+use crate::model::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
+use crate::model::policy::Policy;
+use crate::model::tags::{self, Tags, mark};
+use crate::model::{Fact, FailedRead};
 use crate::resource::bucket::Ownership;
 use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
 use crate::resource::{discovery, distribution, key_set, provider};

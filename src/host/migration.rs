@@ -11,11 +11,11 @@ use super::choose::{Choice, MOVE, check_regional};
 use super::shared::spoilt_mark;
 use super::{Hints, Host, HostOptions, Located, Location};
 use crate::aws::Aws;
-use crate::base::error::{Error, Result};
-use crate::base::keys::KeyChange;
-use crate::base::names::{AccessKind, CertificateArn, Issuer};
-use crate::base::outcome::MigrationEntry;
-use crate::base::tags::{self, mark};
+use crate::model::error::{Error, Result};
+use crate::model::keys::KeyChange;
+use crate::model::names::{AccessKind, CertificateArn, Issuer};
+use crate::model::tags::{self, mark};
+use crate::report::outcome::MigrationEntry;
 use crate::resource::object::{ASIDE, DOCUMENTS, KEYS};
 use crate::resource::{distribution, key_set};
 

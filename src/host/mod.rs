@@ -20,7 +20,7 @@ pub use migration::{Direction, Migration, Side};
 pub use options::HostOptions;
 pub use resources::{Hardening, IssuerPart, IssuerSpec, discovery_permissions, migration_permissions};
 
-use crate::base::names::{AccessKind, BucketRef, Folder, Issuer};
+use crate::model::names::{AccessKind, BucketRef, Folder, Issuer};
 
 /// Where the documents are, and what serves them.
 #[derive(Clone, Debug, PartialEq)]

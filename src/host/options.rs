@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Host, Location};
-use crate::base::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer};
+use crate::model::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer};
 
 /// What flags, state or a migration's mark ask for.
 #[derive(Clone, Debug, Default, PartialEq)]

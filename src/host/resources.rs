@@ -1,12 +1,12 @@
 //! The one list of an issuer's resources.
 
 use super::{Direction, Host, Located, Migration, Side};
-use crate::base::added::{Added, Addition};
-use crate::base::error::Error;
-use crate::base::keys::KeyChange;
-use crate::base::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
-use crate::base::tags::{Tagging, mark};
-use crate::base::{Fact, Late, Setting, short_digest};
+use crate::model::added::{Added, Addition};
+use crate::model::error::Error;
+use crate::model::keys::KeyChange;
+use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
+use crate::model::tags::{Tagging, mark};
+use crate::model::{Fact, Late, Setting, short_digest};
 use crate::resource::access_log::AccessLog;
 use crate::resource::block::Block;
 use crate::resource::bucket::Bucket;

@@ -1,10 +1,10 @@
 //! Does the issuer serve the right documents to an anonymous reader?
 
 use crate::aws::{Aws, Fetched};
-use crate::base::error::Result;
-use crate::base::join;
-use crate::base::keys::{Jwks, KEY_LIMIT};
-use crate::base::names::{Folder, Issuer};
+use crate::model::error::Result;
+use crate::model::join;
+use crate::model::keys::{Jwks, KEY_LIMIT};
+use crate::model::names::{Folder, Issuer};
 use crate::resource::discovery;
 use crate::resource::object::{self, DISCOVERY, KEYS};
 

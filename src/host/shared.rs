@@ -6,9 +6,9 @@ use futures::future::try_join_all;
 
 use super::{Hints, Host, HostOptions, Located};
 use crate::aws::Aws;
-use crate::base::error::{Error, Result};
-use crate::base::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
-use crate::base::tags::{self, mark};
+use crate::model::error::{Error, Result};
+use crate::model::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
+use crate::model::tags::{self, mark};
 use crate::resource::object::{self, DOCUMENTS, KEYS};
 use crate::resource::s3;
 

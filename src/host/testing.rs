@@ -2,9 +2,9 @@
 
 use super::Located;
 use crate::aws::AwsError;
-use crate::base::Fact;
-use crate::base::names::{AccessKind, AccessRef, Issuer, Stack};
-use crate::base::tags::{Tagging, Tags};
+use crate::model::Fact;
+use crate::model::names::{AccessKind, AccessRef, Issuer, Stack};
+use crate::model::tags::{Tagging, Tags};
 use crate::resource::bucket::Ownership;
 use crate::resource::object::{DISCOVERY, Object};
 use crate::resource::{discovery, distribution, provider};

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::base::keys::local;
-use crate::base::names::{Issuer, RoleArn};
+use crate::model::keys::local;
+use crate::model::names::{Issuer, RoleArn};
 
 /// kubeadm's and k3s's.
 const USUAL_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";

@@ -2,5 +2,5 @@
 
 pub mod advice;
 pub mod cluster;
-pub mod manifests;
+pub mod manifest_files;
 pub mod requests;

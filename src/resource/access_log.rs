@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Fact;
-use crate::base::error::{Error, Result};
-use crate::base::names::{BucketName, BucketRef};
+use crate::model::Fact;
+use crate::model::error::{Error, Result};
+use crate::model::names::{BucketName, BucketRef};
 
 pub struct AccessLog {
     pub bucket: BucketRef,

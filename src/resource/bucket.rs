@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, object};
 use crate::aws::{Aws, AwsError, Backoff};
-use crate::base::error::{Error, Result};
-use crate::base::names::{BucketRef, Region, StackName};
-use crate::base::tags::{self, Owner, Tagging, Tags};
-use crate::base::{Fact, FailedRead, join};
+use crate::model::error::{Error, Result};
+use crate::model::names::{BucketRef, Region, StackName};
+use crate::model::tags::{self, Owner, Tagging, Tags};
+use crate::model::{Fact, FailedRead, join};
 
 const ANOTHER_ACCOUNTS: &str = "belongs to another account (or a policy denies s3:ListBucket on it)";
 /// How an S3 that knows no tags at creation may answer them.

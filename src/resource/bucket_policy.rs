@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::{Aws, Backoff};
-use crate::base::error::{Error, Result};
-use crate::base::names::BucketRef;
-use crate::base::policy::{Grant, Policy};
-use crate::base::{Fact, Late};
+use crate::model::error::{Error, Result};
+use crate::model::names::BucketRef;
+use crate::model::policy::{Grant, Policy};
+use crate::model::{Fact, Late};
 
 const PUBLIC_SID: &str = "AllowReadPublicAccess";
 const PRIVATE_SID: &str = "AllowReadFromCloudFront";

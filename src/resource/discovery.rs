@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::object::{self, DISCOVERY, Documents, Edit, KEYS, Object};
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope};
 use crate::aws::Aws;
-use crate::base::error::Result;
-use crate::base::json::many;
-use crate::base::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
-use crate::base::{Fact, Late};
+use crate::model::error::Result;
+use crate::model::json::many;
+use crate::model::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
+use crate::model::{Fact, Late};
 
 pub const LABEL: &str = "discovery document";
 const ALGORITHMS: &str = "id_token_signing_alg_values_supported";

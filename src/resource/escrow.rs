@@ -4,12 +4,12 @@ use aws_sdk_secretsmanager::types::Tag;
 
 use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, kms};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::base::error::{Error, Result};
-use crate::base::keys::PrivateKey;
-use crate::base::names::StackName;
-use crate::base::outcome::Action;
-use crate::base::tags::{self, TagChange, Tagging, Tags};
-use crate::base::{Fact, Late, Setting};
+use crate::model::change::Action;
+use crate::model::error::{Error, Result};
+use crate::model::keys::PrivateKey;
+use crate::model::names::StackName;
+use crate::model::tags::{self, TagChange, Tagging, Tags};
+use crate::model::{Fact, Late, Setting};
 
 const LABEL: &str = "escrowed key";
 /// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and refills it.
@@ -209,7 +209,7 @@ impl Resource for Escrow {
             Edit::Value => {
                 // Two runs that replace one version choose one token, and Secrets Manager takes only the first.
                 let token =
-                    live.secret.present().and_then(|secret| secret.version.as_ref()).map(crate::base::sha256_hex);
+                    live.secret.present().and_then(|secret| secret.version.as_ref()).map(crate::model::sha256_hex);
                 let request = secrets.put_secret_value().secret_id(&id).set_client_request_token(token);
                 let request = request.secret_string(key.need()?.to_pem());
                 call.send(|| request.clone().send()).await.map(drop)

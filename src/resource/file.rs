@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::{Attempt, Diff, Phase, Removal, Resource, Write};
 use crate::aws::Aws;
-use crate::base::error::Result;
-use crate::base::keys::{Generator, PrivateKey, local};
-use crate::base::names::Platform;
-use crate::base::outcome::Place;
-use crate::base::{Late, files};
+use crate::model::Late;
+use crate::model::change::Place;
+use crate::model::error::Result;
+use crate::model::keys::{PrivateKey, local};
+use crate::model::names::Platform;
+use crate::system::files;
+use crate::system::key_files::{self, Generator};
 
 /// A manifest, or a document that someone else publishes.
 pub struct TextFile {
@@ -93,7 +95,7 @@ impl Resource for KeyFiles {
     }
 
     async fn observe(&self, _: &Aws) -> Result<Self::Live> {
-        Ok(local::missing_files(&self.output, self.platform))
+        Ok(key_files::missing_files(&self.output, self.platform))
     }
 
     fn diff(&self, missing: &Self::Live) -> Diff<()> {
@@ -104,6 +106,6 @@ impl Resource for KeyFiles {
         if self.key.get().is_none() {
             self.key.set(self.generator.take().unwrap_or_else(Generator::start).finish().await?);
         }
-        local::save(&self.output, self.key.need()?, self.platform)
+        key_files::save(&self.output, self.key.need()?, self.platform)
     }
 }

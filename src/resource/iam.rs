@@ -2,7 +2,7 @@
 
 use aws_sdk_iam::types::Tag;
 
-use crate::base::tags::Tags;
+use crate::model::tags::Tags;
 
 pub fn from_tags(tags: Option<Vec<Tag>>) -> Tags {
     tags.into_iter().flatten().map(|tag| (tag.key, tag.value)).collect()

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
-use crate::base::error::{Error, Result};
-use crate::base::keys::{Jwks, KeyChange};
-use crate::base::{Fact, short_digest};
+use crate::model::error::{Error, Result};
+use crate::model::keys::{Jwks, KeyChange};
+use crate::model::{Fact, short_digest};
 
 /// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
 /// Unix time. A hundred fit S3's 2 KB.

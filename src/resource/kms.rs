@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Permission, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::base::error::{Error, Result};
+use crate::model::error::{Error, Result};
 
 /// The key's ARN, if Secrets Manager can use it.
 pub async fn usable_arn(aws: &Aws, key: &str) -> Result<String> {

@@ -2,9 +2,9 @@
 
 use super::{Aspect, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::base::Fact;
-use crate::base::error::{Error, Result};
-use crate::base::names::PolicyArn;
+use crate::model::Fact;
+use crate::model::error::{Error, Result};
+use crate::model::names::PolicyArn;
 
 pub struct ManagedPolicy(pub PolicyArn);
 

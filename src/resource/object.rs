@@ -12,10 +12,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::s3::{self, on_bucket};
 use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Fact;
-use crate::base::error::{Error, Result};
-use crate::base::names::{BucketRef, Folder};
-use crate::base::tags::{self, Owner, Tagging, Tags};
+use crate::model::Fact;
+use crate::model::error::{Error, Result};
+use crate::model::names::{BucketRef, Folder};
+use crate::model::tags::{self, Owner, Tagging, Tags};
 
 pub const DISCOVERY: &str = ".well-known/openid-configuration";
 pub const KEYS: &str = "keys.json";

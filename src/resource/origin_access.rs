@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::base::Late;
-use crate::base::error::{Error, Result, Retry};
-use crate::base::names::{AccessKind, AccessRef, StackName};
+use crate::model::Late;
+use crate::model::error::{Error, Result, Retry};
+use crate::model::names::{AccessKind, AccessRef, StackName};
 
 pub struct OriginAccess {
     pub stack: StackName,

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, iam};
 use crate::aws::{Aws, AwsResult, Reach, Reply};
-use crate::base::error::{Error, Result, Retry};
-use crate::base::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
-use crate::base::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
-use crate::base::{Fact, Late, join};
+use crate::model::error::{Error, Result, Retry};
+use crate::model::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
+use crate::model::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
+use crate::model::{Fact, Late, join};
 use crate::resource::Aspect;
 
 pub const LABEL: &str = "identity provider";

@@ -5,9 +5,9 @@ use super::key_set::{keys_in, retired_in};
 use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope};
 use crate::aws::Aws;
-use crate::base::Fact;
-use crate::base::error::Result;
-use crate::base::keys::{Jwks, no_key_left};
+use crate::model::Fact;
+use crate::model::error::Result;
+use crate::model::keys::{Jwks, no_key_left};
 
 pub struct RetiredKeys {
     pub documents: Documents,

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use aws_sdk_s3::types::{Tag, Tagging};
 
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Fact;
-use crate::base::error::{Error, Result};
-use crate::base::names::{BucketRef, Folder};
-use crate::base::tags::Tags;
+use crate::model::Fact;
+use crate::model::error::{Error, Result};
+use crate::model::names::{BucketRef, Folder};
+use crate::model::tags::Tags;
 
 /// A request on a bucket. On the stack's own, it fails if the name has passed to another account.
 macro_rules! on_bucket {

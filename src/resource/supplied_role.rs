@@ -7,10 +7,10 @@ use futures::future::join_all;
 
 use super::{Aspect, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, AwsResult};
-use crate::base::error::{Error, Result};
-use crate::base::join;
-use crate::base::names::{ProviderArn, RoleArn};
-use crate::base::policy::{Grant, Policy, trust};
+use crate::model::error::{Error, Result};
+use crate::model::join;
+use crate::model::names::{ProviderArn, RoleArn};
+use crate::model::policy::{Grant, Policy, trust};
 
 /// Simulation takes no wildcards. Only a role with as wide a pattern allows an action of this name.
 const ANY_ACTION: &str = "AnyAction";

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::*;
 use crate::aws::AwsError;
-use crate::base::keys::{Jwks, KeyChange};
-use crate::base::names::{AccessKind, AccessRef, BucketRef, ProviderArn, Stack};
-use crate::base::policy::{Policy, trust};
-use crate::base::tags::{Tagging, Tags};
-use crate::base::testing::key;
-use crate::base::{Fact, Late, Setting};
+use crate::model::keys::{Jwks, KeyChange};
+use crate::model::names::{AccessKind, AccessRef, BucketRef, ProviderArn, Stack};
+use crate::model::policy::{Policy, trust};
+use crate::model::tags::{Tagging, Tags};
+use crate::model::testing::key;
+use crate::model::{Fact, Late, Setting};
 
 fn stack() -> Stack {
     Stack { name: "prod".parse().unwrap(), region: "eu-west-1".parse().unwrap() }
@@ -121,7 +121,7 @@ fn bucket_policy() {
         ],
     );
     assert_diffs(
-        &policy(false, Some(crate::base::error::Error::refused("no"))),
+        &policy(false, Some(crate::model::error::Error::refused("no"))),
         [(denied(), "Unreadable s3:PutBucketPolicy !no"), (Fact::Present(Policy::of([public])), "Unchanged")],
     );
 }

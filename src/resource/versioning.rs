@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
-use crate::base::Fact;
-use crate::base::error::Result;
-use crate::base::names::BucketRef;
+use crate::model::Fact;
+use crate::model::error::Result;
+use crate::model::names::BucketRef;
 
 pub struct Versioning(pub BucketRef);
 

@@ -9,8 +9,9 @@ use std::time::Duration;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::base::outcome::{Action, Change, Outcome};
-use crate::base::{Event, Journal};
+use crate::model::change::{Action, Change};
+use crate::report::outcome::Outcome;
+use crate::system::{Event, Journal};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {
@@ -149,7 +150,7 @@ impl Ui {
         self.stop_spinners(|_| true);
         let mut is_shown = true;
         for stack in outcome.results.iter().flatten() {
-            is_shown &= self.of_stack(&stack.name).show(&stack.journal.outcome());
+            is_shown &= self.of_stack(&stack.name).show(&stack.outcome.lock());
         }
         is_shown &= self.show(outcome);
         is_shown && (!self.json || self.print_json(outcome))

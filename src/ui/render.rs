@@ -4,10 +4,11 @@ use std::time::SystemTime;
 
 use console::style;
 
-use crate::base::finding::{Finding, Severity};
-use crate::base::join;
-use crate::base::names::Issuer;
-use crate::base::outcome::{Action, Change, Check, KeyEntry, Outcome, StackEntry, StackResult, Status, WorkloadEntry};
+use crate::model::change::{Action, Change};
+use crate::model::join;
+use crate::model::names::Issuer;
+use crate::report::finding::{Finding, Severity};
+use crate::report::outcome::{Check, KeyEntry, Outcome, StackEntry, StackResult, Status, WorkloadEntry};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
@@ -175,8 +176,8 @@ fn results(results: &[StackResult]) -> String {
         return "No stack to work on.".into();
     }
 
-    let row = |StackResult { name, account, journal }: &StackResult| {
-        let outcome = journal.outcome();
+    let row = |StackResult { name, account, outcome }: &StackResult| {
+        let outcome = outcome.lock();
         let changes = outcome.changes.iter().flatten().filter(|change| change.writes()).count();
         let result = match &outcome.error {
             Some(error) => format!("FAILED: {}", error.message.lines().next().unwrap_or_default()),

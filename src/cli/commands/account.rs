@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args};
 
-use crate::base::finding::Severity;
-use crate::base::names::{AccountId, Region};
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
-use crate::spec::Key;
-use crate::spec::group::STACK;
+use crate::model::names::{AccountId, Region};
+use crate::model::spec::Key;
+use crate::model::spec::group::STACK;
+use crate::report::finding::Severity;
 
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]

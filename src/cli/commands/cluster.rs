@@ -6,9 +6,9 @@ use clap::{Args, Subcommand};
 
 use crate::cli::flags::{Options, Switch, hidden, required};
 use crate::cli::values::role_name;
+use crate::model::spec::Key;
+use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
 use crate::platform::cluster::upgrade::Version;
-use crate::spec::Key;
-use crate::spec::group::{HOST, ISSUER, ROLES, STACK};
 
 #[derive(Args)]
 pub struct ClusterFlags {

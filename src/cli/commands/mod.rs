@@ -13,8 +13,8 @@ use clap::{Parser, Subcommand};
 
 use crate::cli::flags::{Options, Switch};
 use crate::cli::values::duration;
-use crate::spec::Key;
-use crate::spec::group::STACK;
+use crate::model::spec::Key;
+use crate::model::spec::group::STACK;
 use crate::ui::Verbosity;
 
 pub use account::*;

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use crate::base::names::{PolicyArn, RoleName};
 use crate::cli::flags::{FILE, Options, Switch, hidden, hide, many_stacks, required};
 use crate::cli::values::{name_prefix, role_name};
-use crate::spec::Key;
-use crate::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
+use crate::model::names::{PolicyArn, RoleName};
+use crate::model::spec::Key;
+use crate::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
 
 // The flags for one run of a creating command. The commands that describe such a run take them too.
 #[derive(Args)]

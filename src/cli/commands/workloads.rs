@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use crate::base::names::{PolicyArn, RoleName, ServiceAccount};
 use crate::cli::flags::Options;
-use crate::spec::group::STACK;
+use crate::model::names::{PolicyArn, RoleName, ServiceAccount};
+use crate::model::spec::group::STACK;
 
 #[derive(Subcommand)]
 pub enum Workloads {

@@ -1,9 +1,9 @@
 //! Which issuer a run ends with. It never changes by accident.
 
 use super::{Host, HostOptions, Located, Location};
-use crate::base::error::{Error, Result};
-use crate::base::names::{AccessKind, BucketRef, Issuer};
-use crate::base::tags;
+use crate::model::error::{Error, Result};
+use crate::model::names::{AccessKind, BucketRef, Issuer};
+use crate::model::tags;
 use crate::resource::s3;
 
 #[derive(Default)]

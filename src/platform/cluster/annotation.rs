@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::Cluster;
 use crate::aws::Aws;
-use crate::base::error::Result;
-use crate::base::names::{RoleArn, ServiceAccount};
-use crate::base::outcome::Place;
-use crate::platform::manifests::{self, ROLE_ANNOTATION};
+use crate::model::change::Place;
+use crate::model::error::Result;
+use crate::model::manifests::{self, ROLE_ANNOTATION};
+use crate::model::names::{RoleArn, ServiceAccount};
 use crate::resource::{Attempt, Diff, Phase, Resource, Write};
 
 pub struct Annotation {

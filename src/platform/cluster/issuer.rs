@@ -5,10 +5,10 @@ use kube::api::{Api, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, TOKENS_TO_SAMPLE};
-use crate::base::error::{Error, Result};
-use crate::base::join;
-use crate::base::json::{many, texts};
-use crate::base::names::Issuer;
+use crate::model::error::{Error, Result};
+use crate::model::join;
+use crate::model::json::{many, texts};
+use crate::model::names::Issuer;
 
 const OPENSHIFTS_OWN: &str = "https://kubernetes.default.svc";
 const SERVERS: &str = "openshift-kube-apiserver";

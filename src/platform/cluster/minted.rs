@@ -4,8 +4,8 @@ use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::base::error::Result;
-use crate::base::names::SecretRef;
+use crate::model::error::Result;
+use crate::model::names::SecretRef;
 
 /// An AWS CredentialsRequest that the operator has served.
 pub struct Provisioned {

@@ -18,9 +18,9 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use serde_json::{Value, json};
 
-use crate::base::error::{Error, Kind, Result, root_cause};
-use crate::base::keys::token::Token;
-use crate::base::names::SecretRef;
+use crate::model::error::{Error, Kind, Result, root_cause};
+use crate::model::names::SecretRef;
+use crate::system::token::Token;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The shortest life that Kubernetes gives a token.

@@ -5,9 +5,10 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use super::Cluster;
-use crate::base::clock;
-use crate::base::error::{Error, Result};
-use crate::base::names::AUDIENCES;
+use crate::model::error::{Error, Result};
+use crate::model::names::AUDIENCES;
+use crate::model::time;
+use crate::system::clock;
 
 const PAGE: u32 = 250;
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
@@ -54,12 +55,12 @@ impl Cluster {
         }
         let Some((last, _)) = old.iter().max() else { return Ok(()) };
         let lines: String =
-            old.iter().map(|(until, pod)| format!("\n  {pod}, until {}", clock::rfc3339(*until))).collect();
+            old.iter().map(|(until, pod)| format!("\n  {pod}, until {}", time::rfc3339(*until))).collect();
         Err(Error::refused(format!(
             "these pods started before the switch at {}, and may hold old tokens:{lines}",
-            clock::rfc3339(switch)
+            time::rfc3339(switch)
         ))
-        .hint(format!("run the same command again from {}, or delete these pods first", clock::rfc3339(*last))))
+        .hint(format!("run the same command again from {}, or delete these pods first", time::rfc3339(*last))))
     }
 }
 
@@ -104,7 +105,7 @@ mod tests {
                 json!({"serviceAccountToken": {"audience": audience, "expirationSeconds": life, "path": "token"}});
             let spec = json!({"containers": [], "volumes": [{"name": "token", "projected": {"sources": [token]}}]});
             let pod =
-                json!({"metadata": {}, "spec": spec, "status": {"phase": phase, "startTime": clock::rfc3339(started)}});
+                json!({"metadata": {}, "spec": spec, "status": {"phase": phase, "startTime": time::rfc3339(started)}});
             assert_eq!(old_token_until(&serde_json::from_value(pod.clone()).unwrap(), 1000), until, "{pod}");
         }
     }

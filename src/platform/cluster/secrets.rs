@@ -9,11 +9,12 @@ use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, has_status, text_in};
-use crate::base::error::{Error, Result, keep};
-use crate::base::names::SecretRef;
-use crate::base::outcome::{Action, Change, Place};
-use crate::base::{Journal, files, yaml};
-use crate::platform::manifests::{PLACEHOLDER_START, role_in};
+use crate::model::change::{Action, Change, Place};
+use crate::model::error::{Error, Result, keep};
+use crate::model::manifests::{PLACEHOLDER_START, role_in};
+use crate::model::names::SecretRef;
+use crate::model::yaml;
+use crate::system::{Journal, files};
 
 /// An SDK may prefer these to the role in the credentials file.
 const STATIC_KEYS: [&str; 2] = ["aws_access_key_id", "aws_secret_access_key"];

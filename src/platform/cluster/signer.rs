@@ -6,8 +6,8 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 use super::{Cluster, has_status, text_in};
-use crate::base::error::{Error, Kind, Result};
-use crate::base::keys::PublicKey;
+use crate::model::error::{Error, Kind, Result};
+use crate::model::keys::PublicKey;
 
 const NEXT: (&str, &str) = ("openshift-kube-apiserver-operator", "next-bound-service-account-signing-key");
 const ACTIVE: (&str, &str) = ("openshift-kube-apiserver", "bound-service-account-signing-key");

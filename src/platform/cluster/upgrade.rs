@@ -8,10 +8,10 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::Cluster;
-use crate::base::Journal;
-use crate::base::error::{Error, Result};
-use crate::base::json::many;
-use crate::base::outcome::{Action, Change, Place};
+use crate::model::change::{Action, Change, Place};
+use crate::model::error::{Error, Result};
+use crate::model::json::many;
+use crate::system::Journal;
 
 const ANNOTATION: &str = "cloudcredential.openshift.io/upgradeable-to";
 

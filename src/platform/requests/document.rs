@@ -1,10 +1,11 @@
 //! One Kubernetes object: is it an AWS request that applies, and is it sound?
 
-use super::{FeatureSet, Request};
-use crate::base::names::{SecretRef, is_dns_label, is_dns_subdomain};
-use crate::base::policy::{INLINE_LIMIT, entry as statement};
-use crate::base::source::{Field, Source};
-use crate::base::yaml::Node;
+use super::FeatureSet;
+use crate::model::names::{SecretRef, is_dns_label, is_dns_subdomain};
+use crate::model::policy::{INLINE_LIMIT, entry as statement};
+use crate::model::request::Request;
+use crate::model::source::{Field, Source};
+use crate::model::yaml::Node;
 
 const KIND: &str = "CredentialsRequest";
 const AWS_SPEC: &str = "AWSProviderSpec";

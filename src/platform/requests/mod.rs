@@ -4,52 +4,20 @@ mod document;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use document::Reading;
 
-use crate::base::error::{Error, Result, keep};
-use crate::base::names::SecretRef;
-use crate::base::policy::entry::Statement;
-use crate::base::policy::{Policy, entry as statement};
-use crate::base::source::Source;
-use crate::base::{files, join, yaml};
+use crate::model::error::{Error, Result, keep};
+use crate::model::policy::entry as statement;
+use crate::model::request::{EXTRACT, Request, Requests};
+use crate::model::source::Source;
+use crate::model::{join, yaml};
+use crate::system::files;
 
 const REQUEST_LIMIT: usize = 1000;
 /// For all requests together, repeated ones too.
 const COMBINATION_LIMIT: usize = 200_000;
-const EXTRACT: &str = "oc adm release extract --credentials-requests --cloud=aws --included";
-
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub secret: SecretRef,
-    pub service_accounts: BTreeSet<String>,
-    pub statements: Vec<Statement>,
-    pub token_path: Option<String>,
-    /// File and line, for messages.
-    pub origin: String,
-    /// Only the tech preview has it.
-    pub is_preview: bool,
-    /// Only `oc` can tell whether the cluster has these on.
-    pub gates: Vec<String>,
-}
-
-impl Request {
-    pub fn policy(&self) -> Policy {
-        statement::policy(&self.statements)
-    }
-
-    pub fn subjects(&self) -> Vec<String> {
-        self.service_accounts.iter().map(|account| self.secret.subject(account)).collect()
-    }
-
-    fn asks_the_same_as(&self, other: &Self) -> bool {
-        self.service_accounts == other.service_accounts
-            && self.token_path == other.token_path
-            && self.policy().means(&other.policy())
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeatureSet {
@@ -57,78 +25,35 @@ pub enum FeatureSet {
     TechPreview,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Requests {
-    pub active: Vec<Request>,
-    /// Requests of another feature set: they get no role, but keep one that exists.
-    pub gated: BTreeSet<SecretRef>,
-    deleted: usize,
-    other_clouds: usize,
-    other_kinds: usize,
-    combinations: usize,
+/// Reads every file before it fails, so that all bad requests are listed in one go.
+pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
+    let (mut requests, mut problems) = (Requests::default(), Vec::new());
+    for directory in directories {
+        let mut aws_requests = 0;
+        let problems_before = problems.len();
+        let paths = files::yaml_in(directory).map_err(|cause| Error::io("read the directory", directory, cause));
+        for path in keep(&mut problems, paths) {
+            match files::read_text(&path) {
+                Ok(text) => aws_requests += requests.add_file(&path, &text, features, &mut problems)?,
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if aws_requests == 0 && problems.len() == problems_before {
+            problems.push(requests.none_in(&directory.display().to_string()));
+        }
+    }
+    if problems.is_empty() && requests.active.is_empty() {
+        problems.push(requests.none_in(&join(directories.iter().map(|directory| directory.display()))));
+    }
+    Error::all(problems).map(|()| requests)
 }
 
 impl Requests {
-    /// Reads every file before it fails, so that all bad requests are listed in one go.
-    pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Self> {
-        let (mut requests, mut problems) = (Self::default(), Vec::new());
-        for directory in directories {
-            let mut aws_requests = 0;
-            let problems_before = problems.len();
-            let paths = files::yaml_in(directory).map_err(|cause| Error::io("read the directory", directory, cause));
-            for path in keep(&mut problems, paths) {
-                match files::read_text(&path) {
-                    Ok(text) => aws_requests += requests.add_file(&path, &text, features, &mut problems)?,
-                    Err(problem) => problems.push(problem),
-                }
-            }
-            if aws_requests == 0 && problems.len() == problems_before {
-                problems.push(requests.none_in(&directory.display().to_string()));
-            }
-        }
-        if problems.is_empty() && requests.active.is_empty() {
-            problems.push(requests.none_in(&join(directories.iter().map(|directory| directory.display()))));
-        }
-        Error::all(problems).map(|()| requests)
-    }
-
-    pub fn names(&self, secret: &SecretRef) -> bool {
-        self.secrets().any(|named| named == secret)
-    }
-
-    pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        self.active.iter().map(|request| &request.secret).chain(&self.gated)
-    }
-
-    /// What was passed over, as ` (skipped: …)`, or nothing.
-    pub fn skipped(&self) -> String {
-        let counts = [
-            (self.gated.len(), "behind a feature set"),
-            (self.deleted, "marked for deletion"),
-            (self.other_clouds, "for other clouds"),
-            (self.other_kinds, "of other kinds"),
-        ];
-        let counts = join(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
-        if counts.is_empty() { counts } else { format!(" (skipped: {counts})") }
-    }
-
     fn none_in(&self, place: &str) -> Error {
         Error::input(format!("no AWS CredentialsRequest in {place}{}", self.skipped())).hint(if self.gated.is_empty() {
             format!("only *.yaml and *.yml directly in it are read; fill it with `{EXTRACT}`")
         } else {
             "pass --enable-tech-preview for tech-preview requests".into()
-        })
-    }
-
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.active.iter().filter(|request| !request.gates.is_empty()).map(|request| {
-            format!(
-                "{}: the request for {} has the feature gate {}. If the cluster has that off, the Secret's namespace \
-                 never comes, and the install times out. `{EXTRACT}`, with the release's own oc, leaves such requests out",
-                request.origin,
-                request.secret,
-                join(&request.gates)
-            )
         })
     }
 

@@ -2,14 +2,15 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::base::testing::seeded;
+use crate::model::request::Requests;
+use crate::model::testing::seeded;
 
 const CLEAN: &str = include_str!("../../../testdata/requests/volumes.yaml");
 
 fn read_files(files: &[(&str, &[u8])]) -> Result<Requests> {
     let directory = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, content)| std::fs::write(directory.path().join(name), content).unwrap());
-    Requests::read(&[directory.path().into()], FeatureSet::Default)
+    super::read(&[directory.path().into()], FeatureSet::Default)
 }
 
 fn read(text: &str) -> Result<Requests> {
@@ -215,7 +216,7 @@ fn a_tech_preview_twin_replaces_its_default_request() {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join("a.yaml"), format!("{}---\n{}", files[0], files[1])).unwrap();
         for (features, account) in [(FeatureSet::Default, "driver"), (FeatureSet::TechPreview, "preview")] {
-            let active = Requests::read(&[directory.path().into()], features).unwrap().active;
+            let active = super::read(&[directory.path().into()], features).unwrap().active;
             assert_eq!(active.iter().flat_map(|it| &it.service_accounts).collect::<Vec<_>>(), [account]);
         }
     }

@@ -8,8 +8,8 @@ use aws_sdk_cloudfront::types::{
 use serde_json::{Value, json};
 
 use super::{Distribution, Live, ViewerSettings};
-use crate::base::names::{AccessKind, AccessRef};
-use crate::base::tags::{self, Tags};
+use crate::model::names::{AccessKind, AccessRef};
+use crate::model::tags::{self, Tags};
 use crate::resource::object::DISCOVERY;
 
 /// AWS's managed policy, so that a new key is served at once.

@@ -13,11 +13,11 @@ use serde_json::Value;
 
 use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
 use crate::aws::{Aws, AwsResult, Backoff, Reply};
-use crate::base::error::{Error, Kind, Result, Retry};
-use crate::base::names::{AccessKind, AccessRef, CertificateArn, Folder, ProviderArn, StackName, WebAclArn};
-use crate::base::outcome::Action;
-use crate::base::tags::{TagChange, Tagging};
-use crate::base::{Late, Setting};
+use crate::model::change::Action;
+use crate::model::error::{Error, Kind, Result, Retry};
+use crate::model::names::{AccessKind, AccessRef, CertificateArn, Folder, ProviderArn, StackName, WebAclArn};
+use crate::model::tags::{TagChange, Tagging};
+use crate::model::{Late, Setting};
 
 pub use config::is_new_tls;
 pub use read::{Live, get, list, with_tags};

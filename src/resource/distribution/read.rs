@@ -7,8 +7,8 @@ use aws_sdk_cloudfront::types::DistributionConfig;
 
 use super::config;
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::base::names::{AccessRef, BucketRef, Folder, Issuer, StackName};
-use crate::base::tags::{self, Owner, Tags};
+use crate::model::names::{AccessRef, BucketRef, Folder, Issuer, StackName};
+use crate::model::tags::{self, Owner, Tags};
 
 #[derive(Clone, Debug, Default)]
 pub struct Live {

@@ -1,10 +1,10 @@
 //! What differs between a resource and how it should be, as the writes that would end the difference.
 
 use super::Phase;
-use crate::base::FailedRead;
-use crate::base::error::Error;
-use crate::base::outcome::Action;
-use crate::base::tags::{self, MARK_PREFIX, TagChange};
+use crate::model::FailedRead;
+use crate::model::change::Action;
+use crate::model::error::Error;
+use crate::model::tags::{self, MARK_PREFIX, TagChange};
 
 /// The part of a resource that a write or a fault is about. `verify` sorts its checks by it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

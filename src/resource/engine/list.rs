@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
-use crate::base::error::Result;
-use crate::base::outcome::{Action, Change, Place};
+use crate::model::change::{Action, Change, Place};
+use crate::model::error::Result;
 
 /// Makes one write. The flag is [`Attempt::is_early`].
 pub type Perform = Rc<dyn Fn(Aws, bool) -> LocalBoxFuture<'static, Result<()>>>;

@@ -12,8 +12,8 @@ pub use plan::{Plan, Step};
 use serde_json::Value;
 
 use crate::aws::Aws;
-use crate::base::error::Result;
-use crate::base::outcome::Place;
+use crate::model::change::Place;
+use crate::model::error::Result;
 
 /// A value of this trait says how one resource should be.
 pub trait Resource: 'static {

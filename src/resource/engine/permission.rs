@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::base::names::Region;
+use crate::model::names::Region;
 
 /// What a resource cannot tell about the permissions that it needs.
 pub struct Scope {

@@ -10,9 +10,10 @@ use futures::{StreamExt, stream};
 use super::list::{Item, Perform};
 use super::{Aspect, Diff, Phase, Resources, Write};
 use crate::aws::{Aws, Backoff, LAG_PATIENCE, PROPAGATION_PATIENCE};
-use crate::base::error::{Error, Result, Retry};
-use crate::base::outcome::{Action, Change};
-use crate::base::{Journal, join};
+use crate::model::change::{Action, Change};
+use crate::model::error::{Error, Result, Retry};
+use crate::model::join;
+use crate::system::Journal;
 
 /// Resources in progress at once. How many calls are in flight is up to the rate gates.
 const SIDE_BY_SIDE: usize = 16;

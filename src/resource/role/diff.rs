@@ -1,12 +1,12 @@
 //! The writes that turn a live role into the wanted one.
 
 use super::{EXTRA_POLICY, Found, Live, Role};
-use crate::base::added::{Added, Addition};
-use crate::base::error::{Error, Result};
-use crate::base::names::{Issuer, PolicyArn, role};
-use crate::base::policy::{INLINE_LIMIT, Policy, trust};
-use crate::base::tags::{self, Owner, TagChange, Tagging};
-use crate::base::{Fact, join};
+use crate::model::added::{Added, Addition};
+use crate::model::error::{Error, Result};
+use crate::model::names::{Issuer, PolicyArn, role};
+use crate::model::policy::{INLINE_LIMIT, Policy, trust};
+use crate::model::tags::{self, Owner, TagChange, Tagging};
+use crate::model::{Fact, join};
 use crate::resource::{Aspect, Diff, Write};
 
 pub enum Edit {

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::{Live, Role};
-use crate::base::error::{Error, Result};
-use crate::base::names::role;
-use crate::base::tags::{MARK_PREFIX, Tags};
-use crate::base::{Journal, short_digest};
+use crate::model::error::{Error, Result};
+use crate::model::names::role;
+use crate::model::short_digest;
+use crate::model::tags::{MARK_PREFIX, Tags};
+use crate::system::Journal;
 
 const DYNAMIC_REFERENCE: &str = "{{resolve:";
 

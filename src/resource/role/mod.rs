@@ -13,12 +13,12 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::base::added::{Added, Addition};
-use crate::base::error::Result;
-use crate::base::names::{AUDIENCES, IamPath, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName, role};
-use crate::base::policy::{Policy, trust};
-use crate::base::tags::{self, Tagging, Tags};
-use crate::base::{Fact, Late, Setting};
+use crate::model::added::{Added, Addition};
+use crate::model::error::Result;
+use crate::model::names::{AUDIENCES, IamPath, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName, role};
+use crate::model::policy::{Policy, trust};
+use crate::model::tags::{self, Tagging, Tags};
+use crate::model::{Fact, Late, Setting};
 
 pub use diff::Edit;
 pub use read::{Found, Summary};
@@ -49,7 +49,7 @@ pub struct Role {
     /// The inline policy of the role's name. `None` leaves it unread, and one with no statement removes it.
     pub policy: Option<Policy>,
     pub boundary: Setting<PolicyArn>,
-    pub extra: Setting<Extra>,
+    pub extra: Setting<ExtraPolicies>,
     pub tagging: Tagging,
     pub written: Written,
 }
@@ -63,7 +63,7 @@ pub struct SecondProvider {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Extra {
+pub struct ExtraPolicies {
     pub policy: Option<Policy>,
     pub managed: BTreeSet<PolicyArn>,
     /// Only state asks for it, and that may be older than the role.

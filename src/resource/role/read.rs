@@ -8,10 +8,10 @@ use futures::future::try_join_all;
 
 use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::base::Fact;
-use crate::base::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
-use crate::base::policy::{Policy, trust};
-use crate::base::tags::{self, Tags, mark};
+use crate::model::Fact;
+use crate::model::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
+use crate::model::policy::{Policy, trust};
+use crate::model::tags::{self, Tags, mark};
 use crate::resource::iam;
 
 /// What a listing shows of a role.

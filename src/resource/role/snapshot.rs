@@ -7,8 +7,8 @@ use aws_sdk_iam::types::{EntityType, RoleDetail};
 
 use super::Summary;
 use crate::aws::{Aws, Reach};
-use crate::base::names::PolicyArn;
-use crate::base::tags::{self, Tags};
+use crate::model::names::PolicyArn;
+use crate::model::tags::{self, Tags};
 use crate::resource::iam;
 
 pub(super) struct Details {

@@ -2,10 +2,10 @@
 
 use super::read;
 use crate::aws::Aws;
-use crate::base::error::{Error, Result};
-use crate::base::names::ProviderArn;
-use crate::base::policy::{Grant, Policy, trust};
-use crate::base::{Fact, Late};
+use crate::model::error::{Error, Result};
+use crate::model::names::ProviderArn;
+use crate::model::policy::{Grant, Policy, trust};
+use crate::model::{Fact, Late};
 use crate::resource::{Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 
 #[derive(Clone)]

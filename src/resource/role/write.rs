@@ -4,10 +4,10 @@ use futures::future::try_join_all;
 
 use super::{Edit, Role, label, read};
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
-use crate::base::error::{Error, Result, Retry};
-use crate::base::names::PolicyArn;
-use crate::base::policy::Policy;
-use crate::base::tags::TagChange;
+use crate::model::error::{Error, Result, Retry};
+use crate::model::names::PolicyArn;
+use crate::model::policy::Policy;
+use crate::model::tags::TagChange;
 use crate::resource::{Attempt, Removal, iam};
 
 /// About two seconds' worth.

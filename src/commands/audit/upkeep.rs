@@ -1,0 +1,97 @@
+//! The findings that are no emergency: what is public, unfinished, old or idle.
+
+use std::time::Duration;
+
+use super::Report;
+use crate::commands::survey::Surveyed;
+use crate::host::{Located, Location};
+use crate::model::policy::Grant;
+use crate::model::spec::Key;
+use crate::model::{join, time};
+use crate::report::finding::Concern;
+use crate::resource::key_set;
+use crate::resource::object::KEYS;
+use crate::system::clock;
+
+pub struct Limits {
+    pub key_age: Duration,
+    pub unused_for: Duration,
+}
+
+pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
+    let (located, resource) = (&stack.observed.located, format!("stack {}", stack.name()));
+    if let Some(location) = located.location() {
+        check_privacy(report, located, &location);
+        check_keys(report, located, &location, limits.key_age);
+    }
+    if let Some(migration) = &located.migration {
+        let remedy = report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag()));
+        report.add(Concern::MigrationOpen, &resource, format!("it is moving {}", migration.entry()), remedy);
+    }
+    // What cannot be read would count as missing, and as never used.
+    if !stack.denials().is_empty() {
+        return;
+    }
+    let (missing, may_serve_others) = (stack.missing(), stack.may_serve_another_account());
+    if !missing.is_empty() {
+        let remedy = match located.has_mark(Key::Platform.mark()) {
+            _ if !stack.has_own_issuer() => report.credstrap("verify"),
+            true => report.credstrap("create-all --keep-keys"),
+            false => report.with_requests("create-all --keep-keys"),
+        };
+        let doubt = if may_serve_others { "; its issuer may serve another account" } else { "" };
+        report.add(Concern::Incomplete, &resource, format!("it lacks: {}{doubt}", join(missing)), remedy);
+    }
+    let last_sign = stack.last_built().max(stack.last_used());
+    if !may_serve_others && last_sign.is_some_and(|time| clock::is_older(time, limits.unused_for)) {
+        let detail = match stack.last_used() {
+            Some(time) => format!("no role on its provider was used after {}", time::rfc3339(time)),
+            None => "IAM records no use of any role on its provider".into(),
+        };
+        report.add(Concern::Unused, resource, detail, report.credstrap("delete --dry-run"));
+    }
+}
+
+fn check_privacy(report: &Report<'_>, located: &Located, location: &Location) {
+    let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else { return };
+    let own = bucket.is_own.then(|| located.own_bucket(bucket));
+    let grants = own.as_ref().and_then(|own| own.policy.present()).map(|policy| policy.grants()).unwrap_or_default();
+    let is_for_anyone = |it: &Grant| {
+        it.allows()
+            && it.principal.as_deref() == Some("*")
+            && it.condition.is_empty()
+            && it.covers_action("s3:GetObject")
+    };
+    let remedy = match &located.migration {
+        _ if own.is_some_and(|own| !own.ownership.is_ours())
+            || !location.host.is_public() && !grants.iter().any(is_for_anyone) =>
+        {
+            return;
+        }
+        Some(migration) => report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag())),
+        None if !location.host.is_public() => report.with_requests("create-all --keep-keys"),
+        None if bucket.region.partition().has_cloudfront() => {
+            report.credstrap("migrate-issuer --create-private-s3-bucket --kubeconfig")
+        }
+        None => report.credstrap("migrate-issuer --issuer-url \"${ISSUER_URL:?}\" --kubeconfig"),
+    };
+    report.add(Concern::PublicBucket, bucket.arn(), "anyone can read it", remedy);
+}
+
+fn check_keys(report: &Report<'_>, located: &Located, location: &Location, limit: Duration) {
+    let (Some(object), Some(issuer)) = (located.document_at(&location.host, KEYS).present(), &location.issuer) else {
+        return;
+    };
+    let (kids, resource) = (located.published(&location.host).kids(), format!("{issuer}/{KEYS}"));
+    if kids.len() > 1 {
+        let detail = format!("it has {} keys, and each signs for every role: {}", kids.len(), join(&kids));
+        let remedy = report.credstrap("verify --kubeconfig") + "  # names those in use; `keys remove` takes the others";
+        report.add(Concern::SeveralKeys, &resource, detail, remedy);
+    }
+    for kid in kids {
+        if let Some(since) = key_set::published_since(object, &kid).filter(|since| clock::is_older(*since, limit)) {
+            let detail = format!("the key {kid} has been published since {}", time::rfc3339(since));
+            report.add(Concern::OldKey, &resource, detail, report.credstrap("rotate-signing-key"));
+        }
+    }
+}

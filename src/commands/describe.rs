@@ -1,0 +1,140 @@
+//! The stack file of a live stack.
+
+use futures::future::try_join_all;
+
+use super::desired::Desired;
+use super::observe::{self, Observed};
+use super::resolve::resolve;
+use super::{Goal, Job, Switches};
+use crate::aws::Aws;
+use crate::config::file;
+use crate::model::Setting;
+use crate::model::error::{Error, Result};
+use crate::model::names::role::workload_spellings;
+use crate::model::names::{AccessKind, IamPath, ServiceAccount};
+use crate::model::policy::Policy;
+use crate::model::policy::entry::Statement;
+use crate::model::spec::extra::Extra;
+use crate::model::spec::{Inputs, Spec, Workload};
+use crate::model::tags::{self, Owner, Tags};
+use crate::resource::role::{self, Role};
+use crate::resource::{Resource, object};
+use crate::system::Journal;
+
+pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
+    // A file only names the stack here.
+    let spec =
+        Spec { inputs: Inputs { requests: Vec::new(), public_key_file: None, ..given.inputs }, ..Spec::default() };
+    let job = &Job::new(spec, Goal::Verify, Switches { aws_only: true, ..Switches::default() }, journal).await?;
+    let view = job.journal.stage("Reading AWS", observe::open(job, &job.read_state()?)).await?;
+    let (observed, desired) = (&view.observed, resolve(job, view.recorded.clone(), &view.observed));
+    let located = &observed.located;
+    located
+        .obstacle(located.location().as_ref().map(|location| &location.host))
+        .filter(|_| !desired.is_add_on)
+        .map_or(Ok(()), Err)?;
+    if located.location().is_none() && observed.our_roles().count() == 0 && !desired.is_add_on {
+        return Err(
+            Error::refused(format!("there is no stack {}", job.stack.name)).hint("`credstrap list` shows the stacks")
+        );
+    }
+    // A file that lacks what could not be read would take it away.
+    observed.check_roles_are_readable()?;
+    Error::all(desired.problems.clone())?;
+
+    let mut spec = Spec { settings: desired.settings.clone(), ..Spec::default() };
+    let (inputs, settings) = (&mut spec.inputs, &mut spec.settings);
+    (inputs.name, inputs.region) = (Some(job.stack.name.clone()), Some(job.stack.region.clone()));
+    (inputs.account, inputs.profile) = (view.aws.account.parse().ok(), job.spec.inputs.profile.clone());
+    inputs.provider = desired.provider.get().filter(|_| desired.is_add_on).cloned();
+    settings.origin_access.take_if(|kind| *kind == AccessKind::Identity);
+    settings.escrow_key &= !observed.escrow.is_absent();
+    settings.kms_key_id =
+        observed.escrow.clone().known()?.filter(|_| settings.escrow_key).and_then(|secret| secret.kms_key);
+    settings.kms_key_id.take_if(|key| key.ends_with("alias/aws/secretsmanager"));
+    settings.tags = tags_on_everything(observed, &desired);
+    if observed.our_roles().count() > 0 {
+        settings.permissions_boundary = observed.shared(|role| role.boundary.clone()).flatten();
+        settings.iam_path =
+            settings.iam_path.take().or(observed.shared(|role| role.summary.arn.path()).and_then(|it| it.parse().ok()));
+    }
+    settings.iam_path.take_if(|path| *path == IamPath::default());
+    let trusting = observed.roles.values().filter_map(|fact| fact.present()).filter(|role| {
+        tags::owner(&role.tags, &job.stack.name) == Owner::Nobody
+            && desired.provider.get().is_some_and(|provider| role.summary.providers.contains(provider))
+    });
+    for summary in trusting.map(|role| &role.summary).filter(|_| !desired.settings.existing_roles) {
+        if let Some(secret) = summary.secret.clone() {
+            settings.role_arns.entry(secret).or_insert_with(|| summary.arn.clone());
+        }
+    }
+    let owned: Vec<_> = desired.roles.iter().filter_map(|it| Some((it.secret.as_ref()?, it.own()?))).collect();
+    let extras = try_join_all(owned.iter().map(|(_, role)| extra_of(&view.memory, role))).await?;
+    let extras = owned.iter().map(|(secret, _)| secret.to_string()).zip(extras);
+    settings.extra_permissions = extras.filter(|(_, extra)| *extra != Extra::default()).collect();
+
+    for (account, role) in desired.own_roles().filter_map(|role| Some((role.workload.clone()?, role))) {
+        let workload = workload_of(&view.memory, role, &account).await?;
+        if workload.policy.statements().is_empty() && workload.managed.is_empty() {
+            job.journal
+                .warn(format!("the role of {account} has no policy of credstrap's, so that workload is left out"));
+        } else {
+            spec.workloads.insert(account, workload);
+        }
+    }
+    let reminder = "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
+    job.journal.outcome().set_provider(desired.provider.get());
+    job.journal.outcome().text = Some(file::write(&spec)? + reminder);
+    Ok(())
+}
+
+/// A tag that a scanner put on every resource but the documents is not the stack's.
+fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
+    let documents = desired
+        .location
+        .iter()
+        .flat_map(|location| object::DOCUMENTS.map(|name| observed.located.document_at(&location.host, name)));
+    let with_room: Vec<_> = documents
+        .filter_map(|fact| fact.present()?.tags.as_ref())
+        .filter(|tags| tags.len() < object::TAG_LIMIT)
+        .collect();
+    let common = desired
+        .tagging
+        .inherited
+        .iter()
+        .filter(|(key, value)| with_room.iter().all(|tags| tags.get(*key) == Some(*value)));
+    let known = observed.tag_sets().flatten().filter(|(key, _)| desired.settings.tags.contains_key(*key));
+    let mut tags = Tags::new();
+    for (key, value) in common.chain(known) {
+        tags.entry(key.clone()).or_insert_with(|| value.clone());
+    }
+    tags
+}
+
+async fn extra_of(aws: &Aws, role: &Role) -> Result<Extra> {
+    let role = Role { extra: Setting::Clear, ..role.clone() };
+    let live = role.observe(aws).await?;
+    live.other_policies.clone().known()?;
+    let attached = live.attached.clone().known()?.unwrap_or_default();
+    let statements =
+        live.extra_policy().map(|policy| policy.statements()).unwrap_or_default().iter().map(Statement::from_iam);
+    let statement_entries = statements.collect::<Option<_>>().ok_or_else(|| {
+        Error::refused(format!(
+            "the policy {} of {} has NotAction or NotResource, which a stack file cannot hold",
+            role::EXTRA_POLICY,
+            role.name()
+        ))
+        .hint("move those statements into a policy of another name")
+    })?;
+    Ok(Extra { statement_entries, managed_policy_arns: &role.attached_by_us(&live) & &attached })
+}
+
+async fn workload_of(aws: &Aws, role: &Role, account: &ServiceAccount) -> Result<Workload> {
+    let role = Role { policy: Some(Policy::default()), extra: Setting::Clear, ..role.clone() };
+    let (live, [usual, _]) = (role.observe(aws).await?, workload_spellings(&role.stack, account));
+    Ok(Workload {
+        policy: live.policy.clone().known()?.unwrap_or_default(),
+        managed: &role.attached_by_us(&live) & &live.attached.clone().known()?.unwrap_or_default(),
+        role_name: role.name().parse().ok().filter(|_| role.name() != usual),
+    })
+}

@@ -1,0 +1,49 @@
+//! A real AssumeRoleWithWebIdentity.
+
+use std::time::Duration;
+
+use crate::aws::{Aws, Backoff};
+use crate::model::names::ProviderArn;
+use crate::model::policy::trust;
+use crate::resource::role::Summary;
+use crate::system::token::Token;
+
+/// A new role, trust or key takes a moment to reach STS.
+const PROPAGATION_PATIENCE: Duration = Duration::from_secs(30);
+
+pub enum Login {
+    Accepted,
+    /// STS took the token, and a condition in the trust policy may be what keeps this host out.
+    ShutOut,
+    Refused(String),
+}
+
+/// Stops at the first token that is not accepted. The credentials are dropped unread.
+pub async fn with_each(aws: &Aws, role: &Summary, tokens: &[Token]) -> Login {
+    for token in tokens {
+        let is_its = |provider: &&ProviderArn| provider.issuer.to_string() == token.issuer;
+        let may_shut_us_out =
+            role.providers.iter().filter(is_its).any(|it| trust::has_other_conditions(&role.trust, it));
+        let request = || {
+            let request =
+                aws.sts().assume_role_with_web_identity().role_arn(&*role.arn).role_session_name("credstrap-verify");
+            request.web_identity_token(token.expose()).duration_seconds(900).send()
+        };
+        let mut backoff = Backoff::start();
+        while let Err(error) = aws.call("sts:AssumeRoleWithWebIdentity", &role.arn).send(request).await {
+            if may_shut_us_out && error.is("AccessDenied") {
+                return Login::ShutOut;
+            }
+            let may_pass = ["AccessDenied", "InvalidIdentityToken", "IDPCommunicationError"].contains(&&*error.code);
+            if !may_pass || !backoff.again_within(PROPAGATION_PATIENCE).await {
+                return Login::Refused(format!(
+                    "STS refuses {} from {}: {}",
+                    token.subject,
+                    token.issuer,
+                    error.reason()
+                ));
+            }
+        }
+    }
+    Login::Accepted
+}

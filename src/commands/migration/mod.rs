@@ -1,0 +1,145 @@
+//! `migrate-issuer`: a second issuer beside the first, the cluster's switch, and then the end of one of the two.
+
+mod end;
+mod others;
+
+use std::path::PathBuf;
+
+use super::converge::{self, Prepared};
+use super::observe::{self, View};
+use super::{Goal, Job, Move, resolve, switch};
+use crate::config::Store;
+use crate::host::{Direction, Migration};
+use crate::model::error::{Error, Result};
+use crate::model::names::{Issuer, Platform, ProviderArn};
+use crate::model::spec::group;
+use crate::platform::advice;
+use crate::platform::cluster::Cluster;
+
+/// The flags for one run.
+pub struct Order {
+    pub direction: Direction,
+    /// `Some(None)` for kubectl's default.
+    pub kubeconfig: Option<Option<PathBuf>>,
+    pub old_tokens_expired: bool,
+    pub is_dry_run: bool,
+}
+
+struct Migrator {
+    job: Job,
+    store: Store,
+    cluster: Option<Cluster>,
+    order: Order,
+}
+
+pub async fn run(job: Job, order: Order) -> Result<()> {
+    job.journal.expect_changes();
+    let cluster = match &order.kubeconfig {
+        Some(path) => Some(Cluster::connect(path.as_deref()).await?),
+        None => None,
+    };
+    let store = if order.is_dry_run { job.read_state()? } else { job.lock_state()? };
+    let mut migrator = Migrator { job: Job { spec: job.spec.only(group::HOST), ..job }, store, cluster, order };
+    if migrator.order.direction == Direction::Forward {
+        Box::pin(migrator.begin()).await
+    } else {
+        Box::pin(migrator.end()).await
+    }
+}
+
+impl Migrator {
+    async fn look(&self) -> Result<View> {
+        let view = self.job.journal.stage("Reading AWS", observe::open(&self.job, &self.store)).await?;
+        let (located, mut outcome) = (&view.observed.located, self.job.journal.outcome());
+        outcome.set_provider(located.in_service().map(|issuer| view.aws.provider_arn(issuer)).as_ref());
+        outcome.migration = located.migration.as_ref().map(Migration::entry);
+        drop(outcome);
+        Ok(view)
+    }
+
+    async fn converge(&mut self, step: Move) -> Result<Prepared> {
+        self.job.goal = Goal::Migrate(step);
+        Box::pin(converge::until_done(&mut self.job, &self.store)).await
+    }
+
+    async fn begin(&mut self) -> Result<()> {
+        let (journal, view) = (self.job.journal.clone(), self.look().await?);
+        let located = &view.observed.located;
+        let Some(migration) = resolve::target(&self.job, located)? else {
+            journal.note(format!("The issuer is there already: {}", Issuer::describe(located.in_service())));
+            return Ok(());
+        };
+        if migration.is_ending && migration.direction == Direction::Finishing {
+            journal.note(format!(
+                "The issuer is {}. Run the command with --finish to remove the rest of the old one.",
+                migration.new.name()
+            ));
+            return Ok(());
+        }
+        self.check_cluster(&view, &migration).await?;
+        if self.order.is_dry_run {
+            return Box::pin(converge::plan(&self.job, false)).await;
+        }
+        self.converge(Move::Steer(Direction::Forward)).await?;
+        let view = self.look().await?;
+        let migration = view.observed.located.migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
+        journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", migration.new.name()));
+        journal.warn(others::UNSEEN);
+        self.switch(&view, &migration).await?;
+        journal.advise("Once pods have renewed their tokens, which takes up to a day, run this command with --finish. Until then, --abort goes back.");
+        Ok(())
+    }
+
+    /// The wrong context must not be patched, and a cluster whose key is not published has another problem.
+    async fn check_cluster(&self, view: &View, migration: &Migration) -> Result<()> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        let issuers: Vec<_> =
+            [&migration.old, &migration.new].into_iter().filter_map(|it| it.location.issuer.clone()).collect();
+        cluster.check_issuer(&issuers).await?;
+        let (kid, located) = (cluster.signing_kid().await?, &view.observed.located);
+        if !migration.registered().any(|side| located.published(&side.location.host).has_kid(&kid)) {
+            return Err(Error::refused(format!("the cluster signs with {kid}, which is not published"))
+                .hint("publish it with `credstrap keys add --keys-from-cluster`"));
+        }
+        Ok(())
+    }
+
+    /// Points the cluster at the issuer that is to stay, or says how to.
+    async fn switch(&self, view: &View, migration: &Migration) -> Result<()> {
+        let (journal, Some((kept, left))) = (&self.job.journal, providers(view, migration)) else { return Ok(()) };
+        let behind = others::behind(view, &kept, &left, &[]).await?;
+        let is_openshift = resolve::resolve(&self.job, view.recorded.clone(), &view.observed).settings.platform()
+            == Platform::OpenShift;
+        let Some(cluster) = self.cluster.as_ref().filter(|_| is_openshift) else {
+            behind.iter().for_each(|problem| journal.warn(problem.with_remedy()));
+            let (text, what) = if is_openshift {
+                (advice::patch_command(&kept.issuer), "run the command above, and wait for the API servers' rollout")
+            } else {
+                (
+                    advice::api_server_flags(&kept.issuer, Some(&left.issuer.to_string())),
+                    "give each API server the flags above, in that order and before any other issuer that it has",
+                )
+            };
+            journal.outcome().text = Some(text);
+            journal.advise(format!(
+                "Next, {}{what}.",
+                if behind.is_empty() { "" } else { "once every role trusts that issuer, " }
+            ));
+            return Ok(());
+        };
+        // Their logins would fail as soon as their tokens are renewed.
+        Error::all(behind)
+            .map_err(|error| error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}")))?;
+        switch::point_at(cluster, &kept.issuer, journal).await?;
+        let roles: Vec<_> =
+            view.observed.our_roles().filter(|it| it.summary.trusts(&kept)).map(|it| it.summary.name()).collect();
+        let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
+        switch::prove_logins(&view.aws, cluster, &kept, &roles, remedy).await
+    }
+}
+
+/// Of the issuer that is to stay, and of the one that is to go.
+fn providers(view: &View, migration: &Migration) -> Option<(ProviderArn, ProviderArn)> {
+    let (kept, left) = migration.kept_and_left();
+    Some((view.aws.provider_arn(kept.location.issuer.as_ref()?), view.aws.provider_arn(left.location.issuer.as_ref()?)))
+}

@@ -1,0 +1,125 @@
+//! The commands that need no credentials: a dry run and `export`. Each describes the stack as it would be in an
+//! empty account.
+
+use std::path::Path;
+
+use super::Job;
+use super::converge::complete_key_files;
+use super::desired::Desired;
+use super::observe::{Observed, host_options};
+use super::resolve::resolve;
+use crate::model::change::{Action, Change, Place};
+use crate::model::error::{Error, Result};
+use crate::model::keys::local::SigningKey;
+use crate::model::manifests;
+use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
+use crate::model::spec::State;
+use crate::platform::manifest_files;
+use crate::resource::file;
+use crate::resource::role::{Live, export};
+use crate::system::files;
+
+#[derive(Clone, Copy)]
+pub enum Language {
+    CloudFormation,
+    Terraform,
+}
+
+/// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
+pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Observed, Option<String>)> {
+    let recorded = job.read_state()?.recorded();
+    let account =
+        job.given_provider().map(|arn| arn.account.clone()).or(recorded.as_ref().map(|state| state.account.clone()));
+    account.iter().try_for_each(|account| job.spec.check_account(account))?;
+    let account = account.or(job.spec.inputs.account.as_ref().map(ToString::to_string));
+    let mut state = recorded.unwrap_or_else(|| State::new(&job.stack, ""));
+    state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
+    edit(&mut state);
+    let mut observed = Observed::offline(&job.stack);
+    if host_options(&job.spec.applied_to(&state.settings)).is_regional {
+        observed.located.bucket =
+            job.stack.regional_bucket(account.as_ref().unwrap_or(&ProviderArn::pending().account));
+    }
+    let desired = resolve(job, state, &observed);
+    let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&Live::default()).err());
+    Error::all(desired.problems.iter().cloned().chain(too_large))?;
+    Ok((desired, observed, account))
+}
+
+/// Writes input files for `aws … --cli-input-json`.
+pub async fn dry_run(job: &Job) -> Result<()> {
+    let (journal, output) = (&job.journal, &job.output);
+    journal.expect_changes();
+    let (mut desired, observed, _) = describe(job, |_| ())?;
+    job.check_has_requests(desired.settings.platform())?;
+    if desired.location.is_some() {
+        desired.key =
+            SigningKey::PublicOnly(complete_key_files(output, &job.key, desired.settings.platform(), journal).await?);
+    }
+    let parts = desired.in_aws(job, &observed);
+    let fill = |text: String| {
+        text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-<enter_account_id_here>-")
+    };
+    for (name, content) in parts.resources.render() {
+        let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
+        let action = match std::fs::read(&path) {
+            Ok(present) if present == content.as_bytes() => Action::Unchanged,
+            Ok(_) => Action::Update,
+            Err(_) => Action::Create,
+        };
+        files::write(&path, &content)?;
+        journal.did(Change::new(action, format!("file {name}")).at(Place::File));
+    }
+    // A placeholder must never replace a real manifest.
+    let save_if_missing = |path: &Path, content: String| -> Result<()> {
+        if !files::exists(path)? {
+            files::write_new(path, &content)?;
+            journal.did(Change::new(Action::Create, file::label(path)).at(Place::File));
+        }
+        Ok(())
+    };
+    if desired.location.is_some() {
+        for file in desired.issuer_files(job, &observed, &parts) {
+            save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
+        }
+    }
+    if desired.location.is_some() && desired.settings.platform() == Platform::OpenShift {
+        let issuer = fill(desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string));
+        let path = manifests::authentication_path(output);
+        save_if_missing(&path, manifests::authentication(&issuer))?;
+        // Offline, a distribution's domain is known only from state.
+        let recorded = desired.state.resources.provider.as_ref().filter(|_| desired.issuer().is_none());
+        let is_ours = |named: &String| *named == issuer || recorded.is_some_and(|it| it.issuer.to_string() == *named);
+        if let Some(named) = manifest_files::issuer_in(output).ok().flatten().filter(|named| !is_ours(named)) {
+            journal.warn(format!("{} is kept, and names the issuer {named}, not {issuer}", path.display()));
+        }
+    }
+    for request in job.active_requests() {
+        let arn = desired.settings.role_arns.get(&request.secret).map_or("<enter_role_arn_here>", |arn| arn);
+        save_if_missing(&manifests::secret_path(output, &request.secret), manifests::secret(request, arn))?;
+    }
+    for account in job.spec.workloads.keys() {
+        save_if_missing(
+            &output.join(manifests::service_account_file(account)),
+            manifests::service_account(account, "<enter_role_arn_here>"),
+        )?;
+    }
+    journal.note(format!(
+        "Dry run: nothing was sent to AWS. The files are in {}; fill in each <enter_…_here>.",
+        output.display()
+    ));
+    Ok(())
+}
+
+pub fn export(mut job: Job, language: Language) -> Result<()> {
+    job.spec.settings.existing_roles = false;
+    let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
+    job.check_has_requests(desired.settings.platform())?;
+    let roles: Vec<_> = desired.own_roles().cloned().collect();
+    let text = match language {
+        Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,
+        Language::Terraform => export::terraform(&roles, &job.journal),
+    };
+    job.journal.outcome().text = Some(text);
+    Ok(())
+}

@@ -1,0 +1,213 @@
+//! The least IAM policy for a job, from the resources that it would have in an empty account.
+
+use super::desired::{AnyRole, Assigned, Desired};
+use super::offline::describe;
+use super::{Goal, Job, job};
+use crate::host;
+use crate::model::Setting;
+use crate::model::error::Result;
+use crate::model::keys::local::SigningKey;
+use crate::model::names::{AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role};
+use crate::model::policy::Policy;
+use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
+use crate::resource::escrow::Escrow;
+use crate::resource::object::DOCUMENTS;
+use crate::resource::role::{ExtraPolicies, Role, TrustEdit};
+use crate::resource::supplied_role::SuppliedRole;
+use crate::resource::{Permission, Scope, allow, anything, kms};
+use crate::system::Journal;
+
+/// Stands for all the stacks of a prefix.
+const ANY_NAME: &str = "any-name-at-all";
+
+/// What the policy is for.
+pub enum Purpose {
+    /// Create, rerun, repair, verify and delete.
+    WholeLife,
+    /// `plan --aws-only`.
+    Planning,
+    /// The same as the first, and moving the issuer to the host that the options name.
+    Migration,
+}
+
+/// `workload` is one more that the policy is to serve.
+pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
+    job.spec.workloads.insert(ServiceAccount { namespace: "*".into(), name: "*".into() }, workload);
+    let needed = match purpose {
+        Purpose::WholeLife => whole_life(&mut job, |_| ())?,
+        Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
+        Purpose::Migration => migration(&mut job)?,
+    };
+    show(needed, &job.journal);
+    Ok(())
+}
+
+/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region only tells the partition.
+pub async fn print_for_account(given: &Spec, prefix: Option<&str>, journal: &Journal) -> Result<()> {
+    let (region, account) = (job::region(given, None, journal).await.unwrap_or_default(), given.inputs.account.clone());
+    let mut needed = overview(&region);
+    if let Some(prefix) = prefix {
+        let inputs = Inputs { name: ANY_NAME.parse().ok(), region: Some(region.clone()), account, ..Inputs::default() };
+        let mut job = Job::new(Spec { inputs, ..Spec::default() }, Goal::Other, Default::default(), journal).await?;
+        let widen = |arn: &str| arn.replace(&*region, "*").replace(ANY_NAME, &format!("{prefix}*"));
+        let at_root = in_each_mode(&mut job, |it| it.escrow_key = true);
+        let under_a_path = at_root.clone().into_iter().map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
+        needed.extend(at_root.into_iter().chain(under_a_path).map(|it| it.for_deleting().on(widen)));
+    }
+    show(needed, journal);
+    Ok(())
+}
+
+fn show(needed: Vec<Permission>, journal: &Journal) {
+    let any_account =
+        |it: Permission| it.on(|arn| arn.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-"));
+    journal.outcome().policy = Some(Policy::of(Permission::statements(needed.into_iter().map(any_account))).to_json());
+}
+
+fn overview(region: &Region) -> Vec<Permission> {
+    let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
+    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
+        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy";
+    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
+        GetLifecycleConfiguration GetBucketLogging";
+    let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \
+        GetCloudFrontOriginAccessIdentity ListOriginAccessControls GetOriginAccessControl";
+    vec![
+        allow("SurveyIam", "iam", iam, anything()),
+        allow("SurveyBuckets", "s3", buckets, anything()),
+        allow(
+            "SurveyDocuments",
+            "s3",
+            "GetObject GetObjectTagging",
+            DOCUMENTS.map(|name| format!("arn:{partition}:s3:::*/{name}")),
+        ),
+        allow("SurveyCloudFront", "cloudfront", "", anything()).and_if(has_cloudfront, cloudfront),
+        allow(
+            "SurveyEscrow",
+            "secretsmanager",
+            "DescribeSecret",
+            [format!("arn:{partition}:secretsmanager:*:*:secret:credstrap/*")],
+        ),
+        allow("SurveyEscrowKeys", "kms", "DescribeKey", anything()),
+    ]
+}
+
+fn scope(job: &Job, account: Option<String>) -> Scope {
+    Scope {
+        region: job.stack.region.clone(),
+        account: account.unwrap_or("*".into()),
+        removes_tags: [Key::Tag, Key::Escrow, Key::Protect].into_iter().any(|key| job.spec.unsets(key)),
+        removes_marks: Key::MARKED.iter().any(|(key, _)| job.spec.unsets(*key)),
+    }
+}
+
+/// `edit` changes the recorded settings.
+fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
+    // The policy is to serve any release's requests, and whatever key a run has.
+    (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
+    let workloads = std::mem::take(&mut job.spec.workloads);
+    let described = describe(job, |state| edit(&mut state.settings));
+    job.spec.workloads = workloads;
+    let (mut desired, observed, account) = described?;
+    let scope = scope(job, account);
+    desired.roles =
+        any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, workload: None, role }).collect();
+    let mut parts = desired.in_aws(job, &observed);
+    if job.spec.unsets(Key::Escrow) {
+        let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
+        let (key, arn) = (None, Default::default());
+        parts.resources.add(Escrow { stack, key, replaces: None, kms_key: Setting::Keep, tagging, arn });
+    }
+    for role in job.included_roles.clone() {
+        parts.resources.add(TrustEdit { role, from: ProviderArn::pending(), to: None });
+    }
+    let mut needed: Vec<_> = parts.resources.permissions(&scope).collect();
+    needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
+    needed.extend(match job.given_provider() {
+        Some(provider) => vec![allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [provider.to_string()])],
+        None => host::discovery_permissions(&job.stack, &scope),
+    });
+    if job.spec.unsets(Key::Escrow) || job.spec.unsets(Key::KmsKeyId) {
+        needed.push(kms::permission_to_read(&scope, &job.stack.name));
+    }
+
+    Ok(needed)
+}
+
+/// Offline, the old host is known only from state. So the stack's own bucket is covered in each of its modes.
+fn migration(job: &mut Job) -> Result<Vec<Permission>> {
+    let place = [Key::OF_HOST.as_slice(), &[Key::OriginAccess, Key::Harden, Key::AccessLog, Key::WebAcl]].concat();
+    let forget_place = |settings: &mut Settings| place.iter().for_each(|key| settings.clear(*key));
+
+    let mut needed = whole_life(job, forget_place)?;
+    forget_place(&mut job.spec.settings);
+    (job.spec.file, job.spec.unsets) = (None, Vec::new());
+    needed.extend(whole_life(job, |_| ())?);
+    needed.extend(in_each_mode(job, forget_place));
+    let scope = scope(job, describe(job, |_| ())?.2);
+    needed.extend(host::migration_permissions(&job.stack, &scope));
+    Ok(needed)
+}
+
+fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
+    let (region, mut needed) = (job.stack.region.clone(), Vec::new());
+    let kinds = [
+        (AccessKind::Identity, region.has_origin_identities()),
+        (AccessKind::Control, region.partition().has_cloudfront()),
+    ];
+    for access in [None].into_iter().chain(kinds.into_iter().filter(|(_, works)| *works).map(|(kind, _)| Some(kind))) {
+        for namespace in [None, Some(Namespace::account_regional())] {
+            let in_mode = whole_life(job, |settings| {
+                edit(settings);
+                (settings.private, settings.origin_access, settings.namespace) = (access.is_some(), access, namespace);
+            });
+            // The name or the region may rule a mode out.
+            needed.extend(in_mode.unwrap_or_default());
+        }
+    }
+    needed
+}
+
+/// Roles that stand for all that these settings may make or use.
+fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item = AnyRole> {
+    let (stack, settings) = (&job.stack.name, &desired.settings);
+    let any_at =
+        |path: &str| RoleArn::new(scope.region.partition(), &scope.account, path, &format!("{}*", role::prefix(stack)));
+    let workloads = || job.spec.workloads.values();
+    let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone());
+    let managed = managed.chain(workloads().flat_map(|it| it.managed.clone())).collect();
+    let own = Role {
+        boundary: Setting::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary)),
+        extra: Setting::Set(ExtraPolicies { managed, ..ExtraPolicies::default() }),
+        ..Role::new(stack.clone(), any_at(&settings.iam_path.clone().unwrap_or_default()), desired.tagging.clone())
+    };
+    let names: Vec<_> = workloads().filter_map(|it| it.role_name.as_deref()).collect();
+    let named_at = |path: &str| {
+        Vec::from_iter(names.iter().map(|name| RoleArn::new(scope.region.partition(), &scope.account, path, name)))
+    };
+    let mut own: Vec<_> =
+        named_at(own.arn.path()).into_iter().map(|arn| Role { arn, ..own.clone() }).chain([own.clone()]).collect();
+    own.retain(|_| !settings.existing_roles);
+    let supplied = |arn| SuppliedRole {
+        arn,
+        purpose: String::new(),
+        trust: None,
+        provider: ProviderArn::pending(),
+        subjects: Vec::new(),
+        audience: settings.platform().audience(),
+        policy: None,
+        skips_check: settings.skip_role_check,
+    };
+    let existing = ["/", "/*/"]
+        .into_iter()
+        .flat_map(|path| named_at(path).into_iter().chain([any_at(path)]))
+        .filter(|_| settings.existing_roles);
+    let supplied: Vec<_> = settings
+        .role_arns
+        .values()
+        .cloned()
+        .chain(existing)
+        .map(|arn| AnyRole::Supplied(supplied(arn).into()))
+        .collect();
+    own.into_iter().map(|role| AnyRole::Own(role.into())).chain(supplied)
+}

@@ -1,0 +1,72 @@
+//! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a refusal.
+
+mod issuer;
+mod key;
+mod migration;
+mod roles;
+mod settings;
+mod stale;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use super::Job;
+use super::desired::Desired;
+use super::observe::Observed;
+use crate::commands::Goal;
+use crate::host::Hardening;
+use crate::model::Late;
+use crate::model::added::Added;
+use crate::model::keys::local::SigningKey;
+use crate::model::spec::{Settings, State};
+use crate::model::tags::Tagging;
+
+pub use migration::target;
+
+/// The decision in the making.
+struct Resolver<'a> {
+    job: &'a Job,
+    observed: &'a Observed,
+    desired: Desired,
+    /// By the marks and by state.
+    added: Added,
+}
+
+pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
+    let desired = Desired {
+        state: recorded,
+        settings: Settings::default(),
+        tagging: Tagging::default(),
+        location: None,
+        migration: None,
+        is_migrating: job.is_migrating(),
+        trust_edits: Vec::new(),
+        hardening: Hardening::default(),
+        is_add_on: false,
+        provider: Late::default(),
+        key: SigningKey::NotMade,
+        key_is_retired: false,
+        keeps_keys: false,
+        marked_roles: Vec::new(),
+        roles: Vec::new(),
+        stale_roles: Vec::new(),
+        problems: Vec::new(),
+        warnings: Vec::new(),
+    };
+    let mut resolver = Resolver { job, observed, desired, added: observed.added() };
+    resolver.settings();
+    match job.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
+        Some(provider) => resolver.given_issuer(provider),
+        None if job.goal == Goal::Workloads => resolver.issuer_in_service(),
+        None => {
+            resolver.own_issuer();
+            resolver.key();
+        }
+    }
+    if job.is_migrating() {
+        resolver.trust_edits()
+    } else {
+        resolver.roles()
+    }
+    resolver.desired
+}

@@ -1,0 +1,104 @@
+//! Giving a running cluster another issuer, and telling when its old tokens are gone.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join_all;
+
+use super::login::{self, Login};
+use crate::aws::{Aws, Backoff};
+use crate::model::change::{Action, Change, Place};
+use crate::model::error::{Error, Kind, Result, keep};
+use crate::model::names::{AUDIENCE, AUDIENCES, Issuer, ProviderArn};
+use crate::model::policy::trust;
+use crate::platform::cluster::Cluster;
+use crate::resource::role::{Found, read};
+use crate::system::Journal;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// An API server that has just started may refuse for a moment.
+const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Patches the cluster, and waits until every API server signs as `issuer`. Only `--timeout` ends that wait.
+pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
+    if cluster.set_issuer(issuer).await? {
+        let details = vec![format!("+ serviceAccountIssuer {issuer}")];
+        journal.did(Change { details, ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster) });
+    }
+    let wait = async {
+        let (mut told, mut denials) = (String::new(), Backoff::start());
+        loop {
+            match cluster.lags_behind(issuer).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(lag)) if lag != told => {
+                    journal.note(format!("Waiting, for 15 minutes or more: {lag}"));
+                    told = lag;
+                }
+                Ok(Some(_)) => denials = Backoff::start(),
+                Err(error) if error.kind == Kind::Denied && !denials.again_within(DENIAL_PATIENCE).await => {
+                    return Err(error);
+                }
+                // The API servers restart meanwhile.
+                Err(error) => journal.debug(error),
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    };
+    journal.stage("The API servers' rollout", wait).await
+}
+
+/// Logs in to each role with fresh tokens of the service accounts that it trusts. `remedy` is for a refusal.
+pub async fn prove_logins(
+    aws: &Aws,
+    cluster: &Cluster,
+    provider: &ProviderArn,
+    roles: &[&str],
+    remedy: &str,
+) -> Result<()> {
+    let prove = async |name: &&str| -> Result<usize> {
+        let Some(Found { summary, .. }) = read::look_up(aws, name).await?.known()? else { return Ok(0) };
+        let mut tokens = Vec::new();
+        for subject in trust::subjects(&summary.trust, provider).into_iter().collect::<BTreeSet<_>>() {
+            let audience = AUDIENCES.into_iter().find(|it| trust::admits(&summary.trust, provider, &subject, it));
+            tokens.extend(cluster.token_for_subject(&subject, audience.unwrap_or(AUDIENCE)).await?);
+        }
+        match login::with_each(aws, &summary, &tokens).await {
+            Login::Refused(why) => Err(Error::new(Kind::Check, format!("the role {name}: {why}")).hint(remedy)),
+            Login::Accepted if !tokens.is_empty() => Ok(1),
+            Login::Accepted | Login::ShutOut => {
+                aws.journal.warn(format!("no login to {name} is proved: its service accounts do not exist, or a condition keeps this host out"));
+                Ok(0)
+            }
+        }
+    };
+    let all = async {
+        let mut problems = Vec::new();
+        let proved: usize = join_all(roles.iter().map(prove)).await.into_iter().map(|it| keep(&mut problems, it)).sum();
+        Error::all(problems).map(|()| proved)
+    };
+    let proved = aws.journal.stage("Logins with the cluster's tokens", all).await?;
+    aws.journal.note(format!(
+        "The cluster's tokens carry {}, and log in to {proved} of {} roles",
+        provider.issuer,
+        roles.len()
+    ));
+    Ok(())
+}
+
+/// Refuses while a pod may hold a token of another issuer. `is_vouched` counts where the cluster cannot tell.
+pub async fn check_tokens_carry(cluster: &Cluster, issuer: &Issuer, is_vouched: bool) -> Result<()> {
+    let wait = "let the API servers finish their rollout, then run the same command again";
+    if let Some(lag) = cluster.lags_behind(issuer).await? {
+        return Err(Error::refused(lag).hint(wait));
+    }
+    let servers = cluster.api_server_starts().await?;
+    if let Some((name, _)) = servers.iter().find(|(_, start)| start.is_none()) {
+        return Err(Error::refused(format!("the API server {name} is not running")).hint(wait));
+    }
+    match servers.iter().filter_map(|(_, start)| *start).max() {
+        Some(last_start) => cluster.check_tokens_are_renewed(last_start).await,
+        None if is_vouched => Ok(()),
+        None => Err(Error::refused("the cluster has no pod for its API servers, so it cannot tell when they switched")
+            .hint("once a day has passed since, or every pod that uses AWS has restarted, pass --old-tokens-expired")),
+    }
+}

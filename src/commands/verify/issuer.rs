@@ -1,0 +1,158 @@
+//! The links from the manifest to the identity provider.
+
+use std::collections::BTreeMap;
+
+use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
+use crate::aws::Fetched;
+use crate::host::serving::{self, Fault};
+use crate::host::{Host, Location, Side};
+use crate::model::error::Result;
+use crate::model::keys::Jwks;
+use crate::model::manifests::AUTHENTICATION_FILE;
+use crate::model::names::{AUDIENCES, Issuer, Platform};
+use crate::model::{Fact, join};
+use crate::platform::manifest_files;
+use crate::report::outcome::Status;
+use crate::resource::object::KEYS;
+use crate::resource::{Aspect, Phase, discovery, distribution, provider};
+
+/// What only a request to the issuer shows, by the name of the check.
+type LiveChecks = BTreeMap<&'static str, Verdict>;
+
+impl Verifier<'_> {
+    /// Returns the published keys, if they could be read.
+    pub(super) async fn issuer(&self) -> Result<Option<Jwks>> {
+        let (issuer, location) = (self.desired.issuer(), self.desired.location.as_ref());
+        if let Some(issuer) = issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift) {
+            self.check("manifest issuer", self.manifest(issuer));
+        }
+        self.migration().await?;
+        let (mut live, mut keys) = (LiveChecks::new(), None);
+        if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
+            keys = self.fetch(issuer, location, &mut live).await?;
+        }
+        let steps = || self.plan.steps().filter(|step| step.phase() != Phase::Roles);
+        for step in steps() {
+            let (name, sound) =
+                step.check().map_or((&*step.change.resource, None), |(name, sound)| (name, Some(passed(sound))));
+            let (link, setting) = (planned(step, &[Aspect::Login], REPAIR), planned(step, &[Aspect::Settings], REPAIR));
+            let is_link = link.is_some() || setting.is_none();
+            let verdict = match (link.or(setting), live.remove(name)) {
+                (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => Some(verdict),
+                (_, live) => live.or(sound),
+            };
+            verdict
+                .into_iter()
+                .for_each(|verdict| if is_link { self.link(name, verdict) } else { self.check(name, verdict) });
+        }
+        live.into_iter().for_each(|(name, verdict)| self.link(name, verdict));
+        if location.is_some() && !self.desired.settings.tags.is_empty() {
+            let wrong = steps().find_map(|step| planned(step, &[Aspect::Tags], REPAIR));
+            self.check("tags", wrong.unwrap_or(passed(join(self.desired.settings.tags.keys()))));
+        }
+        if let Some(issuer) = issuer.filter(|_| location.is_none()) {
+            if self.desired.is_add_on {
+                self.check("issuer", skipped(format!("{issuer} belongs to another stack; verify that one too")));
+            }
+            self.link(provider::LABEL, self.provider(issuer));
+        }
+        Ok(keys.or(location.map(|location| self.observed.located.published(&location.host))))
+    }
+
+    async fn migration(&self) -> Result<()> {
+        let Some(migration) = &self.desired.migration else { return Ok(()) };
+        self.check("migration", passed(migration.entry()));
+        self.job.journal.outcome().migration = Some(migration.entry());
+        let Some(side @ Side { location: Location { issuer: Some(issuer), host }, .. }) = self.desired.other_side()
+        else {
+            return Ok(());
+        };
+        let through = host.folder().filter(|_| self.desired.settings.internal);
+        if through.is_some() || !self.desired.settings.internal {
+            let served = serving::read(self.aws, issuer, through).await?;
+            let verdict = served
+                .discovery
+                .and(served.keys)
+                .map_or_else(unserved, |keys| passed(format!("{issuer} has {}", join(keys.kids()))));
+            self.link(&format!("{} issuer", migration.word_for(side)), verdict);
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
+        let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
+        let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
+        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.ownership.is_ours()) {
+            live.insert(
+                discovery::LABEL,
+                skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
+            );
+            return Ok(None);
+        }
+        let served = serving::read(self.aws, issuer, through).await?;
+        let how = if is_internal { "read through the S3 API" } else { "fetched anonymously" };
+        if let Some(ours) =
+            located.distribution_of(issuer).filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
+        {
+            let problem = format!("the distribution {} is still deploying", ours.id);
+            live.insert(distribution::LABEL, failed(problem, "verify again in a few minutes"));
+        }
+        live.insert(
+            discovery::LABEL,
+            served.discovery.map_or_else(unserved, |()| passed(format!("{how}; names the issuer"))),
+        );
+        live.insert(
+            KEYS,
+            served.keys.clone().map_or_else(unserved, |keys| passed(format!("{how}; has {}", join(keys.kids())))),
+        );
+        let is_open = |it: &Side| {
+            it.location.host.is_public()
+                && it.location.host.own_bucket() == location.and_then(|location| location.host.own_bucket())
+        };
+        if self.desired.other_side().is_some_and(is_open) {
+            live.insert("bucket privacy", passed("the bucket is public until the migration ends"));
+        } else if let Some(Host::CloudFront { folder, .. }) =
+            location.map(|location| &location.host).filter(|_| !is_internal)
+        {
+            let url = format!("{}/{KEYS}", folder.s3_issuer());
+            let is_unreadable =
+                self.plan.steps().any(|it| it.phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
+            match self.aws.fetch(&url).await {
+                Fetched::Body(_) => live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR)),
+                Fetched::Status(403) if is_unreadable => {
+                    live.insert("bucket privacy", passed("the bucket refuses an anonymous reader"))
+                }
+                _ => None,
+            };
+        }
+        Ok(served.keys.ok())
+    }
+
+    fn manifest(&self, issuer: &Issuer) -> Verdict {
+        match manifest_files::issuer_in(&self.job.output) {
+            Ok(None) => skipped(format!("the output directory has no manifests/{AUTHENTICATION_FILE}")),
+            Ok(Some(named)) if self.desired.providers().iter().any(|it| it.issuer.to_string() == named) => {
+                passed(named)
+            }
+            Ok(Some(named)) => failed(format!("{AUTHENTICATION_FILE} names {named}, not {issuer}"), REPAIR),
+            Err(problem) => problem.into(),
+        }
+    }
+
+    /// For a provider that the plan does not cover.
+    fn provider(&self, issuer: &Issuer) -> Verdict {
+        match self.observed.located.provider(issuer).clone().map(|live| join(live.missing_audiences())) {
+            Fact::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
+            Fact::Unknown(denial) => skipped(denial),
+            Fact::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),
+            Fact::Present(missing) => failed(format!("the identity provider lacks the audience {missing}"), REPAIR),
+        }
+    }
+}
+
+fn unserved(fault: Fault) -> Verdict {
+    match fault {
+        Fault::NoRoute(reason) => skipped(reason),
+        Fault::Forbidden(problem) | Fault::Wrong(problem) => failed(problem, REPAIR),
+    }
+}

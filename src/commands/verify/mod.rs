@@ -1,0 +1,178 @@
+//! `verify` is the plan, in which a needed write is a failure, plus what only a live check shows. What cannot be
+//! checked is skipped, never passed.
+
+mod issuer;
+mod login;
+mod roles;
+mod tokens;
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+
+use super::Job;
+use super::desired::Desired;
+use super::observe::{self, Observed};
+use super::resolve::resolve;
+use crate::aws::Aws;
+use crate::commands::audit;
+use crate::model::change::Action;
+use crate::model::error::{Error, Kind, Result};
+use crate::model::join;
+use crate::platform::cluster::Cluster;
+use crate::report::outcome::{Check, Status};
+use crate::resource::{Aspect, Plan, Step};
+use crate::system::files;
+use crate::system::token::Token;
+
+const REPAIR: &str = "run create-all --keep-keys to repair it";
+
+/// Where the tokens for the logins come from.
+enum Tokens {
+    Signed,
+    File(Token),
+    Cluster(Cluster),
+}
+
+struct Verifier<'a> {
+    aws: &'a Aws,
+    job: &'a Job,
+    observed: &'a Observed,
+    desired: &'a Desired,
+    plan: &'a Plan,
+    tokens: &'a Tokens,
+    /// The failed links that every login depends on, in order.
+    broken_links: RefCell<Vec<String>>,
+}
+
+/// A check's status and detail.
+struct Verdict(Status, String);
+
+fn passed(detail: impl ToString) -> Verdict {
+    Verdict(Status::Passed, detail.to_string())
+}
+
+fn failed(problem: impl std::fmt::Display, remedy: &str) -> Verdict {
+    Verdict(Status::Failed, format!("{problem}; {remedy}"))
+}
+
+fn skipped(reason: impl ToString) -> Verdict {
+    Verdict(Status::Skipped, reason.to_string())
+}
+
+fn behind(link: &str) -> Verdict {
+    skipped(format!("behind the failed {link} check"))
+}
+
+impl From<Error> for Verdict {
+    fn from(error: Error) -> Self {
+        // A permission that the verifier lacks says nothing about the stack.
+        Self(if error.kind == Kind::Denied { Status::Skipped } else { Status::Failed }, error.with_remedy())
+    }
+}
+
+/// What the plan says of some aspects of a resource. `None` if it has nothing against them.
+fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
+    let (diff, resource) = (&step.diff, &step.change.resource);
+    if let Some((_, fault)) = diff.faults.iter().find(|(aspect, _)| aspects.contains(aspect)) {
+        return Some(fault.clone().into());
+    }
+    if let Some((_, reason)) = diff.unreadable.iter().find(|(aspect, _)| aspects.contains(aspect)) {
+        return Some(skipped(reason));
+    }
+    let needed: Vec<_> = diff.needed().filter(|write| aspects.contains(&write.aspect)).collect();
+    let details = join(needed.iter().flat_map(|write| &write.details));
+    match step.change.action {
+        _ if needed.is_empty() => None,
+        Action::Create => Some(failed(format!("the {resource} is missing"), remedy)),
+        _ => Some(failed(format!("the {resource} needs these changes: {details}"), remedy)),
+    }
+}
+
+/// `kubeconfig` is `Some(None)` for kubectl's default.
+pub async fn run(
+    job: &Job,
+    token_file: Option<PathBuf>,
+    kubeconfig: Option<Option<PathBuf>>,
+    is_strict: bool,
+) -> Result<()> {
+    let journal = &job.journal;
+    let tokens = match (token_file, kubeconfig) {
+        (Some(path), _) => {
+            let token = Token::parse(&files::read_text(&path)?);
+            Tokens::File(token.ok_or_else(|| Error::input(format!("{}: not a service-account token", path.display())))?)
+        }
+        (None, Some(path)) => Tokens::Cluster(Cluster::connect(path.as_deref()).await?),
+        (None, None) => Tokens::Signed,
+    };
+    let look = async {
+        let view = observe::open(job, &job.read_state()?).await?;
+        let desired = resolve(job, view.recorded.clone(), &view.observed);
+        let plan = Plan::new(&view.memory, &desired.in_aws(job, &view.observed).resources).await?;
+        Ok((view, desired, plan))
+    };
+    let (view, desired, plan) = journal.stage("Reading AWS", look).await?;
+    journal.outcome().set_provider(desired.provider.get());
+    desired.report_roles(job, &view.observed);
+    desired.warnings.iter().for_each(|warning| journal.warn(warning));
+    let (aws, observed) = (&view.aws, &view.observed);
+    let verifier = Verifier {
+        aws,
+        job,
+        observed,
+        desired: &desired,
+        plan: &plan,
+        tokens: &tokens,
+        broken_links: RefCell::default(),
+    };
+    desired.problems.iter().for_each(|problem| verifier.check("stack", problem.clone().into()));
+    let keys = verifier.issuer().await?;
+    let signer = verifier.token_source(keys.as_ref()).await;
+    let ((), findings) =
+        futures::join!(verifier.roles(signer.as_ref()), audit::of_stack(&view.memory, job, observed, &desired));
+    for finding in &findings {
+        journal.warn(finding);
+        if is_strict {
+            verifier.check(
+                finding.id.to_string(),
+                failed(format!("{}: {}", finding.resource, finding.detail), &finding.remedy),
+            );
+        }
+    }
+    journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
+    let is_untagged = |step: &&Step| step.diff.needed().any(|write| write.aspect == Aspect::OwnerTag);
+    match join(plan.steps().filter(is_untagged).map(|step| &step.change.resource)) {
+        none if none.is_empty() => {}
+        some => {
+            journal.warn(format!("these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"))
+        }
+    }
+
+    let checks = journal.outcome().checks.clone().unwrap_or_default();
+    match join(checks.iter().filter(|check| check.status == Status::Failed).map(|check| &check.name)) {
+        none if none.is_empty() => Ok(()),
+        names => Err(Error::new(Kind::Check, format!("these checks failed: {names}")).hint("each names its remedy")),
+    }
+}
+
+impl Verifier<'_> {
+    fn check(&self, name: impl Into<String>, verdict: Verdict) {
+        self.check_of_role(name, verdict, None);
+    }
+
+    fn check_of_role(&self, name: impl Into<String>, Verdict(status, detail): Verdict, role: Option<String>) {
+        self.job.journal.outcome().checks.get_or_insert_default().push(Check {
+            name: name.into(),
+            status,
+            detail,
+            role,
+        });
+    }
+
+    /// A check that every login depends on.
+    fn link(&self, name: &str, verdict: Verdict) {
+        if verdict.0 == Status::Failed {
+            self.broken_links.borrow_mut().push(name.into());
+        }
+        self.check(name, verdict);
+    }
+}

@@ -1,0 +1,105 @@
+//! What a run does to the published keys.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Jwks, PrivateKey, PublicKey};
+use crate::model::error::{Error, Result};
+use crate::model::{Late, join};
+
+#[derive(Clone, Default)]
+pub struct KeyChange {
+    pub add: Vec<PublicKey>,
+    /// One more to add, which the run has yet to make.
+    pub new_key: Option<Late<PrivateKey>>,
+    /// The new key is made only because the issuer has none.
+    pub is_first: bool,
+    pub retire: Vec<String>,
+    /// Write the set even if it stays the same, which is the only sure test of being allowed to.
+    pub rewrites: bool,
+    pub copied: Copied,
+}
+
+/// Keys that are published in another place, and are to be here too.
+#[derive(Clone, Default)]
+pub struct Copied {
+    pub keys: Jwks,
+    /// By kid, the Unix time from which each has been published.
+    pub since: BTreeMap<String, i64>,
+    /// No login depends on what is here, which may be stale, so every other key goes.
+    pub are_all: bool,
+}
+
+impl KeyChange {
+    pub fn added(&self) -> impl Iterator<Item = &PublicKey> {
+        self.add.iter().chain(self.new_key.as_ref().and_then(Late::get).map(|key| &key.public))
+    }
+
+    pub fn awaits_key(&self) -> bool {
+        self.new_key.as_ref().is_some_and(|key| key.get().is_none())
+    }
+
+    pub fn adds_to(&self, before: &Jwks) -> bool {
+        self.awaits_key() || !self.lacking_in(before).is_empty()
+    }
+
+    /// The kids that are to be published, and that `keys` lacks.
+    pub fn lacking_in(&self, keys: &Jwks) -> BTreeSet<String> {
+        let copied = self.copied.keys.kids().into_iter().filter(|kid| !keys.has_kid(kid) && !self.retire.contains(kid));
+        self.added().filter(|key| !keys.has(key)).map(PublicKey::kid).chain(copied).collect()
+    }
+
+    fn leaving(&self, before: &Jwks) -> Vec<String> {
+        let is_added = |kid: &String| self.copied.keys.has_kid(kid) || self.added().any(|key| key.kid() == *kid);
+        let mut kids = before.kids();
+        kids.retain(|kid| self.retire.contains(kid) || self.copied.are_all && !is_added(kid));
+        kids
+    }
+
+    /// Those of the keys afterwards.
+    pub fn algorithms(&self, before: &Jwks) -> BTreeSet<&'static str> {
+        let mut algorithms = self.applied_to(before, &Jwks::default()).as_ref().unwrap_or(before).algorithms();
+        algorithms.extend(self.awaits_key().then_some("RS256"));
+        algorithms
+    }
+
+    pub fn details(&self, before: &Jwks) -> Vec<String> {
+        let gained = self.lacking_in(before).into_iter().map(|kid| format!("+ key {kid}"));
+        let lost = self.leaving(before).into_iter().map(|kid| format!("- key {kid}"));
+        gained.chain(self.awaits_key().then(|| "+ the new key".into())).chain(lost).collect()
+    }
+
+    pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
+        if self.is_first && !before.kids().is_empty() && self.adds_to(before) {
+            return Err(Error::refused("another run has published the issuer's first key, so this run's key is not")
+                .hint("move this run's key files away, since they must not go to an installer"));
+        }
+        let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
+        retired.kids().iter().for_each(|kid| copied.remove(kid));
+        self.leaving(before).iter().for_each(|kid| keys.remove(kid));
+        keys.merge(copied);
+        for key in self.added().filter(|key| !before.has(key)) {
+            if retired.has_kid(&key.kid()) {
+                return Err(is_retired(&key.kid()));
+            }
+            keys.add(key)?;
+        }
+        if self.awaits_key() {
+            keys.check_room()?;
+        }
+        self.retire.iter().for_each(|kid| keys.remove(kid));
+        if keys.kids().is_empty() && !self.retire.is_empty() {
+            return Err(no_key_left(&self.retire));
+        }
+        Ok(keys)
+    }
+}
+
+pub fn is_retired(kid: &str) -> Error {
+    Error::refused(format!("the key {kid} is retired, and is never published again"))
+        .hint("use the cluster's current key, or a new one")
+}
+
+pub fn no_key_left(kids: &[String]) -> Error {
+    Error::refused(format!("removing {} would leave no published key", join(kids)))
+        .hint("add the cluster's key first, with `credstrap keys add`")
+}

@@ -1,0 +1,12 @@
+//! Signing keys, and the published key set.
+
+mod change;
+pub mod local;
+mod pair;
+mod public;
+mod set;
+
+pub use change::{KeyChange, is_retired, no_key_left};
+pub use pair::PrivateKey;
+pub use public::PublicKey;
+pub use set::{Jwks, KEY_LIMIT};

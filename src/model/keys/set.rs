@@ -1,0 +1,99 @@
+//! A JSON Web Key Set. Edits keep the entries and fields that credstrap does not know.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::PublicKey;
+use crate::model::decode;
+use crate::model::error::{Error, Result};
+
+/// With one more RSA key, STS rejects every RSA token of the issuer.
+pub const KEY_LIMIT: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Jwks {
+    keys: Vec<Value>,
+    #[serde(flatten)]
+    other_fields: Map<String, Value>,
+}
+
+impl Jwks {
+    pub fn parse(body: &[u8]) -> Option<Self> {
+        serde_json::from_str(&decode(body)?).ok()
+    }
+
+    pub fn to_text(&self) -> String {
+        format!("{:#}\n", json!(self))
+    }
+
+    pub fn kids(&self) -> Vec<String> {
+        self.keys.iter().filter_map(|key| key["kid"].as_str()).map(String::from).collect()
+    }
+
+    /// A key's type and its size in bits.
+    pub fn describe(&self, kid: &str) -> (Option<String>, Option<usize>) {
+        let entry = self.keys.iter().rfind(|key| key["kid"] == kid).unwrap_or(&Value::Null);
+        let modulus = entry["n"].as_str().and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
+        let of_modulus = modulus.and_then(|bytes| {
+            let first = bytes.iter().position(|byte| *byte != 0)?;
+            Some((bytes.len() - first) * 8 - bytes[first].leading_zeros() as usize)
+        });
+        let of_curve = entry["crv"].as_str().and_then(|curve| curve.strip_prefix("P-")?.parse().ok());
+        (entry["kty"].as_str().map(String::from), of_modulus.or(of_curve))
+    }
+
+    /// What the discovery document has to list. With no key yet, that of the keys that credstrap makes.
+    pub fn algorithms(&self) -> BTreeSet<&'static str> {
+        self.keys.iter().map(super::public::algorithm_of).chain(self.keys.is_empty().then_some("RS256")).collect()
+    }
+
+    pub fn has_kid(&self, kid: &str) -> bool {
+        self.keys.iter().any(|key| key["kid"] == kid)
+    }
+
+    /// Whether STS would find this very key: of two entries with one kid, it takes the last.
+    pub fn has(&self, key: &PublicKey) -> bool {
+        let wanted = key.jwk();
+        let entry = self.keys.iter().rfind(|entry| entry["kid"] == wanted["kid"]);
+        entry.is_some_and(|entry| ["kty", "n", "e", "crv", "x", "y"].iter().all(|field| entry[field] == wanted[field]))
+    }
+
+    pub fn add(&mut self, key: &PublicKey) -> Result<()> {
+        if !self.has(key) {
+            self.remove(&key.kid());
+            self.check_room()?;
+            self.keys.push(key.jwk());
+        }
+        Ok(())
+    }
+
+    /// Takes the entries whose kids this set lacks.
+    pub fn merge(&mut self, other: Self) {
+        let new: Vec<_> =
+            other.keys.into_iter().filter(|key| !self.keys.iter().any(|it| it["kid"] == key["kid"])).collect();
+        self.keys.extend(new);
+    }
+
+    pub fn check_room(&self) -> Result<()> {
+        if self.keys.len() < KEY_LIMIT {
+            return Ok(());
+        }
+        Err(Error::refused(format!("keys.json has {} keys, and STS reads at most {KEY_LIMIT}", self.keys.len()))
+            .hint("remove an unused one with `credstrap keys remove`"))
+    }
+
+    /// Lists a kid without its key, as the record of retired keys does.
+    pub fn add_kid(&mut self, kid: &str) {
+        if !self.has_kid(kid) {
+            self.keys.push(json!({"kid": kid}));
+        }
+    }
+
+    pub fn remove(&mut self, kid: &str) {
+        self.keys.retain(|key| key["kid"] != kid);
+    }
+}

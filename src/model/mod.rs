@@ -1,0 +1,27 @@
+//! What credstrap reasons about: names, policies, keys, tags, settings, and what AWS holds. It does no I/O.
+
+pub mod added;
+pub mod change;
+pub mod error;
+mod fact;
+pub mod json;
+pub mod keys;
+mod late;
+pub mod manifests;
+pub mod names;
+pub mod policy;
+pub mod request;
+mod setting;
+pub mod source;
+pub mod spec;
+pub mod tags;
+#[cfg(test)]
+pub mod testing;
+mod text;
+pub mod time;
+pub mod yaml;
+
+pub use fact::{Fact, FailedRead};
+pub use late::Late;
+pub use setting::Setting;
+pub use text::{decode, join, sha256_hex, shell_word, short_digest, similar};

@@ -1,0 +1,108 @@
+//! Policy documents, compared by meaning: AWS reorders lists, unwraps single items and rewrites principals.
+
+pub mod entry;
+pub mod exposure;
+mod grant;
+#[cfg(test)]
+mod tests;
+pub mod trust;
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde_json::{Map, Value, json};
+
+use super::json::many;
+
+pub use grant::Grant;
+
+/// What IAM allows for all of a role's inline policies together, whitespace aside.
+pub const INLINE_LIMIT: usize = 10240;
+
+#[derive(Clone, Debug)]
+pub struct Policy(Map<String, Value>);
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::of([])
+    }
+}
+
+impl Policy {
+    pub fn of(statements: impl IntoIterator<Item = Value>) -> Self {
+        let statements = statements.into_iter().collect();
+        Self(Map::from_iter([("Version".into(), json!("2012-10-17")), ("Statement".into(), statements)]))
+    }
+
+    /// AWS stores only valid JSON, so anything else reads as a policy that grants nothing.
+    pub fn parse(text: &str) -> Self {
+        serde_json::from_str(text).map(Self).unwrap_or_default()
+    }
+
+    /// IAM sends its documents percent-encoded.
+    pub fn from_iam(text: &str) -> Self {
+        Self::parse(&percent_encoding::percent_decode_str(text).decode_utf8_lossy())
+    }
+
+    pub fn statements(&self) -> &[Value] {
+        many(self.0.get("Statement").unwrap_or(&Value::Null))
+    }
+
+    pub fn grants(&self) -> BTreeSet<Grant> {
+        self.statements().iter().flat_map(Grant::all_in).collect()
+    }
+
+    pub fn means(&self, other: &Self) -> bool {
+        self.grants() == other.grants()
+    }
+
+    /// Equal for policies that mean the same. State files store it, so its input must never change.
+    pub fn digest(&self) -> String {
+        crate::model::sha256_hex(json!(self.grants()).to_string())
+    }
+
+    /// The size that IAM counts against its limits.
+    pub fn size(&self) -> usize {
+        self.to_string().chars().filter(|character| !character.is_whitespace()).count()
+    }
+
+    pub fn to_json(&self) -> Value {
+        Value::Object(self.0.clone())
+    }
+
+    /// Replaces our part of a shared policy. `is_ours` picks principals of `Allow` statements; a statement
+    /// that also names others stays for them.
+    pub fn with_ours(&self, is_ours: impl Fn(&Value, &str) -> bool, ours: impl IntoIterator<Item = Value>) -> Self {
+        let theirs = self.statements().iter().filter_map(|statement| {
+            if statement["Effect"] != "Allow" {
+                return Some(statement.clone());
+            }
+            grant::without_principals(statement, |principal| is_ours(statement, principal))
+        });
+        self.with_statements(theirs.chain(ours))
+    }
+
+    /// The same document, with other statements.
+    fn with_statements(&self, statements: impl IntoIterator<Item = Value>) -> Self {
+        let mut document = self.0.clone();
+        document.insert("Statement".into(), statements.into_iter().collect());
+        Self(document)
+    }
+
+    /// A `+` line for each grant that `after` gains, and a `-` line for each that it loses.
+    pub fn changes_to(&self, after: &Self) -> Vec<String> {
+        self.changes_described(after, Grant::to_string)
+    }
+
+    fn changes_described(&self, after: &Self, describe: impl Fn(&Grant) -> String) -> Vec<String> {
+        let (before, after) = (self.grants(), after.grants());
+        let gained = after.difference(&before).map(|grant| format!("+ {}", describe(grant)));
+        gained.chain(before.difference(&after).map(|grant| format!("- {}", describe(grant)))).collect()
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_json().fmt(formatter)
+    }
+}

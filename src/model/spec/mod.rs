@@ -1,0 +1,137 @@
+//! What is asked of a stack, and what is remembered of it: options and state.
+
+pub mod extra;
+mod options;
+mod state;
+mod unset;
+mod value;
+mod workload;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use crate::model::names::{IamPath, Platform};
+use crate::model::tags::{self, Tags};
+
+pub use options::{Inputs, Key, Settings, group};
+pub use state::{FORMAT_VERSION, RoleRecord, Rotation, State};
+pub use unset::Unset;
+pub use value::Shape;
+pub use workload::{Workload, Workloads};
+
+#[derive(Clone, Debug, Default)]
+pub struct Spec {
+    /// A stack file is complete: what credstrap added, and the file lacks, is removed.
+    pub file: Option<PathBuf>,
+    pub inputs: Inputs,
+    /// Only those that were given.
+    pub settings: Settings,
+    pub workloads: Workloads,
+    pub unsets: Vec<Unset>,
+    /// Switches that were given as `false`, which is no way to remove a recorded one.
+    pub switched_off: BTreeSet<Key>,
+}
+
+impl Spec {
+    /// For a command that changes only the settings of these groups, and takes nothing away by leaving it out.
+    pub fn only(mut self, groups: u8) -> Self {
+        Key::SETTINGS.iter().filter(|key| !key.is_in(groups)).for_each(|key| self.value(*key).clear(None));
+        if self.file.take().is_some() {
+            self.unsets.retain(|unset| unset.key.is_in(groups));
+        }
+        self.switched_off.retain(|key| key.is_in(groups));
+        self
+    }
+
+    /// An OpenShift cluster cannot do without requests. An add-on may be workloads alone.
+    pub fn needs_requests(&self, platform: Platform) -> bool {
+        platform == Platform::OpenShift && (self.inputs.provider.is_none() || self.workloads.is_empty())
+    }
+
+    pub fn has(&self, key: Key) -> bool {
+        !self.clone().value(key).texts().is_empty()
+    }
+
+    /// Whether the setting, or an item of it, is to be removed.
+    pub fn unsets(&self, key: Key) -> bool {
+        self.unsets_by_name(key) || self.leaves_out(key)
+    }
+
+    pub fn unsets_by_name(&self, key: Key) -> bool {
+        self.unsets.iter().any(|unset| unset.key == key)
+    }
+
+    /// Whether a stack file removes the setting, or the items that it lacks, by leaving them out.
+    fn leaves_out(&self, key: Key) -> bool {
+        self.file.is_some()
+            && match key {
+                // The secret may hold the only copy of the key.
+                Key::Escrow => false,
+                Key::KmsKeyId => self.settings.escrow_key && !self.has(key),
+                _ => key.shape().is_list() || !self.has(key),
+            }
+    }
+
+    /// The settings in force once this has been applied.
+    pub fn applied_to(&self, recorded: &Settings) -> Settings {
+        let left_out =
+            Key::SETTINGS.iter().filter(|key| self.leaves_out(**key)).map(|key| Unset { key: *key, item: None });
+        let mut settings = recorded.clone().without(&left_out.chain(self.unsets.clone()).collect::<Vec<_>>());
+        if self.unsets_by_name(Key::IamPath) {
+            // Recorded, or the next run would learn the old path again from the roles that keep it.
+            settings.iam_path = Some(IamPath::default());
+        }
+        settings.with(&self.settings)
+    }
+}
+
+impl Settings {
+    pub fn without(self, unsets: &[Unset]) -> Self {
+        let mut spec = Spec { settings: self, ..Spec::default() };
+        for unset in unsets {
+            spec.value(unset.key).clear(unset.item.as_deref());
+            if unset.key == Key::Escrow {
+                spec.settings.kms_key_id = None;
+            }
+        }
+        spec.settings
+    }
+
+    pub fn clear(&mut self, key: Key) {
+        *self = std::mem::take(self).without(&[Unset { key, item: None }]);
+    }
+
+    /// One setting's values, as its flag takes them.
+    pub fn texts(&self, key: Key) -> Vec<String> {
+        Spec { settings: self.clone(), ..Spec::default() }.value(key).texts()
+    }
+
+    /// With what the marks among these tags say on top.
+    pub fn with_marks(self, marks: &[(Key, &str)], tags: &Tags) -> Self {
+        let mut spec = Spec { settings: self, ..Spec::default() };
+        for (key, text) in marks.iter().filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?))) {
+            // A mark that someone has spoilt says nothing.
+            drop(spec.value(*key).read(text.as_ref()));
+        }
+        spec.settings
+    }
+
+    /// Spelt as flags.
+    pub fn as_flags(&self) -> Vec<String> {
+        let spell = |key: &Key, text: String| match key.shape() {
+            Shape::Switch => format!("--{}", key.flag()),
+            Shape::Files => format!("--{} for {text}", key.flag()),
+            _ => format!("--{} {text}", key.flag()),
+        };
+        Key::SETTINGS.iter().flat_map(|key| self.texts(*key).into_iter().map(move |text| spell(key, text))).collect()
+    }
+
+    pub fn platform(&self) -> Platform {
+        self.platform.unwrap_or_default()
+    }
+
+    /// Whether someone else provides the role for this Secret.
+    pub fn supplies(&self, secret: &crate::model::names::SecretRef) -> bool {
+        self.existing_roles || self.role_arns.contains_key(secret)
+    }
+}

@@ -1,0 +1,99 @@
+//! What an audit finds. The names are a public format.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::model::names::StackName;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Concern {
+    IssuerClaimable,
+    ForeignWriter,
+    OpenTrust,
+    ForeignTrust,
+    ForeignPolicy,
+    Drift,
+    Unreadable,
+    PublicBucket,
+    Incomplete,
+    OldKey,
+    Unused,
+    SeveralKeys,
+    MigrationOpen,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Finding {
+    pub id: Concern,
+    pub severity: Severity,
+    pub account: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack: Option<StackName>,
+    pub resource: String,
+    pub detail: String,
+    /// A line for a shell.
+    pub remedy: String,
+}
+
+impl Concern {
+    pub fn severity(self) -> Severity {
+        match self {
+            Self::IssuerClaimable | Self::ForeignWriter | Self::OpenTrust => Severity::Critical,
+            Self::ForeignTrust | Self::ForeignPolicy | Self::Drift | Self::Unreadable => Severity::High,
+            Self::PublicBucket | Self::Incomplete | Self::OldKey => Severity::Medium,
+            Self::Unused | Self::SeveralKeys | Self::MigrationOpen => Severity::Low,
+        }
+    }
+}
+
+/// The worst stack first, and within each stack its worst finding.
+pub fn sort(findings: &mut [Finding]) {
+    let mut worst = std::collections::BTreeMap::new();
+    for finding in &*findings {
+        let so_far = worst.entry((finding.account.clone(), finding.stack.clone())).or_insert(finding.severity);
+        *so_far = finding.severity.max(*so_far);
+    }
+    findings.sort_by_cached_key(|finding| {
+        let group = (finding.account.clone(), finding.stack.clone());
+        (std::cmp::Reverse(worst[&group]), group, finding.id, finding.resource.clone())
+    });
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} ({}): {}: {}\n  {}", self.id, self.severity, self.resource, self.detail, self.remedy)
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl fmt::Display for Concern {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl FromStr for Severity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = [Self::Low, Self::Medium, Self::High, Self::Critical].into_iter().find(|it| it.to_string() == text);
+        found.ok_or_else(|| "expected low, medium, high or critical".into())
+    }
+}

@@ -1,0 +1,4 @@
+//! Checks, findings and results, as typed values. It does no I/O.
+
+pub mod finding;
+pub mod outcome;

@@ -1,0 +1,136 @@
+//! How the work on one stack is told: events as they happen, and an outcome that grows with them.
+
+use std::fmt::Display;
+use std::sync::{Arc, MutexGuard};
+
+use crate::model::change::{Action, Change};
+use crate::model::error::Result;
+use crate::report::outcome::{Outcome, SharedOutcome};
+
+#[derive(Clone, Copy)]
+pub enum Event<'a> {
+    Began(&'a str),
+    Ended {
+        title: &'a str,
+        worked: bool,
+    },
+    /// How far the stage of this title has come.
+    Progress {
+        title: &'a str,
+        done: usize,
+        total: usize,
+    },
+    Did(&'a Change),
+    /// For everyone.
+    Note(&'a str),
+    /// For logs; a terminal has the stages instead.
+    Log(&'a str),
+    Debug(&'a str),
+    Warning(&'a str),
+    /// The end of the work on one of many stacks.
+    Done {
+        worked: bool,
+    },
+    /// An event of one of many stacks.
+    Of(&'a str, &'a Event<'a>),
+}
+
+#[derive(Clone)]
+pub struct Journal {
+    pub shared: SharedOutcome,
+    listener: Arc<dyn Fn(Event<'_>) + Send + Sync>,
+}
+
+impl Journal {
+    pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        Self { shared: SharedOutcome::default(), listener: Arc::new(listener) }
+    }
+
+    /// For one of many stacks. It has an outcome of its own.
+    pub fn of_stack(&self, name: String) -> Self {
+        let listener = self.listener.clone();
+        Self::new(move |event| listener(Event::Of(&name, &event)))
+    }
+
+    /// Ends the work on one of many stacks.
+    pub fn end(&self, result: Result<()>) {
+        (self.listener)(Event::Done { worked: result.is_ok() });
+        let mut outcome = self.outcome();
+        (outcome.error, outcome.has_ended) = (result.err(), true);
+    }
+
+    pub fn outcome(&self) -> MutexGuard<'_, Outcome> {
+        self.shared.lock()
+    }
+
+    pub fn note(&self, line: impl Display) {
+        (self.listener)(Event::Note(&line.to_string()));
+    }
+
+    pub fn log(&self, line: impl Display) {
+        (self.listener)(Event::Log(&line.to_string()));
+    }
+
+    pub fn debug(&self, line: impl Display) {
+        (self.listener)(Event::Debug(&line.to_string()));
+    }
+
+    /// Says each thing once, however often a run looks at it.
+    pub fn warn(&self, line: impl Display) {
+        let line = line.to_string();
+        if !self.outcome().warnings.contains(&line) {
+            (self.listener)(Event::Warning(&line));
+            self.outcome().warnings.push(line);
+        }
+    }
+
+    /// What to do next. It is shown after the result.
+    pub fn advise(&self, line: impl Display) {
+        self.outcome().advice.push(line.to_string());
+    }
+
+    pub async fn stage<T>(&self, title: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        (self.listener)(Event::Began(title));
+        self.outcome().running.push(title.into());
+        let result = Box::pin(work).await;
+        self.outcome().running.retain(|other| other != title);
+        (self.listener)(Event::Ended { title, worked: result.is_ok() });
+        result
+    }
+
+    /// Runs them side by side, as the progress of the stage that has this title.
+    pub async fn counting<F: Future>(&self, title: &str, all: Vec<F>) -> Vec<F::Output> {
+        let (done, total) = (std::cell::Cell::new(0), all.len());
+        let tell = || (self.listener)(Event::Progress { title, done: done.get(), total });
+        let counted = async |work: F| {
+            let result = Box::pin(work).await;
+            done.update(|count| count + 1);
+            tell();
+            result
+        };
+        tell();
+        futures::future::join_all(all.into_iter().map(counted)).await
+    }
+
+    /// Makes `--json` list `changes`, even if there are none.
+    pub fn expect_changes(&self) {
+        self.outcome().changes.get_or_insert_default();
+    }
+
+    /// Records what a run did to a resource, or that it left it alone. The first thing done to it counts.
+    pub fn did(&self, change: Change) {
+        let is_news = self.outcome().is_news(&change);
+        if is_news {
+            (self.listener)(Event::Did(&change));
+            self.outcome().add(change);
+        }
+    }
+
+    /// Records what a run would do.
+    pub fn would(&self, changes: impl IntoIterator<Item = Change>) {
+        let mut outcome = self.outcome();
+        let changes: Vec<_> = changes.into_iter().collect();
+        outcome.changes = Some(changes.iter().filter(|it| it.action != Action::Unchanged).cloned().collect());
+        outcome.plan = Some(changes);
+    }
+}

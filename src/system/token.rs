@@ -1,0 +1,56 @@
+//! Service-account tokens: signing a short-lived one, and reading another's claims.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use serde_json::{Value, json};
+
+use crate::model::error::{Error, Result};
+use crate::model::json::texts;
+use crate::model::keys::PrivateKey;
+use crate::model::names::Issuer;
+
+const LIFETIME_SECONDS: u64 = 300;
+
+/// A credential: it has neither `Debug` nor `Display`, so that no log can show it.
+#[derive(Clone)]
+pub struct Token {
+    text: String,
+    pub kid: String,
+    pub issuer: String,
+    pub subject: String,
+    pub audiences: Vec<String>,
+    pub expired: bool,
+}
+
+impl Token {
+    pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str, audience: &str) -> Result<Self> {
+        let now = get_current_timestamp();
+        let claims =
+            json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
+        let mut header = Header::new(Algorithm::RS256);
+        header.kid = Some(key.public.kid());
+        let text = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
+        text.as_deref().and_then(Self::parse).ok_or_else(|| Error::input("cannot sign a token with the private key"))
+    }
+
+    /// Reads the claims without checking the signature: that is STS's part.
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        // The JWT crate knows no ES512.
+        let part = |index| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text.split('.').nth(index)?).ok()?).ok();
+        let (header, claims): (Value, Value) = (part(0)?, part(1)?);
+        Some(Self {
+            text: text.into(),
+            kid: header["kid"].as_str().unwrap_or_default().into(),
+            issuer: claims["iss"].as_str()?.into(),
+            subject: claims["sub"].as_str()?.into(),
+            audiences: texts(&claims["aud"]).collect(),
+            expired: claims["exp"].as_u64().is_some_and(|end| end < get_current_timestamp()),
+        })
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.text
+    }
+}
