@@ -9,6 +9,7 @@ use super::{Goal, Job, Switches};
 use crate::aws::Aws;
 use crate::config::file;
 use crate::model::Setting;
+use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::names::role::workload_spellings;
 use crate::model::names::{AccessKind, IamPath, ServiceAccount};
@@ -93,7 +94,7 @@ fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
     let documents = desired
         .location
         .iter()
-        .flat_map(|location| object::DOCUMENTS.map(|name| observed.located.document_at(&location.host, name)));
+        .flat_map(|location| DOCUMENTS.map(|name| observed.located.document_at(&location.host, name)));
     let with_room: Vec<_> = documents
         .filter_map(|fact| fact.present()?.tags.as_ref())
         .filter(|tags| tags.len() < object::TAG_LIMIT)

@@ -6,6 +6,7 @@ use super::observe::Observed;
 use super::{Goal, Job};
 use crate::host::{Direction, Hardening, IssuerPart, IssuerSpec, Location, Migration, Side};
 use crate::model::error::Error;
+use crate::model::inventory::LiveRole;
 use crate::model::keys::local::SigningKey;
 use crate::model::keys::{KeyChange, PrivateKey};
 use crate::model::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE};
@@ -17,7 +18,7 @@ use crate::report::outcome::{RoleEntry, WorkloadEntry};
 use crate::resource::distribution::Distribution;
 use crate::resource::escrow::{self, Escrow};
 use crate::resource::managed_policy::ManagedPolicy;
-use crate::resource::role::{self, Found, Role, TrustEdit};
+use crate::resource::role::{self, Role, TrustEdit};
 use crate::resource::supplied_role::SuppliedRole;
 use crate::resource::{Phase, Resources};
 
@@ -44,7 +45,7 @@ pub struct Desired {
     pub keeps_keys: bool,
     pub roles: Vec<Assigned>,
     /// Our roles that nothing asks for any more, and that this run is to delete.
-    pub stale_roles: Vec<Found>,
+    pub stale_roles: Vec<LiveRole>,
     /// Our other roles, of which only the mark of protection is to change.
     pub marked_roles: Vec<Role>,
     pub problems: Vec<Error>,

@@ -7,15 +7,16 @@ use crate::host::serving::{self, Fault};
 use crate::host::{Host, Location};
 use crate::model::Late;
 use crate::model::error::{Error, Kind, Result};
+use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{Folder, Issuer};
-use crate::resource::distribution::{self, Distribution};
+use crate::resource::distribution::Distribution;
 use crate::resource::{Phase, Plan, Resources};
 
 pub struct FolderMove<'a> {
     view: &'a View,
     desired: &'a Desired,
-    live: &'a distribution::Live,
+    live: &'a LiveDistribution,
     issuer: Issuer,
     to: Host,
     distribution: Distribution,

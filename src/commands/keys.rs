@@ -4,6 +4,7 @@ use super::Job;
 use super::observe::{self, View};
 use crate::config::Store;
 use crate::host::{self, Host, Location};
+use crate::model::documents::{self, DOCUMENTS, KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
 use crate::model::names::Issuer;
@@ -11,8 +12,7 @@ use crate::model::spec::State;
 use crate::model::tags::Tagging;
 use crate::model::{Late, join, time};
 use crate::report::outcome::KeyEntry;
-use crate::resource::object::{self, DOCUMENTS};
-use crate::resource::{Phase, Plan, Resources, key_set};
+use crate::resource::{Phase, Plan, Resources};
 use crate::system::key_files;
 
 pub async fn list(job: &Job) -> Result<()> {
@@ -201,12 +201,13 @@ impl<'a> Published<'a> {
     }
 
     fn report(&self) {
-        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.location.host, object::KEYS));
+        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.location.host, KEYS));
         // Key files that cannot be read are no reason to keep anyone from a revocation.
         let local = key_files::load(&self.job.output, None).unwrap_or_default().public().map(PublicKey::kid);
         let entry = |kid: String| {
             let (kind, bits) = keys.describe(&kid);
-            let published_since = object.present().and_then(|it| key_set::published_since(it, &kid)).map(time::rfc3339);
+            let published_since =
+                object.present().and_then(|it| documents::published_since(it, &kid)).map(time::rfc3339);
             KeyEntry { local: local.as_ref() == Some(&kid), kid, kind, bits, published_since }
         };
         let mut outcome = self.job.journal.outcome();

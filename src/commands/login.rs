@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use crate::aws::{Aws, Backoff};
+use crate::model::inventory::RoleSummary;
 use crate::model::names::ProviderArn;
 use crate::model::policy::trust;
-use crate::resource::role::Summary;
 use crate::system::token::Token;
 
 /// A new role, trust or key takes a moment to reach STS.
@@ -19,7 +19,7 @@ pub enum Login {
 }
 
 /// Stops at the first token that is not accepted. The credentials are dropped unread.
-pub async fn with_each(aws: &Aws, role: &Summary, tokens: &[Token]) -> Login {
+pub async fn with_each(aws: &Aws, role: &RoleSummary, tokens: &[Token]) -> Login {
     for token in tokens {
         let is_its = |provider: &&ProviderArn| provider.issuer.to_string() == token.issuer;
         let may_shut_us_out =

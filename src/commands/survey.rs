@@ -8,13 +8,14 @@ use futures::{join, try_join};
 use super::observe::{self, Names, Observed, Roles};
 use crate::aws::{Aws, AwsResult, Fetched, Reply};
 use crate::host::{self, Host, Location, Search};
+use crate::model::documents::KEYS;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::LiveRole;
 use crate::model::names::{AccessKind, Issuer, Stack, StackName};
 use crate::model::spec::State;
 use crate::model::{Fact, FailedRead, tags};
 use crate::resource::bucket::Ownership;
-use crate::resource::object::KEYS;
-use crate::resource::role::{Found, read};
+use crate::resource::role::read;
 use crate::resource::{discovery, distribution, origin_access, provider, s3};
 
 pub const ROLES: &str = "roles";
@@ -209,7 +210,7 @@ impl Surveyed {
             && location.is_some_and(|location| works || matches!(location.host, Host::Elsewhere(_)))
     }
 
-    pub fn roles(&self) -> impl Iterator<Item = &Found> {
+    pub fn roles(&self) -> impl Iterator<Item = &LiveRole> {
         self.observed.our_roles().chain(self.users.values().filter_map(Fact::present))
     }
 

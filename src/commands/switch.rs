@@ -9,10 +9,11 @@ use super::login::{self, Login};
 use crate::aws::{Aws, Backoff};
 use crate::model::change::{Action, Change, Place};
 use crate::model::error::{Error, Kind, Result, keep};
+use crate::model::inventory::LiveRole;
 use crate::model::names::{AUDIENCE, AUDIENCES, Issuer, ProviderArn};
 use crate::model::policy::trust;
 use crate::platform::cluster::Cluster;
-use crate::resource::role::{Found, read};
+use crate::resource::role::read;
 use crate::system::Journal;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
@@ -56,7 +57,7 @@ pub async fn prove_logins(
     remedy: &str,
 ) -> Result<()> {
     let prove = async |name: &&str| -> Result<usize> {
-        let Some(Found { summary, .. }) = read::look_up(aws, name).await?.known()? else { return Ok(0) };
+        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.known()? else { return Ok(0) };
         let mut tokens = Vec::new();
         for subject in trust::subjects(&summary.trust, provider).into_iter().collect::<BTreeSet<_>>() {
             let audience = AUDIENCES.into_iter().find(|it| trust::admits(&summary.trust, provider, &subject, it));

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use super::{Host, Located, Migration};
 use crate::aws::{Aws, Fetched};
 use crate::model::Fact;
+use crate::model::documents::{self, DISCOVERY, DOCUMENTS, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
+use crate::model::inventory::Object;
 use crate::model::keys::{Jwks, KeyChange};
 use crate::model::names::Issuer;
 use crate::resource::file::TextFile;
-use crate::resource::object::{self, DISCOVERY, DOCUMENTS, KEYS, Object, RETIRED_KEYS};
-use crate::resource::{Phase, discovery, key_set};
+use crate::resource::{Phase, object};
 use crate::system::files;
 
 pub const DIRECTORY: &str = "issuer";
@@ -35,7 +36,7 @@ impl Located {
         let object = |body: Vec<u8>| Fact::Present(Object { body, ..Object::default() });
         // Files for another URL, such as a mistyped one, have no say.
         let is_for_it = |directory: &PathBuf| match std::fs::read(directory.join(DISCOVERY)) {
-            Ok(body) => discovery::issuer_in(&body).as_ref() == Some(issuer),
+            Ok(body) => documents::issuer_in(&body).as_ref() == Some(issuer),
             Err(_) => directory.ends_with(DIRECTORY),
         };
         let directory =
@@ -44,7 +45,7 @@ impl Located {
             let mut keys = served.and_then(|body| Jwks::parse(&body)).unwrap_or_default();
             if let Some(path) = directory.as_ref().map(|it| it.join(name)).filter(|path| path.exists()) {
                 let body = object(files::read(&path)?);
-                keys.merge(if name == KEYS { key_set::keys_in(&body) } else { key_set::retired_in(&body)? });
+                keys.merge(if name == KEYS { documents::keys_in(&body) } else { documents::retired_in(&body)? });
             }
             Ok(keys)
         };
@@ -106,7 +107,7 @@ fn files_of(located: &Located, issuer: &Issuer, change: &KeyChange, output: &Pat
     };
     let (keys, mut retired) = (located.published(&host), located.retired(&host).unwrap_or_default());
     change.retire.iter().for_each(|kid| retired.add_kid(kid));
-    let document = discovery::document(&issuer.to_string(), &change.algorithms(&keys));
+    let document = documents::discovery(&issuer.to_string(), &change.algorithms(&keys));
     let (change, list) = (change.clone(), retired.clone());
     let mut all = vec![
         file(DISCOVERY, Phase::Documents, Box::new(move || Ok(Some(format!("{document:#}\n"))))),

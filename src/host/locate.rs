@@ -9,12 +9,12 @@ use futures::{join, try_join};
 
 use super::{HostOptions, Located, Trust};
 use crate::aws::{Aws, AwsResult, Backoff, Reach, Reply};
+use crate::model::documents::{DISCOVERY, DOCUMENTS};
 use crate::model::error::Result;
 use crate::model::names::{AccessKind, AccessRef, Folder, Issuer, S3Url, Stack, StackName};
 use crate::model::tags::{self, mark};
 use crate::resource::bucket::{self, Ownership};
-use crate::resource::object::{self, DISCOVERY, DOCUMENTS};
-use crate::resource::{block, bucket_policy, distribution, origin_access, provider, s3};
+use crate::resource::{block, bucket_policy, distribution, object, origin_access, provider, s3};
 
 /// How long to wait for a listing to show a distribution that a new discovery document names.
 const LISTING_PATIENCE: Duration = Duration::from_secs(15);

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Host, Location, Migration};
 use crate::aws::AwsError;
+use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
+use crate::model::inventory::{LiveDistribution, LiveProvider, Object};
 use crate::model::keys::Jwks;
 use crate::model::names::{AccessKind, AccessRef, BucketPath, BucketRef, Folder, Issuer, S3Url, Stack};
 use crate::model::policy::Policy;
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
 use crate::resource::bucket::Ownership;
-use crate::resource::object::{DISCOVERY, KEYS, Object, RETIRED_KEYS};
-use crate::resource::{discovery, distribution, key_set, provider};
 
 pub struct Located {
     pub stack: Stack,
@@ -21,14 +21,14 @@ pub struct Located {
     pub ownership: Ownership,
     pub policy: Fact<Policy>,
     pub documents: BTreeMap<(Folder, &'static str), Fact<Object>>,
-    pub distributions: Vec<distribution::Live>,
+    pub distributions: Vec<LiveDistribution>,
     /// Other people's that read the bucket.
-    pub other_distributions: Vec<distribution::Live>,
+    pub other_distributions: Vec<LiveDistribution>,
     pub accesses: Vec<AccessRef>,
     /// Why CloudFront may hold more than was found.
     pub cloudfront_unknown: Option<Box<AwsError>>,
     /// For every issuer that something pointed to.
-    pub providers: BTreeMap<Issuer, Fact<provider::Live>>,
+    pub providers: BTreeMap<Issuer, Fact<LiveProvider>>,
     pub trust: Trust,
     /// The hosts that the stack's providers name outside its own bucket.
     pub outside: BTreeMap<Issuer, Host>,
@@ -109,7 +109,7 @@ impl Located {
         self.own_bucket_where(|it| it.is_account_regional() == is_regional).bucket
     }
 
-    fn folder_behind(&self, live: &distribution::Live, issuer: &Issuer) -> Option<Folder> {
+    fn folder_behind(&self, live: &LiveDistribution, issuer: &Issuer) -> Option<Folder> {
         live.folder_for(issuer, self.own_bucket_where(|it| live.reads(it)).bucket)
     }
 
@@ -204,7 +204,7 @@ impl Located {
     }
 
     /// What a distribution is made for, if no provider says so.
-    pub(super) fn issuer_of(&self, ours: &distribution::Live) -> Issuer {
+    pub(super) fn issuer_of(&self, ours: &LiveDistribution) -> Issuer {
         let named = self.named_in(&self.bucket.folder("")).filter(|named| ours.answers_for(named));
         named.or(ours.aliases.first().map(Issuer::at)).unwrap_or_else(|| ours.issuer())
     }
@@ -237,12 +237,12 @@ impl Located {
         })
     }
 
-    pub fn distribution_of(&self, issuer: &Issuer) -> Option<&distribution::Live> {
+    pub fn distribution_of(&self, issuer: &Issuer) -> Option<&LiveDistribution> {
         self.distributions.iter().find(|ours| ours.answers_for(issuer))
     }
 
     /// The kind in use, else the kind that was begun, else the region's default.
-    pub(super) fn access_kind(&self, ours: Option<&distribution::Live>) -> AccessKind {
+    pub(super) fn access_kind(&self, ours: Option<&LiveDistribution>) -> AccessKind {
         let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
         let has_identities = self.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL.0);
         made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
@@ -255,7 +255,7 @@ impl Located {
             || self.has_mark(mark::CONTROL.0)
     }
 
-    pub fn provider(&self, issuer: &Issuer) -> &Fact<provider::Live> {
+    pub fn provider(&self, issuer: &Issuer) -> &Fact<LiveProvider> {
         self.providers.get(issuer).unwrap_or(&Fact::Absent)
     }
 
@@ -286,7 +286,7 @@ impl Located {
 
     /// The issuer that a folder's discovery document names.
     pub fn named_in(&self, folder: &Folder) -> Option<Issuer> {
-        discovery::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
+        documents::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
     }
 
     pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
@@ -297,7 +297,7 @@ impl Located {
     }
 
     pub fn named_at(&self, host: &Host) -> Option<Issuer> {
-        discovery::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
+        documents::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
     }
 
     /// Why a run cannot use this host's bucket.
@@ -321,11 +321,11 @@ impl Located {
     }
 
     pub fn published(&self, host: &Host) -> Jwks {
-        key_set::keys_in(self.document_at(host, KEYS))
+        documents::keys_in(self.document_at(host, KEYS))
     }
 
     pub fn retired(&self, host: &Host) -> Result<Jwks> {
-        key_set::retired_in(self.document_at(host, RETIRED_KEYS))
+        documents::retired_in(self.document_at(host, RETIRED_KEYS))
     }
 
     /// The content of a keys.json that is no key set.

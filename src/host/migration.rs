@@ -11,13 +11,13 @@ use super::choose::{Choice, MOVE, check_regional};
 use super::shared::spoilt_mark;
 use super::{Hints, Host, HostOptions, Located, Location};
 use crate::aws::Aws;
+use crate::model::documents::{self, ASIDE, DOCUMENTS, KEYS};
 use crate::model::error::{Error, Result};
+use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AccessKind, CertificateArn, Issuer};
 use crate::model::tags::{self, mark};
 use crate::report::outcome::MigrationEntry;
-use crate::resource::object::{ASIDE, DOCUMENTS, KEYS};
-use crate::resource::{distribution, key_set};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -123,8 +123,10 @@ impl Migration {
         let mut change = change.clone();
         for source in self.registered().map(|side| &side.location.host) {
             let (keys, object) = (located.published(source), located.document_at(source, KEYS).present());
-            for (kid, since) in
-                keys.kids().into_iter().filter_map(|it| key_set::published_since(object?, &it).map(|since| (it, since)))
+            for (kid, since) in keys
+                .kids()
+                .into_iter()
+                .filter_map(|it| documents::published_since(object?, &it).map(|since| (it, since)))
             {
                 change.copied.since.entry(kid).and_modify(|earlier| *earlier = since.min(*earlier)).or_insert(since);
             }
@@ -244,7 +246,7 @@ impl Located {
                 let access = live.and_then(|live| live.access.as_ref()).map(|it| it.kind).or(options.access);
                 let folder = if first.host.folder() == Some(&root) { root.bucket.folder(ASIDE) } else { root };
                 let host = Host::CloudFront { folder, access: access.unwrap_or(self.access_kind(None)) };
-                Location { issuer: url.clone().or(live.map(distribution::Live::issuer)), host }
+                Location { issuer: url.clone().or(live.map(LiveDistribution::issuer)), host }
             }
         };
         let provider = location.issuer.as_ref().map(|it| self.provider(it).clone().known()).transpose()?.flatten();
@@ -270,7 +272,7 @@ impl Located {
     }
 
     /// A distribution of the stack that does not serve this location.
-    pub fn distribution_beside(&self, location: &Location) -> Option<&distribution::Live> {
+    pub fn distribution_beside(&self, location: &Location) -> Option<&LiveDistribution> {
         self.distributions.iter().find(|ours| location.issuer.as_ref().is_none_or(|it| !ours.answers_for(it)))
     }
 

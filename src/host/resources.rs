@@ -2,7 +2,9 @@
 
 use super::{Direction, Host, Located, Migration, Side};
 use crate::model::added::{Added, Addition};
+use crate::model::documents::{self, ASIDE, DOCUMENTS, KEYS};
 use crate::model::error::Error;
+use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
 use crate::model::tags::{Tagging, mark};
@@ -12,10 +14,10 @@ use crate::resource::block::Block;
 use crate::resource::bucket::Bucket;
 use crate::resource::bucket_policy::{self, BucketPolicy, Principal};
 use crate::resource::discovery::Discovery;
-use crate::resource::distribution::{self, Distribution, ViewerSettings};
-use crate::resource::key_set::{self, KeySet};
+use crate::resource::distribution::{Distribution, ViewerSettings};
+use crate::resource::key_set::KeySet;
 use crate::resource::lifecycle::Lifecycle;
-use crate::resource::object::{self, Documents};
+use crate::resource::object::Documents;
 use crate::resource::origin_access::{self, OriginAccess};
 use crate::resource::provider::Provider;
 use crate::resource::retired_keys::RetiredKeys;
@@ -218,7 +220,7 @@ impl Located {
     pub fn distribution_for(
         &self,
         host: &Host,
-        live: Option<&distribution::Live>,
+        live: Option<&LiveDistribution>,
         tagging: Tagging,
         provider: Late<ProviderArn>,
     ) -> Option<Distribution> {
@@ -256,7 +258,7 @@ impl Located {
         provider: Option<Late<ProviderArn>>,
         change: &KeyChange,
     ) {
-        let before = key_set::keys_in(self.document(&documents.folder, object::KEYS));
+        let before = documents::keys_in(self.document(&documents.folder, KEYS));
         if let Some(provider) = provider {
             list.add(Discovery { documents: documents.clone(), provider, algorithms: change.algorithms(&before) });
         }
@@ -292,13 +294,13 @@ pub fn discovery_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
 /// What a migration needs beyond the permissions for each of its two hosts.
 pub fn migration_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
     let aside = |bucket: BucketRef| Documents {
-        folder: bucket.folder(object::ASIDE),
+        folder: bucket.folder(ASIDE),
         tagging: Tagging::default(),
         may_rely_on_acls: false,
     };
     let folders = [stack.bucket(), stack.regional_bucket(&scope.account)].map(aside);
     let mut needed: Vec<_> =
-        folders.iter().flat_map(|it| object::DOCUMENTS.map(|name| it.permissions(name))).flatten().collect();
+        folders.iter().flat_map(|it| DOCUMENTS.map(|name| it.permissions(name))).flatten().collect();
     // Its resources are those that the hosts have added under this Sid.
     needed.push(allow(
         "Provider",

@@ -1,12 +1,12 @@
 //! Does the issuer serve the right documents to an anonymous reader?
 
 use crate::aws::{Aws, Fetched};
+use crate::model::documents::{self, DISCOVERY, KEYS};
 use crate::model::error::Result;
 use crate::model::join;
 use crate::model::keys::{Jwks, KEY_LIMIT};
 use crate::model::names::{Folder, Issuer};
-use crate::resource::discovery;
-use crate::resource::object::{self, DISCOVERY, KEYS};
+use crate::resource::object;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -45,8 +45,8 @@ pub async fn read(aws: &Aws, issuer: &Issuer, through: Option<&Folder>) -> Resul
     Ok(Served { discovery: discovery.and_then(|body| check_discovery(&body, issuer, &algorithms)), keys })
 }
 
-fn check_discovery(body: &[u8], issuer: &Issuer, algorithms: &discovery::Algorithms) -> Result<(), Fault> {
-    match (discovery::issuer_in(body), discovery::faults(body, &issuer.to_string(), algorithms)) {
+fn check_discovery(body: &[u8], issuer: &Issuer, algorithms: &documents::Algorithms) -> Result<(), Fault> {
+    match (documents::issuer_in(body), documents::discovery_faults(body, &issuer.to_string(), algorithms)) {
         (_, faults) if faults.is_empty() => Ok(()),
         (Some(named), _) if named != *issuer => {
             Err(Fault::Wrong(format!("the discovery document names {named}, not {issuer}")))

@@ -6,11 +6,11 @@ use futures::future::try_join_all;
 
 use super::{Hints, Host, HostOptions, Located};
 use crate::aws::Aws;
+use crate::model::documents::{DOCUMENTS, KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
 use crate::model::tags::{self, mark};
-use crate::resource::object::{self, DOCUMENTS, KEYS};
-use crate::resource::s3;
+use crate::resource::{object, s3};
 
 impl Located {
     /// Follows `wish`, and the marks of the stack's providers.

@@ -3,11 +3,11 @@
 use super::Located;
 use crate::aws::AwsError;
 use crate::model::Fact;
+use crate::model::documents::{self, DISCOVERY};
+use crate::model::inventory::{LiveDistribution, LiveProvider, Object};
 use crate::model::names::{AccessKind, AccessRef, Issuer, Stack};
 use crate::model::tags::{Tagging, Tags};
 use crate::resource::bucket::Ownership;
-use crate::resource::object::{DISCOVERY, Object};
-use crate::resource::{discovery, distribution, provider};
 
 pub const PUBLIC: &str = "https://prod-oidc.s3.eu-west-1.amazonaws.com";
 pub const CLOUDFRONT: &str = "https://d1.cloudfront.net";
@@ -40,7 +40,7 @@ pub fn owner_tags() -> Tags {
 pub fn located(facts: &[Clue]) -> Located {
     let mut located = Located::nothing(&stack());
     let issuer = |url: &str| url.parse::<Issuer>().unwrap();
-    let distribution = |path: &str| distribution::Live {
+    let distribution = |path: &str| LiveDistribution {
         id: "E2".into(),
         domain: "d1.cloudfront.net".into(),
         origin_path: path.into(),
@@ -57,11 +57,9 @@ pub fn located(facts: &[Clue]) -> Located {
         match *fact {
             Clue::Region(region) => located = Located::nothing(&Stack { region: region.parse().unwrap(), ..stack() }),
             Clue::Discovery(path, url) => {
-                put(&mut located, path, DISCOVERY, discovery::document(url, &["RS256"].into()).to_string())
+                put(&mut located, path, DISCOVERY, documents::discovery(url, &["RS256"].into()).to_string())
             }
-            Clue::Provider(url) => {
-                drop(located.providers.insert(issuer(url), Fact::Present(provider::Live::default())))
-            }
+            Clue::Provider(url) => drop(located.providers.insert(issuer(url), Fact::Present(LiveProvider::default()))),
             Clue::Trusted(url) => [&mut located.trust.by_ours, &mut located.trust.by_anyone]
                 .into_iter()
                 .for_each(|set| set.extend([issuer(url)])),

@@ -2,8 +2,10 @@
 
 pub mod added;
 pub mod change;
+pub mod documents;
 pub mod error;
 mod fact;
+pub mod inventory;
 pub mod json;
 pub mod keys;
 mod late;

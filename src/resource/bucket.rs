@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, object};
 use crate::aws::{Aws, AwsError, Backoff};
+use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
 use crate::model::names::{BucketRef, Region, StackName};
 use crate::model::tags::{self, Owner, Tagging, Tags};
@@ -208,7 +209,7 @@ pub async fn look_up(aws: &Aws, bucket: &BucketRef, stack: &StackName) -> Result
         Fact::Unknown(denial) => return Ok(Ownership::Unknown(denial)),
         fact => fact.present().cloned().unwrap_or_default(),
     };
-    Ok(match (tags::owner(&tags, stack), objects.iter().find(|key| !object::DOCUMENTS.contains(&key.as_str()))) {
+    Ok(match (tags::owner(&tags, stack), objects.iter().find(|key| !DOCUMENTS.contains(&key.as_str()))) {
         (Owner::Other(other), _) => Ownership::NotOurs(format!("is tagged for the stack {other}")),
         (Owner::Nobody, Some(key)) => {
             Ownership::NotOurs(format!("has no owner tag, and holds other objects such as {key}"))
@@ -265,10 +266,9 @@ pub fn removal(
             Err(error) if error.is("BucketNotEmpty") => {}
             other => return Ok(other?),
         }
-        let aside = bucket.folder(object::ASIDE);
-        let is_ours = |key: &String| {
-            our_keys.contains(key) || object::DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it))
-        };
+        let aside = bucket.folder(ASIDE);
+        let is_ours =
+            |key: &String| our_keys.contains(key) || DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it));
         let versions = object::versions(aws, &bucket).await?;
         let (ours, theirs): (Vec<_>, Vec<_>) = versions.into_iter().partition(|(key, _)| is_ours(key));
         try_join_all(ours.iter().map(|(key, version)| object::delete(aws, &bucket, key, version.as_deref()))).await?;

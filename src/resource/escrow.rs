@@ -6,14 +6,13 @@ use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, 
 use crate::aws::{Aws, AwsResult, Reply};
 use crate::model::change::Action;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::{RELEASED, Secret, secret_name};
 use crate::model::keys::PrivateKey;
 use crate::model::names::StackName;
-use crate::model::tags::{self, TagChange, Tagging, Tags};
+use crate::model::tags::{TagChange, Tagging, Tags};
 use crate::model::{Fact, Late, Setting};
 
 const LABEL: &str = "escrowed key";
-/// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and refills it.
-const RELEASED: &str = "credstrap/released";
 const RECOVERY_DAYS: i64 = 30;
 const DEFAULT_KMS_KEY: &str = "alias/aws/secretsmanager";
 
@@ -29,28 +28,6 @@ pub struct Escrow {
     pub arn: Late<String>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Secret {
-    pub arn: String,
-    pub tags: Tags,
-    pub kms_key: Option<String>,
-    pub scheduled_for_deletion: bool,
-    /// The ID of its current value.
-    pub version: Option<String>,
-    /// `None` if it holds none, or an earlier stack's, or was not asked for.
-    pub key: Option<PrivateKey>,
-}
-
-impl Secret {
-    pub fn is_released(&self) -> bool {
-        self.tags.contains_key(RELEASED)
-    }
-
-    pub fn is_ours(&self, name: &StackName) -> bool {
-        tags::is_ours(&self.tags, name)
-    }
-}
-
 pub struct Live {
     pub secret: Fact<Secret>,
     /// The ARN of the wanted KMS key, or why that cannot be used.
@@ -63,10 +40,6 @@ pub enum Edit {
     Encrypt(String),
     Value,
     Tags(TagChange),
-}
-
-pub fn secret_name(name: &StackName) -> String {
-    format!("credstrap/{name}/signing-key")
 }
 
 pub async fn describe(aws: &Aws, name: &StackName) -> AwsResult<Fact<Secret>> {

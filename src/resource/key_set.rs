@@ -1,19 +1,15 @@
 //! `keys.json`: the public keys whose tokens STS accepts.
 
-use std::time::UNIX_EPOCH;
-
 use serde_json::{Value, json};
 
-use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
+use super::object::{self, Documents, Edit};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write};
 use crate::aws::Aws;
-use crate::model::error::{Error, Result};
+use crate::model::documents::{KEYS, PUBLISHED, RETIRED_KEYS, keys_in, published_since, retired_in};
+use crate::model::error::Result;
+use crate::model::inventory::Object;
 use crate::model::keys::{Jwks, KeyChange};
 use crate::model::{Fact, short_digest};
-
-/// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
-/// Unix time. A hundred fit S3's 2 KB.
-const PUBLISHED: &str = "credstrap-published";
 
 pub struct KeySet {
     pub documents: Documents,
@@ -24,26 +20,6 @@ pub struct Live {
     pub keys: Fact<Object>,
     /// Read only if a key is to be added.
     pub retired: Jwks,
-}
-
-/// Empty if the document is missing or damaged: either way STS finds no key in it.
-pub fn keys_in(object: &Fact<Object>) -> Jwks {
-    object.present().and_then(|object| Jwks::parse(&object.body)).unwrap_or_default()
-}
-
-/// The Unix time at which, or before which, a key was published.
-pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
-    let mut stamps = object.metadata.get(PUBLISHED).into_iter().flat_map(|stamps| stamps.split(' '));
-    let stamped = stamps.find_map(|stamp| stamp.strip_prefix(&short_digest(kid))?.parse().ok());
-    stamped.or_else(|| Some(object.modified?.duration_since(UNIX_EPOCH).ok()?.as_secs().cast_signed()))
-}
-
-/// Read as empty, a damaged list would let retired keys return.
-pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
-    object.clone().known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
-        Error::refused(format!("{RETIRED_KEYS} in the bucket is damaged"))
-            .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
-    })
 }
 
 impl Resource for KeySet {

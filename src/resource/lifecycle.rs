@@ -5,11 +5,11 @@ use aws_sdk_s3::types::{
 };
 use serde_json::{Value, json};
 
-use super::object::DOCUMENTS;
 use super::s3::{self, on_bucket};
 use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
 use crate::aws::Aws;
 use crate::model::Fact;
+use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
 use crate::model::names::BucketRef;
 

@@ -1,7 +1,6 @@
 //! What the issuer's documents share: each is an object in a bucket, and is only ever written conditionally.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
 
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{ObjectCannedAcl, Permission as AclPermission};
@@ -14,29 +13,13 @@ use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::Object;
 use crate::model::names::{BucketRef, Folder};
 use crate::model::tags::{self, Owner, Tagging, Tags};
 
-pub const DISCOVERY: &str = ".well-known/openid-configuration";
-pub const KEYS: &str = "keys.json";
-pub const RETIRED_KEYS: &str = "retired-keys.json";
-pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
-
-/// Two issuers in one bucket need two discovery documents, so a distribution's go into this folder meanwhile.
-pub const ASIDE: &str = "migration";
 pub const TAG_LIMIT: usize = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const ALL_USERS: &str = "http://acs.amazonaws.com/groups/global/AllUsers";
-
-#[derive(Clone, Debug, Default)]
-pub struct Object {
-    pub body: Vec<u8>,
-    pub etag: Option<String>,
-    pub modified: Option<SystemTime>,
-    pub metadata: HashMap<String, String>,
-    /// `None` if they cannot be read.
-    pub tags: Option<Tags>,
-}
 
 pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Fact<Object>> {
     if s3::lacks(aws, folder, document) {

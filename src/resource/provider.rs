@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, iam};
 use crate::aws::{Aws, AwsResult, Reach, Reply};
 use crate::model::error::{Error, Result, Retry};
+use crate::model::inventory::LiveProvider;
 use crate::model::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn, StackName};
 use crate::model::tags::{self, MARK_PREFIX, Owner, TagChange, Tagging, Tags, mark};
 use crate::model::{Fact, Late, join};
@@ -21,20 +22,6 @@ pub struct Provider {
     pub phase: Phase,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Live {
-    pub audiences: Vec<String>,
-    pub tags: Tags,
-    /// Unix time.
-    pub created: Option<i64>,
-}
-
-impl Live {
-    pub fn missing_audiences(&self) -> impl Iterator<Item = &'static str> {
-        AUDIENCES.into_iter().filter(|wanted| !self.audiences.iter().any(|live| live == wanted))
-    }
-}
-
 pub enum Edit {
     Create,
     Audience(&'static str),
@@ -49,7 +36,7 @@ pub async fn list(aws: &Aws) -> AwsResult<Vec<Issuer>> {
     Ok(arns.map(|arn| arn.issuer).collect())
 }
 
-pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<Live>> {
+pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<LiveProvider>> {
     if aws.reach == Reach::Overview && list(aws).await.is_ok_and(|listed| !listed.contains(issuer)) {
         return Ok(Fact::Absent);
     }
@@ -57,7 +44,7 @@ pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<Live>> {
     let arn = aws.provider_arn(issuer).to_string();
     let request = || aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
     let reply = aws.call("iam:GetOpenIDConnectProvider", &arn).once(async |call| call.send(request).await).await;
-    Ok(reply.fact()?.map(|reply| Live {
+    Ok(reply.fact()?.map(|reply| LiveProvider {
         audiences: reply.client_id_list.unwrap_or_default(),
         tags: iam::from_tags(reply.tags),
         created: reply.create_date.map(|time| time.secs()),
@@ -78,7 +65,7 @@ impl Provider {
 }
 
 impl Resource for Provider {
-    type Live = Fact<Live>;
+    type Live = Fact<LiveProvider>;
     type Edit = Edit;
     const PHASE: Phase = Phase::Provider;
 
@@ -86,12 +73,12 @@ impl Resource for Provider {
         LABEL.into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Fact<Live>> {
+    async fn observe(&self, aws: &Aws) -> Result<Fact<LiveProvider>> {
         let Some(arn) = self.arn.get() else { return Ok(Fact::Absent) };
         Ok(read(aws, &arn.issuer).await?)
     }
 
-    fn diff(&self, live: &Fact<Live>) -> Diff<Edit> {
+    fn diff(&self, live: &Fact<LiveProvider>) -> Diff<Edit> {
         let live = match live {
             Fact::Absent if let Some(fault) = self.check_room(&Tags::new()) => return Diff::fault(fault),
             Fact::Present(live) if let Some(fault) = self.check_room(&live.tags) => return Diff::fault(fault),

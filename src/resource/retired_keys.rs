@@ -1,12 +1,13 @@
 //! `retired-keys.json`: the kids that are never published again. A kid is listed here before it leaves
 //! `keys.json`, so that neither a kill nor a stale directory can bring it back.
 
-use super::key_set::{keys_in, retired_in};
-use super::object::{self, Documents, Edit, KEYS, Object, RETIRED_KEYS};
+use super::object::{self, Documents, Edit};
 use super::{Attempt, Diff, Permission, Phase, Resource, Scope};
 use crate::aws::Aws;
 use crate::model::Fact;
+use crate::model::documents::{KEYS, RETIRED_KEYS, keys_in, retired_in};
 use crate::model::error::Result;
+use crate::model::inventory::Object;
 use crate::model::keys::{Jwks, no_key_left};
 
 pub struct RetiredKeys {

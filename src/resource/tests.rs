@@ -4,12 +4,13 @@ use serde_json::json;
 
 use super::*;
 use crate::aws::AwsError;
+use crate::model::inventory::{LiveDistribution, LiveProvider, LiveRole, Object, RoleSummary, Secret};
 use crate::model::keys::{Jwks, KeyChange};
 use crate::model::names::{AccessKind, AccessRef, BucketRef, ProviderArn, Stack};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::{Tagging, Tags};
 use crate::model::testing::key;
-use crate::model::{Fact, Late, Setting};
+use crate::model::{Fact, Late, Setting, documents};
 
 fn stack() -> Stack {
     Stack { name: "prod".parse().unwrap(), region: "eu-west-1".parse().unwrap() }
@@ -27,12 +28,8 @@ fn denied<T>() -> Fact<T> {
     Fact::Unknown(AwsError::denied("a:Get").denial())
 }
 
-fn object(body: impl ToString) -> Fact<object::Object> {
-    Fact::Present(object::Object {
-        body: body.to_string().into(),
-        tags: Some(tagging().for_new()),
-        ..Default::default()
-    })
+fn object(body: impl ToString) -> Fact<Object> {
+    Fact::Present(Object { body: body.to_string().into(), tags: Some(tagging().for_new()), ..Default::default() })
 }
 
 fn documents() -> object::Documents {
@@ -133,18 +130,15 @@ fn discovery_document() {
         provider: Late::new(Some(provider_arn())),
         algorithms: ["RS256"].into(),
     };
-    let mut extended = discovery::document("https://id.example", &["RS256"].into());
+    let mut extended = documents::discovery("https://id.example", &["RS256"].into());
     extended["theirs"] = json!(1);
     assert_diffs(
         &discovery,
         [
             (Fact::Absent, "Create s3:PutObject"),
             (object(&extended), "Unchanged"),
-            (
-                object(&extended).map(|it| object::Object { tags: Some(Tags::new()), ..it }),
-                "Update s3:PutObjectTagging",
-            ),
-            (object(discovery::document("https://other.example", &["RS256"].into())), "Update s3:PutObject"),
+            (object(&extended).map(|it| Object { tags: Some(Tags::new()), ..it }), "Update s3:PutObjectTagging"),
+            (object(documents::discovery("https://other.example", &["RS256"].into())), "Update s3:PutObject"),
         ],
     );
 }
@@ -196,7 +190,7 @@ fn distribution_and_origin_access() {
         Late::default(),
     );
     let access = |id: &str| Some(AccessRef { kind, id: id.into() });
-    let sound = distribution::Live {
+    let sound = LiveDistribution {
         enabled: true,
         origins: vec![stack().bucket().host()],
         access: access("E1"),
@@ -208,10 +202,10 @@ fn distribution_and_origin_access() {
         [
             (None, "Create cloudfront:CreateDistribution"),
             (Some(sound.clone()), "Unchanged"),
-            (Some(distribution::Live { enabled: false, ..sound.clone() }), "Update cloudfront:UpdateDistribution"),
-            (Some(distribution::Live { tags: Tags::new(), ..sound.clone() }), "Update cloudfront:TagResource"),
+            (Some(LiveDistribution { enabled: false, ..sound.clone() }), "Update cloudfront:UpdateDistribution"),
+            (Some(LiveDistribution { tags: Tags::new(), ..sound.clone() }), "Update cloudfront:TagResource"),
             (
-                Some(distribution::Live { access: access("E9"), ..sound }),
+                Some(LiveDistribution { access: access("E9"), ..sound }),
                 "Unchanged !the distribution changed during this run",
             ),
         ],
@@ -221,7 +215,7 @@ fn distribution_and_origin_access() {
 #[test]
 fn provider() {
     let live = |audiences: &[&str], tags| {
-        Fact::Present(provider::Live {
+        Fact::Present(LiveProvider {
             audiences: audiences.iter().map(|it| it.to_string()).collect(),
             tags,
             created: None,
@@ -262,8 +256,8 @@ fn escrow() {
         arn,
     };
     let live = |secret| escrow::Live { secret, kms_arn: Ok(None) };
-    let holding = |key| escrow::Secret { tags: tagging().for_new(), key, ..Default::default() };
-    let mut released = escrow::Secret { scheduled_for_deletion: true, ..holding(None) };
+    let holding = |key| Secret { tags: tagging().for_new(), key, ..Default::default() };
+    let mut released = Secret { scheduled_for_deletion: true, ..holding(None) };
     released.tags.insert("credstrap/released".into(), "true".into());
     assert_diffs(
         &wanted,
@@ -279,7 +273,7 @@ fn escrow() {
                 "Create secretsmanager:RestoreSecret secretsmanager:PutSecretValue secretsmanager:UntagResource",
             ),
             (
-                live(Fact::Present(escrow::Secret::default())),
+                live(Fact::Present(Secret::default())),
                 "Unchanged !the secret credstrap/prod/signing-key exists and has no owner tag of prod",
             ),
         ],
@@ -294,7 +288,7 @@ fn role() {
         (Late::new(Some(provider_arn())), vec!["a".into()], Some(allowing("s3:Get")));
     let live = |provider: ProviderArn, subject: &str, tags, policy| {
         let trust = trust::with_subjects(&Policy::default(), &provider, &[], &[subject.into()]);
-        let summary = role::Summary {
+        let summary = RoleSummary {
             arn: wanted.arn.clone(),
             secret: None,
             workload: None,
@@ -303,7 +297,7 @@ fn role() {
             created: 0,
         };
         role::Live {
-            role: Fact::Present(role::Found { summary, tags, boundary: None, last_used: None }),
+            role: Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None }),
             policy,
             ..Default::default()
         }

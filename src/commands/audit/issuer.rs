@@ -6,12 +6,12 @@ use super::Report;
 use crate::aws::Fetched;
 use crate::commands::survey::Survey;
 use crate::host::{Host, Located};
+use crate::model::documents::{DISCOVERY, KEYS};
 use crate::model::names::{BucketRef, Folder, Issuer, S3Url};
 use crate::model::policy::exposure;
 use crate::model::{Fact, join, shell_word};
 use crate::report::finding::Concern;
 use crate::resource::bucket::Ownership;
-use crate::resource::object::{DISCOVERY, KEYS};
 use crate::resource::{bucket_policy, distribution, provider, s3};
 
 pub async fn check_claims(report: &Report<'_>, located: &Located) {

@@ -18,9 +18,10 @@ use super::survey::{self, Survey};
 use super::{Job, job};
 use crate::aws::{Aws, Reach};
 use crate::model::error::{Error, Kind, Result, keep};
+use crate::model::inventory::RoleSummary;
 use crate::model::spec::Spec;
 use crate::report::finding::{self, Concern, Finding, Severity};
-use crate::resource::role::{Role, Summary};
+use crate::resource::role::Role;
 use crate::system::Journal;
 
 pub use upkeep::Limits;
@@ -120,7 +121,7 @@ async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Re
         let report = report.about(&stack.observed.located.stack);
         stack.denials().iter().for_each(|denial| report.denied("the stack", denial));
         upkeep::check(&report, stack, limits);
-        let is_anothers = |role: &Summary| owners.get(&role.arn).is_some_and(|owner| *owner != stack.name());
+        let is_anothers = |role: &RoleSummary| owners.get(&role.arn).is_some_and(|owner| *owner != stack.name());
         exposure(&report, &stack.observed, &wanted, is_anothers).await;
     };
     join!(join_all(survey.stacks.iter().map(of_stack)), issuer::check_strays(&report, &survey));
@@ -128,7 +129,12 @@ async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Re
 }
 
 /// The critical and high findings that AWS alone shows. `wanted` has what state or a file says of the roles.
-async fn exposure(report: &Report<'_>, observed: &Observed, wanted: &[Role], is_anothers: impl Fn(&Summary) -> bool) {
+async fn exposure(
+    report: &Report<'_>,
+    observed: &Observed,
+    wanted: &[Role],
+    is_anothers: impl Fn(&RoleSummary) -> bool,
+) {
     let located = &observed.located;
     join!(
         issuer::check_claims(report, located),

@@ -7,19 +7,20 @@ use crate::aws::Reply;
 use crate::commands::observe::Observed;
 use crate::host::Located;
 use crate::model::added::{Added, Addition};
+use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::names::{AUDIENCES, ProviderArn};
 use crate::model::policy::{Grant, Policy, exposure, trust};
 use crate::model::{join, shell_word, tags};
 use crate::report::finding::Concern;
-use crate::resource::role::{EXTRA_POLICY, Found, Role, Summary, read};
+use crate::resource::role::{EXTRA_POLICY, Role, read};
 
 const SUBJECT_GAP: &str = "SUBJECTGAP";
 
 /// Of every role on the stack's own provider, and of its own roles on any other's.
-pub async fn check_open_trust(report: &Report<'_>, observed: &Observed, is_anothers: impl Fn(&Summary) -> bool) {
+pub async fn check_open_trust(report: &Report<'_>, observed: &Observed, is_anothers: impl Fn(&RoleSummary) -> bool) {
     let (located, listed) =
         (&observed.located, report.read("the account's roles", read::list(report.aws).await).unwrap_or_default());
-    let is_ours = |role: &Summary| observed.our_roles().any(|ours| ours.summary.arn == role.arn);
+    let is_ours = |role: &RoleSummary| observed.our_roles().any(|ours| ours.summary.arn == role.arn);
     for issuer in located.all_issuers() {
         let (provider, Some(live)) = (report.aws.provider_arn(&issuer), located.provider(&issuer).present()) else {
             continue;
@@ -41,7 +42,7 @@ pub async fn check_open_trust(report: &Report<'_>, observed: &Observed, is_anoth
     }
 }
 
-fn narrowing(report: &Report<'_>, role: &Summary, provider: &ProviderArn, is_a_requests: bool) -> String {
+fn narrowing(report: &Report<'_>, role: &RoleSummary, provider: &ProviderArn, is_a_requests: bool) -> String {
     if is_a_requests && role.trusts(provider) {
         return report.with_requests(&format!("create-iam-roles --identity-provider-arn {provider}"));
     }
@@ -52,16 +53,16 @@ fn narrowing(report: &Report<'_>, role: &Summary, provider: &ProviderArn, is_a_r
     put_trust(report, role, &pieces.join("\"system:serviceaccount:${NAMESPACE:?}:${SERVICE_ACCOUNT:?}\""))
 }
 
-fn put_trust(report: &Report<'_>, role: &Summary, document: &str) -> String {
+fn put_trust(report: &Report<'_>, role: &RoleSummary, document: &str) -> String {
     report.aws_cli(&format!("iam update-assume-role-policy --role-name {} --policy-document {document}", role.name()))
 }
 
-pub async fn check_additions(report: &Report<'_>, located: &Located, role: &Found, wanted: &[Role]) {
+pub async fn check_additions(report: &Report<'_>, located: &Located, role: &LiveRole, wanted: &[Role]) {
     check_principals(report, located, &role.summary);
     check_policies(report, role, wanted.iter().find(|it| it.arn == role.summary.arn)).await;
 }
 
-fn check_principals(report: &Report<'_>, located: &Located, role: &Summary) {
+fn check_principals(report: &Report<'_>, located: &Located, role: &RoleSummary) {
     let owners =
         |issuer| Vec::from_iter(located.provider(issuer).present().into_iter().flat_map(|it| tags::owners(&it.tags)));
     // An add-on follows the migration of the stack whose issuer it uses.
@@ -85,7 +86,7 @@ fn check_principals(report: &Report<'_>, located: &Located, role: &Summary) {
     }
 }
 
-async fn check_policies(report: &Report<'_>, role: &Found, wanted: Option<&Role>) {
+async fn check_policies(report: &Report<'_>, role: &LiveRole, wanted: Option<&Role>) {
     let (aws, name, arn, added) = (report.aws, role.summary.name(), &*role.summary.arn, Added::read(&role.tags));
     let own = async { read::inline_policy(aws, name, name).await.or_absent() };
     let (own, inline, attached) = join!(own, read::other_policies(aws, name), read::attached(aws, name));

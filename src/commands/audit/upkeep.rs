@@ -5,12 +5,11 @@ use std::time::Duration;
 use super::Report;
 use crate::commands::survey::Surveyed;
 use crate::host::{Located, Location};
+use crate::model::documents::{self, KEYS};
 use crate::model::policy::Grant;
 use crate::model::spec::Key;
 use crate::model::{join, time};
 use crate::report::finding::Concern;
-use crate::resource::key_set;
-use crate::resource::object::KEYS;
 use crate::system::clock;
 
 pub struct Limits {
@@ -89,7 +88,7 @@ fn check_keys(report: &Report<'_>, located: &Located, location: &Location, limit
         report.add(Concern::SeveralKeys, &resource, detail, remedy);
     }
     for kid in kids {
-        if let Some(since) = key_set::published_since(object, &kid).filter(|since| clock::is_older(*since, limit)) {
+        if let Some(since) = documents::published_since(object, &kid).filter(|since| clock::is_older(*since, limit)) {
             let detail = format!("the key {kid} has been published since {}", time::rfc3339(since));
             report.add(Concern::OldKey, &resource, detail, report.credstrap("rotate-signing-key"));
         }

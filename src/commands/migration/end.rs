@@ -7,9 +7,9 @@ use crate::commands::observe::View;
 use crate::commands::teardown::Remains;
 use crate::commands::{Move, resolve, switch};
 use crate::host::{Direction, Host, Migration};
+use crate::model::documents::ASIDE;
 use crate::model::error::{Error, Result};
 use crate::model::names::Issuer;
-use crate::resource::object::ASIDE;
 use crate::resource::role::TrustEdit;
 use crate::resource::{Phase, Plan, Resources, provider};
 

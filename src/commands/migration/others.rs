@@ -2,10 +2,11 @@
 
 use crate::commands::observe::View;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::RoleSummary;
 use crate::model::join;
 use crate::model::names::ProviderArn;
 use crate::model::policy::trust;
-use crate::resource::role::{Summary, read};
+use crate::resource::role::read;
 
 pub const UNSEEN: &str = "roles in other AWS accounts cannot be seen from here: each such account needs a provider for the issuer that stays, and trust in it";
 
@@ -13,8 +14,8 @@ pub const UNSEEN: &str = "roles in other AWS accounts cannot be seen from here: 
 pub async fn behind(view: &View, kept: &ProviderArn, left: &ProviderArn, excused: &[String]) -> Result<Vec<Error>> {
     let listed = read::list(&view.memory).await?;
     // A lookup is newer than a listing.
-    let newest = |role| view.observed.role(Summary::name(role)).present().map_or(role, |found| &found.summary);
-    let problem = |role: &Summary| {
+    let newest = |role| view.observed.role(RoleSummary::name(role)).present().map_or(role, |found| &found.summary);
+    let problem = |role: &RoleSummary| {
         let (name, needed) = (role.name(), trust::lacking(&role.trust, left, kept));
         let is_excused = excused.iter().any(|it| it.eq_ignore_ascii_case(name));
         (role.trusts(left) && !needed.is_empty() && !is_excused).then(|| match is_ours(view, role) {
@@ -41,6 +42,6 @@ pub async fn name_dead_statements(view: &View, left: &ProviderArn) -> Result<()>
     Ok(())
 }
 
-fn is_ours(view: &View, role: &Summary) -> bool {
+fn is_ours(view: &View, role: &RoleSummary) -> bool {
     view.observed.our_roles().any(|ours| ours.summary.arn == role.arn)
 }

@@ -14,17 +14,18 @@ use crate::host::{self, Hints, HostOptions, Located, Search};
 use crate::model::Fact;
 use crate::model::added::Added;
 use crate::model::error::Result;
+use crate::model::inventory::{LiveRole, Secret};
 use crate::model::names::role::{spellings, workload_spellings};
 use crate::model::names::{IssuerUrl, Namespace, ServiceAccount, Stack, StackName};
 use crate::model::spec::{Key, Settings, State};
 use crate::model::tags::{self, Tags, mark};
-use crate::resource::escrow::{self, Secret};
-use crate::resource::role::{Found, read};
+use crate::resource::escrow;
+use crate::resource::role::read;
 
 pub use roles::{Names, trusting};
 
 /// By name in lower case: IAM's names are unique whatever their case.
-pub type Roles = BTreeMap<String, Fact<Found>>;
+pub type Roles = BTreeMap<String, Fact<LiveRole>>;
 
 pub struct Observed {
     pub located: Located,
@@ -39,7 +40,7 @@ impl Observed {
         Self { located: Located::nothing(stack), roles: Roles::new(), escrow: Fact::Absent, is_offline: true }
     }
 
-    pub fn role(&self, name: &str) -> &Fact<Found> {
+    pub fn role(&self, name: &str) -> &Fact<LiveRole> {
         self.roles.get(&name.to_lowercase()).unwrap_or(&Fact::Absent)
     }
 
@@ -60,7 +61,7 @@ impl Observed {
     }
 
     /// What all of the stack's roles have in common.
-    pub fn shared<'a, T: PartialEq>(&'a self, of: impl Fn(&'a Found) -> T) -> Option<T> {
+    pub fn shared<'a, T: PartialEq>(&'a self, of: impl Fn(&'a LiveRole) -> T) -> Option<T> {
         let mut values = self.our_roles().map(of);
         values.next().filter(|first| values.all(|other| other == *first))
     }
@@ -81,21 +82,21 @@ impl Observed {
         self.roles.values().filter_map(Fact::denial).try_for_each(|denial| Err(denial.clone().into()))
     }
 
-    pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &Found)> {
+    pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &LiveRole)> {
         self.our_roles().filter_map(|role| Some((role.workload()?, role)))
     }
 
     /// The stack's roles but for the workloads'.
-    pub fn request_roles(&self) -> impl Iterator<Item = &Found> {
+    pub fn request_roles(&self) -> impl Iterator<Item = &LiveRole> {
         self.our_roles().filter(|role| !role.is_a_workloads())
     }
 
-    pub fn our_roles(&self) -> impl Iterator<Item = &Found> {
+    pub fn our_roles(&self) -> impl Iterator<Item = &LiveRole> {
         ours(&self.roles, &self.located.stack.name)
     }
 }
 
-fn ours<'a>(roles: &'a Roles, name: &'a StackName) -> impl Iterator<Item = &'a Found> {
+fn ours<'a>(roles: &'a Roles, name: &'a StackName) -> impl Iterator<Item = &'a LiveRole> {
     roles.values().filter_map(Fact::present).filter(|role| role.is_ours(name))
 }
 

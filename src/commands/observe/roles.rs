@@ -11,10 +11,11 @@ use crate::commands::Job;
 use crate::host::Trust;
 use crate::model::Fact;
 use crate::model::error::Result;
+use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::names::{Issuer, ProviderArn, ServiceAccount, StackName};
 use crate::model::policy::trust;
 use crate::model::spec::State;
-use crate::resource::role::{Found, Summary, read};
+use crate::resource::role::read;
 
 /// The roles to look at, beyond those whose names and descriptions fit the stack.
 #[derive(Default)]
@@ -26,7 +27,7 @@ pub struct Names {
 }
 
 /// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
-pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary) -> bool) -> Result<Roles> {
+pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&RoleSummary) -> bool) -> Result<Roles> {
     let listed = read::list(aws).await.fact()?.present().cloned().unwrap_or_default();
     let providers: Vec<_> = issuers.iter().map(|issuer| aws.provider_arn(issuer)).collect();
     let chosen: Vec<_> =
@@ -36,7 +37,7 @@ pub async fn trusting(aws: &Aws, issuers: &[Issuer], is_chosen: impl Fn(&Summary
 }
 
 /// A least policy cannot read other people's roles, which is what these most likely are.
-pub(super) fn readable(roles: Roles) -> impl Iterator<Item = (String, Fact<Found>)> {
+pub(super) fn readable(roles: Roles) -> impl Iterator<Item = (String, Fact<LiveRole>)> {
     roles.into_iter().filter(|(_, fact)| fact.denial().is_none())
 }
 
@@ -55,7 +56,7 @@ pub(super) async fn check_workloads_are_readable(aws: &Aws, job: &Job) -> Result
 }
 
 /// With a description that someone has changed.
-pub(super) fn may_be_a_workloads(role: &Summary) -> bool {
+pub(super) fn may_be_a_workloads(role: &RoleSummary) -> bool {
     role.secret.is_none() && role.workload.is_none() && trust::names_both_audiences(&role.trust)
 }
 

@@ -5,10 +5,10 @@ use crate::commands::observe::host_options;
 use crate::commands::{Goal, Move};
 use crate::host::{Choice, Direction, Hardening, Host, HostOptions, Location, Migration};
 use crate::model::error::Error;
+use crate::model::inventory::is_new_tls;
 use crate::model::names::{Namespace, ProviderArn};
 use crate::model::spec::{Key, Settings};
 use crate::model::{Late, Setting, join};
-use crate::resource::distribution::is_new_tls;
 
 impl Resolver<'_> {
     /// A stack of roles alone is verified against the provider that they trust.

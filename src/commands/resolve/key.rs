@@ -4,10 +4,10 @@ use super::Resolver;
 use crate::commands::Goal;
 use crate::host::Host;
 use crate::model::error::{Error, Result, keep};
+use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::keys::{Jwks, PrivateKey, is_retired};
 use crate::model::{Fact, join};
-use crate::resource::escrow::secret_name;
 
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {

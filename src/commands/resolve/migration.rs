@@ -8,8 +8,9 @@ use crate::commands::{Goal, Job, Move};
 use crate::host::{Direction, HostOptions, Located, Migration};
 use crate::model::Fact;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::LiveRole;
 use crate::model::spec::Key;
-use crate::resource::role::{Found, TrustEdit};
+use crate::resource::role::TrustEdit;
 
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
 pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
@@ -64,7 +65,7 @@ impl Resolver<'_> {
     pub(super) fn trust_edits(&mut self) {
         let (job, observed, desired) = (self.job, self.observed, &mut self.desired);
         let Some(from) = desired.other_provider() else { return };
-        let is_concerned = |role: &Found| {
+        let is_concerned = |role: &LiveRole| {
             role.summary.trusts(&from) || desired.provider.get().is_some_and(|it| role.summary.trusts(it))
         };
         let mut names: BTreeSet<_> =

@@ -5,13 +5,14 @@ use crate::commands::Goal;
 use crate::commands::desired::{AnyRole, Assigned};
 use crate::model::added::{Added, Addition};
 use crate::model::error::{Error, Result};
+use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::model::policy::{Policy, trust};
 use crate::model::request::Request;
 use crate::model::spec::{Key, RoleRecord, extra};
 use crate::model::tags::{self, Tagging, mark};
 use crate::model::{Fact, Late, Setting};
-use crate::resource::role::{ExtraPolicies, Found, Role, SecondProvider, Summary, Written};
+use crate::resource::role::{ExtraPolicies, Role, SecondProvider, Written};
 use crate::resource::supplied_role::SuppliedRole;
 
 /// What a role is asked to be, whoever asks.
@@ -61,7 +62,7 @@ impl Resolver<'_> {
     }
 
     /// A role that has no room for the mark does without: the provider and the other roles have it.
-    fn with_protection(&self, tagging: Tagging, live: Option<&Found>) -> Tagging {
+    fn with_protection(&self, tagging: Tagging, live: Option<&LiveRole>) -> Tagging {
         if live.is_some_and(|it| it.tags.len() >= tags::TAG_LIMIT && !it.tags.contains_key(mark::PROTECT)) {
             return tagging;
         }
@@ -71,7 +72,7 @@ impl Resolver<'_> {
     /// A role that kept the mark would keep the whole stack protected.
     fn protect_the_rest(&mut self) {
         for live in self.observed.our_roles() {
-            let (Summary { arn, secret, providers, .. }, desired) = (&live.summary, &self.desired);
+            let (RoleSummary { arn, secret, providers, .. }, desired) = (&live.summary, &self.desired);
             let tagging = self.with_protection(Tagging::default(), Some(live));
             let is_covered = desired.roles.iter().any(|it| it.arn() == arn)
                 || desired.stale_roles.iter().any(|it| it.summary.arn == *arn);
@@ -92,7 +93,7 @@ impl Resolver<'_> {
             Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
             None => self.recorded_secret(name).filter(|_| observed.is_offline),
         };
-        let is_a_workloads = |name: &str| observed.role(name).present().is_some_and(Found::is_a_workloads);
+        let is_a_workloads = |name: &str| observed.role(name).present().is_some_and(LiveRole::is_a_workloads);
         let names =
             role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder, is_a_workloads);
         let spec = |request: &Request| RoleSpec {
@@ -143,7 +144,7 @@ impl Resolver<'_> {
 
     /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack file that has
     /// none removes only one that credstrap set.
-    fn boundary(&self, live: Option<&Found>) -> Setting<PolicyArn> {
+    fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
         let (spec, wanted) = (&self.job.spec, self.desired.settings.permissions_boundary.clone());
         let present = live
             .map_or_else(|| self.observed.shared(|role| role.boundary.clone()).flatten(), |live| live.boundary.clone());

@@ -3,15 +3,15 @@
 use super::Resolver;
 use crate::commands::Goal;
 use crate::model::error::Error;
+use crate::model::inventory::LiveRole;
 use crate::model::join;
-use crate::resource::role::Found;
 use crate::system::clock;
 
 const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
 
 impl Resolver<'_> {
     pub(super) fn stale_roles(&mut self) {
-        let (job, names) = (self.job, |roles: &[Found]| join(roles.iter().map(|role| role.summary.name())));
+        let (job, names) = (self.job, |roles: &[LiveRole]| join(roles.iter().map(|role| role.summary.name())));
         let (mut stale, matches_none) = self.without_request();
         let has_left = |account: &_| match job.goal {
             Goal::Workloads => job.leaving.contains(account),
@@ -60,14 +60,14 @@ impl Resolver<'_> {
 
     /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is. Also
     /// returns whether the requests match no role at all.
-    fn without_request(&self) -> (Vec<Found>, bool) {
+    fn without_request(&self) -> (Vec<LiveRole>, bool) {
         let Some(requests) = &self.job.requests else { return Default::default() };
         let secret_of =
-            |role: &Found| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
-        let is_requested = |role: &Found| secret_of(role).is_some_and(|secret| requests.names(&secret));
+            |role: &LiveRole| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
+        let is_requested = |role: &LiveRole| secret_of(role).is_some_and(|secret| requests.names(&secret));
         let is_replaced =
-            |role: &Found| secret_of(role).is_some_and(|it| self.desired.settings.role_arns.contains_key(&it));
-        let is_assigned = |role: &Found| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
+            |role: &LiveRole| secret_of(role).is_some_and(|it| self.desired.settings.role_arns.contains_key(&it));
+        let is_assigned = |role: &LiveRole| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
         let ours = || self.observed.request_roles();
         let stale = ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
         (stale, !ours().any(|role| is_assigned(role) || is_requested(role)))

@@ -5,15 +5,14 @@ use serde_json::json;
 use super::*;
 use crate::commands::Goal;
 use crate::host::testing::{Clue, PUBLIC, located, owner_tags, stack};
+use crate::model::documents::{KEYS, RETIRED_KEYS};
+use crate::model::inventory::{LiveRole, Object, RoleSummary, Secret};
 use crate::model::names::{RoleArn, SecretRef};
 use crate::model::policy::Policy;
 use crate::model::request::{Request, Requests};
 use crate::model::spec::{Spec, State};
 use crate::model::testing::key;
 use crate::model::{Fact, join};
-use crate::resource::escrow::Secret;
-use crate::resource::object::{KEYS, Object, RETIRED_KEYS};
-use crate::resource::role::{Found, Summary};
 use crate::system::{Journal, clock};
 
 struct Case {
@@ -79,10 +78,10 @@ impl Case {
     }
 
     /// An empty `secret` makes it someone else's.
-    fn role(&mut self, name: &str, secret: &str) -> &mut Found {
+    fn role(&mut self, name: &str, secret: &str) -> &mut LiveRole {
         let secret: Option<SecretRef> = secret.parse().ok();
         let tags = if secret.is_some() { owner_tags() } else { Default::default() };
-        let summary = Summary {
+        let summary = RoleSummary {
             arn: arn(name),
             secret,
             workload: None,
@@ -90,7 +89,7 @@ impl Case {
             providers: Vec::new(),
             created: 0,
         };
-        let role = Fact::Present(Found { summary, tags, boundary: None, last_used: None });
+        let role = Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None });
         let Fact::Present(role) = self.observed.roles.entry(name.into()).or_insert(role) else { unreachable!() };
         role
     }

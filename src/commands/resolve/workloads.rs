@@ -6,10 +6,11 @@ use crate::commands::Goal;
 use crate::commands::desired::{AnyRole, Assigned};
 use crate::model::Setting;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::LiveRole;
 use crate::model::names::{ServiceAccount, WEBHOOK_AUDIENCE, role};
 use crate::model::spec::Workload;
 use crate::model::tags::mark;
-use crate::resource::role::{ExtraPolicies, Found, Role};
+use crate::resource::role::{ExtraPolicies, Role};
 use crate::resource::supplied_role::SuppliedRole;
 
 /// With `.yaml`, the longest name of a file.
@@ -77,7 +78,7 @@ impl Resolver<'_> {
             };
         }
 
-        let is_for_another = |live: &Found| {
+        let is_for_another = |live: &LiveRole| {
             live.summary.secret.is_some()
                 || live.is_ours(stack)
                 || live.workload().is_some_and(|other| other != *account)

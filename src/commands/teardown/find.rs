@@ -9,15 +9,16 @@ use crate::aws::Aws;
 use crate::commands::Job;
 use crate::commands::observe::{self, Names};
 use crate::host::{Host, Located, OwnBucket, Search};
+use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result, keep};
+use crate::model::inventory::Object;
 use crate::model::names::{Folder, Issuer, StackName};
 use crate::model::spec::State;
 use crate::model::tags::{self, Owner, mark};
 use crate::model::{Fact, join};
 use crate::resource::bucket::{self, Ownership};
-use crate::resource::object::{self, Object};
 use crate::resource::role::{self, read};
-use crate::resource::{distribution, escrow, provider};
+use crate::resource::{distribution, escrow, object, provider};
 
 /// Beyond this many unknown objects, the bucket is plainly in other use.
 const OBJECTS_TO_CHECK: usize = 100;
@@ -138,7 +139,7 @@ impl Teardown {
                         object.and_then(|it| it.tags).is_some_and(|tags| tags::is_ours(&tags, &located.stack.name))
                     }
                 };
-            let ours: Vec<_> = object::DOCUMENTS.into_iter().filter(is_ours).map(|name| folder.key(name)).collect();
+            let ours: Vec<_> = DOCUMENTS.into_iter().filter(is_ours).map(|name| folder.key(name)).collect();
             self.documents
                 .extend((!ours.is_empty()).then(|| object::removal(folder.bucket.clone(), ours).with_id(folder)));
             self.is_provider_needed |= !problems.is_empty();

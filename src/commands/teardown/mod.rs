@@ -15,9 +15,10 @@ use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::config::Store;
 use crate::host::Located;
 use crate::model::error::{Error, Result, Retry};
+use crate::model::inventory::RoleSummary;
 use crate::model::names::{AccessRef, BucketRef, Issuer, Stack};
 use crate::model::spec::State;
-use crate::resource::role::{Summary, read};
+use crate::resource::role::read;
 use crate::resource::{Removal, distribution, origin_access, provider, s3};
 
 pub use remains::Remains;
@@ -117,7 +118,7 @@ impl Teardown {
             self.issuers.iter().map(|it| provider::read(aws, it)),
         );
         let (bucket, providers, roles) = join!(s3::list(aws, &root), join_all(providers), read::list(aws));
-        let is_new = |role: &Summary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
+        let is_new = |role: &RoleSummary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
         bucket.is_ok() && self.left.is_empty()
             || providers.iter().flatten().any(|fact| fact.present().is_some())
             || roles.is_ok_and(|all| all.iter().any(is_new))

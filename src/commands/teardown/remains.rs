@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::{Teardown, access_removal, remove};
 use crate::aws::Aws;
 use crate::host::{Host, Located, Location};
+use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
 use crate::model::names::BucketRef;
-use crate::resource::distribution;
-use crate::resource::object::{self, ASIDE, DOCUMENTS};
+use crate::resource::{distribution, object};
 
 pub struct Remains(Teardown);
 

@@ -6,6 +6,7 @@ use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
 use crate::aws::Fetched;
 use crate::host::serving::{self, Fault};
 use crate::host::{Host, Location, Side};
+use crate::model::documents::KEYS;
 use crate::model::error::Result;
 use crate::model::keys::Jwks;
 use crate::model::manifests::AUTHENTICATION_FILE;
@@ -13,7 +14,6 @@ use crate::model::names::{AUDIENCES, Issuer, Platform};
 use crate::model::{Fact, join};
 use crate::platform::manifest_files;
 use crate::report::outcome::Status;
-use crate::resource::object::KEYS;
 use crate::resource::{Aspect, Phase, discovery, distribution, provider};
 
 /// What only a request to the issuer shows, by the name of the check.

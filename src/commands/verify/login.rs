@@ -6,17 +6,17 @@ use super::{Tokens, Verdict, Verifier, failed, passed, skipped};
 use crate::commands::desired::Assigned;
 use crate::commands::login::{self, Login};
 use crate::model::error::Result;
+use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::join;
 use crate::model::keys::PrivateKey;
 use crate::model::names::AUDIENCES;
 use crate::model::policy::trust;
-use crate::resource::role::{Found, Summary};
 use crate::system::token::Token;
 
 impl Verifier<'_> {
     pub(super) async fn login(
         &self,
-        live: &Found,
+        live: &LiveRole,
         assigned: &Assigned,
         signer: Option<&PrivateKey>,
     ) -> Result<Verdict> {
@@ -51,7 +51,7 @@ impl Verifier<'_> {
     }
 
     /// By its subject and audiences. Its issuer has a check of its own.
-    pub(super) fn admits(&self, role: &Summary, token: &Token) -> bool {
+    pub(super) fn admits(&self, role: &RoleSummary, token: &Token) -> bool {
         let audiences = || token.audiences.iter().map(String::as_str).chain(AUDIENCES);
         self.desired
             .providers()

@@ -5,13 +5,13 @@ use futures::future::join_all;
 use super::{REPAIR, Tokens, Verdict, Verifier, behind, failed, passed, planned, skipped};
 use crate::commands::desired::{AnyRole, Assigned};
 use crate::model::error::Result;
+use crate::model::inventory::LiveRole;
 use crate::model::keys::PrivateKey;
 use crate::model::names::{ProviderArn, RoleArn, SecretRef};
 use crate::model::policy::trust;
 use crate::model::{Fact, join, manifests};
 use crate::platform::manifest_files;
 use crate::report::outcome::Status;
-use crate::resource::role::Found;
 use crate::resource::{Aspect, Resource, Step};
 
 impl Verifier<'_> {
@@ -110,7 +110,7 @@ impl Verifier<'_> {
         }
     }
 
-    fn trust(&self, assigned: &Assigned, live: &Found, step: &Step, provider: &ProviderArn) -> Verdict {
+    fn trust(&self, assigned: &Assigned, live: &LiveRole, step: &Step, provider: &ProviderArn) -> Verdict {
         let (name, subjects) = (live.summary.name(), assigned.subjects());
         let remedy = if assigned.own().is_some() {
             REPAIR

@@ -7,14 +7,14 @@ use aws_sdk_cloudfront::types::{
 };
 use serde_json::{Value, json};
 
-use super::{Distribution, Live, ViewerSettings};
+use super::{Distribution, ViewerSettings};
+use crate::model::documents::DISCOVERY;
+use crate::model::inventory::{LiveDistribution, OLDEST_TLS, is_new_tls};
 use crate::model::names::{AccessKind, AccessRef};
 use crate::model::tags::{self, Tags};
-use crate::resource::object::DISCOVERY;
 
 /// AWS's managed policy, so that a new key is served at once.
 const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";
-const OLDEST_TLS: &str = "TLSv1.2_2025";
 const IDENTITY_PATH: &str = "origin-access-identity/cloudfront/";
 
 pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConfig, BuildError> {
@@ -42,7 +42,7 @@ pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConf
 }
 
 /// All but the alias, which logins depend on.
-pub fn viewer_changes(wanted: &ViewerSettings, live: &Live) -> Vec<String> {
+pub fn viewer_changes(wanted: &ViewerSettings, live: &LiveDistribution) -> Vec<String> {
     let mut changes = Vec::new();
     if let Some(arn) = &wanted.certificate {
         changes.extend((live.certificate.as_deref() != Some(arn)).then(|| format!("+ certificate {arn}")));
@@ -54,10 +54,6 @@ pub fn viewer_changes(wanted: &ViewerSettings, live: &Live) -> Vec<String> {
     }
     changes.extend((wanted.has_root_object && live.root_object.is_empty()).then(|| "+ a default root object".into()));
     changes
-}
-
-pub fn is_new_tls(policy: &str) -> bool {
-    policy.rsplit('_').next() >= OLDEST_TLS.rsplit('_').next() && policy.contains('_')
 }
 
 fn set_viewer(config: &mut DistributionConfig, wanted: &ViewerSettings) {

@@ -8,19 +8,19 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use aws_sdk_cloudfront::types::{DistributionConfig, DistributionConfigWithTags, TagKeys};
-use read::get_with_config;
+use read::{from_reply, get_with_config};
 use serde_json::Value;
 
 use super::{Aspect, Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
 use crate::aws::{Aws, AwsResult, Backoff, Reply};
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result, Retry};
+use crate::model::inventory::LiveDistribution;
 use crate::model::names::{AccessKind, AccessRef, CertificateArn, Folder, ProviderArn, StackName, WebAclArn};
 use crate::model::tags::{TagChange, Tagging};
 use crate::model::{Late, Setting};
 
-pub use config::is_new_tls;
-pub use read::{Live, get, list, with_tags};
+pub use read::{get, list, with_tags};
 
 pub const LABEL: &str = "distribution";
 const POLL_INTERVAL: Duration = Duration::from_millis(1500);
@@ -65,7 +65,7 @@ pub enum Edit {
 }
 
 impl Resource for Distribution {
-    type Live = Option<Live>;
+    type Live = Option<LiveDistribution>;
     type Edit = Edit;
     const PHASE: Phase = Phase::Distribution;
 
@@ -73,7 +73,7 @@ impl Resource for Distribution {
         LABEL.into()
     }
 
-    async fn observe(&self, aws: &Aws) -> Result<Option<Live>> {
+    async fn observe(&self, aws: &Aws) -> Result<Option<LiveDistribution>> {
         let (name, bucket) = (&self.stack, &self.folder.bucket);
         let candidates = match self.id.get() {
             Some(id) if self.viewer.has_root_object => {
@@ -101,7 +101,7 @@ impl Resource for Distribution {
         Ok(None)
     }
 
-    fn diff(&self, live: &Option<Live>) -> Diff<Edit> {
+    fn diff(&self, live: &Option<LiveDistribution>) -> Diff<Edit> {
         let Some(live) = live else { return Diff::create(Write::new("cloudfront:CreateDistribution", Edit::Create)) };
         // No listing showed it when the plan was made.
         let is_switch = live.access.as_ref().is_some_and(|access| access.kind != self.access_kind);
@@ -212,7 +212,7 @@ impl Distribution {
         format!("/{}", self.folder.path).trim_end_matches('/').into()
     }
 
-    fn learn(&self, aws: &Aws, live: &Live) {
+    fn learn(&self, aws: &Aws, live: &LiveDistribution) {
         self.id.set(live.id.clone());
         self.arn.set(live.arn.clone());
         self.domain.set(live.domain.clone());
@@ -246,7 +246,7 @@ impl Distribution {
                 Err(self.taken(&conflict.reason()).retry(Retry::Reread))
             }
             reply => {
-                Live::from_reply(reply?.distribution()).iter().for_each(|live| self.learn(aws, live));
+                from_reply(reply?.distribution()).iter().for_each(|live| self.learn(aws, live));
                 Ok(())
             }
         }
@@ -259,7 +259,7 @@ impl Distribution {
         loop {
             let call = aws.call("cloudfront:GetDistribution", id).waiting_out("NoSuchDistribution");
             let reply = call.send(|| aws.cloudfront().get_distribution().id(id).send()).await?;
-            if Live::from_reply(reply.distribution()).is_some_and(|live| live.deployed) {
+            if from_reply(reply.distribution()).is_some_and(|live| live.deployed) {
                 self.is_deploying.set(false);
                 return Ok(());
             }

@@ -7,33 +7,8 @@ use aws_sdk_cloudfront::types::DistributionConfig;
 
 use super::config;
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::names::{AccessRef, BucketRef, Folder, Issuer, StackName};
-use crate::model::tags::{self, Owner, Tags};
-
-#[derive(Clone, Debug, Default)]
-pub struct Live {
-    pub id: String,
-    pub arn: String,
-    pub domain: String,
-    pub aliases: Vec<String>,
-    pub certificate: Option<String>,
-    pub oldest_tls: String,
-    pub web_acl: Option<String>,
-    /// Only a lookup shows it.
-    pub root_object: String,
-    pub comment: String,
-    pub enabled: bool,
-    pub deployed: bool,
-    /// Unix time of its last change.
-    pub modified: i64,
-    /// The host of each origin, the default one first.
-    pub origins: Vec<String>,
-    /// Of the default origin.
-    pub origin_path: String,
-    pub access: Option<AccessRef>,
-    /// Empty until [`with_tags`].
-    pub tags: Tags,
-}
+use crate::model::inventory::LiveDistribution;
+use crate::model::tags::Tags;
 
 /// A listing's summary and a lookup's answer have the same fields in different types.
 macro_rules! live_from {
@@ -41,7 +16,7 @@ macro_rules! live_from {
         let target = $config.default_cache_behavior().map(|behavior| behavior.target_origin_id());
         let mut origins: Vec<_> = $config.origins().iter().flat_map(|origins| origins.items()).collect();
         origins.sort_by_key(|origin| Some(origin.id()) != target);
-        Live {
+        LiveDistribution {
             id: $head.id.clone(),
             arn: $head.arn.clone(),
             domain: $head.domain_name.clone(),
@@ -66,43 +41,7 @@ macro_rules! live_from {
     }};
 }
 
-impl Live {
-    pub(super) fn from_reply(reply: Option<&sdk::Distribution>) -> Option<Self> {
-        let (head, config) = (reply?, reply?.distribution_config()?);
-        Some(Self { root_object: config.default_root_object.clone().unwrap_or_default(), ..live_from!(head, config) })
-    }
-
-    pub fn issuer(&self) -> Issuer {
-        Issuer::at(&self.domain)
-    }
-
-    /// The folder of `bucket` from which it would serve this issuer, if the issuer's host is one of its names.
-    pub fn folder_for(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<Folder> {
-        self.answers_for(issuer).then(|| bucket.folder(&format!("{}/{}", self.origin_path, issuer.host_and_path().1)))
-    }
-
-    pub fn answers_for(&self, issuer: &Issuer) -> bool {
-        self.aliases.iter().chain([&self.domain]).any(|name| name == issuer.host_and_path().0)
-    }
-
-    pub fn reads(&self, bucket: &BucketRef) -> bool {
-        self.origins.iter().any(|host| bucket.has_host(host))
-    }
-
-    /// Whether its tags are worth a call.
-    pub fn concerns(&self, name: &StackName, bucket: &BucketRef) -> bool {
-        self.comment == name.owner_key() || self.reads(bucket)
-    }
-
-    pub fn is_ours(&self, name: &StackName, bucket: &BucketRef) -> bool {
-        match tags::owner(&self.tags, name) {
-            Owner::Nobody => self.comment == name.owner_key() && self.reads(bucket) && self.origin_path.is_empty(),
-            owner => owner == Owner::Us,
-        }
-    }
-}
-
-pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Live>>> {
+pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<LiveDistribution>>> {
     let request = |marker| aws.cloudfront().list_distributions().set_marker(marker).send();
     let listing = aws.call("cloudfront:ListDistributions", "").impatient().once(async |call| {
         let pages = call.pages(request, |page| {
@@ -116,8 +55,8 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Live>>> {
 }
 
 /// Looks one up by ID, which works before listings show it.
-pub async fn get(aws: &Aws, id: &str) -> AwsResult<Option<Live>> {
-    let listed = aws.call("cloudfront:ListDistributions", "").recall::<AwsResult<Rc<Vec<Live>>>>();
+pub async fn get(aws: &Aws, id: &str) -> AwsResult<Option<LiveDistribution>> {
+    let listed = aws.call("cloudfront:ListDistributions", "").recall::<AwsResult<Rc<Vec<LiveDistribution>>>>();
     match listed.and_then(|listed| listed.ok()?.iter().find(|live| live.id == id).cloned()) {
         Some(live) => Ok(Some(live)),
         None => Ok(get_with_config(aws, id).await?.map(|(live, ..)| live)),
@@ -128,20 +67,28 @@ pub async fn get(aws: &Aws, id: &str) -> AwsResult<Option<Live>> {
 pub(super) async fn get_with_config(
     aws: &Aws,
     id: &str,
-) -> AwsResult<Option<(Live, DistributionConfig, Option<String>)>> {
+) -> AwsResult<Option<(LiveDistribution, DistributionConfig, Option<String>)>> {
     let request = || aws.cloudfront().get_distribution().id(id).send();
     let reply = aws.call("cloudfront:GetDistribution", id).once(async |call| call.send(request).await).await;
     Ok(reply.or_absent()?.and_then(|reply| {
-        Some((Live::from_reply(reply.distribution())?, reply.distribution?.distribution_config?, reply.e_tag))
+        Some((from_reply(reply.distribution())?, reply.distribution?.distribution_config?, reply.e_tag))
     }))
 }
 
 /// `None` if a lagging listing showed a distribution that is gone.
-pub async fn with_tags(aws: &Aws, live: Live) -> AwsResult<Option<Live>> {
+pub async fn with_tags(aws: &Aws, live: LiveDistribution) -> AwsResult<Option<LiveDistribution>> {
     let request = || aws.cloudfront().list_tags_for_resource().resource(&live.arn).send();
     let reply = aws.call("cloudfront:ListTagsForResource", &live.id).once(async |call| call.send(request).await).await;
     Ok(reply.or_absent()?.map(|reply| {
         let items = reply.tags.and_then(|tags| tags.items).into_iter().flatten();
-        Live { tags: items.map(|tag| (tag.key, tag.value.unwrap_or_default())).collect(), ..live }
+        LiveDistribution { tags: items.map(|tag| (tag.key, tag.value.unwrap_or_default())).collect(), ..live }
     }))
+}
+
+pub(super) fn from_reply(reply: Option<&sdk::Distribution>) -> Option<LiveDistribution> {
+    let (head, config) = (reply?, reply?.distribution_config()?);
+    Some(LiveDistribution {
+        root_object: config.default_root_object.clone().unwrap_or_default(),
+        ..live_from!(head, config)
+    })
 }

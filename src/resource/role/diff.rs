@@ -1,8 +1,9 @@
 //! The writes that turn a live role into the wanted one.
 
-use super::{EXTRA_POLICY, Found, Live, Role};
+use super::{EXTRA_POLICY, Live, Role};
 use crate::model::added::{Added, Addition};
 use crate::model::error::{Error, Result};
+use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::names::{Issuer, PolicyArn, role};
 use crate::model::policy::{INLINE_LIMIT, Policy, trust};
 use crate::model::tags::{self, Owner, TagChange, Tagging};
@@ -75,7 +76,7 @@ impl Role {
         self.attachments(diff, live)
     }
 
-    fn check_is_for_us(&self, found: &Found) -> Result<()> {
+    fn check_is_for_us(&self, found: &LiveRole) -> Result<()> {
         let (summary, purpose) = (&found.summary, role::purpose(&self.description));
         let reason = match (tags::owner(&found.tags, &self.stack), &summary.secret) {
             (Owner::Nobody, _) => "has no owner tag".into(),
@@ -96,7 +97,7 @@ impl Role {
             .hint(hint))
     }
 
-    fn check_not_repointed(&self, summary: &super::Summary) -> Result<()> {
+    fn check_not_repointed(&self, summary: &RoleSummary) -> Result<()> {
         let others = summary.providers.iter().filter(|other| {
             !self.dead_providers.contains(other) && self.second.as_ref().is_none_or(|it| it.arn != **other)
         });
@@ -152,7 +153,7 @@ impl Role {
         self.policy.as_ref().map(|after| before.changes_to(after)).unwrap_or_default()
     }
 
-    fn boundary(&self, found: &Found) -> Write<Edit> {
+    fn boundary(&self, found: &LiveRole) -> Write<Edit> {
         let after = self.boundary.value();
         let action =
             if after.is_some() { "iam:PutRolePermissionsBoundary" } else { "iam:DeleteRolePermissionsBoundary" };

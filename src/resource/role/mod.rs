@@ -15,13 +15,14 @@ use super::{Attempt, Diff, Permission, Phase, Resource, Scope, allow};
 use crate::aws::{Aws, Reply};
 use crate::model::added::{Added, Addition};
 use crate::model::error::Result;
+use crate::model::inventory::LiveRole;
 use crate::model::names::{AUDIENCES, IamPath, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName, role};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::{self, Tagging, Tags};
 use crate::model::{Fact, Late, Setting};
 
 pub use diff::Edit;
-pub use read::{Found, Summary};
+
 pub use trust_edit::TrustEdit;
 pub use write::removal;
 
@@ -80,7 +81,7 @@ pub struct Written {
 
 #[derive(Clone)]
 pub struct Live {
-    pub role: Fact<Found>,
+    pub role: Fact<LiveRole>,
     /// The policies are absent unless the diff needs them.
     pub policy: Fact<Policy>,
     pub other_policies: Fact<std::collections::BTreeMap<String, Policy>>,

@@ -9,104 +9,14 @@ use futures::future::try_join_all;
 use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
-use crate::model::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
+use crate::model::inventory::{LiveRole, RoleSummary};
+use crate::model::names::PolicyArn;
 use crate::model::policy::{Policy, trust};
-use crate::model::tags::{self, Tags, mark};
 use crate::resource::iam;
-
-/// What a listing shows of a role.
-#[derive(Clone, Debug)]
-pub struct Summary {
-    pub arn: RoleArn,
-    /// The Secret that its description names.
-    pub secret: Option<SecretRef>,
-    /// The workload that it names instead, and that one's stack.
-    pub workload: Option<(StackName, ServiceAccount)>,
-    pub trust: Policy,
-    /// The OIDC providers that it trusts.
-    pub providers: Vec<ProviderArn>,
-    /// Unix time.
-    pub created: i64,
-}
-
-/// What a lookup shows.
-#[derive(Clone, Debug)]
-pub struct Found {
-    pub summary: Summary,
-    pub tags: Tags,
-    pub boundary: Option<PolicyArn>,
-    /// Unix time.
-    pub last_used: Option<i64>,
-}
-
-impl Summary {
-    fn of(role: &sdk::Role) -> Option<Self> {
-        Self::new(
-            &role.arn,
-            role.assume_role_policy_document().unwrap_or_default(),
-            role.description(),
-            role.create_date.secs(),
-        )
-    }
-
-    pub(super) fn new(arn: &str, trust: &str, description: Option<&str>, created: i64) -> Option<Self> {
-        let trust = Policy::from_iam(trust);
-        Some(Self {
-            arn: arn.parse().ok()?,
-            secret: description.and_then(role::described_secret),
-            workload: description.and_then(role::described_workload),
-            providers: trust::providers(&trust),
-            trust,
-            created,
-        })
-    }
-
-    pub fn name(&self) -> &str {
-        self.arn.name()
-    }
-
-    pub fn trusts(&self, provider: &ProviderArn) -> bool {
-        self.providers.contains(provider)
-    }
-
-    /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
-    pub fn may_belong_to(&self, stack: &StackName) -> bool {
-        if let Some((named, _)) = &self.workload {
-            return named == stack;
-        }
-
-        self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
-            && self
-                .secret
-                .as_ref()
-                .is_none_or(|secret| role::spellings(stack, secret).iter().any(|it| it == self.name()))
-    }
-}
-
-impl Found {
-    pub fn is_ours(&self, stack: &StackName) -> bool {
-        tags::is_ours(&self.tags, stack)
-    }
-
-    pub fn is_a_workloads(&self) -> bool {
-        self.summary.workload.is_some()
-            || self.summary.secret.is_none() && tags::value(&self.tags, mark::WORKLOAD.0).is_some()
-    }
-
-    /// The workload whose role it is: by its description, or else by its mark and its trust.
-    pub fn workload(&self) -> Option<ServiceAccount> {
-        let Summary { workload, trust, providers, .. } = &self.summary;
-        if workload.is_some() || !self.is_a_workloads() {
-            return workload.clone().map(|(_, account)| account);
-        }
-        let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
-        ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
-    }
-}
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
 /// An overview makes do with the snapshot, which has no descriptions and only the roles that may concern a stack.
-pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Summary>>> {
+pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<RoleSummary>>> {
     if aws.reach == Reach::Overview
         && let Some(all) = snapshot::all(aws).await
     {
@@ -116,7 +26,7 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<Summary>>> {
     let request = |marker| aws.iam().list_roles().max_items(1000).set_marker(marker).send();
     let listing = aws.call("iam:ListRoles", "").once(async |call| {
         let pages = call.pages(request, |page| {
-            (page.roles.iter().filter_map(Summary::of).collect(), page.marker.filter(|_| page.is_truncated))
+            (page.roles.iter().filter_map(summary_of).collect(), page.marker.filter(|_| page.is_truncated))
         });
         pages.await.map(Rc::new)
     });
@@ -129,11 +39,11 @@ pub async fn has_snapshot(aws: &Aws) -> bool {
 }
 
 /// Makes no call for a name that the listing lacks, unless [`look_up`] has.
-pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<Found>> {
-    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<Vec<Summary>>>>().and_then(Result::ok);
+pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
+    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<Vec<RoleSummary>>>>().and_then(Result::ok);
     let Some(listed) = listed else { return look_up(aws, name).await };
     // IAM's names are unique whatever their case.
-    match listed.iter().map(Summary::name).find(|other| other.eq_ignore_ascii_case(name)) {
+    match listed.iter().map(RoleSummary::name).find(|other| other.eq_ignore_ascii_case(name)) {
         Some(spelling) => look_up(aws, spelling).await,
         None if snapshot::of(aws, name).await.is_some() => look_up(aws, name).await,
         None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Fact::Absent)),
@@ -141,19 +51,19 @@ pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<Found>> {
 }
 
 /// Finds a role that is too new for the listing too.
-pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<Found>> {
+pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
     // The snapshot has no descriptions.
     if let Some(details) = snapshot::of(aws, name).await
         && let Some(summary) = list(aws).await.ok().and_then(|all| all.iter().find(|it| it.name() == name).cloned())
     {
         let (tags, boundary) = (details.tags.clone(), details.boundary.clone());
-        return Ok(Fact::Present(Found { summary, tags, boundary, last_used: details.last_used }));
+        return Ok(Fact::Present(LiveRole { summary, tags, boundary, last_used: details.last_used }));
     }
     let found = aws.call("iam:GetRole", name).once(async |call| {
         Ok(call.send(|| aws.iam().get_role().role_name(name).send()).await.fact()?.and_then(|reply| {
             let role = reply.role?;
-            Some(Found {
-                summary: Summary::of(&role)?,
+            Some(LiveRole {
+                summary: summary_of(&role)?,
                 tags: iam::from_tags(role.tags),
                 boundary: role
                     .permissions_boundary
@@ -225,4 +135,13 @@ pub async fn trust_limit(aws: &Aws) -> usize {
     let quotas = summary.ok().and_then(|summary| summary.summary_map).into_iter().flatten();
     let mut limits = quotas.filter(|(key, _)| key.as_str() == "AssumeRolePolicySizeQuota");
     limits.next().and_then(|(_, limit)| limit.try_into().ok()).unwrap_or(trust::DEFAULT_LIMIT)
+}
+
+fn summary_of(role: &sdk::Role) -> Option<RoleSummary> {
+    RoleSummary::new(
+        &role.arn,
+        role.assume_role_policy_document().unwrap_or_default(),
+        role.description(),
+        role.create_date.secs(),
+    )
 }

@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use aws_sdk_iam::types::{EntityType, RoleDetail};
 
-use super::Summary;
 use crate::aws::{Aws, Reach};
+use crate::model::inventory::RoleSummary;
 use crate::model::names::PolicyArn;
 use crate::model::tags::{self, Tags};
 use crate::resource::iam;
 
 pub(super) struct Details {
     /// Without what the description would say.
-    pub summary: Summary,
+    pub summary: RoleSummary,
     pub tags: Tags,
     pub boundary: Option<PolicyArn>,
     pub last_used: Option<i64>,
@@ -57,7 +57,7 @@ fn entry(role: RoleDetail) -> Option<(String, Rc<Details>)> {
         role.role_policy_list.into_iter().flatten().filter_map(|it| Some((it.policy_name?, it.policy_document?)));
     let attached = role.attached_managed_policies.into_iter().flatten().filter_map(|it| it.policy_arn?.parse().ok());
     let details = Details {
-        summary: Summary::new(&role.arn?, &trust, None, role.create_date?.secs())?,
+        summary: RoleSummary::new(&role.arn?, &trust, None, role.create_date?.secs())?,
         tags,
         boundary: role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
         last_used: role.role_last_used.and_then(|used| used.last_used_date).map(|time| time.secs()),

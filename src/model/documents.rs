@@ -1,0 +1,87 @@
+//! The documents that an issuer serves.
+
+use std::collections::BTreeSet;
+use std::time::UNIX_EPOCH;
+
+use serde_json::{Value, json};
+
+use super::error::{Error, Result};
+use super::inventory::Object;
+use super::json::many;
+use super::keys::Jwks;
+use super::names::Issuer;
+use super::{Fact, short_digest};
+
+pub const DISCOVERY: &str = ".well-known/openid-configuration";
+
+pub const KEYS: &str = "keys.json";
+
+pub const RETIRED_KEYS: &str = "retired-keys.json";
+
+pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
+
+/// Two issuers in one bucket need two discovery documents, so a distribution's go into this folder meanwhile.
+pub const ASIDE: &str = "migration";
+
+/// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
+/// Unix time. A hundred fit S3's 2 KB.
+pub const PUBLISHED: &str = "credstrap-published";
+
+pub const ALGORITHMS: &str = "id_token_signing_alg_values_supported";
+
+/// Those of the issuer's keys.
+pub type Algorithms = BTreeSet<&'static str>;
+
+pub fn discovery(issuer: &str, algorithms: &Algorithms) -> Value {
+    json!({
+        "issuer": issuer,
+        "jwks_uri": format!("{issuer}/{KEYS}"),
+        "response_types_supported": ["id_token"],
+        "subject_types_supported": ["public"],
+        ALGORITHMS: algorithms,
+        "claims_supported": ["aud", "exp", "sub", "iat", "iss", "sub"],
+    })
+}
+
+pub fn issuer_in(body: &[u8]) -> Option<Issuer> {
+    parse_discovery(body)["issuer"].as_str()?.parse().ok()
+}
+
+/// The fields that are missing or wrong, with their right values. Other people's fields and values are fine.
+pub fn discovery_faults(body: &[u8], issuer: &str, algorithms: &Algorithms) -> Vec<(String, Value)> {
+    let live = parse_discovery(body);
+    let is_right = |field: &str, wanted: &Value| match wanted.as_array() {
+        Some(items) => live[field].is_array() && items.iter().all(|item| many(&live[field]).contains(item)),
+        None => live[field] == *wanted,
+    };
+    let mut wanted = discovery(issuer, algorithms);
+    // A key that another run has just added needs its algorithm still.
+    let listed = many(&live[ALGORITHMS]).iter().filter_map(Value::as_str);
+    wanted[ALGORITHMS] = listed.chain(algorithms.iter().copied()).collect::<BTreeSet<_>>().into_iter().collect();
+    let fields = wanted.as_object().cloned().unwrap_or_default();
+    fields.into_iter().filter(|(field, value)| !is_right(field, value)).collect()
+}
+
+pub fn parse_discovery(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap_or_default()
+}
+
+/// Empty if the document is missing or damaged: either way STS finds no key in it.
+pub fn keys_in(object: &Fact<Object>) -> Jwks {
+    object.present().and_then(|object| Jwks::parse(&object.body)).unwrap_or_default()
+}
+
+/// The Unix time at which, or before which, a key was published.
+pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
+    let mut stamps = object.metadata.get(PUBLISHED).into_iter().flat_map(|stamps| stamps.split(' '));
+    let stamped = stamps.find_map(|stamp| stamp.strip_prefix(&short_digest(kid))?.parse().ok());
+    stamped.or_else(|| Some(object.modified?.duration_since(UNIX_EPOCH).ok()?.as_secs().cast_signed()))
+}
+
+/// Read as empty, a damaged list would let retired keys return.
+pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
+    object.clone().known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
+        Error::refused(format!("{RETIRED_KEYS} in the bucket is damaged"))
+            .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
+    })
+}

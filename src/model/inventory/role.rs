@@ -1,0 +1,88 @@
+//! Roles, as IAM has them.
+
+use std::collections::BTreeSet;
+
+use crate::model::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
+use crate::model::policy::{Policy, trust};
+use crate::model::tags::{self, Tags, mark};
+
+/// What a listing shows of a role.
+#[derive(Clone, Debug)]
+pub struct RoleSummary {
+    pub arn: RoleArn,
+    /// The Secret that its description names.
+    pub secret: Option<SecretRef>,
+    /// The workload that it names instead, and that one's stack.
+    pub workload: Option<(StackName, ServiceAccount)>,
+    pub trust: Policy,
+    /// The OIDC providers that it trusts.
+    pub providers: Vec<ProviderArn>,
+    /// Unix time.
+    pub created: i64,
+}
+
+/// What a lookup shows.
+#[derive(Clone, Debug)]
+pub struct LiveRole {
+    pub summary: RoleSummary,
+    pub tags: Tags,
+    pub boundary: Option<PolicyArn>,
+    /// Unix time.
+    pub last_used: Option<i64>,
+}
+
+impl RoleSummary {
+    pub fn new(arn: &str, trust: &str, description: Option<&str>, created: i64) -> Option<Self> {
+        let trust = Policy::from_iam(trust);
+        Some(Self {
+            arn: arn.parse().ok()?,
+            secret: description.and_then(role::described_secret),
+            workload: description.and_then(role::described_workload),
+            providers: trust::providers(&trust),
+            trust,
+            created,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.arn.name()
+    }
+
+    pub fn trusts(&self, provider: &ProviderArn) -> bool {
+        self.providers.contains(provider)
+    }
+
+    /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
+    pub fn may_belong_to(&self, stack: &StackName) -> bool {
+        if let Some((named, _)) = &self.workload {
+            return named == stack;
+        }
+
+        self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
+            && self
+                .secret
+                .as_ref()
+                .is_none_or(|secret| role::spellings(stack, secret).iter().any(|it| it == self.name()))
+    }
+}
+
+impl LiveRole {
+    pub fn is_ours(&self, stack: &StackName) -> bool {
+        tags::is_ours(&self.tags, stack)
+    }
+
+    pub fn is_a_workloads(&self) -> bool {
+        self.summary.workload.is_some()
+            || self.summary.secret.is_none() && tags::value(&self.tags, mark::WORKLOAD.0).is_some()
+    }
+
+    /// The workload whose role it is: by its description, or else by its mark and its trust.
+    pub fn workload(&self) -> Option<ServiceAccount> {
+        let RoleSummary { workload, trust, providers, .. } = &self.summary;
+        if workload.is_some() || !self.is_a_workloads() {
+            return workload.clone().map(|(_, account)| account);
+        }
+        let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
+        ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
+    }
+}
