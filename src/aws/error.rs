@@ -98,7 +98,11 @@ impl AwsError {
     }
 
     pub fn denial(&self) -> FailedRead {
-        FailedRead { permission: self.permission().into(), message: self.to_string() }
+        FailedRead::Denied { permission: self.permission().into(), message: self.to_string() }
+    }
+
+    pub fn failed_read(self: Box<Self>) -> FailedRead {
+        if self.is_denied() { self.denial() } else { FailedRead::Failed(Box::new(self.into())) }
     }
 
     pub fn is(&self, code: &str) -> bool {

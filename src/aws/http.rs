@@ -1,6 +1,5 @@
 //! One connection pool for AWS's APIs and the issuer, with the AWS CLI's proxy and CA settings.
 
-use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -18,29 +17,11 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use crate::model::error::{Error, Kind, Result, root_cause};
+use crate::model::inventory::Fetched;
 use crate::system::files;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(8);
-
-/// What an anonymous reader gets.
-#[derive(Clone, Debug)]
-pub enum Fetched {
-    Body(Vec<u8>),
-    Status(u16),
-    /// This host cannot get there, which says nothing about STS.
-    NoRoute(String),
-}
-
-impl fmt::Display for Fetched {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Body(_) => formatter.write_str("HTTP 200"),
-            Self::Status(status) => write!(formatter, "HTTP {status}"),
-            Self::NoRoute(reason) => formatter.write_str(reason),
-        }
-    }
-}
 
 pub struct Http {
     tls: TlsContext,

@@ -15,13 +15,13 @@ use memory::Memory;
 use pool::Clients;
 
 use crate::model::error::{Error, Kind, Result};
+use crate::model::inventory::Fetched;
 use crate::model::names::{Issuer, Partition, ProviderArn, Region};
 use crate::system::Journal;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
 pub use error::{AwsError, AwsResult, Reply};
 
-pub use http::Fetched;
 pub use pool::{Login, configured_region};
 
 /// One stack's way to its account. Clones share the connections and the rate gates.

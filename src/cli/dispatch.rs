@@ -9,12 +9,12 @@ use super::flags::Options;
 use crate::commands::offline::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::commands::{
-    Goal, Job, Move, Switches, audit, cleanup, cluster, converge, convert, describe, fleet, inventory, keys, migration,
+    Goal, Job, Move, Switches, audit, cleanup, cluster, converge, convert, describe, fleet, keys, list, migration,
     rotation, teardown, verify, workloads,
 };
 use crate::config::{self, Arguments, workload};
-use crate::host::Direction;
 use crate::model::error::{Error, Kind, Result};
+use crate::model::host::Direction;
 use crate::model::keys::local::SigningKey;
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::system::{Journal, key_files};
@@ -67,7 +67,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             };
             Task { goal: Goal::Verify, ..plain }.on_each(&flags.options, verify).await
         }
-        Command::List(options) => Box::pin(inventory::list(&config::read(&options.0)?, journal)).await,
+        Command::List(options) => Box::pin(list::run(&config::read(&options.0)?, journal)).await,
         Command::Audit(flags) => Box::pin(on_accounts(flags, journal)).await,
         Command::Cleanup(Cleanup { name_prefix: prefix, unused_for, yes: is_confirmed, region, account, profile }) => {
             let spec = Spec { inputs: Inputs { region, account, profile, ..Inputs::default() }, ..Spec::default() };

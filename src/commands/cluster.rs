@@ -60,7 +60,8 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
     }
     if issuers.is_empty() {
         let job = Job::new(spec, Goal::Other, Default::default(), journal).await?;
-        let located = observe::open(&job, &job.read_state()?).await?.observed.located;
+        let view = observe::open(&job, &job.read_state()?).await?;
+        let located = view.inventory.located();
         let issuer = located.in_service().cloned().or(located.location().and_then(|location| location.issuer));
         let unknown = Error::refused(format!("no issuer of {} is found", job.stack.name));
         issuers.push(issuer.ok_or(unknown.hint("check --name; `credstrap list` shows the stacks"))?);

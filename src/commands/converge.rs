@@ -9,9 +9,9 @@ use super::observe::{self, View};
 use super::resolve::resolve;
 use super::{Goal, Job, apply, hand_over, overlap};
 use crate::config::Store;
-use crate::host::Migration;
 use crate::model::change::{Change, Place};
 use crate::model::error::{Error, Result, Retry};
+use crate::model::host::Migration;
 use crate::model::keys::PublicKey;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::names::Platform;
@@ -38,11 +38,11 @@ pub(super) async fn prepare(job: &Job, store: &Store, generator: Option<Generato
         let recorded = store.recorded().map(|state| state.settings).unwrap_or_default();
         job.check_has_requests(job.spec.applied_to(&recorded).platform()).and(Err(error))
     })?;
-    let mut desired = resolve(job, view.recorded.clone(), &view.observed);
+    let mut desired = resolve(job, &view.inventory);
     job.check_has_requests(desired.settings.platform())?;
-    let mut parts = desired.in_aws(job, &view.observed);
+    let mut parts = desired.in_aws(job, &view.inventory);
     if !job.switches.aws_only {
-        desired.add_files(job, &view.observed, &mut parts, generator);
+        desired.add_files(job, &view.inventory, &mut parts, generator);
     }
     let plan = Plan::new(&view.memory, &parts.resources).await?;
     plan.approve(std::mem::take(&mut desired.problems), &job.journal)?;
@@ -56,7 +56,7 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     let Prepared { desired, plan, view, .. } =
         job.journal.stage("Reading AWS", prepare(job, &job.read_state()?, None)).await?;
     job.journal.would(plan.steps().map(|step| step.change.clone()));
-    desired.report_roles(job, &view.observed);
+    desired.report_roles(job, &view.inventory);
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.get());
     outcome.migration = desired.migration.as_ref().map(Migration::entry);

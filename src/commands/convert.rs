@@ -21,7 +21,7 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     let (store, provisioned) = (job.lock_state()?, cluster.provisioned().await?);
     let mut problems = Vec::from_iter(check_each_has_a_role(&job, &provisioned).err());
-    let issuers = observe::open(&job, &store).await?.observed.located.issuers();
+    let issuers = observe::open(&job, &store).await?.inventory.located().issuers();
     match cluster.issuer().await? {
         Some(live) if !issuers.iter().any(|ours| ours.to_string() == live) => problems.push(
             Error::refused(format!("the cluster has the issuer {live} already, which logins may depend on"))

@@ -3,14 +3,14 @@
 use futures::future::try_join_all;
 
 use super::desired::Desired;
-use super::observe::{self, Observed};
 use super::resolve::resolve;
-use super::{Goal, Job, Switches};
+use super::{Goal, Job, Switches, observe};
 use crate::aws::Aws;
 use crate::config::file;
 use crate::model::Setting;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::Inventory;
 use crate::model::names::role::workload_spellings;
 use crate::model::names::{AccessKind, IamPath, ServiceAccount};
 use crate::model::policy::Policy;
@@ -28,19 +28,19 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         Spec { inputs: Inputs { requests: Vec::new(), public_key_file: None, ..given.inputs }, ..Spec::default() };
     let job = &Job::new(spec, Goal::Verify, Switches { aws_only: true, ..Switches::default() }, journal).await?;
     let view = job.journal.stage("Reading AWS", observe::open(job, &job.read_state()?)).await?;
-    let (observed, desired) = (&view.observed, resolve(job, view.recorded.clone(), &view.observed));
-    let located = &observed.located;
+    let (inventory, desired) = (&view.inventory, resolve(job, &view.inventory));
+    let located = &inventory.located();
     located
         .obstacle(located.location().as_ref().map(|location| &location.host))
         .filter(|_| !desired.is_add_on)
         .map_or(Ok(()), Err)?;
-    if located.location().is_none() && observed.our_roles().count() == 0 && !desired.is_add_on {
+    if located.location().is_none() && inventory.our_roles().count() == 0 && !desired.is_add_on {
         return Err(
             Error::refused(format!("there is no stack {}", job.stack.name)).hint("`credstrap list` shows the stacks")
         );
     }
     // A file that lacks what could not be read would take it away.
-    observed.check_roles_are_readable()?;
+    inventory.check_roles_are_readable()?;
     Error::all(desired.problems.clone())?;
 
     let mut spec = Spec { settings: desired.settings.clone(), ..Spec::default() };
@@ -49,18 +49,20 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     (inputs.account, inputs.profile) = (view.aws.account.parse().ok(), job.spec.inputs.profile.clone());
     inputs.provider = desired.provider.get().filter(|_| desired.is_add_on).cloned();
     settings.origin_access.take_if(|kind| *kind == AccessKind::Identity);
-    settings.escrow_key &= !observed.escrow.is_absent();
-    settings.kms_key_id =
-        observed.escrow.clone().known()?.filter(|_| settings.escrow_key).and_then(|secret| secret.kms_key);
+    settings.escrow_key &= !inventory.escrow.is_absent();
+    let secret = if settings.escrow_key { inventory.escrow.known()? } else { None };
+    settings.kms_key_id = secret.and_then(|secret| secret.kms_key.clone());
     settings.kms_key_id.take_if(|key| key.ends_with("alias/aws/secretsmanager"));
-    settings.tags = tags_on_everything(observed, &desired);
-    if observed.our_roles().count() > 0 {
-        settings.permissions_boundary = observed.shared(|role| role.boundary.clone()).flatten();
-        settings.iam_path =
-            settings.iam_path.take().or(observed.shared(|role| role.summary.arn.path()).and_then(|it| it.parse().ok()));
+    settings.tags = tags_on_everything(inventory, &desired);
+    if inventory.our_roles().count() > 0 {
+        settings.permissions_boundary = inventory.shared_by_roles(|role| role.boundary.clone()).flatten();
+        settings.iam_path = settings
+            .iam_path
+            .take()
+            .or(inventory.shared_by_roles(|role| role.summary.arn.path()).and_then(|it| it.parse().ok()));
     }
     settings.iam_path.take_if(|path| *path == IamPath::default());
-    let trusting = observed.roles.values().filter_map(|fact| fact.present()).filter(|role| {
+    let trusting = inventory.roles.values().filter_map(|fact| fact.present()).filter(|role| {
         tags::owner(&role.tags, &job.stack.name) == Owner::Nobody
             && desired.provider.get().is_some_and(|provider| role.summary.providers.contains(provider))
     });
@@ -90,13 +92,12 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
 }
 
 /// A tag that a scanner put on every resource but the documents is not the stack's.
-fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
-    let documents = desired
-        .location
-        .iter()
-        .flat_map(|location| DOCUMENTS.map(|name| observed.located.document_at(&location.host, name)));
+fn tags_on_everything(inventory: &Inventory, desired: &Desired) -> Tags {
+    let located = inventory.located();
+    let documents =
+        desired.location.iter().flat_map(|location| DOCUMENTS.map(|name| located.document_at(&location.host, name)));
     let with_room: Vec<_> = documents
-        .filter_map(|fact| fact.present()?.tags.as_ref())
+        .filter_map(|fact| fact.present()?.tags.present())
         .filter(|tags| tags.len() < object::TAG_LIMIT)
         .collect();
     let common = desired
@@ -104,7 +105,7 @@ fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
         .inherited
         .iter()
         .filter(|(key, value)| with_room.iter().all(|tags| tags.get(*key) == Some(*value)));
-    let known = observed.tag_sets().flatten().filter(|(key, _)| desired.settings.tags.contains_key(*key));
+    let known = located.tag_sets().flatten().filter(|(key, _)| desired.settings.tags.contains_key(*key));
     let mut tags = Tags::new();
     for (key, value) in common.chain(known) {
         tags.entry(key.clone()).or_insert_with(|| value.clone());
@@ -115,8 +116,8 @@ fn tags_on_everything(observed: &Observed, desired: &Desired) -> Tags {
 async fn extra_of(aws: &Aws, role: &Role) -> Result<Extra> {
     let role = Role { extra: Setting::Clear, ..role.clone() };
     let live = role.observe(aws).await?;
-    live.other_policies.clone().known()?;
-    let attached = live.attached.clone().known()?.unwrap_or_default();
+    live.other_policies.known()?;
+    let attached = live.attached.known()?.cloned().unwrap_or_default();
     let statements =
         live.extra_policy().map(|policy| policy.statements()).unwrap_or_default().iter().map(Statement::from_iam);
     let statement_entries = statements.collect::<Option<_>>().ok_or_else(|| {
@@ -134,8 +135,8 @@ async fn workload_of(aws: &Aws, role: &Role, account: &ServiceAccount) -> Result
     let role = Role { policy: Some(Policy::default()), extra: Setting::Clear, ..role.clone() };
     let (live, [usual, _]) = (role.observe(aws).await?, workload_spellings(&role.stack, account));
     Ok(Workload {
-        policy: live.policy.clone().known()?.unwrap_or_default(),
-        managed: &role.attached_by_us(&live) & &live.attached.clone().known()?.unwrap_or_default(),
+        policy: live.policy.known()?.cloned().unwrap_or_default(),
+        managed: &role.attached_by_us(&live) & &live.attached.known()?.cloned().unwrap_or_default(),
         role_name: role.name().parse().ok().filter(|_| role.name() != usual),
     })
 }

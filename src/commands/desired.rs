@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::observe::Observed;
 use super::{Goal, Job};
-use crate::host::{Direction, Hardening, IssuerPart, IssuerSpec, Location, Migration, Side};
+use crate::host::{Hardening, IssuerPart, IssuerSpec};
 use crate::model::error::Error;
-use crate::model::inventory::LiveRole;
+use crate::model::host::{Direction, Location, Migration, Side};
+use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::keys::local::SigningKey;
 use crate::model::keys::{KeyChange, PrivateKey};
 use crate::model::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE};
@@ -173,21 +173,21 @@ impl Desired {
     }
 
     /// All that the stack has once the run has ended.
-    pub fn workload_entries(&self, observed: &Observed) -> Vec<WorkloadEntry> {
+    pub fn workload_entries(&self, inventory: &Inventory) -> Vec<WorkloadEntry> {
         let stays = |arn: &RoleArn| self.stale_roles.iter().all(|it| it.summary.arn != *arn);
         let live =
-            observed.workloads().map(|(account, role)| (account, &role.summary.arn)).filter(|(_, arn)| stays(arn));
+            inventory.workloads().map(|(account, role)| (account, &role.summary.arn)).filter(|(_, arn)| stays(arn));
         let all: BTreeMap<_, _> =
             live.chain(self.roles.iter().filter_map(|it| Some((it.workload.clone()?, it.arn())))).collect();
         all.into_iter().map(|(service_account, arn)| WorkloadEntry { service_account, arn: arn.clone() }).collect()
     }
 
     /// Puts the roles and the workloads into the outcome.
-    pub fn report_roles(&self, job: &Job, observed: &Observed) {
+    pub fn report_roles(&self, job: &Job, inventory: &Inventory) {
         let mut outcome = job.journal.outcome();
         outcome.roles = (job.requests.is_some() || job.goal == Goal::Verify).then(|| self.role_entries());
         outcome.workloads =
-            Some(self.workload_entries(observed)).filter(|all| !all.is_empty() || job.goal == Goal::Workloads);
+            Some(self.workload_entries(inventory)).filter(|all| !all.is_empty() || job.goal == Goal::Workloads);
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
@@ -202,7 +202,7 @@ impl Desired {
     }
 
     /// All that the stack has in AWS.
-    pub fn in_aws(&self, job: &Job, observed: &Observed) -> Parts {
+    pub fn in_aws(&self, job: &Job, inventory: &Inventory) -> Parts {
         let mut parts = Parts { private_key: Late::new(self.key.private().cloned()), ..Parts::default() };
         let (list, stack, settings) = (&mut parts.resources, &job.stack.name, &self.settings);
         if job.goal != Goal::Verify && !self.key_is_retired {
@@ -210,9 +210,9 @@ impl Desired {
             parts.keys.new_key = matches!(self.key, SigningKey::NotMade).then(|| parts.private_key.clone());
             parts.keys.is_first = parts.keys.new_key.is_some() && self.keeps_keys;
         }
-        parts.distribution = self.issuer_spec(&parts.keys).and_then(|it| it.add_resources(list, &observed.located));
+        parts.distribution = self.issuer_spec(&parts.keys).and_then(|it| it.add_resources(list, &inventory.located()));
         self.trust_edits.iter().for_each(|edit| list.add(edit.clone()));
-        let secret = observed.escrow.present().filter(|secret| secret.is_ours(stack));
+        let secret = inventory.escrow.present().filter(|secret| secret.is_ours(stack));
         if settings.escrow_key && (self.has_key_pair() || self.location.is_some() && job.switches.aws_only) {
             list.add(Escrow {
                 stack: stack.clone(),

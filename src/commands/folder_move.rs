@@ -4,9 +4,9 @@
 use super::desired::Desired;
 use super::observe::View;
 use crate::host::serving::{self, Fault};
-use crate::host::{Host, Location};
 use crate::model::Late;
 use crate::model::error::{Error, Kind, Result};
+use crate::model::host::{Host, Location};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{Folder, Issuer};
@@ -25,7 +25,7 @@ pub struct FolderMove<'a> {
 impl<'a> FolderMove<'a> {
     /// `None` unless the stack's own distribution serves that location.
     pub fn new(view: &'a View, desired: &'a Desired, to: &Location) -> Option<Self> {
-        let (located, issuer) = (&view.observed.located, to.issuer.clone()?);
+        let (located, issuer) = (&view.inventory.located(), to.issuer.clone()?);
         let (live, provider) = (located.distribution_of(&issuer)?, Late::new(Some(view.aws.provider_arn(&issuer))));
         let distribution = located.distribution_for(&to.host, Some(live), desired.tagging.clone(), provider)?;
         Some(Self {
@@ -39,7 +39,7 @@ impl<'a> FolderMove<'a> {
     }
 
     pub fn moves(&self) -> bool {
-        self.view.observed.located.host_of(&self.issuer).as_ref() != Some(&self.to)
+        self.view.inventory.located().host_of(&self.issuer).as_ref() != Some(&self.to)
     }
 
     /// Until then some edges may use another folder, or another origin access.
@@ -52,8 +52,8 @@ impl<'a> FolderMove<'a> {
     }
 
     pub async fn run(&self) -> Result<()> {
-        let (View { aws, observed, .. }, mut list) = (self.view, Resources::default());
-        let located = &observed.located;
+        let (View { aws, inventory, .. }, mut list) = (self.view, Resources::default());
+        let located = &inventory.located();
         let keys = located.key_change_for(self.desired.migration.as_ref(), &self.to, &KeyChange::default());
         if let Some(documents) = located.documents_of(&self.to, self.desired.tagging.clone()) {
             located.add_documents(&mut list, documents, Some(self.distribution.provider.clone()), &keys);

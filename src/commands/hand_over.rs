@@ -55,7 +55,7 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
     }
     let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
     let is_install = is_new(provider::LABEL)
-        || parts.keys.adds_to(&view.observed.located.published(&location.host))
+        || parts.keys.adds_to(&view.inventory.located().published(&location.host))
         || had_state && is_new(&file::label(&manifests::authentication_path(&job.output)))
         || has_new_secrets && roles.all(|step| step.change.action == Action::Create);
     match (job.requests.is_some(), is_install) {

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use crate::aws::{self, Aws, Login};
 use crate::config::Store;
-use crate::host::Direction;
 use crate::model::error::{Error, Result, keep};
+use crate::model::host::Direction;
 use crate::model::join;
 use crate::model::keys::Jwks;
 use crate::model::keys::local::{INSTALLER_FILE, SigningKey};

@@ -3,9 +3,10 @@
 use super::Job;
 use super::observe::{self, View};
 use crate::config::Store;
-use crate::host::{self, Host, Location};
+use crate::inventory::Reader;
 use crate::model::documents::{self, DOCUMENTS, KEYS};
 use crate::model::error::{Error, Result};
+use crate::model::host::{DIRECTORY, Host, Location};
 use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
 use crate::model::names::Issuer;
 use crate::model::spec::State;
@@ -44,9 +45,10 @@ pub struct Published<'a> {
 impl<'a> Published<'a> {
     pub async fn open(job: &'a Job, store: &Store) -> Result<Self> {
         let view = observe::open(job, store).await?;
-        let (located, name) = (&view.observed.located, &job.stack.name);
+        let (located, name) = (&view.inventory.located(), &job.stack.name);
         // An issuer that others are yet to publish has no provider.
-        let url = job.spec.applied_to(&view.recorded.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
+        let url =
+            job.spec.applied_to(&view.inventory.state.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
         let begun = url
             .filter(|_| located.in_service().is_none())
             .map(|url| Location { issuer: Some(url.issuer()), host: Host::Elsewhere(url.issuer()) });
@@ -60,15 +62,15 @@ impl<'a> Published<'a> {
                     Error::refused(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
                         .hint("name the stack that has the issuer; `credstrap list` shows the stacks")
                 }
-                None => Error::refused(format!("there is no bucket {}", located.bucket.name))
+                None => Error::refused(format!("there is no bucket {}", located.own.bucket.name))
                     .hint("check --name; `credstrap list` shows the stacks"),
             });
         };
         // Writing the wrong one would report a revocation that did not happen.
         if located.in_service().is_none() && located.folders().count() > 1 {
-            located.providers.values().try_for_each(|provider| provider.clone().known().map(drop))?;
+            located.inventory.providers.values().try_for_each(|provider| provider.known().map(drop))?;
         }
-        DOCUMENTS.iter().try_for_each(|name| located.document_at(&location.host, name).clone().known().map(drop))?;
+        DOCUMENTS.iter().try_for_each(|name| located.document_at(&location.host, name).known().map(drop))?;
         if located.damaged_keys(&location.host).is_some() {
             let message = format!("the keys.json of {name} is no key set");
             return Err(
@@ -81,7 +83,7 @@ impl<'a> Published<'a> {
     }
 
     pub fn issuer(&self) -> Result<Issuer> {
-        let named = self.view.observed.located.named_at(&self.location.host);
+        let named = self.view.inventory.located().named_at(&self.location.host);
         self.location.issuer.clone().or(named).ok_or_else(|| {
             Error::refused(format!("{} has no issuer yet", self.job.stack.name))
                 .hint("run create-all --keep-keys to finish it")
@@ -90,12 +92,12 @@ impl<'a> Published<'a> {
 
     /// With a migration's other one.
     pub fn issuers(&self) -> Result<Vec<Issuer>> {
-        Ok([self.issuer()?].into_iter().chain(self.view.observed.located.issuers().into_iter().skip(1)).collect())
+        Ok([self.issuer()?].into_iter().chain(self.view.inventory.located().issuers().into_iter().skip(1)).collect())
     }
 
     /// Everywhere that a login may find keys, the main issuer's host first.
     fn hosts(&self) -> Vec<Host> {
-        let located = &self.view.observed.located;
+        let located = &self.view.inventory.located();
         let others =
             located.migration.iter().flat_map(|it| it.hosts_in_use(located)).filter(|it| *it != self.location.host);
         [self.location.host.clone()].into_iter().chain(others).collect()
@@ -103,7 +105,7 @@ impl<'a> Published<'a> {
 
     /// The recorded state, or one that names the issuer.
     pub fn state(&self) -> Result<State> {
-        let mut state = self.view.recorded.clone();
+        let mut state = self.view.inventory.state.clone();
         state.resources.bucket =
             self.location.host.folder().filter(|it| it.bucket.is_own).map(|it| it.bucket.name.clone());
         state.resources.provider = Some(self.view.aws.provider_arn(&self.issuer()?));
@@ -113,14 +115,14 @@ impl<'a> Published<'a> {
     /// Those that any host has.
     pub fn keys(&self) -> Jwks {
         let mut keys = Jwks::default();
-        self.hosts().iter().for_each(|host| keys.merge(self.view.observed.located.published(host)));
+        self.hosts().iter().for_each(|host| keys.merge(self.view.inventory.located().published(host)));
         keys
     }
 
     pub fn retired(&self) -> Result<Jwks> {
         let mut retired = Jwks::default();
         for host in self.hosts() {
-            retired.merge(self.view.observed.located.retired(&host)?);
+            retired.merge(self.view.inventory.located().retired(&host)?);
         }
         Ok(retired)
     }
@@ -129,7 +131,7 @@ impl<'a> Published<'a> {
         let retired = self.retired()?;
         Error::all(keys.iter().map(PublicKey::kid).filter(|kid| retired.has_kid(kid)).map(|kid| is_retired(&kid)))?;
         let change = KeyChange { add: keys.to_vec(), ..KeyChange::default() };
-        if !self.hosts().iter().any(|host| change.adds_to(&self.view.observed.located.published(host))) {
+        if !self.hosts().iter().any(|host| change.adds_to(&self.view.inventory.located().published(host))) {
             keys.iter().for_each(|key| self.job.journal.note(format!("The key {} is published already", key.kid())));
             return Ok(());
         }
@@ -157,10 +159,11 @@ impl<'a> Published<'a> {
                 "neither {} nor the output directory shows the issuer's keys",
                 self.issuer()?
             ))
-            .hint(format!("put its keys.json into {}/, so that no key is dropped", host::DIRECTORY)));
+            .hint(format!("put its keys.json into {}/, so that no key is dropped", DIRECTORY)));
         }
-        let View { aws, memory, recorded, observed } = &mut self.view;
-        let (located, tagging) = (&mut observed.located, Tagging::new(&recorded.name, &recorded.settings.tags));
+        let View { aws, memory, inventory } = &self.view;
+        let recorded = &inventory.state;
+        let (located, tagging) = (inventory.located(), Tagging::new(&recorded.name, &recorded.settings.tags));
         for host in &hosts {
             let Some(documents) = located.documents_of(host, tagging.clone()) else { continue };
             let (folder, change) =
@@ -186,11 +189,13 @@ impl<'a> Published<'a> {
             plan.run(aws, phase).await?;
         }
         memory.forget();
+        let reader = Reader::new(memory, inventory.clone());
         for host in &hosts {
-            located.read_again(memory, host, &job.output).await?;
+            reader.documents_again(host).await?;
         }
+        self.view.inventory = reader.finish();
         if hosts.iter().any(|host| host.folder().is_none()) && !change.rewrites {
-            let directory = job.output.join(host::DIRECTORY);
+            let directory = job.output.join(DIRECTORY);
             job.journal.warn(format!(
                 "nothing has changed for logins yet: the files in {}/ still have to be published",
                 directory.display()
@@ -201,7 +206,8 @@ impl<'a> Published<'a> {
     }
 
     fn report(&self) {
-        let (keys, object) = (self.keys(), self.view.observed.located.document_at(&self.location.host, KEYS));
+        let located = self.view.inventory.located();
+        let (keys, object) = (self.keys(), located.document_at(&self.location.host, KEYS));
         // Key files that cannot be read are no reason to keep anyone from a revocation.
         let local = key_files::load(&self.job.output, None).unwrap_or_default().public().map(PublicKey::kid);
         let entry = |kid: String| {

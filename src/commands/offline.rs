@@ -6,10 +6,11 @@ use std::path::Path;
 use super::Job;
 use super::converge::complete_key_files;
 use super::desired::Desired;
-use super::observe::{Observed, host_options};
 use super::resolve::resolve;
 use crate::model::change::{Action, Change, Place};
 use crate::model::error::{Error, Result};
+use crate::model::host::HostOptions;
+use crate::model::inventory::{Inventory, Leads};
 use crate::model::keys::local::SigningKey;
 use crate::model::manifests;
 use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
@@ -17,7 +18,7 @@ use crate::model::spec::State;
 use crate::platform::manifest_files;
 use crate::resource::file;
 use crate::resource::role::{Live, export};
-use crate::system::files;
+use crate::system::{clock, files};
 
 #[derive(Clone, Copy)]
 pub enum Language {
@@ -26,7 +27,7 @@ pub enum Language {
 }
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
-pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Observed, Option<String>)> {
+pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Inventory, Option<String>)> {
     let recorded = job.read_state()?.recorded();
     let account =
         job.given_provider().map(|arn| arn.account.clone()).or(recorded.as_ref().map(|state| state.account.clone()));
@@ -35,28 +36,29 @@ pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desi
     let mut state = recorded.unwrap_or_else(|| State::new(&job.stack, ""));
     state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
     edit(&mut state);
-    let mut observed = Observed::offline(&job.stack);
-    if host_options(&job.spec.applied_to(&state.settings)).is_regional {
-        observed.located.bucket =
-            job.stack.regional_bucket(account.as_ref().unwrap_or(&ProviderArn::pending().account));
-    }
-    let desired = resolve(job, state, &observed);
+    let host = HostOptions::from_settings(&job.spec.applied_to(&state.settings));
+    // The account shows in an account-regional name.
+    state.account = account.clone().filter(|_| host.is_regional).unwrap_or(state.account);
+    let leads = Leads { host, ..Leads::default() };
+    let inventory =
+        Inventory { is_offline: true, leads, ..Inventory::of_empty_account(&job.stack, state, clock::now()) };
+    let desired = resolve(job, &inventory);
     let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&Live::default()).err());
     Error::all(desired.problems.iter().cloned().chain(too_large))?;
-    Ok((desired, observed, account))
+    Ok((desired, inventory, account))
 }
 
 /// Writes input files for `aws … --cli-input-json`.
 pub async fn dry_run(job: &Job) -> Result<()> {
     let (journal, output) = (&job.journal, &job.output);
     journal.expect_changes();
-    let (mut desired, observed, _) = describe(job, |_| ())?;
+    let (mut desired, inventory, _) = describe(job, |_| ())?;
     job.check_has_requests(desired.settings.platform())?;
     if desired.location.is_some() {
         desired.key =
             SigningKey::PublicOnly(complete_key_files(output, &job.key, desired.settings.platform(), journal).await?);
     }
-    let parts = desired.in_aws(job, &observed);
+    let parts = desired.in_aws(job, &inventory);
     let fill = |text: String| {
         text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-<enter_account_id_here>-")
     };
@@ -79,7 +81,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         Ok(())
     };
     if desired.location.is_some() {
-        for file in desired.issuer_files(job, &observed, &parts) {
+        for file in desired.issuer_files(job, &inventory, &parts) {
             save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
         }
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use super::Job;
 use super::desired::{Desired, Parts};
-use super::observe::Observed;
+use crate::model::inventory::Inventory;
 use crate::model::manifests;
 use crate::model::names::{Platform, SecretRef};
 use crate::model::spec::Key;
@@ -17,14 +17,14 @@ use crate::system::key_files::Generator;
 
 impl Desired {
     /// The documents, if others are to publish them.
-    pub fn issuer_files(&self, job: &Job, observed: &Observed, parts: &Parts) -> Vec<TextFile> {
+    pub fn issuer_files(&self, job: &Job, inventory: &Inventory, parts: &Parts) -> Vec<TextFile> {
         let hosts = self.location.iter().chain(self.other_side().map(|it| &it.location)).map(|location| &location.host);
-        observed.located.issuer_files(hosts, self.migration.as_ref(), &parts.keys, &job.output)
+        inventory.located().issuer_files(hosts, self.migration.as_ref(), &parts.keys, &job.output)
     }
 
     /// Adds the files of the output directory.
-    pub fn add_files(&self, job: &Job, observed: &Observed, parts: &mut Parts, generator: Option<Generator>) {
-        self.issuer_files(job, observed, parts).into_iter().for_each(|file| parts.resources.add(file));
+    pub fn add_files(&self, job: &Job, inventory: &Inventory, parts: &mut Parts, generator: Option<Generator>) {
+        self.issuer_files(job, inventory, parts).into_iter().for_each(|file| parts.resources.add(file));
         let (list, output) = (&mut parts.resources, &job.output);
         if self.has_key_pair() {
             let ends_escrow = job.spec.unsets(Key::Escrow) && self.key.private().is_some();

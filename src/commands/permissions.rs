@@ -108,11 +108,11 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
     let workloads = std::mem::take(&mut job.spec.workloads);
     let described = describe(job, |state| edit(&mut state.settings));
     job.spec.workloads = workloads;
-    let (mut desired, observed, account) = described?;
+    let (mut desired, inventory, account) = described?;
     let scope = scope(job, account);
     desired.roles =
         any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, workload: None, role }).collect();
-    let mut parts = desired.in_aws(job, &observed);
+    let mut parts = desired.in_aws(job, &inventory);
     if job.spec.unsets(Key::Escrow) {
         let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
         let (key, arn) = (None, Default::default());

@@ -57,7 +57,7 @@ pub async fn prove_logins(
     remedy: &str,
 ) -> Result<()> {
     let prove = async |name: &&str| -> Result<usize> {
-        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.known()? else { return Ok(0) };
+        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.into_known()? else { return Ok(0) };
         let mut tokens = Vec::new();
         for subject in trust::subjects(&summary.trust, provider).into_iter().collect::<BTreeSet<_>>() {
             let audience = AUDIENCES.into_iter().find(|it| trust::admits(&summary.trust, provider, &subject, it));

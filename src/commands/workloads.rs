@@ -31,10 +31,10 @@ pub async fn add(mut job: Job, account: ServiceAccount, workload: Workload) -> R
 pub async fn list(mut job: Job) -> Result<()> {
     job.spec.workloads = Workloads::new();
     let view = job.journal.stage("Reading AWS", observe::open(&job, &job.read_state()?)).await?;
-    view.observed.check_roles_are_readable()?;
-    let desired = resolve(&job, view.recorded.clone(), &view.observed);
+    view.inventory.check_roles_are_readable()?;
+    let desired = resolve(&job, &view.inventory);
     Error::all(desired.problems.clone())?;
-    desired.report_roles(&job, &view.observed);
+    desired.report_roles(&job, &view.inventory);
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.get());
     outcome.shows_workloads = true;
@@ -46,7 +46,7 @@ pub async fn remove(mut job: Job, account: ServiceAccount) -> Result<()> {
     let store = job.read_state()?;
     let converge::Prepared { desired, view, .. } = converge::until_done(&mut job, &store).await?;
     if desired.stale_roles.is_empty() {
-        let others = Some(join(view.observed.workloads().map(|(other, _)| other))).filter(|all| !all.is_empty());
+        let others = Some(join(view.inventory.workloads().map(|(other, _)| other))).filter(|all| !all.is_empty());
         job.journal.warn(format!(
             "{} has no workload {account}; it has {}",
             job.stack.name,

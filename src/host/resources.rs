@@ -1,9 +1,9 @@
 //! The one list of an issuer's resources.
 
-use super::{Direction, Host, Located, Migration, Side};
 use crate::model::added::{Added, Addition};
 use crate::model::documents::{self, ASIDE, DOCUMENTS, KEYS};
 use crate::model::error::Error;
+use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, Stack, WebAclArn};
@@ -59,7 +59,7 @@ type Served<'a> = (&'a Host, Option<&'a Distribution>);
 
 impl IssuerSpec {
     /// Returns the main issuer's distribution too, whose deployment a run has to wait for.
-    pub fn add_resources(&self, list: &mut Resources, located: &Located) -> Option<Distribution> {
+    pub fn add_resources(&self, list: &mut Resources, located: &Located<'_>) -> Option<Distribution> {
         let distribution = self.distribution(located, &self.main);
         let main = (&self.main.side.location.host, distribution.as_ref());
         self.add_earlier_folders(list, located);
@@ -96,7 +96,7 @@ impl IssuerSpec {
     }
 
     /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
-    fn add_earlier_folders(&self, list: &mut Resources, located: &Located) {
+    fn add_earlier_folders(&self, list: &mut Resources, located: &Located<'_>) {
         let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else { return };
         let is_earlier = |host: &Host| migration.registered().all(|it| it.location.host != *host);
         for host in migration.hosts_in_use(located).into_iter().filter(is_earlier) {
@@ -109,18 +109,18 @@ impl IssuerSpec {
         }
     }
 
-    fn add_documents(&self, list: &mut Resources, located: &Located, part: &IssuerPart) {
+    fn add_documents(&self, list: &mut Resources, located: &Located<'_>, part: &IssuerPart) {
         let host = &part.side.location.host;
         let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
         if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
             // Our policy precedes them, unless it cannot be read.
             documents.may_rely_on_acls &=
-                !host.is_managed() || located.own_bucket(&documents.folder.bucket).policy.denial().is_some();
+                !host.is_managed() || located.own_bucket(&documents.folder.bucket).live.policy.unknown().is_some();
             located.add_documents(list, documents, Some(part.provider.clone()), &keys);
         }
     }
 
-    fn add_provider(&self, list: &mut Resources, located: &Located, part: &IssuerPart, phase: Phase) {
+    fn add_provider(&self, list: &mut Resources, located: &Located<'_>, part: &IssuerPart, phase: Phase) {
         let host = &part.side.location.host;
         let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
         let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
@@ -133,7 +133,7 @@ impl IssuerSpec {
     }
 
     /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
-    fn add_bucket(&self, list: &mut Resources, located: &Located, first: Served<'_>, second: Option<Served<'_>>) {
+    fn add_bucket(&self, list: &mut Resources, located: &Located<'_>, first: Served<'_>, second: Option<Served<'_>>) {
         let Some(bucket) = first.0.own_bucket() else { return };
         let (stack, is_hardened, is_in_service) =
             (&located.stack.name, self.hardening.is_on, located.in_service().is_some());
@@ -183,20 +183,20 @@ impl IssuerSpec {
         }
     }
 
-    fn add_distribution(&self, list: &mut Resources, located: &Located, it: &Distribution) {
+    fn add_distribution(&self, list: &mut Resources, located: &Located<'_>, it: &Distribution) {
         let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
         list.add(OriginAccess { stack, kind: it.access_kind, id: it.access_id.clone(), replaces_identity });
         list.add(it.clone());
     }
 
-    fn distribution(&self, located: &Located, IssuerPart { side, provider }: &IssuerPart) -> Option<Distribution> {
+    fn distribution(&self, located: &Located<'_>, IssuerPart { side, provider }: &IssuerPart) -> Option<Distribution> {
         let location = &side.location;
         let old = self.migration.as_ref().map(|it| &it.old.location).filter(|_| !side.is_registered);
         let live = match old {
             Some(old) => located.distribution_beside(old),
             None => {
                 let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
-                live.or(located.distributions.first().filter(|_| location.alias().is_some()))
+                live.or(located.distributions.first().copied().filter(|_| location.alias().is_some()))
             }
         };
         let mut distribution =
@@ -216,7 +216,7 @@ impl IssuerSpec {
     }
 }
 
-impl Located {
+impl Located<'_> {
     pub fn distribution_for(
         &self,
         host: &Host,
@@ -226,7 +226,7 @@ impl Located {
     ) -> Option<Distribution> {
         let Host::CloudFront { folder, access } = host else { return None };
         let made =
-            live.and_then(|live| live.access.as_ref()).into_iter().chain(&self.accesses).find(|it| it.kind == *access);
+            live.and_then(|live| live.access.as_ref()).into_iter().chain(self.accesses).find(|it| it.kind == *access);
         let access_id = Late::new(made.map(|access| access.id.clone()));
         Some(Distribution {
             id: Late::new(live.map(|live| live.id.clone())),
@@ -241,7 +241,7 @@ impl Located {
 
     pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
         let folder = host.folder()?;
-        let may_rely_on_acls = match (host, self.own_bucket(&folder.bucket).policy) {
+        let may_rely_on_acls = match (host, &self.own_bucket(&folder.bucket).live.policy) {
             _ if !folder.bucket.is_own => true,
             (Host::CloudFront { .. }, _) | (Host::Cdn(_), Fact::Present(_)) => false,
             (_, Fact::Present(policy)) => !bucket_policy::is_public(policy),

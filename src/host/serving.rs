@@ -1,8 +1,9 @@
 //! Does the issuer serve the right documents to an anonymous reader?
 
-use crate::aws::{Aws, Fetched};
+use crate::aws::Aws;
 use crate::model::documents::{self, DISCOVERY, KEYS};
 use crate::model::error::Result;
+use crate::model::inventory::Fetched;
 use crate::model::join;
 use crate::model::keys::{Jwks, KEY_LIMIT};
 use crate::model::names::{Folder, Issuer};
@@ -25,7 +26,7 @@ pub struct Served {
 pub async fn read(aws: &Aws, issuer: &Issuer, through: Option<&Folder>) -> Result<Served> {
     let get = async |key: &str| -> Result<Result<Vec<u8>, Fault>> {
         if let Some(folder) = through {
-            let object = object::read(aws, folder, key).await?.known()?;
+            let object = object::read(aws, folder, key).await?.into_known()?;
             return Ok(object
                 .map(|object| object.body)
                 .ok_or_else(|| Fault::Wrong(format!("{key} is not in the bucket"))));

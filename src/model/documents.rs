@@ -1,7 +1,6 @@
 //! The documents that an issuer serves.
 
 use std::collections::BTreeSet;
-use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
@@ -9,7 +8,7 @@ use super::error::{Error, Result};
 use super::inventory::Object;
 use super::json::many;
 use super::keys::Jwks;
-use super::names::Issuer;
+use super::names::{BucketRef, Folder, Issuer};
 use super::{Fact, short_digest};
 
 pub const DISCOVERY: &str = ".well-known/openid-configuration";
@@ -75,13 +74,19 @@ pub fn keys_in(object: &Fact<Object>) -> Jwks {
 pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
     let mut stamps = object.metadata.get(PUBLISHED).into_iter().flat_map(|stamps| stamps.split(' '));
     let stamped = stamps.find_map(|stamp| stamp.strip_prefix(&short_digest(kid))?.parse().ok());
-    stamped.or_else(|| Some(object.modified?.duration_since(UNIX_EPOCH).ok()?.as_secs().cast_signed()))
+    stamped.or(object.modified)
 }
 
 /// Read as empty, a damaged list would let retired keys return.
 pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
-    object.clone().known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
+    object.known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
         Error::refused(format!("{RETIRED_KEYS} in the bucket is damaged"))
             .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
     })
+}
+
+/// The folder whose discovery document has this key, if it is one's.
+pub fn folder_of(bucket: &BucketRef, key: &str) -> Option<Folder> {
+    let path = key.strip_suffix(DISCOVERY)?;
+    (path.is_empty() || path.ends_with('/')).then(|| bucket.folder(path))
 }

@@ -1,28 +1,82 @@
-//! What a read found. Denied is not absent.
+//! What is known of one thing. Nothing here turns unknown into absent.
 
-use super::error::{Error, Kind, Result};
+use std::fmt;
 
-#[derive(Clone, Debug, Default)]
+use super::error::{Error, Kind};
+
+#[derive(Clone, Debug)]
 pub enum Fact<T> {
-    #[default]
-    Absent,
     Present(T),
+    Absent,
     Unknown(FailedRead),
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct FailedRead {
-    pub permission: String,
-    pub message: String,
+/// Why a fact is unknown.
+#[derive(Clone, Debug)]
+pub enum FailedRead {
+    Denied {
+        permission: String,
+        message: String,
+    },
+    /// For any other reason, such as a host that does not answer.
+    Failed(Box<Error>),
+    /// The command had no reason to look.
+    NotAsked,
 }
 
-impl From<FailedRead> for Error {
-    fn from(FailedRead { permission, message }: FailedRead) -> Self {
-        Self::new(Kind::Denied, message).hint(format!("allow `{permission}`, then run the same command again"))
+impl FailedRead {
+    pub fn permission(&self) -> Option<&str> {
+        match self {
+            Self::Denied { permission, .. } => Some(permission),
+            Self::Failed(_) | Self::NotAsked => None,
+        }
+    }
+
+    pub fn was_tried(&self) -> bool {
+        !matches!(self, Self::NotAsked)
+    }
+
+    /// Without AWS's own words, for a line that goes on to say what follows.
+    pub fn in_short(&self) -> String {
+        self.permission().map_or_else(|| self.to_string(), |permission| format!("{permission} is denied"))
     }
 }
 
+impl fmt::Display for FailedRead {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Denied { message, .. } => formatter.write_str(message),
+            Self::Failed(error) => error.fmt(formatter),
+            Self::NotAsked => formatter.write_str("this depends on something that credstrap has not read"),
+        }
+    }
+}
+
+impl From<FailedRead> for Error {
+    fn from(read: FailedRead) -> Self {
+        match read {
+            FailedRead::Denied { permission, message } => {
+                Self::new(Kind::Denied, message).hint(format!("allow `{permission}`, then run the same command again"))
+            }
+            FailedRead::Failed(error) => *error,
+            FailedRead::NotAsked => Self::refused(read.to_string()).hint("run the same command again"),
+        }
+    }
+}
+
+impl From<&FailedRead> for Error {
+    fn from(read: &FailedRead) -> Self {
+        read.clone().into()
+    }
+}
+
+impl<T> Default for Fact<T> {
+    fn default() -> Self {
+        Self::NOT_ASKED
+    }
+}
+
+/// For the answer of a read that worked.
 impl<T> From<Option<T>> for Fact<T> {
     fn from(value: Option<T>) -> Self {
         value.map_or(Self::Absent, Self::Present)
@@ -30,16 +84,53 @@ impl<T> From<Option<T>> for Fact<T> {
 }
 
 impl<T> Fact<T> {
+    pub const NOT_ASKED: Self = Self::Unknown(FailedRead::NotAsked);
+
+    /// For evidence that something is so. `None` is no evidence that it is not.
     pub fn present(&self) -> Option<&T> {
         if let Self::Present(value) = self { Some(value) } else { None }
     }
 
-    pub fn denial(&self) -> Option<&FailedRead> {
-        if let Self::Unknown(denial) = self { Some(denial) } else { None }
+    pub fn is_present(&self) -> bool {
+        matches!(self, Self::Present(_))
     }
 
     pub fn is_absent(&self) -> bool {
         matches!(self, Self::Absent)
+    }
+
+    pub fn is_unasked(&self) -> bool {
+        matches!(self, Self::Unknown(FailedRead::NotAsked))
+    }
+
+    pub fn unknown(&self) -> Option<&FailedRead> {
+        if let Self::Unknown(read) = self { Some(read) } else { None }
+    }
+
+    /// The read, if one was tried and did not work.
+    pub fn failure(&self) -> Option<&FailedRead> {
+        self.unknown().filter(|read| read.was_tried())
+    }
+
+    /// For callers that cannot go on without knowing.
+    pub fn known(&self) -> Result<Option<&T>, FailedRead> {
+        self.as_ref().into_known()
+    }
+
+    pub fn into_known(self) -> Result<Option<T>, FailedRead> {
+        match self {
+            Self::Present(value) => Ok(Some(value)),
+            Self::Absent => Ok(None),
+            Self::Unknown(read) => Err(read),
+        }
+    }
+
+    pub fn as_ref(&self) -> Fact<&T> {
+        match self {
+            Self::Present(value) => Fact::Present(value),
+            Self::Absent => Fact::Absent,
+            Self::Unknown(read) => Fact::Unknown(read.clone()),
+        }
     }
 
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Fact<U> {
@@ -48,18 +139,9 @@ impl<T> Fact<T> {
 
     pub fn and_then<U>(self, convert: impl FnOnce(T) -> Option<U>) -> Fact<U> {
         match self {
-            Self::Absent => Fact::Absent,
             Self::Present(value) => convert(value).into(),
-            Self::Unknown(denial) => Fact::Unknown(denial),
-        }
-    }
-
-    /// For callers that cannot go on without knowing.
-    pub fn known(self) -> Result<Option<T>> {
-        match self {
-            Self::Absent => Ok(None),
-            Self::Present(value) => Ok(Some(value)),
-            Self::Unknown(denial) => Err(denial.into()),
+            Self::Absent => Fact::Absent,
+            Self::Unknown(read) => Fact::Unknown(read),
         }
     }
 }

@@ -5,6 +5,7 @@ pub mod change;
 pub mod documents;
 pub mod error;
 mod fact;
+pub mod host;
 pub mod inventory;
 pub mod json;
 pub mod keys;

@@ -1,7 +1,6 @@
 //! What a command found and did for one stack. `--json` prints it as it is; the field names are a public format.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
@@ -10,6 +9,7 @@ use serde_json::Value;
 use super::finding::Finding;
 use crate::model::change::{Action, Change};
 use crate::model::error::Error;
+use crate::model::host::{MigrationEntry, Part};
 use crate::model::names::{Issuer, ProviderArn, Region, RoleArn, SecretRef, ServiceAccount, StackName};
 use crate::model::tags::Tags;
 
@@ -128,22 +128,6 @@ pub struct StackResult {
     pub outcome: SharedOutcome,
 }
 
-/// An issuer is `None` if its distribution does not exist.
-#[derive(Clone, Debug, Serialize)]
-pub struct MigrationEntry {
-    pub from: Option<Issuer>,
-    pub to: Option<Issuer>,
-    pub stage: &'static str,
-}
-
-impl fmt::Display for MigrationEntry {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [from, to] =
-            [&self.from, &self.to].map(|it| it.as_ref().map_or("a CloudFront domain".into(), Issuer::to_string));
-        write!(formatter, "from {from} to {to} ({})", self.stage)
-    }
-}
-
 #[derive(Debug, Serialize)]
 pub struct RoleEntry {
     pub secret: SecretRef,
@@ -195,7 +179,7 @@ pub struct StackEntry {
     /// RFC 3339.
     pub created: Option<String>,
     pub complete: bool,
-    pub missing: Vec<&'static str>,
+    pub missing: Vec<Part>,
     /// Of the bucket that holds its documents.
     pub region: Option<Region>,
     pub provider_arn: Option<ProviderArn>,

@@ -43,7 +43,7 @@ impl Resource for AccessLog {
     fn diff(&self, live: &Fact<String>) -> Diff<()> {
         let put = Write::new("s3:PutBucketLogging", ()).about(Aspect::Settings);
         let (before, after) = (live.present().map(String::as_str), self.target.as_deref());
-        match live.denial() {
+        match live.unknown() {
             Some(denial) => Diff::default().blindly(put, "it", denial),
             None if before == after => Diff::default(),
             None => Diff::default().with(put.details(

@@ -8,6 +8,7 @@ use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, al
 use crate::aws::Aws;
 use crate::model::Fact;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::BlockFlags;
 use crate::model::names::BucketRef;
 
 const PUT: &str = "s3:PutBucketPublicAccessBlock";
@@ -29,7 +30,7 @@ pub enum Live {
     Set(Fact<Flags>),
 }
 
-pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Flags>> {
+pub async fn read_flags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Flags>> {
     let request = || on_bucket!(aws, bucket, get_public_access_block).send();
     let flags = s3::setting(aws, "s3:GetBucketPublicAccessBlock", bucket, async |call| {
         Ok(call.send(request).await?.public_access_block_configuration.map(|it| {
@@ -50,7 +51,11 @@ impl Resource for Block {
     }
 
     async fn observe(&self, aws: &Aws) -> Result<Live> {
-        Ok(if s3::is_missing(aws, &self.bucket) { Live::NoBucket } else { Live::Set(read(aws, &self.bucket).await?) })
+        Ok(if s3::is_missing(aws, &self.bucket) {
+            Live::NoBucket
+        } else {
+            Live::Set(read_flags(aws, &self.bucket).await?)
+        })
     }
 
     fn diff(&self, live: &Live) -> Diff<Flags> {
@@ -117,4 +122,13 @@ impl Resource for Block {
             if self.is_public { "the bucket is public, as its mode needs" } else { "all public access is blocked" };
         Some(("bucket privacy", sound.into()))
     }
+}
+
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<BlockFlags>> {
+    Ok(read_flags(aws, bucket).await?.map(|it| BlockFlags {
+        block_public_acls: it[0],
+        ignore_public_acls: it[1],
+        block_public_policy: it[2],
+        restrict_public_buckets: it[3],
+    }))
 }

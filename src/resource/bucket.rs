@@ -9,11 +9,11 @@ use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, a
 use crate::aws::{Aws, AwsError, Backoff};
 use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
-use crate::model::names::{BucketRef, Region, StackName};
-use crate::model::tags::{self, Owner, Tagging, Tags};
+use crate::model::inventory::LiveBucket;
+use crate::model::names::{BucketRef, Stack, StackName};
+use crate::model::tags::{Tagging, Tags};
 use crate::model::{Fact, FailedRead, join};
 
-const ANOTHER_ACCOUNTS: &str = "belongs to another account (or a policy denies s3:ListBucket on it)";
 /// How an S3 that knows no tags at creation may answer them.
 const NO_TAGS_AT_CREATION: [&str; 4] = ["MalformedXML", "NotImplemented", "InvalidArgument", "InvalidRequest"];
 
@@ -107,7 +107,8 @@ impl Bucket {
                 Ok(_) => return self.check_is_new(aws).await,
                 Err(error) if error.is("BucketAlreadyOwnedByYou") => return self.check_is_new(aws).await,
                 Err(error) if error.is("BucketAlreadyExists") => {
-                    return Err(not_ours(name, "belongs to another account"));
+                    let problem = format!("the bucket {name} belongs to another account");
+                    return Err(Error::refused(problem).hint("choose another --name"));
                 }
                 Err(error) if error.is("OperationAborted") => {
                     aws.journal
@@ -124,14 +125,14 @@ impl Bucket {
 
     /// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
     async fn check_is_new(&self, aws: &Aws) -> Result<()> {
-        match look_up(aws, &self.bucket, &self.stack).await? {
-            Ownership::Ours { tags, objects }
-                if !(tags.is_empty() || tags == self.tagging.for_new()) || !objects.is_empty() =>
-            {
-                Err(Error::overtaken(format!("the {}", self.label())))
-            }
-            ownership => ownership.obstacle(&self.bucket).map_or(Ok(()), Err),
+        let live = look_up(aws, &self.bucket).await?;
+        let stack = Stack { name: self.stack.clone(), region: self.bucket.region.clone() };
+        Error::all(live.ownership(&stack).obstacle(&self.bucket))?;
+        let has_other_tags = live.tags.present().is_some_and(|it| !it.is_empty() && *it != self.tagging.for_new());
+        if has_other_tags || !live.listed_keys().is_empty() {
+            return Err(Error::overtaken(format!("the {}", self.label())));
         }
+        Ok(())
     }
 }
 
@@ -139,11 +140,7 @@ pub fn label(bucket: &BucketRef) -> String {
     format!("bucket {}", bucket.name)
 }
 
-fn not_ours(name: &str, reason: &str) -> Error {
-    Error::refused(format!("the bucket {name} {reason}")).hint("choose another --name")
-}
-
-async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
+pub async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
     let request = || on_bucket!(aws, bucket, get_bucket_tagging).send();
     let tags = s3::setting(aws, "s3:GetBucketTagging", bucket, async |call| match call.send(request).await {
         Err(error) if error.is_absent() => Ok(Some(Tags::new())),
@@ -152,97 +149,38 @@ async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
     tags.await
 }
 
-/// Whose the bucket of a stack's name is.
-#[derive(Clone, Debug, Default)]
-pub enum Ownership {
-    #[default]
-    Absent,
-    Ours {
-        tags: Tags,
-        /// From the first page of the listing.
-        objects: Vec<String>,
-    },
-    InOtherRegion(Region),
-    /// For this reason.
-    NotOurs(String),
-    Unknown(FailedRead),
-}
-
-impl Ownership {
-    pub fn tags(&self) -> Option<&Tags> {
-        if let Self::Ours { tags, .. } = self { Some(tags) } else { None }
-    }
-
-    pub fn is_another_accounts(&self) -> bool {
-        matches!(self, Self::NotOurs(reason) if reason == ANOTHER_ACCOUNTS)
-    }
-
-    pub fn objects(&self) -> &[String] {
-        if let Self::Ours { objects, .. } = self { objects } else { &[] }
-    }
-
-    pub fn is_ours(&self) -> bool {
-        self.tags().is_some()
-    }
-
-    /// Why a run cannot use this bucket.
-    pub fn obstacle(&self, bucket: &BucketRef) -> Option<Error> {
-        match self {
-            Self::Absent | Self::Ours { .. } => None,
-            Self::InOtherRegion(region) => Some(
-                Error::refused(format!("the bucket {} is in {region}", bucket.name))
-                    .hint(format!("pass --region {region}")),
-            ),
-            Self::NotOurs(reason) => Some(not_ours(&bucket.name, reason)),
-            Self::Unknown(denial) => Some(denial.clone().into()),
+/// What shows whose the bucket of a stack's name is: its listing and its tags, in whatever region it lies.
+pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
+    let (root, listing) = s3::placed(aws, bucket.folder("")).await;
+    let mut live = LiveBucket { region: Some(root.bucket.region.clone()), ..LiveBucket::UNREAD };
+    let listing = match listing {
+        Ok(listing) => Fact::Present(listing),
+        Err(error) if error.is("NoSuchBucket") => return Ok(LiveBucket::missing()),
+        Err(error) if error.is_denied() => {
+            live.is_another_accounts = !may_be_this_accounts(aws, bucket, &error).await;
+            let message = format!("{error}; the bucket may also be another account's, and then needs another --name");
+            Fact::Unknown(FailedRead::Denied { permission: error.permission().into(), message })
         }
+        Err(error) if root.bucket.region != bucket.region => Fact::Unknown(error.failed_read()),
+        Err(error) => return Err(error.into()),
+    };
+    // No other account can have such a name.
+    if live.is_another_accounts && bucket.is_account_regional() {
+        return Ok(LiveBucket::missing());
     }
+    if listing.is_present() {
+        live.tags = read_tags(aws, &root.bucket).await?;
+    }
+    live.listings.insert(String::new(), listing);
+    Ok(live)
 }
 
-pub async fn look_up(aws: &Aws, bucket: &BucketRef, stack: &StackName) -> Result<Ownership> {
-    let objects = match s3::list(aws, &bucket.folder("")).await {
-        Ok(listing) => listing.keys.to_vec(),
-        Err(error) if error.is("NoSuchBucket") => return Ok(Ownership::Absent),
-        Err(error) => return explain(aws, bucket, stack, error).await,
-    };
-    let tags = match read_tags(aws, bucket).await? {
-        Fact::Unknown(denial) => return Ok(Ownership::Unknown(denial)),
-        fact => fact.present().cloned().unwrap_or_default(),
-    };
-    Ok(match (tags::owner(&tags, stack), objects.iter().find(|key| !DOCUMENTS.contains(&key.as_str()))) {
-        (Owner::Other(other), _) => Ownership::NotOurs(format!("is tagged for the stack {other}")),
-        (Owner::Nobody, Some(key)) => {
-            Ownership::NotOurs(format!("has no owner tag, and holds other objects such as {key}"))
-        }
-        _ => Ownership::Ours { tags, objects },
-    })
-}
-
-/// Why the bucket cannot be listed.
-async fn explain(aws: &Aws, bucket: &BucketRef, stack: &StackName, error: Box<AwsError>) -> Result<Ownership> {
-    let named = error.bucket_region.as_ref().and_then(|region| region.parse::<Region>().ok());
-    if let Some(region) = named.filter(|region| *region != bucket.region) {
-        // S3 names the region of anyone's bucket; only that region can say whose it is.
-        let moved = BucketRef { region: region.clone(), ..bucket.clone() };
-        return Ok(match Box::pin(look_up(aws, &moved, stack)).await {
-            Ok(ownership @ (Ownership::NotOurs(_) | Ownership::Absent)) => ownership,
-            _ => Ownership::InOtherRegion(region),
-        });
+/// S3 explains a denial to every account of the owner's organisation, so only the listing settles it.
+async fn may_be_this_accounts(aws: &Aws, bucket: &BucketRef, denial: &AwsError) -> bool {
+    match s3::buckets(aws).await {
+        Ok(buckets) => buckets.contains_key(&bucket.name),
+        Err(_) => denial.message.contains("not authorized"),
     }
-    if !error.is_denied() {
-        return Err(error.into());
-    }
-    // S3 explains a denial to every account of the owner's organisation, so only the listing settles it.
-    let may_be_ours = match s3::buckets(aws).await {
-        Ok(buckets) => buckets.iter().any(|(name, _)| *name == bucket.name),
-        Err(_) => error.message.contains("not authorized"),
-    };
-    Ok(if may_be_ours {
-        let message = format!("{error}; the bucket may also be another account's, and then needs another --name");
-        Ownership::Unknown(FailedRead { message, ..error.denial() })
-    } else {
-        Ownership::NotOurs(ANOTHER_ACCOUNTS.into())
-    })
 }
 
 /// Deletes our objects, and then the bucket unless it holds old versions of other people's.

@@ -220,10 +220,10 @@ impl Resource for BucketPolicy {
 
     async fn write(&self, Attempt { aws, action, live, edit, .. }: Attempt<'_, Self>) -> Result<()> {
         self.veto.clone().map_or(Ok(()), Err)?;
-        if let Some(denial) = live.denial() {
+        if let Some(denial) = live.unknown() {
             aws.journal.warn(format!(
-                "the bucket policy of {} cannot be read ({} is denied) and the issuer does not work yet: replacing the whole policy",
-                self.bucket.name, denial.permission
+                "the bucket policy of {} cannot be read ({}) and the issuer does not work yet: replacing the whole policy",
+                self.bucket.name, denial.in_short()
             ));
         }
         let policy = self.after(live, *edit).to_string();

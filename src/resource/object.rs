@@ -25,37 +25,39 @@ pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Fact<Obj
     if s3::lacks(aws, folder, document) {
         return Ok(Fact::Absent);
     }
-    let (bucket, key) = (&folder.bucket, folder.key(document));
+    read_at(aws, &folder.bucket, &folder.key(document)).await
+}
+
+pub async fn read_at(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<Fact<Object>> {
     // The body is read inside the call, so that a connection that drops half way is retried too.
     let request = || async {
-        let reply = on_bucket!(aws, bucket, get_object).key(&key).send().await?;
+        let reply = on_bucket!(aws, bucket, get_object).key(key).send().await?;
         let body =
             reply.body.collect().await.map_err(|cause| SdkError::dispatch_failure(ConnectorError::io(cause.into())))?;
-        let modified = reply.last_modified.and_then(|time| time.try_into().ok());
         Ok(Object {
             body: body.to_vec(),
             etag: reply.e_tag,
-            modified,
-            metadata: reply.metadata.unwrap_or_default(),
-            tags: None,
+            modified: reply.last_modified.map(|time| time.secs()),
+            metadata: reply.metadata.into_iter().flatten().collect(),
+            ..Object::default()
         })
     };
     if aws.reach == Reach::Overview {
-        let call = call(aws, "s3:GetObject", bucket, &key).variant("without tags");
+        let call = call(aws, "s3:GetObject", bucket, key).variant("without tags");
         return Ok(call.once(async |call| call.send(request).await).await.fact()?);
     }
-    let object = call(aws, "s3:GetObject", bucket, &key).once(async |call| {
+    let object = call(aws, "s3:GetObject", bucket, key).once(async |call| {
         // The content decides whether it exists: for a delete marker, the tags answer 405.
-        let (object, tags) = futures::join!(call.send(request), read_tags(aws, bucket, &key));
+        let (object, tags) = futures::join!(call.send(request), read_tags(aws, bucket, key));
         object.and_then(|object| Ok(Object { tags: tags?, ..object }))
     });
     Ok(object.await.fact()?)
 }
 
-pub async fn read_tags(aws: &Aws, bucket: &BucketRef, key: &str) -> AwsResult<Option<Tags>> {
+pub async fn read_tags(aws: &Aws, bucket: &BucketRef, key: &str) -> AwsResult<Fact<Tags>> {
     let request = || on_bucket!(aws, bucket, get_object_tagging).key(key).send();
     let reply = call(aws, "s3:GetObjectTagging", bucket, key).send(request).await;
-    Ok(reply.fact()?.map(|reply| s3::from_tag_set(reply.tag_set)).present().cloned())
+    Ok(reply.fact()?.map(|reply| s3::from_tag_set(reply.tag_set)))
 }
 
 /// Where and how an issuer's documents are written.
@@ -82,7 +84,7 @@ impl Documents {
             Fact::Present(live) => live,
         };
         if let Some(Owner::Other(other)) =
-            live.tags.as_ref().map(|tags| self.tagging.owner_of(tags)).filter(|_| !self.folder.bucket.is_own)
+            live.tags.present().map(|tags| self.tagging.owner_of(tags)).filter(|_| !self.folder.bucket.is_own)
         {
             return Diff::fault(
                 Error::refused(format!("the documents in {} are tagged for the stack {other}", self.folder))
@@ -90,7 +92,7 @@ impl Documents {
             );
         }
         let fitting = Tagging { set: self.tags_for(Some(live)), ..self.tagging.clone() };
-        let tags = live.tags.as_ref().map(|tags| fitting.diff(tags)).unwrap_or_default();
+        let tags = live.tags.present().map(|tags| fitting.diff(tags)).unwrap_or_default();
         if changes.is_empty() {
             return Diff::default().updating(Write::tags("s3:PutObjectTagging", Edit::Tags, &tags));
         }
@@ -99,7 +101,7 @@ impl Documents {
 
     /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
     fn tags_for(&self, live: Option<&Object>) -> Tags {
-        let present = live.and_then(|object| object.tags.as_ref());
+        let present = live.and_then(|object| object.tags.present());
         let all = present.map_or_else(|| self.tagging.for_new(), |tags| self.tagging.diff(tags).applied_to(tags));
         let mut ranked: Vec<_> = all.into_iter().collect();
         ranked.sort_by_key(|(key, _)| (!tags::is_reserved(key), !present.is_some_and(|tags| tags.contains_key(key))));

@@ -1,5 +1,8 @@
 //! The IAM OIDC provider.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use serde_json::{Value, json};
 
 use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, iam};
@@ -28,12 +31,14 @@ pub enum Edit {
     Tags(TagChange),
 }
 
-pub async fn list(aws: &Aws) -> AwsResult<Vec<Issuer>> {
+pub async fn list(aws: &Aws) -> AwsResult<Rc<BTreeSet<Issuer>>> {
     let request = || aws.iam().list_open_id_connect_providers().send();
-    let reply = aws.call("iam:ListOpenIDConnectProviders", "").once(async |call| call.send(request).await).await?;
-    let arns =
-        reply.open_id_connect_provider_list().iter().filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
-    Ok(arns.map(|arn| arn.issuer).collect())
+    let listing = aws.call("iam:ListOpenIDConnectProviders", "").once(async |call| {
+        let entries = call.send(request).await?.open_id_connect_provider_list.unwrap_or_default();
+        let arns = entries.iter().filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
+        Ok(Rc::new(arns.map(|arn| arn.issuer).collect()))
+    });
+    listing.await
 }
 
 pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<LiveProvider>> {

@@ -1,5 +1,6 @@
 //! What the resources in and around a bucket share.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use aws_sdk_s3::types::{Tag, Tagging};
@@ -7,6 +8,7 @@ use aws_sdk_s3::types::{Tag, Tagging};
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
 use crate::model::error::{Error, Result};
+use crate::model::inventory::Listing;
 use crate::model::names::{BucketRef, Folder};
 use crate::model::tags::Tags;
 
@@ -39,20 +41,13 @@ pub(super) async fn setting<T: Clone + 'static>(
     Ok(call(aws, action, bucket).once(read).await.fact()?.and_then(|setting| setting))
 }
 
-/// The first page of a folder's objects.
-#[derive(Clone, Debug, Default)]
-pub struct Listing {
-    pub keys: Rc<Vec<String>>,
-    is_cut: bool,
-}
-
 pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
     let prefix = Some(folder.key("")).filter(|prefix| !prefix.is_empty());
     let request = || on_bucket!(aws, folder.bucket, list_objects_v2).set_prefix(prefix.clone()).send();
     let page = aws.call("s3:ListBucket", folder).variant(&folder.bucket.region).once(async |call| {
         let page = call.send(request).await?;
         let keys = page.contents().iter().filter_map(|object| object.key.clone()).collect();
-        Ok(Listing { keys: Rc::new(keys), is_cut: page.is_truncated == Some(true) })
+        Ok(Listing { keys, is_cut: page.is_truncated == Some(true) })
     });
     page.await
 }
@@ -73,14 +68,14 @@ pub(super) fn lacks(aws: &Aws, folder: &Folder, document: &str) -> bool {
 }
 
 /// Every bucket of the account, with its time of creation.
-pub async fn buckets(aws: &Aws) -> AwsResult<Vec<(String, Option<i64>)>> {
+pub async fn buckets(aws: &Aws) -> AwsResult<Rc<BTreeMap<String, Option<i64>>>> {
     let request = |token| aws.s3(&aws.region).list_buckets().max_buckets(1000).set_continuation_token(token).send();
     let entry = |bucket: aws_sdk_s3::types::Bucket| Some((bucket.name?, bucket.creation_date.map(|time| time.secs())));
     let listing = aws.call("s3:ListAllMyBuckets", "").once(async |call| {
-        call.pages(request, |page| {
+        let pages = call.pages(request, |page| {
             (page.buckets.into_iter().flatten().filter_map(entry).collect(), page.continuation_token)
-        })
-        .await
+        });
+        Ok(Rc::new(pages.await?.into_iter().collect()))
     });
     listing.await
 }
@@ -90,7 +85,7 @@ pub async fn is_listed(aws: &Aws, name: &str) -> Option<bool> {
     if aws.reach != Reach::Overview {
         return None;
     }
-    buckets(aws).await.ok().map(|all| all.iter().any(|(listed, _)| listed == name))
+    buckets(aws).await.ok().map(|all| all.contains_key(name))
 }
 
 pub(super) fn from_tag_set(tags: Vec<Tag>) -> Tags {

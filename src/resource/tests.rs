@@ -29,7 +29,11 @@ fn denied<T>() -> Fact<T> {
 }
 
 fn object(body: impl ToString) -> Fact<Object> {
-    Fact::Present(Object { body: body.to_string().into(), tags: Some(tagging().for_new()), ..Default::default() })
+    Fact::Present(Object {
+        body: body.to_string().into(),
+        tags: Fact::Present(tagging().for_new()),
+        ..Default::default()
+    })
 }
 
 fn documents() -> object::Documents {
@@ -137,7 +141,10 @@ fn discovery_document() {
         [
             (Fact::Absent, "Create s3:PutObject"),
             (object(&extended), "Unchanged"),
-            (object(&extended).map(|it| Object { tags: Some(Tags::new()), ..it }), "Update s3:PutObjectTagging"),
+            (
+                object(&extended).map(|it| Object { tags: Fact::Present(Tags::new()), ..it }),
+                "Update s3:PutObjectTagging",
+            ),
             (object(documents::discovery("https://other.example", &["RS256"].into())), "Update s3:PutObject"),
         ],
     );
@@ -194,7 +201,7 @@ fn distribution_and_origin_access() {
         enabled: true,
         origins: vec![stack().bucket().host()],
         access: access("E1"),
-        tags: tagging().for_new(),
+        tags: Fact::Present(tagging().for_new()),
         ..Default::default()
     };
     assert_diffs(
@@ -203,7 +210,10 @@ fn distribution_and_origin_access() {
             (None, "Create cloudfront:CreateDistribution"),
             (Some(sound.clone()), "Unchanged"),
             (Some(LiveDistribution { enabled: false, ..sound.clone() }), "Update cloudfront:UpdateDistribution"),
-            (Some(LiveDistribution { tags: Tags::new(), ..sound.clone() }), "Update cloudfront:TagResource"),
+            (
+                Some(LiveDistribution { tags: Fact::Present(Tags::new()), ..sound.clone() }),
+                "Update cloudfront:TagResource",
+            ),
             (
                 Some(LiveDistribution { access: access("E9"), ..sound }),
                 "Unchanged !the distribution changed during this run",

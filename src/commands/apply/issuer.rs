@@ -6,9 +6,9 @@ use super::{Job, Run, overlap};
 use crate::aws::Backoff;
 use crate::commands::converge::Prepared;
 use crate::host::serving::{self, Fault};
-use crate::host::{self, Host, Location};
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
+use crate::model::host::{DIRECTORY, Host, Location};
 use crate::model::names::Issuer;
 use crate::resource::{Phase, distribution, provider, s3};
 
@@ -65,7 +65,7 @@ impl Run<'_> {
             return Ok(());
         }
         let (needs_proof, Prepared { view, desired, parts, .. }) = (self.needs_proof(location), self.prepared);
-        let change = view.observed.located.key_change_for(desired.migration.as_ref(), &location.host, &parts.keys);
+        let change = view.inventory.located().key_change_for(desired.migration.as_ref(), &location.host, &parts.keys);
         let patience = if location.host.is_own() { SERVING_PATIENCE } else { OTHERS_PATIENCE };
         let mut backoff = Backoff::start();
         loop {
@@ -96,7 +96,7 @@ fn not_serving(job: &Job, location: &Location, fault: Fault) -> Error {
     let remedy = match location.host.folder() {
         None => format!(
             "publish the files in {}/ under {}",
-            job.output.join(host::DIRECTORY).display(),
+            job.output.join(DIRECTORY).display(),
             Issuer::describe(location.issuer.as_ref())
         ),
         Some(folder) if !folder.bucket.is_own => {

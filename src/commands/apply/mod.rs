@@ -37,7 +37,7 @@ pub async fn run(job: &Job, store: &Store, prepared: &Prepared) -> Result<()> {
     }
     store.save(State { settings: prepared.desired.settings.clone(), ..run.state() })?;
     run.plan.report_the_rest(&job.journal);
-    prepared.desired.report_roles(job, &prepared.view.observed);
+    prepared.desired.report_roles(job, &prepared.view.inventory);
     Ok(())
 }
 
@@ -63,7 +63,9 @@ impl Run<'_> {
         let documents = async {
             self.stage("Signing key", &[Key, Escrow]).await?;
             // Until the policy is there a document may be public by its ACL, which a write resets.
-            if (is_public || desired.migration.is_some()) && self.prepared.view.observed.located.ownership.is_ours() {
+            if (is_public || desired.migration.is_some())
+                && self.prepared.view.inventory.located().own.ownership.is_ours()
+            {
                 policy.clone().await?;
             }
             self.stage("Discovery document and key set", &[RetiredKeys, Documents]).await

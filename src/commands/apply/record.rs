@@ -18,7 +18,7 @@ impl Run<'_> {
             let is_made = |bucket: &&BucketRef| {
                 self.plan.step(&bucket::label(bucket)).is_some_and(|step| !step.is_due(Phase::Bucket))
             };
-            let exists = desired.issuer().is_some_and(|it| view.observed.located.provider(it).present().is_some());
+            let exists = desired.issuer().is_some_and(|it| view.inventory.located().provider(it).present().is_some());
             let distribution = parts.distribution.as_ref();
             resources.bucket = location.host.folder().map(|it| &it.bucket).filter(is_made).map(|it| it.name.clone());
             resources.origin_access =

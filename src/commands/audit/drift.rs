@@ -27,8 +27,8 @@ pub async fn check(report: &Report<'_>, file: &Spec) -> Result<Vec<Role>> {
     let profile = file.inputs.profile.as_ref().map(|it| format!(" --profile {}", shell_word(it))).unwrap_or_default();
     let look = async {
         let view = observe::open(&job, &job.read_state()?).await?;
-        let desired = resolve(&job, view.recorded.clone(), &view.observed);
-        Ok((Plan::new(&view.memory, &desired.in_aws(&job, &view.observed).resources).await?, desired))
+        let desired = resolve(&job, &view.inventory);
+        Ok((Plan::new(&view.memory, &desired.in_aws(&job, &view.inventory).resources).await?, desired))
     };
     let Ok((plan, desired)) = Box::pin(look).await.map_err(|error: Error| report.failed(&path, &error)) else {
         return Ok(Vec::new());

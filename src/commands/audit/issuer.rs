@@ -1,29 +1,32 @@
 //! Who, outside the account, could publish keys for an issuer that it trusts.
 
+use std::collections::BTreeSet;
+
 use futures::future::join_all;
 
 use super::Report;
-use crate::aws::Fetched;
-use crate::commands::survey::Survey;
-use crate::host::{Host, Located};
+use crate::inventory::Survey;
 use crate::model::documents::{DISCOVERY, KEYS};
+use crate::model::host::{Host, Located};
+use crate::model::inventory::{Fetched, Ownership};
 use crate::model::names::{BucketRef, Folder, Issuer, S3Url};
 use crate::model::policy::exposure;
-use crate::model::{Fact, join, shell_word};
+use crate::model::{Fact, FailedRead, join, shell_word};
 use crate::report::finding::Concern;
-use crate::resource::bucket::Ownership;
 use crate::resource::{bucket_policy, distribution, provider, s3};
 
-pub async fn check_claims(report: &Report<'_>, located: &Located) {
+pub async fn check_claims(report: &Report<'_>, located: &Located<'_>) {
     for issuer in located.all_issuers().iter().filter(|it| located.owns(it) && !located.provider(it).is_absent()) {
         let marked = located.host_of(issuer).as_ref().and_then(Host::folder).cloned();
         let Some(folder) = source_of(report, issuer).await.or(marked) else { continue };
         let own = located
             .own_buckets()
             .find(|own| own.bucket.name == folder.bucket.name && !located.outside.contains_key(issuer));
-        match own.map(|own| own.ownership) {
+        match own.map(|own| &own.ownership) {
             // A run that is given its provider has not looked for the bucket.
-            None | Some(Ownership::Absent) => check_exists(report, issuer, folder).await,
+            None | Some(Ownership::Absent | Ownership::Unknown(FailedRead::NotAsked)) => {
+                check_exists(report, issuer, folder).await
+            }
             Some(ownership) if ownership.is_another_accounts() => taken(report, issuer, &folder.bucket),
             Some(_) => {}
         }
@@ -32,9 +35,9 @@ pub async fn check_claims(report: &Report<'_>, located: &Located) {
 
 /// The providers that are no stack's.
 pub async fn check_strays(report: &Report<'_>, survey: &Survey) {
-    let mut issuers = provider::list(report.aws).await.unwrap_or_default();
+    let mut issuers = BTreeSet::clone(&provider::list(report.aws).await.unwrap_or_default());
     issuers.retain(|issuer| {
-        report.spec.inputs.name.is_none() && !survey.stacks.iter().any(|it| it.observed.located.owns(issuer))
+        report.spec.inputs.name.is_none() && !survey.stacks.iter().any(|it| it.located().owns(issuer))
     });
     let check = async |issuer: &Issuer| {
         if let Some(folder) = source_of(report, issuer).await {
@@ -49,7 +52,7 @@ async fn source_of(report: &Report<'_>, issuer: &Issuer) -> Option<Folder> {
     let (aws, mut url) = (report.aws, issuer.without_scheme().to_string());
     if S3Url::parse(&url).is_none() && aws.partition().has_cloudfront() {
         let listed = distribution::list(aws).await.ok()?;
-        let serving = listed.iter().find(|any| any.answers_for(issuer))?;
+        let serving = listed.serving(issuer)?;
         url = format!("{}{}/{}", serving.origins.first()?, serving.origin_path, issuer.host_and_path().1);
     }
     let S3Url { bucket, region, path } = S3Url::parse(&url)?;
@@ -108,7 +111,7 @@ fn taken(report: &Report<'_>, issuer: &Issuer, bucket: &BucketRef) {
 }
 
 /// A shared bucket's policy is read only in an overview, which knows whether the bucket is this account's.
-pub async fn check_writers(report: &Report<'_>, located: &Located) {
+pub async fn check_writers(report: &Report<'_>, located: &Located<'_>) {
     let aws = report.aws;
     let hosts = located
         .all_issuers()
@@ -119,7 +122,7 @@ pub async fn check_writers(report: &Report<'_>, located: &Located) {
     for folder in folders {
         let (bucket, resource) = (&folder.bucket, folder.bucket.arn());
         let policy = if bucket.is_own {
-            Ok(located.own_bucket(bucket).policy.clone())
+            Ok(located.own_bucket(bucket).live.policy.clone())
         } else if s3::is_listed(aws, &bucket.name).await == Some(true) {
             bucket_policy::read(aws, bucket).await
         } else {
@@ -128,7 +131,7 @@ pub async fn check_writers(report: &Report<'_>, located: &Located) {
         let policy = match policy {
             Ok(Fact::Present(policy)) => policy,
             Ok(other) => {
-                other.denial().into_iter().for_each(|denial| report.denied(&resource, denial));
+                other.failure().into_iter().for_each(|denial| report.denied(&resource, denial));
                 continue;
             }
             Err(error) => {

@@ -13,12 +13,11 @@ use futures::join;
 use report::Report;
 
 use super::desired::Desired;
-use super::observe::Observed;
-use super::survey::{self, Survey};
 use super::{Job, job};
 use crate::aws::{Aws, Reach};
+use crate::inventory::{self, Survey};
 use crate::model::error::{Error, Kind, Result, keep};
-use crate::model::inventory::RoleSummary;
+use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::spec::Spec;
 use crate::report::finding::{self, Concern, Finding, Severity};
 use crate::resource::role::Role;
@@ -101,7 +100,7 @@ async fn targets(flags: &Spec, order: &Order, journal: &Journal, problems: &mut 
 async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Result<Vec<Finding>> {
     let (report, only) = (Report::new(aws, spec), spec.inputs.name.as_ref());
     let drifts = join_all(files.iter().map(|file| drift::check(&report, file)));
-    let (survey, wanted) = join!(survey::read(aws, |name| only.is_none_or(|only| only == name)), drifts);
+    let (survey, wanted) = join!(inventory::survey(aws, |name| only.is_none_or(|only| only == name)), drifts);
     let wanted = wanted.into_iter().collect::<Result<Vec<_>>>()?.concat();
     let survey = match survey {
         Err(error) if error.kind == Kind::Denied => {
@@ -112,17 +111,15 @@ async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Re
     };
     survey.gaps.iter().for_each(|gap| report.denied("the account", gap));
     survey.failures.iter().for_each(|(name, error)| report.named(name).failed("the stack", error));
-    let owners: BTreeMap<_, _> = survey
-        .stacks
-        .iter()
-        .flat_map(|it| it.observed.our_roles().map(|role| (&role.summary.arn, it.name())))
-        .collect();
-    let of_stack = async |stack: &survey::Surveyed| {
-        let report = report.about(&stack.observed.located.stack);
-        stack.denials().iter().for_each(|denial| report.denied("the stack", denial));
+    let owners: BTreeMap<_, _> =
+        survey.stacks.iter().flat_map(|it| it.our_roles().map(|role| (&role.summary.arn, &it.stack.name))).collect();
+    let of_stack = async |inventory: &Inventory| {
+        let stack = &inventory.located();
+        let report = report.about(stack.stack);
+        stack.failed_reads().iter().for_each(|denial| report.denied("the stack", denial));
         upkeep::check(&report, stack, limits);
-        let is_anothers = |role: &RoleSummary| owners.get(&role.arn).is_some_and(|owner| *owner != stack.name());
-        exposure(&report, &stack.observed, &wanted, is_anothers).await;
+        let is_anothers = |role: &RoleSummary| owners.get(&role.arn).is_some_and(|owner| **owner != stack.stack.name);
+        exposure(&report, inventory, &wanted, is_anothers).await;
     };
     join!(join_all(survey.stacks.iter().map(of_stack)), issuer::check_strays(&report, &survey));
     Ok(report.findings())
@@ -131,33 +128,34 @@ async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Re
 /// The critical and high findings that AWS alone shows. `wanted` has what state or a file says of the roles.
 async fn exposure(
     report: &Report<'_>,
-    observed: &Observed,
+    inventory: &Inventory,
     wanted: &[Role],
     is_anothers: impl Fn(&RoleSummary) -> bool,
 ) {
-    let located = &observed.located;
+    let located = &inventory.located();
     join!(
         issuer::check_claims(report, located),
         issuer::check_writers(report, located),
-        roles::check_open_trust(report, observed, is_anothers),
-        join_all(observed.our_roles().map(|role| roles::check_additions(report, located, role, wanted))),
+        roles::check_open_trust(report, inventory, is_anothers),
+        join_all(inventory.our_roles().map(|role| roles::check_additions(report, located, role, wanted))),
     );
 }
 
 /// For `verify`.
-pub(super) async fn of_stack(aws: &Aws, job: &Job, observed: &Observed, desired: &Desired) -> Vec<Finding> {
+pub(super) async fn of_stack(aws: &Aws, job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
     let report = Report::new(aws, &job.spec).about(&job.stack);
-    let roles = observed.roles.values().filter_map(|role| role.denial().cloned());
-    observed.located.denials().into_iter().chain(roles).for_each(|denial| report.denied("the stack", &denial));
-    exposure(&report, observed, &Vec::from_iter(desired.own_roles().cloned()), |_| false).await;
+
+    inventory.located().failed_reads().into_iter().for_each(|denial| report.denied("the stack", &denial));
+    exposure(&report, inventory, &Vec::from_iter(desired.own_roles().cloned()), |_| false).await;
     report.findings()
 }
 
 /// For `list`.
 pub(super) async fn claimable_issuers(aws: &Aws, spec: &Spec, survey: &Survey) -> Vec<Finding> {
     let report = Report::new(aws, spec);
-    let of_stack = async |stack: &survey::Surveyed| {
-        issuer::check_claims(&report.about(&stack.observed.located.stack), &stack.observed.located).await;
+    let of_stack = async |inventory: &Inventory| {
+        let stack = &inventory.located();
+        issuer::check_claims(&report.about(stack.stack), &stack).await;
     };
     join!(join_all(survey.stacks.iter().map(of_stack)), issuer::check_strays(&report, survey));
     report.findings().into_iter().filter(|finding| finding.id == Concern::IssuerClaimable).collect()

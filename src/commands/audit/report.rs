@@ -58,10 +58,11 @@ impl<'a> Report<'a> {
         });
     }
 
-    pub fn denied(&self, resource: &str, FailedRead { permission, message }: &FailedRead) {
-        if self.denied.borrow_mut().insert((self.stack.as_ref().map(|it| it.name.clone()), permission.clone())) {
+    pub fn denied(&self, resource: &str, read: &FailedRead) {
+        let Some(permission) = read.permission() else { return self.failed(resource, &read.into()) };
+        if self.denied.borrow_mut().insert((self.stack.as_ref().map(|it| it.name.clone()), permission.into())) {
             let remedy = format!("credstrap permissions --audit  # prints a policy with {permission}");
-            self.add(Concern::Unreadable, resource, message, remedy);
+            self.add(Concern::Unreadable, resource, read, remedy);
         }
     }
 

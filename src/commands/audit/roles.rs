@@ -4,10 +4,9 @@ use futures::join;
 
 use super::Report;
 use crate::aws::Reply;
-use crate::commands::observe::Observed;
-use crate::host::Located;
 use crate::model::added::{Added, Addition};
-use crate::model::inventory::{LiveRole, RoleSummary};
+use crate::model::host::Located;
+use crate::model::inventory::{Inventory, LiveRole, RoleSummary};
 use crate::model::names::{AUDIENCES, ProviderArn};
 use crate::model::policy::{Grant, Policy, exposure, trust};
 use crate::model::{join, shell_word, tags};
@@ -17,25 +16,25 @@ use crate::resource::role::{EXTRA_POLICY, Role, read};
 const SUBJECT_GAP: &str = "SUBJECTGAP";
 
 /// Of every role on the stack's own provider, and of its own roles on any other's.
-pub async fn check_open_trust(report: &Report<'_>, observed: &Observed, is_anothers: impl Fn(&RoleSummary) -> bool) {
+pub async fn check_open_trust(report: &Report<'_>, inventory: &Inventory, is_anothers: impl Fn(&RoleSummary) -> bool) {
     let (located, listed) =
-        (&observed.located, report.read("the account's roles", read::list(report.aws).await).unwrap_or_default());
-    let is_ours = |role: &RoleSummary| observed.our_roles().any(|ours| ours.summary.arn == role.arn);
+        (&inventory.located(), report.read("the account's roles", read::list(report.aws).await).unwrap_or_default());
+    let is_ours = |role: &RoleSummary| inventory.our_roles().any(|ours| ours.summary.arn == role.arn);
     for issuer in located.all_issuers() {
         let (provider, Some(live)) = (report.aws.provider_arn(&issuer), located.provider(&issuer).present()) else {
             continue;
         };
         let others = listed
-            .iter()
+            .all()
             .filter(|role| role.trusts(&provider) && located.owns(&issuer) && !is_ours(role) && !is_anothers(role));
-        for role in observed.our_roles().map(|role| &role.summary).chain(others) {
+        for role in inventory.our_roles().map(|role| &role.summary).chain(others) {
             if exposure::is_open(&role.trust, &provider, live.audiences.iter().map(String::as_str).chain(AUDIENCES)) {
                 let detail = format!("any service account with a token from {issuer} can assume it");
                 report.add(
                     Concern::OpenTrust,
                     &role.arn,
                     detail,
-                    narrowing(report, role, &provider, observed.request_roles().any(|it| it.summary.arn == role.arn)),
+                    narrowing(report, role, &provider, inventory.request_roles().any(|it| it.summary.arn == role.arn)),
                 );
             }
         }
@@ -57,12 +56,12 @@ fn put_trust(report: &Report<'_>, role: &RoleSummary, document: &str) -> String 
     report.aws_cli(&format!("iam update-assume-role-policy --role-name {} --policy-document {document}", role.name()))
 }
 
-pub async fn check_additions(report: &Report<'_>, located: &Located, role: &LiveRole, wanted: &[Role]) {
+pub async fn check_additions(report: &Report<'_>, located: &Located<'_>, role: &LiveRole, wanted: &[Role]) {
     check_principals(report, located, &role.summary);
     check_policies(report, role, wanted.iter().find(|it| it.arn == role.summary.arn)).await;
 }
 
-fn check_principals(report: &Report<'_>, located: &Located, role: &RoleSummary) {
+fn check_principals(report: &Report<'_>, located: &Located<'_>, role: &RoleSummary) {
     let owners =
         |issuer| Vec::from_iter(located.provider(issuer).present().into_iter().flat_map(|it| tags::owners(&it.tags)));
     // An add-on follows the migration of the stack whose issuer it uses.

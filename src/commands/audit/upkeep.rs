@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use super::Report;
-use crate::commands::survey::Surveyed;
-use crate::host::{Located, Location};
 use crate::model::documents::{self, KEYS};
+use crate::model::host::{Located, Location};
 use crate::model::policy::Grant;
 use crate::model::spec::Key;
 use crate::model::{join, time};
@@ -17,8 +16,8 @@ pub struct Limits {
     pub unused_for: Duration,
 }
 
-pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
-    let (located, resource) = (&stack.observed.located, format!("stack {}", stack.name()));
+pub fn check(report: &Report<'_>, stack: &Located<'_>, limits: &Limits) {
+    let (located, resource) = (stack, format!("stack {}", stack.stack.name));
     if let Some(location) = located.location() {
         check_privacy(report, located, &location);
         check_keys(report, located, &location, limits.key_age);
@@ -28,7 +27,7 @@ pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
         report.add(Concern::MigrationOpen, &resource, format!("it is moving {}", migration.entry()), remedy);
     }
     // What cannot be read would count as missing, and as never used.
-    if !stack.denials().is_empty() {
+    if !stack.failed_reads().is_empty() {
         return;
     }
     let (missing, may_serve_others) = (stack.missing(), stack.may_serve_another_account());
@@ -51,10 +50,11 @@ pub fn check(report: &Report<'_>, stack: &Surveyed, limits: &Limits) {
     }
 }
 
-fn check_privacy(report: &Report<'_>, located: &Located, location: &Location) {
+fn check_privacy(report: &Report<'_>, located: &Located<'_>, location: &Location) {
     let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else { return };
     let own = bucket.is_own.then(|| located.own_bucket(bucket));
-    let grants = own.as_ref().and_then(|own| own.policy.present()).map(|policy| policy.grants()).unwrap_or_default();
+    let grants =
+        own.as_ref().and_then(|own| own.live.policy.present()).map(|policy| policy.grants()).unwrap_or_default();
     let is_for_anyone = |it: &Grant| {
         it.allows()
             && it.principal.as_deref() == Some("*")
@@ -77,7 +77,7 @@ fn check_privacy(report: &Report<'_>, located: &Located, location: &Location) {
     report.add(Concern::PublicBucket, bucket.arn(), "anyone can read it", remedy);
 }
 
-fn check_keys(report: &Report<'_>, located: &Located, location: &Location, limit: Duration) {
+fn check_keys(report: &Report<'_>, located: &Located<'_>, location: &Location, limit: Duration) {
     let (Some(object), Some(issuer)) = (located.document_at(&location.host, KEYS).present(), &location.issuer) else {
         return;
     };

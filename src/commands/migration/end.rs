@@ -6,9 +6,9 @@ use crate::commands::folder_move::FolderMove;
 use crate::commands::observe::View;
 use crate::commands::teardown::Remains;
 use crate::commands::{Move, resolve, switch};
-use crate::host::{Direction, Host, Migration};
 use crate::model::documents::ASIDE;
 use crate::model::error::{Error, Result};
+use crate::model::host::{Direction, Host, Migration};
 use crate::model::names::Issuer;
 use crate::resource::role::TrustEdit;
 use crate::resource::{Phase, Plan, Resources, provider};
@@ -16,7 +16,7 @@ use crate::resource::{Phase, Plan, Resources, provider};
 impl Migrator {
     pub(super) async fn end(&mut self) -> Result<()> {
         let (journal, direction, view) = (self.job.journal.clone(), self.order.direction, self.look().await?);
-        let (located, name) = (&view.observed.located, &self.job.stack.name);
+        let (located, name) = (&view.inventory.located(), &self.job.stack.name);
         let Some(found) = &located.migration else {
             let issuer = located.in_service().ok_or_else(|| {
                 Error::refused(format!("{name} has no issuer in service")).hint("check --name and --region")
@@ -59,7 +59,7 @@ impl Migrator {
             Error::all(problems)?;
             return self.converge(Move::Steer(Direction::Finishing)).await.map(drop);
         }
-        excused.extend(view.observed.our_roles().map(|role| role.summary.name().into()));
+        excused.extend(view.inventory.our_roles().map(|role| role.summary.name().into()));
         Error::all(others::behind(view, &kept, &left, &excused).await?)?;
         self.converge(Move::Steer(Direction::Aborting)).await?;
         if self.cluster.is_some() || !self.order.old_tokens_expired {
@@ -92,8 +92,13 @@ impl Migrator {
         let is_ours = |it: &Migration| {
             it.direction == self.order.direction || !it.new.is_registered && self.order.direction == Direction::Aborting
         };
-        let migration =
-            view.observed.located.migration.clone().filter(is_ours).ok_or_else(|| Error::overtaken("the migration"))?;
+        let migration = view
+            .inventory
+            .located()
+            .migration
+            .clone()
+            .filter(is_ours)
+            .ok_or_else(|| Error::overtaken("the migration"))?;
         Ok((view, Migration { direction: self.order.direction, ..migration }))
     }
 
@@ -102,7 +107,7 @@ impl Migrator {
         let (aws, Some((kept, left))) = (&view.aws, providers(&view, &migration)) else { return Ok(()) };
         let is_registered = migration.kept_and_left().1.is_registered;
         let mut edits = Resources::default();
-        for role in view.observed.our_roles().filter(|role| role.summary.trusts(&left) && role.summary.trusts(&kept)) {
+        for role in view.inventory.our_roles().filter(|role| role.summary.trusts(&left) && role.summary.trusts(&kept)) {
             edits.add(TrustEdit { role: role.summary.name().into(), from: left.clone(), to: None });
         }
         let plan = Plan::new(&view.memory, &edits).await?;
@@ -136,8 +141,8 @@ impl Migrator {
         {
             *folder = folder.bucket.folder("");
         }
-        let remains = Remains::find(&view.memory, &view.observed.located, &location, &left.location.host).await?;
-        let desired = resolve::resolve(&self.job, view.recorded.clone(), &view.observed);
+        let remains = Remains::find(&view.memory, &view.inventory.located(), &location, &left.location.host).await?;
+        let desired = resolve::resolve(&self.job, &view.inventory);
         match FolderMove::new(&view, &desired, &location) {
             Some(folder_move) if folder_move.moves() => folder_move.run().await?,
             Some(folder_move) => folder_move.await_earlier_change().await?,

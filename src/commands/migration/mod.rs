@@ -9,8 +9,8 @@ use super::converge::{self, Prepared};
 use super::observe::{self, View};
 use super::{Goal, Job, Move, resolve, switch};
 use crate::config::Store;
-use crate::host::{Direction, Migration};
 use crate::model::error::{Error, Result};
+use crate::model::host::{Direction, Migration};
 use crate::model::names::{Issuer, Platform, ProviderArn};
 use crate::model::spec::group;
 use crate::platform::advice;
@@ -50,7 +50,7 @@ pub async fn run(job: Job, order: Order) -> Result<()> {
 impl Migrator {
     async fn look(&self) -> Result<View> {
         let view = self.job.journal.stage("Reading AWS", observe::open(&self.job, &self.store)).await?;
-        let (located, mut outcome) = (&view.observed.located, self.job.journal.outcome());
+        let (located, mut outcome) = (&view.inventory.located(), self.job.journal.outcome());
         outcome.set_provider(located.in_service().map(|issuer| view.aws.provider_arn(issuer)).as_ref());
         outcome.migration = located.migration.as_ref().map(Migration::entry);
         drop(outcome);
@@ -64,7 +64,7 @@ impl Migrator {
 
     async fn begin(&mut self) -> Result<()> {
         let (journal, view) = (self.job.journal.clone(), self.look().await?);
-        let located = &view.observed.located;
+        let located = &view.inventory.located();
         let Some(migration) = resolve::target(&self.job, located)? else {
             journal.note(format!("The issuer is there already: {}", Issuer::describe(located.in_service())));
             return Ok(());
@@ -82,7 +82,7 @@ impl Migrator {
         }
         self.converge(Move::Steer(Direction::Forward)).await?;
         let view = self.look().await?;
-        let migration = view.observed.located.migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
+        let migration = view.inventory.located().migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
         journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", migration.new.name()));
         journal.warn(others::UNSEEN);
         self.switch(&view, &migration).await?;
@@ -96,7 +96,7 @@ impl Migrator {
         let issuers: Vec<_> =
             [&migration.old, &migration.new].into_iter().filter_map(|it| it.location.issuer.clone()).collect();
         cluster.check_issuer(&issuers).await?;
-        let (kid, located) = (cluster.signing_kid().await?, &view.observed.located);
+        let (kid, located) = (cluster.signing_kid().await?, &view.inventory.located());
         if !migration.registered().any(|side| located.published(&side.location.host).has_kid(&kid)) {
             return Err(Error::refused(format!("the cluster signs with {kid}, which is not published"))
                 .hint("publish it with `credstrap keys add --keys-from-cluster`"));
@@ -108,8 +108,7 @@ impl Migrator {
     async fn switch(&self, view: &View, migration: &Migration) -> Result<()> {
         let (journal, Some((kept, left))) = (&self.job.journal, providers(view, migration)) else { return Ok(()) };
         let behind = others::behind(view, &kept, &left, &[]).await?;
-        let is_openshift = resolve::resolve(&self.job, view.recorded.clone(), &view.observed).settings.platform()
-            == Platform::OpenShift;
+        let is_openshift = resolve::resolve(&self.job, &view.inventory).settings.platform() == Platform::OpenShift;
         let Some(cluster) = self.cluster.as_ref().filter(|_| is_openshift) else {
             behind.iter().for_each(|problem| journal.warn(problem.with_remedy()));
             let (text, what) = if is_openshift {
@@ -132,7 +131,7 @@ impl Migrator {
             .map_err(|error| error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}")))?;
         switch::point_at(cluster, &kept.issuer, journal).await?;
         let roles: Vec<_> =
-            view.observed.our_roles().filter(|it| it.summary.trusts(&kept)).map(|it| it.summary.name()).collect();
+            view.inventory.our_roles().filter(|it| it.summary.trusts(&kept)).map(|it| it.summary.name()).collect();
         let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
         switch::prove_logins(&view.aws, cluster, &kept, &roles, remedy).await
     }

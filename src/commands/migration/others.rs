@@ -14,7 +14,7 @@ pub const UNSEEN: &str = "roles in other AWS accounts cannot be seen from here: 
 pub async fn behind(view: &View, kept: &ProviderArn, left: &ProviderArn, excused: &[String]) -> Result<Vec<Error>> {
     let listed = read::list(&view.memory).await?;
     // A lookup is newer than a listing.
-    let newest = |role| view.observed.role(RoleSummary::name(role)).present().map_or(role, |found| &found.summary);
+    let newest = |role| view.inventory.role(RoleSummary::name(role)).present().map_or(role, |found| &found.summary);
     let problem = |role: &RoleSummary| {
         let (name, needed) = (role.name(), trust::lacking(&role.trust, left, kept));
         let is_excused = excused.iter().any(|it| it.eq_ignore_ascii_case(name));
@@ -29,11 +29,11 @@ pub async fn behind(view: &View, kept: &ProviderArn, left: &ProviderArn, excused
             .hint(format!("have its owners add that, or pass --include-role {name}")),
         })
     };
-    Ok(listed.iter().map(newest).filter_map(problem).collect())
+    Ok(listed.all().map(newest).filter_map(problem).collect())
 }
 
 pub async fn name_dead_statements(view: &View, left: &ProviderArn) -> Result<()> {
-    for role in read::list(&view.memory).await?.iter().filter(|role| role.trusts(left) && !is_ours(view, role)) {
+    for role in read::list(&view.memory).await?.all().filter(|role| role.trusts(left) && !is_ours(view, role)) {
         let name = role.name();
         view.aws.journal.warn(format!(
             "the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"
@@ -43,5 +43,5 @@ pub async fn name_dead_statements(view: &View, left: &ProviderArn) -> Result<()>
 }
 
 fn is_ours(view: &View, role: &RoleSummary) -> bool {
-    view.observed.our_roles().any(|ours| ours.summary.arn == role.arn)
+    view.inventory.our_roles().any(|ours| ours.summary.arn == role.arn)
 }

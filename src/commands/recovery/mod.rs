@@ -13,12 +13,13 @@ use crate::resource::Phase;
 use crate::system::files;
 
 pub async fn save_what_would_be_lost(job: &Job, prepared: &Prepared) -> Result<()> {
-    let (desired, observed) = (&prepared.desired, &prepared.view.observed);
-    if let Some(body) = desired.location.as_ref().and_then(|location| observed.located.damaged_keys(&location.host)) {
+    let (desired, inventory) = (&prepared.desired, &prepared.view.inventory);
+    let located = inventory.located();
+    if let Some(body) = desired.location.as_ref().and_then(|location| located.damaged_keys(&location.host)) {
         let path = save(&job.output, "recovered-keys", "txt", &String::from_utf8_lossy(body))?;
         job.journal.warn(format!("keys.json is no key set, and is replaced; its content is saved as {path}"));
     }
-    let escrowed = observed.escrow.present().and_then(|secret| secret.key.as_ref());
+    let escrowed = inventory.escrow.present().and_then(|secret| secret.key.as_ref());
     let on_disk = job.key.private().or(desired.key.private().filter(|_| desired.has_key_pair()));
     if let Some(key) = escrowed.filter(|key| on_disk.is_none_or(|local| local.public != key.public))
         && prepared.plan.has_writes(&[Phase::EscrowEnd])

@@ -15,7 +15,7 @@ use crate::resource::role::{Live, Role};
 pub fn save_removed(job: &Job, Prepared { desired, live_roles, .. }: &Prepared) -> Result<()> {
     let (mut extras, mut notes, mut losses, mut unread) = (Extras::new(), String::new(), String::new(), Vec::new());
     for (wanted, live) in desired.own_roles().zip(live_roles) {
-        if live.policy.denial().is_some() && wanted.written.policy_digest.is_none() {
+        if live.policy.unknown().is_some() && wanted.written.policy_digest.is_none() {
             unread.push(wanted.name());
         }
         if wanted.workload.is_some() {

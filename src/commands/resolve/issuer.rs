@@ -1,21 +1,22 @@
 //! Which issuer the stack has, and the settings that follow from where it lives.
 
 use super::Resolver;
-use crate::commands::observe::host_options;
 use crate::commands::{Goal, Move};
-use crate::host::{Choice, Direction, Hardening, Host, HostOptions, Location, Migration};
+use crate::host::Hardening;
 use crate::model::error::Error;
+use crate::model::host::{Direction, Host, HostOptions, Location, Migration};
 use crate::model::inventory::is_new_tls;
 use crate::model::names::{Namespace, ProviderArn};
 use crate::model::spec::{Key, Settings};
 use crate::model::{Late, Setting, join};
+use crate::planner::Choice;
 
 impl Resolver<'_> {
     /// A stack of roles alone is verified against the provider that they trust.
     pub(super) fn provider_of_add_on(&self) -> Option<ProviderArn> {
-        let (located, state, settings) = (&self.observed.located, &self.desired.state, &self.desired.settings);
+        let (located, state, settings) = (self.located, &self.desired.state, &self.desired.settings);
         let recorded = state.resources.provider.as_ref().filter(|_| state.resources.bucket.is_none());
-        let trusted = located.trust.by_ours.first().filter(|_| located.location().is_none());
+        let trusted = located.trusted.first().filter(|_| located.location().is_none());
         let issuer = located.in_service().or(recorded.map(|arn| &arn.issuer)).or(trusted)?;
         let is_named = settings.existing_bucket.is_some() || settings.issuer_url.is_some();
         let is_own = is_named || located.host_of(issuer).is_some() || located.is_tagged(issuer);
@@ -29,7 +30,7 @@ impl Resolver<'_> {
             desired
                 .problems
                 .push(Error::refused(format!("{provider} is in another account than these credentials' {account}")));
-        } else if self.observed.located.provider(&provider.issuer).is_absent() && !self.observed.is_offline {
+        } else if self.located.provider(&provider.issuer).is_absent() && !self.inventory.is_offline {
             let problem = Error::refused(format!("the identity provider {provider} does not exist"));
             desired.problems.push(problem.hint("run create-identity-provider first"));
         }
@@ -42,14 +43,14 @@ impl Resolver<'_> {
 
     /// For a run that leaves the issuer as it is, whoever's it is.
     pub(super) fn issuer_in_service(&mut self) {
-        let (stack, located, desired) = (&self.job.stack, &self.observed.located, &mut self.desired);
+        let (stack, located, desired) = (&self.job.stack, self.located, &mut self.desired);
         desired.migration.clone_from(&located.migration);
         if let Some(issuer) = located.in_service() {
             desired.provider.set(issuer.provider(&stack.region, &desired.state.account));
         } else if !self.job.spec.workloads.is_empty()
-            || self.observed.our_roles().count() == 0 && located.location().is_none()
+            || self.inventory.our_roles().count() == 0 && located.location().is_none()
         {
-            let unreadable = located.providers.values().find_map(|it| it.denial().cloned().map(Error::from));
+            let unreadable = located.inventory.providers.values().find_map(|it| it.unknown().cloned().map(Error::from));
             let missing = Error::refused(format!("{} has no identity provider", stack.name))
                 .hint("check --name and --region; `credstrap list` shows the stacks");
             desired.problems.push(unreadable.unwrap_or(missing));
@@ -57,13 +58,14 @@ impl Resolver<'_> {
     }
 
     pub(super) fn own_issuer(&mut self) {
-        let (job, located) = (self.job, &self.observed.located);
+        let (job, located) = (self.job, self.located);
         let migration = self.migration();
         let desired = &mut self.desired;
-        let asked = if job.is_migrating() { HostOptions::default() } else { host_options(&job.spec.settings) };
+        let asked =
+            if job.is_migrating() { HostOptions::default() } else { HostOptions::from_settings(&job.spec.settings) };
         let choice = match migration {
             Err(refusal) => Choice { refusal: Some(refusal), ..Choice::default() },
-            Ok(None) => located.choose(&asked, &host_options(&desired.settings)),
+            Ok(None) => located.choose(&asked, &HostOptions::from_settings(&desired.settings)),
             Ok(Some(migration)) => {
                 let (main, _) = migration.sides(job.is_migrating());
                 desired.settings.certificate.clone_from(&main.certificate);
@@ -87,18 +89,15 @@ impl Resolver<'_> {
 
     /// The settings come to describe the host, whatever they asked for.
     fn record_host(&mut self, location: &Location) {
-        let (spec, located, desired, host) =
-            (&self.job.spec, &self.observed.located, &mut self.desired, &location.host);
+        let (spec, located, desired, host) = (&self.job.spec, self.located, &mut self.desired, &location.host);
         let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
         // Someone may have renewed it by hand, and the recorded one may have expired. A domain that was set up by
         // hand keeps its TLS policy until the flag is given.
         let live = live.filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
         let in_use = live.and_then(|live| live.certificate.as_ref()?.parse().ok());
-        let given = spec
-            .settings
-            .certificate
-            .clone()
-            .filter(|_| desired.migration.is_none() || host_options(&spec.settings).url == location.issuer);
+        let given = spec.settings.certificate.clone().filter(|_| {
+            desired.migration.is_none() || HostOptions::from_settings(&spec.settings).url == location.issuer
+        });
         let certificate = given.or(in_use).or(desired.settings.certificate.clone());
         let place = HostOptions::of(location);
         for settings in [&mut desired.settings, &mut desired.state.settings] {
@@ -123,7 +122,7 @@ impl Resolver<'_> {
             (hosts.iter().any(Host::is_managed), hosts.iter().any(|it| it.access().is_some()));
         for (key, is_met) in [(Key::Harden, is_managed), (Key::AccessLog, is_managed), (Key::WebAcl, is_private)] {
             let is_given = self.job.spec.has(key) && self.job.goal != Goal::Migrate(Move::Settle);
-            if !is_met && !is_given && self.observed.located.in_service().is_some() {
+            if !is_met && !is_given && self.located.in_service().is_some() {
                 self.desired.settings.clear(key);
                 self.desired.state.settings.clear(key);
             }
@@ -160,7 +159,7 @@ impl Resolver<'_> {
         need(
             true,
             Key::AccessLog,
-            after.access_log.as_deref() != Some(&self.observed.located.bucket.name),
+            after.access_log.as_deref() != Some(&self.located.own.bucket.name),
             "another bucket than the issuer's",
         );
         need(
@@ -178,10 +177,10 @@ impl Resolver<'_> {
         for (key, arn) in [(Key::Certificate, after.certificate.as_deref()), (Key::WebAcl, after.web_acl.as_deref())] {
             let part = |index| arn.and_then(|arn| arn.split(':').nth(index));
             need(arn.is_some(), key, part(3) == Some("us-east-1"), "an ARN in us-east-1, where CloudFront looks");
-            let (account, is_known) = (&desired.state.account, !self.observed.is_offline);
+            let (account, is_known) = (&desired.state.account, !self.inventory.is_offline);
             need(arn.is_some() && is_known, key, part(4) == Some(account), &format!("an ARN of the account {account}"));
         }
-        let by_name = |key| self.job.spec.unsets_by_name(key) || self.observed.is_offline && self.job.spec.unsets(key);
+        let by_name = |key| self.job.spec.unsets_by_name(key) || self.inventory.is_offline && self.job.spec.unsets(key);
         desired.hardening = Hardening {
             is_on: after.harden,
             access_log: Setting::new(after.access_log.clone(), before.access_log.is_some() || by_name(Key::AccessLog)),

@@ -2,8 +2,8 @@
 
 use super::Resolver;
 use crate::commands::Goal;
-use crate::host::Host;
 use crate::model::error::{Error, Result, keep};
+use crate::model::host::Host;
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::keys::{Jwks, PrivateKey, is_retired};
@@ -11,7 +11,7 @@ use crate::model::{Fact, join};
 
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {
-        let (located, local) = (&self.observed.located, &self.job.key);
+        let (located, local) = (self.located, &self.job.key);
         let Some(host) = self.desired.location.as_ref().map(|location| location.host.clone()) else {
             self.desired.key = local.clone();
             return;
@@ -56,7 +56,7 @@ impl Resolver<'_> {
 
     /// For a run that has no key, and is to make none if the issuer has one.
     fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
-        let (is_in_service, escrow) = (self.observed.located.in_service().is_some(), &self.observed.escrow);
+        let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
         let lacks_escrow = escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
         match has_key {
             false if is_in_service => Err(Error::refused(
@@ -77,7 +77,7 @@ impl Resolver<'_> {
     fn with_escrow(&self, local: &SigningKey, retired: &Jwks) -> Result<SigningKey> {
         let (name, is_on) = (&self.job.stack.name, self.desired.settings.escrow_key);
         let secret = secret_name(name);
-        let held: Option<&PrivateKey> = match &self.observed.escrow {
+        let held: Option<&PrivateKey> = match &self.inventory.escrow {
             // Recorded state that has since been dropped may be all that made the run look.
             Fact::Unknown(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
             Fact::Present(live)
@@ -128,7 +128,7 @@ impl Resolver<'_> {
 
     fn check_publishing(&mut self, published: &Jwks) -> Result<()> {
         let kids = published.kids();
-        self.job.check_is_the_issuers_cluster(published, &self.observed.located.issuers())?;
+        self.job.check_is_the_issuers_cluster(published, &self.located.issuers())?;
         match self.desired.key.public() {
             None if self.job.goal == Goal::Issuer => return Err(local::no_public_key(&self.job.output)),
             Some(key) if self.desired.key_is_retired && kids.is_empty() => return Err(is_retired(&key.kid())),

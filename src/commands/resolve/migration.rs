@@ -3,18 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::Resolver;
-use crate::commands::observe::host_options;
 use crate::commands::{Goal, Job, Move};
-use crate::host::{Direction, HostOptions, Located, Migration};
 use crate::model::Fact;
 use crate::model::error::{Error, Result};
+use crate::model::host::{Direction, HostOptions, Located, Migration};
 use crate::model::inventory::LiveRole;
 use crate::model::spec::Key;
 use crate::resource::role::TrustEdit;
 
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
-pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
-    let (spec, given) = (&job.spec, host_options(&job.spec.settings));
+pub fn target(job: &Job, located: &Located<'_>) -> Result<Option<Migration>> {
+    let (spec, given) = (&job.spec, HostOptions::from_settings(&job.spec.settings));
     let old = located.migration.as_ref().map(|it| it.old.location.clone()).or(located.location());
     let mut asked = old.as_ref().map(HostOptions::of).unwrap_or_default();
     let removes = |key| spec.unsets_by_name(key) || spec.switched_off.contains(&key);
@@ -48,7 +47,7 @@ pub fn target(job: &Job, located: &Located) -> Result<Option<Migration>> {
 impl Resolver<'_> {
     /// The migration as this run sees it.
     pub(super) fn migration(&self) -> Result<Option<Migration>> {
-        let located = &self.observed.located;
+        let located = self.located;
         Ok(match self.job.goal {
             Goal::Migrate(Move::Settle) => None,
             Goal::Migrate(Move::Steer(Direction::Forward)) => {
@@ -63,16 +62,16 @@ impl Resolver<'_> {
     }
 
     pub(super) fn trust_edits(&mut self) {
-        let (job, observed, desired) = (self.job, self.observed, &mut self.desired);
+        let (job, inventory, desired) = (self.job, self.inventory, &mut self.desired);
         let Some(from) = desired.other_provider() else { return };
         let is_concerned = |role: &LiveRole| {
             role.summary.trusts(&from) || desired.provider.get().is_some_and(|it| role.summary.trusts(it))
         };
         let mut names: BTreeSet<_> =
-            observed.our_roles().filter(|role| is_concerned(role)).map(|role| role.summary.name()).collect();
+            inventory.our_roles().filter(|role| is_concerned(role)).map(|role| role.summary.name()).collect();
         let mut problems = Vec::new();
         for name in &job.included_roles {
-            match observed.role(name) {
+            match inventory.role(name) {
                 Fact::Present(role) if is_concerned(role) => drop(names.insert(role.summary.name())),
                 Fact::Present(_) => problems
                     .push(Error::input(format!("--include-role: the role {name} does not trust {}", from.issuer))),

@@ -12,13 +12,14 @@ mod workloads;
 
 use super::Job;
 use super::desired::Desired;
-use super::observe::Observed;
 use crate::commands::Goal;
 use crate::host::Hardening;
 use crate::model::Late;
 use crate::model::added::Added;
+use crate::model::host::Located;
+use crate::model::inventory::Inventory;
 use crate::model::keys::local::SigningKey;
-use crate::model::spec::{Settings, State};
+use crate::model::spec::Settings;
 use crate::model::tags::Tagging;
 
 pub use migration::target;
@@ -26,15 +27,17 @@ pub use migration::target;
 /// The decision in the making.
 struct Resolver<'a> {
     job: &'a Job,
-    observed: &'a Observed,
+    inventory: &'a Inventory,
+    located: &'a Located<'a>,
     desired: Desired,
     /// By the marks and by state.
     added: Added,
 }
 
-pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
+pub fn resolve(job: &Job, inventory: &Inventory) -> Desired {
+    let located = &inventory.located();
     let desired = Desired {
-        state: recorded,
+        state: inventory.state.clone(),
         settings: Settings::default(),
         tagging: Tagging::default(),
         location: None,
@@ -53,7 +56,7 @@ pub fn resolve(job: &Job, recorded: State, observed: &Observed) -> Desired {
         problems: Vec::new(),
         warnings: Vec::new(),
     };
-    let mut resolver = Resolver { job, observed, desired, added: observed.added() };
+    let mut resolver = Resolver { job, inventory, located, desired, added: located.added() };
     resolver.settings();
     match job.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
         Some(provider) => resolver.given_issuer(provider),

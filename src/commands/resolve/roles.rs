@@ -57,7 +57,7 @@ impl Resolver<'_> {
             return Some(SecondProvider { arn: self.desired.other_provider()?, is_leaving: migration.is_ending });
         }
         let main = self.desired.provider.get()?;
-        let (twin, is_leaving) = self.observed.located.twin_of(&main.issuer)?;
+        let (twin, is_leaving) = self.located.twin_of(&main.issuer)?;
         Some(SecondProvider { arn: ProviderArn { issuer: twin.clone(), ..main.clone() }, is_leaving })
     }
 
@@ -71,7 +71,7 @@ impl Resolver<'_> {
 
     /// A role that kept the mark would keep the whole stack protected.
     fn protect_the_rest(&mut self) {
-        for live in self.observed.our_roles() {
+        for live in self.inventory.our_roles() {
             let (RoleSummary { arn, secret, providers, .. }, desired) = (&live.summary, &self.desired);
             let tagging = self.with_protection(Tagging::default(), Some(live));
             let is_covered = desired.roles.iter().any(|it| it.arn() == arn)
@@ -88,12 +88,12 @@ impl Resolver<'_> {
     }
 
     fn requested(&self) -> Vec<RoleSpec> {
-        let (requests, observed) = (self.job.active_requests(), self.observed);
-        let holder = |name: &str| match observed.role(name).present() {
+        let (requests, inventory) = (self.job.active_requests(), self.inventory);
+        let holder = |name: &str| match inventory.role(name).present() {
             Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
-            None => self.recorded_secret(name).filter(|_| observed.is_offline),
+            None => self.recorded_secret(name).filter(|_| inventory.is_offline),
         };
-        let is_a_workloads = |name: &str| observed.role(name).present().is_some_and(LiveRole::is_a_workloads);
+        let is_a_workloads = |name: &str| inventory.role(name).present().is_some_and(LiveRole::is_a_workloads);
         let names =
             role::assign(&self.job.stack.name, requests.iter().map(|request| &request.secret), holder, is_a_workloads);
         let spec = |request: &Request| RoleSpec {
@@ -111,9 +111,10 @@ impl Resolver<'_> {
     fn known(&self) -> Vec<RoleSpec> {
         let records = &self.desired.state.resources.roles;
         let recorded = records.iter().map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
-        let found = self.observed.request_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
+        let found =
+            self.inventory.request_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
         let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&RoleRecord>)| {
-            let (live, providers) = (self.observed.role(name).present(), self.desired.providers());
+            let (live, providers) = (self.inventory.role(name).present(), self.desired.providers());
             let mut subjects: Vec<_> = live
                 .iter()
                 .flat_map(|role| providers.iter().flat_map(|it| trust::subjects(&role.summary.trust, it)))
@@ -146,8 +147,10 @@ impl Resolver<'_> {
     /// none removes only one that credstrap set.
     fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
         let (spec, wanted) = (&self.job.spec, self.desired.settings.permissions_boundary.clone());
-        let present = live
-            .map_or_else(|| self.observed.shared(|role| role.boundary.clone()).flatten(), |live| live.boundary.clone());
+        let present = live.map_or_else(
+            || self.inventory.shared_by_roles(|role| role.boundary.clone()).flatten(),
+            |live| live.boundary.clone(),
+        );
         let is_ours = present.as_ref().is_some_and(|arn| self.added.has(Addition::Boundary, arn));
         match Setting::new(wanted, spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours) {
             Setting::Keep if live.is_none() => Setting::new(present, false),
@@ -157,9 +160,9 @@ impl Resolver<'_> {
 
     pub(super) fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
         let (job, settings, state) = (self.job, &self.desired.settings, &self.desired.state);
-        let live = self.observed.role(&spec.name).present();
+        let live = self.inventory.role(&spec.name).present();
         let shared_path =
-            self.observed.shared(|role| role.summary.arn.path()).filter(|_| !job.spec.unsets(Key::IamPath));
+            self.inventory.shared_by_roles(|role| role.summary.arn.path()).filter(|_| !job.spec.unsets(Key::IamPath));
         let path = settings.iam_path.as_deref().or(shared_path).unwrap_or("/");
         let new_arn = || RoleArn::new(job.stack.region.partition(), &state.account, path, &spec.name);
         let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());
@@ -182,7 +185,7 @@ impl Resolver<'_> {
         let record = secret
             .and_then(|secret| state.resources.roles.get(secret))
             .filter(|record| live.is_some() && record.arn == arn);
-        let is_dead = |arn: &&ProviderArn| self.observed.located.provider(&arn.issuer).is_absent();
+        let is_dead = |arn: &&ProviderArn| self.located.provider(&arn.issuer).is_absent();
         let role = Role {
             stack: job.stack.name.clone(),
             description: secret.map(role::description).unwrap_or_default(),
@@ -216,11 +219,11 @@ impl Resolver<'_> {
     }
 
     pub(super) fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
-        let (stack, desired, observed) = (&self.job.stack, &mut self.desired, self.observed);
+        let (stack, desired, inventory) = (&self.job.stack, &mut self.desired, self.inventory);
         let purpose = spec.secret.as_ref().map_or(spec.name.clone(), ToString::to_string);
         let given = spec.secret.as_ref().and_then(|secret| desired.settings.role_arns.get(secret));
         let (name, account) = (given.map_or(&*spec.name, RoleArn::name), &desired.state.account);
-        let (main, live) = (desired.provider.get().cloned().unwrap_or_else(ProviderArn::pending), observed.role(name));
+        let (main, live) = (desired.provider.get().cloned().unwrap_or_else(ProviderArn::pending), inventory.role(name));
         // Its owners may be yet to follow a migration.
         let is_behind = |other: &ProviderArn| {
             live.present().is_some_and(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
@@ -233,10 +236,10 @@ impl Resolver<'_> {
             ));
         }
         let arn = match (live, given) {
-            _ if observed.is_offline => {
+            _ if inventory.is_offline => {
                 given.cloned().unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
             }
-            _ if observed.located.provider(&provider.issuer).is_absent() => {
+            _ if self.located.provider(&provider.issuer).is_absent() => {
                 return Err(Error::refused("the issuer does not exist yet, so no supplied role can trust it").hint(
                     "run create-identity-provider first, and have the roles made for its ARN (see `credstrap export`)",
                 ));

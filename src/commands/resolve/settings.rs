@@ -4,9 +4,9 @@ use super::Resolver;
 use crate::commands::Goal;
 use crate::model::added::Addition;
 use crate::model::error::Error;
+use crate::model::inventory::Ownership;
 use crate::model::spec::{Key, State};
 use crate::model::tags::{Tagging, Tags, USER_TAG_LIMIT, mark};
-use crate::resource::bucket::Ownership;
 
 impl Resolver<'_> {
     pub(super) fn settings(&mut self) {
@@ -14,17 +14,17 @@ impl Resolver<'_> {
         if self.is_of_deleted_stack() {
             self.desired.state = State::new(&job.stack, &self.desired.state.account);
         }
-        let (common_tags, tagged) = (self.observed.common_tags(), self.observed.tag_sets().count());
-        self.desired.state.settings.escrow_key |= self.observed.located.has_mark(mark::ESCROW.0);
+        let (common_tags, tagged) = (self.located.common_tags(), self.located.tag_sets().count());
+        self.desired.state.settings.escrow_key |= self.located.has_mark(mark::ESCROW.0);
         // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
         if job.goal != Goal::Verify && spec.file.is_none() {
             self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });
         }
         let recorded = &mut self.desired.state.settings;
-        let for_roles = Key::MARKED_FOR_ROLES.into_iter().filter(|_| self.observed.our_roles().count() == 0);
+        let for_roles = Key::MARKED_FOR_ROLES.into_iter().filter(|_| self.inventory.our_roles().count() == 0);
         let marks: Vec<_> = Key::MARKED.into_iter().chain(for_roles).collect();
-        *recorded = self.observed.tag_sets().fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
-        for (key, value) in self.observed.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
+        *recorded = self.located.tag_sets().fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
+        for (key, value) in self.located.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
             recorded.tags.entry(key.clone()).or_insert_with(|| value.clone());
         }
         let boundaries = recorded.permissions_boundary.iter().chain(&spec.settings.permissions_boundary);
@@ -61,15 +61,15 @@ impl Resolver<'_> {
 
     /// Whether state records resources, and all of them are gone.
     fn is_of_deleted_stack(&self) -> bool {
-        let (resources, observed, located) = (&self.desired.state.resources, self.observed, &self.observed.located);
+        let (resources, inventory, located) = (&self.desired.state.resources, self.inventory, self.located);
         let own_roles: Vec<_> = resources.roles.values().filter(|record| !record.supplied).collect();
         let has_issuer = resources.bucket.is_some() || resources.origin_access.is_some();
         let issuer_is_gone = self.job.given_provider().is_none()
-            && matches!(located.ownership, Ownership::Absent)
+            && matches!(located.own.ownership, Ownership::Absent)
             && !located.has_private_parts();
-        !observed.is_offline
+        !inventory.is_offline
             && if has_issuer { issuer_is_gone } else { !own_roles.is_empty() }
-            && own_roles.iter().all(|record| observed.role(record.arn.name()).is_absent())
+            && own_roles.iter().all(|record| inventory.role(record.arn.name()).is_absent())
             && resources.provider.as_ref().is_none_or(|arn| {
                 located.provider(&arn.issuer).is_absent() || !has_issuer && self.job.given_provider() != Some(arn)
             })
@@ -89,7 +89,7 @@ impl Resolver<'_> {
                 old.clone_from(new);
             }
         }
-        let boundaries: Vec<_> = self.observed.our_roles().map(|role| &role.boundary).collect();
+        let boundaries: Vec<_> = self.inventory.our_roles().map(|role| &role.boundary).collect();
         if let (Some(old), [Some(new), _, ..], None) =
             (&mut recorded.permissions_boundary, &boundaries[..], &given.permissions_boundary)
             && old != new

@@ -19,7 +19,7 @@ impl Resolver<'_> {
             _ => false,
         };
         let (accounts, of_workloads): (Vec<_>, Vec<_>) =
-            self.observed.workloads().filter(|(account, _)| has_left(account)).unzip();
+            self.inventory.workloads().filter(|(account, _)| has_left(account)).unzip();
         let desired = &mut self.desired;
         if !job.switches.prune {
             let kept = "which are kept (--prune deletes them)";
@@ -68,7 +68,7 @@ impl Resolver<'_> {
         let is_replaced =
             |role: &LiveRole| secret_of(role).is_some_and(|it| self.desired.settings.role_arns.contains_key(&it));
         let is_assigned = |role: &LiveRole| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
-        let ours = || self.observed.request_roles();
+        let ours = || self.inventory.request_roles();
         let stale = ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
         (stale, !ours().any(|role| is_assigned(role) || is_requested(role)))
     }

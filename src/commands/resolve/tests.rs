@@ -4,20 +4,20 @@ use serde_json::json;
 
 use super::*;
 use crate::commands::Goal;
-use crate::host::testing::{Clue, PUBLIC, located, owner_tags, stack};
 use crate::model::documents::{KEYS, RETIRED_KEYS};
-use crate::model::inventory::{LiveRole, Object, RoleSummary, Secret};
+use crate::model::host::testing::{self, Clue, PUBLIC, owner_tags, stack};
+use crate::model::inventory::{LiveRole, RoleSummary, Secret};
 use crate::model::names::{RoleArn, SecretRef};
 use crate::model::policy::Policy;
 use crate::model::request::{Request, Requests};
-use crate::model::spec::{Spec, State};
+use crate::model::spec::Spec;
 use crate::model::testing::key;
 use crate::model::{Fact, join};
 use crate::system::{Journal, clock};
 
 struct Case {
     job: Job,
-    observed: Observed,
+    inventory: Inventory,
 }
 
 type Setup = fn(&mut Case);
@@ -38,10 +38,10 @@ impl Case {
             cluster: None,
             journal: Journal::new(|_| ()),
         };
-        let located = located(&[Clue::Discovery("", PUBLIC), Clue::Provider(PUBLIC)]);
-        let mut case = Self { job, observed: Observed { located, is_offline: false, ..Observed::offline(&stack()) } };
+        let inventory = testing::inventory(&[Clue::Discovery("", PUBLIC), Clue::Provider(PUBLIC)]);
+        let mut case = Self { job, inventory };
         setup(&mut case);
-        resolve(&case.job, State::new(&stack(), "123456789012"), &case.observed)
+        resolve(&case.job, &case.inventory)
     }
 
     fn local(&mut self, index: usize) -> &mut Self {
@@ -51,14 +51,17 @@ impl Case {
 
     fn escrowed(&mut self, index: usize) -> &mut Self {
         self.job.spec.settings.escrow_key = true;
-        self.observed.escrow = Fact::Present(Secret { tags: owner_tags(), key: Some(key(index)), ..Secret::default() });
+        self.inventory.escrow =
+            Fact::Present(Secret { tags: owner_tags(), key: Some(key(index)), ..Secret::default() });
         self
     }
 
     fn listed(&mut self, document: &'static str, index: usize) -> &mut Self {
-        let object =
-            Object { body: json!({"keys": [key(index).public.jwk()]}).to_string().into(), ..Object::default() };
-        self.observed.located.documents.insert((stack().bucket().folder(""), document), Fact::Present(object));
+        testing::put_object(
+            &mut self.inventory,
+            document.into(),
+            json!({"keys": [key(index).public.jwk()]}).to_string(),
+        );
         self
     }
 
@@ -90,7 +93,7 @@ impl Case {
             created: 0,
         };
         let role = Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None });
-        let Fact::Present(role) = self.observed.roles.entry(name.into()).or_insert(role) else { unreachable!() };
+        let Fact::Present(role) = self.inventory.roles.entry(name.into()).or_insert(role) else { unreachable!() };
         role
     }
 

@@ -19,13 +19,13 @@ const ACCOUNT_NAME_LIMIT: usize = 250;
 impl Resolver<'_> {
     /// Those that are asked for. A run on the whole stack keeps the others' tags, boundary and trust in repair too.
     pub(super) fn workloads(&mut self) {
-        let (job, observed) = (self.job, self.observed);
+        let (job, inventory) = (self.job, self.inventory);
         for (account, workload) in &job.spec.workloads {
             let role = self.check_fits(account, workload).and_then(|()| self.role_name(account, workload));
             self.assign(account, role, Some(workload));
         }
         let is_pruned = job.switches.prune && job.spec.file.is_some();
-        for (account, role) in observed.workloads().filter(|_| job.goal != Goal::Workloads && !is_pruned) {
+        for (account, role) in inventory.workloads().filter(|_| job.goal != Goal::Workloads && !is_pruned) {
             if !job.spec.workloads.contains_key(&account) {
                 self.assign(&account, Ok(role.summary.name().into()), None);
             }
@@ -33,7 +33,7 @@ impl Resolver<'_> {
         let provider = self
             .desired
             .issuer()
-            .and_then(|it| observed.located.provider(it).present())
+            .and_then(|it| self.located.provider(it).present())
             .filter(|_| self.desired.location.is_none());
         if !job.spec.workloads.is_empty()
             && provider.is_some_and(|it| it.missing_audiences().any(|it| it == WEBHOOK_AUDIENCE))
@@ -65,7 +65,7 @@ impl Resolver<'_> {
     /// A workload keeps the role that it has, and never takes one that is for anything else.
     fn role_name(&self, account: &ServiceAccount, workload: &Workload) -> Result<String> {
         let (stack, given) = (&self.job.stack.name, workload.role_name.as_deref());
-        if let Some((_, live)) = self.observed.workloads().find(|(other, _)| other == account) {
+        if let Some((_, live)) = self.inventory.workloads().find(|(other, _)| other == account) {
             let name = live.summary.name();
             return match given.filter(|given| !given.eq_ignore_ascii_case(name)) {
                 None => Ok(name.into()),
@@ -89,7 +89,7 @@ impl Resolver<'_> {
             self.desired.roles.iter().any(|it| it.arn().name().eq_ignore_ascii_case(name))
                 || self.recorded_secret(name).is_some()
                 || gated().any(|[cut, _]| cut == name)
-                || self.observed.role(name).present().is_some_and(is_for_another)
+                || self.inventory.role(name).present().is_some_and(is_for_another)
         };
         let candidates =
             given.map_or_else(|| role::workload_spellings(stack, account).into(), |name| vec![name.to_string()]);
@@ -113,7 +113,7 @@ impl Resolver<'_> {
     fn role_of(&mut self, account: &ServiceAccount, name: String, workload: Option<&Workload>) -> Result<AnyRole> {
         let stack = &self.job.stack.name;
         let is_others =
-            self.observed.role(&name).present().map_or(self.job.goal != Goal::Workloads, |live| !live.is_ours(stack));
+            self.inventory.role(&name).present().map_or(self.job.goal != Goal::Workloads, |live| !live.is_ours(stack));
         let spec = RoleSpec {
             name,
             secret: None,

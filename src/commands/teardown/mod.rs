@@ -13,8 +13,8 @@ use futures::join;
 use super::Job;
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::config::Store;
-use crate::host::Located;
 use crate::model::error::{Error, Result, Retry};
+use crate::model::host::Located;
 use crate::model::inventory::RoleSummary;
 use crate::model::names::{AccessRef, BucketRef, Issuer, Stack};
 use crate::model::spec::State;
@@ -121,7 +121,7 @@ impl Teardown {
         let is_new = |role: &RoleSummary| role.may_belong_to(&stack.name) && !self.other_roles.contains(role.name());
         bucket.is_ok() && self.left.is_empty()
             || providers.iter().flatten().any(|fact| fact.present().is_some())
-            || roles.is_ok_and(|all| all.iter().any(is_new))
+            || roles.is_ok_and(|all| all.all().any(is_new))
     }
 
     /// Goes on with whatever is independent of a failure, and fails with a list of what is left.
@@ -169,8 +169,8 @@ async fn remove(aws: &Aws, title: &str, group: &[Removal], is_safe: bool) -> Vec
 }
 
 /// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone else's.
-fn access_removal(located: &Located, access: &AccessRef) -> Removal {
-    let (name, bucket, access) = (located.stack.name.clone(), located.bucket.clone(), access.clone());
+fn access_removal(located: &Located<'_>, access: &AccessRef) -> Removal {
+    let (name, bucket, access) = (located.stack.name.clone(), located.own.bucket.clone(), access.clone());
     origin_access::removal(access.clone()).around(async move |aws, destroy| {
         let mut backoff = Backoff::start();
         loop {
@@ -178,9 +178,9 @@ fn access_removal(located: &Located, access: &AccessRef) -> Removal {
                 Err(error) if error.retry == Retry::Later => error,
                 other => return other,
             };
-            for user in distribution::list(aws).await?.iter().filter(|any| any.access.as_ref() == Some(&access)) {
+            for user in distribution::list(aws).await?.all.iter().filter(|any| any.access.as_ref() == Some(&access)) {
                 let Some(user) = distribution::with_tags(aws, user.clone()).await? else { continue };
-                if !user.is_ours(&name, &bucket) {
+                if !user.is_ours(&name, &bucket)? {
                     return Err(Error::refused(format!("the distribution {} uses it, and is not ours", user.id)));
                 }
                 // A provider follows the discovery document, and one that it named was found and deleted.

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 
 use super::{Teardown, access_removal, remove};
 use crate::aws::Aws;
-use crate::host::{Host, Located, Location};
 use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
+use crate::model::host::{Host, Located, Location};
 use crate::model::names::BucketRef;
 use crate::resource::{distribution, object};
 
 pub struct Remains(Teardown);
 
 impl Remains {
-    pub async fn find(aws: &Aws, located: &Located, kept: &Location, left: &Host) -> Result<Self> {
+    pub async fn find(aws: &Aws, located: &Located<'_>, kept: &Location, left: &Host) -> Result<Self> {
         if let Some(unknown) =
             located.cloudfront_unknown.clone().filter(|_| left.access().or(kept.host.access()).is_some())
         {
@@ -23,7 +23,7 @@ impl Remains {
             (Teardown::default(), kept.issuer.as_ref().and_then(|it| located.distribution_of(it)));
         let others = located.distributions.iter().filter(|it| serving.is_none_or(|kept| kept.id != it.id));
         found.distributions = others.map(|it| distribution::removal(&it.id)).collect();
-        let users = || serving.into_iter().chain(&located.other_distributions);
+        let users = || serving.into_iter().chain(located.other_distributions.iter().copied());
         let unused = located.accesses.iter().filter(|access| !users().any(|it| it.access.as_ref() == Some(*access)));
         found.accesses = unused.map(|it| access_removal(located, it)).collect();
         found.find_shared_documents(located, |folder| left.folder() == Some(folder));
@@ -37,7 +37,7 @@ impl Remains {
             let folders: BTreeSet<_> = left.folder().cloned().into_iter().chain([bucket.folder(ASIDE)]).collect();
             for folder in folders.into_iter().filter(|it| kept.host.folder() != Some(it)) {
                 // A folder that has lost its discovery document is not read, and only the listing shows the rest.
-                let is_listed = |name| located.own_bucket(bucket).ownership.objects().contains(&folder.key(name));
+                let is_listed = |name| located.own_bucket(bucket).live.listed_keys().contains(&folder.key(name));
                 let present = DOCUMENTS
                     .into_iter()
                     .filter(|name| !located.document(&folder, name).is_absent() || is_listed(name));

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
-use crate::aws::Fetched;
 use crate::host::serving::{self, Fault};
-use crate::host::{Host, Location, Side};
 use crate::model::documents::KEYS;
 use crate::model::error::Result;
+use crate::model::host::{Host, Location, Side};
+use crate::model::inventory::Fetched;
 use crate::model::keys::Jwks;
 use crate::model::manifests::AUTHENTICATION_FILE;
 use crate::model::names::{AUDIENCES, Issuer, Platform};
@@ -56,7 +56,7 @@ impl Verifier<'_> {
             }
             self.link(provider::LABEL, self.provider(issuer));
         }
-        Ok(keys.or(location.map(|location| self.observed.located.published(&location.host))))
+        Ok(keys.or(location.map(|location| self.inventory.located().published(&location.host))))
     }
 
     async fn migration(&self) -> Result<()> {
@@ -80,9 +80,9 @@ impl Verifier<'_> {
     }
 
     async fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
-        let (is_internal, located) = (self.desired.settings.internal, &self.observed.located);
+        let (is_internal, located) = (self.desired.settings.internal, &self.inventory.located());
         let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
-        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.ownership.is_ours()) {
+        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.own.ownership.is_ours()) {
             live.insert(
                 discovery::LABEL,
                 skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
@@ -141,7 +141,7 @@ impl Verifier<'_> {
 
     /// For a provider that the plan does not cover.
     fn provider(&self, issuer: &Issuer) -> Verdict {
-        match self.observed.located.provider(issuer).clone().map(|live| join(live.missing_audiences())) {
+        match self.inventory.located().provider(issuer).clone().map(|live| join(live.missing_audiences())) {
             Fact::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
             Fact::Unknown(denial) => skipped(denial),
             Fact::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),

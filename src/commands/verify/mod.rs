@@ -9,14 +9,14 @@ mod tokens;
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use super::Job;
 use super::desired::Desired;
-use super::observe::{self, Observed};
 use super::resolve::resolve;
+use super::{Job, observe};
 use crate::aws::Aws;
 use crate::commands::audit;
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
+use crate::model::inventory::Inventory;
 use crate::model::join;
 use crate::platform::cluster::Cluster;
 use crate::report::outcome::{Check, Status};
@@ -36,7 +36,7 @@ enum Tokens {
 struct Verifier<'a> {
     aws: &'a Aws,
     job: &'a Job,
-    observed: &'a Observed,
+    inventory: &'a Inventory,
     desired: &'a Desired,
     plan: &'a Plan,
     tokens: &'a Tokens,
@@ -106,19 +106,19 @@ pub async fn run(
     };
     let look = async {
         let view = observe::open(job, &job.read_state()?).await?;
-        let desired = resolve(job, view.recorded.clone(), &view.observed);
-        let plan = Plan::new(&view.memory, &desired.in_aws(job, &view.observed).resources).await?;
+        let desired = resolve(job, &view.inventory);
+        let plan = Plan::new(&view.memory, &desired.in_aws(job, &view.inventory).resources).await?;
         Ok((view, desired, plan))
     };
     let (view, desired, plan) = journal.stage("Reading AWS", look).await?;
     journal.outcome().set_provider(desired.provider.get());
-    desired.report_roles(job, &view.observed);
+    desired.report_roles(job, &view.inventory);
     desired.warnings.iter().for_each(|warning| journal.warn(warning));
-    let (aws, observed) = (&view.aws, &view.observed);
+    let (aws, inventory) = (&view.aws, &view.inventory);
     let verifier = Verifier {
         aws,
         job,
-        observed,
+        inventory,
         desired: &desired,
         plan: &plan,
         tokens: &tokens,
@@ -128,7 +128,7 @@ pub async fn run(
     let keys = verifier.issuer().await?;
     let signer = verifier.token_source(keys.as_ref()).await;
     let ((), findings) =
-        futures::join!(verifier.roles(signer.as_ref()), audit::of_stack(&view.memory, job, observed, &desired));
+        futures::join!(verifier.roles(signer.as_ref()), audit::of_stack(&view.memory, job, inventory, &desired));
     for finding in &findings {
         journal.warn(finding);
         if is_strict {

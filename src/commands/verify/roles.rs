@@ -33,7 +33,7 @@ impl Verifier<'_> {
                 .into_iter()
                 .for_each(|(what, verdict)| self.check_of_role(format!("{what} of {of}"), verdict, Some(of.clone())));
         }
-        let mut live = roles.iter().filter_map(|role| self.observed.role(role.arn().name()).present());
+        let mut live = roles.iter().filter_map(|role| self.inventory.role(role.arn().name()).present());
         if let Tokens::File(token) = self.tokens
             && !live.any(|live| self.admits(&live.summary, token))
         {
@@ -53,7 +53,7 @@ impl Verifier<'_> {
             AnyRole::Own(role) => role.label(),
             AnyRole::Supplied(role) => role.label(),
         };
-        let (live, step) = match (self.observed.role(arn.name()), self.plan.step(&label)) {
+        let (live, step) = match (self.inventory.role(arn.name()), self.plan.step(&label)) {
             (Fact::Present(live), Some(step)) => (live, step),
             (Fact::Unknown(denial), _) => return vec![("role", skipped(denial))],
             _ => return vec![("role", failed(format!("the role {} does not exist", arn.name()), REPAIR))],

@@ -77,7 +77,7 @@ impl Verifier<'_> {
         let Some(issuer) = self.desired.issuer() else { return skipped("the issuer is unknown") };
         let other = self.desired.other_provider().map(|it| it.issuer).filter(|it| it.to_string() == token.issuer);
         let issuer = other.as_ref().unwrap_or(issuer);
-        let accepted = self.observed.located.provider(issuer).present().map(|provider| &provider.audiences);
+        let accepted = self.inventory.located().provider(issuer).present().map(|provider| &provider.audiences);
         if token.issuer != issuer.to_string() {
             failed(
                 format!("the token's issuer is {}, not {issuer}", token.issuer),

@@ -1,7 +1,8 @@
 //! Distributions and origin accesses, as AWS has them.
 
-use crate::model::names::{AccessRef, BucketRef, Folder, Issuer, StackName};
+use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, StackName};
 use crate::model::tags::{self, Owner, Tags};
+use crate::model::{Fact, FailedRead};
 
 #[derive(Clone, Debug, Default)]
 pub struct LiveDistribution {
@@ -24,8 +25,7 @@ pub struct LiveDistribution {
     /// Of the default origin.
     pub origin_path: String,
     pub access: Option<AccessRef>,
-    /// Empty until [`with_tags`].
-    pub tags: Tags,
+    pub tags: Fact<Tags>,
 }
 
 impl LiveDistribution {
@@ -51,11 +51,12 @@ impl LiveDistribution {
         self.comment == name.owner_key() || self.reads(bucket)
     }
 
-    pub fn is_ours(&self, name: &StackName, bucket: &BucketRef) -> bool {
-        match tags::owner(&self.tags, name) {
+    pub fn is_ours(&self, name: &StackName, bucket: &BucketRef) -> Result<bool, FailedRead> {
+        let owner = self.tags.known()?.map_or(Owner::Nobody, |tags| tags::owner(tags, name));
+        Ok(match owner {
             Owner::Nobody => self.comment == name.owner_key() && self.reads(bucket) && self.origin_path.is_empty(),
             owner => owner == Owner::Us,
-        }
+        })
     }
 }
 
@@ -63,4 +64,43 @@ pub const OLDEST_TLS: &str = "TLSv1.2_2025";
 
 pub fn is_new_tls(policy: &str) -> bool {
     policy.rsplit('_').next() >= OLDEST_TLS.rsplit('_').next() && policy.contains('_')
+}
+
+/// The part of CloudFront that concerns one stack.
+#[derive(Clone, Debug)]
+pub struct CloudFront {
+    /// Those that have its comment, read its bucket, or serve an issuer that it knows of.
+    pub distributions: Vec<LiveDistribution>,
+    /// Why there may be more of them.
+    pub distributions_unseen: Option<FailedRead>,
+    /// Its own origin access identities and controls.
+    pub accesses: Vec<AccessRef>,
+    pub accesses_unseen: Option<FailedRead>,
+}
+
+impl CloudFront {
+    pub fn empty() -> Self {
+        Self { distributions: Vec::new(), distributions_unseen: None, accesses: Vec::new(), accesses_unseen: None }
+    }
+
+    pub fn unread() -> Self {
+        let unseen = Some(FailedRead::NotAsked);
+        Self { distributions_unseen: unseen.clone(), accesses_unseen: unseen, ..Self::empty() }
+    }
+
+    pub fn distribution(&self, id: &str) -> Option<&LiveDistribution> {
+        self.distributions.iter().find(|live| live.id == id)
+    }
+
+    /// Adds it, or replaces an earlier view of it.
+    pub fn put(&mut self, distribution: LiveDistribution) {
+        match self.distributions.iter_mut().find(|live| live.id == distribution.id) {
+            Some(earlier) => *earlier = distribution,
+            None => self.distributions.push(distribution),
+        }
+    }
+
+    pub fn has_access(&self, kind: AccessKind) -> bool {
+        self.accesses.iter().any(|access| access.kind == kind)
+    }
 }

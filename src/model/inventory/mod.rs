@@ -1,13 +1,203 @@
-//! What a command has read.
+//! All that a command has read, as one value. What it has not read is unknown, unless a listing shows it absent.
 
 mod bucket;
 mod cloudfront;
 mod provider;
 mod role;
+mod role_listing;
 mod secret;
+mod served;
 
-pub use bucket::Object;
-pub use cloudfront::{LiveDistribution, OLDEST_TLS, is_new_tls};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::Fact;
+use super::error::Result;
+use super::host::HostOptions;
+use super::names::{Folder, Issuer, ProviderArn, ServiceAccount, Stack};
+use super::spec::State;
+
+pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
+pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
 pub use provider::LiveProvider;
-pub use role::{LiveRole, RoleSummary};
+pub use role::{LiveRole, RolePolicies, RoleSummary};
+pub use role_listing::RoleListing;
 pub use secret::{RELEASED, Secret, secret_name};
+pub use served::Fetched;
+
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    pub stack: Stack,
+    pub account: String,
+    /// Unix time of the reading.
+    pub time: i64,
+    /// It stands for an empty account, for a command that makes no call.
+    pub is_offline: bool,
+    /// As recorded, or else empty.
+    pub state: State,
+    pub leads: Leads,
+    pub buckets: BTreeMap<String, LiveBucket>,
+    pub cloudfront: CloudFront,
+    pub provider_listing: Fact<Rc<BTreeSet<Issuer>>>,
+    pub providers: BTreeMap<Issuer, Fact<LiveProvider>>,
+    pub role_listing: Fact<Rc<RoleListing>>,
+    /// By name in lower case: IAM's names are unique whatever their case.
+    pub roles: BTreeMap<String, Fact<LiveRole>>,
+    /// By the same names.
+    pub role_policies: BTreeMap<String, RolePolicies>,
+    pub escrow: Fact<Secret>,
+    /// What this host got from each URL.
+    pub served: BTreeMap<String, Fetched>,
+    pub files: BTreeMap<PathBuf, Fact<Vec<u8>>>,
+}
+
+/// Where the options say to look, beyond the stack's name and its state.
+#[derive(Clone, Debug, Default)]
+pub struct Leads {
+    pub host: HostOptions,
+    /// Where the issuer is to move.
+    pub target: Option<HostOptions>,
+    /// Where the files of an issuer that others publish are.
+    pub output: Option<PathBuf>,
+    /// The issuer's URL is not to be contacted.
+    pub is_internal: bool,
+    /// The run is given its provider, and looks at nothing that is behind it.
+    pub is_roles_only: bool,
+}
+
+impl Inventory {
+    /// Before any read.
+    pub fn unread(stack: &Stack, state: State, time: i64) -> Self {
+        Self {
+            stack: stack.clone(),
+            account: state.account.clone(),
+            time,
+            is_offline: false,
+            state,
+            leads: Leads::default(),
+            buckets: BTreeMap::new(),
+            cloudfront: CloudFront::unread(),
+            provider_listing: Fact::NOT_ASKED,
+            providers: BTreeMap::new(),
+            role_listing: Fact::NOT_ASKED,
+            roles: BTreeMap::new(),
+            role_policies: BTreeMap::new(),
+            escrow: Fact::NOT_ASKED,
+            served: BTreeMap::new(),
+            files: BTreeMap::new(),
+        }
+    }
+
+    pub fn of_empty_account(stack: &Stack, state: State, time: i64) -> Self {
+        let own_buckets = [stack.bucket(), stack.regional_bucket(&state.account)];
+        Self {
+            buckets: own_buckets.map(|bucket| (bucket.name, LiveBucket::missing())).into(),
+            cloudfront: CloudFront::empty(),
+            provider_listing: Fact::Present(Rc::default()),
+            role_listing: Fact::Present(Rc::default()),
+            escrow: Fact::Absent,
+            ..Self::unread(stack, state, time)
+        }
+    }
+
+    pub fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
+        issuer.provider(&self.stack.region, &self.account)
+    }
+
+    pub fn provider(&self, issuer: &Issuer) -> &Fact<LiveProvider> {
+        let is_unlisted = || self.provider_listing.present().is_some_and(|listed| !listed.contains(issuer));
+        match self.providers.get(issuer) {
+            Some(Fact::Unknown(_)) | None if is_unlisted() => &Fact::Absent,
+            Some(fact) => fact,
+            None => const { &Fact::NOT_ASKED },
+        }
+    }
+
+    pub fn bucket(&self, name: &str) -> &LiveBucket {
+        self.buckets.get(name).unwrap_or(const { &LiveBucket::UNREAD })
+    }
+
+    pub fn bucket_mut(&mut self, name: &str) -> &mut LiveBucket {
+        self.buckets.entry(name.into()).or_insert(LiveBucket::UNREAD)
+    }
+
+    pub fn document(&self, folder: &Folder, name: &str) -> &Fact<Object> {
+        if self.is_offline {
+            return &Fact::Absent;
+        }
+        self.bucket(&folder.bucket.name).object(&folder.key(name))
+    }
+
+    pub fn role(&self, name: &str) -> &Fact<LiveRole> {
+        match self.roles.get(&name.to_lowercase()) {
+            Some(fact) => fact,
+            None if self.role_listing.present().is_some_and(|listing| listing.rules_out(name)) => &Fact::Absent,
+            None => const { &Fact::NOT_ASKED },
+        }
+    }
+
+    /// A lookup is newer than the listing, which serves where there was none.
+    pub fn role_summary(&self, name: &str) -> Fact<&RoleSummary> {
+        let listed = self.role_listing.present().and_then(|listing| listing.get(name));
+        match (self.role(name), listed) {
+            (Fact::Unknown(_), Some(summary)) => Fact::Present(summary),
+            (fact, _) => fact.as_ref().map(|role| &role.summary),
+        }
+    }
+
+    /// The roles that are known to trust this issuer, whoever's they are.
+    pub fn roles_trusting(&self, issuer: &Issuer) -> Vec<&RoleSummary> {
+        let listed = self.role_listing.present().into_iter().flat_map(|listing| listing.trusting(issuer));
+        let only_listed = listed.filter(|role| self.role(role.name()).unknown().is_some());
+        let looked_up = self.roles.values().filter_map(Fact::present).map(|role| &role.summary);
+        let provider = self.provider_arn(issuer);
+        let mut all: Vec<_> = looked_up.chain(only_listed).filter(|role| role.trusts(&provider)).collect();
+        all.sort_by_key(|role| role.name());
+        all
+    }
+
+    pub fn policies_of(&self, role: &str) -> &RolePolicies {
+        if self.role(role).is_absent() {
+            return const { &RolePolicies::NONE };
+        }
+        self.role_policies.get(&role.to_lowercase()).unwrap_or(const { &RolePolicies::UNREAD })
+    }
+
+    pub fn policies_mut(&mut self, role: &str) -> &mut RolePolicies {
+        self.role_policies.entry(role.to_lowercase()).or_insert(RolePolicies::UNREAD)
+    }
+
+    /// Those that have the stack's owner tag.
+    pub fn our_roles(&self) -> impl Iterator<Item = &LiveRole> {
+        self.roles.values().filter_map(Fact::present).filter(|role| role.is_ours(&self.stack.name))
+    }
+
+    pub fn is_our_role(&self, name: &str) -> bool {
+        self.role(name).present().is_some_and(|role| role.is_ours(&self.stack.name))
+    }
+
+    /// The stack's roles but for the workloads'.
+    pub fn request_roles(&self) -> impl Iterator<Item = &LiveRole> {
+        self.our_roles().filter(|role| !role.is_a_workloads())
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &LiveRole)> {
+        self.our_roles().filter_map(|role| Some((role.workload()?, role)))
+    }
+
+    /// What all of the stack's roles have in common.
+    pub fn shared_by_roles<'a, T: PartialEq>(&'a self, of: impl Fn(&'a LiveRole) -> T) -> Option<T> {
+        let mut values = self.our_roles().map(of);
+        let first = values.next()?;
+        values.all(|other| other == first).then_some(first)
+    }
+
+    pub fn check_roles_are_readable(&self) -> Result<()> {
+        self.roles.values().filter_map(Fact::unknown).try_for_each(|read| Err(read.into()))
+    }
+
+    pub fn file(&self, path: &Path) -> &Fact<Vec<u8>> {
+        self.files.get(path).unwrap_or(const { &Fact::NOT_ASKED })
+    }
+}

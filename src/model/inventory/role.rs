@@ -1,7 +1,8 @@
 //! Roles, as IAM has them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::model::Fact;
 use crate::model::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::{self, Tags, mark};
@@ -52,6 +53,11 @@ impl RoleSummary {
         self.providers.contains(provider)
     }
 
+    /// Whether it looks like a workload's role whose description someone has changed.
+    pub fn may_be_a_workloads(&self) -> bool {
+        self.secret.is_none() && self.workload.is_none() && trust::names_both_audiences(&self.trust)
+    }
+
     /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
     pub fn may_belong_to(&self, stack: &StackName) -> bool {
         if let Some((named, _)) = &self.workload {
@@ -85,4 +91,18 @@ impl LiveRole {
         let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
         ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct RolePolicies {
+    /// The inline policy of the role's name.
+    pub own: Fact<Policy>,
+    /// The other inline ones, by name.
+    pub others: Fact<BTreeMap<String, Policy>>,
+    pub attached: Fact<BTreeSet<PolicyArn>>,
+}
+
+impl RolePolicies {
+    pub const UNREAD: Self = Self { own: Fact::NOT_ASKED, others: Fact::NOT_ASKED, attached: Fact::NOT_ASKED };
+    pub const NONE: Self = Self { own: Fact::Absent, others: Fact::Absent, attached: Fact::Absent };
 }

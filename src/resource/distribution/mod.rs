@@ -83,6 +83,7 @@ impl Resource for Distribution {
             None => Vec::from_iter(
                 list(aws)
                     .await?
+                    .all
                     .iter()
                     .filter(|any| any.concerns(name, bucket) && Some(&any.id) != self.sibling.as_ref())
                     .cloned(),
@@ -90,7 +91,7 @@ impl Resource for Distribution {
         };
         for candidate in candidates {
             match with_tags(aws, candidate).await? {
-                Some(live) if live.is_ours(name, bucket) => {
+                Some(live) if live.is_ours(name, bucket)? => {
                     self.learn(aws, &live);
                     return Ok(Some(live));
                 }
@@ -129,7 +130,7 @@ impl Resource for Distribution {
             .retagging(
                 ["cloudfront:UntagResource", "cloudfront:TagResource"],
                 Edit::Tags,
-                self.tagging.diff(&live.tags),
+                live.tags.present().map(|tags| self.tagging.diff(tags)).unwrap_or_default(),
             )
             .updating(if is_switch { update.during(Phase::Switch) } else { update })
     }

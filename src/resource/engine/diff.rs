@@ -112,7 +112,7 @@ impl<Edit> Diff<Edit> {
     /// Adds a write to a part that cannot be read.
     pub fn blindly(mut self, write: Write<Edit>, part: &str, denial: &FailedRead) -> Self {
         let then = if write.phase == Some(Phase::IfForbidden) { "left as it is" } else { "put again" };
-        self.unreadable.push((write.aspect, format!("{} is denied, so {part} is {then}", denial.permission)));
+        self.unreadable.push((write.aspect, format!("{}, so {part} is {then}", denial.in_short())));
         self.with(write)
     }
 

@@ -171,7 +171,9 @@ impl Role {
             _ => Write::new("iam:PutRolePolicy", Edit::PutPolicy(self.name().into(), policy.clone())),
         };
         let write = write.about(Aspect::Permissions);
-        let Some(denial) = live.policy.denial() else { return diff.updating(write.details(self.policy_changes(live))) };
+        let Some(denial) = live.policy.unknown() else {
+            return diff.updating(write.details(self.policy_changes(live)));
+        };
         let may_differ = self.written.policy_digest != Some(policy.digest());
         let detail = may_differ.then(|| "state does not show the request's policy as written".into());
         diff.blindly(write.details(detail), "its policy", denial)
@@ -184,14 +186,14 @@ impl Role {
             None => Write::new("iam:DeleteRolePolicy", Edit::DeletePolicy(EXTRA_POLICY.into())),
         };
         let (write, before) = (write.about(Aspect::Settings), live.extra_policy().cloned().unwrap_or_default());
-        match live.other_policies.denial() {
+        match live.other_policies.unknown() {
             Some(denial) => diff.blindly(write, "its extra policy", denial),
             None => diff.updating(write.details(before.changes_to(&after.unwrap_or_default()))),
         }
     }
 
     fn attachments(&self, mut diff: Diff<Edit>, live: &Live) -> Diff<Edit> {
-        let (after, denial) = (self.managed_policies(), live.attached.denial());
+        let (after, denial) = (self.managed_policies(), live.attached.unknown());
         let has = |arn: &PolicyArn| live.attached.present().is_some_and(|attached| attached.contains(arn));
         for arn in after.iter().filter(|arn| !has(arn)) {
             let write = Write::new("iam:AttachRolePolicy", Edit::Attach(arn.clone())).about(Aspect::Settings);

@@ -91,7 +91,7 @@ pub struct Live {
 
 impl Default for Live {
     fn default() -> Self {
-        let (role, policy, other_policies, attached) = Default::default();
+        let (role, policy, other_policies, attached) = (Fact::Absent, Fact::Absent, Fact::Absent, Fact::Absent);
         Self { role, policy, other_policies, attached, trust_limit: trust::DEFAULT_LIMIT }
     }
 }
@@ -127,7 +127,7 @@ impl Resource for Role {
                 live.policy = read::inline_policy(aws, name, name).await.fact()?;
             }
             // The others count towards the size of a policy that is about to change.
-            if !self.extra.is_kept() || live.policy.denial().is_none() && !self.policy_changes(&live).is_empty() {
+            if !self.extra.is_kept() || live.policy.unknown().is_none() && !self.policy_changes(&live).is_empty() {
                 live.other_policies = read::other_policies(aws, name).await.fact()?;
             }
             let is_marked = !live.added().only(Addition::ManagedPolicy).is_empty();
@@ -301,7 +301,7 @@ impl Role {
             added.and(before.only(Addition::ManagedPolicy)).and(before.only(Addition::ExtraPolicy))
         } else {
             // Attachments that cannot be listed cannot be detached either.
-            let unseen = live.attached.denial().map(|_| before.only(Addition::ManagedPolicy)).unwrap_or_default();
+            let unseen = live.attached.unknown().map(|_| before.only(Addition::ManagedPolicy)).unwrap_or_default();
             added
                 .with(Addition::ManagedPolicy, self.managed_policies())
                 .with(Addition::ExtraPolicy, extra.map(Policy::digest))

@@ -9,26 +9,26 @@ use futures::future::try_join_all;
 use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
-use crate::model::inventory::{LiveRole, RoleSummary};
+use crate::model::inventory::{LiveRole, RoleListing, RoleSummary};
 use crate::model::names::PolicyArn;
 use crate::model::policy::{Policy, trust};
 use crate::resource::iam;
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
 /// An overview makes do with the snapshot, which has no descriptions and only the roles that may concern a stack.
-pub async fn list(aws: &Aws) -> AwsResult<Rc<Vec<RoleSummary>>> {
+pub async fn list(aws: &Aws) -> AwsResult<Rc<RoleListing>> {
     if aws.reach == Reach::Overview
         && let Some(all) = snapshot::all(aws).await
     {
-        let summaries = async |_| Rc::new(all.values().map(|details| details.summary.clone()).collect());
-        return Ok(aws.call("iam:ListRoles", "").variant("from the snapshot").once(summaries).await);
+        let index = async |_| Rc::new(RoleListing::of_some(all.values().map(|it| (&it.summary, &it.tags))));
+        return Ok(aws.call("iam:ListRoles", "").variant("from the snapshot").once(index).await);
     }
     let request = |marker| aws.iam().list_roles().max_items(1000).set_marker(marker).send();
     let listing = aws.call("iam:ListRoles", "").once(async |call| {
         let pages = call.pages(request, |page| {
             (page.roles.iter().filter_map(summary_of).collect(), page.marker.filter(|_| page.is_truncated))
         });
-        pages.await.map(Rc::new)
+        Ok(Rc::new(RoleListing::of_all(pages.await?)))
     });
     futures::join!(listing, snapshot::all(aws)).0
 }
@@ -40,10 +40,10 @@ pub async fn has_snapshot(aws: &Aws) -> bool {
 
 /// Makes no call for a name that the listing lacks, unless [`look_up`] has.
 pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
-    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<Vec<RoleSummary>>>>().and_then(Result::ok);
+    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<RoleListing>>>().and_then(Result::ok);
     let Some(listed) = listed else { return look_up(aws, name).await };
     // IAM's names are unique whatever their case.
-    match listed.iter().map(RoleSummary::name).find(|other| other.eq_ignore_ascii_case(name)) {
+    match listed.get(name).map(RoleSummary::name) {
         Some(spelling) => look_up(aws, spelling).await,
         None if snapshot::of(aws, name).await.is_some() => look_up(aws, name).await,
         None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Fact::Absent)),
@@ -54,7 +54,7 @@ pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
 pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
     // The snapshot has no descriptions.
     if let Some(details) = snapshot::of(aws, name).await
-        && let Some(summary) = list(aws).await.ok().and_then(|all| all.iter().find(|it| it.name() == name).cloned())
+        && let Some(summary) = list(aws).await.ok().and_then(|all| all.get(name).cloned())
     {
         let (tags, boundary) = (details.tags.clone(), details.boundary.clone());
         return Ok(Fact::Present(LiveRole { summary, tags, boundary, last_used: details.last_used }));

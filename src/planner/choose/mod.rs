@@ -1,7 +1,7 @@
 //! Which issuer a run ends with. It never changes by accident.
 
-use super::{Host, HostOptions, Located, Location};
 use crate::model::error::{Error, Result};
+use crate::model::host::{Host, HostOptions, Located, Location};
 use crate::model::names::{AccessKind, BucketRef, Issuer};
 use crate::model::tags;
 use crate::resource::s3;
@@ -20,7 +20,7 @@ pub struct Choice {
 pub(super) const MOVE: &str =
     "no flag moves an issuer that is in service: leave the flags for its host out, or use `credstrap migrate-issuer`";
 
-impl Located {
+impl Located<'_> {
     /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state may be older than the stack.
     pub fn choose(&self, asked: &HostOptions, recorded: &HostOptions) -> Choice {
         let (found, in_service) = (self.location(), self.in_service());
@@ -56,7 +56,7 @@ impl Located {
     }
 
     /// Whether the live issuer is all that the flags ask for.
-    pub(super) fn fits(&self, Location { issuer, host }: &Location, asked: &HostOptions) -> bool {
+    pub fn fits(&self, Location { issuer, host }: &Location, asked: &HostOptions) -> bool {
         asked.url.as_ref().is_none_or(|url| Some(url) == issuer.as_ref())
             && asked.existing.as_ref().is_none_or(|path| Some(&self.folder_at(path)) == host.folder())
             && (!asked.is_private || host.is_own() && !host.is_public())
@@ -64,7 +64,7 @@ impl Located {
     }
 
     /// The host of an issuer that the options name. `None` if it follows from the stack's name.
-    pub(super) fn named(&self, options: &HostOptions) -> Result<Option<Location>> {
+    pub fn named(&self, options: &HostOptions) -> Result<Option<Location>> {
         let wrong = |problem: &str, hint: &str| Err(Error::input(problem).hint(hint));
         let (issuer, host) = match (&options.existing, &options.url) {
             (Some(_), _) if options.is_private || options.certificate.is_some() => {
@@ -81,7 +81,7 @@ impl Located {
             }
             (Some(path), _)
                 if self.folder_at(path).bucket.is_own
-                    && self.ownership.tags().is_some_and(|tags| tags::owners(tags).next().is_none()) =>
+                    && self.own.tags().is_some_and(|tags| tags::owners(tags).next().is_none()) =>
             {
                 return wrong(
                     "--existing-bucket names an unused bucket of the stack's own name, which `delete` would remove",
@@ -110,13 +110,13 @@ impl Located {
     }
 
     fn check_namespace(&self, location: &Location, options: &HostOptions) -> Result<()> {
-        if options.is_regional && location.host.is_own() && !self.bucket.is_account_regional() {
+        if options.is_regional && location.host.is_own() && !self.own.bucket.is_account_regional() {
             let hint = if self.in_service().is_some() {
                 MOVE
             } else {
                 "leave the flag out, or `delete` the unfinished stack first"
             };
-            let bucket = &self.bucket.name;
+            let bucket = &self.own.bucket.name;
             return Err(Error::refused(format!(
                 "the stack has the bucket {bucket}, and a bucket cannot change its name"
             ))
@@ -126,9 +126,9 @@ impl Located {
     }
 
     fn own(&self, found: Option<&Location>, asked: &HostOptions, recorded: &HostOptions) -> Result<Location> {
-        let root = self.bucket.folder("");
+        let root = self.own.bucket.folder("");
         let is_unused =
-            |location: &Location| location.issuer.as_ref().is_none_or(|issuer| !self.trust.by_anyone.contains(issuer));
+            |location: &Location| location.issuer.as_ref().is_none_or(|issuer| !self.is_trusted_by_anyone(issuer));
         // Opening the bucket for a provider that no role trusts would widen access for nothing.
         let stays_private = !self.distributions.is_empty() && found.is_some_and(is_unused);
         match found {
@@ -156,12 +156,12 @@ impl Located {
             return Ok(Location { issuer: Some(issuer), host });
         }
         let access = self.access_for(asked)?;
-        Ok(Location { issuer: None, host: Host::CloudFront { folder: self.bucket.folder(""), access } })
+        Ok(Location { issuer: None, host: Host::CloudFront { folder: self.own.bucket.folder(""), access } })
     }
 
     /// For a new distribution.
-    pub(super) fn access_for(&self, asked: Option<AccessKind>) -> Result<AccessKind> {
-        let region = &self.bucket.region;
+    pub fn access_for(&self, asked: Option<AccessKind>) -> Result<AccessKind> {
+        let region = &self.own.bucket.region;
         Ok(match asked {
             _ if !region.partition().has_cloudfront() => {
                 let partition = region.partition().id;
@@ -220,16 +220,16 @@ impl Located {
         let Some(folder) = host.folder() else { return Ok(()) };
         let is_in_use = |named: &Issuer| {
             let provider = self.provider(named);
-            !provider.is_absent() && (self.trust.by_anyone.contains(named) || in_service.is_none())
+            !provider.is_absent() && (self.is_trusted_by_anyone(named) || in_service.is_none())
         };
         if let Some(named) = self.named_in(folder).filter(|named| Some(named) != next && is_in_use(named)) {
-            self.provider(&named).clone().known()?;
+            self.provider(&named).known()?;
             return would_change(format!("the discovery document in {folder} is that of {named}, which a role trusts"));
         }
         if !folder.bucket.is_own {
             return Ok(());
         }
-        if folder.bucket.region != self.bucket.region {
+        if folder.bucket.region != self.own.bucket.region {
             let region = &folder.bucket.region;
             return Err(
                 Error::refused(format!("the issuer of {name} is in {region}")).hint(format!("pass --region {region}"))
@@ -239,7 +239,7 @@ impl Located {
     }
 }
 
-pub(super) fn check_regional(location: &Location, options: &HostOptions) -> Result<()> {
+pub fn check_regional(location: &Location, options: &HostOptions) -> Result<()> {
     Err(Error::input(match location.host.own_bucket() {
         _ if !options.is_regional => return Ok(()),
         None => "--bucket-namespace is for the stack's own bucket, and this issuer has none".into(),
@@ -253,5 +253,6 @@ pub(super) fn check_regional(location: &Location, options: &HostOptions) -> Resu
     }))
 }
 
+mod migration;
 #[cfg(test)]
 mod tests;

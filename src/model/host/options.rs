@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::{Host, Location};
-use crate::model::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer};
+use crate::model::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer, IssuerUrl, Namespace};
+use crate::model::spec::Settings;
 
 /// What flags, state or a migration's mark ask for.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,6 +33,18 @@ impl HostOptions {
             url: location.issuer.clone().filter(|_| has_url),
             is_regional: host.own_bucket().is_some_and(BucketRef::is_account_regional),
             ..Self::default()
+        }
+    }
+
+    pub fn from_settings(settings: &Settings) -> Self {
+        Self {
+            is_private: settings.private,
+            access: settings.origin_access,
+            existing: settings.existing_bucket.clone(),
+            url: settings.issuer_url.as_ref().map(IssuerUrl::issuer),
+            certificate: settings.certificate.clone(),
+            is_regional: settings.namespace == Some(Namespace::account_regional()),
+            is_hardened: settings.harden,
         }
     }
 

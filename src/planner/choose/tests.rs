@@ -1,6 +1,6 @@
 use super::*;
-use crate::host::testing::Clue::{self, *};
-use crate::host::testing::{CLOUDFRONT, DOMAIN, PUBLIC, located};
+use crate::model::host::testing::Clue::{self, *};
+use crate::model::host::testing::{CLOUDFRONT, DOMAIN, PUBLIC, inventory};
 
 /// `flag` and `state` ask for a private bucket; `bucket PATH`, `url URL` and `domain URL` for the other hosts.
 fn outcome(options: &str, facts: &[Clue]) -> String {
@@ -13,7 +13,7 @@ fn outcome(options: &str, facts: &[Clue]) -> String {
         ..HostOptions::default()
     };
     let recorded = HostOptions { is_private: asked.is_private || kind == "state", ..asked.clone() };
-    match located(facts).choose(&asked, &recorded) {
+    match inventory(facts).located().choose(&asked, &recorded) {
         Choice { refusal: Some(refusal), .. } => format!("refused: {refusal}"),
         Choice { issuer, location, .. } => {
             format!(

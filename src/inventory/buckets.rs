@@ -1,0 +1,117 @@
+//! The stack's own bucket, and the folders that it has in other people's.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use futures::try_join;
+
+use super::{Reader, each};
+use crate::model::Fact;
+use crate::model::documents::{self, DOCUMENTS};
+use crate::model::error::Result;
+use crate::model::host::{DIRECTORY, Host, SECOND_DIRECTORY};
+use crate::model::inventory::LiveBucket;
+use crate::model::names::{BucketPath, BucketRef, Folder, Stack};
+use crate::resource::{block, bucket, bucket_policy, object, s3};
+
+impl Reader<'_> {
+    /// Under both of its possible names.
+    pub(super) async fn own_buckets(&self) -> Result<()> {
+        let stack = self.so_far().stack.clone();
+        try_join!(
+            self.own_bucket(&stack, stack.bucket()),
+            self.own_bucket(&stack, stack.regional_bucket(&self.aws.account))
+        )?;
+        Ok(())
+    }
+
+    async fn own_bucket(&self, stack: &Stack, bucket: BucketRef) -> Result<()> {
+        let can_exist = stack.name.fits_bucket() && bucket.name.len() <= 63;
+        // A global name that the account lacks may be another account's, which only a call shows.
+        let is_unlisted = bucket.is_account_regional() && s3::is_listed(self.aws, &bucket.name).await == Some(false);
+        let live =
+            if can_exist && !is_unlisted { self.look_into(stack, &bucket).await? } else { LiveBucket::missing() };
+        self.record().buckets.insert(bucket.name, live);
+        Ok(())
+    }
+
+    async fn look_into(&self, stack: &Stack, bucket: &BucketRef) -> Result<LiveBucket> {
+        let aws = self.aws;
+        let Ok(listing) = s3::list(aws, &bucket.folder("")).await else { return bucket::look_up(aws, bucket).await };
+        let folders = listing.keys.iter().filter_map(|key| documents::folder_of(bucket, key));
+        let folders: BTreeSet<_> = folders.chain([bucket.folder("")]).collect();
+        let mut keys: Vec<_> = folders.iter().flat_map(|folder| DOCUMENTS.map(|name| folder.key(name))).collect();
+        keys.retain(|key| listing.is_cut || listing.keys.contains(key));
+        let objects = try_join_all(keys.iter().map(|key| object::read_at(aws, bucket, key)));
+        let (live, policy, block, objects) = try_join!(
+            bucket::look_up(aws, bucket),
+            bucket_policy::read(aws, bucket),
+            block::read(aws, bucket),
+            objects
+        )?;
+        if !live.ownership(stack).is_ours() {
+            return Ok(live);
+        }
+        Ok(LiveBucket { policy, block, objects: keys.into_iter().zip(objects).collect(), ..live })
+    }
+
+    /// Returns the folder, in the region that its bucket turns out to be in.
+    pub(super) async fn shared_folder(&self, path: &BucketPath) -> Result<Folder> {
+        let folder = self.ask(|located| located.folder_at(path));
+        if folder.bucket.is_own || self.so_far().bucket(&folder.bucket.name).shared_folders.contains(&folder.path) {
+            return Ok(folder);
+        }
+        let folder = self.listing(folder).await;
+        self.record().bucket_mut(&folder.bucket.name).shared_folders.insert(folder.path.clone());
+        if self.so_far().bucket(&folder.bucket.name).listing(&folder.path).is_present() {
+            each(DOCUMENTS, async |name| self.document(&folder, name).await).await?;
+        }
+        Ok(folder)
+    }
+
+    /// Returns the folder, in the region that its bucket turns out to be in.
+    pub(super) async fn listing(&self, folder: Folder) -> Folder {
+        let (folder, listing) = s3::placed(self.aws, folder).await;
+        let listing = match listing {
+            Ok(listing) => Fact::Present(listing),
+            Err(error) if error.is("NoSuchBucket") => Fact::Absent,
+            Err(error) => Fact::Unknown(error.failed_read()),
+        };
+        let mut inventory = self.record();
+        let live = inventory.bucket_mut(&folder.bucket.name);
+        live.region = Some(folder.bucket.region.clone());
+        live.listings.insert(folder.path.clone(), listing);
+        folder
+    }
+
+    pub(super) async fn document(&self, folder: &Folder, name: &str) -> Result<()> {
+        if self.so_far().document(folder, name).is_unasked() {
+            self.document_again(folder, name).await?;
+        }
+        Ok(())
+    }
+
+    async fn document_again(&self, folder: &Folder, name: &str) -> Result<()> {
+        let key = folder.key(name);
+        let object = object::read_at(self.aws, &folder.bucket, &key).await?;
+        self.record().bucket_mut(&folder.bucket.name).objects.insert(key, object);
+        Ok(())
+    }
+
+    /// After a change to them. For an issuer that others publish, the files now say what is meant.
+    pub async fn documents_again(&self, host: &Host) -> Result<()> {
+        match host.folder() {
+            Some(folder) => each(DOCUMENTS, async |name| self.document_again(folder, name).await).await?,
+            None => self.issuer_files(),
+        }
+        Ok(())
+    }
+
+    /// The documents that the output directory holds for others to publish.
+    pub fn issuer_files(&self) {
+        let Some(output) = self.so_far().leads.output.clone() else { return };
+        for directory in [DIRECTORY, SECOND_DIRECTORY] {
+            DOCUMENTS.iter().for_each(|name| self.file(&output.join(directory).join(name)));
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Collects what a command asks for, side by side. A read that is denied is recorded, and the rest goes on.
+
+mod account;
+mod buckets;
+mod cloudfront;
+mod issuer;
+mod roles;
+
+use std::cell::{Ref, RefCell, RefMut};
+use std::path::Path;
+
+use futures::{StreamExt, TryStreamExt, stream, try_join};
+
+use crate::aws::Aws;
+use crate::model::error::Result;
+use crate::model::host::Located;
+use crate::model::inventory::Inventory;
+use crate::model::names::ProviderArn;
+use crate::model::{Fact, FailedRead};
+use crate::resource::escrow;
+use crate::system::files;
+
+pub use account::{Survey, survey};
+pub use issuer::{Search, may_be_a_stacks};
+pub use roles::RoleQuery;
+
+/// Reads in progress at once, for one list of things. How many calls are in flight is up to the rate gates.
+const SIDE_BY_SIDE: usize = 32;
+
+/// An inventory in the making. Each method adds to it what it lacks.
+pub struct Reader<'a> {
+    aws: &'a Aws,
+    found: RefCell<Inventory>,
+}
+
+impl<'a> Reader<'a> {
+    /// Goes on from what `inventory` has.
+    pub fn new(aws: &'a Aws, inventory: Inventory) -> Self {
+        Self { aws, found: RefCell::new(inventory) }
+    }
+
+    pub fn finish(self) -> Inventory {
+        self.found.into_inner()
+    }
+
+    /// Never to be held across an `await`.
+    fn so_far(&self) -> Ref<'_, Inventory> {
+        self.found.borrow()
+    }
+
+    fn record(&self) -> RefMut<'_, Inventory> {
+        self.found.borrow_mut()
+    }
+
+    /// Asks what the facts so far say of the issuer, to know where to look next.
+    pub fn ask<T>(&self, question: impl FnOnce(&Located<'_>) -> T) -> T {
+        question(&self.so_far().located())
+    }
+
+    /// The stack's issuer and roles. It takes rounds: roles name a provider, which names a bucket.
+    pub async fn stack(&self, roles: &RoleQuery, search: Search) -> Result<()> {
+        try_join!(self.parts_of_its_name(), self.likely_roles(roles))?;
+        self.follow_leads(search).await?;
+        let issuers = self.ask(|located| located.issuers());
+        self.roles_trusting(&issuers, |role| roles.includes_others || role.may_be_a_workloads()).await?;
+        self.trusted_providers().await?;
+        self.ask(|located| located.problem.clone().map_or(Ok(()), Err))
+    }
+
+    /// For a run that is given its provider.
+    pub async fn roles_of(&self, provider: &ProviderArn, roles: &RoleQuery) -> Result<()> {
+        let issuer = std::slice::from_ref(&provider.issuer);
+        try_join!(self.likely_roles(roles), self.providers(issuer.to_vec()))?;
+        self.readable_workload_roles(issuer).await?;
+        self.trusted_providers().await
+    }
+
+    pub async fn escrow(&self, with_key: bool) -> Result<()> {
+        let name = self.so_far().stack.name.clone();
+        let secret =
+            if with_key { escrow::read(self.aws, &name).await? } else { escrow::describe(self.aws, &name).await? };
+        self.record().escrow = secret;
+        Ok(())
+    }
+
+    pub fn file(&self, path: &Path) {
+        let content = match files::exists(path) {
+            Ok(false) => Ok(Fact::Absent),
+            Ok(true) => files::read(path).map(Fact::Present),
+            Err(error) => Err(error),
+        };
+        let fact = content.unwrap_or_else(|error| Fact::Unknown(FailedRead::Failed(error.into())));
+        self.record().files.insert(path.into(), fact);
+    }
+
+    /// Gets a URL without credentials, as STS does.
+    pub async fn url(&self, url: String) {
+        if !self.so_far().served.contains_key(&url) {
+            let fetched = self.aws.fetch(&url).await;
+            self.record().served.insert(url, fetched);
+        }
+    }
+}
+
+/// Reads each item, some at a time, so that memory does not grow with their number.
+async fn each<T>(items: impl IntoIterator<Item = T>, read: impl AsyncFn(T) -> Result<()>) -> Result<()> {
+    stream::iter(items).map(|item| Box::pin(read(item))).buffer_unordered(SIDE_BY_SIDE).try_collect().await
+}

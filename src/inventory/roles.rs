@@ -1,0 +1,92 @@
+//! Finding a stack's roles among all of the account's.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::try_join;
+
+use super::{Reader, each};
+use crate::aws::Reply;
+use crate::model::Fact;
+use crate::model::error::Result;
+use crate::model::inventory::{Inventory, RoleSummary};
+use crate::model::names::Issuer;
+use crate::resource::role::read;
+
+/// The roles to look at, beyond those whose names and descriptions fit the stack.
+#[derive(Default)]
+pub struct RoleQuery {
+    /// Looked up if the listing has them, or cannot be read.
+    pub usual: BTreeSet<String>,
+    pub exact: Vec<String>,
+    /// The own policies of the usual ones are read at once, which saves a round trip later.
+    pub reads_policies: bool,
+    /// Every role that trusts the stack's issuer is looked up, whoever's it is.
+    pub includes_others: bool,
+}
+
+impl Reader<'_> {
+    pub(super) async fn role_listing(&self) -> Result<()> {
+        let listing = read::list(self.aws).await.fact()?;
+        self.record().role_listing = listing;
+        Ok(())
+    }
+
+    pub(super) async fn likely_roles(&self, query: &RoleQuery) -> Result<()> {
+        self.role_listing().await?;
+        let names = likely_names(&self.so_far(), query);
+        let read = async |name: String| {
+            let reads_policy = query.reads_policies && query.usual.contains(&name);
+            let policy = async { if reads_policy { self.own_policy(&name).await } else { Ok(()) } };
+            try_join!(self.role(&name), policy).map(drop)
+        };
+        each(names, read).await
+    }
+
+    /// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
+    pub async fn roles_trusting(&self, issuers: &[Issuer], is_chosen: impl Fn(&RoleSummary) -> bool) -> Result<()> {
+        each(self.unread_roles_trusting(issuers, is_chosen), async |name| self.role(&name).await).await
+    }
+
+    /// A least policy cannot read other people's roles, which is what these most likely are.
+    pub(super) async fn readable_workload_roles(&self, issuers: &[Issuer]) -> Result<()> {
+        let read = async |name: String| {
+            if let Fact::Present(role) = read::look_up(self.aws, &name).await? {
+                self.record().roles.insert(name.to_lowercase(), Fact::Present(role));
+            }
+            Ok(())
+        };
+        each(self.unread_roles_trusting(issuers, RoleSummary::may_be_a_workloads), read).await
+    }
+
+    fn unread_roles_trusting(&self, issuers: &[Issuer], is_chosen: impl Fn(&RoleSummary) -> bool) -> BTreeSet<String> {
+        let inventory = self.so_far();
+        let trusting = issuers.iter().flat_map(|issuer| inventory.roles_trusting(issuer));
+        let unread = trusting.filter(|role| inventory.role(role.name()).is_unasked() && is_chosen(role));
+        unread.map(|role| role.name().into()).collect()
+    }
+
+    /// It finds a role that is too new for the listing too.
+    pub async fn role(&self, name: &str) -> Result<()> {
+        let live = read::look_up(self.aws, name).await?;
+        self.record().roles.insert(name.to_lowercase(), live);
+        Ok(())
+    }
+
+    pub(super) async fn own_policy(&self, role: &str) -> Result<()> {
+        let policy = read::inline_policy(self.aws, role, role).await.fact()?;
+        self.record().policies_mut(role).own = policy;
+        Ok(())
+    }
+}
+
+/// Each role once, as the listing spells it if it has it.
+fn likely_names(inventory: &Inventory, query: &RoleQuery) -> Vec<String> {
+    let listing = inventory.role_listing.present();
+    let recorded = inventory.state.resources.roles.values().map(|record| record.arn.name());
+    let mut names: Vec<&str> = recorded.chain(query.exact.iter().map(String::as_str)).collect();
+    names.extend(query.usual.iter().map(String::as_str).filter(|name| listing.is_none_or(|it| it.get(name).is_some())));
+    names.extend(listing.into_iter().flat_map(|it| it.likely_of(&inventory.stack.name)).map(RoleSummary::name));
+    let spelt = |name| listing.and_then(|listing| listing.get(name)).map_or(name, RoleSummary::name);
+    let distinct: BTreeMap<_, _> = names.into_iter().map(|name| (name.to_lowercase(), spelt(name))).collect();
+    distinct.into_values().map(String::from).collect()
+}

@@ -1,0 +1,78 @@
+//! An issuer that others publish. Its documents are files in the output directory, on top of what its URL serves.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{HostOptions, Located};
+use crate::model::Fact;
+use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
+use crate::model::error::Result;
+use crate::model::inventory::{Fetched, Object};
+use crate::model::keys::Jwks;
+use crate::model::names::Issuer;
+
+pub const DIRECTORY: &str = "issuer";
+/// For the issuer that is to go, if others publish both of a migration's.
+pub const SECOND_DIRECTORY: &str = "issuer-leaving";
+
+impl Located<'_> {
+    /// Those that the options or the marks say that others publish.
+    pub fn issuers_elsewhere(&self) -> Result<BTreeSet<Issuer>> {
+        let named = self.named_hosts()?.into_iter().filter(HostOptions::is_elsewhere).filter_map(|host| host.url);
+        let marked = self.outside.iter().filter(|(_, host)| host.folder().is_none());
+        Ok(named.chain(marked.map(|(issuer, _)| issuer.clone())).collect())
+    }
+
+    /// A key that either side has stays, so that a stale directory cannot drop one that was published since.
+    pub(super) fn documents_elsewhere(&self) -> Result<BTreeMap<(Issuer, &'static str), Fact<Object>>> {
+        let mut all = BTreeMap::new();
+        for issuer in self.issuers_elsewhere()? {
+            let mut keys = self.served_keys(&issuer, KEYS);
+            keys.merge(documents::keys_in(&self.saved(&issuer, KEYS)?));
+            let mut retired = self.served_keys(&issuer, RETIRED_KEYS);
+            retired.merge(documents::retired_in(&self.saved(&issuer, RETIRED_KEYS)?)?);
+            retired.kids().iter().for_each(|kid| keys.remove(kid));
+
+            all.insert((issuer.clone(), DISCOVERY), self.served(&issuer, DISCOVERY));
+            all.insert((issuer.clone(), KEYS), object(keys.to_text().into()));
+            all.insert((issuer, RETIRED_KEYS), object(retired.to_text().into()));
+        }
+        Ok(all)
+    }
+
+    fn served(&self, issuer: &Issuer, name: &str) -> Fact<Object> {
+        let url = format!("{issuer}/{name}");
+        match self.inventory.served.get(&url) {
+            Some(Fetched::Body(body)) => object(body.clone()),
+            Some(Fetched::Status(404)) => Fact::Absent,
+            Some(other) => Fact::Unknown(other.failed_read(&url)),
+            None => Fact::NOT_ASKED,
+        }
+    }
+
+    fn served_keys(&self, issuer: &Issuer, name: &str) -> Jwks {
+        documents::keys_in(&self.served(issuer, name))
+    }
+
+    /// The output directory's copy. Files for another URL, such as a mistyped one, have no say.
+    fn saved(&self, issuer: &Issuer, name: &str) -> Result<Fact<Object>> {
+        let Some(output) = &self.inventory.leads.output else { return Ok(Fact::Absent) };
+        for directory in [DIRECTORY, SECOND_DIRECTORY] {
+            let file = |name: &str| self.inventory.file(&output.join(directory).join(name));
+            let is_for_it = match file(DISCOVERY).present() {
+                Some(body) => documents::issuer_in(body).as_ref() == Some(issuer),
+                None => directory == DIRECTORY,
+            };
+            if is_for_it {
+                return match file(name) {
+                    Fact::Unknown(read) if read.was_tried() => Err(read.into()),
+                    fact => Ok(fact.present().cloned().map_or(Fact::Absent, object)),
+                };
+            }
+        }
+        Ok(Fact::Absent)
+    }
+}
+
+fn object(body: Vec<u8>) -> Fact<Object> {
+    Fact::Present(Object { body, ..Object::default() })
+}

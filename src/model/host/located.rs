@@ -1,0 +1,404 @@
+//! What an inventory says of the stack's issuer. It is worked out from the facts, and holds none of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Host, Location, Migration};
+use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
+use crate::model::keys::Jwks;
+use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName};
+use crate::model::tags::{self, Tags, mark};
+use crate::model::{Fact, FailedRead};
+
+pub struct Located<'a> {
+    pub inventory: &'a Inventory,
+    pub stack: &'a Stack,
+    /// The bucket of the stack's name, whether it exists or not.
+    pub own: OwnBucket<'a>,
+    /// The one under its other possible name, if that counts too, as when the issuer moves between the two.
+    pub second: Option<OwnBucket<'a>>,
+    pub distributions: Vec<&'a LiveDistribution>,
+    /// Other people's that read the bucket.
+    pub other_distributions: Vec<&'a LiveDistribution>,
+    pub accesses: &'a [AccessRef],
+    /// Why CloudFront may hold more of the stack than these.
+    pub cloudfront_unknown: Option<FailedRead>,
+    /// The issuers that the stack's own roles trust.
+    pub trusted: BTreeSet<Issuer>,
+    /// The hosts that the stack's providers name outside its own bucket.
+    pub outside: BTreeMap<Issuer, Host>,
+    /// The documents of [`Host::Elsewhere`].
+    pub elsewhere: BTreeMap<(Issuer, &'static str), Fact<Object>>,
+    pub migration: Option<Migration>,
+    /// A mark or a file that cannot be understood, so that none of this is to be relied on.
+    pub problem: Option<Error>,
+}
+
+#[derive(Clone)]
+pub struct OwnBucket<'a> {
+    pub bucket: BucketRef,
+    pub ownership: Ownership,
+    pub live: &'a LiveBucket,
+}
+
+/// What speaks for an issuer being the one in service. An earlier field outweighs all later ones.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Evidence {
+    our_roles_trust_it: bool,
+    they_do_and_its_document_names_it: bool,
+    any_role_trusts_it: bool,
+    our_distribution_serves_it: bool,
+    its_document_names_it: bool,
+    it_leads_to_the_stack: bool,
+}
+
+impl<'a> OwnBucket<'a> {
+    fn of(inventory: &'a Inventory, bucket: BucketRef) -> Self {
+        let live = inventory.bucket(&bucket.name);
+        Self { ownership: live.ownership(&inventory.stack), bucket, live }
+    }
+
+    /// `None` unless it is ours.
+    pub fn tags(&self) -> Option<&'a Tags> {
+        self.live.tags.present().filter(|_| self.ownership.is_ours())
+    }
+
+    /// Those that hold a discovery document, or may; the root first.
+    pub fn folders(&self) -> Vec<Folder> {
+        let held = self.live.objects.iter().filter(|(_, object)| self.ownership.is_ours() && !object.is_absent());
+        let mut folders: Vec<_> = held.filter_map(|(key, _)| documents::folder_of(&self.bucket, key)).collect();
+        folders.sort();
+        folders
+    }
+}
+
+impl Inventory {
+    pub fn located(&self) -> Located<'_> {
+        let (own, spare) = self.own_buckets();
+        let trusted = self.our_roles().flat_map(|role| &role.summary.providers);
+        let trusted = trusted.filter(|provider| provider.account == self.account);
+        let mut located = Located {
+            inventory: self,
+            stack: &self.stack,
+            own,
+            second: None,
+            distributions: Vec::new(),
+            other_distributions: Vec::new(),
+            accesses: &self.cloudfront.accesses,
+            cloudfront_unknown: None,
+            trusted: trusted.map(|provider| provider.issuer.clone()).collect(),
+            outside: BTreeMap::new(),
+            elsewhere: BTreeMap::new(),
+            migration: None,
+            problem: None,
+        };
+        if !self.leads.is_roles_only {
+            located.problem = located.follow_marks(spare).err();
+        }
+        located
+    }
+
+    /// Under both possible names, the one that the stack goes by first. One in use beats the one that is asked for.
+    fn own_buckets(&self) -> (OwnBucket<'_>, OwnBucket<'_>) {
+        let global = OwnBucket::of(self, self.stack.bucket());
+        let regional = OwnBucket::of(self, self.stack.regional_bucket(&self.account));
+        let recorded = self.state.resources.provider.as_ref().map(|provider| &provider.issuer);
+        let is_asked_for = self.leads.host.is_regional || recorded == Some(&regional.bucket.folder("").s3_issuer());
+        let use_of = |own: &OwnBucket<'_>| (!own.folders().is_empty(), own.ownership.is_ours());
+        if (use_of(&regional), is_asked_for) > (use_of(&global), false) {
+            (regional, global)
+        } else {
+            (global, regional)
+        }
+    }
+}
+
+impl<'a> Located<'a> {
+    fn follow_marks(&mut self, spare: OwnBucket<'a>) -> Result<()> {
+        let is_moving = self.inventory.leads.target.is_some() || !self.migration_marks()?.is_empty();
+        let is_tagged = spare.tags().is_some_and(|tags| tags::is_ours(tags, &self.stack.name));
+        self.second = (is_moving || is_tagged).then_some(spare);
+        self.sort_distributions();
+        self.outside = self.outside_hosts()?;
+        self.elsewhere = self.documents_elsewhere()?;
+        self.migration = self.marked_migration()?;
+        self.notice_other_region();
+        Ok(())
+    }
+
+    fn sort_distributions(&mut self) {
+        let (cloudfront, name) = (&self.inventory.cloudfront, &self.stack.name);
+        let buckets: Vec<_> = self.own_buckets().map(|own| own.bucket.clone()).collect();
+        let mut unknown = cloudfront.distributions_unseen.clone();
+        for live in &cloudfront.distributions {
+            let verdicts: Result<Vec<_>, _> = buckets.iter().map(|bucket| live.is_ours(name, bucket)).collect();
+            match verdicts {
+                Ok(verdicts) if verdicts.contains(&true) => self.distributions.push(live),
+                Ok(_) if buckets.iter().any(|bucket| live.reads(bucket)) => self.other_distributions.push(live),
+                Err(read) if buckets.iter().any(|bucket| live.concerns(name, bucket)) => {
+                    unknown = unknown.or(Some(read))
+                }
+                _ => {}
+            }
+        }
+        self.cloudfront_unknown = unknown.or(cloudfront.accesses_unseen.clone());
+    }
+
+    /// An account-regional name has the region in it, so S3 cannot say that the bucket is in another one.
+    fn notice_other_region(&mut self) {
+        let issuers = self.tagged_providers().map(|(issuer, _)| issuer.without_scheme());
+        let origins = self.distributions.iter().flat_map(|ours| &ours.origins).map(String::as_str);
+        let mut buckets = issuers.chain(origins).filter_map(S3Url::parse).map(|url| url.bucket);
+        let Some((bucket, (name, Some(region)))) = buckets.find_map(|it| Some((it, StackName::of_bucket(it)?))) else {
+            return;
+        };
+        if !self.own.ownership.is_ours() && name == self.stack.name && bucket != self.own.bucket.name {
+            let ownership =
+                if region == self.stack.region { Ownership::Absent } else { Ownership::InOtherRegion(region) };
+            let bucket = BucketRef { name: bucket.into(), ..self.own.bucket.clone() };
+            self.own = OwnBucket { ownership, ..OwnBucket::of(self.inventory, bucket) };
+        }
+    }
+
+    pub fn own_buckets(&self) -> impl Iterator<Item = &OwnBucket<'a>> {
+        [&self.own].into_iter().chain(&self.second)
+    }
+
+    /// The one that `is_it` picks, or else the usual one.
+    fn own_bucket_where(&self, is_it: impl Fn(&BucketRef) -> bool) -> &OwnBucket<'a> {
+        self.own_buckets().find(|own| is_it(&own.bucket)).unwrap_or(&self.own)
+    }
+
+    /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
+    /// role to go by, a provider that leads to the stack does.
+    pub fn in_service(&self) -> Option<&Issuer> {
+        match &self.migration {
+            Some(migration) => migration.sides(false).0.location.issuer.as_ref(),
+            None => self.candidates().max_by_key(|issuer| self.evidence_for(issuer)),
+        }
+    }
+
+    /// The issuers that could be in service.
+    fn candidates(&self) -> impl Iterator<Item = &'a Issuer> {
+        self.inventory.providers.keys().filter(|issuer| match self.provider(issuer) {
+            Fact::Absent => false,
+            Fact::Unknown(_) => self.trusted.contains(*issuer),
+            Fact::Present(_) => self.trusted.contains(*issuer) || self.owns(issuer),
+        })
+    }
+
+    fn evidence_for(&self, issuer: &Issuer) -> Evidence {
+        let host = self.host_of(issuer);
+        let is_named = host.as_ref().is_some_and(|host| self.named_at(host).as_ref() == Some(issuer));
+        Evidence {
+            our_roles_trust_it: self.trusted.contains(issuer),
+            they_do_and_its_document_names_it: self.trusted.contains(issuer) && is_named,
+            any_role_trusts_it: self.is_trusted_by_anyone(issuer),
+            our_distribution_serves_it: self.distribution_of(issuer).is_some(),
+            its_document_names_it: is_named,
+            it_leads_to_the_stack: host.is_some(),
+        }
+    }
+
+    pub fn is_trusted_by_anyone(&self, issuer: &Issuer) -> bool {
+        self.trusted.contains(issuer) || !self.inventory.roles_trusting(issuer).is_empty()
+    }
+
+    /// Whether one of the stack's roles trusts some issuer, and not this one.
+    pub fn has_lost_trust(&self, issuer: &Issuer) -> bool {
+        let provider = self.inventory.provider_arn(issuer);
+        let mut roles = self.inventory.our_roles().map(|role| &role.summary);
+        roles.any(|role| role.providers.iter().any(|it| it.account == provider.account) && !role.trusts(&provider))
+    }
+
+    pub fn provider(&self, issuer: &Issuer) -> &'a Fact<LiveProvider> {
+        self.inventory.provider(issuer)
+    }
+
+    /// Those with the stack's owner tag.
+    pub fn tagged_providers(&self) -> impl Iterator<Item = (&'a Issuer, &'a LiveProvider)> + use<'a> {
+        let name = &self.stack.name;
+        let present = self.inventory.providers.iter().filter_map(|(issuer, fact)| Some((issuer, fact.present()?)));
+        present.filter(move |(_, live)| tags::is_ours(&live.tags, name))
+    }
+
+    pub fn has_mark(&self, key: &str) -> bool {
+        let on_providers = self.tagged_providers().map(|(_, live)| &live.tags);
+        self.own.tags().into_iter().chain(on_providers).any(|tags| tags::value(tags, key).is_some())
+    }
+
+    /// Those of the stack's own buckets that hold a discovery document.
+    pub fn folders(&self) -> impl Iterator<Item = Folder> {
+        self.own_buckets().flat_map(OwnBucket::folders)
+    }
+
+    pub fn document(&self, folder: &Folder, name: &str) -> &'a Fact<Object> {
+        self.inventory.document(folder, name)
+    }
+
+    pub fn own_bucket(&self, bucket: &BucketRef) -> &OwnBucket<'a> {
+        self.own_bucket_where(|it| it.name == bucket.name)
+    }
+
+    pub fn own_bucket_in(&self, is_regional: bool) -> &BucketRef {
+        &self.own_bucket_where(|it| it.is_account_regional() == is_regional).bucket
+    }
+
+    fn folder_behind(&self, live: &LiveDistribution, issuer: &Issuer) -> Option<Folder> {
+        live.folder_for(issuer, &self.own_bucket_where(|it| live.reads(it)).bucket)
+    }
+
+    /// Whether anything shows the way to the stack's provider, short of reading them all.
+    pub fn has_lead(&self) -> bool {
+        self.in_service().is_some() || !self.distributions.is_empty() || self.folders().next().is_some()
+    }
+
+    /// The issuer in service, and a migration's other one if that has its provider.
+    pub fn issuers(&self) -> Vec<Issuer> {
+        let other = self.migration.as_ref().map(|it| it.sides(false).1).filter(|it| it.is_registered);
+        self.in_service().cloned().into_iter().chain(other.and_then(|it| it.location.issuer.clone())).collect()
+    }
+
+    /// Whether the issuer is the stack's own, and not one that its roles only use.
+    pub fn owns(&self, issuer: &Issuer) -> bool {
+        self.is_tagged(issuer) || self.host_of(issuer).is_some()
+    }
+
+    /// Those in service, and any other that is the stack's own.
+    pub fn all_issuers(&self) -> Vec<Issuer> {
+        let own = self.inventory.providers.keys().filter(|issuer| self.owns(issuer)).cloned();
+        own.chain(self.issuers()).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
+    pub fn location(&self) -> Option<Location> {
+        let at = |issuer: &Issuer| Some(Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });
+        if let Some(issuer) = self.in_service() {
+            return at(issuer);
+        }
+        let root = self.own.bucket.folder("");
+        let can_come_back = |issuer: &&Issuer| **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some();
+        let trusted = self.trusted.iter().find(can_come_back).cloned();
+        if let Some(issuer) = trusted.or(self.distributions.first().map(|ours| self.issuer_of(ours))) {
+            return at(&issuer);
+        }
+        if self.has_private_parts() {
+            return Some(Location {
+                issuer: None,
+                host: Host::CloudFront { folder: root, access: self.access_kind(None) },
+            });
+        }
+        at(&root.s3_issuer()).filter(|_| self.own.ownership.is_ours())
+    }
+
+    /// What a distribution is made for, if no provider says so.
+    pub fn issuer_of(&self, ours: &LiveDistribution) -> Issuer {
+        let named = self.named_in(&self.own.bucket.folder("")).filter(|named| ours.answers_for(named));
+        named.or(ours.aliases.first().map(Issuer::at)).unwrap_or_else(|| ours.issuer())
+    }
+
+    /// `None` for an issuer that nothing ties to this stack.
+    pub fn host_of(&self, issuer: &Issuer) -> Option<Host> {
+        if let Some(host) = self.outside.get(issuer) {
+            return Some(host.clone());
+        }
+        if let Some(url) = S3Url::parse(issuer.without_scheme())
+            && let Some(OwnBucket { bucket, .. }) = self.own_buckets().find(|own| own.bucket.name == url.bucket)
+        {
+            let region = url.region.unwrap_or(bucket.region.clone());
+            return Some(Host::S3(BucketRef { region, ..bucket.clone() }.folder(url.path)));
+        }
+        if let Some(ours) = self.distribution_of(issuer) {
+            return Some(Host::CloudFront {
+                folder: self.folder_behind(ours, issuer)?,
+                access: self.access_kind(Some(ours)),
+            });
+        }
+        if let Some(folder) = self.other_distributions.iter().find_map(|other| self.folder_behind(other, issuer)) {
+            return Some(Host::Cdn(folder));
+        }
+        let folder = self.folders().find(|folder| self.named_in(folder).as_ref() == Some(issuer))?;
+        Some(if issuer.is_cloudfront() && folder.path.is_empty() {
+            Host::CloudFront { folder, access: self.access_kind(None) }
+        } else {
+            Host::Cdn(folder)
+        })
+    }
+
+    pub fn distribution_of(&self, issuer: &Issuer) -> Option<&'a LiveDistribution> {
+        self.distributions.iter().copied().find(|ours| ours.answers_for(issuer))
+    }
+
+    /// The kind in use, else the kind that was begun, else the region's default.
+    pub fn access_kind(&self, ours: Option<&LiveDistribution>) -> AccessKind {
+        let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
+        let has_identities = self.own.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL.0);
+        made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
+    }
+
+    pub fn has_private_parts(&self) -> bool {
+        !self.distributions.is_empty()
+            || !self.accesses.is_empty()
+            || self.named_in(&self.own.bucket.folder("")).is_some_and(|issuer| issuer.is_cloudfront())
+            || self.has_mark(mark::CONTROL.0)
+    }
+
+    /// Whether the issuer's provider has the stack's owner tag.
+    pub fn is_tagged(&self, issuer: &Issuer) -> bool {
+        self.provider(issuer).present().is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
+    }
+
+    /// The issuer that a folder's discovery document names.
+    pub fn named_in(&self, folder: &Folder) -> Option<Issuer> {
+        documents::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
+    }
+
+    pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
+        match host {
+            Host::Elsewhere(issuer) => self.elsewhere.get(&(issuer.clone(), name)).unwrap_or(&Fact::Absent),
+            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => self.document(folder, name),
+        }
+    }
+
+    pub fn named_at(&self, host: &Host) -> Option<Issuer> {
+        documents::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
+    }
+
+    /// Why a run cannot use this host's bucket.
+    pub fn obstacle(&self, host: Option<&Host>) -> Option<Error> {
+        match host.filter(|host| !host.is_own()) {
+            Some(host) => self.shared_obstacle(host.folder()?),
+            None => {
+                let own = self.own_bucket(host.and_then(Host::own_bucket).unwrap_or(&self.own.bucket));
+                let is_in_it =
+                    |issuer: &&Issuer| self.host_of(issuer).is_some_and(|it| it.own_bucket() == Some(&own.bucket));
+                let trusted = self
+                    .inventory
+                    .providers
+                    .keys()
+                    .filter(is_in_it)
+                    .find(|issuer| self.provider(issuer).present().is_some());
+                match trusted.filter(|_| own.ownership.is_another_accounts()) {
+    Some(issuer) => Some(Error::refused(format!(
+        "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
+    )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once: `credstrap audit` prints the command")),
+    None => own.ownership.obstacle(&own.bucket),
+}
+            }
+        }
+    }
+
+    pub fn published(&self, host: &Host) -> Jwks {
+        documents::keys_in(self.document_at(host, KEYS))
+    }
+
+    pub fn retired(&self, host: &Host) -> Result<Jwks> {
+        documents::retired_in(self.document_at(host, RETIRED_KEYS))
+    }
+
+    /// The content of a keys.json that is no key set.
+    pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
+        Some(&*self.document_at(host, KEYS).present()?.body).filter(|body| Jwks::parse(body).is_none())
+    }
+}

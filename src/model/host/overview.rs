@@ -1,0 +1,174 @@
+//! What is said of a stack as a whole: its parts, its tags, its age and its use.
+
+use serde::Serialize;
+
+use super::{Host, Located, Location};
+use crate::model::added::Added;
+use crate::model::documents::KEYS;
+use crate::model::inventory::{Fetched, LiveRole, Ownership};
+use crate::model::names::Issuer;
+use crate::model::tags::{self, Tags, mark};
+use crate::model::{Fact, FailedRead};
+
+/// What a working stack has. The names are a public format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, Serialize)]
+#[serde(into = "String")]
+pub enum Part {
+    #[strum(serialize = "bucket")]
+    Bucket,
+    #[strum(serialize = "bucket policy")]
+    BucketPolicy,
+    #[strum(serialize = "distribution")]
+    Distribution,
+    #[strum(serialize = "discovery document")]
+    Discovery,
+    #[strum(serialize = "key set")]
+    KeySet,
+    #[strum(serialize = "identity provider")]
+    Provider,
+    #[strum(serialize = "roles")]
+    Roles,
+}
+
+impl From<Part> for String {
+    fn from(part: Part) -> Self {
+        part.to_string()
+    }
+}
+
+impl<'a> Located<'a> {
+    /// The one in service, or else the one that it had or was to have.
+    pub fn issuer(&self) -> Option<Issuer> {
+        let at_location = self.location().and_then(|location| location.issuer.or(self.named_at(&location.host)));
+        self.in_service().cloned().or(at_location).or(self.trusted.first().cloned())
+    }
+
+    /// Whether it is more than roles for someone else's issuer.
+    pub fn has_own_issuer(&self) -> bool {
+        self.location().is_some() || self.issuer().is_some_and(|issuer| self.is_tagged(&issuer))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.has_own_issuer() || self.inventory.our_roles().next().is_some()
+    }
+
+    /// The parts that this stack is not seen to have.
+    pub fn missing(&self) -> Vec<Part> {
+        let (issuer, location) = (self.issuer(), self.location());
+        let host = location.as_ref().map(|location| &location.host);
+        let is_enabled = issuer.as_ref().and_then(|it| self.distribution_of(it)).is_some_and(|live| live.enabled);
+        // Buckets from before April 2023 have no policy, and serve by their objects' ACLs.
+        let keys = issuer.as_ref().and_then(|issuer| self.inventory.served.get(&format!("{issuer}/{KEYS}")));
+        let needs_no_policy = matches!(keys, Some(Fetched::Body(_))) || host.is_some_and(|host| !host.is_managed());
+        let mut parts = Vec::new();
+        if self.has_own_issuer() {
+            parts.extend([
+                (Part::Bucket, self.own.ownership.is_ours() || host.is_some_and(|host| !host.is_own())),
+                (
+                    Part::BucketPolicy,
+                    self.own.ownership.is_ours() && !self.own.live.policy.is_absent() || needs_no_policy,
+                ),
+                (Part::Distribution, is_enabled || host.is_some_and(|host| host.access().is_none())),
+                (Part::Discovery, issuer.is_some() && host.and_then(|host| self.named_at(host)) == issuer),
+                (Part::KeySet, host.is_some_and(|host| !self.published(host).kids().is_empty())),
+            ]);
+        }
+        parts.push((Part::Provider, issuer.as_ref().is_some_and(|issuer| !self.provider(issuer).is_absent())));
+        parts.push((Part::Roles, issuer.as_ref().is_some_and(|issuer| self.is_trusted_by_anyone(issuer))));
+        parts.into_iter().filter(|(_, is_there)| !is_there).map(|(part, _)| part).collect()
+    }
+
+    /// An issuer with no role here, whose documents are in place or out of sight.
+    pub fn may_serve_another_account(&self) -> bool {
+        let missing = self.missing();
+        // This host may have no route to a bucket that serves by its ACLs.
+        let works = missing.iter().all(|part| [Part::Roles, Part::Provider, Part::BucketPolicy].contains(part));
+        let is_elsewhere = |location: Location| matches!(location.host, Host::Elsewhere(_));
+        missing.contains(&Part::Roles) && self.location().is_some_and(|location| works || is_elsewhere(location))
+    }
+
+    /// The issuers whose every role counts as a user of this stack.
+    pub fn issuers_in_use(&self) -> Vec<Issuer> {
+        let mut issuers = self.all_issuers();
+        if self.in_service().is_none() {
+            issuers.extend(self.trusted.iter().cloned());
+        }
+        issuers
+    }
+
+    /// Its own roles, and every other that was found on its provider.
+    pub fn users(&self) -> Vec<&'a LiveRole> {
+        let providers: Vec<_> = self.issuers_in_use().iter().map(|it| self.inventory.provider_arn(it)).collect();
+        let is_user = |role: &&LiveRole| {
+            role.is_ours(&self.stack.name) || providers.iter().any(|provider| role.summary.trusts(provider))
+        };
+        self.inventory.roles.values().filter_map(Fact::present).filter(is_user).collect()
+    }
+
+    /// Unix time.
+    pub fn last_used(&self) -> Option<i64> {
+        self.users().iter().filter_map(|role| role.last_used).max()
+    }
+
+    /// Of its bucket, providers and own roles.
+    pub fn creation_times(&self) -> impl Iterator<Item = i64> {
+        let providers = self.inventory.providers.iter().filter(|(issuer, _)| self.owns(issuer));
+        let providers = providers.filter_map(|(_, fact)| fact.present()?.created);
+        let bucket = self.own.live.created.filter(|_| self.own.ownership.is_ours());
+        providers.chain(self.inventory.our_roles().map(|role| role.summary.created)).chain(bucket)
+    }
+
+    /// When its newest part was made. A reinstall makes roles or publishes a key long before it uses them.
+    pub fn last_built(&self) -> Option<i64> {
+        let keys = self.location().and_then(|location| self.document_at(&location.host, KEYS).present()?.modified);
+        let roles = self.users().into_iter().map(|role| role.summary.created);
+        let newest = self.creation_times().chain(keys).chain(roles).max();
+        newest.or(self.distributions.iter().map(|ours| ours.modified).max())
+    }
+
+    /// Whatever of the stack could not be read.
+    pub fn failed_reads(&self) -> Vec<FailedRead> {
+        let mut reads: Vec<&FailedRead> = Vec::new();
+        for own in self.own_buckets() {
+            if let Ownership::Unknown(read) = &own.ownership {
+                reads.push(read);
+            }
+            reads.extend(own.live.policy.unknown());
+        }
+        let buckets = self.inventory.buckets.values();
+        reads.extend(buckets.flat_map(|bucket| bucket.objects.values()).filter_map(Fact::unknown));
+        let issuers = self.inventory.providers.keys().filter(|it| self.owns(it) || self.trusted.contains(*it));
+        reads.extend(issuers.filter_map(|issuer| self.provider(issuer).unknown()));
+        reads.extend(self.shared_folders().iter().filter_map(|folder| self.listing_of(folder).unknown()));
+        reads.extend(self.cloudfront_unknown.as_ref().filter(|_| self.has_private_parts()));
+        reads.extend(self.inventory.roles.values().filter_map(Fact::unknown));
+        reads.into_iter().filter(|read| read.was_tried()).cloned().collect()
+    }
+
+    /// The tags of each of the stack's resources that has the owner tag, but for the documents.
+    pub fn tag_sets(&self) -> impl Iterator<Item = &'a Tags> {
+        self.tagged_providers()
+            .map(|(_, provider)| &provider.tags)
+            .chain(self.own.tags())
+            .chain(self.distributions.iter().filter_map(|distribution| distribution.tags.present()))
+            .chain(self.inventory.our_roles().map(|role| &role.tags))
+            .filter(|tags| tags::is_ours(tags, &self.stack.name))
+    }
+
+    /// What the marks say that credstrap added, anywhere in the stack.
+    pub fn added(&self) -> Added {
+        self.tag_sets().map(Added::read).fold(Added::default(), Added::and)
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.tag_sets().any(|tags| tags::value(tags, mark::PROTECT).is_some())
+    }
+
+    /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
+    pub fn common_tags(&self) -> Tags {
+        let is_common = |(key, value): &(String, String)| {
+            !tags::is_reserved(key) && self.tag_sets().all(|tags| tags.get(key) == Some(value))
+        };
+        self.tag_sets().next().cloned().into_iter().flatten().filter(is_common).collect()
+    }
+}

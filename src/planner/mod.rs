@@ -1,0 +1,5 @@
+//! Decides.
+
+mod choose;
+
+pub use choose::Choice;
