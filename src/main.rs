@@ -7,7 +7,7 @@ mod aws;
 mod cli;
 mod commands;
 mod config;
-mod host;
+mod executor;
 mod inventory;
 mod model;
 mod planner;

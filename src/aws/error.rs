@@ -83,20 +83,6 @@ impl AwsError {
         Self { action, subject: subject.into(), code, message, bucket_region, class, retry: Retry::Never }
     }
 
-    #[cfg(test)]
-    pub fn denied(action: &'static str) -> Box<Self> {
-        let (subject, code, message) = (String::new(), "AccessDenied".into(), String::new());
-        Box::new(Self {
-            action,
-            subject,
-            code,
-            message,
-            bucket_region: None,
-            class: Class::Denied,
-            retry: Retry::Never,
-        })
-    }
-
     pub fn denial(&self) -> FailedRead {
         FailedRead::Denied { permission: self.permission().into(), message: self.to_string() }
     }

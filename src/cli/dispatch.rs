@@ -9,14 +9,15 @@ use super::flags::Options;
 use crate::commands::offline::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::commands::{
-    Goal, Job, Move, Switches, audit, cleanup, cluster, converge, convert, describe, fleet, keys, list, migration,
-    rotation, teardown, verify, workloads,
+    Job, audit, cleanup, cluster, converge, convert, delete, describe, fleet, key_pair, keys, list, migration,
+    rotation, verify, workloads,
 };
 use crate::config::{self, Arguments, workload};
 use crate::model::error::{Error, Kind, Result};
 use crate::model::host::Direction;
 use crate::model::keys::local::SigningKey;
 use crate::model::spec::{Inputs, Key, Spec};
+use crate::planner::{Goal, Move, Switches};
 use crate::system::{Journal, key_files};
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
@@ -30,7 +31,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::CreateIdentityProvider(flags) => {
             let job = task(Goal::Issuer, &[Key::Name], flags.run.switches()).job(&flags.run.options).await?;
-            if job.given_provider().is_some() {
+            if job.wanted.given_provider().is_some() {
                 return Err(
                     Error::usage("a stack with identity-provider-arn has no issuer of its own").hint("use create-all")
                 );
@@ -41,7 +42,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             let task = task(Goal::Everything, &[Key::Name, Key::Requests, Key::Provider], flags.run.switches());
             flags.run.create(task.job(&flags.run.options).await?).await
         }
-        Command::CreateKeyPair { output_dir } => converge::key_pair(&output_dir, journal).await,
+        Command::CreateKeyPair { output_dir } => key_pair::run(&output_dir, journal).await,
         Command::Plan(flags) => {
             let task = task(
                 Goal::Everything,
@@ -56,7 +57,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::Delete(flags) => {
             let task = task(Goal::Other, &[Key::Name], Switches { no_wait: flags.no_wait, ..Switches::default() });
-            Box::pin(teardown::run(&task.job(&flags.options).await?, flags.dry_run)).await
+            Box::pin(delete::run(&task.job(&flags.options).await?, flags.dry_run)).await
         }
         Command::Verify(flags) => {
             if flags.options.0.name_many() && (flags.token_file.is_some() || flags.kubeconfig.is_some()) {
@@ -87,9 +88,9 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
                 return Err(Error::usage("pass either --public-key-file or --keys-from-cluster"));
             }
             let keys = public_key_file.as_deref().map(key_files::read_public).transpose()?;
-            let mut job =
-                Job { key: keys.map(SigningKey::PublicOnly).unwrap_or_default(), ..plain.job(&options).await? };
-            job.spec.inputs.keys_from_cluster = keys_from_cluster;
+            let mut job = plain.job(&options).await?;
+            job.wanted.key = keys.map(SigningKey::PublicOnly).unwrap_or_default();
+            job.wanted.spec.inputs.keys_from_cluster = keys_from_cluster;
             Box::pin(keys::add(&job.with_kubeconfig(&kubeconfig).await?)).await
         }
         Command::Workloads(command) => Box::pin(on_workloads(command, Task { goal: Goal::Workloads, ..plain })).await,
@@ -105,10 +106,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
                 (_, true) => Direction::Aborting,
                 _ => Direction::Forward,
             };
-            let job = Task { goal: Goal::Migrate(Move::Steer(direction)), ..plain }.job(&flags.options).await?;
+            let mut job = Task { goal: Goal::Migrate(Move::Steer(direction)), ..plain }.job(&flags.options).await?;
             let MigrateIssuer { kubeconfig, old_tokens_expired, dry_run: is_dry_run, include_role, .. } = flags;
             let order = migration::Order { direction, kubeconfig, old_tokens_expired, is_dry_run };
-            Box::pin(migration::run(Job { included_roles: include_role, ..job }, order)).await
+            job.wanted.included_roles = include_role;
+            Box::pin(migration::run(job, order)).await
         }
         Command::Convert(flags) => {
             let task = task(Goal::Everything, &[Key::Name, Key::Requests], Switches::default());
@@ -167,8 +169,8 @@ async fn print_permissions(flags: Permissions, journal: &Journal) -> Result<()> 
         (_, true) => Purpose::Migration,
         _ => Purpose::WholeLife,
     };
-    let job =
-        Job { included_roles: flags.include_role, ..Job::new(spec, Goal::Other, Switches::default(), journal).await? };
+    let mut job = Job::new(spec, Goal::Other, Switches::default(), journal).await?;
+    job.wanted.included_roles = flags.include_role;
     permissions::print(job, workload::from_flags(&[], flags.policy_arn, flags.role_name)?, purpose)
 }
 

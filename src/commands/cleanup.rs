@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Goal, Job, Switches, fleet, job, teardown};
+use super::{Job, delete, fleet, job};
 use crate::aws::{Aws, Reach};
 use crate::inventory;
 use crate::model::error::Result;
-use crate::model::host::Located;
 use crate::model::spec::Spec;
-use crate::model::tags::{self, mark};
-use crate::model::time;
+use crate::planner::{self, Goal, Switches};
 use crate::report::outcome::KeptEntry;
-use crate::system::{Journal, clock};
+use crate::system::Journal;
 
 pub struct Order {
     pub prefix: String,
@@ -30,8 +28,8 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     for stack in &survey.stacks {
         let stack = &stack.located();
         let name = stack.stack.name.clone();
-        if let Some(reason) = reason_to_keep(stack, order.unused_for) {
-            kept.push(KeptEntry { name, reason });
+        if let Err(reason) = planner::cleanup::check_is_abandoned(stack, order.unused_for) {
+            kept.push(KeptEntry { name, reason: reason.to_string() });
             continue;
         }
         let mut spec = spec.clone();
@@ -47,33 +45,6 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
-    fleet::side_by_side(jobs, accounts, journal, async |job| Box::pin(teardown::run(&job, !order.is_confirmed)).await)
+    fleet::side_by_side(jobs, accounts, journal, async |job| Box::pin(delete::run(&job, !order.is_confirmed)).await)
         .await
-}
-
-fn reason_to_keep(stack: &Located<'_>, unused_for: Duration) -> Option<String> {
-    let is_recent = |time: &i64| !clock::is_older(*time, unused_for);
-    let guarded = stack
-        .users()
-        .into_iter()
-        .find(|role| stack.has_own_issuer() && tags::value(&role.tags, mark::PROTECT).is_some());
-    Some(if stack.is_protected() {
-        "it is protected, until a run with --unset protect".into()
-    } else if let Some(role) = guarded {
-        format!("the protected role {} trusts its issuer", role.summary.name())
-    } else if stack.migration.is_some() {
-        "it is migrating to another issuer".into()
-    } else if let Some(denial) = stack.failed_reads().first() {
-        format!("some of it is unreadable: {denial}")
-    } else if stack.may_serve_another_account() {
-        "no role here trusts its issuer, which may serve another account".into()
-    } else if let Some(time) = stack.last_used().filter(is_recent) {
-        format!("a role on its provider was used at {}", time::rfc3339(time))
-    } else {
-        match stack.last_built() {
-            Some(time) if is_recent(&time) => format!("some of it is as new as {}", time::rfc3339(time)),
-            Some(_) => return None,
-            None => "nothing of it shows its age".into(),
-        }
-    })
 }

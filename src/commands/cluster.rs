@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use super::{Goal, Job, observe};
+use super::{Job, observe};
 use crate::config::Store;
 use crate::model::error::{Error, Result};
 use crate::model::manifests;
 use crate::model::names::Issuer;
 use crate::model::spec::Spec;
+use crate::planner::Goal;
 use crate::platform::cluster::upgrade::{self, Version};
 use crate::platform::cluster::{Cluster, secrets};
 use crate::platform::manifest_files;
@@ -63,7 +64,7 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
         let view = observe::open(&job, &job.read_state()?).await?;
         let located = view.inventory.located();
         let issuer = located.in_service().cloned().or(located.location().and_then(|location| location.issuer));
-        let unknown = Error::refused(format!("no issuer of {} is found", job.stack.name));
+        let unknown = Error::refused(format!("no issuer of {} is found", job.wanted.stack.name));
         issuers.push(issuer.ok_or(unknown.hint("check --name; `credstrap list` shows the stacks"))?);
         issuers.extend(located.issuers().into_iter().skip(1));
     }

@@ -1,23 +1,21 @@
-//! `plan`, `create-all` and its three parts.
+//! `plan`, `create-all` and its parts.
 
 use std::path::Path;
 
-use futures::future::try_join_all;
-
-use super::desired::{Desired, Parts};
 use super::observe::{self, View};
-use super::resolve::resolve;
-use super::{Goal, Job, apply, hand_over, overlap};
+use super::{Job, hand_over, other_manifests, record};
 use crate::config::Store;
-use crate::model::change::{Change, Place};
+use crate::executor::Run;
 use crate::model::error::{Error, Result, Retry};
 use crate::model::host::Migration;
-use crate::model::keys::PublicKey;
-use crate::model::keys::local::{self, SigningKey};
-use crate::model::names::Platform;
-use crate::resource::{Phase, Plan, Resource, Step, file, role};
-use crate::system::Journal;
-use crate::system::key_files::{self, Generator};
+use crate::model::inventory::Inventory;
+use crate::model::keys::local::SigningKey;
+use crate::model::manifests;
+use crate::model::names::Issuer;
+use crate::model::spec::State;
+use crate::planner::{Backups, Desired, Generated, Goal, Phase, Plan, Step, resolve};
+use crate::system::files;
+use crate::system::key_files::Generator;
 
 /// How often a run begins again because the stack changed under it.
 const RESTARTS: u32 = 5;
@@ -26,43 +24,32 @@ const RESTARTS: u32 = 5;
 pub struct Prepared {
     pub view: View,
     pub desired: Desired,
-    pub parts: Parts,
     pub plan: Plan,
-    /// In the order of `Desired::own_roles`.
-    pub live_roles: Vec<role::Live>,
 }
 
-/// Observes, decides, and refuses with every problem at once. It writes nothing.
-pub(super) async fn prepare(job: &Job, store: &Store, generator: Option<Generator>) -> Result<Prepared> {
+/// Reads and decides. It writes nothing.
+async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
+    let wanted = &job.wanted;
     let view = observe::open(job, store).await.or_else(|error| {
         let recorded = store.recorded().map(|state| state.settings).unwrap_or_default();
-        job.check_has_requests(job.spec.applied_to(&recorded).platform()).and(Err(error))
+        wanted.check_has_requests(wanted.spec.applied_to(&recorded).platform()).and(Err(error))
     })?;
-    let mut desired = resolve(job, &view.inventory);
-    job.check_has_requests(desired.settings.platform())?;
-    let mut parts = desired.in_aws(job, &view.inventory);
-    if !job.switches.aws_only {
-        desired.add_files(job, &view.inventory, &mut parts, generator);
-    }
-    let plan = Plan::new(&view.memory, &parts.resources).await?;
-    plan.approve(std::mem::take(&mut desired.problems), &job.journal)?;
-    desired.warnings.iter().for_each(|warning| job.journal.warn(warning));
-    let live_roles = try_join_all(desired.own_roles().map(|role| role.observe(&view.memory))).await?;
-    Ok(Prepared { view, desired, parts, plan, live_roles })
+    let desired = resolve(wanted, &view.inventory);
+    wanted.check_has_requests(desired.settings.platform())?;
+    let (plan, inventory) = view.plan(desired.blueprint(wanted, &view.inventory), job.cluster.as_ref()).await?;
+    Ok(Prepared { view: View { inventory, ..view }, desired, plan })
 }
 
 pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     job.journal.expect_changes();
-    let Prepared { desired, plan, view, .. } =
-        job.journal.stage("Reading AWS", prepare(job, &job.read_state()?, None)).await?;
-    job.journal.would(plan.steps().map(|step| step.change.clone()));
-    desired.report_roles(job, &view.inventory);
+    let Prepared { desired, plan, view } = job.journal.stage("Reading AWS", prepare(job, &job.read_state()?)).await?;
+    job.journal.would(plan.shown().map(|step| step.change.clone()));
+    report_roles(job, &desired, &view.inventory);
     let mut outcome = job.journal.outcome();
-    outcome.set_provider(desired.provider.get());
+    outcome.set_provider(desired.provider.as_ref());
     outcome.migration = desired.migration.as_ref().map(Migration::entry);
-
     outcome.settings = Some(desired.settings.as_flags());
-    outcome.has_findings = checks && plan.steps().any(Step::is_drift);
+    outcome.has_findings = checks && plan.shown().any(Step::is_drift);
     Ok(())
 }
 
@@ -77,72 +64,102 @@ pub async fn run(mut job: Job) -> Result<()> {
 /// Plans and writes, and begins again if the stack changes meanwhile.
 pub(super) async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
     job.journal.expect_changes();
-    let owns_issuer = job.given_provider().is_none();
-    let needs_key = owns_issuer && job.goal == Goal::Everything && matches!(job.key, SigningKey::NotMade);
-    let (mut generator, mut restarts) = ((needs_key && !job.keeps_keys()).then(Generator::start), 0);
-    let mut first_issuer = None;
+    let mut generator = job.wanted.may_make_a_key().then(Generator::start);
+    let (mut first_issuer, mut restarts) = (None, 0);
     loop {
-        let prepared = job.journal.stage("Reading AWS", prepare(job, store, generator.take())).await?;
-        match &first_issuer {
-            Some(issuer) if prepared.desired.issuer().is_some() => {
-                overlap::yield_to_other_issuer(&prepared, issuer).await?
-            }
-            _ => first_issuer = prepared.desired.issuer().cloned(),
+        let mut prepared = job.journal.stage("Reading AWS", prepare(job, store)).await?;
+        match (&first_issuer, prepared.desired.issuer()) {
+            (Some(first), Some(other)) if first != other => return Err(give_way(&prepared, first, other).await),
+            (Some(_), Some(_)) => {}
+            (_, issuer) => first_issuer = issuer.cloned(),
         }
-        match Box::pin(apply::run(job, store, &prepared)).await {
+        let (generated, result) = Box::pin(execute(job, store, &prepared, generator.take())).await;
+        match result {
             Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => {
                 job.journal.log(format!("Beginning again: {error}"));
                 // The key that the first pass made is this run's.
-                if let (SigningKey::NotMade, Some(key)) = (&job.key, prepared.parts.private_key.get()) {
-                    job.key = SigningKey::Pair(key.clone());
+                let key = generated.key.or(prepared.desired.key.private().cloned());
+                if let (SigningKey::NotMade, Some(key)) = (&job.wanted.key, key) {
+                    job.wanted.key = SigningKey::Pair(key);
                 }
                 restarts += 1;
             }
             Err(error) => return Err(error),
             Ok(()) => {
+                prepared.desired.provider = prepared.desired.provider.or(generated.provider());
+                report_roles(job, &prepared.desired, &prepared.view.inventory);
                 let mut outcome = job.journal.outcome();
-                (outcome.has_tally, outcome.migration) =
-                    (true, prepared.desired.migration.as_ref().map(Migration::entry));
+                outcome.has_tally = true;
+                outcome.migration = prepared.desired.migration.as_ref().map(Migration::entry);
                 return Ok(prepared);
             }
         }
     }
 }
 
-pub async fn key_pair(output: &Path, journal: &Journal) -> Result<()> {
-    journal.expect_changes();
-    let key = key_files::load(output, None)?;
-    if let SigningKey::PublicOnly(_) = key {
-        return Err(Error::refused(format!(
-            "{} has no private key beside it",
-            output.join(local::PUBLIC_FILE).display()
-        ))
-        .hint("put the private key back; or, for a new pair, move the public key away"));
+/// Returns what it has generated, even if it fails.
+async fn execute(
+    job: &Job,
+    store: &Store,
+    prepared: &Prepared,
+    generator: Option<Generator>,
+) -> (Generated, Result<()>) {
+    let Prepared { view, desired, plan } = prepared;
+    let state = |run: &Run<'_>| record::state(desired, &view.inventory, run);
+    let save_state = |run: &Run<'_>| {
+        job.journal.outcome().set_provider(desired.provider.clone().or(run.generated().provider()).as_ref());
+        store.save(state(run))
+    };
+    let mut run = Run::new(&view.aws, plan, &view.inventory);
+    (run.cluster, run.save_state) = (job.cluster.as_ref(), &save_state);
+    run.key_generator.set(generator);
+    let work = async {
+        check_output_is_writable(&job.wanted.output, plan)?;
+        store.save(state(&run))?;
+        save_what_would_be_lost(job, prepared).await?;
+        if let Err(error) = run.execute().await {
+            return store.save(state(&run)).and(Err(error));
+        }
+        store.save(State { settings: desired.settings.clone(), ..state(&run) })?;
+        run.report_the_rest();
+        Ok(())
+    };
+    let result = work.await;
+    (run.generated(), result)
+}
+
+fn check_output_is_writable(output: &Path, plan: &Plan) -> Result<()> {
+    if plan.has_writes(&[Phase::Manifests]) {
+        files::check_writable(&manifests::directory(output))?;
     }
-    let public = complete_key_files(output, &key, Platform::OpenShift, journal).await?;
-    journal.note(format!("The signing key {} is in {}", public[0].kid(), output.join(local::PRIVATE_FILE).display()));
+    if plan.has_writes(&[Phase::Key, Phase::KeyRescue]) {
+        files::check_writable(&output.join("tls"))?;
+    }
     Ok(())
 }
 
-/// For the commands that do not talk to AWS.
-pub(super) async fn complete_key_files(
-    output: &Path,
-    key: &SigningKey,
-    platform: Platform,
-    journal: &Journal,
-) -> Result<Vec<PublicKey>> {
-    let key = match key {
-        SigningKey::PublicOnly(public) => return Ok(public.clone()),
-        SigningKey::Pair(private) => private.clone(),
-        SigningKey::NotMade | SigningKey::Elsewhere => {
-            journal.stage("Signing key", Generator::start().finish()).await?
-        }
-    };
-    let diff = file::key_files_diff(&key_files::missing_files(output, platform), platform, Phase::Key);
-    key_files::save(output, &key, platform)?;
-    journal.did(Change {
-        details: diff.details().cloned().collect(),
-        ..Change::new(diff.action(), file::KEY_LABEL).at(Place::File)
-    });
-    Ok(vec![key.public])
+async fn save_what_would_be_lost(job: &Job, prepared: &Prepared) -> Result<()> {
+    let backups = Backups::of(&job.wanted, &prepared.desired, &prepared.view.inventory, &prepared.plan)?;
+    backups.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
+    backups.warnings.iter().for_each(|warning| job.journal.warn(warning));
+    other_manifests::save_other_stacks(job, prepared).await
+}
+
+/// After a restart: the run set out to make one issuer, and another run's has come into service meanwhile. That one
+/// stands, with any access that this run had opened shut again.
+async fn give_way(Prepared { plan, view, .. }: &Prepared, first: &Issuer, other: &Issuer) -> Error {
+    let access = [Phase::BucketSettings, Phase::BucketPolicy, Phase::AfterPolicy];
+    let shut = Box::pin(Run::new(&view.aws, plan, &view.inventory).writes("", &access)).await;
+    shut.err().unwrap_or_else(|| {
+        Error::refused(format!("another run has made {other} the issuer, while this one was making {first}"))
+            .hint("run the same command again to go on with that issuer")
+    })
+}
+
+/// Puts the roles and the workloads into the outcome.
+pub(super) fn report_roles(job: &Job, desired: &Desired, inventory: &Inventory) {
+    let (wanted, workloads) = (&job.wanted, desired.workload_entries(inventory));
+    let mut outcome = job.journal.outcome();
+    outcome.roles = (wanted.requests.is_some() || wanted.goal == Goal::Verify).then(|| desired.role_entries());
+    outcome.workloads = (!workloads.is_empty() || wanted.goal == Goal::Workloads).then_some(workloads);
 }

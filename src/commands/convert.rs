@@ -5,7 +5,7 @@ use std::path::Path;
 use super::converge::{self, Prepared};
 use super::rotation::RESTART_NODES;
 use super::{Job, observe, switch};
-use crate::model::change::{Action, Change, Place};
+use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::error::{Error, Result};
 use crate::model::names::Platform;
 use crate::model::{join, manifests, shell_word};
@@ -15,7 +15,7 @@ use crate::platform::cluster::secrets::{self, OtherKeys};
 
 pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Result<()> {
     let (journal, cluster) = (job.journal.clone(), Cluster::connect(kubeconfig).await?);
-    if !cluster.has_operator().await? || job.spec.settings.platform() != Platform::OpenShift {
+    if !cluster.has_operator().await? || job.wanted.spec.settings.platform() != Platform::OpenShift {
         return Err(Error::refused("convert is for OpenShift, whose kube-apiserver operator changes the issuer")
             .hint("for another cluster, run create-all --platform kubernetes --keys-from-cluster"));
     }
@@ -36,10 +36,13 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     Error::all(problems)?;
 
-    (job.spec.inputs.keys_from_cluster, job.spec.inputs.public_key_file) = (true, None);
+    (job.wanted.spec.inputs.keys_from_cluster, job.wanted.spec.inputs.public_key_file) = (true, None);
     job.join(cluster.clone()).await?;
     let Prepared { desired, view, .. } = Box::pin(converge::until_done(&mut job, &store)).await?;
-    let (provider, roles) = (desired.provider.need()?, Vec::from_iter(desired.roles.iter().map(|it| it.arn().name())));
+    let (provider, roles) = (
+        desired.provider.as_ref().ok_or_else(Error::undescribed)?,
+        Vec::from_iter(desired.roles.iter().map(|it| it.arn().name())),
+    );
     journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
     if !finishes {
         switch::point_at(&cluster, &provider.issuer, &journal).await?;
@@ -56,7 +59,7 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
 /// In manual mode nothing would renew such a request's credentials.
 fn check_each_has_a_role(job: &Job, provisioned: &[Provisioned]) -> Result<()> {
     let secrets = provisioned.iter().map(|it| &it.secret);
-    match join(secrets.filter(|secret| !job.active_requests().iter().any(|it| it.secret == **secret))) {
+    match join(secrets.filter(|secret| !job.wanted.active_requests().iter().any(|it| it.secret == **secret))) {
         none if none.is_empty() => Ok(()),
         some => Err(Error::refused(format!("the cluster has AWS requests that would get no role: {some}")).hint(
             "add them with another --credentials-requests-dir; `oc get credentialsrequests -A -o yaml` prints the cluster's",
@@ -65,9 +68,10 @@ fn check_each_has_a_role(job: &Job, provisioned: &[Provisioned]) -> Result<()> {
 }
 
 async fn finish(job: &Job, cluster: &Cluster, provisioned: &[Provisioned]) -> Result<()> {
-    let (journal, all) = (&job.journal, secrets::read(&manifests::directory(&job.output))?);
+    let (journal, all) = (&job.journal, secrets::read(&manifests::directory(&job.wanted.output))?);
     let mut wanted = secrets::Secrets::new();
-    for (name, secret) in all.into_iter().filter(|(name, _)| job.active_requests().iter().any(|it| it.secret == *name))
+    for (name, secret) in
+        all.into_iter().filter(|(name, _)| job.wanted.active_requests().iter().any(|it| it.secret == *name))
     {
         if cluster.has_namespace(&name.namespace).await? {
             wanted.insert(name, secret);
@@ -77,7 +81,7 @@ async fn finish(job: &Job, cluster: &Cluster, provisioned: &[Provisioned]) -> Re
     }
     // First, or the operator would put the static keys back.
     if cluster.set_manual_mode().await? {
-        let details = vec!["+ credentialsMode Manual".into()];
+        let details = vec![Detail::gain("credentialsMode Manual")];
         journal.did(Change { details, ..Change::new(Action::Update, "CloudCredential cluster").at(Place::Cluster) });
     }
     secrets::apply_all(cluster, &wanted, OtherKeys::Go, journal).await?;

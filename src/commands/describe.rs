@@ -1,25 +1,23 @@
 //! The stack file of a live stack.
 
-use futures::future::try_join_all;
+use std::collections::BTreeSet;
 
-use super::desired::Desired;
-use super::resolve::resolve;
-use super::{Goal, Job, Switches, observe};
-use crate::aws::Aws;
+use super::{Job, observe};
 use crate::config::file;
 use crate::model::Setting;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::Inventory;
 use crate::model::names::role::workload_spellings;
-use crate::model::names::{AccessKind, IamPath, ServiceAccount};
+use crate::model::names::{AccessKind, IamPath, PolicyArn, ServiceAccount};
 use crate::model::policy::Policy;
 use crate::model::policy::entry::Statement;
 use crate::model::spec::extra::Extra;
 use crate::model::spec::{Inputs, Spec, Workload};
 use crate::model::tags::{self, Owner, Tags};
-use crate::resource::role::{self, Role};
-use crate::resource::{Resource, object};
+use crate::planner::resource::role::{EXTRA_POLICY, RoleFacts};
+use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
+use crate::planner::{Desired, Goal, Switches, resolve};
 use crate::system::Journal;
 
 pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
@@ -28,16 +26,15 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         Spec { inputs: Inputs { requests: Vec::new(), public_key_file: None, ..given.inputs }, ..Spec::default() };
     let job = &Job::new(spec, Goal::Verify, Switches { aws_only: true, ..Switches::default() }, journal).await?;
     let view = job.journal.stage("Reading AWS", observe::open(job, &job.read_state()?)).await?;
-    let (inventory, desired) = (&view.inventory, resolve(job, &view.inventory));
+    let (inventory, desired) = (&view.inventory, resolve(&job.wanted, &view.inventory));
     let located = &inventory.located();
     located
         .obstacle(located.location().as_ref().map(|location| &location.host))
         .filter(|_| !desired.is_add_on)
         .map_or(Ok(()), Err)?;
     if located.location().is_none() && inventory.our_roles().count() == 0 && !desired.is_add_on {
-        return Err(
-            Error::refused(format!("there is no stack {}", job.stack.name)).hint("`credstrap list` shows the stacks")
-        );
+        return Err(Error::refused(format!("there is no stack {}", job.wanted.stack.name))
+            .hint("`credstrap list` shows the stacks"));
     }
     // A file that lacks what could not be read would take it away.
     inventory.check_roles_are_readable()?;
@@ -45,9 +42,9 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
 
     let mut spec = Spec { settings: desired.settings.clone(), ..Spec::default() };
     let (inputs, settings) = (&mut spec.inputs, &mut spec.settings);
-    (inputs.name, inputs.region) = (Some(job.stack.name.clone()), Some(job.stack.region.clone()));
-    (inputs.account, inputs.profile) = (view.aws.account.parse().ok(), job.spec.inputs.profile.clone());
-    inputs.provider = desired.provider.get().filter(|_| desired.is_add_on).cloned();
+    (inputs.name, inputs.region) = (Some(job.wanted.stack.name.clone()), Some(job.wanted.stack.region.clone()));
+    (inputs.account, inputs.profile) = (view.aws.account.parse().ok(), job.wanted.spec.inputs.profile.clone());
+    inputs.provider = desired.provider.as_ref().filter(|_| desired.is_add_on).cloned();
     settings.origin_access.take_if(|kind| *kind == AccessKind::Identity);
     settings.escrow_key &= !inventory.escrow.is_absent();
     let secret = if settings.escrow_key { inventory.escrow.known()? } else { None };
@@ -63,8 +60,8 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     }
     settings.iam_path.take_if(|path| *path == IamPath::default());
     let trusting = inventory.roles.values().filter_map(|fact| fact.present()).filter(|role| {
-        tags::owner(&role.tags, &job.stack.name) == Owner::Nobody
-            && desired.provider.get().is_some_and(|provider| role.summary.providers.contains(provider))
+        tags::owner(&role.tags, &job.wanted.stack.name) == Owner::Nobody
+            && desired.provider.as_ref().is_some_and(|provider| role.summary.providers.contains(provider))
     });
     for summary in trusting.map(|role| &role.summary).filter(|_| !desired.settings.existing_roles) {
         if let Some(secret) = summary.secret.clone() {
@@ -72,12 +69,19 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         }
     }
     let owned: Vec<_> = desired.roles.iter().filter_map(|it| Some((it.secret.as_ref()?, it.own()?))).collect();
-    let extras = try_join_all(owned.iter().map(|(_, role)| extra_of(&view.memory, role))).await?;
+    // Wanting none of their policies makes a run read them all.
+    let mut stripped = Resources::default();
+    for role in desired.own_roles() {
+        let policy = role.workload.as_ref().map(|_| Policy::default());
+        stripped.add(Role { policy, extra: Setting::Clear, ..role.clone() });
+    }
+    let inventory = &view.completed(&stripped, None).await?;
+    let extras = owned.iter().map(|(_, role)| extra_of(inventory, role)).collect::<Result<Vec<_>>>()?;
     let extras = owned.iter().map(|(secret, _)| secret.to_string()).zip(extras);
     settings.extra_permissions = extras.filter(|(_, extra)| *extra != Extra::default()).collect();
 
     for (account, role) in desired.own_roles().filter_map(|role| Some((role.workload.clone()?, role))) {
-        let workload = workload_of(&view.memory, role, &account).await?;
+        let workload = workload_of(inventory, role, &account)?;
         if workload.policy.statements().is_empty() && workload.managed.is_empty() {
             job.journal
                 .warn(format!("the role of {account} has no policy of credstrap's, so that workload is left out"));
@@ -86,7 +90,7 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         }
     }
     let reminder = "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
-    job.journal.outcome().set_provider(desired.provider.get());
+    job.journal.outcome().set_provider(desired.provider.as_ref());
     job.journal.outcome().text = Some(file::write(&spec)? + reminder);
     Ok(())
 }
@@ -98,7 +102,7 @@ fn tags_on_everything(inventory: &Inventory, desired: &Desired) -> Tags {
         desired.location.iter().flat_map(|location| DOCUMENTS.map(|name| located.document_at(&location.host, name)));
     let with_room: Vec<_> = documents
         .filter_map(|fact| fact.present()?.tags.present())
-        .filter(|tags| tags.len() < object::TAG_LIMIT)
+        .filter(|tags| tags.len() < OBJECT_TAG_LIMIT)
         .collect();
     let common = desired
         .tagging
@@ -113,30 +117,36 @@ fn tags_on_everything(inventory: &Inventory, desired: &Desired) -> Tags {
     tags
 }
 
-async fn extra_of(aws: &Aws, role: &Role) -> Result<Extra> {
-    let role = Role { extra: Setting::Clear, ..role.clone() };
-    let live = role.observe(aws).await?;
+fn extra_of(inventory: &Inventory, role: &Role) -> Result<Extra> {
+    let live = RoleFacts::of(inventory, role.name());
     live.other_policies.known()?;
-    let attached = live.attached.known()?.cloned().unwrap_or_default();
+
     let statements =
         live.extra_policy().map(|policy| policy.statements()).unwrap_or_default().iter().map(Statement::from_iam);
     let statement_entries = statements.collect::<Option<_>>().ok_or_else(|| {
         Error::refused(format!(
             "the policy {} of {} has NotAction or NotResource, which a stack file cannot hold",
-            role::EXTRA_POLICY,
+            EXTRA_POLICY,
             role.name()
         ))
         .hint("move those statements into a policy of another name")
     })?;
-    Ok(Extra { statement_entries, managed_policy_arns: &role.attached_by_us(&live) & &attached })
+    Ok(Extra { statement_entries, managed_policy_arns: attached_by_us(role, &live)? })
 }
 
-async fn workload_of(aws: &Aws, role: &Role, account: &ServiceAccount) -> Result<Workload> {
-    let role = Role { policy: Some(Policy::default()), extra: Setting::Clear, ..role.clone() };
-    let (live, [usual, _]) = (role.observe(aws).await?, workload_spellings(&role.stack, account));
+fn workload_of(inventory: &Inventory, role: &Role, account: &ServiceAccount) -> Result<Workload> {
+    let (live, [usual, _]) = (RoleFacts::of(inventory, role.name()), workload_spellings(&role.stack, account));
     Ok(Workload {
         policy: live.policy.known()?.cloned().unwrap_or_default(),
-        managed: &role.attached_by_us(&live) & &live.attached.known()?.cloned().unwrap_or_default(),
+        managed: attached_by_us(role, &live)?,
         role_name: role.name().parse().ok().filter(|_| role.name() != usual),
     })
+}
+
+/// The attachments are listed only if state or the mark says that credstrap made some.
+fn attached_by_us(role: &Role, live: &RoleFacts<'_>) -> Result<BTreeSet<PolicyArn>> {
+    if live.attached.is_unasked() {
+        return Ok(BTreeSet::new());
+    }
+    Ok(live.attached.known()?.map(|attached| &role.attached_by_us(live) & attached).unwrap_or_default())
 }

@@ -6,11 +6,12 @@ use std::path::{Component, Path, PathBuf};
 use futures::FutureExt;
 use futures::future::join_all;
 
-use super::{Goal, Job, Switches, job};
+use super::{Job, job};
 use crate::aws::{Aws, Reach};
 use crate::model::error::{Error, Result};
 use crate::model::join;
 use crate::model::spec::Spec;
+use crate::planner::{Goal, Switches};
 use crate::report::outcome::StackResult;
 use crate::system::Journal;
 
@@ -33,7 +34,8 @@ pub async fn run(
             Err(problem) => problems.push(problem.reworded(|why| format!("{file}: {why}"))),
         }
     }
-    problems.extend(clashes(&jobs, |_, job| format!("the output directory {}", resolved(&job.output).display())));
+    problems
+        .extend(clashes(&jobs, |_, job| format!("the output directory {}", resolved(&job.wanted.output).display())));
     Error::all(problems)?;
 
     // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
@@ -41,14 +43,18 @@ pub async fn run(
         async |job: &Job| if switches.is_offline { None } else { Aws::connect(&job.login(), &job.journal).await.ok() };
     let connections = join_all(jobs.iter().map(connect)).await;
     let account = |(job, aws): (&Job, &Option<Aws>)| match switches.is_offline {
-        true => job.spec.inputs.account.as_ref().map(ToString::to_string),
+        true => job.wanted.spec.inputs.account.as_ref().map(ToString::to_string),
         false => aws.as_ref().map(|aws| aws.account.clone()),
     };
     let accounts: Vec<_> = jobs.iter().zip(&connections).map(account).collect();
     Error::all(clashes(&jobs, |index, job| match &accounts[index] {
-        Some(account) => format!("the stack {} in the account {account}", job.stack.name),
+        Some(account) => format!("the stack {} in the account {account}", job.wanted.stack.name),
         None => {
-            format!("the stack {} with the profile {}", job.stack.name, job.login().profile.unwrap_or("default".into()))
+            format!(
+                "the stack {} with the profile {}",
+                job.wanted.stack.name,
+                job.login().profile.unwrap_or("default".into())
+            )
         }
     }))?;
 
@@ -76,7 +82,7 @@ pub(super) async fn side_by_side(
     work: impl AsyncFn(Job) -> Result<()>,
 ) -> Result<()> {
     let result = |(job, account): (&Job, _)| StackResult {
-        name: job.stack.name.clone(),
+        name: job.wanted.stack.name.clone(),
         account,
         outcome: job.journal.shared.clone(),
     };
@@ -110,7 +116,7 @@ fn file_of(spec: &Spec) -> String {
 fn clashes(jobs: &[Job], thing: impl Fn(usize, &Job) -> String) -> Vec<Error> {
     let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (index, job) in jobs.iter().enumerate() {
-        files.entry(thing(index, job)).or_default().push(file_of(&job.spec));
+        files.entry(thing(index, job)).or_default().push(file_of(&job.wanted.spec));
     }
     let shared = files.into_iter().filter(|(_, files)| files.len() > 1);
     shared

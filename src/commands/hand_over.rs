@@ -1,25 +1,33 @@
 //! What a creating command leaves for the user to do.
 
+use std::collections::BTreeSet;
+
 use super::Job;
 use super::converge::Prepared;
-use super::desired::Desired;
-use crate::model::change::Action;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::names::{Issuer, Platform};
 use crate::model::{manifests, shell_word};
+use crate::planner::resource::Resource;
+use crate::planner::{Desired, Phase, Step};
 use crate::platform::advice;
-use crate::resource::{Phase, file, provider};
 
 /// Says what to do next, if the run has given the user anything to do.
-pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, had_state: bool) {
-    let (journal, manifests) = (&job.journal, shell_word(manifests::directory(&job.output)));
-    let is_new = |label: &str| plan.step(label).is_some_and(|step| step.change.action == Action::Create);
-    let mut secrets =
-        job.active_requests().iter().map(|it| file::label(&manifests::secret_path(&job.output, &it.secret)));
-    let has_new_secrets = secrets.any(|label| plan.step(&label).is_some_and(|step| step.change.writes()));
-    let apply_secrets =
-        format!("for a running cluster, run\n  credstrap apply secrets --output-dir {}", shell_word(&job.output));
-    let (Some(location), Some(provider)) = (&desired.location, desired.provider.get()) else {
+pub fn tell(job: &Job, Prepared { desired, plan, view }: &Prepared, had_state: bool) {
+    let (journal, manifests) = (&job.journal, shell_word(manifests::directory(&job.wanted.output)));
+    let authentication = manifests::authentication_path(&job.wanted.output);
+    let secrets = job.wanted.active_requests().iter().map(|it| manifests::secret_path(&job.wanted.output, &it.secret));
+    let secrets: BTreeSet<_> = secrets.collect();
+    let files = || {
+        plan.steps.iter().filter_map(|step| {
+            if let Resource::TextFile(file) = step.resource() { Some((&file.path, step)) } else { None }
+        })
+    };
+    let has_new_secrets = files().any(|(path, step)| secrets.contains(path) && step.change.writes());
+    let apply_secrets = format!(
+        "for a running cluster, run\n  credstrap apply secrets --output-dir {}",
+        shell_word(&job.wanted.output)
+    );
+    let (Some(location), Some(provider)) = (&desired.location, desired.provider.as_ref()) else {
         if has_new_secrets && desired.settings.platform() == Platform::Kubernetes {
             journal.advise(format!("Next, {apply_secrets}"));
         } else if has_new_secrets {
@@ -42,7 +50,7 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
         }
         return;
     }
-    if job.spec.inputs.keys_from_cluster && desired.its_cluster(job).is_none() {
+    if job.wanted.spec.inputs.keys_from_cluster && !desired.is_its_cluster(&job.wanted) {
         return journal
             .advise("The cluster has another issuer still. `credstrap convert` switches one that has static keys.");
     }
@@ -50,22 +58,24 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
         journal.advise(format!(
             "The issuer has its key, so none was made. For a reinstall, put that key into {0}, or make another with\n  \
              credstrap create-key-pair --output-dir {0}\nand run this command again.",
-            shell_word(&job.output)
+            shell_word(&job.wanted.output)
         ));
     }
-    let mut roles = plan.steps().filter(|step| step.phase() == Phase::Roles);
-    let is_install = is_new(provider::LABEL)
-        || parts.keys.adds_to(&view.inventory.located().published(&location.host))
-        || had_state && is_new(&file::label(&manifests::authentication_path(&job.output)))
-        || has_new_secrets && roles.all(|step| step.change.action == Action::Create);
-    match (job.requests.is_some(), is_install) {
+    let mut roles = plan.shown().filter(|step| step.resource().phase() == Phase::Roles);
+    let has_new_provider =
+        plan.steps.iter().any(|step| step.creates() && matches!(step.resource(), Resource::Provider(_)));
+    let is_install = has_new_provider
+        || desired.key_change(&job.wanted).adds_to(&view.inventory.located().published(&location.host))
+        || had_state && files().any(|(path, step)| *path == authentication && step.creates())
+        || has_new_secrets && roles.all(Step::creates);
+    match (job.wanted.requests.is_some(), is_install) {
         (false, true) => journal.advise(format!("Next: run create-iam-roles with --identity-provider-arn {provider}")),
         (true, true) => {
             journal.advise(format!(
                 "Next, after `openshift-install create manifests --dir INSTALL_DIR`:\n  cp {manifests}/* INSTALL_DIR/manifests/"
             ));
             journal.advise(if desired.has_key_pair() {
-                format!("  cp -a {} INSTALL_DIR/", shell_word(job.output.join("tls")))
+                format!("  cp -a {} INSTALL_DIR/", shell_word(job.wanted.output.join("tls")))
             } else {
                 format!("and put the published key's private half at INSTALL_DIR/{}", local::INSTALLER_FILE)
             });
@@ -76,8 +86,8 @@ pub fn tell(job: &Job, Prepared { desired, plan, parts, view, .. }: &Prepared, h
 }
 
 fn tell_api_server_flags(job: &Job, desired: &Desired, issuer: &Issuer) {
-    let (journal, previous) = (&job.journal, job.cluster.as_ref().and_then(|cluster| cluster.issuer.as_deref()));
-    if desired.its_cluster(job).is_some() {
+    let (journal, previous) = (&job.journal, job.wanted.cluster.as_ref().and_then(|cluster| cluster.issuer.as_deref()));
+    if desired.is_its_cluster(&job.wanted) {
         return journal.advise("The cluster has that issuer already.");
     }
     let for_key = desired.has_key_pair().then(advice::key_flags).unwrap_or_default();
@@ -89,7 +99,7 @@ fn tell_api_server_flags(job: &Job, desired: &Desired, issuer: &Issuer) {
     if desired.has_key_pair() {
         journal.advise(format!(
             "Copy the two key files from {} to {}, and keep the earlier --service-account-key-file too.",
-            shell_word(&job.output),
+            shell_word(&job.wanted.output),
             advice::KEY_DIRECTORY
         ));
     }

@@ -2,16 +2,21 @@
 
 use futures::{FutureExt, try_join};
 
-use super::{Goal, Job};
+use super::Job;
 use crate::aws::Aws;
 use crate::config::Store;
-use crate::inventory::{Reader, RoleQuery, Search};
+use crate::executor::Run;
+use crate::inventory::{Reader, RoleQuery, Search, output};
 use crate::model::error::Result;
 use crate::model::host::HostOptions;
 use crate::model::inventory::{Inventory, Leads};
+use crate::model::join;
 use crate::model::names::{ServiceAccount, StackName, role};
 use crate::model::spec::{Key, Settings, State};
 use crate::model::tags::mark;
+use crate::planner::resource::Resources;
+use crate::planner::{self, Blueprint, Desired, Goal, Phase, Plan, Step, Wanted};
+use crate::platform::cluster::Cluster;
 use crate::system::clock;
 
 /// A job's connection, and all that it has read through it.
@@ -23,6 +28,42 @@ pub struct View {
     pub inventory: Inventory,
 }
 
+impl View {
+    /// The inventory, with what these resources' diffs need.
+    pub async fn completed(&self, resources: &Resources, cluster: Option<&Cluster>) -> Result<Inventory> {
+        let reader = Reader::new(&self.memory, self.inventory.clone());
+        reader.resources(resources, cluster).await?;
+        Ok(reader.finish())
+    }
+
+    /// Reads the rest, and refuses with every problem at once. It writes nothing.
+    pub async fn plan(&self, blueprint: Blueprint, cluster: Option<&Cluster>) -> Result<(Plan, Inventory)> {
+        let inventory = self.completed(&blueprint.resources, cluster).await?;
+        let plan = planner::plan(blueprint, &inventory)?;
+        plan.warnings.iter().for_each(|warning| self.aws.journal.warn(warning));
+        for step in &plan.steps {
+            let planned = step.diff.writes.iter().filter(|write| write.phase != Some(Phase::IfForbidden));
+            let actions = join(planned.map(|write| write.edit.action()).filter(|action| !action.is_empty()));
+            if !actions.is_empty() {
+                self.aws.journal.debug(format!("planned for {}: {actions}", step.change.resource));
+            }
+        }
+        Ok((plan, inventory))
+    }
+
+    pub async fn carry_out(&self, blueprint: Blueprint) -> Result<()> {
+        let (plan, inventory) = self.plan(blueprint, None).await?;
+        Box::pin(Run::new(&self.aws, &plan, &inventory).execute()).await
+    }
+
+    /// How each of the stack's resources in AWS differs from what is desired. The inventory gains what that took.
+    pub async fn compare(&mut self, wanted: &Wanted, desired: &Desired) -> Result<Vec<Step>> {
+        let resources = desired.in_aws(wanted, &self.inventory.located());
+        self.inventory = self.completed(&resources, None).await?;
+        Ok(planner::compare(resources, &self.inventory))
+    }
+}
+
 /// State names the account, so a rerun reads while STS confirms it, and saves a round trip.
 pub async fn open(job: &Job, store: &Store) -> Result<View> {
     let (login, journal) = (&job.login(), &job.journal);
@@ -32,73 +73,76 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
     };
     let confirmed = async {
         let account = if recorded.is_some() { aws.caller_account().await? } else { aws.account.clone() };
-        job.spec.check_account(&account)?;
-        store.for_account(&job.stack, &account)
+        job.wanted.spec.check_account(&account)?;
+        store.for_account(&job.wanted.stack, &account)
     };
     let (memory, state) =
-        (job.first_look(&aws), recorded.clone().unwrap_or_else(|| State::new(&job.stack, &aws.account)));
+        (job.first_look(&aws), recorded.clone().unwrap_or_else(|| State::new(&job.wanted.stack, &aws.account)));
     // A wrong account makes reads fail too, and is the better explanation.
-    let (_, inventory) = try_join!(confirmed, Box::pin(observe(&memory, job, state)).map(Ok))?;
+    let (_, inventory) = try_join!(confirmed, Box::pin(observe(&memory, &job.wanted, state)).map(Ok))?;
     Ok(View { aws, memory, inventory: inventory? })
 }
 
-/// Before any read, with what the job's options say about where to look.
-pub fn unread(job: &Job, recorded: State) -> Inventory {
-    let settings = job.spec.applied_to(&recorded.settings);
+/// Before any read, with what the options say about where to look.
+pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
+    let settings = wanted.spec.applied_to(&recorded.settings);
     let leads = Leads {
         host: HostOptions::from_settings(&settings),
-        target: job.is_migrating().then(|| HostOptions::from_settings(&job.spec.settings)),
-        output: (!job.switches.aws_only).then(|| job.output.clone()),
+        target: wanted.is_migrating().then(|| HostOptions::from_settings(&wanted.spec.settings)),
+        output: (!wanted.switches.aws_only).then(|| wanted.output.clone()),
         is_internal: settings.internal,
-        is_roles_only: job.given_provider().is_some(),
+        is_roles_only: wanted.given_provider().is_some(),
     };
-    Inventory { leads, ..Inventory::unread(&job.stack, recorded, clock::now()) }
+    Inventory { leads, ..Inventory::unread(&wanted.stack, recorded, clock::now()) }
 }
 
-async fn observe(aws: &Aws, job: &Job, recorded: State) -> Result<Inventory> {
-    let settings = job.spec.applied_to(&recorded.settings);
-    let (reader, roles) = (Reader::new(aws, unread(job, recorded)), role_query(job, &settings));
-    if let Some(provider) = job.given_provider() {
+async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventory> {
+    let settings = wanted.spec.applied_to(&recorded.settings);
+    let (reader, roles) = (Reader::new(aws, unread(wanted, recorded)), role_query(wanted, &settings));
+    if let Some(provider) = wanted.given_provider() {
         reader.roles_of(provider, &roles).await?;
     } else {
-        let is_creating = matches!(job.goal, Goal::Everything | Goal::Issuer);
+        let is_creating = matches!(wanted.goal, Goal::Everything | Goal::Issuer);
         reader.stack(&roles, if is_creating { Search::IfBegun } else { Search::Always }).await?;
         let is_marked = reader.ask(|located| located.has_mark(mark::ESCROW.0));
-        let may_have_escrow = settings.escrow_key || is_marked || job.spec.unsets(Key::Escrow);
-        if may_have_escrow && (is_creating || job.goal == Goal::Verify) {
-            reader.escrow(!job.switches.aws_only).await?;
+        let may_have_escrow = settings.escrow_key || is_marked || wanted.spec.unsets(Key::Escrow);
+        if may_have_escrow && (is_creating || wanted.goal == Goal::Verify) {
+            reader.escrow(!wanted.switches.aws_only).await?;
         }
     }
-    let inventory = reader.finish();
-    check_roles_are_seen(job, &inventory).map(|()| inventory)
+    let mut inventory = reader.finish();
+    if !wanted.switches.aws_only {
+        output::read_manifests(&mut inventory, wanted);
+    }
+    check_roles_are_seen(wanted, &inventory).map(|()| inventory)
 }
 
 /// A run must not take a role for missing because it cannot read it.
-fn check_roles_are_seen(job: &Job, inventory: &Inventory) -> Result<()> {
-    let has_workloads = job.goal == Goal::Everything && !job.spec.workloads.is_empty();
-    if !(job.switches.prune || job.goal == Goal::Workloads || job.is_migrating() || has_workloads) {
+fn check_roles_are_seen(wanted: &Wanted, inventory: &Inventory) -> Result<()> {
+    let has_workloads = wanted.goal == Goal::Everything && !wanted.spec.workloads.is_empty();
+    if !(wanted.switches.prune || wanted.goal == Goal::Workloads || wanted.is_migrating() || has_workloads) {
         return Ok(());
     }
     let is_asked = |(stack, account): &(StackName, ServiceAccount)| {
-        *stack == job.stack.name && (job.spec.workloads.contains_key(account) || job.leaving.contains(account))
+        *stack == wanted.stack.name && (wanted.spec.workloads.contains_key(account) || wanted.leaving.contains(account))
     };
-    let listed = inventory.role_listing.known()?.into_iter().flat_map(|it| it.likely_of(&job.stack.name));
-    for role in listed.filter(|role| !job.is_migrating() && role.workload.as_ref().is_some_and(is_asked)) {
+    let listed = inventory.role_listing.known()?.into_iter().flat_map(|it| it.likely_of(&wanted.stack.name));
+    for role in listed.filter(|role| !wanted.is_migrating() && role.workload.as_ref().is_some_and(is_asked)) {
         inventory.role(role.name()).known()?;
     }
     Ok(())
 }
 
-fn role_query(job: &Job, settings: &Settings) -> RoleQuery {
-    let (name, workloads) = (&job.stack.name, &job.spec.workloads);
-    let of_requests = job.active_requests().iter().flat_map(|request| role::spellings(name, &request.secret));
+fn role_query(wanted: &Wanted, settings: &Settings) -> RoleQuery {
+    let (name, workloads) = (&wanted.stack.name, &wanted.spec.workloads);
+    let of_requests = wanted.active_requests().iter().flat_map(|request| role::spellings(name, &request.secret));
     let of_workloads = workloads.keys().flat_map(|account| role::workload_spellings(name, account));
     let supplied = settings.role_arns.values().map(|arn| arn.name().into());
     let named = workloads.values().filter_map(|workload| Some(workload.role_name.as_ref()?.to_string()));
     RoleQuery {
         usual: of_requests.chain(of_workloads).collect(),
-        exact: supplied.chain(job.included_roles.clone()).chain(named).collect(),
+        exact: supplied.chain(wanted.included_roles.clone()).chain(named).collect(),
         reads_policies: !settings.existing_roles,
-        includes_others: job.is_migrating(),
+        includes_others: wanted.is_migrating(),
     }
 }

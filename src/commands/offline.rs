@@ -4,9 +4,8 @@
 use std::path::Path;
 
 use super::Job;
-use super::converge::complete_key_files;
-use super::desired::Desired;
-use super::resolve::resolve;
+use super::key_pair::complete_key_files;
+use crate::inventory::output;
 use crate::model::change::{Action, Change, Place};
 use crate::model::error::{Error, Result};
 use crate::model::host::HostOptions;
@@ -15,9 +14,12 @@ use crate::model::keys::local::SigningKey;
 use crate::model::manifests;
 use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
 use crate::model::spec::State;
+use crate::planner::resource::file;
+use crate::planner::resource::role::RoleFacts;
+use crate::planner::{Desired, resolve};
 use crate::platform::manifest_files;
-use crate::resource::file;
-use crate::resource::role::{Live, export};
+use crate::resource;
+use crate::resource::role::export;
 use crate::system::{clock, files};
 
 #[derive(Clone, Copy)]
@@ -29,40 +31,45 @@ pub enum Language {
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
 pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Inventory, Option<String>)> {
     let recorded = job.read_state()?.recorded();
-    let account =
-        job.given_provider().map(|arn| arn.account.clone()).or(recorded.as_ref().map(|state| state.account.clone()));
-    account.iter().try_for_each(|account| job.spec.check_account(account))?;
-    let account = account.or(job.spec.inputs.account.as_ref().map(ToString::to_string));
-    let mut state = recorded.unwrap_or_else(|| State::new(&job.stack, ""));
-    state.account = job.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
+    let account = job
+        .wanted
+        .given_provider()
+        .map(|arn| arn.account.clone())
+        .or(recorded.as_ref().map(|state| state.account.clone()));
+    account.iter().try_for_each(|account| job.wanted.spec.check_account(account))?;
+    let account = account.or(job.wanted.spec.inputs.account.as_ref().map(ToString::to_string));
+    let mut state = recorded.unwrap_or_else(|| State::new(&job.wanted.stack, ""));
+    state.account = job.wanted.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
     edit(&mut state);
-    let host = HostOptions::from_settings(&job.spec.applied_to(&state.settings));
+    let host = HostOptions::from_settings(&job.wanted.spec.applied_to(&state.settings));
     // The account shows in an account-regional name.
     state.account = account.clone().filter(|_| host.is_regional).unwrap_or(state.account);
     let leads = Leads { host, ..Leads::default() };
-    let inventory =
-        Inventory { is_offline: true, leads, ..Inventory::of_empty_account(&job.stack, state, clock::now()) };
-    let desired = resolve(job, &inventory);
-    let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&Live::default()).err());
+    let mut inventory =
+        Inventory { is_offline: true, leads, ..Inventory::of_empty_account(&job.wanted.stack, state, clock::now()) };
+    output::read_manifests(&mut inventory, &job.wanted);
+    let desired = resolve(&job.wanted, &inventory);
+    let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&RoleFacts::NONE).err());
     Error::all(desired.problems.iter().cloned().chain(too_large))?;
     Ok((desired, inventory, account))
 }
 
 /// Writes input files for `aws … --cli-input-json`.
 pub async fn dry_run(job: &Job) -> Result<()> {
-    let (journal, output) = (&job.journal, &job.output);
+    let (journal, output) = (&job.journal, &job.wanted.output);
     journal.expect_changes();
     let (mut desired, inventory, _) = describe(job, |_| ())?;
-    job.check_has_requests(desired.settings.platform())?;
+    job.wanted.check_has_requests(desired.settings.platform())?;
     if desired.location.is_some() {
-        desired.key =
-            SigningKey::PublicOnly(complete_key_files(output, &job.key, desired.settings.platform(), journal).await?);
+        desired.key = SigningKey::PublicOnly(
+            complete_key_files(output, &job.wanted.key, desired.settings.platform(), journal).await?,
+        );
     }
-    let parts = desired.in_aws(job, &inventory);
+    let located = inventory.located();
     let fill = |text: String| {
         text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-<enter_account_id_here>-")
     };
-    for (name, content) in parts.resources.render() {
+    for (name, content) in resource::render(&desired.in_aws(&job.wanted, &located)) {
         let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
         let action = match std::fs::read(&path) {
             Ok(present) if present == content.as_bytes() => Action::Unchanged,
@@ -76,13 +83,13 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     let save_if_missing = |path: &Path, content: String| -> Result<()> {
         if !files::exists(path)? {
             files::write_new(path, &content)?;
-            journal.did(Change::new(Action::Create, file::label(path)).at(Place::File));
+            journal.did(Change::new(Action::Create, file::manifest_label(path)).at(Place::File));
         }
         Ok(())
     };
     if desired.location.is_some() {
-        for file in desired.issuer_files(job, &inventory, &parts) {
-            save_if_missing(&file.path, (file.content)()?.unwrap_or_default())?;
+        for file in desired.issuer_files(&job.wanted, &located) {
+            save_if_missing(&file.path, file.text()?.unwrap_or_default())?;
         }
     }
     if desired.location.is_some() && desired.settings.platform() == Platform::OpenShift {
@@ -96,11 +103,11 @@ pub async fn dry_run(job: &Job) -> Result<()> {
             journal.warn(format!("{} is kept, and names the issuer {named}, not {issuer}", path.display()));
         }
     }
-    for request in job.active_requests() {
+    for request in job.wanted.active_requests() {
         let arn = desired.settings.role_arns.get(&request.secret).map_or("<enter_role_arn_here>", |arn| arn);
         save_if_missing(&manifests::secret_path(output, &request.secret), manifests::secret(request, arn))?;
     }
-    for account in job.spec.workloads.keys() {
+    for account in job.wanted.spec.workloads.keys() {
         save_if_missing(
             &output.join(manifests::service_account_file(account)),
             manifests::service_account(account, "<enter_role_arn_here>"),
@@ -114,9 +121,9 @@ pub async fn dry_run(job: &Job) -> Result<()> {
 }
 
 pub fn export(mut job: Job, language: Language) -> Result<()> {
-    job.spec.settings.existing_roles = false;
+    job.wanted.spec.settings.existing_roles = false;
     let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
-    job.check_has_requests(desired.settings.platform())?;
+    job.wanted.check_has_requests(desired.settings.platform())?;
     let roles: Vec<_> = desired.own_roles().cloned().collect();
     let text = match language {
         Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,

@@ -1,9 +1,7 @@
 //! The least IAM policy for a job, from the resources that it would have in an empty account.
 
-use super::desired::{AnyRole, Assigned, Desired};
 use super::offline::describe;
-use super::{Goal, Job, job};
-use crate::host;
+use super::{Job, job};
 use crate::model::Setting;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
@@ -11,10 +9,10 @@ use crate::model::keys::local::SigningKey;
 use crate::model::names::{AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role};
 use crate::model::policy::Policy;
 use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
-use crate::resource::escrow::Escrow;
-use crate::resource::role::{ExtraPolicies, Role, TrustEdit};
-use crate::resource::supplied_role::SuppliedRole;
-use crate::resource::{Permission, Scope, allow, anything, kms};
+use crate::planner::resource::role::{ExtraPolicies, TrustChange};
+use crate::planner::resource::{Escrow, EscrowedKey, Role, SuppliedRole, TrustEdit};
+use crate::planner::{AnyRole, Assigned, Desired, Goal};
+use crate::resource::{self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions};
 use crate::system::Journal;
 
 /// Stands for all the stacks of a prefix.
@@ -32,7 +30,7 @@ pub enum Purpose {
 
 /// `workload` is one more that the policy is to serve.
 pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
-    job.spec.workloads.insert(ServiceAccount { namespace: "*".into(), name: "*".into() }, workload);
+    job.wanted.spec.workloads.insert(ServiceAccount { namespace: "*".into(), name: "*".into() }, workload);
     let needed = match purpose {
         Purpose::WholeLife => whole_life(&mut job, |_| ())?,
         Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
@@ -94,41 +92,41 @@ fn overview(region: &Region) -> Vec<Permission> {
 
 fn scope(job: &Job, account: Option<String>) -> Scope {
     Scope {
-        region: job.stack.region.clone(),
+        region: job.wanted.stack.region.clone(),
         account: account.unwrap_or("*".into()),
-        removes_tags: [Key::Tag, Key::Escrow, Key::Protect].into_iter().any(|key| job.spec.unsets(key)),
-        removes_marks: Key::MARKED.iter().any(|(key, _)| job.spec.unsets(*key)),
+        removes_tags: [Key::Tag, Key::Escrow, Key::Protect].into_iter().any(|key| job.wanted.spec.unsets(key)),
+        removes_marks: Key::MARKED.iter().any(|(key, _)| job.wanted.spec.unsets(*key)),
     }
 }
 
 /// `edit` changes the recorded settings.
 fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
     // The policy is to serve any release's requests, and whatever key a run has.
-    (job.requests, job.key, job.goal) = (None, SigningKey::NotMade, Goal::Everything);
-    let workloads = std::mem::take(&mut job.spec.workloads);
+    (job.wanted.requests, job.wanted.key, job.wanted.goal) = (None, SigningKey::NotMade, Goal::Everything);
+    let workloads = std::mem::take(&mut job.wanted.spec.workloads);
     let described = describe(job, |state| edit(&mut state.settings));
-    job.spec.workloads = workloads;
+    job.wanted.spec.workloads = workloads;
     let (mut desired, inventory, account) = described?;
     let scope = scope(job, account);
     desired.roles =
         any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, workload: None, role }).collect();
-    let mut parts = desired.in_aws(job, &inventory);
-    if job.spec.unsets(Key::Escrow) {
-        let (stack, tagging) = (job.stack.name.clone(), desired.tagging.clone());
-        let (key, arn) = (None, Default::default());
-        parts.resources.add(Escrow { stack, key, replaces: None, kms_key: Setting::Keep, tagging, arn });
+    let mut resources = desired.in_aws(&job.wanted, &inventory.located());
+    if job.wanted.spec.unsets(Key::Escrow) {
+        let (stack, tagging) = (job.wanted.stack.name.clone(), desired.tagging.clone());
+
+        resources.add(Escrow { stack, key: EscrowedKey::Any, replaces: None, kms_key: Setting::Keep, tagging });
     }
-    for role in job.included_roles.clone() {
-        parts.resources.add(TrustEdit { role, from: ProviderArn::pending(), to: None });
+    for role in job.wanted.included_roles.clone() {
+        resources.add(TrustEdit { role, from: ProviderArn::pending(), change: TrustChange::Distrust });
     }
-    let mut needed: Vec<_> = parts.resources.permissions(&scope).collect();
+    let mut needed = resource::permissions(&resources, &scope);
     needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
-    needed.extend(match job.given_provider() {
+    needed.extend(match job.wanted.given_provider() {
         Some(provider) => vec![allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [provider.to_string()])],
-        None => host::discovery_permissions(&job.stack, &scope),
+        None => discovery_permissions(&job.wanted.stack, &scope),
     });
-    if job.spec.unsets(Key::Escrow) || job.spec.unsets(Key::KmsKeyId) {
-        needed.push(kms::permission_to_read(&scope, &job.stack.name));
+    if job.wanted.spec.unsets(Key::Escrow) || job.wanted.spec.unsets(Key::KmsKeyId) {
+        needed.push(kms::permission_to_read(&scope, &job.wanted.stack.name));
     }
 
     Ok(needed)
@@ -140,17 +138,17 @@ fn migration(job: &mut Job) -> Result<Vec<Permission>> {
     let forget_place = |settings: &mut Settings| place.iter().for_each(|key| settings.clear(*key));
 
     let mut needed = whole_life(job, forget_place)?;
-    forget_place(&mut job.spec.settings);
-    (job.spec.file, job.spec.unsets) = (None, Vec::new());
+    forget_place(&mut job.wanted.spec.settings);
+    (job.wanted.spec.file, job.wanted.spec.unsets) = (None, Vec::new());
     needed.extend(whole_life(job, |_| ())?);
     needed.extend(in_each_mode(job, forget_place));
     let scope = scope(job, describe(job, |_| ())?.2);
-    needed.extend(host::migration_permissions(&job.stack, &scope));
+    needed.extend(migration_permissions(&job.wanted.stack, &scope));
     Ok(needed)
 }
 
 fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
-    let (region, mut needed) = (job.stack.region.clone(), Vec::new());
+    let (region, mut needed) = (job.wanted.stack.region.clone(), Vec::new());
     let kinds = [
         (AccessKind::Identity, region.has_origin_identities()),
         (AccessKind::Control, region.partition().has_cloudfront()),
@@ -170,14 +168,14 @@ fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> 
 
 /// Roles that stand for all that these settings may make or use.
 fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item = AnyRole> {
-    let (stack, settings) = (&job.stack.name, &desired.settings);
+    let (stack, settings) = (&job.wanted.stack.name, &desired.settings);
     let any_at =
         |path: &str| RoleArn::new(scope.region.partition(), &scope.account, path, &format!("{}*", role::prefix(stack)));
-    let workloads = || job.spec.workloads.values();
+    let workloads = || job.wanted.spec.workloads.values();
     let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone());
     let managed = managed.chain(workloads().flat_map(|it| it.managed.clone())).collect();
     let own = Role {
-        boundary: Setting::new(settings.permissions_boundary.clone(), job.spec.unsets(Key::Boundary)),
+        boundary: Setting::new(settings.permissions_boundary.clone(), job.wanted.spec.unsets(Key::Boundary)),
         extra: Setting::Set(ExtraPolicies { managed, ..ExtraPolicies::default() }),
         ..Role::new(stack.clone(), any_at(&settings.iam_path.clone().unwrap_or_default()), desired.tagging.clone())
     };

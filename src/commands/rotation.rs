@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use super::Job;
-use super::keys::Published;
+use super::keys::KeyEditor;
 use crate::aws::Backoff;
 use crate::config::Store;
 use crate::model::error::{Error, Result};
@@ -28,21 +28,21 @@ pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<(
     job.journal.expect_changes();
     let store = job.lock_state()?;
     let cluster = Cluster::connect(kubeconfig).await?;
-    let published = Published::open(job, &store).await?;
-    cluster.check_issuer(&published.issuers()?).await?;
+    let editor = KeyEditor::open(job, &store).await?;
+    cluster.check_issuer(&editor.published().issuers()?).await?;
     if !cluster.has_operator().await? {
         return Err(Error::refused("the cluster has no kube-apiserver operator, which only OpenShift has, to make the new key").hint(
             "publish a new key with `credstrap keys add`, have the API servers sign with it, and retire the old one with `keys remove`",
         ));
     }
-    store.save(published.state()?)?;
-    let mut rotator = Rotator { cluster: &cluster, published, store: &store, journal: &job.journal };
+    store.save(editor.published().state()?)?;
+    let mut rotator = Rotator { cluster: &cluster, editor, store: &store, journal: &job.journal };
     if finish { rotator.finish().await } else { rotator.start().await }
 }
 
 struct Rotator<'a> {
     cluster: &'a Cluster,
-    published: Published<'a>,
+    editor: KeyEditor<'a>,
     store: &'a Store,
     journal: &'a Journal,
 }
@@ -56,7 +56,7 @@ impl Rotator<'_> {
         let key = self.journal.stage("The operator's next key", self.new_key(&rotation)).await?.public;
         rotation.new_kid = Some(key.kid());
         self.record(Some(rotation))?;
-        self.published.add(std::slice::from_ref(&key)).await?;
+        self.editor.add(std::slice::from_ref(&key)).await?;
         self.journal.note(format!("The old keys and the new key {} are published. Now restart the nodes:", key.kid()));
         self.journal.outcome().text = Some(format!("{RESTART_NODES}\n"));
         self.journal.advise("Then run this command again with --finish.");
@@ -66,7 +66,7 @@ impl Rotator<'_> {
     /// Another machine may have finished what this state began. Resuming that would replace no key.
     fn is_over(&self, rotation: &Rotation) -> Result<bool> {
         let replaced = &rotation.replaced_kid;
-        Ok(self.published.retired()?.has_kid(replaced) && !self.published.keys().has_kid(replaced))
+        Ok(self.editor.published().retired()?.has_kid(replaced) && !self.editor.published().keys().has_kid(replaced))
     }
 
     async fn begin(&mut self) -> Result<Rotation> {
@@ -74,7 +74,7 @@ impl Rotator<'_> {
         if next.is_none() {
             self.journal.note("The operator has no next key at the moment; the one that it makes will be the new key");
         }
-        let mut old_kids = self.published.keys().kids();
+        let mut old_kids = self.editor.published().keys().kids();
         // A next key that is not signing yet is a rotation begun by hand, or before state was lost.
         old_kids.retain(|kid| *kid == signing || next.as_ref().is_none_or(|next| next.public.kid() != *kid));
         let rotation =
@@ -90,8 +90,8 @@ impl Rotator<'_> {
                 Some(next) if next.public.kid() != rotation.replaced_kid => return Ok(next),
                 Some(old) => {
                     // Nothing in the cluster waits for keys.json: a key that could not be published would lock everyone out.
-                    self.published.keys().check_room()?;
-                    self.published.change(KeyChange { rewrites: true, ..KeyChange::default() }).await?;
+                    self.editor.published().keys().check_room()?;
+                    self.editor.change(KeyChange { rewrites: true, ..KeyChange::default() }).await?;
                     self.cluster.discard(&old).await?;
                     self.journal.log("Asked the kube-apiserver operator for a new key");
                 }
@@ -106,7 +106,7 @@ impl Rotator<'_> {
             self.journal.note("No rotation is in progress, and no old key is published.");
             return Ok(());
         };
-        let published = self.published.keys();
+        let published = self.editor.published().keys();
         let next_kid = self.cluster.next_key().await?.map(|next| next.public.kid());
         let new_kid = rotation
             .new_kid
@@ -119,7 +119,7 @@ impl Rotator<'_> {
         let switched_at = self.switch_time(&mut rotation, &new_kid).await?;
         self.cluster.check_tokens_are_renewed(switched_at).await?;
         rotation.old_kids.retain(|kid| *kid != new_kid && published.has_kid(kid));
-        self.published.remove(&rotation.old_kids).await?;
+        self.editor.remove(&rotation.old_kids).await?;
         self.record(None)?;
         self.journal
             .note(format!("The rotation is complete: the cluster signs with {new_kid}, and the old keys are retired."));
@@ -132,7 +132,7 @@ impl Rotator<'_> {
             return Ok(Some(rotation));
         }
         let new_kid = self.cluster.next_key().await?.map(|next| next.public.kid());
-        let mut old_kids = self.published.keys().kids();
+        let mut old_kids = self.editor.published().keys().kids();
         old_kids.retain(|kid| Some(kid) != new_kid.as_ref());
         let replaced_kid = old_kids.first().cloned();
         Ok(replaced_kid.map(|replaced_kid| Rotation {

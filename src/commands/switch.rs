@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::login::{self, Login};
 use crate::aws::{Aws, Backoff};
-use crate::model::change::{Action, Change, Place};
+use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::error::{Error, Kind, Result, keep};
 use crate::model::inventory::LiveRole;
 use crate::model::names::{AUDIENCE, AUDIENCES, Issuer, ProviderArn};
@@ -23,7 +23,7 @@ const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
 /// Patches the cluster, and waits until every API server signs as `issuer`. Only `--timeout` ends that wait.
 pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
     if cluster.set_issuer(issuer).await? {
-        let details = vec![format!("+ serviceAccountIssuer {issuer}")];
+        let details = vec![Detail::gain(format!("serviceAccountIssuer {issuer}"))];
         journal.did(Change { details, ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster) });
     }
     let wait = async {

@@ -5,13 +5,14 @@ use std::collections::BTreeSet;
 use futures::future::try_join_all;
 use futures::try_join;
 
-use super::{Reader, each};
+use super::{Reader, each, output};
 use crate::model::Fact;
 use crate::model::documents::{self, DOCUMENTS};
 use crate::model::error::Result;
 use crate::model::host::{DIRECTORY, Host, SECOND_DIRECTORY};
 use crate::model::inventory::LiveBucket;
 use crate::model::names::{BucketPath, BucketRef, Folder, Stack};
+use crate::planner::deletion::objects_to_check;
 use crate::resource::{block, bucket, bucket_policy, object, s3};
 
 impl Reader<'_> {
@@ -42,7 +43,7 @@ impl Reader<'_> {
         let folders: BTreeSet<_> = folders.chain([bucket.folder("")]).collect();
         let mut keys: Vec<_> = folders.iter().flat_map(|folder| DOCUMENTS.map(|name| folder.key(name))).collect();
         keys.retain(|key| listing.is_cut || listing.keys.contains(key));
-        let objects = try_join_all(keys.iter().map(|key| object::read_at(aws, bucket, key)));
+        let objects = try_join_all(keys.iter().map(|key| object::read(aws, bucket, key)));
         let (live, policy, block, objects) = try_join!(
             bucket::look_up(aws, bucket),
             bucket_policy::read(aws, bucket),
@@ -93,7 +94,7 @@ impl Reader<'_> {
 
     async fn document_again(&self, folder: &Folder, name: &str) -> Result<()> {
         let key = folder.key(name);
-        let object = object::read_at(self.aws, &folder.bucket, &key).await?;
+        let object = object::read(self.aws, &folder.bucket, &key).await?;
         self.record().bucket_mut(&folder.bucket.name).objects.insert(key, object);
         Ok(())
     }
@@ -107,11 +108,27 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// The tags of the objects in the stack's buckets that are no documents.
+    pub async fn other_objects(&self) -> Result<()> {
+        let buckets: Vec<_> =
+            self.ask(|it| it.own_buckets().map(|own| (own.bucket.clone(), objects_to_check(own))).collect());
+        for (bucket, keys) in buckets {
+            let read = async |key: String| {
+                let tags = object::read_tags(self.aws, &bucket, &key).await;
+                let tags = tags.unwrap_or_else(|error| Fact::Unknown(error.failed_read()));
+                self.record().bucket_mut(&bucket.name).object_tags.insert(key, tags);
+                Ok(())
+            };
+            each(keys, read).await?;
+        }
+        Ok(())
+    }
+
     /// The documents that the output directory holds for others to publish.
     pub fn issuer_files(&self) {
         let Some(output) = self.so_far().leads.output.clone() else { return };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {
-            DOCUMENTS.iter().for_each(|name| self.file(&output.join(directory).join(name)));
+            DOCUMENTS.iter().for_each(|name| output::read_file(&mut self.record(), &output.join(directory).join(name)));
         }
     }
 }

@@ -12,7 +12,8 @@ use crate::model::inventory::CloudFront;
 use crate::model::names::{AccessKind, AccessRef};
 use crate::model::tags::mark;
 use crate::model::{Fact, FailedRead};
-use crate::resource::{bucket_policy, distribution, origin_access};
+use crate::planner::resource::bucket_policy;
+use crate::resource::{distribution, origin_access};
 
 impl Reader<'_> {
     pub(super) async fn cloudfront(&self) -> Result<()> {
@@ -84,7 +85,7 @@ impl Reader<'_> {
     }
 
     /// Where nothing says that there is one. CloudFront refuses a second of the same name, so a denial costs nothing.
-    pub(super) async fn accesses_if_allowed(&self, kind: AccessKind) -> Result<()> {
+    async fn accesses_if_allowed(&self, kind: AccessKind) -> Result<()> {
         let name = self.so_far().stack.name.clone();
         if !self.so_far().cloudfront.has_access(kind)
             && let Fact::Present(found) = origin_access::list_ours(self.aws, &name, kind).await.fact()?

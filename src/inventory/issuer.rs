@@ -14,7 +14,6 @@ use crate::model::error::Result;
 use crate::model::host::{DocumentsPlace, Located};
 use crate::model::names::{AccessKind, Issuer, S3Url, StackName};
 use crate::resource::provider;
-use crate::system::clock;
 
 /// How long to wait for a listing to show a distribution that a new discovery document names.
 const LISTING_PATIENCE: Duration = Duration::from_secs(15);
@@ -165,7 +164,7 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
         return (is_private && matches!(read, FailedRead::Failed(_))).then_some(ROUTE_PATIENCE);
     }
     let root = located.own.bucket.folder("");
-    let is_new = !clock::is_older(located.document(&root, DISCOVERY).present()?.modified?, NEW);
+    let is_new = !inventory.is_older(located.document(&root, DISCOVERY).present()?.modified?, NEW);
     let is_expected = located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
     (is_new && is_expected && inventory.state.resources.distribution.is_none()).then_some(LISTING_PATIENCE)
 }

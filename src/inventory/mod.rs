@@ -4,10 +4,12 @@ mod account;
 mod buckets;
 mod cloudfront;
 mod issuer;
+pub mod output;
+mod resources;
 mod roles;
+pub mod serving;
 
 use std::cell::{Ref, RefCell, RefMut};
-use std::path::Path;
 
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
@@ -17,8 +19,8 @@ use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::names::ProviderArn;
 use crate::model::{Fact, FailedRead};
+use crate::planner::deletion::{EscrowSigns, escrow_signs};
 use crate::resource::escrow;
-use crate::system::files;
 
 pub use account::{Survey, survey};
 pub use issuer::{Search, may_be_a_stacks};
@@ -75,22 +77,29 @@ impl<'a> Reader<'a> {
         self.trusted_providers().await
     }
 
+    /// The stack, and all that could be the stack's although nothing names it.
+    pub async fn for_deletion(&self) -> Result<()> {
+        self.stack(&RoleQuery::default(), Search::Always).await?;
+        let issuers =
+            self.ask(|located| located.all_issuers().into_iter().filter(|it| located.owns(it)).collect::<Vec<_>>());
+        let escrow = async {
+            // Secrets Manager may be out of reach where it was never used.
+            if self.ask(escrow_signs) != EscrowSigns::RuledOut
+                && let Err(error) = self.escrow(false).await
+            {
+                self.record().escrow = Fact::Unknown(FailedRead::Failed(error.into()));
+            }
+            Ok(())
+        };
+        try_join!(self.roles_trusting(&issuers, |_| true), self.other_objects(), escrow).map(drop)
+    }
+
     pub async fn escrow(&self, with_key: bool) -> Result<()> {
         let name = self.so_far().stack.name.clone();
         let secret =
             if with_key { escrow::read(self.aws, &name).await? } else { escrow::describe(self.aws, &name).await? };
         self.record().escrow = secret;
         Ok(())
-    }
-
-    pub fn file(&self, path: &Path) {
-        let content = match files::exists(path) {
-            Ok(false) => Ok(Fact::Absent),
-            Ok(true) => files::read(path).map(Fact::Present),
-            Err(error) => Err(error),
-        };
-        let fact = content.unwrap_or_else(|error| Fact::Unknown(FailedRead::Failed(error.into())));
-        self.record().files.insert(path.into(), fact);
     }
 
     /// Gets a URL without credentials, as STS does.

@@ -72,9 +72,29 @@ impl Reader<'_> {
         Ok(())
     }
 
+    pub(super) async fn role_if_unread(&self, name: &str) -> Result<()> {
+        if !self.so_far().role(name).is_unasked() {
+            return Ok(());
+        }
+        let listed = self.so_far().role_summary(name).present().map(|role| role.name().to_string());
+        self.role(listed.as_deref().unwrap_or(name)).await
+    }
+
     pub(super) async fn own_policy(&self, role: &str) -> Result<()> {
         let policy = read::inline_policy(self.aws, role, role).await.fact()?;
         self.record().policies_mut(role).own = policy;
+        Ok(())
+    }
+
+    pub(super) async fn other_policies(&self, role: &str) -> Result<()> {
+        let policies = read::other_policies(self.aws, role).await.fact()?;
+        self.record().policies_mut(role).others = policies;
+        Ok(())
+    }
+
+    pub(super) async fn attachments(&self, role: &str) -> Result<()> {
+        let attached = read::attached(self.aws, role).await.fact()?;
+        self.record().policies_mut(role).attached = attached;
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
 //! What a run does to one resource, as plans and results show it. The field names are a public format.
 
+use std::fmt;
+
 use serde::Serialize;
 
 /// Where a resource is.
@@ -30,7 +32,7 @@ pub struct Change {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub details: Vec<String>,
+    pub details: Vec<Detail>,
     /// The line that ccoctl logs for it, which pipelines search for.
     #[serde(skip)]
     pub ccoctl_line: Option<String>,
@@ -51,5 +53,43 @@ impl Change {
 
     pub fn title(&self) -> String {
         self.id.as_ref().map_or_else(|| self.resource.clone(), |id| format!("{} ({id})", self.resource))
+    }
+}
+
+/// One line of a change.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Gain(String),
+    Loss(String),
+    Note(String),
+}
+
+impl Detail {
+    pub fn gain(what: impl ToString) -> Self {
+        Self::Gain(what.to_string())
+    }
+
+    pub fn loss(what: impl ToString) -> Self {
+        Self::Loss(what.to_string())
+    }
+
+    pub fn note(what: impl ToString) -> Self {
+        Self::Note(what.to_string())
+    }
+}
+
+impl fmt::Display for Detail {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Gain(what) => write!(formatter, "+ {what}"),
+            Self::Loss(what) => write!(formatter, "- {what}"),
+            Self::Note(what) => formatter.write_str(what),
+        }
+    }
+}
+
+impl Serialize for Detail {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

@@ -70,6 +70,11 @@ impl Error {
         error.hint("let any other run end, then run the same command again").retry(Retry::Restart)
     }
 
+    /// A reply lacks what AWS always sends, such as the ID of what it has made.
+    pub fn undescribed() -> Self {
+        Self::new(Kind::Aws, "AWS did not describe what an earlier step made")
+    }
+
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(Kind::Usage, message)
     }

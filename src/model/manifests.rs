@@ -2,7 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::decode;
+use super::error::{Error, Result};
+use super::inventory::Inventory;
 use super::request::Request;
+use super::yaml::{self, Node};
 use crate::model::names::{RoleArn, SecretRef, ServiceAccount};
 
 pub const AUTHENTICATION_FILE: &str = "cluster-authentication-02-config.yaml";
@@ -70,4 +74,42 @@ pub fn role_in(credentials: &str) -> Option<RoleArn> {
 
 pub fn names_role(credentials: &str, arn: &RoleArn) -> bool {
     role_in(credentials).as_ref() == Some(arn)
+}
+
+/// What a manifest in the output directory says.
+pub struct Manifest(Node);
+
+impl Manifest {
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let unusable = |reason: &str| Error::input(format!("{}: {reason}", path.display()));
+        let text = decode(bytes).ok_or_else(|| unusable("not text; save it as UTF-8"))?;
+        let documents = yaml::parse(&text).map_err(|reason| unusable(&reason))?;
+        Ok(Self(documents.into_iter().next().unwrap_or_default()))
+    }
+
+    /// `None` if there is no such file.
+    pub fn at(inventory: &Inventory, path: &Path) -> Result<Option<Self>> {
+        inventory.file(path).known()?.map(|bytes| Self::parse(path, bytes)).transpose()
+    }
+
+    /// Of the Authentication.
+    pub fn issuer(&self) -> String {
+        self.0.get("spec").get("serviceAccountIssuer").text().unwrap_or_default()
+    }
+
+    /// The credentials file in a Secret.
+    pub fn credentials(&self) -> String {
+        self.0.get("stringData").get("credentials").text().unwrap_or_default()
+    }
+
+    /// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's manifest.
+    pub fn check_not_anothers(&self, path: &Path, secret: &SecretRef) -> Result<()> {
+        let part = |key| self.0.get("metadata").get(key).text().unwrap_or_default();
+        let present = SecretRef { namespace: part("namespace"), name: part("name") };
+        if present != *secret && present.manifest_name() == secret.manifest_name() {
+            return Err(Error::refused(format!("{} is the manifest of {present}, not of {secret}", path.display()))
+                .hint("use another --output-dir for this request"));
+        }
+        Ok(())
+    }
 }

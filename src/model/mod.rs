@@ -3,13 +3,14 @@
 pub mod added;
 pub mod change;
 pub mod documents;
+pub mod entries;
 pub mod error;
 mod fact;
+pub mod hints;
 pub mod host;
 pub mod inventory;
 pub mod json;
 pub mod keys;
-mod late;
 pub mod manifests;
 pub mod names;
 pub mod policy;
@@ -25,6 +26,5 @@ pub mod time;
 pub mod yaml;
 
 pub use fact::{Fact, FailedRead};
-pub use late::Late;
 pub use setting::Setting;
 pub use text::{decode, join, sha256_hex, shell_word, short_digest, similar};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::change::Detail;
 use crate::model::added::Added;
 use crate::model::names::{OWNER_PREFIX, StackName};
 
@@ -173,15 +174,19 @@ impl TagChange {
         self.set.keys().chain(&self.remove)
     }
 
+    pub fn only_removes(&self) -> bool {
+        self.set.is_empty()
+    }
+
     /// The whole set afterwards, for services that only replace.
     pub fn applied_to(&self, live: &Tags) -> Tags {
         let kept = live.clone().into_iter().filter(|(key, _)| !self.remove.contains(key));
         kept.chain(self.set.clone()).collect()
     }
 
-    pub fn details(&self) -> Vec<String> {
-        let set = self.set.iter().map(|(key, value)| format!("+ tag {key}={value}"));
-        set.chain(self.remove.iter().map(|key| format!("- tag {key}"))).collect()
+    pub fn details(&self) -> Vec<Detail> {
+        let set = self.set.iter().map(|(key, value)| Detail::gain(format!("tag {key}={value}")));
+        set.chain(self.remove.iter().map(|key| Detail::loss(format!("tag {key}")))).collect()
     }
 }
 

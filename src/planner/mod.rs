@@ -1,5 +1,35 @@
-//! Decides.
+//! Decides: from what is wanted and an inventory to typed steps, or to refusals. It does no I/O.
+//!
+//! Each kind of command makes a [`Blueprint`]: resources as they should be, and the order of their writes.
+//! [`plan`] compares those with the inventory.
 
+mod backups;
 mod choose;
+pub mod cleanup;
+pub mod deletion;
+mod desired;
+mod diff;
+mod edit;
+mod folder_move;
+mod generated;
+mod issuer_resources;
+pub mod keys;
+pub mod migration;
+mod order;
+mod output;
+mod plan;
+mod resolve;
+pub mod resource;
+mod stage;
+mod wanted;
 
-pub use choose::Choice;
+pub use backups::Backups;
+pub use deletion::deletion;
+pub use desired::{AnyRole, Assigned, Desired};
+pub use diff::{Aspect, Diff, Write};
+pub use edit::{BucketEdit, Edit, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload, UploadCondition};
+pub use generated::{Generated, NewDistribution};
+pub use plan::{Blueprint, Plan, Step, compare, plan};
+pub use resolve::resolve;
+pub use stage::{DEPLOYMENT, Phase, Registration, Stage, Watch, Work};
+pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};

@@ -8,9 +8,10 @@ use serde_json::Value;
 
 use super::finding::Finding;
 use crate::model::change::{Action, Change};
+use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
 use crate::model::host::{MigrationEntry, Part};
-use crate::model::names::{Issuer, ProviderArn, Region, RoleArn, SecretRef, ServiceAccount, StackName};
+use crate::model::names::{Issuer, ProviderArn, Region, StackName};
 use crate::model::tags::Tags;
 
 #[derive(Default, Serialize)]
@@ -126,18 +127,6 @@ pub struct StackResult {
     pub account: Option<String>,
     #[serde(flatten)]
     pub outcome: SharedOutcome,
-}
-
-#[derive(Debug, Serialize)]
-pub struct RoleEntry {
-    pub secret: SecretRef,
-    pub arn: RoleArn,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct WorkloadEntry {
-    pub service_account: ServiceAccount,
-    pub arn: RoleArn,
 }
 
 #[derive(Debug, Serialize)]

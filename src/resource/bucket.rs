@@ -5,62 +5,22 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::s3::{self, on_bucket};
-use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, object};
-use crate::aws::{Aws, AwsError, Backoff};
+use super::{Describe, Permission, Scope, access_log, allow, block, bucket_policy, lifecycle, object, versioning};
+use crate::aws::{Aws, AwsError, AwsResult, Backoff};
 use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
+use crate::model::hints::not_empty;
 use crate::model::inventory::LiveBucket;
 use crate::model::names::{BucketRef, Stack, StackName};
-use crate::model::tags::{Tagging, Tags};
-use crate::model::{Fact, FailedRead, join};
+use crate::model::tags::Tags;
+use crate::model::{Fact, FailedRead};
+use crate::planner::BucketEdit;
+use crate::planner::resource::Bucket;
 
 /// How an S3 that knows no tags at creation may answer them.
 const NO_TAGS_AT_CREATION: [&str; 4] = ["MalformedXML", "NotImplemented", "InvalidArgument", "InvalidRequest"];
 
-pub struct Bucket {
-    pub bucket: BucketRef,
-    pub stack: StackName,
-    pub tagging: Tagging,
-}
-
-pub enum Edit {
-    Create,
-    /// The whole set, since S3 only replaces.
-    Tags(Tags),
-}
-
-impl Resource for Bucket {
-    type Live = Fact<Tags>;
-    type Edit = Edit;
-    const PHASE: Phase = Phase::BucketSettings;
-
-    fn label(&self) -> String {
-        label(&self.bucket)
-    }
-
-    async fn observe(&self, aws: &Aws) -> Result<Fact<Tags>> {
-        read_tags(aws, &self.bucket).await
-    }
-
-    fn diff(&self, live: &Fact<Tags>) -> Diff<Edit> {
-        match live {
-            Fact::Absent => Diff::create(Write::new("s3:CreateBucket", Edit::Create).during(Phase::Bucket))
-                .with(Write::new("s3:PutBucketTagging", Edit::Tags(self.tagging.for_new()))),
-            Fact::Present(live) => {
-                let change = self.tagging.diff(live);
-                let write = Write::tags("s3:PutBucketTagging", Edit::Tags(change.applied_to(live)), &change);
-                Diff::default().updating(write.rereading())
-            }
-            Fact::Unknown(denial) => Diff::fault(denial.clone()),
-        }
-    }
-
-    async fn write(&self, Attempt { aws, action, edit, .. }: Attempt<'_, Self>) -> Result<()> {
-        let Edit::Tags(tags) = edit else { return self.create(aws).await };
-        let request = || on_bucket!(aws, self.bucket, put_bucket_tagging).set_tagging(s3::to_tag_set(tags)).send();
-        Ok(s3::call(aws, action, &self.bucket).send(request).await.map(drop)?)
-    }
-
+impl Describe for Bucket {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging";
         vec![allow("Bucket", "s3", actions, [self.bucket.arn()]).and_if(self.tagging.has_user_tags(), "TagResource")]
@@ -68,7 +28,7 @@ impl Resource for Bucket {
 
     fn render(&self) -> Vec<(String, Value)> {
         let mut input = json!({"Bucket": self.bucket.name});
-        if let Some(region) = self.location() {
+        if let Some(region) = location(&self.bucket) {
             input["CreateBucketConfiguration"] = json!({"LocationConstraint": region});
         }
         if self.bucket.is_account_regional() {
@@ -78,66 +38,76 @@ impl Resource for Bucket {
     }
 }
 
-impl Bucket {
-    /// us-east-1 refuses its own name, and every other region demands it.
-    fn location(&self) -> Option<&str> {
-        Some(&*self.bucket.region).filter(|region| *region != "us-east-1")
-    }
-
-    async fn create(&self, aws: &Aws) -> Result<()> {
-        let name = &self.bucket.name;
-        // An SCP may demand the user's tags at once. They take one more permission, so they are not sent otherwise.
-        let mut tags = self.tagging.has_user_tags().then(|| self.tagging.for_new());
-        let mut backoff = Backoff::start();
-        loop {
-            let configuration = CreateBucketConfiguration::builder()
-                .set_location_constraint(self.location().map(BucketLocationConstraint::from))
-                .set_tags(tags.as_ref().and_then(s3::to_tag_set).map(|set| set.tag_set))
-                .build();
-            let configuration = (self.location().is_some() || tags.is_some()).then_some(configuration);
-            let request = aws
-                .s3(&self.bucket.region)
-                .create_bucket()
-                .bucket(name)
-                .set_create_bucket_configuration(configuration)
-                .set_bucket_namespace(self.bucket.is_account_regional().then_some(BucketNamespace::AccountRegional));
-            match aws.call("s3:CreateBucket", name).send(|| request.clone().send()).await {
-                Ok(_) if self.location().is_some() => return Ok(()),
-                // us-east-1 answers 200 for a bucket that the account has already.
-                Ok(_) => return self.check_is_new(aws).await,
-                Err(error) if error.is("BucketAlreadyOwnedByYou") => return self.check_is_new(aws).await,
-                Err(error) if error.is("BucketAlreadyExists") => {
-                    let problem = format!("the bucket {name} belongs to another account");
-                    return Err(Error::refused(problem).hint("choose another --name"));
-                }
-                Err(error) if error.is("OperationAborted") => {
-                    aws.journal
-                        .note(format!("Waiting for S3 to free the name {name}: after a delete that can take an hour"));
-                    backoff.pause().await;
-                }
-                Err(error) if tags.is_some() && (error.is_denied() || NO_TAGS_AT_CREATION.contains(&&*error.code)) => {
-                    tags = None
-                }
-                Err(error) => return Err(error.into()),
-            }
+/// Writes the bucket, or one of its settings.
+pub async fn write(aws: &Aws, bucket: &BucketRef, edit: &BucketEdit) -> Result<()> {
+    let call = s3::call(aws, edit.action(), bucket);
+    match edit {
+        BucketEdit::Create { stack, tags, sends_tags } => create(aws, bucket, stack, tags, *sends_tags).await,
+        BucketEdit::Tags(tags) => {
+            let request = || on_bucket!(aws, bucket, put_bucket_tagging).set_tagging(s3::to_tag_set(tags)).send();
+            Ok(call.send(request).await.map(drop)?)
         }
-    }
-
-    /// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
-    async fn check_is_new(&self, aws: &Aws) -> Result<()> {
-        let live = look_up(aws, &self.bucket).await?;
-        let stack = Stack { name: self.stack.clone(), region: self.bucket.region.clone() };
-        Error::all(live.ownership(&stack).obstacle(&self.bucket))?;
-        let has_other_tags = live.tags.present().is_some_and(|it| !it.is_empty() && *it != self.tagging.for_new());
-        if has_other_tags || !live.listed_keys().is_empty() {
-            return Err(Error::overtaken(format!("the {}", self.label())));
-        }
-        Ok(())
+        BucketEdit::Block { flags, is_optional } => block::put(call, aws, bucket, *flags, *is_optional).await,
+        BucketEdit::Policy { policy, is_public } => bucket_policy::put(call, aws, bucket, policy, *is_public).await,
+        BucketEdit::EnableVersioning => versioning::enable(call, aws, bucket).await,
+        BucketEdit::ExpireOldVersions => lifecycle::add_ours(call, aws, bucket).await,
+        BucketEdit::LogTo(target) => access_log::put(call, aws, bucket, target.as_deref()).await,
     }
 }
 
-pub fn label(bucket: &BucketRef) -> String {
-    format!("bucket {}", bucket.name)
+/// us-east-1 refuses its own name, and every other region demands it.
+fn location(bucket: &BucketRef) -> Option<&str> {
+    Some(&*bucket.region).filter(|region| *region != "us-east-1")
+}
+
+async fn create(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags, sends_tags: bool) -> Result<()> {
+    let name = &bucket.name;
+    let mut tags = sends_tags.then(|| wanted.clone());
+    let mut backoff = Backoff::start();
+    loop {
+        let configuration = CreateBucketConfiguration::builder()
+            .set_location_constraint(location(bucket).map(BucketLocationConstraint::from))
+            .set_tags(tags.as_ref().and_then(s3::to_tag_set).map(|set| set.tag_set))
+            .build();
+        let configuration = (location(bucket).is_some() || tags.is_some()).then_some(configuration);
+        let request = aws
+            .s3(&bucket.region)
+            .create_bucket()
+            .bucket(name)
+            .set_create_bucket_configuration(configuration)
+            .set_bucket_namespace(bucket.is_account_regional().then_some(BucketNamespace::AccountRegional));
+        match aws.call("s3:CreateBucket", name).send(|| request.clone().send()).await {
+            Ok(_) if location(bucket).is_some() => return Ok(()),
+            // us-east-1 answers 200 for a bucket that the account has already.
+            Ok(_) => return check_is_new(aws, bucket, stack, wanted).await,
+            Err(error) if error.is("BucketAlreadyOwnedByYou") => return check_is_new(aws, bucket, stack, wanted).await,
+            Err(error) if error.is("BucketAlreadyExists") => {
+                let problem = format!("the bucket {name} belongs to another account");
+                return Err(Error::refused(problem).hint("choose another --name"));
+            }
+            Err(error) if error.is("OperationAborted") => {
+                aws.journal
+                    .note(format!("Waiting for S3 to free the name {name}: after a delete that can take an hour"));
+                backoff.pause().await;
+            }
+            Err(error) if tags.is_some() && (error.is_denied() || NO_TAGS_AT_CREATION.contains(&&*error.code)) => {
+                tags = None
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
+async fn check_is_new(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags) -> Result<()> {
+    let live = look_up(aws, bucket).await?;
+    let stack = Stack { name: stack.clone(), region: bucket.region.clone() };
+    Error::all(live.ownership(&stack).obstacle(bucket))?;
+    let has_other_tags = live.tags.present().is_some_and(|it| !it.is_empty() && *it != *wanted);
+    if has_other_tags || !live.listed_keys().is_empty() {
+        return Err(Error::overtaken(format!("the bucket {}", bucket.name)));
+    }
+    Ok(())
 }
 
 pub async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
@@ -185,40 +155,34 @@ async fn may_be_this_accounts(aws: &Aws, bucket: &BucketRef, denial: &AwsError) 
 
 /// Deletes our objects, and then the bucket unless it holds old versions of other people's.
 /// `once_empty` runs just before the name is freed.
-pub fn removal(
-    bucket: BucketRef,
-    our_keys: Vec<String>,
-    once_empty: impl AsyncFn(&Aws) -> Result<()> + 'static,
-) -> Removal {
-    Removal::new(label(&bucket), "s3:DeleteBucket", async move |aws| {
-        let delete = async || {
-            let request = || on_bucket!(aws, bucket, delete_bucket).send();
-            match aws.call("s3:DeleteBucket", &bucket.name).send(request).await {
-                Err(error) if !error.is("NoSuchBucket") => Err(error),
-                _ => Ok(()),
-            }
-        };
-        try_join_all(our_keys.iter().map(|key| object::delete(aws, &bucket, key, None))).await?;
-        once_empty(aws).await?;
-        match delete().await {
-            Err(error) if error.is("BucketNotEmpty") => {}
-            other => return Ok(other?),
-        }
-        let aside = bucket.folder(ASIDE);
-        let is_ours =
-            |key: &String| our_keys.contains(key) || DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it));
-        let versions = object::versions(aws, &bucket).await?;
-        let (ours, theirs): (Vec<_>, Vec<_>) = versions.into_iter().partition(|(key, _)| is_ours(key));
-        try_join_all(ours.iter().map(|(key, version)| object::delete(aws, &bucket, key, version.as_deref()))).await?;
-        if !theirs.is_empty() {
-            return Err(not_empty(&bucket, theirs.into_iter().map(|(key, _)| key)));
-        }
-        Ok(delete().await?)
-    })
+pub async fn delete(
+    aws: &Aws,
+    bucket: &BucketRef,
+    our_keys: &[String],
+    once_empty: impl Future<Output = Result<()>>,
+) -> Result<()> {
+    object::delete_all(aws, bucket, our_keys).await?;
+    once_empty.await?;
+    match delete_empty(aws, bucket).await {
+        Err(error) if error.is("BucketNotEmpty") => {}
+        other => return Ok(other?),
+    }
+    let aside = bucket.folder(ASIDE);
+    let is_ours =
+        |key: &String| our_keys.contains(key) || DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it));
+    let versions = object::versions(aws, bucket).await?;
+    let (ours, theirs): (Vec<_>, Vec<_>) = versions.into_iter().partition(|(key, _)| is_ours(key));
+    try_join_all(ours.iter().map(|(key, version)| object::delete(aws, bucket, key, version.as_deref()))).await?;
+    if !theirs.is_empty() {
+        return Err(not_empty(bucket, theirs.into_iter().map(|(key, _)| key)));
+    }
+    Ok(delete_empty(aws, bucket).await?)
 }
 
-pub fn not_empty(bucket: &BucketRef, keys: impl IntoIterator<Item = String>) -> Error {
-    let some = join(keys.into_iter().take(5));
-    Error::refused(format!("the bucket {} is kept: it holds objects that are not ours, such as {some}", bucket.name))
-        .hint("move or delete them, old versions too, then run the same command again")
+async fn delete_empty(aws: &Aws, bucket: &BucketRef) -> AwsResult<()> {
+    let request = || on_bucket!(aws, bucket, delete_bucket).send();
+    match aws.call("s3:DeleteBucket", &bucket.name).send(request).await {
+        Err(error) if !error.is("NoSuchBucket") => Err(error),
+        _ => Ok(()),
+    }
 }

@@ -5,30 +5,20 @@ use serde_json::json;
 
 use super::{Permission, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::model::error::{Error, Result};
+use crate::model::Fact;
+use crate::model::inventory::KmsKey;
 
-/// The key's ARN, if Secrets Manager can use it.
-pub async fn usable_arn(aws: &Aws, key: &str) -> Result<String> {
-    let unusable = |reason: String| {
-        Error::refused(format!("the KMS key {key} {reason}"))
-            .hint(format!("pass an enabled symmetric key of {} as --kms-key-id", aws.region))
-    };
-    if let Some(region) =
-        key.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)).filter(|region| *region != &*aws.region)
-    {
-        return Err(unusable(format!("is in {region}")));
-    }
+/// `key` is an ID, an ARN or an alias.
+pub async fn read(aws: &Aws, key: &str) -> Fact<KmsKey> {
     let reply = aws.call("kms:DescribeKey", key).impatient().send(|| aws.kms().describe_key().key_id(key).send()).await;
-    let metadata =
-        reply.or_absent()?.and_then(|reply| reply.key_metadata).ok_or_else(|| unusable("does not exist".into()))?;
-    if metadata.key_state != Some(KeyState::Enabled) {
-        return Err(unusable(format!("is not enabled ({})", metadata.key_state().map_or("unknown", KeyState::as_str))));
-    }
-    if metadata.key_spec != Some(KeySpec::SymmetricDefault) || metadata.key_usage != Some(KeyUsageType::EncryptDecrypt)
-    {
-        return Err(unusable("is not a symmetric encryption key".into()));
-    }
-    Ok(metadata.arn.unwrap_or_else(|| key.into()))
+    let reply = reply.fact().unwrap_or_else(|error| Fact::Unknown(error.failed_read()));
+    reply.and_then(|reply| reply.key_metadata).map(|live| KmsKey {
+        is_enabled: live.key_state == Some(KeyState::Enabled),
+        state: live.key_state().map_or("unknown", KeyState::as_str).into(),
+        is_for_symmetric_encryption: live.key_spec == Some(KeySpec::SymmetricDefault)
+            && live.key_usage == Some(KeyUsageType::EncryptDecrypt),
+        arn: live.arn.unwrap_or_else(|| key.into()),
+    })
 }
 
 pub fn permission(scope: &Scope, key: &str) -> Permission {

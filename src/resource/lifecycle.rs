@@ -6,92 +6,57 @@ use aws_sdk_s3::types::{
 use serde_json::{Value, json};
 
 use super::s3::{self, on_bucket};
-use super::{Aspect, Attempt, Diff, Permission, Phase, Resource, Scope, Write, allow};
-use crate::aws::Aws;
+use super::{Describe, Permission, Scope, allow};
+use crate::aws::{Aws, Call};
 use crate::model::Fact;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
 use crate::model::names::BucketRef;
-
-const DAYS: i32 = 90;
-
-pub struct Lifecycle(pub BucketRef);
-
-/// One rule for each document, so that no one else's object loses its versions.
-fn id(document: &str) -> String {
-    format!("credstrap old versions of {document}")
-}
+use crate::planner::resource::Lifecycle;
 
 fn rule(document: &str) -> Option<LifecycleRule> {
-    let rule = LifecycleRule::builder().id(id(document)).status(ExpirationStatus::Enabled);
+    let rule = LifecycleRule::builder().id(Lifecycle::rule_id(document)).status(ExpirationStatus::Enabled);
     let rule = rule.filter(LifecycleRuleFilter::builder().prefix(document).build());
-    rule.noncurrent_version_expiration(NoncurrentVersionExpiration::builder().noncurrent_days(DAYS).build())
+    rule.noncurrent_version_expiration(NoncurrentVersionExpiration::builder().noncurrent_days(Lifecycle::DAYS).build())
         .build()
         .ok()
 }
 
-/// A rule of ours whose days someone has changed is in order.
-fn lacking(rules: &[LifecycleRule]) -> impl Iterator<Item = &'static str> {
-    let is_there =
-        |document: &str| rules.iter().any(|it| it.id == Some(id(document)) && it.status == ExpirationStatus::Enabled);
-    DOCUMENTS.into_iter().filter(move |document| !is_there(document))
+async fn rules(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<LifecycleRule>>> {
+    let request = || on_bucket!(aws, bucket, get_bucket_lifecycle_configuration).send();
+    s3::setting(aws, "s3:GetLifecycleConfiguration", bucket, async |call| Ok(call.send(request).await?.rules)).await
 }
 
-impl Resource for Lifecycle {
-    type Live = Fact<Vec<LifecycleRule>>;
-    type Edit = ();
-    const PHASE: Phase = Phase::Hardening;
+fn enabled(rules: &[LifecycleRule]) -> Vec<String> {
+    rules.iter().filter(|rule| rule.status == ExpirationStatus::Enabled).filter_map(|rule| rule.id.clone()).collect()
+}
 
-    fn label(&self) -> String {
-        "bucket lifecycle".into()
-    }
+/// The IDs of the rules that are enabled.
+pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<String>>> {
+    Ok(rules(aws, bucket).await?.map(|rules| enabled(&rules)))
+}
 
-    async fn observe(&self, aws: &Aws) -> Result<Self::Live> {
-        let request = || on_bucket!(aws, self.0, get_bucket_lifecycle_configuration).send();
-        s3::setting(aws, "s3:GetLifecycleConfiguration", &self.0, async |call| Ok(call.send(request).await?.rules))
-            .await
-    }
+/// S3 replaces all rules at once, so other people's are read just before.
+pub async fn add_ours(call: Call<'_>, aws: &Aws, bucket: &BucketRef) -> Result<()> {
+    let mut rules = rules(aws, bucket).await?.into_known()?.unwrap_or_default();
+    let added: Vec<_> = Lifecycle::lacking(&enabled(&rules)).filter_map(rule).collect();
+    rules.retain(|old| !added.iter().any(|new| new.id == old.id));
+    let configuration = BucketLifecycleConfiguration::builder().set_rules(Some([rules, added].concat())).build().ok();
+    let request =
+        on_bucket!(aws, bucket, put_bucket_lifecycle_configuration).set_lifecycle_configuration(configuration);
+    Ok(call.send(|| request.clone().send()).await.map(drop)?)
+}
 
-    fn diff(&self, live: &Self::Live) -> Diff<()> {
-        let put = Write::new("s3:PutLifecycleConfiguration", ()).about(Aspect::Settings).rereading();
-        let gained = |document| format!("+ old versions of {document} expire after {DAYS} days");
-        match live {
-            Fact::Absent => Diff::create(put),
-            Fact::Present(rules) => Diff::default().updating(put.details(lacking(rules).map(gained))),
-            // It may hold other people's rules.
-            Fact::Unknown(denial) => {
-                Diff { faults: vec![(Aspect::Settings, denial.clone().into())], ..Diff::default() }
-            }
-        }
-    }
-
-    async fn write(&self, Attempt { aws, action, live, .. }: Attempt<'_, Self>) -> Result<()> {
-        let mut rules = live.present().cloned().unwrap_or_default();
-        let added: Vec<_> = lacking(&rules).filter_map(rule).collect();
-        rules.retain(|old| !added.iter().any(|new| new.id == old.id));
-        let configuration =
-            BucketLifecycleConfiguration::builder().set_rules(Some([rules, added].concat())).build().ok();
-        let request = || {
-            on_bucket!(aws, self.0, put_bucket_lifecycle_configuration)
-                .set_lifecycle_configuration(configuration.clone())
-                .send()
-        };
-        Ok(s3::call(aws, action, &self.0).send(request).await.map(drop)?)
-    }
-
+impl Describe for Lifecycle {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         vec![allow("Hardening", "s3", "GetLifecycleConfiguration PutLifecycleConfiguration", [self.0.arn()])]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
-        let rules = DOCUMENTS.map(|it| json!({"ID": id(it), "Status": "Enabled", "Filter": {"Prefix": it}, "NoncurrentVersionExpiration": {"NoncurrentDays": DAYS}}));
+        let rules = DOCUMENTS.map(|it| json!({"ID": Lifecycle::rule_id(it), "Status": "Enabled", "Filter": {"Prefix": it}, "NoncurrentVersionExpiration": {"NoncurrentDays": Lifecycle::DAYS}}));
         vec![(
             "09-bucket-lifecycle.json".into(),
             json!({"Bucket": self.0.name, "LifecycleConfiguration": {"Rules": rules}}),
         )]
-    }
-
-    fn check(&self) -> Option<(&'static str, String)> {
-        Some(("bucket lifecycle", "expires the documents' old versions".into()))
     }
 }

@@ -1,34 +1,29 @@
-//! What the issuer's documents share: each is an object in a bucket, and is only ever written conditionally.
-
-use std::collections::HashMap;
+//! The issuer's documents, as objects in a bucket.
 
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{ObjectCannedAcl, Permission as AclPermission};
 use aws_smithy_runtime_api::client::result::{ConnectorError, SdkError};
 use futures::future::try_join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
 
 use super::s3::{self, on_bucket};
-use super::{Attempt, Diff, Permission, Removal, Resource, Write, allow};
+use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
-use crate::model::error::{Error, Result};
+use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
+use crate::model::error::Result;
 use crate::model::inventory::Object;
+use crate::model::keys::Jwks;
 use crate::model::names::{BucketRef, Folder};
-use crate::model::tags::{self, Owner, Tagging, Tags};
+use crate::model::tags::Tags;
+use crate::planner::resource::{Discovery, KeySet, RetiredKeys};
+use crate::planner::{Upload, UploadCondition};
 
-pub const TAG_LIMIT: usize = 10;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const ALL_USERS: &str = "http://acs.amazonaws.com/groups/global/AllUsers";
 
-pub async fn read(aws: &Aws, folder: &Folder, document: &str) -> Result<Fact<Object>> {
-    if s3::lacks(aws, folder, document) {
-        return Ok(Fact::Absent);
-    }
-    read_at(aws, &folder.bucket, &folder.key(document)).await
-}
-
-pub async fn read_at(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<Fact<Object>> {
+pub async fn read(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<Fact<Object>> {
     // The body is read inside the call, so that a connection that drops half way is retried too.
     let request = || async {
         let reply = on_bucket!(aws, bucket, get_object).key(key).send().await?;
@@ -60,119 +55,45 @@ pub async fn read_tags(aws: &Aws, bucket: &BucketRef, key: &str) -> AwsResult<Fa
     Ok(reply.fact()?.map(|reply| s3::from_tag_set(reply.tag_set)))
 }
 
-/// Where and how an issuer's documents are written.
-#[derive(Clone)]
-pub struct Documents {
-    pub folder: Folder,
-    pub tagging: Tagging,
-    /// No policy is known to serve them, so each may be public by its own ACL, which an overwrite resets.
-    pub may_rely_on_acls: bool,
-}
-
-pub enum Edit {
-    Content,
-    Tags,
-}
-
-impl Documents {
-    /// `changes` are those to the content.
-    pub(super) fn diff(&self, live: &Fact<Object>, changes: Vec<String>) -> Diff<Edit> {
-        let put = Write::new("s3:PutObject", Edit::Content);
-        let live = match live {
-            Fact::Absent => return Diff::create(put),
-            Fact::Unknown(denial) => return Diff::fault(denial.clone()),
-            Fact::Present(live) => live,
-        };
-        if let Some(Owner::Other(other)) =
-            live.tags.present().map(|tags| self.tagging.owner_of(tags)).filter(|_| !self.folder.bucket.is_own)
-        {
-            return Diff::fault(
-                Error::refused(format!("the documents in {} are tagged for the stack {other}", self.folder))
-                    .hint("choose another prefix"),
-            );
-        }
-        let fitting = Tagging { set: self.tags_for(Some(live)), ..self.tagging.clone() };
-        let tags = live.tags.present().map(|tags| fitting.diff(tags)).unwrap_or_default();
-        if changes.is_empty() {
-            return Diff::default().updating(Write::tags("s3:PutObjectTagging", Edit::Tags, &tags));
-        }
-        Diff::default().with(put.details(changes.into_iter().chain(tags.details())))
-    }
-
-    /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
-    fn tags_for(&self, live: Option<&Object>) -> Tags {
-        let present = live.and_then(|object| object.tags.present());
-        let all = present.map_or_else(|| self.tagging.for_new(), |tags| self.tagging.diff(tags).applied_to(tags));
-        let mut ranked: Vec<_> = all.into_iter().collect();
-        ranked.sort_by_key(|(key, _)| (!tags::is_reserved(key), !present.is_some_and(|tags| tags.contains_key(key))));
-        ranked.into_iter().take(TAG_LIMIT).collect()
-    }
-
-    /// Writes only if the object is still as `live` saw it.
-    pub(super) async fn write(
-        &self,
-        Attempt { aws, action, edit, .. }: &Attempt<'_, impl Resource<Edit = Edit>>,
-        document: &str,
-        live: Option<&Object>,
-        body: String,
-        metadata: Option<HashMap<String, String>>,
-    ) -> Result<()> {
-        let (bucket, key, tags) = (&self.folder.bucket, self.folder.key(document), self.tags_for(live));
-        let call = call(aws, action, bucket, &key);
-        if matches!(edit, Edit::Tags) {
-            let request =
-                || on_bucket!(aws, bucket, put_object_tagging).key(&key).set_tagging(s3::to_tag_set(&tags)).send();
-            return call.send(request).await.map(drop).conflicts_on(&["NoSuchKey"]);
-        }
-        let is_public = self.may_rely_on_acls && live.is_some() && is_public_by_acl(aws, bucket, &key).await?;
-        let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
-        let tags: Vec<_> = tags.iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect();
-        let request = || {
-            on_bucket!(aws, bucket, put_object)
-                .key(&key)
-                .body(ByteStream::from(body.clone().into_bytes()))
-                .content_type("application/json")
-                .set_metadata(metadata.clone())
-                .tagging(tags.join("&"))
-                .set_acl(is_public.then_some(ObjectCannedAcl::PublicRead))
-                .set_if_match(live.and_then(|object| object.etag.clone()))
-                .set_if_none_match(live.is_none().then(|| "*".into()))
-                .send()
-        };
-        call.send(request).await.map(drop).conflicts_on(&[
-            "PreconditionFailed",
-            "ConditionalRequestConflict",
-            "NoSuchKey",
-        ])
-    }
-
-    pub fn permissions(&self, document: &str) -> Vec<Permission> {
-        let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
-        let object = format!("{}/{}", self.folder.bucket.arn(), self.folder.key(document));
-        let shared = Some(self.folder.bucket.arn()).filter(|_| !self.folder.bucket.is_own);
-        vec![
-            allow("Documents", "s3", actions, [object]).and_if(shared.is_some(), "GetObjectAcl PutObjectAcl"),
-            allow("ListBuckets", "s3", "ListBucket", shared),
-        ]
-    }
-}
-
-async fn is_public_by_acl(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<bool> {
+/// Present if its ACL lets anyone read it.
+pub async fn read_public_acl(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<Fact<()>> {
     let request = || on_bucket!(aws, bucket, get_object_acl).key(key).send();
-    let acl = call(aws, "s3:GetObjectAcl", bucket, key).send(request).await.map_err(|error| {
-        Error::from(error).reworded(|reason| format!("{key} may be public by an ACL, which a write would drop: {reason}")).hint(
-            "allow `s3:GetObjectAcl` and `s3:PutObjectAcl`; or, with `s3:GetBucketPolicy`, have `create-all --keep-keys` give the bucket a policy",
-        )
-    })?;
-    let mut public = acl.grants().iter().filter(|grant| grant.grantee().and_then(|it| it.uri()) == Some(ALL_USERS));
-    Ok(public.any(|grant| matches!(grant.permission, Some(AclPermission::Read | AclPermission::FullControl))))
+    let acl = call(aws, "s3:GetObjectAcl", bucket, key).send(request).await.fact()?;
+    Ok(acl.and_then(|acl| {
+        let mut public = acl.grants().iter().filter(|grant| grant.grantee().and_then(|it| it.uri()) == Some(ALL_USERS));
+        let reads =
+            public.any(|grant| matches!(grant.permission, Some(AclPermission::Read | AclPermission::FullControl)));
+        reads.then_some(())
+    }))
 }
 
-/// For objects whose bucket stays.
-pub fn removal(bucket: BucketRef, keys: Vec<String>) -> Removal {
-    Removal::new("documents in the bucket".into(), "s3:DeleteObject", async move |aws| {
-        Ok(try_join_all(keys.iter().map(|key| delete(aws, &bucket, key, None))).await.map(drop)?)
-    })
+pub async fn put(aws: &Aws, upload: &Upload) -> Result<()> {
+    let escape = |text: &str| utf8_percent_encode(text, ESCAPED).to_string();
+    let tags: Vec<_> = upload.tags.iter().map(|(key, value)| format!("{}={}", escape(key), escape(value))).collect();
+    let request = || {
+        let request = on_bucket!(aws, upload.bucket, put_object)
+            .key(&upload.key)
+            .body(ByteStream::from(upload.body.clone().into_bytes()))
+            .content_type("application/json")
+            .set_metadata(Some(upload.metadata.clone().into_iter().collect()))
+            .tagging(tags.join("&"))
+            .set_acl(upload.has_public_acl.then_some(ObjectCannedAcl::PublicRead));
+        match &upload.condition {
+            UploadCondition::Absent => request.if_none_match("*").send(),
+            UploadCondition::Etag(etag) => request.set_if_match(etag.clone()).send(),
+        }
+    };
+    let reply = call(aws, "s3:PutObject", &upload.bucket, &upload.key).send(request).await;
+    reply.map(drop).conflicts_on(&["PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey"])
+}
+
+pub async fn put_tags(aws: &Aws, bucket: &BucketRef, key: &str, tags: &Tags) -> Result<()> {
+    let request = || on_bucket!(aws, bucket, put_object_tagging).key(key).set_tagging(s3::to_tag_set(tags)).send();
+    call(aws, "s3:PutObjectTagging", bucket, key).send(request).await.map(drop).conflicts_on(&["NoSuchKey"])
+}
+
+pub async fn delete_all(aws: &Aws, bucket: &BucketRef, keys: &[String]) -> Result<()> {
+    Ok(try_join_all(keys.iter().map(|key| delete(aws, bucket, key, None))).await.map(drop)?)
 }
 
 /// The keys and IDs of all versions and delete markers.
@@ -201,4 +122,41 @@ pub(super) async fn delete(aws: &Aws, bucket: &BucketRef, key: &str, version: Op
 
 fn call<'a>(aws: &'a Aws, action: &'static str, bucket: &BucketRef, key: &str) -> Call<'a> {
     aws.call(action, format!("{}/{key}", bucket.name)).waiting_out("NoSuchBucket")
+}
+
+pub fn permissions(folder: &Folder, document: &str) -> Vec<Permission> {
+    let actions = "GetObject GetObjectTagging PutObject PutObjectTagging DeleteObject DeleteObjectVersion";
+    let object = format!("{}/{}", folder.bucket.arn(), folder.key(document));
+    let shared = Some(folder.bucket.arn()).filter(|_| !folder.bucket.is_own);
+    vec![
+        allow("Documents", "s3", actions, [object]).and_if(shared.is_some(), "GetObjectAcl PutObjectAcl"),
+        allow("ListBuckets", "s3", "ListBucket", shared),
+    ]
+}
+
+impl Describe for Discovery {
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        permissions(&self.documents.folder, DISCOVERY)
+    }
+
+    fn render(&self) -> Vec<(String, Value)> {
+        vec![("02-openid-configuration".into(), documents::discovery(&self.issuer(), &self.algorithms))]
+    }
+}
+
+impl Describe for KeySet {
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        permissions(&self.documents.folder, KEYS)
+    }
+
+    fn render(&self) -> Vec<(String, Value)> {
+        let keys = self.change.applied_to(&Jwks::default(), &Jwks::default()).unwrap_or_default();
+        vec![("03-keys.json".into(), json!(keys))]
+    }
+}
+
+impl Describe for RetiredKeys {
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        permissions(&self.documents.folder, RETIRED_KEYS)
+    }
 }

@@ -6,71 +6,13 @@ use aws_sdk_cloudfront::types::{
 };
 use serde_json::{Value, json};
 
-use super::{Attempt, Diff, Permission, Phase, Removal, Resource, Scope, Write, allow, anything};
-use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::Late;
+use super::{Describe, Permission, Scope, allow, anything};
+use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
 use crate::model::error::{Error, Result, Retry};
 use crate::model::names::{AccessKind, AccessRef, StackName};
+use crate::planner::resource::OriginAccess;
 
-pub struct OriginAccess {
-    pub stack: StackName,
-    pub kind: AccessKind,
-    pub id: Late<String>,
-    /// An identity that the stack has is to go.
-    pub replaces_identity: bool,
-}
-
-impl Resource for OriginAccess {
-    /// Whether it exists.
-    type Live = bool;
-    type Edit = ();
-    const PHASE: Phase = Phase::OriginAccess;
-
-    fn label(&self) -> String {
-        label(self.kind)
-    }
-
-    async fn observe(&self, aws: &Aws) -> Result<bool> {
-        if self.id.get().is_none()
-            && let Some(ours) =
-                list_ours(aws, &self.stack, self.kind).await.fact()?.present().and_then(|all| all.first())
-        {
-            self.id.set(ours.id.clone());
-        }
-        Ok(self.id.get().is_some())
-    }
-
-    fn diff(&self, exists: &bool) -> Diff<()> {
-        match self.kind {
-            _ if *exists => Diff::default(),
-            // Needs nothing, so it is made beside the bucket.
-            AccessKind::Identity => {
-                Diff::create(Write::new("cloudfront:CreateCloudFrontOriginAccessIdentity", ()).during(Phase::Bucket))
-            }
-            // Waits for the bucket's mark, which is all that leads a later run to a control.
-            AccessKind::Control => Diff::create(Write::new("cloudfront:CreateOriginAccessControl", ())),
-        }
-    }
-
-    async fn write(&self, Attempt { aws, .. }: Attempt<'_, Self>) -> Result<()> {
-        let (created, retry) = match self.kind {
-            // CloudFront answers with an identity of ours instead of a conflict.
-            AccessKind::Identity => (create_identity(aws, &self.stack).await, Retry::Never),
-            AccessKind::Control => (create_control(aws, &self.stack).await, Retry::Reread),
-        };
-        match created {
-            Err(error) if error.code.ends_with("AlreadyExists") => {
-                let message =
-                    format!("someone else's {} is named for {}: {}", self.label(), self.stack, error.reason());
-                Err(Error::refused(message).hint("choose another --name").retry(retry))
-            }
-            created => {
-                created?.into_iter().for_each(|id| self.id.set(id));
-                Ok(())
-            }
-        }
-    }
-
+impl Describe for OriginAccess {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
         let (unscoped, scoped) = match self.kind {
             AccessKind::Identity => (
@@ -109,10 +51,6 @@ impl Resource for OriginAccess {
         };
         vec![(format!("05-cloudfront-origin-access-{}.json", self.kind), input)]
     }
-}
-
-fn label(kind: AccessKind) -> String {
-    format!("origin access {kind}")
 }
 
 /// Those of one kind that carry some stack's comment.
@@ -212,19 +150,32 @@ async fn create_control(aws: &Aws, name: &StackName) -> AwsResult<Option<String>
     Ok(reply.origin_access_control.map(|control| control.id))
 }
 
-/// Fails with `Retry::Later` while a distribution uses it, and for a moment afterwards.
-pub fn removal(access: AccessRef) -> Removal {
-    let (id, action) = match access.kind {
-        AccessKind::Identity => (access.id.clone(), "cloudfront:DeleteCloudFrontOriginAccessIdentity"),
-        AccessKind::Control => (access.id.clone(), "cloudfront:DeleteOriginAccessControl"),
+/// Returns the new one. After a lost reply, CloudFront answers with our identity, but with a conflict for a control.
+pub async fn create(aws: &Aws, stack: &StackName, kind: AccessKind) -> Result<AccessRef> {
+    let created = match kind {
+        AccessKind::Identity => create_identity(aws, stack).await,
+        AccessKind::Control => create_control(aws, stack).await,
     };
-    let removal = Removal::new(label(access.kind), action, async move |aws| {
-        destroy(aws, action, &access).await.map_err(|error| {
-            let retry = if error.code.ends_with("InUse") { Retry::Later } else { Retry::Never };
-            Error::from(error).retry(retry)
-        })
-    });
-    removal.with_id(id)
+    let conflict = match created {
+        Err(error) if error.code.ends_with("AlreadyExists") => error,
+        created => return Ok(AccessRef { kind, id: created?.ok_or_else(Error::undescribed)? }),
+    };
+    let mut backoff = Backoff::start();
+    while kind == AccessKind::Control && backoff.again_within(PROPAGATION_PATIENCE).await {
+        if let Some(ours) = list_ours(aws, stack, kind).await?.pop() {
+            return Ok(ours);
+        }
+    }
+    let problem = format!("someone else's origin access {kind} is named for {stack}: {}", conflict.reason());
+    Err(Error::refused(problem).hint("choose another --name"))
+}
+
+/// Fails with `Retry::Later` while a distribution uses it, and for a moment afterwards.
+pub async fn delete(aws: &Aws, action: &'static str, access: &AccessRef) -> Result<()> {
+    destroy(aws, action, access).await.map_err(|error| {
+        let retry = if error.code.ends_with("InUse") { Retry::Later } else { Retry::Never };
+        Error::from(error).retry(retry)
+    })
 }
 
 async fn destroy(aws: &Aws, action: &'static str, access: &AccessRef) -> AwsResult<()> {

@@ -7,7 +7,7 @@ use aws_sdk_s3::types::{Tag, Tagging};
 
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::inventory::Listing;
 use crate::model::names::{BucketRef, Folder};
 use crate::model::tags::Tags;
@@ -28,16 +28,13 @@ pub(super) fn call<'a>(aws: &'a Aws, action: &'static str, bucket: &BucketRef) -
     aws.call(action, &bucket.name).waiting_out("NoSuchBucket")
 }
 
-/// Reads one of a bucket's settings. A bucket that is yet to be made has none.
+/// Reads one of a bucket's settings.
 pub(super) async fn setting<T: Clone + 'static>(
     aws: &Aws,
     action: &'static str,
     bucket: &BucketRef,
     read: impl AsyncFnOnce(Call<'_>) -> AwsResult<Option<T>>,
 ) -> Result<Fact<T>> {
-    if is_missing(aws, bucket) {
-        return Ok(Fact::Absent);
-    }
     Ok(call(aws, action, bucket).once(read).await.fact()?.and_then(|setting| setting))
 }
 
@@ -50,21 +47,6 @@ pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
         Ok(Listing { keys, is_cut: page.is_truncated == Some(true) })
     });
     page.await
-}
-
-fn listed(aws: &Aws, folder: &Folder) -> Option<AwsResult<Listing>> {
-    aws.call("s3:ListBucket", folder).variant(&folder.bucket.region).recall()
-}
-
-/// Whether the look at the stack found no such bucket.
-pub(super) fn is_missing(aws: &Aws, bucket: &BucketRef) -> bool {
-    listed(aws, &bucket.folder("")).is_some_and(|listing| listing.is_err_and(|error| error.is("NoSuchBucket")))
-}
-
-/// Whether a listing has shown already that there is no such document.
-pub(super) fn lacks(aws: &Aws, folder: &Folder, document: &str) -> bool {
-    let listing = listed(aws, &folder.bucket.folder("")).or_else(|| listed(aws, folder)).and_then(Result::ok);
-    is_missing(aws, &folder.bucket) || listing.is_some_and(|it| !it.is_cut && !it.keys.contains(&folder.key(document)))
 }
 
 /// Every bucket of the account, with its time of creation.
@@ -96,20 +78,6 @@ pub(super) fn to_tag_set(tags: &Tags) -> Option<Tagging> {
     let tags = tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok());
     Tagging::builder().set_tag_set(Some(tags.collect())).build().ok()
 }
-
-/// For failures that mean the account forbids public buckets.
-pub fn suggest_private(error: Error, bucket: &BucketRef) -> Error {
-    let otherwise = error.hint.as_ref().map(|hint| format!("; otherwise {hint}")).unwrap_or_default();
-    let remedy = if bucket.region.partition().has_cloudfront() {
-        "run again with --create-private-s3-bucket"
-    } else {
-        WITHOUT_CLOUDFRONT
-    };
-    error.hint(format!("if this account blocks public buckets, {remedy}{otherwise}"))
-}
-
-pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, with create-identity-provider, \
-    and pass its URL here as --issuer-url";
 
 /// The folder, in whatever region its bucket lies.
 pub async fn placed(aws: &Aws, folder: Folder) -> (Folder, AwsResult<Listing>) {

@@ -1,91 +1,39 @@
-//! A role that someone else provides. It is checked, and never written.
+//! Asks IAM's simulation what a role that someone else provides allows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, PolicyEvaluationDecisionType};
 use futures::future::join_all;
 
-use super::{Aspect, Diff, Permission, Phase, Resource, Scope, allow};
+use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, AwsResult};
-use crate::model::error::{Error, Result};
-use crate::model::join;
-use crate::model::names::{ProviderArn, RoleArn};
-use crate::model::policy::{Grant, Policy, trust};
+use crate::model::error::Result;
+use crate::model::inventory::Simulation;
+use crate::model::names::RoleArn;
+use crate::model::policy::{Grant, Policy};
+use crate::planner::resource::SuppliedRole;
 
 /// Simulation takes no wildcards. Only a role with as wide a pattern allows an action of this name.
 const ANY_ACTION: &str = "AnyAction";
 
-#[derive(Clone)]
-pub struct SuppliedRole {
-    pub arn: RoleArn,
-    /// What it is for, for messages.
-    pub purpose: String,
-    /// `None` if the role cannot be read.
-    pub trust: Option<Policy>,
-    pub provider: ProviderArn,
-    pub subjects: Vec<String>,
-    pub audience: &'static str,
-    /// What it has to allow, if that is known.
-    pub policy: Option<Policy>,
-    /// Nothing is simulated, and a wrong trust is only a warning.
-    pub skips_check: bool,
-}
-
-/// What IAM's simulation says.
-#[derive(Default)]
-pub struct Live {
-    missing: Vec<String>,
-    /// Why some of the permissions could not be simulated.
-    unchecked: Option<String>,
-}
-
-impl Resource for SuppliedRole {
-    type Live = Live;
-    type Edit = ();
-    const PHASE: Phase = Phase::Roles;
-
-    fn label(&self) -> String {
-        format!("supplied role {}", self.arn.name())
-    }
-
-    async fn observe(&self, aws: &Aws) -> Result<Live> {
-        let groups = self.policy.as_ref().filter(|_| !self.skips_check).map(groups).unwrap_or_default();
-        let mut live = Live::default();
-        for result in join_all(groups.iter().map(|group| simulate(aws, &self.arn, group))).await {
-            match result {
-                Ok(missing) => live.missing.extend(missing),
-                Err(error) if error.is_denied() || error.is("InvalidInput") => live.unchecked = Some(error.to_string()),
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(live)
-    }
-
-    fn diff(&self, live: &Live) -> Diff<()> {
-        let (mut diff, arn) = (Diff::default(), &self.arn);
-        let is_out = |subject: &&String| {
-            self.trust.as_ref().is_some_and(|it| !trust::admits(it, &self.provider, subject, self.audience))
-        };
-        let untrusted = join(self.subjects.iter().filter(is_out));
-        if !untrusted.is_empty() {
-            let fault = Error::refused(format!("the role {arn} does not trust {untrusted} from {}", self.provider))
-                .hint("have its trust policy changed; `credstrap export` prints the right one");
-            if self.skips_check { diff.warnings.push(fault.message) } else { diff.faults.push((Aspect::Login, fault)) }
-        }
-        if !live.missing.is_empty() {
-            let fault = Error::refused(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
-                .hint("have these added; if the role has them and an SCP or a condition misleads the simulation, pass --skip-role-check");
-            diff.faults.push((Aspect::Permissions, fault));
-        }
-        diff.warnings
-            .extend(live.unchecked.iter().map(|why| format!("some permissions of {arn} are not checked: {why}")));
-        diff
-    }
-
+impl Describe for SuppliedRole {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         let permission = allow("SuppliedRoles", "iam", "GetRole", [self.arn.to_string()]);
         vec![permission.and_if(!self.skips_check, "SimulatePrincipalPolicy")]
     }
+}
+
+pub async fn simulate_all(aws: &Aws, role: &SuppliedRole) -> Result<Simulation> {
+    let groups = role.policy.as_ref().filter(|_| !role.skips_check).map(groups).unwrap_or_default();
+    let mut live = Simulation::default();
+    for result in join_all(groups.iter().map(|group| simulate(aws, &role.arn, group))).await {
+        match result {
+            Ok(missing) => live.missing.extend(missing),
+            Err(error) if error.is_denied() || error.is("InvalidInput") => live.unchecked = Some(error.to_string()),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(live)
 }
 
 /// The allowed grants, by resource and condition: each group is one simulation.

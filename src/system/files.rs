@@ -24,10 +24,6 @@ pub fn read_text(path: &Path) -> Result<String> {
     decode(&read(path)?).ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
 }
 
-pub fn read_text_if_present(path: &Path) -> Result<Option<String>> {
-    exists(path)?.then(|| read_text(path)).transpose()
-}
-
 pub fn yaml_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
     with_extensions(directory, &["yaml", "yml"])
 }

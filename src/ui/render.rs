@@ -4,11 +4,12 @@ use std::time::SystemTime;
 
 use console::style;
 
-use crate::model::change::{Action, Change};
+use crate::model::change::{Action, Change, Detail};
+use crate::model::entries::WorkloadEntry;
 use crate::model::join;
 use crate::model::names::Issuer;
 use crate::report::finding::{Finding, Severity};
-use crate::report::outcome::{Check, KeyEntry, Outcome, StackEntry, StackResult, Status, WorkloadEntry};
+use crate::report::outcome::{Check, KeyEntry, Outcome, StackEntry, StackResult, Status};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
@@ -59,10 +60,10 @@ fn planned(change: &Change) -> String {
         Action::Unchanged => style("unchanged").dim(),
         Action::Unreadable => style("unreadable").magenta(),
     };
-    let details = change.details.iter().map(|detail| match detail.as_bytes() {
-        [b'+', ..] => style(detail).green(),
-        [b'-', ..] => style(detail).red(),
-        _ => style(detail).dim(),
+    let details = change.details.iter().map(|detail| match detail {
+        Detail::Gain(_) => style(detail).green(),
+        Detail::Loss(_) => style(detail).red(),
+        Detail::Note(_) => style(detail).dim(),
     });
     let details: String = details.map(|detail| format!("\n             {detail}")).collect();
     format!("{action:<10} {}{details}", change.title())

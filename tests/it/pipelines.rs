@@ -242,15 +242,3 @@ fn delete_can_leave_the_wait_to_a_later_run() {
     stack.run("delete", &[]).succeeds();
     stack.assert_gone();
 }
-
-#[test]
-fn an_escrow_ends_without_the_permission_to_untag_the_provider() {
-    let mut stack = Stack::created(&["--escrow-key"]);
-    stack.deny(&["iam:UntagOpenIDConnectProvider"]);
-    stack.create(&["--unset=escrow-key"]).succeeds();
-    stack.new_machine(Some(&FIRST));
-    stack.deny(&["secretsmanager:*"]);
-    stack.forget_calls();
-    stack.create(&[]).succeeds();
-    assert_eq!(stack.writes(), [""; 0]);
-}

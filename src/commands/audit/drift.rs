@@ -2,15 +2,14 @@
 
 use super::Report;
 use crate::aws::Reach;
-use crate::commands::resolve::resolve;
-use crate::commands::{Goal, Job, Switches, observe};
+use crate::commands::{Job, observe};
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::spec::Spec;
 use crate::model::{join, shell_word};
+use crate::planner::resource::Role;
+use crate::planner::{Goal, Step, Switches, resolve};
 use crate::report::finding::Concern;
-use crate::resource::Plan;
-use crate::resource::role::Role;
 use crate::system::Journal;
 
 /// Fails only for a file that cannot be used. Returns the roles as the file wants them.
@@ -23,17 +22,17 @@ pub async fn check(report: &Report<'_>, file: &Spec) -> Result<Vec<Role>> {
     if file.inputs.profile == report.spec.inputs.profile {
         job.shared_reads.set(Some(report.aws.reaching(Reach::ManyStacks)));
     }
-    let (report, path) = (report.about(&job.stack), shell_word(file.file.clone().unwrap_or_default()));
+    let (report, path) = (report.about(&job.wanted.stack), shell_word(file.file.clone().unwrap_or_default()));
     let profile = file.inputs.profile.as_ref().map(|it| format!(" --profile {}", shell_word(it))).unwrap_or_default();
     let look = async {
-        let view = observe::open(&job, &job.read_state()?).await?;
-        let desired = resolve(&job, &view.inventory);
-        Ok((Plan::new(&view.memory, &desired.in_aws(&job, &view.inventory).resources).await?, desired))
+        let mut view = observe::open(&job, &job.read_state()?).await?;
+        let desired = resolve(&job.wanted, &view.inventory);
+        Ok((view.compare(&job.wanted, &desired).await?, desired))
     };
-    let Ok((plan, desired)) = Box::pin(look).await.map_err(|error: Error| report.failed(&path, &error)) else {
+    let Ok((steps, desired)) = Box::pin(look).await.map_err(|error: Error| report.failed(&path, &error)) else {
         return Ok(Vec::new());
     };
-    let faults = plan.faults().chain(desired.problems.iter().cloned());
+    let faults = steps.iter().flat_map(Step::faults).chain(desired.problems.iter().cloned());
     for fault in faults {
         match fault.kind {
             Kind::Denied => report.failed(&path, &fault),
@@ -45,7 +44,7 @@ pub async fn check(report: &Report<'_>, file: &Spec) -> Result<Vec<Role>> {
             ),
         }
     }
-    for step in plan.steps() {
+    for step in steps.iter().filter(|step| step.is_shown()) {
         let (resource, details) = (&step.change.resource, join(&step.change.details));
         if !step.diff.unreadable.is_empty() {
             report.add(Concern::Unreadable, resource, details, "credstrap permissions --audit".into());

@@ -12,15 +12,15 @@ use futures::future::join_all;
 use futures::join;
 use report::Report;
 
-use super::desired::Desired;
 use super::{Job, job};
 use crate::aws::{Aws, Reach};
 use crate::inventory::{self, Survey};
 use crate::model::error::{Error, Kind, Result, keep};
 use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::spec::Spec;
+use crate::planner::Desired;
+use crate::planner::resource::Role;
 use crate::report::finding::{self, Concern, Finding, Severity};
-use crate::resource::role::Role;
 use crate::system::Journal;
 
 pub use upkeep::Limits;
@@ -143,7 +143,7 @@ async fn exposure(
 
 /// For `verify`.
 pub(super) async fn of_stack(aws: &Aws, job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
-    let report = Report::new(aws, &job.spec).about(&job.stack);
+    let report = Report::new(aws, &job.wanted.spec).about(&job.wanted.stack);
 
     inventory.located().failed_reads().into_iter().for_each(|denial| report.denied("the stack", &denial));
     exposure(&report, inventory, &Vec::from_iter(desired.own_roles().cloned()), |_| false).await;

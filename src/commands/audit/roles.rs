@@ -10,8 +10,10 @@ use crate::model::inventory::{Inventory, LiveRole, RoleSummary};
 use crate::model::names::{AUDIENCES, ProviderArn};
 use crate::model::policy::{Grant, Policy, exposure, trust};
 use crate::model::{join, shell_word, tags};
+use crate::planner::resource::Role;
+use crate::planner::resource::role::EXTRA_POLICY;
 use crate::report::finding::Concern;
-use crate::resource::role::{EXTRA_POLICY, Role, read};
+use crate::resource::role::read;
 
 const SUBJECT_GAP: &str = "SUBJECTGAP";
 

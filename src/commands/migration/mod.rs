@@ -1,20 +1,23 @@
 //! `migrate-issuer`: a second issuer beside the first, the cluster's switch, and then the end of one of the two.
 
 mod end;
-mod others;
 
 use std::path::PathBuf;
 
 use super::converge::{self, Prepared};
 use super::observe::{self, View};
-use super::{Goal, Job, Move, resolve, switch};
+use super::{Job, switch};
 use crate::config::Store;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, Migration};
-use crate::model::names::{Issuer, Platform, ProviderArn};
+use crate::model::names::{Issuer, Platform};
 use crate::model::spec::group;
+use crate::planner::migration::Providers;
+use crate::planner::{self, Goal, Move, resolve};
 use crate::platform::advice;
 use crate::platform::cluster::Cluster;
+
+const UNSEEN: &str = "roles in other AWS accounts cannot be seen from here: each such account needs a provider for the issuer that stays, and trust in it";
 
 /// The flags for one run.
 pub struct Order {
@@ -32,14 +35,15 @@ struct Migrator {
     order: Order,
 }
 
-pub async fn run(job: Job, order: Order) -> Result<()> {
+pub async fn run(mut job: Job, order: Order) -> Result<()> {
     job.journal.expect_changes();
     let cluster = match &order.kubeconfig {
         Some(path) => Some(Cluster::connect(path.as_deref()).await?),
         None => None,
     };
     let store = if order.is_dry_run { job.read_state()? } else { job.lock_state()? };
-    let mut migrator = Migrator { job: Job { spec: job.spec.only(group::HOST), ..job }, store, cluster, order };
+    job.wanted.spec = job.wanted.spec.only(group::HOST);
+    let mut migrator = Migrator { job, store, cluster, order };
     if migrator.order.direction == Direction::Forward {
         Box::pin(migrator.begin()).await
     } else {
@@ -58,14 +62,14 @@ impl Migrator {
     }
 
     async fn converge(&mut self, step: Move) -> Result<Prepared> {
-        self.job.goal = Goal::Migrate(step);
+        self.job.wanted.goal = Goal::Migrate(step);
         Box::pin(converge::until_done(&mut self.job, &self.store)).await
     }
 
     async fn begin(&mut self) -> Result<()> {
         let (journal, view) = (self.job.journal.clone(), self.look().await?);
         let located = &view.inventory.located();
-        let Some(migration) = resolve::target(&self.job, located)? else {
+        let Some(migration) = planner::migration::target(&self.job.wanted, located)? else {
             journal.note(format!("The issuer is there already: {}", Issuer::describe(located.in_service())));
             return Ok(());
         };
@@ -84,7 +88,7 @@ impl Migrator {
         let view = self.look().await?;
         let migration = view.inventory.located().migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
         journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", migration.new.name()));
-        journal.warn(others::UNSEEN);
+        journal.warn(UNSEEN);
         self.switch(&view, &migration).await?;
         journal.advise("Once pods have renewed their tokens, which takes up to a day, run this command with --finish. Until then, --abort goes back.");
         Ok(())
@@ -106,9 +110,12 @@ impl Migrator {
 
     /// Points the cluster at the issuer that is to stay, or says how to.
     async fn switch(&self, view: &View, migration: &Migration) -> Result<()> {
-        let (journal, Some((kept, left))) = (&self.job.journal, providers(view, migration)) else { return Ok(()) };
-        let behind = others::behind(view, &kept, &left, &[]).await?;
-        let is_openshift = resolve::resolve(&self.job, &view.inventory).settings.platform() == Platform::OpenShift;
+        let (journal, Some(providers)) = (&self.job.journal, Providers::of(&view.inventory, migration)) else {
+            return Ok(());
+        };
+        let behind = providers.roles_behind(&view.inventory, &[]);
+        let Providers { kept, left } = providers;
+        let is_openshift = resolve(&self.job.wanted, &view.inventory).settings.platform() == Platform::OpenShift;
         let Some(cluster) = self.cluster.as_ref().filter(|_| is_openshift) else {
             behind.iter().for_each(|problem| journal.warn(problem.with_remedy()));
             let (text, what) = if is_openshift {
@@ -135,10 +142,4 @@ impl Migrator {
         let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
         switch::prove_logins(&view.aws, cluster, &kept, &roles, remedy).await
     }
-}
-
-/// Of the issuer that is to stay, and of the one that is to go.
-fn providers(view: &View, migration: &Migration) -> Option<(ProviderArn, ProviderArn)> {
-    let (kept, left) = migration.kept_and_left();
-    Some((view.aws.provider_arn(kept.location.issuer.as_ref()?), view.aws.provider_arn(left.location.issuer.as_ref()?)))
 }

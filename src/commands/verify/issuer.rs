@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
-use crate::host::serving::{self, Fault};
+use crate::inventory::serving::{self, Fault};
 use crate::model::documents::KEYS;
 use crate::model::error::Result;
 use crate::model::host::{Host, Location, Side};
@@ -12,9 +12,14 @@ use crate::model::keys::Jwks;
 use crate::model::manifests::AUTHENTICATION_FILE;
 use crate::model::names::{AUDIENCES, Issuer, Platform};
 use crate::model::{Fact, join};
+use crate::planner::resource::Resource;
+use crate::planner::{Aspect, Phase};
 use crate::platform::manifest_files;
 use crate::report::outcome::Status;
-use crate::resource::{Aspect, Phase, discovery, distribution, provider};
+
+const DISCOVERY_CHECK: &str = "discovery document";
+const DISTRIBUTION_CHECK: &str = "distribution";
+const PROVIDER_CHECK: &str = "identity provider";
 
 /// What only a request to the issuer shows, by the name of the check.
 type LiveChecks = BTreeMap<&'static str, Verdict>;
@@ -31,10 +36,13 @@ impl Verifier<'_> {
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
             keys = self.fetch(issuer, location, &mut live).await?;
         }
-        let steps = || self.plan.steps().filter(|step| step.phase() != Phase::Roles);
+        let steps = || self.steps.iter().filter(|step| step.resource().phase() != Phase::Roles);
         for step in steps() {
-            let (name, sound) =
-                step.check().map_or((&*step.change.resource, None), |(name, sound)| (name, Some(passed(sound))));
+            let (name, sound) = step
+                .listed
+                .main()
+                .and_then(check_of)
+                .map_or((&*step.change.resource, None), |(name, sound)| (name, Some(passed(sound))));
             let (link, setting) = (planned(step, &[Aspect::Login], REPAIR), planned(step, &[Aspect::Settings], REPAIR));
             let is_link = link.is_some() || setting.is_none();
             let verdict = match (link.or(setting), live.remove(name)) {
@@ -54,7 +62,7 @@ impl Verifier<'_> {
             if self.desired.is_add_on {
                 self.check("issuer", skipped(format!("{issuer} belongs to another stack; verify that one too")));
             }
-            self.link(provider::LABEL, self.provider(issuer));
+            self.link(PROVIDER_CHECK, self.provider(issuer));
         }
         Ok(keys.or(location.map(|location| self.inventory.located().published(&location.host))))
     }
@@ -83,10 +91,7 @@ impl Verifier<'_> {
         let (is_internal, located) = (self.desired.settings.internal, &self.inventory.located());
         let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
         if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.own.ownership.is_ours()) {
-            live.insert(
-                discovery::LABEL,
-                skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
-            );
+            live.insert(DISCOVERY_CHECK, skipped("the bucket cannot be read, and --internal forbids the issuer's URL"));
             return Ok(None);
         }
         let served = serving::read(self.aws, issuer, through).await?;
@@ -95,10 +100,10 @@ impl Verifier<'_> {
             located.distribution_of(issuer).filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
         {
             let problem = format!("the distribution {} is still deploying", ours.id);
-            live.insert(distribution::LABEL, failed(problem, "verify again in a few minutes"));
+            live.insert(DISTRIBUTION_CHECK, failed(problem, "verify again in a few minutes"));
         }
         live.insert(
-            discovery::LABEL,
+            DISCOVERY_CHECK,
             served.discovery.map_or_else(unserved, |()| passed(format!("{how}; names the issuer"))),
         );
         live.insert(
@@ -115,8 +120,10 @@ impl Verifier<'_> {
             location.map(|location| &location.host).filter(|_| !is_internal)
         {
             let url = format!("{}/{KEYS}", folder.s3_issuer());
-            let is_unreadable =
-                self.plan.steps().any(|it| it.phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
+            let is_unreadable = self
+                .steps
+                .iter()
+                .any(|it| it.resource().phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
             match self.aws.fetch(&url).await {
                 Fetched::Body(_) => live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR)),
                 Fetched::Status(403) if is_unreadable => {
@@ -129,7 +136,7 @@ impl Verifier<'_> {
     }
 
     fn manifest(&self, issuer: &Issuer) -> Verdict {
-        match manifest_files::issuer_in(&self.job.output) {
+        match manifest_files::issuer_in(&self.job.wanted.output) {
             Ok(None) => skipped(format!("the output directory has no manifests/{AUTHENTICATION_FILE}")),
             Ok(Some(named)) if self.desired.providers().iter().any(|it| it.issuer.to_string() == named) => {
                 passed(named)
@@ -155,4 +162,27 @@ fn unserved(fault: Fault) -> Verdict {
         Fault::NoRoute(reason) => skipped(reason),
         Fault::Forbidden(problem) | Fault::Wrong(problem) => failed(problem, REPAIR),
     }
+}
+
+/// The name of a resource's check, and what that says if nothing needs writing. One without is checked under its
+/// label, and shown only if it fails.
+fn check_of(resource: &Resource) -> Option<(&'static str, String)> {
+    Some(match resource {
+        Resource::Block(block) if block.is_public => {
+            ("bucket privacy", "the bucket is public, as its mode needs".into())
+        }
+        Resource::Block(_) => ("bucket privacy", "all public access is blocked".into()),
+        Resource::BucketPolicy(_) => ("bucket policy", "lets the issuer's reader get the documents".into()),
+        Resource::Versioning(_) => ("bucket versioning", "is on".into()),
+        Resource::Lifecycle(_) => ("bucket lifecycle", "expires the documents' old versions".into()),
+        Resource::AccessLog(log) => ("access log", format!("goes to {}", log.target.as_ref()?)),
+        Resource::Distribution(it) => {
+            (DISTRIBUTION_CHECK, format!("{} is enabled and reads the bucket", it.id.as_deref().unwrap_or_default()))
+        }
+        Resource::Discovery(_) => (DISCOVERY_CHECK, "names the issuer".into()),
+        Resource::KeySet(_) => (KEYS, "is in the bucket".into()),
+        Resource::Provider(_) => (PROVIDER_CHECK, format!("accepts the audiences {}", join(AUDIENCES))),
+        Resource::Escrow(_) => ("escrowed key", "Secrets Manager holds the signing key".into()),
+        _ => return None,
+    })
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{Tokens, Verdict, Verifier, failed, passed, skipped};
-use crate::commands::desired::Assigned;
 use crate::commands::login::{self, Login};
 use crate::model::error::Result;
 use crate::model::inventory::{LiveRole, RoleSummary};
@@ -11,6 +10,7 @@ use crate::model::join;
 use crate::model::keys::PrivateKey;
 use crate::model::names::AUDIENCES;
 use crate::model::policy::trust;
+use crate::planner::Assigned;
 use crate::system::token::Token;
 
 impl Verifier<'_> {

@@ -7,10 +7,10 @@ mod roles;
 mod tokens;
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::desired::Desired;
-use super::resolve::resolve;
+use super::converge::report_roles;
 use super::{Job, observe};
 use crate::aws::Aws;
 use crate::commands::audit;
@@ -18,9 +18,11 @@ use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Inventory;
 use crate::model::join;
+use crate::model::names::RoleArn;
+use crate::planner::resource::Resource;
+use crate::planner::{Aspect, Desired, Step, resolve};
 use crate::platform::cluster::Cluster;
 use crate::report::outcome::{Check, Status};
-use crate::resource::{Aspect, Plan, Step};
 use crate::system::files;
 use crate::system::token::Token;
 
@@ -38,7 +40,8 @@ struct Verifier<'a> {
     job: &'a Job,
     inventory: &'a Inventory,
     desired: &'a Desired,
-    plan: &'a Plan,
+    steps: &'a [Step],
+    role_steps: BTreeMap<&'a RoleArn, &'a Step>,
     tokens: &'a Tokens,
     /// The failed links that every login depends on, in order.
     broken_links: RefCell<Vec<String>>,
@@ -73,7 +76,11 @@ impl From<Error> for Verdict {
 /// What the plan says of some aspects of a resource. `None` if it has nothing against them.
 fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
     let (diff, resource) = (&step.diff, &step.change.resource);
-    if let Some((_, fault)) = diff.faults.iter().find(|(aspect, _)| aspects.contains(aspect)) {
+    // What a write would need is no reason to pass over the difference that it is for.
+    let hides_a_write = |fault: &Error| fault.kind == Kind::Denied && diff.needed().next().is_some();
+    if let Some((_, fault)) =
+        diff.faults.iter().find(|(aspect, fault)| aspects.contains(aspect) && !hides_a_write(fault))
+    {
         return Some(fault.clone().into());
     }
     if let Some((_, reason)) = diff.unreadable.iter().find(|(aspect, _)| aspects.contains(aspect)) {
@@ -105,14 +112,15 @@ pub async fn run(
         (None, None) => Tokens::Signed,
     };
     let look = async {
-        let view = observe::open(job, &job.read_state()?).await?;
-        let desired = resolve(job, &view.inventory);
-        let plan = Plan::new(&view.memory, &desired.in_aws(job, &view.inventory).resources).await?;
-        Ok((view, desired, plan))
+        let mut view = observe::open(job, &job.read_state()?).await?;
+        let desired = resolve(&job.wanted, &view.inventory);
+        let mut steps = view.compare(&job.wanted, &desired).await?;
+        steps.retain(Step::is_shown);
+        Ok((view, desired, steps))
     };
-    let (view, desired, plan) = journal.stage("Reading AWS", look).await?;
-    journal.outcome().set_provider(desired.provider.get());
-    desired.report_roles(job, &view.inventory);
+    let (view, desired, steps) = journal.stage("Reading AWS", look).await?;
+    journal.outcome().set_provider(desired.provider.as_ref());
+    report_roles(&job, &desired, &view.inventory);
     desired.warnings.iter().for_each(|warning| journal.warn(warning));
     let (aws, inventory) = (&view.aws, &view.inventory);
     let verifier = Verifier {
@@ -120,7 +128,8 @@ pub async fn run(
         job,
         inventory,
         desired: &desired,
-        plan: &plan,
+        steps: &steps,
+        role_steps: steps.iter().filter_map(|step| Some((role_of(step)?, step))).collect(),
         tokens: &tokens,
         broken_links: RefCell::default(),
     };
@@ -140,7 +149,7 @@ pub async fn run(
     }
     journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
     let is_untagged = |step: &&Step| step.diff.needed().any(|write| write.aspect == Aspect::OwnerTag);
-    match join(plan.steps().filter(is_untagged).map(|step| &step.change.resource)) {
+    match join(steps.iter().filter(is_untagged).map(|step| &step.change.resource)) {
         none if none.is_empty() => {}
         some => {
             journal.warn(format!("these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"))
@@ -174,5 +183,13 @@ impl Verifier<'_> {
             self.broken_links.borrow_mut().push(name.into());
         }
         self.check(name, verdict);
+    }
+}
+
+fn role_of(step: &Step) -> Option<&RoleArn> {
+    match step.resource() {
+        Resource::Role(role) => Some(&role.arn),
+        Resource::SuppliedRole(role) => Some(&role.arn),
+        _ => None,
     }
 }

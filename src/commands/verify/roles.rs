@@ -3,20 +3,19 @@
 use futures::future::join_all;
 
 use super::{REPAIR, Tokens, Verdict, Verifier, behind, failed, passed, planned, skipped};
-use crate::commands::desired::{AnyRole, Assigned};
 use crate::model::error::Result;
 use crate::model::inventory::LiveRole;
 use crate::model::keys::PrivateKey;
 use crate::model::names::{ProviderArn, RoleArn, SecretRef};
 use crate::model::policy::trust;
 use crate::model::{Fact, join, manifests};
+use crate::planner::{AnyRole, Aspect, Assigned, Step};
 use crate::platform::manifest_files;
 use crate::report::outcome::Status;
-use crate::resource::{Aspect, Resource, Step};
 
 impl Verifier<'_> {
     pub(super) async fn roles(&self, signer: Option<&PrivateKey>) {
-        let (Some(provider), roles) = (self.desired.provider.get(), &self.desired.roles) else { return };
+        let (Some(provider), roles) = (self.desired.provider.as_ref(), &self.desired.roles) else { return };
         if roles.is_empty() {
             self.check("roles", skipped("the stack has none; with --credentials-requests-dir, missing ones are named"));
         }
@@ -49,11 +48,8 @@ impl Verifier<'_> {
         signer: Option<&PrivateKey>,
     ) -> Vec<(&str, Verdict)> {
         let (arn, settings) = (assigned.arn(), &self.desired.settings);
-        let label = match &assigned.role {
-            AnyRole::Own(role) => role.label(),
-            AnyRole::Supplied(role) => role.label(),
-        };
-        let (live, step) = match (self.inventory.role(arn.name()), self.plan.step(&label)) {
+
+        let (live, step) = match (self.inventory.role(arn.name()), self.role_steps.get(arn).copied()) {
             (Fact::Present(live), Some(step)) => (live, step),
             (Fact::Unknown(denial), _) => return vec![("role", skipped(denial))],
             _ => return vec![("role", failed(format!("the role {} does not exist", arn.name()), REPAIR))],
@@ -99,7 +95,7 @@ impl Verifier<'_> {
     }
 
     fn secret_manifest(&self, secret: &SecretRef, arn: &RoleArn) -> Verdict {
-        let (output, file) = (&self.job.output, secret.manifest_name());
+        let (output, file) = (&self.job.wanted.output, secret.manifest_name());
         let was_written = self.desired.state.resources.roles.contains_key(secret);
         match manifest_files::credentials_in(output, secret).transpose() {
             Some(credentials) => names_role(credentials, &file, arn, REPAIR),

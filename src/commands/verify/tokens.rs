@@ -34,9 +34,9 @@ impl Verifier<'_> {
             }
             // An add-on often shares its directory with the cluster's stack; any other key there proves nothing.
             Tokens::Signed => {
-                let named = manifest_files::issuer_in(&self.job.output).ok().flatten();
+                let named = manifest_files::issuer_in(&self.job.wanted.output).ok().flatten();
                 let is_clusters_directory = named.is_some() && named == self.desired.issuer().map(ToString::to_string);
-                return key_files::load(&self.job.output, None)
+                return key_files::load(&self.job.wanted.output, None)
                     .ok()?
                     .private()
                     .filter(|_| is_clusters_directory)

@@ -271,6 +271,11 @@ impl<'a> Located<'a> {
         own.chain(self.issuers()).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// Those that lead to the stack, with a provider or without.
+    pub fn issuers_with_a_host(&self) -> Vec<Issuer> {
+        self.inventory.providers.keys().filter(|issuer| self.host_of(issuer).is_some()).cloned().collect()
+    }
+
     /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
     pub fn location(&self) -> Option<Location> {
         let at = |issuer: &Issuer| Some(Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });

@@ -55,6 +55,7 @@ pub fn put_object(inventory: &mut Inventory, key: String, body: String) {
 
 pub fn inventory(clues: &[Clue]) -> Inventory {
     let mut inventory = empty_account(&stack());
+    inventory.bucket_mut("shared").listings.insert("a".into(), Fact::Present(Listing::default()));
     let issuer = |url: &str| url.parse::<Issuer>().unwrap();
     let distribution = |path: &str, tags| LiveDistribution {
         id: "E2".into(),

@@ -11,19 +11,21 @@ mod served;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
-use super::Fact;
 use super::error::Result;
 use super::host::HostOptions;
-use super::names::{Folder, Issuer, ProviderArn, ServiceAccount, Stack};
+use super::names::{Folder, Issuer, PolicyArn, ProviderArn, RoleArn, ServiceAccount, Stack};
+use super::policy::trust;
 use super::spec::State;
+use super::{Fact, FailedRead};
 
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
 pub use provider::LiveProvider;
-pub use role::{LiveRole, RolePolicies, RoleSummary};
+pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
-pub use secret::{RELEASED, Secret, secret_name};
+pub use secret::{KmsKey, RELEASED, Secret, secret_name};
 pub use served::Fetched;
 
 #[derive(Clone, Debug)]
@@ -46,9 +48,19 @@ pub struct Inventory {
     pub roles: BTreeMap<String, Fact<LiveRole>>,
     /// By the same names.
     pub role_policies: BTreeMap<String, RolePolicies>,
+    /// The account's quota for a trust policy's size.
+    pub trust_limit: Fact<usize>,
+    pub managed_policies: BTreeMap<PolicyArn, Fact<()>>,
+    /// By a supplied role and what it is for.
+    pub simulations: BTreeMap<(RoleArn, String), Simulation>,
     pub escrow: Fact<Secret>,
+    /// By the ID, ARN or alias that was given.
+    pub kms_keys: BTreeMap<String, Fact<KmsKey>>,
+    /// The role that each live service account is annotated with, if any.
+    pub service_accounts: BTreeMap<ServiceAccount, Fact<Option<String>>>,
     /// What this host got from each URL.
     pub served: BTreeMap<String, Fetched>,
+    /// Of a key file, only that it is there.
     pub files: BTreeMap<PathBuf, Fact<Vec<u8>>>,
 }
 
@@ -83,7 +95,12 @@ impl Inventory {
             role_listing: Fact::NOT_ASKED,
             roles: BTreeMap::new(),
             role_policies: BTreeMap::new(),
+            trust_limit: Fact::NOT_ASKED,
+            managed_policies: BTreeMap::new(),
+            simulations: BTreeMap::new(),
             escrow: Fact::NOT_ASKED,
+            kms_keys: BTreeMap::new(),
+            service_accounts: BTreeMap::new(),
             served: BTreeMap::new(),
             files: BTreeMap::new(),
         }
@@ -103,6 +120,11 @@ impl Inventory {
 
     pub fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
         issuer.provider(&self.stack.region, &self.account)
+    }
+
+    /// Whether a Unix time lay further back than this when the inventory was read.
+    pub fn is_older(&self, time: i64, than: Duration) -> bool {
+        u64::try_from(self.time - time).is_ok_and(|age| age > than.as_secs())
     }
 
     pub fn provider(&self, issuer: &Issuer) -> &Fact<LiveProvider> {
@@ -177,6 +199,11 @@ impl Inventory {
         self.role(name).present().is_some_and(|role| role.is_ours(&self.stack.name))
     }
 
+    /// IAM's default, unless the account is known to have more.
+    pub fn trust_limit(&self) -> usize {
+        self.trust_limit.present().copied().unwrap_or(trust::DEFAULT_LIMIT)
+    }
+
     /// The stack's roles but for the workloads'.
     pub fn request_roles(&self) -> impl Iterator<Item = &LiveRole> {
         self.our_roles().filter(|role| !role.is_a_workloads())
@@ -195,6 +222,17 @@ impl Inventory {
 
     pub fn check_roles_are_readable(&self) -> Result<()> {
         self.roles.values().filter_map(Fact::unknown).try_for_each(|read| Err(read.into()))
+    }
+
+    /// Why roles that may be the stack's could not be read. Other people's are often out of a policy's reach.
+    pub fn unseen_roles(&self) -> Vec<&FailedRead> {
+        let records = self.state.resources.roles.values();
+        let own: BTreeSet<_> = records.filter(|it| !it.supplied).map(|it| it.arn.name().to_lowercase()).collect();
+        let may_be_ours = |name: &String| {
+            let listed = self.role_listing.present().and_then(|listing| listing.get(name));
+            own.contains(name) || listed.is_some_and(|role| role.may_belong_to(&self.stack.name))
+        };
+        self.roles.iter().filter(|(name, _)| may_be_ours(name)).filter_map(|(_, fact)| fact.unknown()).collect()
     }
 
     pub fn file(&self, path: &Path) -> &Fact<Vec<u8>> {

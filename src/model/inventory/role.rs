@@ -106,3 +106,11 @@ impl RolePolicies {
     pub const UNREAD: Self = Self { own: Fact::NOT_ASKED, others: Fact::NOT_ASKED, attached: Fact::NOT_ASKED };
     pub const NONE: Self = Self { own: Fact::Absent, others: Fact::Absent, attached: Fact::Absent };
 }
+
+/// What IAM's simulation says of the permissions that a role is to have.
+#[derive(Clone, Debug, Default)]
+pub struct Simulation {
+    pub missing: Vec<String>,
+    /// Why some of them could not be simulated.
+    pub unchecked: Option<String>,
+}

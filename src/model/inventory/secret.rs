@@ -32,3 +32,12 @@ impl Secret {
 pub fn secret_name(name: &StackName) -> String {
     format!("credstrap/{name}/signing-key")
 }
+
+#[derive(Clone, Debug)]
+pub struct KmsKey {
+    pub arn: String,
+    pub is_enabled: bool,
+    /// In KMS's words.
+    pub state: String,
+    pub is_for_symmetric_encryption: bool,
+}

@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Jwks, PrivateKey, PublicKey};
+use crate::model::change::Detail;
 use crate::model::error::{Error, Result};
-use crate::model::{Late, join};
+use crate::model::join;
 
 #[derive(Clone, Default)]
 pub struct KeyChange {
     pub add: Vec<PublicKey>,
-    /// One more to add, which the run has yet to make.
-    pub new_key: Option<Late<PrivateKey>>,
+    /// There is one more to add, which the run has yet to make.
+    pub awaits_key: bool,
     /// The new key is made only because the issuer has none.
     pub is_first: bool,
     pub retire: Vec<String>,
@@ -30,26 +31,26 @@ pub struct Copied {
 }
 
 impl KeyChange {
-    pub fn added(&self) -> impl Iterator<Item = &PublicKey> {
-        self.add.iter().chain(self.new_key.as_ref().and_then(Late::get).map(|key| &key.public))
-    }
-
-    pub fn awaits_key(&self) -> bool {
-        self.new_key.as_ref().is_some_and(|key| key.get().is_none())
+    /// Takes the key that the run has made.
+    pub fn fill(&mut self, key: Option<&PrivateKey>) {
+        if let Some(key) = key.filter(|_| self.awaits_key) {
+            self.add.push(key.public.clone());
+            self.awaits_key = false;
+        }
     }
 
     pub fn adds_to(&self, before: &Jwks) -> bool {
-        self.awaits_key() || !self.lacking_in(before).is_empty()
+        self.awaits_key || !self.lacking_in(before).is_empty()
     }
 
     /// The kids that are to be published, and that `keys` lacks.
     pub fn lacking_in(&self, keys: &Jwks) -> BTreeSet<String> {
         let copied = self.copied.keys.kids().into_iter().filter(|kid| !keys.has_kid(kid) && !self.retire.contains(kid));
-        self.added().filter(|key| !keys.has(key)).map(PublicKey::kid).chain(copied).collect()
+        self.add.iter().filter(|key| !keys.has(key)).map(PublicKey::kid).chain(copied).collect()
     }
 
     fn leaving(&self, before: &Jwks) -> Vec<String> {
-        let is_added = |kid: &String| self.copied.keys.has_kid(kid) || self.added().any(|key| key.kid() == *kid);
+        let is_added = |kid: &String| self.copied.keys.has_kid(kid) || self.add.iter().any(|key| key.kid() == *kid);
         let mut kids = before.kids();
         kids.retain(|kid| self.retire.contains(kid) || self.copied.are_all && !is_added(kid));
         kids
@@ -58,14 +59,14 @@ impl KeyChange {
     /// Those of the keys afterwards.
     pub fn algorithms(&self, before: &Jwks) -> BTreeSet<&'static str> {
         let mut algorithms = self.applied_to(before, &Jwks::default()).as_ref().unwrap_or(before).algorithms();
-        algorithms.extend(self.awaits_key().then_some("RS256"));
+        algorithms.extend(self.awaits_key.then_some("RS256"));
         algorithms
     }
 
-    pub fn details(&self, before: &Jwks) -> Vec<String> {
-        let gained = self.lacking_in(before).into_iter().map(|kid| format!("+ key {kid}"));
-        let lost = self.leaving(before).into_iter().map(|kid| format!("- key {kid}"));
-        gained.chain(self.awaits_key().then(|| "+ the new key".into())).chain(lost).collect()
+    pub fn details(&self, before: &Jwks) -> Vec<Detail> {
+        let gained = self.lacking_in(before).into_iter().map(|kid| Detail::gain(format!("key {kid}")));
+        let lost = self.leaving(before).into_iter().map(|kid| Detail::loss(format!("key {kid}")));
+        gained.chain(self.awaits_key.then(|| Detail::gain("the new key"))).chain(lost).collect()
     }
 
     pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
@@ -77,13 +78,13 @@ impl KeyChange {
         retired.kids().iter().for_each(|kid| copied.remove(kid));
         self.leaving(before).iter().for_each(|kid| keys.remove(kid));
         keys.merge(copied);
-        for key in self.added().filter(|key| !before.has(key)) {
+        for key in self.add.iter().filter(|key| !before.has(key)) {
             if retired.has_kid(&key.kid()) {
                 return Err(is_retired(&key.kid()));
             }
             keys.add(key)?;
         }
-        if self.awaits_key() {
+        if self.awaits_key {
             keys.check_room()?;
         }
         self.retire.iter().for_each(|kid| keys.remove(kid));

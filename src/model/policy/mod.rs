@@ -9,9 +9,11 @@ pub mod trust;
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
+use super::change::Detail;
 use super::json::many;
 
 pub use grant::Grant;
@@ -19,8 +21,9 @@ pub use grant::Grant;
 /// What IAM allows for all of a role's inline policies together, whitespace aside.
 pub const INLINE_LIMIT: usize = 10240;
 
+/// Clones share the document.
 #[derive(Clone, Debug)]
-pub struct Policy(Map<String, Value>);
+pub struct Policy(Rc<Map<String, Value>>);
 
 impl Default for Policy {
     fn default() -> Self {
@@ -31,12 +34,12 @@ impl Default for Policy {
 impl Policy {
     pub fn of(statements: impl IntoIterator<Item = Value>) -> Self {
         let statements = statements.into_iter().collect();
-        Self(Map::from_iter([("Version".into(), json!("2012-10-17")), ("Statement".into(), statements)]))
+        Self(Rc::new(Map::from_iter([("Version".into(), json!("2012-10-17")), ("Statement".into(), statements)])))
     }
 
     /// AWS stores only valid JSON, so anything else reads as a policy that grants nothing.
     pub fn parse(text: &str) -> Self {
-        serde_json::from_str(text).map(Self).unwrap_or_default()
+        serde_json::from_str(text).map(Rc::new).map(Self).unwrap_or_default()
     }
 
     /// IAM sends its documents percent-encoded.
@@ -67,7 +70,7 @@ impl Policy {
     }
 
     pub fn to_json(&self) -> Value {
-        Value::Object(self.0.clone())
+        Value::Object(Map::clone(&self.0))
     }
 
     /// Replaces our part of a shared policy. `is_ours` picks principals of `Allow` statements; a statement
@@ -84,20 +87,20 @@ impl Policy {
 
     /// The same document, with other statements.
     fn with_statements(&self, statements: impl IntoIterator<Item = Value>) -> Self {
-        let mut document = self.0.clone();
+        let mut document = Map::clone(&self.0);
         document.insert("Statement".into(), statements.into_iter().collect());
-        Self(document)
+        Self(Rc::new(document))
     }
 
-    /// A `+` line for each grant that `after` gains, and a `-` line for each that it loses.
-    pub fn changes_to(&self, after: &Self) -> Vec<String> {
+    /// The grants that `after` gains, and those that it loses.
+    pub fn changes_to(&self, after: &Self) -> Vec<Detail> {
         self.changes_described(after, Grant::to_string)
     }
 
-    fn changes_described(&self, after: &Self, describe: impl Fn(&Grant) -> String) -> Vec<String> {
+    fn changes_described(&self, after: &Self, describe: impl Fn(&Grant) -> String) -> Vec<Detail> {
         let (before, after) = (self.grants(), after.grants());
-        let gained = after.difference(&before).map(|grant| format!("+ {}", describe(grant)));
-        gained.chain(before.difference(&after).map(|grant| format!("- {}", describe(grant)))).collect()
+        let gained = after.difference(&before).map(|grant| Detail::gain(describe(grant)));
+        gained.chain(before.difference(&after).map(|grant| Detail::loss(describe(grant)))).collect()
     }
 }
 

@@ -37,7 +37,7 @@ proptest! {
     ) {
         let resources = BTreeSet::from(["*".to_string()]);
         let (before, after) = (allow(&actions, &resources), allow(&(&actions | &[gained.clone()].into()), &resources));
-        prop_assert_eq!(before.changes_to(&after), [format!("+ {gained} on * if a:b Bool true")]);
+        prop_assert_eq!(before.changes_to(&after), [Detail::gain(format!("{gained} on * if a:b Bool true"))]);
         prop_assert_ne!(before.digest(), after.digest());
     }
 }
@@ -88,7 +88,7 @@ fn replacing_our_part_keeps_other_principals_and_denials() {
     let before = Policy::of([shared, denial]);
     assert_eq!(
         before.changes_to(&before.with_ours(|_, principal| principal == "ours", [ours])),
-        ["+ a:New for ours", "- a:Old for ours"]
+        [Detail::gain("a:New for ours"), Detail::loss("a:Old for ours")]
     );
 }
 

@@ -7,6 +7,7 @@ use wildmatch::WildMatch;
 
 use super::grant::without_principals;
 use super::{Grant, Policy};
+use crate::model::change::Detail;
 use crate::model::json::texts;
 use crate::model::names::{AUDIENCES, ProviderArn};
 
@@ -188,7 +189,7 @@ pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &
 }
 
 /// Like [`Policy::changes_to`], with the usual statement shortened to the account that it trusts.
-pub fn changes(before: &Policy, after: &Policy) -> Vec<String> {
+pub fn changes(before: &Policy, after: &Policy) -> Vec<Detail> {
     let describe = |grant: &Grant| match grant.tests().collect::<Vec<_>>()[..] {
         [("StringEquals", key, subjects)] if grant.allows() && grant.action.0 == ACTION && key.ends_with(":sub") => {
             format!("trust {} from {}", crate::model::join(subjects), key.trim_end_matches(":sub"))
@@ -202,8 +203,7 @@ pub fn changes(before: &Policy, after: &Policy) -> Vec<String> {
         _ => format!("trust {grant}"),
     };
     let pending = ProviderArn::pending().issuer;
-    let lines = before.changes_described(after, describe).into_iter();
-    lines.map(|line| line.replace(pending.without_scheme(), "the new issuer")).collect()
+    before.changes_described(after, |grant| describe(grant).replace(pending.without_scheme(), "the new issuer"))
 }
 
 fn web_identity_grants(trust: &Policy, provider: &ProviderArn) -> Vec<Grant> {

@@ -8,7 +8,7 @@ mod value;
 mod workload;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::model::names::{IamPath, Platform};
 use crate::model::tags::{self, Tags};
@@ -50,6 +50,10 @@ impl Spec {
 
     pub fn has(&self, key: Key) -> bool {
         !self.clone().value(key).texts().is_empty()
+    }
+
+    pub fn output(&self) -> &Path {
+        self.inputs.output_dir.as_deref().unwrap_or(Path::new("."))
     }
 
     /// Whether the setting, or an item of it, is to be removed.

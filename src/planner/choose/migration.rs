@@ -1,12 +1,11 @@
 //! Where a migration may go, and which of its two issuers a run is for.
 
-use super::{MOVE, check_regional};
+use super::{Choice, MOVE, check_regional};
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, HostOptions, Located, Migration, Side};
 use crate::model::names::AccessKind;
 use crate::model::tags::{self, mark};
-use crate::planner::Choice;
 
 impl Located<'_> {
     /// The migration to the host that `wish` describes, begun or not. `None` if the issuer lives there already.

@@ -1,10 +1,10 @@
 //! Which issuer a run ends with. It never changes by accident.
 
 use crate::model::error::{Error, Result};
+use crate::model::hints::WITHOUT_CLOUDFRONT;
 use crate::model::host::{Host, HostOptions, Located, Location};
 use crate::model::names::{AccessKind, BucketRef, Issuer};
 use crate::model::tags;
-use crate::resource::s3;
 
 #[derive(Default)]
 pub struct Choice {
@@ -170,7 +170,7 @@ impl Located<'_> {
                 );
                 return Err(Error::refused(message).hint(format!(
                     "leave out --create-private-s3-bucket; if the account blocks public buckets, {}",
-                    s3::WITHOUT_CLOUDFRONT
+                    WITHOUT_CLOUDFRONT
                 )));
             }
             None | Some(AccessKind::Identity) if region.has_origin_identities() => AccessKind::Identity,

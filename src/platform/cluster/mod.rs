@@ -1,6 +1,6 @@
 //! The connection to a running cluster.
 
-pub mod annotation;
+mod annotation;
 mod issuer;
 pub mod minted;
 mod pods;

@@ -7,11 +7,11 @@ use aws_sdk_cloudfront::types::{
 };
 use serde_json::{Value, json};
 
-use super::{Distribution, ViewerSettings};
 use crate::model::documents::DISCOVERY;
-use crate::model::inventory::{LiveDistribution, OLDEST_TLS, is_new_tls};
+use crate::model::inventory::{OLDEST_TLS, is_new_tls};
 use crate::model::names::{AccessKind, AccessRef};
 use crate::model::tags::{self, Tags};
+use crate::planner::resource::{Distribution, ViewerSettings};
 
 /// AWS's managed policy, so that a new key is served at once.
 const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";
@@ -39,21 +39,6 @@ pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConf
         .build()?;
     set_viewer(&mut config, &wanted.viewer);
     Ok(config)
-}
-
-/// All but the alias, which logins depend on.
-pub fn viewer_changes(wanted: &ViewerSettings, live: &LiveDistribution) -> Vec<String> {
-    let mut changes = Vec::new();
-    if let Some(arn) = &wanted.certificate {
-        changes.extend((live.certificate.as_deref() != Some(arn)).then(|| format!("+ certificate {arn}")));
-        changes.extend((!is_new_tls(&live.oldest_tls)).then(|| format!("+ {OLDEST_TLS}")));
-    }
-    if !wanted.web_acl.is_kept() && wanted.web_acl.value().map(|arn| &**arn) != live.web_acl.as_deref() {
-        changes.extend(wanted.web_acl.value().map(|arn| format!("+ web ACL {arn}")));
-        changes.extend(live.web_acl.as_ref().map(|arn| format!("- web ACL {arn}")));
-    }
-    changes.extend((wanted.has_root_object && live.root_object.is_empty()).then(|| "+ a default root object".into()));
-    changes
 }
 
 fn set_viewer(config: &mut DistributionConfig, wanted: &ViewerSettings) {

@@ -100,8 +100,13 @@ pub async fn get(aws: &Aws, id: &str) -> AwsResult<Option<LiveDistribution>> {
     let listed = aws.call("cloudfront:ListDistributions", "").recall::<AwsResult<Rc<Distributions>>>();
     match listed.and_then(|listed| listed.ok()?.all.iter().find(|live| live.id == id).cloned()) {
         Some(live) => Ok(Some(live)),
-        None => Ok(get_with_config(aws, id).await?.map(|(live, ..)| live)),
+        None => get_in_full(aws, id).await,
     }
+}
+
+/// With what a listing does not show.
+pub async fn get_in_full(aws: &Aws, id: &str) -> AwsResult<Option<LiveDistribution>> {
+    Ok(get_with_config(aws, id).await?.map(|(live, ..)| live))
 }
 
 /// With the ETag.

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Live, Role};
 use crate::model::error::{Error, Result};
 use crate::model::names::role;
 use crate::model::short_digest;
 use crate::model::tags::{MARK_PREFIX, Tags};
+use crate::planner::resource::Role;
+use crate::planner::resource::role::RoleFacts;
 use crate::system::Journal;
 
 const DYNAMIC_REFERENCE: &str = "{{resolve:";
@@ -20,7 +21,7 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
     for (role, id) in
         roles.iter().zip(identifiers(roles, journal, |words| words.iter().map(|word| capitalised(word)).collect()))
     {
-        let mut properties = role.properties(role.trust(&Live::default()).to_json(), &tags(role));
+        let mut properties = role.properties(role.trust(&RoleFacts::NONE).to_json(), &tags(role));
         let inline = role
             .inline_policies()
             .map(|(name, policy)| json!({"PolicyName": name, "PolicyDocument": policy.to_json()}));
@@ -62,7 +63,7 @@ pub fn terraform(roles: &[Role], journal: &Journal) -> String {
             "resource \"aws_iam_role\" \"{id}\" {{\n{}\n  tags = {{\n{}  }}\n\n  assume_role_policy = {}}}\n",
             aligned(&simple, 2),
             aligned(&tags, 4),
-            heredoc(&role.trust(&Live::default()).to_json()),
+            heredoc(&role.trust(&RoleFacts::NONE).to_json()),
         ));
         let of_role = ("role".to_string(), format!("aws_iam_role.{id}.name"));
         for ((name, policy), suffix) in role.inline_policies().zip(["", "-extra"]) {

@@ -11,7 +11,7 @@ use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
 use crate::model::Fact;
 use crate::model::inventory::{LiveRole, RoleListing, RoleSummary};
 use crate::model::names::PolicyArn;
-use crate::model::policy::{Policy, trust};
+use crate::model::policy::Policy;
 use crate::resource::iam;
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
@@ -36,18 +36,6 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<RoleListing>> {
 /// Whether looking up a listed role takes no call.
 pub async fn has_snapshot(aws: &Aws) -> bool {
     snapshot::all(aws).await.is_some()
-}
-
-/// Makes no call for a name that the listing lacks, unless [`look_up`] has.
-pub async fn role(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
-    let listed = aws.call("iam:ListRoles", "").recall::<AwsResult<Rc<RoleListing>>>().and_then(Result::ok);
-    let Some(listed) = listed else { return look_up(aws, name).await };
-    // IAM's names are unique whatever their case.
-    match listed.get(name).map(RoleSummary::name) {
-        Some(spelling) => look_up(aws, spelling).await,
-        None if snapshot::of(aws, name).await.is_some() => look_up(aws, name).await,
-        None => aws.call("iam:GetRole", name).recall().unwrap_or(Ok(Fact::Absent)),
-    }
 }
 
 /// Finds a role that is too new for the listing too.
@@ -127,14 +115,14 @@ pub async fn inline_policy(aws: &Aws, role: &str, name: &str) -> AwsResult<Polic
 }
 
 /// The account's quota for a trust policy's size, which AWS raises on request.
-pub async fn trust_limit(aws: &Aws) -> usize {
-    let summary = aws
-        .call("iam:GetAccountSummary", "")
-        .once(async |call| call.send(|| aws.iam().get_account_summary().send()).await)
-        .await;
-    let quotas = summary.ok().and_then(|summary| summary.summary_map).into_iter().flatten();
-    let mut limits = quotas.filter(|(key, _)| key.as_str() == "AssumeRolePolicySizeQuota");
-    limits.next().and_then(|(_, limit)| limit.try_into().ok()).unwrap_or(trust::DEFAULT_LIMIT)
+pub async fn trust_limit(aws: &Aws) -> Fact<usize> {
+    let request = || aws.iam().get_account_summary().send();
+    let summary = aws.call("iam:GetAccountSummary", "").once(async |call| call.send(request).await).await;
+    summary.fact().unwrap_or_else(|error| Fact::Unknown(error.failed_read())).and_then(|summary| {
+        let (_, limit) =
+            summary.summary_map?.into_iter().find(|(key, _)| key.as_str() == "AssumeRolePolicySizeQuota")?;
+        limit.try_into().ok()
+    })
 }
 
 fn summary_of(role: &sdk::Role) -> Option<RoleSummary> {

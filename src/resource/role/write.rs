@@ -2,62 +2,63 @@
 
 use futures::future::try_join_all;
 
-use super::{Edit, Role, label, read};
+use super::read;
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
 use crate::model::error::{Error, Result, Retry};
 use crate::model::names::PolicyArn;
 use crate::model::policy::Policy;
 use crate::model::tags::TagChange;
-use crate::resource::{Attempt, Removal, iam};
+use crate::planner::RoleEdit;
+use crate::resource::iam;
 
 /// About two seconds' worth.
 const CONFLICTS_BEFORE_DENIAL_COUNTS: u32 = 9;
 
-pub(super) async fn perform(role: &Role, Attempt { aws, action, edit, live, .. }: Attempt<'_, Role>) -> Result<()> {
-    let (client, name) = (aws.iam(), role.name());
-    let plain = aws.call(action, name);
+pub async fn write(aws: &Aws, name: &str, edit: &RoleEdit) -> Result<()> {
+    let client = aws.iam();
+    let plain = aws.call(edit.action(), name);
     // A new role may not be visible to the next call.
     let call = plain.clone().waiting_out("NoSuchEntity");
     let reply = match edit {
-        Edit::Create => {
+        RoleEdit::Create { arn, description, trust, boundary, tags } => {
             let request = client
                 .create_role()
                 .role_name(name)
-                .path(role.arn.path())
-                .description(&role.description)
-                .assume_role_policy_document(role.trust(live).to_string())
-                .set_permissions_boundary(role.boundary.value().map(PolicyArn::to_string))
-                .set_tags(iam::to_tags(&role.final_tagging(live).for_new()));
+                .path(arn.path())
+                .description(description)
+                .assume_role_policy_document(trust.to_string())
+                .set_permissions_boundary(boundary.as_ref().map(PolicyArn::to_string))
+                .set_tags(iam::to_tags(tags));
             plain.send(|| request.clone().send()).await.map(drop)
         }
-        Edit::Trust => return put_trust(aws, name, &role.trust(live)).await,
-        Edit::Tags(TagChange { set, remove }) if set.is_empty() => {
+        RoleEdit::Trust(trust) => return put_trust(aws, name, trust).await,
+        RoleEdit::Tags(TagChange { set, remove }) if set.is_empty() => {
             call.send(|| client.untag_role().role_name(name).set_tag_keys(Some(remove.clone())).send()).await.map(drop)
         }
-        Edit::Tags(TagChange { set, .. }) => {
+        RoleEdit::Tags(TagChange { set, .. }) => {
             call.send(|| client.tag_role().role_name(name).set_tags(iam::to_tags(set)).send()).await.map(drop)
         }
-        Edit::Boundary(Some(arn)) => {
+        RoleEdit::Boundary(Some(arn)) => {
             let request = || client.put_role_permissions_boundary().role_name(name).permissions_boundary(&**arn).send();
             plain.send(request).await.map(drop)
         }
-        Edit::Boundary(None) => {
+        RoleEdit::Boundary(None) => {
             plain.send(|| client.delete_role_permissions_boundary().role_name(name).send()).await.or_absent().map(drop)
         }
-        Edit::PutPolicy(policy_name, policy) => {
+        RoleEdit::PutPolicy(policy_name, policy) => {
             let request = client.put_role_policy().role_name(name).policy_name(policy_name);
             call.send(|| request.clone().policy_document(policy.to_string()).send()).await.map(drop)
         }
-        Edit::DeletePolicy(policy_name) => delete_policy(aws, name, policy_name).await,
-        Edit::Attach(arn) => {
+        RoleEdit::DeletePolicy(policy_name) => delete_policy(aws, name, policy_name).await,
+        RoleEdit::Attach(arn) => {
             call.send(|| client.attach_role_policy().role_name(name).policy_arn(&**arn).send()).await.map(drop)
         }
-        Edit::Detach(arn) => detach(aws, name, arn).await,
+        RoleEdit::Detach(arn) => detach(aws, name, arn).await,
     };
-    if matches!(edit, Edit::Create) { with_new_principal(reply) } else { Ok(reply?) }
+    if matches!(edit, RoleEdit::Create { .. }) { with_new_principal(reply) } else { Ok(reply?) }
 }
 
-pub(super) async fn put_trust(aws: &Aws, role: &str, trust: &Policy) -> Result<()> {
+async fn put_trust(aws: &Aws, role: &str, trust: &Policy) -> Result<()> {
     let request = || aws.iam().update_assume_role_policy().role_name(role).policy_document(trust.to_string()).send();
     let call = aws.call("iam:UpdateAssumeRolePolicy", role).waiting_out("NoSuchEntity");
     with_new_principal(call.send(request).await.map(drop))
@@ -82,12 +83,7 @@ async fn detach(aws: &Aws, role: &str, arn: &PolicyArn) -> AwsResult<()> {
 }
 
 /// Managed policies and instance profiles are other people's: the role leaves them, and they stay.
-pub fn removal(name: &str) -> Removal {
-    let name = name.to_string();
-    Removal::new(label(&name), "iam:DeleteRole", async move |aws| destroy(aws, &name).await)
-}
-
-async fn destroy(aws: &Aws, role: &str) -> Result<()> {
+pub async fn delete(aws: &Aws, role: &str) -> Result<()> {
     let mut backoff = Backoff::start();
     let mut conflicts = 0;
     loop {

@@ -1,0 +1,148 @@
+//! From published documents to a registered provider: the waits, and the proof that the issuer serves.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::{Run, Timing};
+use crate::aws::Backoff;
+use crate::inventory::serving::{self, Fault};
+use crate::model::error::{Error, Kind, Result};
+use crate::model::hints::suggest_private;
+use crate::model::host::{DIRECTORY, Host, Location};
+use crate::model::inventory::LiveDistribution;
+use crate::model::names::{Folder, Issuer};
+use crate::planner::{DEPLOYMENT, Phase, Registration};
+use crate::resource::distribution;
+
+/// How long S3 and CloudFront may go on serving what was there before a write.
+const SERVING_PATIENCE: Duration = Duration::from_secs(30);
+
+/// What others publish is seldom only a moment late.
+const OTHERS_PATIENCE: Duration = Duration::from_secs(4);
+
+const REGISTRATION: &str = "Identity provider";
+
+impl Run<'_> {
+    pub(super) async fn register(&self, registration: &Registration) -> Result<()> {
+        let (journal, location, new) = (&self.aws.journal, &registration.location, self.generated().distribution);
+        let issuer = location.issuer.clone().or(new.as_ref().map(|new| new.provider.issuer.clone()));
+        let issuer = issuer.ok_or_else(Error::undescribed)?;
+        let id = registration.distribution.clone().or(new.as_ref().map(|new| new.id.clone()));
+        if let Some(alias) = location.alias().filter(|_| registration.needs_proof) {
+            let live = id.as_ref().and_then(|id| self.inventory.cloudfront.distribution(id));
+            let target = live.map(LiveDistribution::issuer).or(new.map(|new| new.provider.issuer));
+            journal.warn(format!(
+                "this run waits until {alias} leads to the distribution. The DNS record for that is\n  {alias}. CNAME {}.",
+                target.ok_or_else(Error::undescribed)?.without_scheme()
+            ));
+        }
+        if let Some(id) = id.filter(|id| self.deploying.borrow().contains(id)) {
+            if self.register_early(registration, &issuer).await? {
+                return Ok(());
+            }
+            self.await_deployment(&id).await?;
+        }
+        journal.stage("Issuer check", self.confirm_serving(registration, &issuer)).await?;
+        self.writes("Old origin access", &Registration::AFTER_DEPLOYMENT).await?;
+        self.writes(REGISTRATION, &[Phase::Provider]).await
+    }
+
+    /// For `--no-wait`. Returns whether nothing is left to wait for.
+    async fn register_early(&self, registration: &Registration, issuer: &Issuer) -> Result<bool> {
+        if !registration.may_skip_the_wait || self.has_writes(&Registration::AFTER_DEPLOYMENT) {
+            return Ok(false);
+        }
+        self.early_writes(REGISTRATION, Phase::Provider).await?;
+        if self.has_writes(&[Phase::Provider]) {
+            self.aws.journal.warn("IAM insists on reading the issuer, so this run waits for CloudFront after all");
+            return Ok(false);
+        }
+        self.aws.journal.note(format!(
+            "CloudFront is still deploying: {issuer} will serve in a few minutes, and `credstrap verify` will show it"
+        ));
+        Ok(true)
+    }
+
+    pub(super) async fn await_deployment(&self, id: &str) -> Result<()> {
+        self.aws.journal.stage(DEPLOYMENT, distribution::await_deployed(self.aws, id)).await?;
+        self.deploying.borrow_mut().remove(id);
+        Ok(())
+    }
+
+    async fn confirm_serving(&self, registration: &Registration, issuer: &Issuer) -> Result<()> {
+        let Registration { location, needs_proof, is_internal, .. } = registration;
+        let through = location.host.folder().filter(|_| *is_internal);
+        if *is_internal && through.is_none() {
+            return Ok(());
+        }
+        let mut keys = registration.keys.clone();
+        keys.fill(self.generated.borrow().key.as_ref());
+        let patience = if location.host.is_own() { SERVING_PATIENCE } else { OTHERS_PATIENCE };
+        let mut backoff = Backoff::start();
+        loop {
+            let served = serving::read(self.aws, issuer, through).await?;
+            let fault = match served.discovery.and(served.keys).map(|served| keys.lacking_in(&served).pop_first()) {
+                Ok(None) => return Ok(()),
+                Ok(Some(kid)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {kid}")),
+                Err(Fault::NoRoute(reason)) if !needs_proof => {
+                    self.aws.journal.warn(format!("{reason}; the documents are not checked as STS will see them"));
+                    return Ok(());
+                }
+                Err(fault) => fault,
+            };
+            if matches!(fault, Fault::Forbidden(_)) {
+                self.put_unreadable_settings().await?;
+            }
+            if *needs_proof && location.alias().is_some() {
+                backoff.pause().await;
+            } else if !backoff.again_within(patience).await {
+                self.look_again(&registration.watch).await?;
+                return Err(not_serving(&registration.output, location, fault));
+            }
+        }
+    }
+
+    /// One by one, since the block has to allow the policy.
+    async fn put_unreadable_settings(&self) -> Result<()> {
+        for step in self.progress.iter().filter(|step| step.is_due(Phase::IfForbidden)) {
+            Box::pin(self.run_step(step, Phase::IfForbidden, Timing::Due)).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn probe_folder(&self, issuer: &Issuer, folder: &Folder) -> Result<()> {
+        let below = Issuer::at(format!("{}/{}", issuer.without_scheme(), folder.path));
+        let Err(Fault::Forbidden(why) | Fault::Wrong(why)) = serving::read(self.aws, &below, None).await?.keys else {
+            return Ok(());
+        };
+        Err(Error::new(Kind::Check, format!("the distribution cannot serve {folder}: {why}"))
+            .hint("look for a Deny in the bucket policy, or SSE-KMS on the bucket; then run the same command again"))
+    }
+}
+
+fn not_serving(output: &Path, location: &Location, fault: Fault) -> Error {
+    let (Fault::Forbidden(reason) | Fault::Wrong(reason) | Fault::NoRoute(reason)) = &fault;
+    let remedy = match location.host.folder() {
+        None => format!(
+            "publish the files in {}/ under {}",
+            output.join(DIRECTORY).display(),
+            Issuer::describe(location.issuer.as_ref())
+        ),
+        Some(folder) if !folder.bucket.is_own => {
+            format!(
+                "have the documents in {folder} served to anyone under {}",
+                Issuer::describe(location.issuer.as_ref())
+            )
+        }
+        Some(_) => {
+            "look for a Deny in the bucket policy, SSE-KMS on the bucket, a changed distribution or a filtering proxy"
+                .into()
+        }
+    };
+    let error = Error::new(Kind::Check, format!("the issuer does not work: {reason}"))
+        .hint(format!("{remedy}, then run the same command again (--internal skips this check)"));
+    match (&location.host, fault) {
+        (Host::S3(folder), Fault::Forbidden(_)) if folder.bucket.is_own => suggest_private(error, &folder.bucket),
+        _ => error,
+    }
+}

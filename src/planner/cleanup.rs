@@ -1,0 +1,57 @@
+//! Which stacks `cleanup` may delete.
+
+use std::time::Duration;
+
+use crate::model::host::Located;
+use crate::model::inventory::LiveRole;
+use crate::model::tags::{self, mark};
+use crate::model::{FailedRead, time};
+
+/// Why a stack stays.
+#[derive(Debug, thiserror::Error)]
+pub enum Keep {
+    #[error("it is protected, until a run with --unset protect")]
+    Protected,
+    #[error("the protected role {0} trusts its issuer")]
+    ProtectedUser(String),
+    #[error("it is migrating to another issuer")]
+    Migrating,
+    #[error("some of it is unreadable: {0}")]
+    Unreadable(FailedRead),
+    #[error("no role here trusts its issuer, which may serve another account")]
+    MayServeOthers,
+    #[error("a role on its provider was used at {}", time::rfc3339(*.0))]
+    Used(i64),
+    #[error("some of it is as new as {}", time::rfc3339(*.0))]
+    New(i64),
+    #[error("nothing of it shows its age")]
+    Ageless,
+}
+
+pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(), Keep> {
+    let is_recent = |time: &i64| !stack.inventory.is_older(*time, unused_for);
+    let is_protected = |role: &&LiveRole| tags::value(&role.tags, mark::PROTECT).is_some();
+    if stack.is_protected() {
+        return Err(Keep::Protected);
+    }
+    if let Some(role) = stack.users().into_iter().find(is_protected).filter(|_| stack.has_own_issuer()) {
+        return Err(Keep::ProtectedUser(role.summary.name().into()));
+    }
+    if stack.migration.is_some() {
+        return Err(Keep::Migrating);
+    }
+    if let Some(read) = stack.failed_reads().into_iter().next() {
+        return Err(Keep::Unreadable(read));
+    }
+    if stack.may_serve_another_account() {
+        return Err(Keep::MayServeOthers);
+    }
+    if let Some(time) = stack.last_used().filter(is_recent) {
+        return Err(Keep::Used(time));
+    }
+    match stack.last_built() {
+        Some(time) if is_recent(&time) => Err(Keep::New(time)),
+        Some(_) => Ok(()),
+        None => Err(Keep::Ageless),
+    }
+}

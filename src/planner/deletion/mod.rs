@@ -1,0 +1,60 @@
+//! Deleting a stack. Trust is cut before any name is released: whoever claimed the bucket's name could
+//! otherwise mint tokens for a provider that still points at it.
+
+mod find;
+
+use super::stage::Stages;
+use super::{Blueprint, Phase, Wanted};
+use crate::model::error::{Error, Result};
+use crate::model::inventory::{Inventory, Ownership};
+
+pub use find::{EscrowSigns, Findings, escrow_signs, objects_to_check};
+
+pub struct Deletion {
+    pub blueprint: Blueprint,
+    /// What `--no-wait` leaves to a later run.
+    pub postponed: Vec<String>,
+}
+
+pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
+    let located = inventory.located();
+    if wanted.spec.settings.protect || located.is_protected() {
+        return Err(Error::refused(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))
+            .hint("if it really is to go, run its create-all or create-iam-roles with --unset protect first"));
+    }
+    if let Ownership::InOtherRegion(_) = located.own.ownership {
+        Error::all(located.own.ownership.obstacle(&located.own.bucket))?;
+    }
+    let mut found = Findings::new(&located);
+    let issuers = found.providers();
+    found.roles(&issuers);
+    found.escrow();
+    found.shared_documents(|_| true);
+    found.cloudfront();
+    for own in located.own_buckets().filter(|own| own.bucket == located.own.bucket || own.ownership.is_ours()) {
+        found.bucket(own, located.issuers_with_a_host());
+    }
+    let postponed = if wanted.switches.no_wait { found.postpone_the_wait() } else { Vec::new() };
+    let roles_go_last = wanted.switches.roles_go_last;
+    let blueprint = Blueprint {
+        resources: found.resources(),
+        stages: stages(roles_go_last),
+        warnings: found.warnings,
+        leftovers: Some(found.problems),
+        ..Blueprint::default()
+    };
+    Ok(Deletion { blueprint, postponed })
+}
+
+fn stages(roles_go_last: bool) -> Stages {
+    let mut stages = Stages::default();
+    let escrow = stages.writes("Escrowed key", &[Phase::RemoveEscrow], &[]);
+    stages.writes("Documents", &[Phase::RemoveDocuments], &[]);
+    stages.then_writes("Identity provider", &[Phase::RemoveProviders]);
+    stages.then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);
+    let accesses = stages.then_writes("Origin access", &[Phase::RemoveAccesses]);
+    // The bucket goes last: its documents and tags lead a rerun to everything else.
+    let bucket = stages.writes("Bucket", &[Phase::RemoveBuckets], &[escrow, accesses]);
+    stages.writes("Roles", &[Phase::RemoveRoles], &Vec::from_iter(roles_go_last.then_some(bucket)));
+    stages
+}

@@ -1,0 +1,283 @@
+//! The one list of an issuer's resources.
+
+use super::folder_move::FolderMove;
+use super::resource::{
+    AccessLog, Block, Bucket, BucketPolicy, Discovery, Distribution, Documents, KeySet, Lifecycle, OriginAccess,
+    Principal, Provider, Resources, RetiredKeys, Versioning, ViewerSettings,
+};
+use super::{Phase, Removal};
+use crate::model::added::{Added, Addition};
+use crate::model::documents::{self, KEYS};
+use crate::model::error::Error;
+use crate::model::host::{Direction, Host, Located, Migration, Side};
+use crate::model::inventory::LiveDistribution;
+use crate::model::keys::KeyChange;
+use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, WebAclArn};
+use crate::model::tags::{Tagging, mark};
+use crate::model::{Fact, Setting, short_digest};
+use crate::planner::resource::bucket_policy;
+
+/// How the issuer should be.
+pub struct IssuerSpec {
+    pub main: IssuerPart,
+    /// During a migration: the other issuer, if logins may depend on it.
+    pub other: Option<IssuerPart>,
+    pub migration: Option<Migration>,
+    /// This run is a step of that migration.
+    pub is_migrating: bool,
+    pub tagging: Tagging,
+    /// What the providers have beside `tagging`.
+    pub marks: Vec<(&'static str, Option<String>)>,
+    pub has_escrow: bool,
+    pub keys: KeyChange,
+    pub hardening: Hardening,
+}
+
+#[derive(Clone)]
+pub struct IssuerPart {
+    pub side: Side,
+    pub provider: Option<ProviderArn>,
+}
+
+#[derive(Clone, Default)]
+pub struct Hardening {
+    pub is_on: bool,
+    pub access_log: Setting<BucketName>,
+    pub web_acl: Setting<WebAclArn>,
+    pub certificate: Option<CertificateArn>,
+}
+
+/// An issuer's host, with its distribution if it has one.
+type Served<'a> = (&'a Host, Option<&'a Distribution>);
+
+impl IssuerSpec {
+    pub fn add_resources(&self, list: &mut Resources, located: &Located<'_>) {
+        let distribution = self.distribution(located, &self.main);
+        let main = (&self.main.side.location.host, distribution.as_ref());
+        self.add_earlier_folders(list, located);
+        let (Some(other), Some(migration)) = (&self.other, &self.migration) else {
+            self.add_bucket(list, located, main, None);
+            self.add_documents(list, located, &self.main);
+            return list.add(self.provider(located, &self.main));
+        };
+        let mut twins = Resources::default();
+        // An issuer that is about to go is not repaired, and its bucket may be the main one's.
+        if !self.is_migrating || migration.direction == Direction::Forward {
+            self.add_both_hosts(list, &mut twins, located, main, other);
+        }
+        self.add_documents(list, located, &self.main);
+        list.add(self.provider(located, &self.main));
+        twins.add_during(Phase::Announcement, self.provider(located, other));
+        list.add_twins(twins, &format!("of the {} issuer", migration.word_for(&other.side)));
+    }
+
+    /// The main issuer's bucket, and all that serves the other one.
+    fn add_both_hosts(
+        &self,
+        list: &mut Resources,
+        twins: &mut Resources,
+        located: &Located<'_>,
+        main: Served<'_>,
+        other: &IssuerPart,
+    ) {
+        // Settings for viewers are the main issuer's alone.
+        let distribution =
+            self.distribution(located, other).map(|it| Distribution { viewer: ViewerSettings::default(), ..it });
+        let second = (&other.side.location.host, distribution.as_ref());
+        let shares_bucket = main.0.own_bucket() == second.0.own_bucket();
+        self.add_bucket(list, located, main, Some(second).filter(|_| shares_bucket));
+        if let Some(moving) = FolderMove::new(located, &other.side.location) {
+            return moving.add_resources(twins, self.migration.as_ref(), &self.tagging);
+        }
+        match &distribution {
+            _ if !shares_bucket => self.add_bucket(twins, located, second, None),
+            Some(distribution) => self.add_distribution(twins, located, distribution),
+            None => {}
+        }
+        self.add_documents(twins, located, other);
+    }
+
+    fn marked(&self) -> Tagging {
+        self.tagging.clone().marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
+    }
+
+    /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
+    fn add_earlier_folders(&self, list: &mut Resources, located: &Located<'_>) {
+        let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else { return };
+        let is_earlier = |host: &Host| migration.registered().all(|it| it.location.host != *host);
+        for host in migration.hosts_in_use(located).into_iter().filter(is_earlier) {
+            let (mut twins, keys) = (Resources::default(), migration.keys_for(&host, located, &self.keys));
+            located
+                .documents_of(&host, self.tagging.clone())
+                .into_iter()
+                .for_each(|it| located.add_key_lists(&mut twins, it, &keys));
+            list.add_twins(twins, "under the earlier origin path");
+        }
+    }
+
+    fn add_documents(&self, list: &mut Resources, located: &Located<'_>, part: &IssuerPart) {
+        let host = &part.side.location.host;
+        let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
+        if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
+            // Our policy precedes them, unless it cannot be read.
+            documents.may_rely_on_acls &=
+                !host.is_managed() || located.own_bucket(&documents.folder.bucket).live.policy.unknown().is_some();
+            list.add(located.discovery(&documents, part.provider.clone(), &keys));
+            located.add_key_lists(list, documents, &keys);
+        }
+    }
+
+    fn provider(&self, located: &Located<'_>, part: &IssuerPart) -> Provider {
+        let host = &part.side.location.host;
+        let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
+        let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
+        // Only the run that ends a migration takes its mark away.
+        let note = (note.is_some() || self.is_migrating).then_some((mark::MIGRATION, note));
+        let marks = self.marks.iter().cloned().chain([(mark::DOCUMENTS, place)]).chain(note);
+        let tagging = marks.fold(self.marked(), |tagging, (key, value)| tagging.marked(key, value.as_deref()));
+        let tagging = tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
+        Provider { stack: located.stack.name.clone(), arn: part.provider.clone(), tagging, has_new_domain: false }
+    }
+
+    /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
+    fn add_bucket(&self, list: &mut Resources, located: &Located<'_>, first: Served<'_>, second: Option<Served<'_>>) {
+        let Some(bucket) = first.0.own_bucket() else { return };
+        let (stack, is_hardened, is_in_service) =
+            (&located.stack.name, self.hardening.is_on, located.in_service().is_some());
+        let managed: Vec<_> = [first].into_iter().chain(second).filter(|(host, _)| host.is_managed()).collect();
+        let uses = |kind| managed.iter().any(|(host, _)| host.access() == Some(kind));
+        let mut tagging = self.marked();
+        if uses(AccessKind::Control) || self.is_migrating && self.migration.is_none() {
+            tagging = tagging.marked(mark::CONTROL.0, uses(AccessKind::Control).then_some(mark::CONTROL.1));
+        }
+        list.add(Bucket { bucket: bucket.clone(), stack: stack.clone(), tagging });
+        let mut readers = managed.iter().map(|(_, distribution)| match distribution {
+            None => Principal::Anyone,
+            Some(it) if it.access_kind == AccessKind::Control => {
+                let live = it.id.as_ref().and_then(|id| located.inventory.cloudfront.distribution(id));
+                Principal::Distribution(live.map(|live| live.arn.clone()))
+            }
+            Some(it) => Principal::Identity(it.access_id.clone()),
+        });
+        let Some(principal) = readers.next() else { return };
+        list.add(Block {
+            bucket: bucket.clone(),
+            is_public: managed.iter().any(|(host, _)| host.is_public()),
+            is_in_service,
+        });
+        first.1.into_iter().for_each(|it| self.add_distribution(list, located, it));
+        // During a migration an identity is the other issuer's, or goes at the end.
+        let is_swapped = uses(AccessKind::Control) && self.migration.is_none();
+        let old_identity = located.accesses.iter().find(|it| is_swapped && it.kind == AccessKind::Identity);
+        list.add(BucketPolicy {
+            bucket: bucket.clone(),
+            principal,
+            second: readers.next(),
+            leaving: old_identity.map(|it| it.id.clone()),
+            demands_tls: is_hardened,
+            is_in_service,
+            must_change: self.is_migrating
+                && self
+                    .migration
+                    .as_ref()
+                    .is_some_and(|it| it.old.location.host.own_bucket() == it.new.location.host.own_bucket()),
+            veto: located.policy_veto(bucket),
+        });
+        if is_hardened {
+            list.add(Versioning(bucket.clone()));
+            list.add(Lifecycle(bucket.clone()));
+            if let Some(access) = old_identity.cloned() {
+                list.add_during(Phase::OldAccess, Removal::Access { access, stack: stack.clone(), bucket: None });
+            }
+        }
+        if !self.hardening.access_log.is_kept() {
+            list.add(AccessLog { bucket: bucket.clone(), target: self.hardening.access_log.value().cloned() });
+        }
+    }
+
+    fn add_distribution(&self, list: &mut Resources, located: &Located<'_>, it: &Distribution) {
+        let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
+        list.add(OriginAccess { stack, kind: it.access_kind, id: it.access_id.clone(), replaces_identity });
+        list.add(it.clone());
+    }
+
+    fn distribution(&self, located: &Located<'_>, IssuerPart { side, .. }: &IssuerPart) -> Option<Distribution> {
+        let location = &side.location;
+        let old = self.migration.as_ref().map(|it| &it.old.location).filter(|_| !side.is_registered);
+        let live = match old {
+            Some(old) => located.distribution_beside(old),
+            None => {
+                let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+                live.or(located.distributions.first().copied().filter(|_| location.alias().is_some()))
+            }
+        };
+        let mut distribution = located.distribution_for(&location.host, live, self.tagging.clone())?;
+        let Hardening { is_on, web_acl, certificate, .. } = self.hardening.clone();
+        distribution.viewer =
+            ViewerSettings { alias: location.alias().map(String::from), certificate, web_acl, has_root_object: is_on };
+        if let Some(old) = old.and_then(|old| old.issuer.as_ref()) {
+            distribution.sets_path = true;
+            distribution.sibling = located.distribution_of(old).map(|it| it.id.clone());
+            // What serves the old issuer may have the stack's name as its reference.
+            if !old.without_scheme().contains(".amazonaws.") {
+                distribution.reference += &format!("-{}", short_digest(old.without_scheme()));
+            }
+        }
+        Some(distribution)
+    }
+}
+
+impl Located<'_> {
+    pub fn distribution_for(
+        &self,
+        host: &Host,
+        live: Option<&LiveDistribution>,
+        tagging: Tagging,
+    ) -> Option<Distribution> {
+        let Host::CloudFront { folder, access } = host else { return None };
+        let made =
+            live.and_then(|live| live.access.as_ref()).into_iter().chain(self.accesses).find(|it| it.kind == *access);
+        Some(Distribution {
+            id: live.map(|live| live.id.clone()),
+            access_id: made.map(|access| access.id.clone()),
+            ..Distribution::new(self.stack.name.clone(), folder.clone(), *access, tagging)
+        })
+    }
+
+    pub fn key_change_for(&self, migration: Option<&Migration>, host: &Host, change: &KeyChange) -> KeyChange {
+        migration.map_or_else(|| change.clone(), |it| it.keys_for(host, self, change))
+    }
+
+    pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
+        let folder = host.folder()?;
+        let may_rely_on_acls = match (host, &self.own_bucket(&folder.bucket).live.policy) {
+            _ if !folder.bucket.is_own => true,
+            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Fact::Present(_)) => false,
+            (_, Fact::Present(policy)) => !bucket_policy::is_public(policy),
+            _ => true,
+        };
+        Some(Documents { folder: folder.clone(), tagging, may_rely_on_acls })
+    }
+
+    /// It lists the algorithms of the keys.
+    pub fn discovery(&self, documents: &Documents, provider: Option<ProviderArn>, change: &KeyChange) -> Discovery {
+        let algorithms = change.algorithms(&documents::keys_in(self.document(&documents.folder, KEYS)));
+        Discovery { documents: documents.clone(), provider, algorithms }
+    }
+
+    pub fn add_key_lists(&self, list: &mut Resources, documents: Documents, change: &KeyChange) {
+        let before = documents::keys_in(self.document(&documents.folder, KEYS));
+        let coming = change.lacking_in(&before).into_iter().collect();
+        list.add(RetiredKeys { documents: documents.clone(), kids: change.retire.clone(), coming });
+        list.add(KeySet { documents, change: change.clone() });
+    }
+
+    fn policy_veto(&self, bucket: &BucketRef) -> Option<Error> {
+        let other = self.other_distributions.iter().find(|other| other.reads(bucket))?;
+        let message = format!(
+            "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
+            bucket.name, other.id, other.domain
+        );
+        Some(Error::refused(message).hint("have its owners point it elsewhere, or choose another --name"))
+    }
+}

@@ -1,0 +1,115 @@
+//! Taking away the issuer that a migration leaves: first the trust in it, and then what served it.
+
+use std::collections::BTreeSet;
+
+use super::Providers;
+use crate::model::documents::{ASIDE, DOCUMENTS};
+use crate::model::error::{Error, Result};
+use crate::model::host::{Host, Located, Location, Migration};
+use crate::model::inventory::Inventory;
+use crate::planner::deletion::Findings;
+use crate::planner::folder_move::{FolderMove, await_earlier_change};
+use crate::planner::resource::role::TrustChange;
+use crate::planner::resource::{Resources, TrustEdit};
+use crate::planner::{Blueprint, Desired, Phase, Removal};
+
+pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
+    let mut blueprint = Blueprint::default();
+    let Some(providers) = Providers::of(inventory, migration) else { return blueprint };
+    let Providers { kept, left } = &providers;
+    for role in inventory.roles_trusting(&left.issuer) {
+        let name = role.name();
+        if !inventory.is_our_role(name) {
+            blueprint.warnings.push(format!(
+                "the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"
+            ));
+        } else if role.trusts(kept) {
+            blueprint.resources.add(TrustEdit { role: name.into(), from: left.clone(), change: TrustChange::Distrust });
+        }
+    }
+    if migration.kept_and_left().1.is_registered {
+        blueprint.refusals = providers.roles_behind(inventory, &[]);
+        blueprint.resources.add(Removal::Provider(left.clone()));
+    }
+    let title = format!("The end of trust in {}", left.issuer);
+    blueprint.stages.then_writes(&title, &[Phase::Roles, Phase::RemoveProviders]);
+    blueprint
+}
+
+/// What served the issuer, once its provider is gone. The bucket policy is written between the two parts, so that a
+/// reader loses its access before it is deleted.
+pub struct Remains {
+    pub serving: Blueprint,
+    pub rest: Blueprint,
+}
+
+/// A distribution leaves its origin path before that is emptied.
+pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) -> Result<Remains> {
+    let (kept, left) = migration.kept_and_left();
+    let kept = at_the_root(&kept.location);
+    let found = find(located, &kept, &left.location.host)?;
+    let (mut serving, mut rest) = (Blueprint::default(), Blueprint::default());
+    match FolderMove::new(located, &kept) {
+        Some(moving) => {
+            let mut moved = Resources::default();
+            moving.add_resources(&mut moved, desired.migration.as_ref(), &desired.tagging);
+            serving.resources.add_twins(moved, "at the bucket's root");
+            moving.add_stages(&mut serving.stages, desired.settings.internal);
+        }
+        None => await_earlier_change(&mut serving.stages, located, &kept),
+    }
+    for listed in found.resources().0 {
+        let part = if listed.phase >= Some(Phase::RemoveAccesses) { &mut rest } else { &mut serving };
+        part.resources.0.push(listed);
+    }
+    serving.stages.then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);
+    serving.stages.then_writes("Documents", &[Phase::RemoveDocuments]);
+    rest.stages.then_writes("Origin access", &[Phase::RemoveAccesses]);
+    rest.stages.then_writes("Bucket", &[Phase::RemoveBuckets]);
+    // Other people's objects keep a bucket, but must not keep the migration open.
+    serving.warnings = found.problems.into_iter().map(|problem| problem.message).chain(found.warnings).collect();
+    Ok(Remains { serving, rest })
+}
+
+/// Where an issuer's documents are once it no longer has to make room.
+fn at_the_root(location: &Location) -> Location {
+    let mut location = location.clone();
+    if let Host::CloudFront { folder, .. } = &mut location.host
+        && folder.path == ASIDE
+    {
+        *folder = folder.bucket.folder("");
+    }
+    location
+}
+
+fn find<'a>(located: &'a Located<'a>, kept: &Location, left: &Host) -> Result<Findings<'a>> {
+    if let Some(read) = located.cloudfront_unknown.as_ref().filter(|_| left.access().or(kept.host.access()).is_some()) {
+        return Err(read.into());
+    }
+    let mut found = Findings::new(located);
+    let serving = kept.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+    for other in located.distributions.iter().filter(|it| serving.is_none_or(|kept| kept.id != it.id)) {
+        found.remove(Removal::Distribution(other.id.clone()));
+    }
+    found.accesses_unused_by(&[&located.other_distributions[..], serving.as_slice()].concat());
+    found.shared_documents(|folder| left.folder() == Some(folder));
+    Error::all(found.problems.clone())?;
+
+    let Some(bucket) = left.own_bucket() else { return Ok(found) };
+    if kept.host.own_bucket() != Some(bucket) {
+        if !located.other_distributions.iter().any(|other| other.reads(bucket)) {
+            found.bucket(located.own_bucket(bucket), Vec::new());
+            return Ok(found);
+        }
+        found.warnings.push(format!("the bucket {} is kept: someone else's distribution reads it", bucket.name));
+    }
+    let folders: BTreeSet<_> = left.folder().cloned().into_iter().chain([bucket.folder(ASIDE)]).collect();
+    for folder in folders.into_iter().filter(|folder| kept.host.folder() != Some(folder)) {
+        let present = DOCUMENTS.into_iter().filter(|name| !located.document(&folder, name).is_absent());
+        let keys: Vec<_> = present.map(|name| folder.key(name)).collect();
+        if !keys.is_empty() {
+            found.remove(Removal::Objects { bucket: bucket.clone(), keys, folder: Some(folder) });
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,158 @@
+//! Which key the run publishes: the local one, the escrowed one, a new one, or none.
+
+use super::Resolver;
+use crate::model::error::{Error, Result, keep};
+use crate::model::host::Host;
+use crate::model::inventory::secret_name;
+use crate::model::keys::local::{self, SigningKey};
+use crate::model::keys::{Jwks, PrivateKey, is_retired};
+use crate::model::{Fact, join};
+use crate::planner::Goal;
+
+impl Resolver<'_> {
+    pub(super) fn key(&mut self) {
+        let (located, local) = (self.located, &self.wanted.key);
+        let Some(host) = self.desired.location.as_ref().map(|location| location.host.clone()) else {
+            self.desired.key = local.clone();
+            return;
+        };
+        if self.wanted.is_migrating() {
+            self.desired.key = SigningKey::Elsewhere;
+            return;
+        }
+        let retired = keep(&mut self.desired.problems, located.retired(&host));
+        let key = self.with_escrow(local, &retired).unwrap_or_else(|problem| {
+            self.desired.problems.push(problem);
+            local.clone()
+        });
+        let key = self.without_retired(key, &retired);
+        self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
+        let published = located.published(&host);
+        // What others publish may be out of this host's sight.
+        let has_key = !published.kids().is_empty() || host.folder().is_none() && located.in_service().is_some();
+        let is_kept = self.desired.keeps_keys && matches!(key, SigningKey::NotMade);
+        self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
+        if is_kept && self.wanted.goal != Goal::Verify && !self.wanted.switches.aws_only {
+            self.desired.problems.extend(self.check_needs_no_key(&host, has_key).err());
+        }
+        if self.wanted.goal != Goal::Verify && !(is_kept && (has_key || located.in_service().is_some())) {
+            let checked = self.check_publishing(&published);
+            self.desired.problems.extend(checked.err());
+        }
+    }
+
+    /// Of several keys, those that are retired are passed over.
+    fn without_retired(&mut self, key: SigningKey, retired: &Jwks) -> SigningKey {
+        let (gone, rest): (Vec<_>, Vec<_>) =
+            key.all_public().iter().cloned().partition(|it| retired.has_kid(&it.kid()));
+        if gone.is_empty() || rest.is_empty() {
+            return key;
+        }
+        self.desired
+            .warnings
+            .push(format!("these keys are retired, and not published: {}", join(gone.iter().map(|it| it.kid()))));
+        SigningKey::PublicOnly(rest)
+    }
+
+    /// For a run that has no key, and is to make none if the issuer has one.
+    fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
+        let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
+        let lacks_escrow = escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
+        match has_key {
+            false if is_in_service => Err(Error::refused(
+                "the issuer has lost its keys, and a new key would not let its cluster log in",
+            )
+            .hint(
+                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
+            )),
+            true if !is_in_service && host.folder().is_none() => Err(Error::refused(
+                "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
+            )
+            .hint("pass the cluster's key as --public-key-file")),
+            true if self.desired.settings.escrow_key && lacks_escrow => Err(escrow_needs_key()),
+            _ => Ok(()),
+        }
+    }
+
+    fn with_escrow(&self, local: &SigningKey, retired: &Jwks) -> Result<SigningKey> {
+        let (name, is_on) = (&self.wanted.stack.name, self.desired.settings.escrow_key);
+        let secret = secret_name(name);
+        let held: Option<&PrivateKey> = match &self.inventory.escrow {
+            // Recorded state that has since been dropped may be all that made the run look.
+            Fact::Unknown(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
+            Fact::Present(live)
+                if is_on
+                    && live.is_ours(name)
+                    && live.scheduled_for_deletion
+                    && !live.is_released()
+                    && local.private().is_none()
+                    && !self.wanted.switches.aws_only =>
+            {
+                return Err(Error::refused(format!(
+                    "the secret {secret}, which holds the signing key, is scheduled for deletion"
+                ))
+                .hint(format!(
+                    "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
+                )));
+            }
+            fact => fact.present().and_then(|live| live.key.as_ref()),
+        };
+        let is_retired = |kid: String| retired.has_kid(&kid);
+        let key = match (held, local.public()) {
+            (Some(held), None) if is_retired(held.public.kid()) => SigningKey::PublicOnly(vec![held.public.clone()]),
+            (Some(held), _) if is_retired(held.public.kid()) => local.clone(),
+            (Some(held), Some(public))
+                if !local.all_public().contains(&held.public) && is_on && !is_retired(public.kid()) =>
+            {
+                return Err(Error::refused(format!(
+                    "the local signing key ({}) differs from the one escrowed in {secret} ({})",
+                    public.kid(),
+                    held.public.kid()
+                ))
+                .hint("to restore the escrowed key, use an --output-dir without key files"));
+            }
+            (Some(held), _) if local.all_public().iter().all(|public| held.public == *public) => {
+                SigningKey::Pair(held.clone())
+            }
+            _ => local.clone(),
+        };
+        match &key {
+            SigningKey::PublicOnly(keys)
+                if is_on && held.is_none() && !is_retired(keys[0].kid()) && !self.wanted.switches.aws_only =>
+            {
+                Err(escrow_needs_key())
+            }
+            _ => Ok(key),
+        }
+    }
+
+    fn check_publishing(&mut self, published: &Jwks) -> Result<()> {
+        let kids = published.kids();
+        self.wanted.check_is_the_issuers_cluster(published, &self.located.issuers())?;
+        match self.desired.key.public() {
+            None if self.wanted.goal == Goal::Issuer => return Err(local::no_public_key(&self.wanted.output)),
+            Some(key) if self.desired.key_is_retired && kids.is_empty() => return Err(is_retired(&key.kid())),
+            Some(key) if self.desired.key_is_retired => {
+                self.desired.warnings.push(format!(
+                    "the signing key {} is retired: it is not published, and must not go to an installer",
+                    key.kid()
+                ));
+                return Ok(());
+            }
+            Some(_) if self.desired.key.all_public().iter().all(|key| published.has_kid(&key.kid())) => return Ok(()),
+            _ => {}
+        }
+        if !kids.is_empty() {
+            self.desired.warnings.push(format!(
+                "this run's signing key is new to the issuer, and joins the published {}; those stay valid until `credstrap keys remove`",
+                join(kids)
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn escrow_needs_key() -> Error {
+    Error::input("--escrow-key needs the private key, which this run does not have")
+        .hint("put serviceaccount-signer.private into the output directory, or pass --unset escrow-key")
+}

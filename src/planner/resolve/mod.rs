@@ -1,0 +1,71 @@
+//! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a refusal.
+
+mod issuer;
+mod key;
+mod migration;
+mod roles;
+mod settings;
+mod stale;
+#[cfg(test)]
+mod tests;
+mod workloads;
+
+use super::desired::Desired;
+use super::issuer_resources::Hardening;
+use super::{Goal, Wanted};
+use crate::model::added::Added;
+use crate::model::host::Located;
+use crate::model::inventory::Inventory;
+use crate::model::keys::local::SigningKey;
+use crate::model::spec::Settings;
+use crate::model::tags::Tagging;
+
+/// The decision in the making.
+struct Resolver<'a> {
+    wanted: &'a Wanted,
+    inventory: &'a Inventory,
+    located: &'a Located<'a>,
+    desired: Desired,
+    /// By the marks and by state.
+    added: Added,
+}
+
+pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
+    let located = &inventory.located();
+    let desired = Desired {
+        state: inventory.state.clone(),
+        settings: Settings::default(),
+        tagging: Tagging::default(),
+        location: None,
+        migration: None,
+        is_migrating: wanted.is_migrating(),
+        trust_edits: Vec::new(),
+        hardening: Hardening::default(),
+        is_add_on: false,
+        provider: None,
+        key: SigningKey::NotMade,
+        key_is_retired: false,
+        keeps_keys: false,
+        marked_roles: Vec::new(),
+        roles: Vec::new(),
+        stale_roles: Vec::new(),
+        problems: Vec::new(),
+        warnings: Vec::new(),
+    };
+    let mut resolver = Resolver { wanted, inventory, located, desired, added: located.added() };
+    resolver.settings();
+    match wanted.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
+        Some(provider) => resolver.given_issuer(provider),
+        None if wanted.goal == Goal::Workloads => resolver.issuer_in_service(),
+        None => {
+            resolver.own_issuer();
+            resolver.key();
+        }
+    }
+    if wanted.is_migrating() {
+        resolver.trust_edits()
+    } else {
+        resolver.roles()
+    }
+    resolver.desired
+}

@@ -1,0 +1,74 @@
+//! What becomes of the roles that nothing asks for any more.
+
+use super::Resolver;
+use crate::model::error::Error;
+use crate::model::inventory::LiveRole;
+use crate::model::join;
+use crate::planner::Goal;
+
+const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
+
+impl Resolver<'_> {
+    pub(super) fn stale_roles(&mut self) {
+        let (wanted, names) = (self.wanted, |roles: &[LiveRole]| join(roles.iter().map(|role| role.summary.name())));
+        let (mut stale, matches_none) = self.without_request();
+        let has_left = |account: &_| match wanted.goal {
+            Goal::Workloads => wanted.leaving.contains(account),
+            Goal::Everything => wanted.spec.file.is_some() && !wanted.spec.workloads.contains_key(account),
+            _ => false,
+        };
+        let (accounts, of_workloads): (Vec<_>, Vec<_>) =
+            self.inventory.workloads().filter(|(account, _)| has_left(account)).unzip();
+        let desired = &mut self.desired;
+        if !wanted.switches.prune {
+            let kept = "which are kept (--prune deletes them)";
+            desired
+                .warnings
+                .extend((!stale.is_empty()).then(|| format!("no request uses these roles, {kept}: {}", names(&stale))));
+            desired.warnings.extend(
+                (!accounts.is_empty())
+                    .then(|| format!("the stack file lacks these workloads, {kept}: {}", join(accounts))),
+            );
+            return;
+        }
+        if matches_none && !stale.is_empty() {
+            let problem = format!(
+                "--prune would delete every role of the stack, since the requests match none of {}",
+                names(&stale)
+            );
+            return desired.problems.push(Error::refused(problem).hint("check --credentials-requests-dir"));
+        }
+        stale.extend(of_workloads.into_iter().cloned());
+        let recently = self.inventory.time - RECENT_USE_SECONDS;
+        for role in stale.iter().filter(|role| role.last_used.is_some_and(|used| used > recently)) {
+            let what = format!("the role {}, which was used in the last 24 hours", role.summary.name());
+            let hint = match role.workload() {
+                _ if wanted.goal == Goal::Workloads => {
+                    desired.warnings.push(format!("this deletes {what}"));
+                    continue;
+                }
+                Some(account) => format!("prune tomorrow, or run `credstrap workloads remove {account}`"),
+                None => {
+                    "if an add-on needs it, add that --credentials-requests-dir too; otherwise prune tomorrow".into()
+                }
+            };
+            desired.problems.push(Error::refused(format!("--prune would delete {what}")).hint(hint));
+        }
+        desired.stale_roles = stale;
+    }
+
+    /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is. Also
+    /// returns whether the requests match no role at all.
+    fn without_request(&self) -> (Vec<LiveRole>, bool) {
+        let Some(requests) = &self.wanted.requests else { return Default::default() };
+        let secret_of =
+            |role: &LiveRole| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
+        let is_requested = |role: &LiveRole| secret_of(role).is_some_and(|secret| requests.names(&secret));
+        let is_replaced =
+            |role: &LiveRole| secret_of(role).is_some_and(|it| self.desired.settings.role_arns.contains_key(&it));
+        let is_assigned = |role: &LiveRole| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
+        let ours = || self.inventory.request_roles();
+        let stale = ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
+        (stale, !ours().any(|role| is_assigned(role) || is_requested(role)))
+    }
+}

@@ -1,0 +1,74 @@
+//! The bucket's public access block.
+
+use super::Converge;
+use crate::model::Fact;
+use crate::model::change::Detail;
+use crate::model::inventory::{BlockFlags, Inventory};
+use crate::model::names::BucketRef;
+use crate::planner::{Aspect, BucketEdit, Diff, Edit, Phase, Write};
+
+#[derive(Clone)]
+pub struct Block {
+    pub bucket: BucketRef,
+    /// A policy may open the bucket to anyone. An ACL never may.
+    pub is_public: bool,
+    /// The issuer has its provider, so it most likely works.
+    pub is_in_service: bool,
+}
+
+impl Block {
+    fn wanted(&self) -> BlockFlags {
+        BlockFlags { block_public_policy: !self.is_public, restrict_public_buckets: !self.is_public, ..BlockFlags::ALL }
+    }
+
+    fn put(&self, flags: BlockFlags) -> Write {
+        Write::new(Edit::Bucket(self.bucket.clone(), BucketEdit::Block { flags, is_optional: false }))
+    }
+
+    fn blind_put(&self) -> Write {
+        match (self.is_public, self.is_in_service) {
+            (true, true) => self.put(self.wanted()).during(Phase::IfForbidden),
+            (true, false) => self.put(self.wanted()),
+            (false, _) => {
+                let edit = BucketEdit::Block { flags: self.wanted(), is_optional: true };
+                Write::new(Edit::Bucket(self.bucket.clone(), edit)).during(Phase::AfterPolicy)
+            }
+        }
+    }
+
+    /// What serves the documents now, an ACL or a public policy, must go on doing so until our policy does.
+    fn open_then_shut(&self, live: BlockFlags) -> Diff {
+        let wanted = self.wanted();
+        let opened = BlockFlags {
+            block_public_policy: live.block_public_policy && wanted.block_public_policy,
+            restrict_public_buckets: live.restrict_public_buckets && wanted.restrict_public_buckets,
+            ..live
+        };
+        let open = self.put(opened).details((opened != live).then(|| Detail::gain("public policies are allowed")));
+        let blocked = if self.is_public { "public ACLs are blocked" } else { "all public access is blocked" };
+        let shut = self.put(wanted).details((opened != wanted).then(|| Detail::gain(blocked)));
+        Diff::default().updating(open).updating(shut.about(Aspect::Settings).during(Phase::AfterPolicy))
+    }
+}
+
+impl Converge for Block {
+    fn phase(&self) -> Phase {
+        Phase::BucketSettings
+    }
+
+    fn label(&self) -> String {
+        "public access block".into()
+    }
+
+    fn diff(&self, inventory: &Inventory) -> Diff {
+        let bucket = inventory.bucket(&self.bucket.name);
+        match &bucket.block {
+            // S3 turns everything on for a new bucket.
+            _ if bucket.is_missing() && self.is_public => Diff::create(self.put(self.wanted())),
+            _ if bucket.is_missing() => Diff::hidden(),
+            Fact::Present(live) => self.open_then_shut(*live),
+            Fact::Absent => self.open_then_shut(BlockFlags::default()),
+            Fact::Unknown(read) => Diff::default().blindly(self.blind_put(), "it", read),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! How each resource should be, and the writes that make it so.
+
+mod annotation;
+mod block;
+mod bucket;
+pub mod bucket_policy;
+mod distribution;
+mod documents;
+mod escrow;
+pub mod file;
+mod hardening;
+mod key_set;
+mod origin_access;
+mod provider;
+mod removal;
+pub mod role;
+#[cfg(test)]
+mod tests;
+
+use super::{Diff, Generated, Phase, Removal};
+use crate::model::change::Place;
+use crate::model::inventory::Inventory;
+
+pub use annotation::Annotation;
+pub use block::Block;
+pub use bucket::Bucket;
+pub use bucket_policy::{BucketPolicy, Principal};
+pub use distribution::{Distribution, ViewerSettings};
+pub use documents::{Discovery, Documents, OBJECT_TAG_LIMIT};
+pub use escrow::{Escrow, EscrowedKey};
+pub use file::{Content, KeyFiles, TextFile};
+pub use hardening::{AccessLog, Lifecycle, Versioning};
+pub use key_set::{KeySet, RetiredKeys};
+pub use origin_access::OriginAccess;
+pub use provider::Provider;
+pub use role::{ManagedPolicy, Role, SuppliedRole, TrustEdit};
+
+/// A value of this trait says how one resource should be.
+pub trait Converge {
+    /// When it is written, unless a write says otherwise.
+    fn phase(&self) -> Phase;
+
+    /// The same in a plan and a run, so it holds no generated ID.
+    fn label(&self) -> String;
+
+    fn diff(&self, inventory: &Inventory) -> Diff;
+
+    fn place(&self) -> Place {
+        Place::Aws
+    }
+
+    /// Whether its writes need a value that an earlier write has yet to generate.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
+    fn fill(&mut self, _generated: &Generated) {}
+}
+
+macro_rules! resources {
+    ($($kind:ident),+ $(,)?) => {
+        #[derive(Clone)]
+        pub enum Resource { $($kind(Box<$kind>)),+ }
+
+        impl Resource {
+            fn spec(&self) -> &dyn Converge {
+                match self { $(Self::$kind(spec) => &**spec),+ }
+            }
+
+            fn spec_mut(&mut self) -> &mut dyn Converge {
+                match self { $(Self::$kind(spec) => &mut **spec),+ }
+            }
+        }
+
+        $(impl From<$kind> for Resource {
+            fn from(spec: $kind) -> Self {
+                Self::$kind(Box::new(spec))
+            }
+        })+
+    };
+}
+
+resources!(
+    AccessLog,
+    Annotation,
+    Block,
+    Bucket,
+    BucketPolicy,
+    Discovery,
+    Distribution,
+    Escrow,
+    KeyFiles,
+    KeySet,
+    Lifecycle,
+    ManagedPolicy,
+    OriginAccess,
+    Provider,
+    Removal,
+    RetiredKeys,
+    Role,
+    SuppliedRole,
+    TextFile,
+    TrustEdit,
+    Versioning
+);
+
+impl Resource {
+    pub fn phase(&self) -> Phase {
+        self.spec().phase()
+    }
+
+    pub fn place(&self) -> Place {
+        self.spec().place()
+    }
+
+    pub fn diff(&self, inventory: &Inventory) -> Diff {
+        self.spec().diff(inventory)
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.spec().is_waiting()
+    }
+
+    /// What tells it from others of its label.
+    pub fn id(&self) -> Option<String> {
+        if let Self::Removal(removal) = self { removal.id() } else { None }
+    }
+
+    /// What ccoctl logs once it is there. Pipelines search for these lines.
+    pub fn ccoctl_line(&self, is_new: bool) -> Option<String> {
+        match (self, is_new) {
+            (Self::Provider(it), true) => Some(format!("Identity Provider created with ARN: {}", it.arn.as_ref()?)),
+            (Self::Provider(it), false) => {
+                Some(format!("Existing Identity Provider created with ARN: {}", it.arn.as_ref()?))
+            }
+            (Self::Role(role), true) => Some(format!("Role {} created", role.arn)),
+            (Self::Role(role), false) => Some(format!("Existing role {} found", role.arn)),
+            _ => None,
+        }
+    }
+}
+
+/// A resource in a list.
+#[derive(Clone)]
+pub struct Listed {
+    pub resource: Resource,
+    /// The list has another of its label, and this tells them apart. A twin has no check, log line or file of its own.
+    pub twin: Option<String>,
+    /// When all its writes are made, if not at their usual times.
+    pub phase: Option<Phase>,
+    /// It is not to be written until a problem that the plan names is solved.
+    pub is_held: bool,
+}
+
+impl Listed {
+    pub fn label(&self) -> String {
+        let label = self.resource.spec().label();
+        self.twin
+            .as_ref()
+            .filter(|suffix| !suffix.is_empty())
+            .map_or(label.clone(), |suffix| format!("{label} {suffix}"))
+    }
+
+    /// `None` for a twin.
+    pub fn main(&self) -> Option<&Resource> {
+        self.twin.is_none().then_some(&self.resource)
+    }
+
+    pub fn filled(&self, generated: &Generated) -> Self {
+        let mut listed = self.clone();
+        listed.resource.spec_mut().fill(generated);
+        listed
+    }
+}
+
+/// The one list that feeds a plan, `permissions` and a dry run.
+#[derive(Clone, Default)]
+pub struct Resources(pub Vec<Listed>);
+
+impl Resources {
+    pub fn add(&mut self, resource: impl Into<Resource>) {
+        self.0.push(Listed { resource: resource.into(), twin: None, phase: None, is_held: false });
+    }
+
+    pub fn add_during(&mut self, phase: Phase, resource: impl Into<Resource>) {
+        self.0.push(Listed { resource: resource.into(), twin: None, phase: Some(phase), is_held: false });
+    }
+
+    pub fn add_twins(&mut self, twins: Self, suffix: &str) {
+        self.0.extend(twins.0.into_iter().map(|listed| Listed { twin: Some(suffix.into()), ..listed }));
+    }
+
+    pub fn add_all_during(&mut self, phase: Phase, others: Self) {
+        self.0.extend(others.0.into_iter().map(|listed| Listed { phase: Some(phase), ..listed }));
+    }
+}

@@ -1,0 +1,97 @@
+//! The IAM OIDC provider.
+
+use super::Converge;
+use crate::model::Fact;
+use crate::model::change::Detail;
+use crate::model::error::Error;
+use crate::model::inventory::{Inventory, LiveProvider};
+use crate::model::names::{Issuer, ProviderArn, StackName};
+use crate::model::tags::{self, Owner, Tagging, Tags, mark};
+use crate::planner::generated::fill;
+use crate::planner::{Aspect, Diff, Edit, Generated, Phase, ProviderEdit, Write};
+
+pub const LABEL: &str = "identity provider";
+
+#[derive(Clone)]
+pub struct Provider {
+    pub stack: StackName,
+    /// `None` while its issuer's distribution is yet to be made.
+    pub arn: Option<ProviderArn>,
+    pub tagging: Tagging,
+    /// This run made its issuer's domain, so there was no provider to look for when it planned.
+    pub has_new_domain: bool,
+}
+
+impl Provider {
+    fn edit(&self, edit: ProviderEdit) -> Edit {
+        Edit::Provider(self.arn.clone().unwrap_or_else(ProviderArn::pending), edit)
+    }
+
+    fn check_room(&self, live: &Tags) -> Option<Error> {
+        let count = self.tagging.diff(live).applied_to(live).len();
+        (count > tags::TAG_LIMIT).then(|| {
+            Error::refused(format!(
+                "with the marks that these options need, the {LABEL} would have {count} tags, and IAM allows {}",
+                tags::TAG_LIMIT
+            ))
+            .hint("remove some of its tags")
+        })
+    }
+
+    fn update(&self, issuer: &Issuer, live: &LiveProvider) -> Diff {
+        if let Owner::Other(other) = tags::owner(&live.tags, &self.stack) {
+            let fault = format!("the identity provider for {issuer} is tagged for the stack {other}");
+            return Diff::fault(Error::refused(fault).hint("choose another --name"));
+        }
+        let mut diff = Diff::default();
+        diff.warnings.extend(self.tagging.check_room(Some(&live.tags), LABEL));
+        for audience in live.missing_audiences() {
+            let write = Write::new(self.edit(ProviderEdit::AddAudience(audience)));
+            diff = diff.with(write.details([Detail::gain(format!("audience {audience}"))]));
+        }
+        diff = diff.retagging(self.tagging.diff(&live.tags), |change| self.edit(ProviderEdit::Tags(change)));
+        for write in &mut diff.writes {
+            // Unlike the other marks, this one is all there is to its setting.
+            if let Edit::Provider(_, ProviderEdit::Tags(change)) = &write.edit
+                && change.keys().any(|key| key == mark::PROTECT)
+            {
+                write.aspect = Aspect::Settings;
+            }
+        }
+        diff
+    }
+}
+
+impl Converge for Provider {
+    fn phase(&self) -> Phase {
+        Phase::Provider
+    }
+
+    fn label(&self) -> String {
+        LABEL.into()
+    }
+
+    fn diff(&self, inventory: &Inventory) -> Diff {
+        let live = match self.arn.as_ref().map(|arn| inventory.provider(&arn.issuer)) {
+            Some(live) if !(self.has_new_domain && live.is_unasked()) => live,
+            _ => &Fact::Absent,
+        };
+        if let Some(fault) = self.check_room(live.present().map_or(&Tags::new(), |live| &live.tags)) {
+            return Diff::fault(fault);
+        }
+        match (live, &self.arn) {
+            (Fact::Unknown(read), _) => Diff::fault(read),
+            (Fact::Present(live), Some(arn)) => self.update(&arn.issuer, live),
+            _ => Diff::create(Write::new(self.edit(ProviderEdit::Create(self.tagging.for_new())))),
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.arn.is_none()
+    }
+
+    fn fill(&mut self, generated: &Generated) {
+        self.has_new_domain |= self.arn.is_none();
+        fill(&mut self.arn, generated.provider());
+    }
+}
