@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::error::{Error, Result};
+use super::error::Result;
 use super::inventory::Object;
 use super::json::many;
 use super::keys::Jwks;
 use super::names::{BucketRef, Folder, Issuer};
+use super::refusal::Refusal;
 use super::{Fact, short_digest};
 
 pub const DISCOVERY: &str = ".well-known/openid-configuration";
@@ -80,7 +81,8 @@ pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
 /// Read as empty, a damaged list would let retired keys return.
 pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
     object.known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
-        Error::refused(format!("{RETIRED_KEYS} in the bucket is damaged"))
+        Refusal::Damaged
+            .because(format!("{RETIRED_KEYS} in the bucket is damaged"))
             .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
     })
 }

@@ -6,6 +6,8 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::json;
 
+use super::refusal::Refusal;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 const PROBLEMS_TO_SHOW: usize = 1000;
@@ -46,13 +48,20 @@ pub struct Error {
     pub message: String,
     pub hint: Option<String>,
     pub retry: Retry,
+    pub reason: Option<Refusal>,
     /// The errors that this one lists, if it lists any.
     parts: Vec<Error>,
 }
 
 impl Serialize for Error {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let fields = |error: &Self| json!({"kind": error.kind, "message": error.message, "hint": error.hint});
+        let fields = |error: &Self| {
+            let mut fields = json!({"kind": error.kind, "message": error.message, "hint": error.hint});
+            if let Some(reason) = error.reason {
+                fields["reason"] = json!(reason);
+            }
+            fields
+        };
         let mut object = fields(self);
         object["problems"] = self.problems().iter().map(fields).collect();
         object.serialize(serializer)
@@ -61,7 +70,7 @@ impl Serialize for Error {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, retry: Retry::Never, parts: Vec::new() }
+        Self { kind, message: message.into(), hint: None, retry: Retry::Never, reason: None, parts: Vec::new() }
     }
 
     /// Another run, or a person, got in between this run's reads and its writes.
@@ -97,6 +106,10 @@ impl Error {
 
     pub fn retry(self, retry: Retry) -> Self {
         Self { retry, ..self }
+    }
+
+    pub fn for_reason(self, reason: Refusal) -> Self {
+        Self { reason: Some(reason), ..self }
     }
 
     pub fn reworded(self, message: impl FnOnce(&str) -> String) -> Self {
@@ -135,9 +148,9 @@ impl Error {
         if problems.len() > PROBLEMS_TO_SHOW {
             let _ = write!(message, "\n  and {} more", problems.len() - PROBLEMS_TO_SHOW);
         }
-        let error = Self::new(first.kind, message).retry(first.retry);
+        let (error, reason) = (Self::new(first.kind, message).retry(first.retry), first.reason);
         problems.truncate(PROBLEMS_TO_SHOW);
-        Err(Self { hint: shared_hint, parts: problems, ..error })
+        Err(Self { hint: shared_hint, reason, parts: problems, ..error })
     }
 }
 

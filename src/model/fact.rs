@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::error::{Error, Kind};
+use super::refusal::Refusal;
 
 #[derive(Clone, Debug)]
 pub enum Fact<T> {
@@ -54,13 +55,14 @@ impl fmt::Display for FailedRead {
 
 impl From<FailedRead> for Error {
     fn from(read: FailedRead) -> Self {
-        match read {
+        let error = match read {
             FailedRead::Denied { permission, message } => {
                 Self::new(Kind::Denied, message).hint(format!("allow `{permission}`, then run the same command again"))
             }
             FailedRead::Failed(error) => *error,
             FailedRead::NotAsked => Self::refused(read.to_string()).hint("run the same command again"),
-        }
+        };
+        error.for_reason(Refusal::Unknown)
     }
 }
 

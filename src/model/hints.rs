@@ -3,6 +3,7 @@
 use super::error::Error;
 use super::join;
 use super::names::BucketRef;
+use super::refusal::Refusal;
 
 pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, with create-identity-provider, \
     and pass its URL here as --issuer-url";
@@ -20,6 +21,7 @@ pub fn suggest_private(error: Error, bucket: &BucketRef) -> Error {
 
 pub fn not_empty(bucket: &BucketRef, keys: impl IntoIterator<Item = String>) -> Error {
     let some = join(keys.into_iter().take(5));
-    Error::refused(format!("the bucket {} is kept: it holds objects that are not ours, such as {some}", bucket.name))
+    Refusal::NotOurs
+        .because(format!("the bucket {} is kept: it holds objects that are not ours, such as {some}", bucket.name))
         .hint("move or delete them, old versions too, then run the same command again")
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use super::decode;
 use super::error::{Error, Result};
 use super::inventory::Inventory;
+use super::refusal::Refusal;
 use super::request::Request;
 use super::yaml::{self, Node};
 use crate::model::names::{RoleArn, SecretRef, ServiceAccount};
@@ -107,7 +108,8 @@ impl Manifest {
         let part = |key| self.0.get("metadata").get(key).text().unwrap_or_default();
         let present = SecretRef { namespace: part("namespace"), name: part("name") };
         if present != *secret && present.manifest_name() == secret.manifest_name() {
-            return Err(Error::refused(format!("{} is the manifest of {present}, not of {secret}", path.display()))
+            return Err(Refusal::NotOurs
+                .because(format!("{} is the manifest of {present}, not of {secret}", path.display()))
                 .hint("use another --output-dir for this request"));
         }
         Ok(())

@@ -14,6 +14,7 @@ pub mod keys;
 pub mod manifests;
 pub mod names;
 pub mod policy;
+pub mod refusal;
 pub mod request;
 mod setting;
 pub mod source;

@@ -13,6 +13,7 @@ use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, WebAclArn};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
 use crate::model::{Fact, Setting, short_digest};
 use crate::planner::resource::bucket_policy;
@@ -278,6 +279,6 @@ impl Located<'_> {
             "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
             bucket.name, other.id, other.domain
         );
-        Some(Error::refused(message).hint("have its owners point it elsewhere, or choose another --name"))
+        Some(Refusal::NotOurs.because(message).hint("have its owners point it elsewhere, or choose another --name"))
     }
 }

@@ -12,6 +12,7 @@ use crate::model::inventory::Inventory;
 use crate::model::join;
 use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
 use crate::model::names::Issuer;
+use crate::model::refusal::Refusal;
 use crate::model::spec::State;
 use crate::model::tags::Tagging;
 
@@ -34,11 +35,11 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
         .filter(|location| location.host.own_bucket().is_none_or(|it| located.own_bucket(it).ownership.is_ours()))
     else {
         return Err(match located.in_service().filter(|issuer| located.host_of(issuer).is_none()) {
-            Some(issuer) => {
-                Error::refused(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
-                    .hint("name the stack that has the issuer; `credstrap list` shows the stacks")
-            }
-            None => Error::refused(format!("there is no bucket {}", located.own.bucket.name))
+            Some(issuer) => Refusal::NotOurs
+                .because(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
+                .hint("name the stack that has the issuer; `credstrap list` shows the stacks"),
+            None => Refusal::Missing
+                .because(format!("there is no bucket {}", located.own.bucket.name))
                 .hint("check --name; `credstrap list` shows the stacks"),
         });
     };
@@ -49,7 +50,9 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     DOCUMENTS.iter().try_for_each(|name| located.document_at(&location.host, name).known().map(drop))?;
     if located.damaged_keys(&location.host).is_some() {
         let message = format!("the keys.json of {name} is no key set");
-        return Err(Error::refused(message).hint("run create-all --keep-keys, with the cluster's key, to repair it"));
+        return Err(Refusal::Damaged
+            .because(message)
+            .hint("run create-all --keep-keys, with the cluster's key, to repair it"));
     }
     Ok(location)
 }
@@ -62,7 +65,8 @@ impl<'a> Published<'a> {
     pub fn issuer(&self) -> Result<Issuer> {
         let named = self.located.named_at(&self.location.host);
         self.location.issuer.clone().or(named).ok_or_else(|| {
-            Error::refused(format!("{} has no issuer yet", self.located.stack.name))
+            Refusal::Missing
+                .because(format!("{} has no issuer yet", self.located.stack.name))
                 .hint("run create-all --keep-keys to finish it")
         })
     }
@@ -129,7 +133,7 @@ impl<'a> Published<'a> {
         if self.location.host.folder().is_none() && self.keys().kids().is_empty() {
             let problem = format!("neither {} nor the output directory shows the issuer's keys", self.issuer()?);
             let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
-            return Err(Error::refused(problem).hint(hint));
+            return Err(Refusal::Unknown.because(problem).hint(hint));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
         let mut blueprint = Blueprint::default();

@@ -8,6 +8,7 @@ use crate::model::join;
 use crate::model::keys::Jwks;
 use crate::model::keys::local::SigningKey;
 use crate::model::names::{Issuer, Platform, ProviderArn, ServiceAccount, Stack};
+use crate::model::refusal::Refusal;
 use crate::model::request::{Request, Requests};
 use crate::model::spec::{Key, Spec, extra};
 
@@ -109,11 +110,12 @@ impl Wanted {
         if is_its || published.kids().is_empty() {
             return Ok(());
         }
-        Err(Error::refused(format!(
-            "the issuer of {} has another cluster's keys, and this cluster does not use it",
-            self.stack.name
-        ))
-        .hint("check --kubeconfig and --name; each cluster needs a stack of its own"))
+        Err(Refusal::KeyConflict
+            .because(format!(
+                "the issuer of {} has another cluster's keys, and this cluster does not use it",
+                self.stack.name
+            ))
+            .hint("check --kubeconfig and --name; each cluster needs a stack of its own"))
     }
 
     pub fn takes_clusters_keys(&self) -> bool {

@@ -8,6 +8,7 @@ use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
 use crate::model::keys::Jwks;
 use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
 
@@ -385,7 +386,7 @@ impl<'a> Located<'a> {
                     .filter(is_in_it)
                     .find(|issuer| self.provider(issuer).present().is_some());
                 match trusted.filter(|_| own.ownership.is_another_accounts()) {
-    Some(issuer) => Some(Error::refused(format!(
+    Some(issuer) => Some(Refusal::NotOurs.because(format!(
         "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
     )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once: `credstrap audit` prints the command")),
     None => own.ownership.obstacle(&own.bucket),

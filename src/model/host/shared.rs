@@ -8,6 +8,7 @@ use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::Listing;
 use crate::model::names::{BucketPath, BucketRef, Folder, Issuer, S3Url, StackName};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, mark};
 
 /// Where the documents of one of the stack's providers are, if not in its own bucket.
@@ -83,7 +84,9 @@ impl Located<'_> {
             Fact::Present(_) => None,
             Fact::Unknown(_) if self.inventory.is_offline => None,
             Fact::Absent => Some(
-                Error::refused(format!("there is no bucket {}", folder.bucket.name)).hint("check --existing-bucket"),
+                Refusal::Missing
+                    .because(format!("there is no bucket {}", folder.bucket.name))
+                    .hint("check --existing-bucket"),
             ),
             Fact::Unknown(read) => Some(read.into()),
         }
@@ -95,7 +98,8 @@ impl Located<'_> {
             return Ok(());
         }
         let refusal = |what: String| {
-            Err(Error::refused(format!("{what} already, and no role of {} trusts that issuer", self.stack.name))
+            Err(Refusal::NotOurs
+                .because(format!("{what} already, and no role of {} trusts that issuer", self.stack.name))
                 .hint("check --existing-bucket and --issuer-url; each cluster needs an issuer of its own"))
         };
         if let Some(folder) = shared {
@@ -113,10 +117,11 @@ impl Located<'_> {
 }
 
 pub(super) fn spoilt_mark(issuer: &Issuer, key: &str, value: &str) -> Error {
-    Error::refused(format!(
-        "the identity provider for {issuer} has the tag {key}={value}, which is none that credstrap writes"
-    ))
-    .hint("put back the value that CloudTrail shows for it, or upgrade credstrap if a newer one wrote it")
+    Refusal::Damaged
+        .because(format!(
+            "the identity provider for {issuer} has the tag {key}={value}, which is none that credstrap writes"
+        ))
+        .hint("put back the value that CloudTrail shows for it, or upgrade credstrap if a newer one wrote it")
 }
 
 impl Host {

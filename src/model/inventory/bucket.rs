@@ -6,6 +6,7 @@ use crate::model::documents::DOCUMENTS;
 use crate::model::error::Error;
 use crate::model::names::{BucketRef, Region, Stack, StackName};
 use crate::model::policy::Policy;
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tags};
 use crate::model::{Fact, FailedRead};
 
@@ -196,11 +197,13 @@ impl Ownership {
         match self {
             Self::Unknown(read) => Some(read.into()),
             Self::InOtherRegion(region) => Some(
-                Error::refused(format!("the bucket {name} is in {region}")).hint(format!("pass --region {region}")),
+                Refusal::WrongPlace
+                    .because(format!("the bucket {name} is in {region}"))
+                    .hint(format!("pass --region {region}")),
             ),
             _ => {
                 let reason = self.why_not_ours()?;
-                Some(Error::refused(format!("the bucket {name} {reason}")).hint("choose another --name"))
+                Some(Refusal::NotOurs.because(format!("the bucket {name} {reason}")).hint("choose another --name"))
             }
         }
     }

@@ -6,6 +6,7 @@ use super::{Jwks, PrivateKey, PublicKey};
 use crate::model::change::Detail;
 use crate::model::error::{Error, Result};
 use crate::model::join;
+use crate::model::refusal::Refusal;
 
 #[derive(Clone, Default)]
 pub struct KeyChange {
@@ -71,7 +72,8 @@ impl KeyChange {
 
     pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
         if self.is_first && !before.kids().is_empty() && self.adds_to(before) {
-            return Err(Error::refused("another run has published the issuer's first key, so this run's key is not")
+            return Err(Refusal::KeyConflict
+                .because("another run has published the issuer's first key, so this run's key is not")
                 .hint("move this run's key files away, since they must not go to an installer"));
         }
         let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
@@ -96,11 +98,13 @@ impl KeyChange {
 }
 
 pub fn is_retired(kid: &str) -> Error {
-    Error::refused(format!("the key {kid} is retired, and is never published again"))
+    Refusal::KeyConflict
+        .because(format!("the key {kid} is retired, and is never published again"))
         .hint("use the cluster's current key, or a new one")
 }
 
 pub fn no_key_left(kids: &[String]) -> Error {
-    Error::refused(format!("removing {} would leave no published key", join(kids)))
+    Refusal::EndsLogin
+        .because(format!("removing {} would leave no published key", join(kids)))
         .hint("add the cluster's key first, with `credstrap keys add`")
 }

@@ -9,7 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::PublicKey;
 use crate::model::decode;
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
+use crate::model::refusal::Refusal;
 
 /// With one more RSA key, STS rejects every RSA token of the issuer.
 pub const KEY_LIMIT: usize = 100;
@@ -82,7 +83,8 @@ impl Jwks {
         if self.keys.len() < KEY_LIMIT {
             return Ok(());
         }
-        Err(Error::refused(format!("keys.json has {} keys, and STS reads at most {KEY_LIMIT}", self.keys.len()))
+        Err(Refusal::Impossible
+            .because(format!("keys.json has {} keys, and STS reads at most {KEY_LIMIT}", self.keys.len()))
             .hint("remove an unused one with `credstrap keys remove`"))
     }
 

@@ -5,6 +5,7 @@ use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, HostOptions, Located, Migration, Side};
 use crate::model::names::AccessKind;
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, mark};
 
 impl Located<'_> {
@@ -13,9 +14,11 @@ impl Located<'_> {
         let name = &self.stack.name;
         let old = self.migration.as_ref().map(|it| it.old.clone()).or_else(|| self.side_at(self.in_service()?));
         let old = old.ok_or_else(|| match self.in_service() {
-            Some(issuer) => Error::refused(format!("the roles of {name} trust {issuer}, which is not its own issuer"))
+            Some(issuer) => Refusal::NotOurs
+                .because(format!("the roles of {name} trust {issuer}, which is not its own issuer"))
                 .hint("migrate the stack that has the issuer, and name these roles with --include-role"),
-            None => Error::refused(format!("{name} has no issuer in service"))
+            None => Refusal::Missing
+                .because(format!("{name} has no issuer in service"))
                 .hint("check --name and --region; create-all makes one"),
         })?;
         self.named(options)?;
@@ -28,12 +31,9 @@ impl Located<'_> {
         }
         let new = self.side_beside(&old.location, &options)?;
         match &self.migration {
-            Some(begun) if !begun.new.options().is_same_place(&new.options()) => Err(Error::refused(format!(
-                "{name} is moving from {} to {} already",
-                begun.old.name(),
-                begun.new.name()
-            ))
-            .hint("end that first, with --finish or --abort")),
+            Some(begun) if !begun.new.options().is_same_place(&new.options()) => Err(Refusal::OutOfOrder
+                .because(format!("{name} is moving from {} to {} already", begun.old.name(), begun.new.name()))
+                .hint("end that first, with --finish or --abort")),
             Some(begun) if begun.new.is_registered => Ok(Some(begun.clone())),
             None if old.options().is_same_place(&new.options()) => Ok(None),
             _ => {
@@ -54,7 +54,7 @@ impl Located<'_> {
         if to.is_own() && !from.is_own() {
             self.stack.name.check_fits_new_issuer()?;
         }
-        let refuse = |problem: String, hint: &str| Err(Error::refused(problem).hint(hint));
+        let refuse = |problem: String, hint: &str| Err(Refusal::Impossible.because(problem).hint(hint));
         if old.location.issuer == new.location.issuer {
             let problem = format!("the issuer would still be {}, and two hosts cannot share a URL", old.name());
             return refuse(problem, "move to another URL first, and then back to this one");
@@ -99,7 +99,9 @@ impl Located<'_> {
         let fits = |side: &Side| self.fits(&side.location, asked) && (!asked.is_regional || side.options().is_regional);
         let (name, old, new) = (&self.stack.name, migration.old.name(), migration.new.name());
         let third = (!fits(&migration.old) && !fits(&migration.new)).then(|| {
-            Error::refused(format!("{name} is moving from {old} to {new}, and the flags name a third host")).hint(MOVE)
+            Refusal::IssuerWouldChange
+                .because(format!("{name} is moving from {old} to {new}, and the flags name a third host"))
+                .hint(MOVE)
         });
         let refusal = self.obstacle(Some(&main.location.host)).or(third);
         Choice {

@@ -4,6 +4,7 @@ use crate::model::error::{Error, Result};
 use crate::model::hints::WITHOUT_CLOUDFRONT;
 use crate::model::host::{Host, HostOptions, Located, Location};
 use crate::model::names::{AccessKind, BucketRef, Issuer};
+use crate::model::refusal::Refusal;
 use crate::model::tags;
 
 #[derive(Default)]
@@ -117,10 +118,9 @@ impl Located<'_> {
                 "leave the flag out, or `delete` the unfinished stack first"
             };
             let bucket = &self.own.bucket.name;
-            return Err(Error::refused(format!(
-                "the stack has the bucket {bucket}, and a bucket cannot change its name"
-            ))
-            .hint(hint));
+            return Err(Refusal::IssuerWouldChange
+                .because(format!("the stack has the bucket {bucket}, and a bucket cannot change its name"))
+                .hint(hint));
         }
         check_regional(location, options)
     }
@@ -168,7 +168,7 @@ impl Located<'_> {
                 let message = format!(
                     "a private bucket needs CloudFront, which cannot serve an issuer in the partition {partition}"
                 );
-                return Err(Error::refused(message).hint(format!(
+                return Err(Refusal::Impossible.because(message).hint(format!(
                     "leave out --create-private-s3-bucket; if the account blocks public buckets, {}",
                     WITHOUT_CLOUDFRONT
                 )));
@@ -176,7 +176,7 @@ impl Located<'_> {
             None | Some(AccessKind::Identity) if region.has_origin_identities() => AccessKind::Identity,
             Some(AccessKind::Identity) => {
                 let message = format!("origin access identities do not work in {region}");
-                return Err(Error::refused(message).hint("pass --origin-access control"));
+                return Err(Refusal::Impossible.because(message).hint("pass --origin-access control"));
             }
             _ => AccessKind::Control,
         })
@@ -197,7 +197,8 @@ impl Located<'_> {
         // A new distribution has a new domain, unless it serves under the company's.
         let next = issuer.as_ref().filter(|_| !lacks_distribution || location.alias().is_some());
         let would_change = |what: String| {
-            Err(Error::refused(format!("{what}, but this run would make the issuer {}", Issuer::describe(next)))
+            Err(Refusal::IssuerWouldChange
+                .because(format!("{what}, but this run would make the issuer {}", Issuer::describe(next)))
                 .hint(MOVE))
         };
         if let Some(live) = in_service.filter(|live| Some(*live) != next) {
@@ -205,12 +206,9 @@ impl Located<'_> {
         }
         if let Some(live) = in_service.and_then(|it| self.host_of(it)).filter(|live| live.folder() != host.folder()) {
             let place = |host: &Host| host.folder().map_or("others' hands".into(), ToString::to_string);
-            return Err(Error::refused(format!(
-                "the documents of {name} are in {}, not in {}",
-                place(&live),
-                place(host)
-            ))
-            .hint(MOVE));
+            return Err(Refusal::IssuerWouldChange
+                .because(format!("the documents of {name} are in {}, not in {}", place(&live), place(host)))
+                .hint(MOVE));
         }
         if let Some(issuer) =
             issuer.as_ref().filter(|_| !host.is_own() || location.alias().is_some() && in_service.is_none())
@@ -231,9 +229,9 @@ impl Located<'_> {
         }
         if folder.bucket.region != self.own.bucket.region {
             let region = &folder.bucket.region;
-            return Err(
-                Error::refused(format!("the issuer of {name} is in {region}")).hint(format!("pass --region {region}"))
-            );
+            return Err(Refusal::WrongPlace
+                .because(format!("the issuer of {name} is in {region}"))
+                .hint(format!("pass --region {region}")));
         }
         if in_service.is_none() && self.distributions.is_empty() { name.check_fits_new_issuer() } else { Ok(()) }
     }

@@ -8,6 +8,7 @@ use crate::model::hints::not_empty;
 use crate::model::host::{Host, Located, OwnBucket};
 use crate::model::inventory::{LiveDistribution, Ownership, RoleSummary};
 use crate::model::names::{Folder, Issuer};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, mark};
 use crate::model::{Fact, join};
 use crate::planner::resource::{Converge, Resources};
@@ -133,7 +134,7 @@ impl<'a> Findings<'a> {
         if ownership.is_ours() {
             let hint =
                 "have that provider deleted first: while it exists, whoever takes the bucket's name could log in";
-            self.keep_names(Error::refused(format!("the identity provider for {issuer} {whose}")).hint(hint));
+            self.keep_names(Refusal::NotOurs.because(format!("the identity provider for {issuer} {whose}")).hint(hint));
         }
         false
     }
@@ -183,8 +184,7 @@ impl<'a> Findings<'a> {
         let mut keys = Vec::new();
         for name in DOCUMENTS {
             let Some(object) = self.located.document(folder, name).known()? else { continue };
-            let unclear =
-                |read| Error::from(read).reworded(|why| format!("cannot tell whose {folder}/{name} is: {why}"));
+            let unclear = |read| Refusal::cannot_tell(&format!("whose {folder}/{name} is"), &read);
             if object.tags.known().map_err(unclear)?.is_some_and(|tags| tags::is_ours(tags, &self.located.stack.name)) {
                 keys.push(folder.key(name));
             }
@@ -206,7 +206,7 @@ impl<'a> Findings<'a> {
         for other in located.other_distributions.iter().filter(|_| located.own.ownership.is_ours()) {
             let problem = format!("the distribution {} ({}) reads the bucket and is not ours", other.id, other.domain);
             let hint = "delete that distribution first: whoever takes the bucket's name would be served through it";
-            self.keep_bucket(Error::refused(problem).hint(hint));
+            self.keep_bucket(Refusal::NotOurs.because(problem).hint(hint));
         }
     }
 

@@ -7,6 +7,7 @@ use super::stage::Stages;
 use super::{Blueprint, Phase, Wanted};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Ownership};
+use crate::model::refusal::Refusal;
 
 pub use find::{EscrowSigns, Findings, escrow_signs, objects_to_check};
 
@@ -19,7 +20,8 @@ pub struct Deletion {
 pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     let located = inventory.located();
     if wanted.spec.settings.protect || located.is_protected() {
-        return Err(Error::refused(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))
+        return Err(Refusal::Protected
+            .because(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))
             .hint("if it really is to go, run its create-all or create-iam-roles with --unset protect first"));
     }
     if let Ownership::InOtherRegion(_) = located.own.ownership {

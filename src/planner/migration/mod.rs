@@ -11,6 +11,7 @@ use crate::model::inventory::Inventory;
 use crate::model::join;
 use crate::model::names::ProviderArn;
 use crate::model::policy::trust;
+use crate::model::refusal::Refusal;
 use crate::model::spec::Key;
 
 pub use end::{Remains, cut_trust, remains};
@@ -51,18 +52,20 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
 /// The migration that `--finish` or `--abort` is to end. `None` if there is none.
 pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migration>> {
     let Some(found) = &located.migration else {
-        let nothing = Error::refused(format!("{} has no issuer in service", located.stack.name));
+        let nothing = Refusal::Missing.because(format!("{} has no issuer in service", located.stack.name));
         return located.in_service().map(|_| None).ok_or(nothing.hint("check --name and --region"));
     };
     let migration = Migration { direction, ..found.clone() };
     let (kept, _) = migration.kept_and_left();
     if found.is_ending && found.direction != direction {
         let flag = if direction == Direction::Aborting { "--finish" } else { "--abort" };
-        return Err(Error::refused(format!("{flag} has begun to remove {}", kept.name()))
+        return Err(Refusal::OutOfOrder
+            .because(format!("{flag} has begun to remove {}", kept.name()))
             .hint(format!("run {flag} to its end; another migration can follow")));
     }
     if !kept.is_registered {
-        return Err(Error::refused(format!("the new issuer, {}, is not ready", kept.name()))
+        return Err(Refusal::OutOfOrder
+            .because(format!("the new issuer, {}, is not ready", kept.name()))
             .hint("run migrate-issuer without --finish"));
     }
     Ok(Some(migration))
@@ -92,14 +95,16 @@ impl Providers {
                 continue;
             }
             problems.push(if inventory.is_our_role(name) {
-                Error::refused(format!("the role {name} does not trust {} yet", self.kept.issuer))
+                Refusal::OutOfOrder
+                    .because(format!("the role {name} does not trust {} yet", self.kept.issuer))
                     .hint("run migrate-issuer without --finish")
             } else {
                 let (issuer, needed) = (&self.left.issuer, join(needed));
-                Error::refused(format!(
-                    "the role {name} is not the stack's, and trusts only {issuer}. It needs\n  {needed}"
-                ))
-                .hint(format!("have its owners add that, or pass --include-role {name}"))
+                Refusal::EndsLogin
+                    .because(format!(
+                        "the role {name} is not the stack's, and trusts only {issuer}. It needs\n  {needed}"
+                    ))
+                    .hint(format!("have its owners add that, or pass --include-role {name}"))
             });
         }
         problems

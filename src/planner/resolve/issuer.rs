@@ -5,6 +5,7 @@ use crate::model::error::Error;
 use crate::model::host::{Direction, Host, HostOptions, Location, Migration};
 use crate::model::inventory::is_new_tls;
 use crate::model::names::{Namespace, ProviderArn};
+use crate::model::refusal::Refusal;
 use crate::model::spec::{Key, Settings};
 use crate::model::{Setting, join};
 use crate::planner::choose::Choice;
@@ -28,11 +29,12 @@ impl Resolver<'_> {
         let desired = &mut self.desired;
         if provider.account != desired.state.account {
             let account = &desired.state.account;
-            desired
-                .problems
-                .push(Error::refused(format!("{provider} is in another account than these credentials' {account}")));
+            desired.problems.push(
+                Refusal::WrongPlace
+                    .because(format!("{provider} is in another account than these credentials' {account}")),
+            );
         } else if self.located.provider(&provider.issuer).is_absent() && !self.inventory.is_offline {
-            let problem = Error::refused(format!("the identity provider {provider} does not exist"));
+            let problem = Refusal::Missing.because(format!("the identity provider {provider} does not exist"));
             desired.problems.push(problem.hint("run create-identity-provider first"));
         }
         if desired.state.resources.bucket.is_none() {
@@ -52,7 +54,8 @@ impl Resolver<'_> {
             || self.inventory.our_roles().count() == 0 && located.location().is_none()
         {
             let unreadable = located.inventory.providers.values().find_map(|it| it.unknown().cloned().map(Error::from));
-            let missing = Error::refused(format!("{} has no identity provider", stack.name))
+            let missing = Refusal::Missing
+                .because(format!("{} has no identity provider", stack.name))
                 .hint("check --name and --region; `credstrap list` shows the stacks");
             desired.problems.push(unreadable.unwrap_or(missing));
         }

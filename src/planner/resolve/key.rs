@@ -6,6 +6,7 @@ use crate::model::host::Host;
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::keys::{Jwks, PrivateKey, is_retired};
+use crate::model::refusal::Refusal;
 use crate::model::{Fact, join};
 use crate::planner::Goal;
 
@@ -59,13 +60,13 @@ impl Resolver<'_> {
         let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
         let lacks_escrow = escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
         match has_key {
-            false if is_in_service => Err(Error::refused(
+            false if is_in_service => Err(Refusal::KeyConflict.because(
                 "the issuer has lost its keys, and a new key would not let its cluster log in",
             )
             .hint(
                 "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
             )),
-            true if !is_in_service && host.folder().is_none() => Err(Error::refused(
+            true if !is_in_service && host.folder().is_none() => Err(Refusal::KeyConflict.because(
                 "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
             )
             .hint("pass the cluster's key as --public-key-file")),
@@ -88,12 +89,11 @@ impl Resolver<'_> {
                     && local.private().is_none()
                     && !self.wanted.switches.aws_only =>
             {
-                return Err(Error::refused(format!(
-                    "the secret {secret}, which holds the signing key, is scheduled for deletion"
-                ))
-                .hint(format!(
-                    "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
-                )));
+                return Err(Refusal::Missing
+                    .because(format!("the secret {secret}, which holds the signing key, is scheduled for deletion"))
+                    .hint(format!(
+                        "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
+                    )));
             }
             fact => fact.present().and_then(|live| live.key.as_ref()),
         };
@@ -104,12 +104,13 @@ impl Resolver<'_> {
             (Some(held), Some(public))
                 if !local.all_public().contains(&held.public) && is_on && !is_retired(public.kid()) =>
             {
-                return Err(Error::refused(format!(
-                    "the local signing key ({}) differs from the one escrowed in {secret} ({})",
-                    public.kid(),
-                    held.public.kid()
-                ))
-                .hint("to restore the escrowed key, use an --output-dir without key files"));
+                return Err(Refusal::KeyConflict
+                    .because(format!(
+                        "the local signing key ({}) differs from the one escrowed in {secret} ({})",
+                        public.kid(),
+                        held.public.kid()
+                    ))
+                    .hint("to restore the escrowed key, use an --output-dir without key files"));
             }
             (Some(held), _) if local.all_public().iter().all(|public| held.public == *public) => {
                 SigningKey::Pair(held.clone())

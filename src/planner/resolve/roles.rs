@@ -2,11 +2,12 @@
 
 use super::Resolver;
 use crate::model::added::{Added, Addition};
-use crate::model::error::{Error, Result};
+use crate::model::error::Result;
 use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::manifests::{self, Manifest};
 use crate::model::names::{IamPath, PolicyArn, ProviderArn, RoleArn, SecretRef, role};
 use crate::model::policy::{Policy, trust};
+use crate::model::refusal::Refusal;
 use crate::model::request::Request;
 use crate::model::spec::{Key, RoleRecord, extra};
 use crate::model::tags::{self, Tagging, mark};
@@ -263,28 +264,31 @@ impl Resolver<'_> {
                 given.cloned().unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
             }
             _ if self.located.provider(&provider.issuer).is_absent() => {
-                return Err(Error::refused("the issuer does not exist yet, so no supplied role can trust it").hint(
+                return Err(Refusal::Missing.because("the issuer does not exist yet, so no supplied role can trust it").hint(
                     "run create-identity-provider first, and have the roles made for its ARN (see `credstrap export`)",
                 ));
             }
             (_, Some(arn)) if arn.account() != account => {
-                return Err(Error::refused(format!("{arn} is not in the identity provider's account, {account}")));
+                return Err(
+                    Refusal::WrongPlace.because(format!("{arn} is not in the identity provider's account, {account}"))
+                );
             }
             (Fact::Present(live), Some(arn)) if live.summary.arn != *arn => {
-                return Err(Error::refused(format!("there is no role {arn}"))
+                return Err(Refusal::UnfitRole
+                    .because(format!("there is no role {arn}"))
                     .hint(format!("the role {name} is {}", live.summary.arn)));
             }
             (Fact::Present(live), _) if live.is_ours(&stack.name) => {
-                return Err(Error::refused(format!(
-                    "the supplied role {name} has the owner tag, so `delete` would remove it"
-                ))
-                .hint(format!("remove its tag {}, or let credstrap manage the role", stack.name.owner_key())));
+                return Err(Refusal::UnfitRole
+                    .because(format!("the supplied role {name} has the owner tag, so `delete` would remove it"))
+                    .hint(format!("remove its tag {}, or let credstrap manage the role", stack.name.owner_key())));
             }
             (Fact::Present(live), _) => live.summary.arn.clone(),
             (Fact::Unknown(_), Some(arn)) if desired.settings.skip_role_check => arn.clone(),
             (Fact::Unknown(denial), _) => return Err(denial.clone().into()),
             (Fact::Absent, _) => {
-                return Err(Error::refused(format!("the supplied role {name}, for {purpose}, does not exist"))
+                return Err(Refusal::Missing
+                    .because(format!("the supplied role {name}, for {purpose}, does not exist"))
                     .hint("have it made (see `credstrap export`), or name another with --role-arn"));
             }
         };

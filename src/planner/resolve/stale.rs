@@ -1,9 +1,9 @@
 //! What becomes of the roles that nothing asks for any more.
 
 use super::Resolver;
-use crate::model::error::Error;
 use crate::model::inventory::LiveRole;
 use crate::model::join;
+use crate::model::refusal::Refusal;
 use crate::planner::Goal;
 
 const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
@@ -36,7 +36,7 @@ impl Resolver<'_> {
                 "--prune would delete every role of the stack, since the requests match none of {}",
                 names(&stale)
             );
-            return desired.problems.push(Error::refused(problem).hint("check --credentials-requests-dir"));
+            return desired.problems.push(Refusal::EndsLogin.because(problem).hint("check --credentials-requests-dir"));
         }
         stale.extend(of_workloads.into_iter().cloned());
         let recently = self.inventory.time - RECENT_USE_SECONDS;
@@ -52,7 +52,7 @@ impl Resolver<'_> {
                     "if an add-on needs it, add that --credentials-requests-dir too; otherwise prune tomorrow".into()
                 }
             };
-            desired.problems.push(Error::refused(format!("--prune would delete {what}")).hint(hint));
+            desired.problems.push(Refusal::EndsLogin.because(format!("--prune would delete {what}")).hint(hint));
         }
         desired.stale_roles = stale;
     }

@@ -6,6 +6,7 @@ use crate::model::Setting;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::LiveRole;
 use crate::model::names::{ServiceAccount, WEBHOOK_AUDIENCE, role};
+use crate::model::refusal::Refusal;
 use crate::model::spec::Workload;
 use crate::model::tags::mark;
 use crate::planner::resource::role::ExtraPolicies;
@@ -68,7 +69,7 @@ impl Resolver<'_> {
             let name = live.summary.name();
             return match given.filter(|given| !given.eq_ignore_ascii_case(name)) {
                 None => Ok(name.into()),
-                Some(given) => Err(Error::refused(format!(
+                Some(given) => Err(Refusal::Impossible.because(format!(
                     "{account} has the role {name}, and IAM cannot rename it to {given}"
                 ))
                 .hint(format!(
@@ -93,11 +94,12 @@ impl Resolver<'_> {
         let candidates =
             given.map_or_else(|| role::workload_spellings(stack, account).into(), |name| vec![name.to_string()]);
         candidates.iter().find(|name| !is_taken(name)).cloned().ok_or_else(|| {
-            Error::refused(format!(
-                "the role {}, needed for {account}, is a request's or another workload's",
-                candidates[0]
-            ))
-            .hint("choose another --role-name")
+            Refusal::NotOurs
+                .because(format!(
+                    "the role {}, needed for {account}, is a request's or another workload's",
+                    candidates[0]
+                ))
+                .hint("choose another --role-name")
         })
     }
 
@@ -154,7 +156,9 @@ impl Resolver<'_> {
         );
         if wanted.goal == Goal::Workloads {
             desired.problems.push(
-                Error::refused(problem).hint("check --kubeconfig and its current context, or leave the flag out"),
+                Refusal::WrongPlace
+                    .because(problem)
+                    .hint("check --kubeconfig and its current context, or leave the flag out"),
             );
         } else {
             desired.warnings.push(format!("no service account is annotated: {problem}"));

@@ -10,6 +10,7 @@ use crate::model::documents::{self, Algorithms, DISCOVERY};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Object};
 use crate::model::names::{Folder, ISSUER_URL_PLACEHOLDER, ProviderArn};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tagging, Tags};
 use crate::model::{Fact, FailedRead};
 use crate::planner::generated::fill;
@@ -78,7 +79,7 @@ impl Documents {
         match live.tags.present().map(|tags| self.tagging.owner_of(tags)) {
             Some(Owner::Other(other)) if !self.folder.bucket.is_own => {
                 let problem = format!("the documents in {} are tagged for the stack {other}", self.folder);
-                Err(Error::refused(problem).hint("choose another prefix"))
+                Err(Refusal::NotOurs.because(problem).hint("choose another prefix"))
             }
             _ => Ok(()),
         }

@@ -6,6 +6,7 @@ use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, RELEASED, Secret, secret_name};
 use crate::model::keys::PrivateKey;
 use crate::model::names::StackName;
+use crate::model::refusal::Refusal;
 use crate::model::tags::Tagging;
 use crate::model::{Fact, Setting};
 use crate::planner::{Aspect, Diff, Edit, Generated, Phase, SecretEdit, Write};
@@ -56,7 +57,7 @@ impl Escrow {
             },
         };
         let hint = format!("pass an enabled symmetric key of {region} as --kms-key-id");
-        Err(Error::refused(format!("the KMS key {key} {reason}")).hint(hint))
+        Err(Refusal::Impossible.because(format!("the KMS key {key} {reason}")).hint(hint))
     }
 
     fn compare(&self, inventory: &Inventory) -> Result<Diff> {
@@ -71,7 +72,7 @@ impl Escrow {
             Some(_) => {
                 let (name, stack) = (secret_name(&self.stack), &self.stack);
                 let problem = format!("the secret {name} exists and has no owner tag of {stack}");
-                Err(Error::refused(problem).hint("choose another --name"))
+                Err(Refusal::NotOurs.because(problem).hint("choose another --name"))
             }
         }
     }

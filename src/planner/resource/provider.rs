@@ -6,6 +6,7 @@ use crate::model::change::Detail;
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, LiveProvider};
 use crate::model::names::{Issuer, ProviderArn, StackName};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tagging, Tags, mark};
 use crate::planner::generated::fill;
 use crate::planner::{Aspect, Diff, Edit, Generated, Phase, ProviderEdit, Write};
@@ -30,18 +31,19 @@ impl Provider {
     fn check_room(&self, live: &Tags) -> Option<Error> {
         let count = self.tagging.diff(live).applied_to(live).len();
         (count > tags::TAG_LIMIT).then(|| {
-            Error::refused(format!(
-                "with the marks that these options need, the {LABEL} would have {count} tags, and IAM allows {}",
-                tags::TAG_LIMIT
-            ))
-            .hint("remove some of its tags")
+            Refusal::Impossible
+                .because(format!(
+                    "with the marks that these options need, the {LABEL} would have {count} tags, and IAM allows {}",
+                    tags::TAG_LIMIT
+                ))
+                .hint("remove some of its tags")
         })
     }
 
     fn update(&self, issuer: &Issuer, live: &LiveProvider) -> Diff {
         if let Owner::Other(other) = tags::owner(&live.tags, &self.stack) {
             let fault = format!("the identity provider for {issuer} is tagged for the stack {other}");
-            return Diff::fault(Error::refused(fault).hint("choose another --name"));
+            return Diff::fault(Refusal::NotOurs.because(fault).hint("choose another --name"));
         }
         let mut diff = Diff::default();
         diff.warnings.extend(self.tagging.check_room(Some(&live.tags), LABEL));

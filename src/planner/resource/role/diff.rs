@@ -7,6 +7,7 @@ use crate::model::error::{Error, Result};
 use crate::model::inventory::{LiveRole, RoleSummary};
 use crate::model::names::{Issuer, PolicyArn, role};
 use crate::model::policy::{INLINE_LIMIT, Policy, trust};
+use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tagging};
 use crate::model::{Fact, join};
 use crate::planner::{Aspect, Diff, Edit, RoleEdit, Write};
@@ -101,7 +102,8 @@ impl Role {
             Some(_) => "choose another --role-name",
             None => "choose another --name; or, if the role was made for this cluster, pass --existing-roles",
         };
-        Err(Error::refused(format!("the role {}, needed for {purpose}, exists and {reason}", summary.name()))
+        Err(Refusal::NotOurs
+            .because(format!("the role {}, needed for {purpose}, exists and {reason}", summary.name()))
             .hint(hint))
     }
 
@@ -114,7 +116,8 @@ impl Role {
             return Ok(());
         }
         let ours = Issuer::describe(self.provider.as_ref().map(|provider| &provider.issuer));
-        Err(Error::refused(format!("the roles of {} serve the issuer {others}, not {ours}", self.stack))
+        Err(Refusal::IssuerWouldChange
+            .because(format!("the roles of {} serve the issuer {others}, not {ours}", self.stack))
             .hint("changing them would lock that cluster out: choose another --name"))
     }
 

@@ -4,6 +4,7 @@ use crate::model::error::Error;
 use crate::model::inventory::Inventory;
 use crate::model::names::{PolicyArn, ProviderArn, RoleArn};
 use crate::model::policy::{Policy, trust};
+use crate::model::refusal::Refusal;
 use crate::model::{Fact, join};
 use crate::planner::resource::Converge;
 use crate::planner::{Aspect, Diff, Phase};
@@ -45,12 +46,13 @@ impl Converge for SuppliedRole {
         };
         let untrusted = join(self.subjects.iter().filter(is_out));
         if !untrusted.is_empty() {
-            let fault = Error::refused(format!("the role {arn} does not trust {untrusted} from {}", self.provider))
+            let fault = Refusal::UnfitRole
+                .because(format!("the role {arn} does not trust {untrusted} from {}", self.provider))
                 .hint("have its trust policy changed; `credstrap export` prints the right one");
             if self.skips_check { diff.warnings.push(fault.message) } else { diff.faults.push((Aspect::Login, fault)) }
         }
         if !live.missing.is_empty() {
-            let fault = Error::refused(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
+            let fault = Refusal::UnfitRole.because(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
                 .hint("have these added; if the role has them and an SCP or a condition misleads the simulation, pass --skip-role-check");
             diff.faults.push((Aspect::Permissions, fault));
         }

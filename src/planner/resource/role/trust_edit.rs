@@ -6,6 +6,7 @@ use crate::model::error::Error;
 use crate::model::inventory::Inventory;
 use crate::model::names::ProviderArn;
 use crate::model::policy::{Grant, Policy, trust};
+use crate::model::refusal::Refusal;
 use crate::planner::resource::Converge;
 use crate::planner::{Diff, Edit, Generated, Phase, RoleEdit, Write};
 
@@ -58,7 +59,7 @@ impl TrustEdit {
             ),
             Some(_) => return None,
         };
-        Some(Error::refused(problem).hint(hint))
+        Some(Refusal::Impossible.because(problem).hint(hint))
     }
 }
 
