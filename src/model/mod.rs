@@ -11,6 +11,7 @@ pub mod host;
 pub mod inventory;
 pub mod json;
 pub mod keys;
+pub mod login;
 pub mod manifests;
 pub mod names;
 pub mod policy;

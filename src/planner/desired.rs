@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::issuer_resources::{Hardening, IssuerPart, IssuerSpec};
 use super::resource::{Escrow, EscrowedKey, ManagedPolicy, Resources, Role, SuppliedRole, TrustEdit};
-use super::{Blueprint, Goal, Phase, Removal, Wanted};
+use super::{Blueprint, Ending, Goal, Phase, Removal, Wanted};
 use crate::model::Setting;
 use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
@@ -200,8 +200,15 @@ impl Desired {
             resources,
             refusals: self.problems.clone(),
             warnings: self.warnings.clone(),
+            endings: self.endings(&located),
             ..Blueprint::default()
         }
+    }
+
+    /// Pruning ends a role's logins, and any run finishes the removal of a key that only one issuer has seen.
+    fn endings(&self, located: &Located<'_>) -> BTreeSet<Ending> {
+        let pruned = self.stale_roles.iter().map(|stale| Ending::Role(stale.summary.name().into()));
+        pruned.chain(located.retired_kids().into_iter().map(Ending::Key)).collect()
     }
 
     /// All that the stack has in AWS.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::output::issuer_files;
 use super::resource::Resources;
-use super::{Blueprint, Phase, Wanted};
+use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::host::{DIRECTORY, Host, Located, Location};
@@ -136,7 +136,8 @@ impl<'a> Published<'a> {
             return Err(Refusal::Unknown.because(problem).hint(hint));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
-        let mut blueprint = Blueprint::default();
+        let retired = change.retire.iter().cloned().chain(self.located.retired_kids());
+        let mut blueprint = Blueprint { endings: retired.map(Ending::Key).collect(), ..Blueprint::default() };
         for host in &hosts {
             self.add_documents(&mut blueprint.resources, host, change);
         }

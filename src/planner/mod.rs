@@ -4,6 +4,7 @@
 //! [`plan`] compares those with the inventory.
 
 mod backups;
+mod check;
 mod choose;
 pub mod cleanup;
 pub mod deletion;
@@ -18,8 +19,10 @@ pub mod migration;
 mod order;
 mod output;
 mod plan;
+mod play;
 mod resolve;
 pub mod resource;
+mod schedule;
 mod stage;
 mod wanted;
 
@@ -33,3 +36,5 @@ pub use plan::{Blueprint, Plan, Step, compare, plan};
 pub use resolve::resolve;
 pub use stage::{DEPLOYMENT, Phase, Registration, Stage, Watch, Work};
 pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};
+
+pub use check::Ending;

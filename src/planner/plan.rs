@@ -1,8 +1,10 @@
 //! From how resources should be, and how they are, to the steps between the two.
 
+use std::collections::BTreeSet;
+
 use super::resource::{Listed, Resources};
 use super::stage::Stages;
-use super::{Aspect, Diff, Generated, Phase};
+use super::{Aspect, Diff, Ending, Generated, Phase, check};
 use crate::model::change::{Action, Change, Detail};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::Inventory;
@@ -18,6 +20,8 @@ pub struct Blueprint {
     pub warnings: Vec<String>,
     /// With this, a failure stops only what depends on it, and the run ends by listing these and what else is left.
     pub leftovers: Option<Vec<Error>>,
+    /// The logins that it is the command's purpose to end. A plan that ends any other is refused.
+    pub endings: BTreeSet<Ending>,
 }
 
 pub struct Plan {
@@ -26,6 +30,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// As in [`Blueprint`].
     pub leftovers: Option<Vec<Error>>,
+    endings: BTreeSet<Ending>,
 }
 
 /// One resource's part of a plan.
@@ -37,11 +42,13 @@ pub struct Step {
 
 /// The steps, or every reason not to take them.
 pub fn plan(blueprint: Blueprint, inventory: &Inventory) -> Result<Plan> {
-    let Blueprint { resources, stages, refusals, warnings, leftovers } = blueprint;
+    let Blueprint { resources, stages, refusals, warnings, leftovers, endings } = blueprint;
     let steps = compare(resources, inventory);
     Error::all(refusals.into_iter().chain(steps.iter().flat_map(Step::faults)))?;
     let warnings = steps.iter().flat_map(|step| step.diff.warnings.clone()).chain(warnings).collect();
-    Ok(Plan { steps, stages, warnings, leftovers })
+    let plan = Plan { steps, stages, warnings, leftovers, endings };
+    check::check(&plan, inventory)?;
+    Ok(plan)
 }
 
 /// For commands that judge the differences, and end none.
@@ -53,6 +60,10 @@ impl Plan {
     /// Those that users see.
     pub fn shown(&self) -> impl Iterator<Item = &Step> {
         self.steps.iter().filter(|step| step.is_shown())
+    }
+
+    pub fn ends(&self, logins: &Ending) -> bool {
+        self.endings.contains(logins)
     }
 
     pub fn has_writes(&self, phases: &[Phase]) -> bool {

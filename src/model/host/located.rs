@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Host, Location, Migration};
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
+use crate::model::inventory::{Fetched, Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
 use crate::model::keys::Jwks;
 use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName};
 use crate::model::refusal::Refusal;
@@ -336,6 +336,18 @@ impl<'a> Located<'a> {
         self.distributions.iter().copied().find(|ours| ours.answers_for(issuer))
     }
 
+    /// Whether the issuer was served by the stack's own distribution, and that is known to be gone.
+    pub fn has_lost_distribution(&self, issuer: &Issuer) -> bool {
+        let was_ours = match self.host_of(issuer) {
+            Some(host) => host.access().is_some(),
+            None => issuer.is_cloudfront() && self.is_tagged(issuer),
+        };
+        // Another account's distribution is in no listing.
+        let is_served = matches!(self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")), Some(Fetched::Body(_)));
+        let is_listed = self.inventory.cloudfront.distributions.iter().any(|live| live.answers_for(issuer));
+        was_ours && !is_served && !is_listed && self.inventory.cloudfront.distributions_unseen.is_none()
+    }
+
     /// The kind in use, else the kind that was begun, else the region's default.
     pub fn access_kind(&self, ours: Option<&LiveDistribution>) -> AccessKind {
         let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
@@ -401,6 +413,12 @@ impl<'a> Located<'a> {
 
     pub fn retired(&self, host: &Host) -> Result<Jwks> {
         documents::retired_in(self.document_at(host, RETIRED_KEYS))
+    }
+
+    /// Those that either issuer is known to have retired.
+    pub fn retired_kids(&self) -> Vec<String> {
+        let hosts = self.issuers().into_iter().filter_map(|issuer| self.host_of(&issuer));
+        hosts.filter_map(|host| self.retired(&host).ok()).flat_map(|retired| retired.kids()).collect()
     }
 
     /// The content of a keys.json that is no key set.

@@ -33,16 +33,20 @@ pub struct LiveRole {
 }
 
 impl RoleSummary {
+    /// From IAM's texts.
     pub fn new(arn: &str, trust: &str, description: Option<&str>, created: i64) -> Option<Self> {
-        let trust = Policy::from_iam(trust);
-        Some(Self {
-            arn: arn.parse().ok()?,
+        Some(Self::described(arn.parse().ok()?, Policy::from_iam(trust), description, created))
+    }
+
+    pub fn described(arn: RoleArn, trust: Policy, description: Option<&str>, created: i64) -> Self {
+        Self {
+            arn,
             secret: description.and_then(role::described_secret),
             workload: description.and_then(role::described_workload),
             providers: trust::providers(&trust),
             trust,
             created,
-        })
+        }
     }
 
     pub fn name(&self) -> &str {

@@ -56,6 +56,12 @@ impl Jwks {
         self.keys.iter().any(|key| key["kid"] == kid)
     }
 
+    /// STS counts RSA keys and EC keys apart.
+    pub fn most_of_one_type(&self) -> usize {
+        let count = |kind: &str| self.keys.iter().filter(|key| key["kty"] == kind).count();
+        count("RSA").max(count("EC"))
+    }
+
     /// Whether STS would find this very key: of two entries with one kid, it takes the last.
     pub fn has(&self, key: &PublicKey) -> bool {
         let wanted = key.jwk();

@@ -56,7 +56,7 @@ mod stack;
 pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account};
 pub use bucket::{BucketRef, Folder, S3Url};
 pub use hosting::{BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, WebAclArn};
-pub use origin_access::{AccessKind, AccessRef};
+pub use origin_access::{AccessKind, AccessRef, CLOUDFRONT_SERVICE, IDENTITY_PREFIX};
 pub use platform::Platform;
 pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};

@@ -32,3 +32,9 @@ pub struct AccessRef {
     pub kind: AccessKind,
     pub id: String,
 }
+
+/// How a bucket policy names an identity, before its ID.
+pub const IDENTITY_PREFIX: &str = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity ";
+
+/// How it names any distribution that has a control.
+pub const CLOUDFRONT_SERVICE: &str = "cloudfront.amazonaws.com";

@@ -95,6 +95,11 @@ impl Grant {
         self.resource.as_ref().is_some_and(|entry| covers(entry, |pattern| WildMatch::new(pattern).matches(arn)))
     }
 
+    /// `*` stands for an anonymous caller.
+    pub fn covers_principal(&self, principal: &str) -> bool {
+        self.principal.as_ref().is_some_and(|entry| covers(entry, |named| named == "*" || named == principal))
+    }
+
     /// Each test of the condition: operator, key and values.
     pub fn tests(&self) -> impl Iterator<Item = (&str, &str, &BTreeSet<String>)> {
         let operators = self.condition.iter();

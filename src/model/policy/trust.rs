@@ -12,6 +12,7 @@ use crate::model::json::texts;
 use crate::model::names::{AUDIENCES, ProviderArn};
 
 const ACTION: &str = "sts:AssumeRoleWithWebIdentity";
+const ANY_SUBJECT: &str = "system:serviceaccount:any-namespace:any-account";
 
 /// IAM's default quota for a trust policy's size.
 pub const DEFAULT_LIMIT: usize = 2048;
@@ -163,6 +164,22 @@ pub fn subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
     let named = grants.iter().filter(|grant| grant.allows()).flat_map(Grant::tests);
     let named = named.filter(|(operator, key, _)| key.ends_with(":sub") && !operator.contains("Not"));
     named.flat_map(|(.., values)| values).filter(|subject| !subject.contains(['*', '?'])).cloned().collect()
+}
+
+/// A subject for each name or pattern that an `Allow` lists. If none lists any, one that stands for all.
+pub fn example_subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
+    let examples: Vec<_> = listed(trust, provider, "sub").iter().map(|it| it.replace(['*', '?'], "x")).collect();
+    if examples.is_empty() { vec![ANY_SUBJECT.into()] } else { examples }
+}
+
+/// The names and patterns that the policy's `Allow` statements list for a claim.
+pub fn listed(trust: &Policy, provider: &ProviderArn, claim: &str) -> BTreeSet<String> {
+    let grants = web_identity_grants(trust, provider);
+    let tests = grants.iter().filter(|grant| grant.allows()).flat_map(Grant::tests);
+    let is_about_it = |key: &str| key.rsplit_once(':').is_some_and(|(_, name)| name.eq_ignore_ascii_case(claim));
+    let lists =
+        tests.filter(|(operator, key, _)| is_about_it(key) && operator.contains("String") && !operator.contains("Not"));
+    lists.flat_map(|(.., values)| values).cloned().collect()
 }
 
 /// Whether STS would let `subject` in. Tests of anything but the token's claims get the benefit of the doubt.

@@ -4,7 +4,7 @@
 mod find;
 
 use super::stage::Stages;
-use super::{Blueprint, Phase, Wanted};
+use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Ownership};
 use crate::model::refusal::Refusal;
@@ -38,11 +38,14 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     }
     let postponed = if wanted.switches.no_wait { found.postpone_the_wait() } else { Vec::new() };
     let roles_go_last = wanted.switches.roles_go_last;
+    let own_issuers = located.all_issuers().into_iter().filter(|issuer| located.owns(issuer)).map(Ending::Issuer);
+    let own_roles = inventory.our_roles().map(|role| Ending::Role(role.summary.name().into()));
     let blueprint = Blueprint {
         resources: found.resources(),
         stages: stages(roles_go_last),
         warnings: found.warnings,
         leftovers: Some(found.problems),
+        endings: own_issuers.chain(own_roles).collect(),
         ..Blueprint::default()
     };
     Ok(Deletion { blueprint, postponed })

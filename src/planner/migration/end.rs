@@ -11,12 +11,13 @@ use crate::planner::deletion::Findings;
 use crate::planner::folder_move::{FolderMove, await_earlier_change};
 use crate::planner::resource::role::TrustChange;
 use crate::planner::resource::{Resources, TrustEdit};
-use crate::planner::{Blueprint, Desired, Phase, Removal};
+use crate::planner::{Blueprint, Desired, Ending, Phase, Removal};
 
 pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
     let mut blueprint = Blueprint::default();
     let Some(providers) = Providers::of(inventory, migration) else { return blueprint };
     let Providers { kept, left } = &providers;
+    blueprint.endings.insert(Ending::Issuer(left.issuer.clone()));
     for role in inventory.roles_trusting(&left.issuer) {
         let name = role.name();
         if !inventory.is_our_role(name) {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Converge;
 use crate::model::error::Error;
 use crate::model::inventory::Inventory;
-use crate::model::names::{AccessKind, BucketRef};
+use crate::model::names::{AccessKind, BucketRef, CLOUDFRONT_SERVICE, IDENTITY_PREFIX};
 use crate::model::policy::{Grant, Policy};
 use crate::model::{Fact, FailedRead};
 use crate::planner::generated::fill;
@@ -17,8 +17,6 @@ const SECOND_SID: &str = "AllowReadFromOtherDistribution";
 const LEAVING_SID: &str = "AllowReadFromOldIdentity";
 const TLS_SID: &str = "DenyInsecureTransport";
 const CCOCTL_PRIVATE_SID: &str = "1";
-pub const IDENTITY_PREFIX: &str = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity ";
-pub const CLOUDFRONT_SERVICE: &str = "cloudfront.amazonaws.com";
 
 #[derive(Clone)]
 pub struct BucketPolicy {

@@ -185,6 +185,12 @@ impl Role {
         self.provider.as_ref().cloned().unwrap_or_else(ProviderArn::pending)
     }
 
+    /// Whether its statements for this provider are to admit exactly its subjects.
+    pub fn has_say_over(&self, provider: &ProviderArn) -> bool {
+        let is_second = self.second.as_ref().is_some_and(|second| second.arn == *provider);
+        self.provider.as_ref() == Some(provider) || is_second || self.dead_providers.contains(provider)
+    }
+
     pub fn trust(&self, live: &RoleFacts<'_>) -> Policy {
         let providers = self.providers().filter(|_| self.workload.is_some());
         providers.fold(self.trust_for_any_audience(live), |policy, provider| trust::with_audiences(&policy, &provider))

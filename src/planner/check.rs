@@ -1,0 +1,180 @@
+//! Plays a plan through in memory, and rejects it if any write ends a login that may have worked before.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::play::Played;
+use super::resource::{Resource, Role};
+use super::schedule::Schedule;
+use super::{Edit, Plan, Removal, RoleEdit, Step};
+use crate::model::error::Error;
+use crate::model::inventory::{Inventory, RoleSummary};
+use crate::model::login::{self, Claims, IssuerLinks, Login};
+use crate::model::names::{AUDIENCES, Issuer, ProviderArn};
+use crate::model::policy::trust;
+use crate::model::refusal::Refusal;
+
+/// Logins that it is a command's purpose to end.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ending {
+    /// All that go through this issuer.
+    Issuer(Issuer),
+    /// All that are signed by the key of this kid.
+    Key(String),
+    /// All to the role of this name.
+    Role(String),
+}
+
+/// The logins that a plan must not end, in the two halves that its writes affect apart.
+pub struct Guard {
+    /// By the role's name in lower case: the claims that it admits, whatever key signs them.
+    roles: BTreeMap<String, Vec<Claims>>,
+    issuers: BTreeMap<Issuer, Vec<Token>>,
+}
+
+/// A kind of token that some guarded login uses.
+struct Token {
+    audience: String,
+    kid: Option<String>,
+    before: Login,
+}
+
+pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
+    if !plan.steps.iter().flat_map(|step| &step.diff.writes).any(|write| may_end_a_login(&write.edit)) {
+        return Ok(());
+    }
+    let mut start = inventory.clone();
+    // A fetch says nothing of what follows a write.
+    start.served.retain(|url, _| !login::is_hosted_in_aws(inventory, url));
+    let guard = Guard::new(plan, &start);
+    if guard.issuers.is_empty() {
+        return Ok(());
+    }
+    Schedule::ALL.into_iter().try_for_each(|schedule| {
+        schedule.play(plan, inventory, &mut Played::new(start.clone()), |now, step, edit| {
+            guard.after(edit, now).map_err(|harm| ends_a_login(step, &harm))
+        })
+    })
+}
+
+fn ends_a_login(step: &Step, harm: &str) -> Error {
+    let problem = format!("the change to the {} would end logins that may work now: {harm}", step.change.title());
+    Refusal::EndsLogin.because(problem).hint("nothing was written; `credstrap verify` shows what was changed by hand")
+}
+
+fn may_end_a_login(edit: &Edit) -> bool {
+    match edit {
+        Edit::Role(_, edit) => matches!(edit, RoleEdit::Trust(_)),
+        Edit::Remove(removal) => !matches!(removal, Removal::File { .. } | Removal::Secret { .. }),
+        Edit::Bucket(..) | Edit::PutObject(_) | Edit::UpdateDistribution(_) => true,
+        Edit::TagObject { .. }
+        | Edit::CreateAccess(..)
+        | Edit::CreateDistribution(_)
+        | Edit::TagDistribution { .. }
+        | Edit::Provider(..)
+        | Edit::Secret(..)
+        | Edit::WriteFile { .. }
+        | Edit::SaveKeyFiles { .. }
+        | Edit::Annotate(..) => false,
+    }
+}
+
+impl Guard {
+    pub fn new(plan: &Plan, inventory: &Inventory) -> Self {
+        let mut roles = admitted_claims(plan, inventory);
+        let mut audiences: BTreeMap<Issuer, BTreeSet<String>> = BTreeMap::new();
+        for claims in roles.values().flatten() {
+            audiences.entry(claims.issuer.clone()).or_default().insert(claims.audience.clone());
+        }
+        // Roles in other accounts may use the stack's issuers too.
+        for issuer in inventory.located().issuers().into_iter().filter(|it| !plan.ends(&Ending::Issuer(it.clone()))) {
+            audiences.entry(issuer).or_default().extend(AUDIENCES.map(String::from));
+        }
+        let mut issuers = BTreeMap::new();
+        for (issuer, audiences) in audiences {
+            let tokens = valid_tokens(plan, &IssuerLinks::of(inventory, &issuer), &audiences);
+            issuers.extend((!tokens.is_empty()).then_some((issuer, tokens)));
+        }
+        // What an issuer that is down would admit is no working login.
+        roles.values_mut().for_each(|all| all.retain(|claims| issuers.contains_key(&claims.issuer)));
+        Self { roles, issuers }
+    }
+
+    /// Says what is worse than at the start, of all that this write can have changed.
+    pub fn after(&self, edit: &Edit, now: &Inventory) -> Result<(), String> {
+        match edit {
+            _ if !may_end_a_login(edit) => Ok(()),
+            Edit::Role(name, _) | Edit::Remove(Removal::Role(name)) => {
+                let guarded = self.roles.get(&name.to_lowercase()).into_iter().flatten();
+                guarded.into_iter().try_for_each(|it| compare(&Login::Works, &login::trust_link(now, it, name)))
+            }
+            _ => self.issuers.iter().try_for_each(|(issuer, tokens)| {
+                let links = IssuerLinks::of(now, issuer);
+                tokens.iter().try_for_each(|it| compare(&it.before, &links.validate(&it.audience, it.kid.as_deref())))
+            }),
+        }
+    }
+}
+
+fn compare(before: &Login, now: &Login) -> Result<(), String> {
+    match (before, now) {
+        (_, Login::Fails(cause)) => Err(cause.to_string()),
+        (Login::Works, Login::Unknown(read)) => Err(read.to_string()),
+        _ => Ok(()),
+    }
+}
+
+/// Those that are not known to be refused already, and that the plan is not meant to end.
+fn valid_tokens(plan: &Plan, links: &IssuerLinks, audiences: &BTreeSet<String>) -> Vec<Token> {
+    let kept = links.kids().into_iter().filter(|kid| !plan.ends(&Ending::Key(kid.clone())));
+    let mut tokens = Vec::new();
+    for kid in kept.map(Some).chain([None]) {
+        for audience in audiences {
+            let before = links.validate(audience, kid.as_deref());
+            if before.cause().is_none() {
+                tokens.push(Token { audience: audience.clone(), kid: kid.clone(), before });
+            }
+        }
+    }
+    tokens
+}
+
+/// For each role that was read, or that trusts a provider that was.
+fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<Claims>> {
+    let own_roles = plan.steps.iter().filter_map(|step| match step.resource() {
+        Resource::Role(role) => Some((role.name().to_lowercase(), &**role)),
+        _ => None,
+    });
+    let wanted: BTreeMap<_, _> = own_roles.collect();
+    let looked_up = inventory.roles.values().filter_map(|fact| Some(&fact.present()?.summary));
+    let trusting = inventory.providers.keys().flat_map(|issuer| inventory.roles_trusting(issuer));
+    let roles: BTreeMap<_, _> = looked_up.chain(trusting).map(|role| (role.name().to_lowercase(), role)).collect();
+
+    let mut admitted = BTreeMap::new();
+    for (key, role) in roles.into_iter().filter(|(_, role)| !plan.ends(&Ending::Role(role.name().into()))) {
+        let providers = role.providers.iter().filter(|provider| provider.account == inventory.account);
+        let kept = providers.filter(|provider| !plan.ends(&Ending::Issuer(provider.issuer.clone())));
+        let claims = kept.flat_map(|provider| claims_through(role, provider, wanted.get(&key).copied())).collect();
+        admitted.insert(key, claims);
+    }
+    admitted
+}
+
+/// A statement that names our provider is ours, and repairing it may end the logins that nobody asked for.
+fn claims_through(role: &RoleSummary, provider: &ProviderArn, wanted: Option<&Role>) -> Vec<Claims> {
+    let mut audiences = BTreeSet::from(AUDIENCES.map(String::from));
+    let subjects = match wanted.filter(|wanted| wanted.has_say_over(provider)) {
+        Some(wanted) => wanted.subjects.clone(),
+        None => {
+            audiences.extend(trust::listed(&role.trust, provider, "aud"));
+            trust::example_subjects(&role.trust, provider)
+        }
+    };
+    let mut claims = Vec::new();
+    for subject in subjects {
+        for audience in audiences.iter().filter(|it| trust::admits(&role.trust, provider, &subject, it)) {
+            let issuer = provider.issuer.clone();
+            claims.push(Claims { issuer, subject: subject.clone(), audience: audience.clone(), kid: None });
+        }
+    }
+    claims
+}
