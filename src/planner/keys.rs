@@ -5,7 +5,7 @@ use std::path::Path;
 use super::output::issuer_files;
 use super::resource::Resources;
 use super::{Blueprint, Ending, Phase, Wanted};
-use crate::model::documents::DOCUMENTS;
+use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::host::{DIRECTORY, Host, Located, Location};
 use crate::model::inventory::Inventory;
@@ -24,6 +24,7 @@ pub struct Published<'a> {
 /// Where the keys of the issuer in service are, if all of them can be read.
 pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     let (located, name) = (&inventory.located(), &wanted.stack.name);
+    located.check_issuers_are_seen()?;
     // An issuer that others are yet to publish has no provider.
     let url = wanted.spec.applied_to(&inventory.state.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
     let begun = url
@@ -47,7 +48,12 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     if located.in_service().is_none() && located.folders().count() > 1 {
         located.inventory.providers.values().try_for_each(|provider| provider.known().map(drop))?;
     }
-    DOCUMENTS.iter().try_for_each(|name| located.document_at(&location.host, name).known().map(drop))?;
+    for host in Published::at(inventory, &location).hosts() {
+        located.obstacle(Some(&host)).map_or(Ok(()), Err)?;
+        for name in [KEYS, RETIRED_KEYS].into_iter().chain(host.folder().map(|_| DISCOVERY)) {
+            located.document_at(&host, name).known()?;
+        }
+    }
     if located.damaged_keys(&location.host).is_some() {
         let message = format!("the keys.json of {name} is no key set");
         return Err(Refusal::Damaged
@@ -137,7 +143,11 @@ impl<'a> Published<'a> {
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
         let retired = change.retire.iter().cloned().chain(self.located.retired_kids());
-        let mut blueprint = Blueprint { endings: retired.map(Ending::Key).collect(), ..Blueprint::default() };
+        let mut blueprint = Blueprint {
+            endings: retired.map(Ending::Key).collect(),
+            warnings: self.located.passed_over(),
+            ..Blueprint::default()
+        };
         for host in &hosts {
             self.add_documents(&mut blueprint.resources, host, change);
         }

@@ -10,6 +10,7 @@ pub mod cleanup;
 pub mod deletion;
 mod desired;
 mod diff;
+mod doubts;
 mod edit;
 mod folder_move;
 mod generated;

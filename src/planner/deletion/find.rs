@@ -99,6 +99,7 @@ impl<'a> Findings<'a> {
         if let Some(read) = inventory.provider_listing.unknown().filter(|_| !located.has_lead()) {
             self.keep_names(read.into());
         }
+        self.warnings.extend(located.passed_over());
         let ours: Vec<_> = inventory.providers.keys().filter(|issuer| self.is_our_provider(issuer)).cloned().collect();
         ours.iter().for_each(|issuer| self.remove(Removal::Provider(inventory.provider_arn(issuer))));
         ours
@@ -111,14 +112,11 @@ impl<'a> Findings<'a> {
         let owner = match located.provider(issuer) {
             Fact::Present(live) => tags::owner(&live.tags, &located.stack.name),
             Fact::Absent => return false,
-            Fact::Unknown(read) if host.is_some() => {
+            Fact::Unknown(read) if located.may_be_ours(issuer) => {
                 self.keep_names(read.into());
                 return false;
             }
-            Fact::Unknown(read) => {
-                self.warnings.push(format!("cannot tell whose the identity provider for {issuer} is: {read}"));
-                return false;
-            }
+            Fact::Unknown(_) => return false,
         };
         let Some(host) = host.filter(|_| owner != Owner::Us) else { return owner == Owner::Us };
         // Anyone can make a document name an issuer, so that alone does not make its provider ours.
@@ -198,8 +196,10 @@ impl<'a> Findings<'a> {
             self.remove(Removal::Distribution(ours.id.clone()));
         }
         self.accesses_unused_by(&located.other_distributions);
-        let may_be_read =
-            located.has_private_parts() || located.inventory.state.settings.private || located.folders().count() > 1;
+        let may_be_read = located.has_private_parts()
+            || located.migrates_through_cloudfront()
+            || located.inventory.state.settings.private
+            || located.folders().count() > 1;
         if let Some(read) = located.cloudfront_unknown.as_ref().filter(|_| may_be_read) {
             self.keep_bucket(read.into());
         }

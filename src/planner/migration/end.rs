@@ -7,6 +7,7 @@ use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
 use crate::model::host::{Host, Located, Location, Migration};
 use crate::model::inventory::Inventory;
+use crate::model::refusal::Refusal;
 use crate::planner::deletion::Findings;
 use crate::planner::folder_move::{FolderMove, await_earlier_change};
 use crate::planner::resource::role::TrustChange;
@@ -46,6 +47,7 @@ pub struct Remains {
 
 /// A distribution leaves its origin path before that is emptied.
 pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) -> Result<Remains> {
+    check_readers_are_seen(located, migration)?;
     let (kept, left) = migration.kept_and_left();
     let kept = at_the_root(&kept.location);
     let found = find(located, &kept, &left.location.host)?;
@@ -72,6 +74,19 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
     Ok(Remains { serving, rest })
 }
 
+/// A distribution that no listing shows may read the bucket that is to go.
+pub(super) fn check_readers_are_seen(located: &Located<'_>, migration: &Migration) -> Result<()> {
+    let (kept, left) = migration.kept_and_left();
+    let (kept, left) = (&kept.location.host, &left.location.host);
+    let frees_a_bucket = left.own_bucket().is_some_and(|bucket| kept.own_bucket() != Some(bucket));
+    match &located.cloudfront_unknown {
+        Some(read) if frees_a_bucket || left.access().or(kept.access()).is_some() => {
+            Err(Refusal::cannot_tell("which distributions read the stack's bucket", read))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Where an issuer's documents are once it no longer has to make room.
 fn at_the_root(location: &Location) -> Location {
     let mut location = location.clone();
@@ -84,9 +99,6 @@ fn at_the_root(location: &Location) -> Location {
 }
 
 fn find<'a>(located: &'a Located<'a>, kept: &Location, left: &Host) -> Result<Findings<'a>> {
-    if let Some(read) = located.cloudfront_unknown.as_ref().filter(|_| left.access().or(kept.host.access()).is_some()) {
-        return Err(read.into());
-    }
     let mut found = Findings::new(located);
     let serving = kept.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
     for other in located.distributions.iter().filter(|it| serving.is_none_or(|kept| kept.id != it.id)) {

@@ -18,6 +18,7 @@ pub use end::{Remains, cut_trust, remains};
 
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
+    located.check_issuers_are_seen()?;
     let (spec, given) = (&wanted.spec, HostOptions::from_settings(&wanted.spec.settings));
     let old = located.migration.as_ref().map(|it| it.old.location.clone()).or(located.location());
     let mut asked = old.as_ref().map(HostOptions::of).unwrap_or_default();
@@ -51,6 +52,7 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
 
 /// The migration that `--finish` or `--abort` is to end. `None` if there is none.
 pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migration>> {
+    located.check_issuers_are_seen()?;
     let Some(found) = &located.migration else {
         let nothing = Refusal::Missing.because(format!("{} has no issuer in service", located.stack.name));
         return located.in_service().map(|_| None).ok_or(nothing.hint("check --name and --region"));
@@ -68,6 +70,8 @@ pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migr
             .because(format!("the new issuer, {}, is not ready", kept.name()))
             .hint("run migrate-issuer without --finish"));
     }
+    located.check_roles_are_seen()?;
+    end::check_readers_are_seen(located, &migration)?;
     Ok(Some(migration))
 }
 

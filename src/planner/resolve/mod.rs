@@ -14,6 +14,7 @@ use super::desired::Desired;
 use super::issuer_resources::Hardening;
 use super::{Goal, Wanted};
 use crate::model::added::Added;
+use crate::model::error::{Error, Result};
 use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::keys::local::SigningKey;
@@ -50,12 +51,13 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         roles: Vec::new(),
         stale_roles: Vec::new(),
         problems: Vec::new(),
-        warnings: Vec::new(),
+        warnings: located.passed_over(),
     };
     let mut resolver = Resolver { wanted, inventory, located, desired, added: located.added() };
     resolver.settings();
     match wanted.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
         Some(provider) => resolver.given_issuer(provider),
+        None if let Err(doubt) = resolver.check_sees_enough() => return resolver.refusing(doubt),
         None if wanted.goal == Goal::Workloads => resolver.issuer_in_service(),
         None => {
             resolver.own_issuer();
@@ -68,4 +70,20 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         resolver.roles()
     }
     resolver.desired
+}
+
+impl Resolver<'_> {
+    /// `verify` writes nothing, so it checks what it can.
+    fn check_sees_enough(&self) -> Result<()> {
+        match self.wanted.goal {
+            Goal::Verify => Ok(()),
+            Goal::Migrate(_) => self.located.check_issuers_are_seen().and(self.located.check_roles_are_seen()),
+            _ => self.located.check_issuers_are_seen(),
+        }
+    }
+
+    fn refusing(mut self, refusal: Error) -> Desired {
+        self.desired.problems.push(refusal);
+        self.desired
+    }
 }
