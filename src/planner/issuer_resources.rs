@@ -8,14 +8,14 @@ use super::resource::{
 use super::{Phase, Removal};
 use crate::model::added::{Added, Addition};
 use crate::model::documents::{self, KEYS};
-use crate::model::error::Error;
+use crate::model::error::{Error, Kind};
 use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
-use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, ProviderArn, WebAclArn};
+use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, Folder, ProviderArn, WebAclArn};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
-use crate::model::{Fact, Setting, short_digest};
+use crate::model::{Fact, FailedRead, Setting, short_digest};
 use crate::planner::resource::bucket_policy;
 
 /// How the issuer should be.
@@ -120,9 +120,8 @@ impl IssuerSpec {
         let host = &part.side.location.host;
         let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
         if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
-            // Our policy precedes them, unless it cannot be read.
-            documents.may_rely_on_acls &=
-                !host.is_managed() || located.own_bucket(&documents.folder.bucket).live.policy.unknown().is_some();
+            // Our policy precedes them.
+            documents.may_rely_on_acls &= !host.is_managed() || located.acl_doubt(host).is_some();
             list.add(located.discovery(&documents, part.provider.clone(), &keys));
             located.add_key_lists(list, documents, &keys);
         }
@@ -165,6 +164,7 @@ impl IssuerSpec {
             bucket: bucket.clone(),
             is_public: managed.iter().any(|(host, _)| host.is_public()),
             is_in_service,
+            acl_doubt: managed.iter().find_map(|(host, _)| located.acl_doubt(host)).filter(|_| is_in_service),
         });
         first.1.into_iter().for_each(|it| self.add_distribution(list, located, it));
         // During a migration an identity is the other issuer's, or goes at the end.
@@ -250,14 +250,34 @@ impl Located<'_> {
     }
 
     pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
-        let folder = host.folder()?;
-        let may_rely_on_acls = match (host, &self.own_bucket(&folder.bucket).live.policy) {
+        let folder = host.folder()?.clone();
+        Some(Documents { may_rely_on_acls: self.may_rely_on_acls(host, &folder), folder, tagging })
+    }
+
+    fn may_rely_on_acls(&self, host: &Host, folder: &Folder) -> bool {
+        let live = self.inventory.bucket(&folder.bucket.name);
+        match (host, &live.policy) {
             _ if !folder.bucket.is_own => true,
-            (Host::CloudFront { .. }, _) | (Host::Cdn(_), Fact::Present(_)) => false,
-            (_, Fact::Present(policy)) => !bucket_policy::is_public(policy),
+            _ if live.block.present().is_some_and(|flags| flags.ignore_public_acls) => false,
+            (Host::S3(_), Fact::Present(policy)) => !bucket_policy::serves_anyone(policy, folder),
+            (_, Fact::Present(policy)) => !bucket_policy::serves_someone(policy, folder),
+            // No version of ccoctl gave a private bucket's documents an ACL.
+            (Host::CloudFront { .. }, Fact::Unknown(_)) => live.block.unknown().is_none(),
             _ => true,
-        };
-        Some(Documents { folder: folder.clone(), tagging, may_rely_on_acls })
+        }
+    }
+
+    /// Why our bucket policy is not sure to serve this host's documents once the run has been at it.
+    fn acl_doubt(&self, host: &Host) -> Option<FailedRead> {
+        let folder = host.folder()?;
+        match &self.inventory.bucket(&folder.bucket.name).policy {
+            Fact::Unknown(read) => Some(read.clone()),
+            Fact::Present(policy) if host.is_public() && !bucket_policy::will_serve_anyone(policy, folder) => {
+                let reason = Error::new(Kind::Check, "the bucket policy's public statement has a condition");
+                Some(FailedRead::Failed(Box::new(reason)))
+            }
+            _ => None,
+        }
     }
 
     /// It lists the algorithms of the keys.

@@ -1,10 +1,11 @@
 //! The bucket's public access block.
 
 use super::Converge;
-use crate::model::Fact;
 use crate::model::change::Detail;
 use crate::model::inventory::{BlockFlags, Inventory};
 use crate::model::names::BucketRef;
+use crate::model::refusal::Refusal;
+use crate::model::{Fact, FailedRead};
 use crate::planner::{Aspect, BucketEdit, Diff, Edit, Phase, Write};
 
 #[derive(Clone)]
@@ -14,6 +15,8 @@ pub struct Block {
     pub is_public: bool,
     /// The issuer has its provider, so it most likely works.
     pub is_in_service: bool,
+    /// Why the documents may be public by nothing but their ACLs, even after our policy.
+    pub acl_doubt: Option<FailedRead>,
 }
 
 impl Block {
@@ -45,9 +48,26 @@ impl Block {
             ..live
         };
         let open = self.put(opened).details((opened != live).then(|| Detail::gain("public policies are allowed")));
+        let diff = Diff::default().updating(open);
+        match &self.acl_doubt {
+            Some(read) if !live.ignore_public_acls && self.is_public => {
+                return diff.unseen(
+                    Aspect::Settings,
+                    read,
+                    "public ACLs stay allowed: they may be what serves the documents",
+                );
+            }
+            Some(read) if opened != wanted && !self.is_public => {
+                return diff.refusing(
+                    Aspect::Settings,
+                    Refusal::cannot_tell("whether blocking public access would shut the issuer down", read),
+                );
+            }
+            _ => {}
+        }
         let blocked = if self.is_public { "public ACLs are blocked" } else { "all public access is blocked" };
         let shut = self.put(wanted).details((opened != wanted).then(|| Detail::gain(blocked)));
-        Diff::default().updating(open).updating(shut.about(Aspect::Settings).during(Phase::AfterPolicy))
+        diff.updating(shut.about(Aspect::Settings).during(Phase::AfterPolicy))
     }
 }
 

@@ -3,9 +3,11 @@
 use serde_json::{Value, json};
 
 use super::Converge;
+use crate::model::documents::{DISCOVERY, KEYS};
 use crate::model::error::Error;
 use crate::model::inventory::Inventory;
-use crate::model::names::{AccessKind, BucketRef, CLOUDFRONT_SERVICE, IDENTITY_PREFIX};
+use crate::model::login::{self, BucketReader};
+use crate::model::names::{AccessKind, BucketRef, CLOUDFRONT_SERVICE, Folder, IDENTITY_PREFIX};
 use crate::model::policy::{Grant, Policy};
 use crate::model::{Fact, FailedRead};
 use crate::planner::generated::fill;
@@ -104,9 +106,27 @@ impl Principal {
     }
 }
 
-/// Whether it lets anyone read.
-pub fn is_public(policy: &Policy) -> bool {
-    policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*"))
+/// Whether it is sure to let anyone read both of the documents that STS asks for.
+pub fn serves_anyone(policy: &Policy, folder: &Folder) -> bool {
+    document_arns(folder).iter().all(|arn| login::policy_allows(policy, arn, BucketReader::Anyone))
+}
+
+/// Whether it lets someone, such as a distribution, read both.
+pub fn serves_someone(policy: &Policy, folder: &Folder) -> bool {
+    let grants = policy.grants();
+    let is_served = |arn: &String| {
+        grants.iter().any(|it| it.allows() && it.covers_action("s3:GetObject") && it.covers_resource(arn))
+    };
+    document_arns(folder).iter().all(is_served)
+}
+
+/// Whether our public statement would, with any condition that someone has added to it.
+pub fn will_serve_anyone(before: &Policy, folder: &Folder) -> bool {
+    serves_anyone(&Policy::of([Principal::Anyone.restated(&folder.bucket, before)]), folder)
+}
+
+fn document_arns(folder: &Folder) -> [String; 2] {
+    [DISCOVERY, KEYS].map(|name| format!("{}/{}", folder.bucket.arn(), folder.key(name)))
 }
 
 /// The origin access identities that a policy lets in.

@@ -95,7 +95,7 @@ fn block_opens_before_the_policy_and_shuts_after_it() {
             existing_bucket(inventory).block = block;
         }
     };
-    let block = |is_public| block::Block { bucket: stack().bucket(), is_public, is_in_service: true };
+    let block = |is_public| block::Block { bucket: stack().bucket(), is_public, is_in_service: true, acl_doubt: None };
     assert_diffs(
         &block(true),
         put,
