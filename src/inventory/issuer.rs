@@ -23,13 +23,10 @@ const NEW: Duration = Duration::from_secs(120);
 /// How long a private stack waits for CloudFront's API to answer.
 const ROUTE_PATIENCE: Duration = Duration::from_secs(60);
 
-/// How many providers a stack that seems new looks at.
-const QUICK_SEARCH_LIMIT: usize = 10;
-
 /// When to read the tags of the account's providers, if nothing else leads to the stack's.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Search {
-    /// A new stack reads only a few, since the cost grows with the account.
+    /// A stack that has not begun passes over those of CloudFront's domains.
     IfBegun,
     Always,
 }
@@ -147,8 +144,6 @@ fn issuers_to_search(located: &Located<'_>, search: Search) -> Vec<Issuer> {
     if located.has_lead() || search == Search::IfBegun && !has_begun {
         // A distribution of ours would have been found.
         issuers.retain(|issuer| !(issuer.is_cloudfront() && stack.region.partition().has_cloudfront()));
-        issuers.sort_by_key(|it| (!it.without_scheme().contains(&*stack.name), located.is_trusted_by_anyone(it)));
-        issuers.truncate(QUICK_SEARCH_LIMIT);
     }
     issuers
 }

@@ -106,8 +106,9 @@ pub(super) fn issuer_files(
     for host in hosts {
         let Host::Elsewhere(issuer) = host else { continue };
         let change = located.key_change_for(migration, host, change);
-        // A run that can see none of its keys has nothing to hand over.
-        if change.adds_to(&Jwks::default()) || !located.published(host).kids().is_empty() {
+        // A set that lacks the keys which this run cannot see would end their logins.
+        let has_keys = change.adds_to(&Jwks::default()) || !located.published(host).kids().is_empty();
+        if has_keys && located.document_at(host, KEYS).unknown().is_none() {
             let directory = if all.is_empty() { DIRECTORY } else { SECOND_DIRECTORY };
             all.extend(files_of(located, issuer, change, output, directory));
         }

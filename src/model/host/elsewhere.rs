@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{HostOptions, Located};
-use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::{Fetched, Object};
 use crate::model::keys::Jwks;
 use crate::model::names::Issuer;
+use crate::model::refusal::Refusal;
+use crate::model::{Fact, FailedRead};
 
 pub const DIRECTORY: &str = "issuer";
 /// For the issuer that is to go, if others publish both of a migration's.
@@ -27,13 +28,21 @@ impl Located<'_> {
         let mut all = BTreeMap::new();
         for issuer in self.issuers_elsewhere()? {
             let mut keys = self.served_keys(&issuer, KEYS);
-            keys.merge(documents::keys_in(&self.saved(&issuer, KEYS)?));
+            let saved_keys = self.saved(&issuer, KEYS)?;
+            keys.merge(documents::keys_in(&saved_keys));
             let mut retired = self.served_keys(&issuer, RETIRED_KEYS);
             retired.merge(documents::retired_in(&self.saved(&issuer, RETIRED_KEYS)?)?);
             retired.kids().iter().for_each(|kid| keys.remove(kid));
 
             all.insert((issuer.clone(), DISCOVERY), self.served(&issuer, DISCOVERY));
-            all.insert((issuer.clone(), KEYS), object(keys.to_text().into()));
+            // An issuer that IAM knows has had keys, so a set that was not read is not an empty one.
+            let is_unseen = self.served(&issuer, KEYS).unknown().is_some() && saved_keys.is_absent();
+            let keys = if is_unseen && !self.provider(&issuer).is_absent() {
+                unseen_keys(&issuer)
+            } else {
+                object(keys.to_text().into())
+            };
+            all.insert((issuer.clone(), KEYS), keys);
             all.insert((issuer, RETIRED_KEYS), object(retired.to_text().into()));
         }
         Ok(all)
@@ -75,4 +84,10 @@ impl Located<'_> {
 
 fn object(body: Vec<u8>) -> Fact<Object> {
     Fact::Present(Object { body, ..Object::default() })
+}
+
+fn unseen_keys(issuer: &Issuer) -> Fact<Object> {
+    let problem = format!("neither {issuer} nor the output directory shows the issuer's keys");
+    let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
+    Fact::Unknown(FailedRead::Failed(Box::new(Refusal::Unknown.because(problem).hint(hint))))
 }

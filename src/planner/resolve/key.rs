@@ -1,13 +1,14 @@
 //! Which key the run publishes: the local one, the escrowed one, a new one, or none.
 
 use super::Resolver;
+use crate::model::documents::KEYS;
 use crate::model::error::{Error, Result, keep};
-use crate::model::host::Host;
+use crate::model::host::{DIRECTORY, Host};
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::keys::{Jwks, PrivateKey, is_retired};
 use crate::model::refusal::Refusal;
-use crate::model::{Fact, join};
+use crate::model::{Fact, FailedRead, join};
 use crate::planner::Goal;
 
 impl Resolver<'_> {
@@ -33,12 +34,28 @@ impl Resolver<'_> {
         let has_key = !published.kids().is_empty() || host.folder().is_none() && located.in_service().is_some();
         let is_kept = self.desired.keeps_keys && matches!(key, SigningKey::NotMade);
         self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
+        if let (Host::Elsewhere(_), Some(read)) = (&host, located.document_at(&host, KEYS).unknown()) {
+            self.without_sight_of_the_keys(read);
+        }
         if is_kept && self.wanted.goal != Goal::Verify && !self.wanted.switches.aws_only {
             self.desired.problems.extend(self.check_needs_no_key(&host, has_key).err());
         }
         if self.wanted.goal != Goal::Verify && !(is_kept && (has_key || located.in_service().is_some())) {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
+        }
+    }
+
+    /// The run hands no key set over, so a key that it made would never be published.
+    fn without_sight_of_the_keys(&mut self, read: &FailedRead) {
+        match self.desired.key {
+            _ if self.wanted.goal == Goal::Verify => {}
+            SigningKey::NotMade => self.desired.problems.push(read.into()),
+            SigningKey::Elsewhere => {}
+            _ => self
+                .desired
+                .warnings
+                .push(format!("no key set is written to {DIRECTORY}/: {}", Error::from(read).with_remedy())),
         }
     }
 
