@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::model::host::Located;
 use crate::model::inventory::LiveRole;
+use crate::model::names::Region;
 use crate::model::tags::{self, mark};
 use crate::model::{FailedRead, time};
 
@@ -22,6 +23,8 @@ pub enum Keep {
     MayServeOthers,
     #[error("a role on its provider was used at {}", time::rfc3339(*.0))]
     Used(i64),
+    #[error("IAM records no use of roles in {0}, so nothing shows that it is unused")]
+    Unrecorded(Region),
     #[error("some of it is as new as {}", time::rfc3339(*.0))]
     New(i64),
     #[error("nothing of it shows its age")]
@@ -48,6 +51,9 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
     }
     if let Some(time) = stack.last_used().filter(is_recent) {
         return Err(Keep::Used(time));
+    }
+    if let Some(region) = stack.region_without_records().filter(|_| !stack.users().is_empty()) {
+        return Err(Keep::Unrecorded(region));
     }
     match stack.last_built() {
         Some(time) if is_recent(&time) => Err(Keep::New(time)),

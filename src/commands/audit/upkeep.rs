@@ -41,7 +41,8 @@ pub fn check(report: &Report<'_>, stack: &Located<'_>, limits: &Limits) {
         report.add(Concern::Incomplete, &resource, format!("it lacks: {}{doubt}", join(missing)), remedy);
     }
     let last_sign = stack.last_built().max(stack.last_used());
-    if !may_serve_others && last_sign.is_some_and(|time| clock::is_older(time, limits.unused_for)) {
+    let is_recorded = stack.region_without_records().is_none();
+    if is_recorded && !may_serve_others && last_sign.is_some_and(|time| clock::is_older(time, limits.unused_for)) {
         let detail = match stack.last_used() {
             Some(time) => format!("no role on its provider was used after {}", time::rfc3339(time)),
             None => "IAM records no use of any role on its provider".into(),

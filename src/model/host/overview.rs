@@ -6,7 +6,7 @@ use super::{Host, Located, Location};
 use crate::model::added::Added;
 use crate::model::documents::KEYS;
 use crate::model::inventory::{Fetched, LiveRole, Ownership};
-use crate::model::names::Issuer;
+use crate::model::names::{Issuer, Region};
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
 
@@ -108,6 +108,12 @@ impl<'a> Located<'a> {
     /// Unix time.
     pub fn last_used(&self) -> Option<i64> {
         self.users().iter().filter_map(|role| role.last_used).max()
+    }
+
+    /// The stack's region or its documents', if IAM records no use of roles there. No record then proves nothing.
+    pub fn region_without_records(&self) -> Option<Region> {
+        let of_documents = self.location().and_then(|location| Some(location.host.folder()?.bucket.region.clone()));
+        [self.stack.region.clone()].into_iter().chain(of_documents).find(|region| !region.records_use_of_roles())
     }
 
     /// Of its bucket, providers and own roles.

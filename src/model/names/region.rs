@@ -34,6 +34,9 @@ const WITH_ORIGIN_IDENTITIES: &str = "af-south-1 ap-east-1 ap-northeast-1 ap-nor
     eu-south-1 eu-south-2 eu-west-1 eu-west-2 eu-west-3 me-central-1 me-south-1 sa-east-1 us-east-1 us-east-2 \
     us-west-1 us-west-2";
 
+/// With the above, those in IAM's table of where it records the use of roles. Any other counts as having no record.
+const ALSO_WITH_RECORDS_OF_USE: [&str; 4] = ["ap-southeast-4", "il-central-1", "us-gov-east-1", "us-gov-west-1"];
+
 impl Partition {
     pub fn named(id: &str) -> Option<&'static Self> {
         Self::all().find(|partition| partition.id == id)
@@ -69,6 +72,10 @@ impl Region {
 
     pub fn has_origin_identities(&self) -> bool {
         WITH_ORIGIN_IDENTITIES.split(' ').any(|region| region == self.0)
+    }
+
+    pub fn records_use_of_roles(&self) -> bool {
+        self.has_origin_identities() || ALSO_WITH_RECORDS_OF_USE.contains(&&**self)
     }
 }
 

@@ -39,6 +39,12 @@ impl Resolver<'_> {
             return desired.problems.push(Refusal::EndsLogin.because(problem).hint("check --credentials-requests-dir"));
         }
         stale.extend(of_workloads.into_iter().cloned());
+        if let Some(region) = self.located.region_without_records().filter(|_| !stale.is_empty()) {
+            desired.warnings.push(format!(
+                "IAM records no use of roles in {region}, so these may still be in use: {}",
+                names(&stale)
+            ));
+        }
         let recently = self.inventory.time - RECENT_USE_SECONDS;
         for role in stale.iter().filter(|role| role.last_used.is_some_and(|used| used > recently)) {
             let what = format!("the role {}, which was used in the last 24 hours", role.summary.name());
