@@ -122,6 +122,15 @@ impl Reader<'_> {
     pub(super) async fn trusted_providers(&self) -> Result<()> {
         self.providers(self.ask(|located| located.trusted.iter().cloned().collect())).await
     }
+
+    /// No listing shows another account's distribution, so only a request tells that from one that is gone.
+    pub(super) async fn issuers_without_a_distribution(&self) {
+        if !self.so_far().leads.is_internal {
+            let lost =
+                self.ask(|located| Vec::from_iter(located.issuers().into_iter().filter(|it| located.is_lost(it))));
+            join_all(lost.iter().map(|issuer| self.url(format!("{issuer}/{DISCOVERY}")))).await;
+        }
+    }
 }
 
 /// By the stack's roles, its buckets' names, and the discovery documents in them.

@@ -66,6 +66,7 @@ impl<'a> Reader<'a> {
         let issuers = self.ask(|located| located.issuers());
         self.roles_trusting(&issuers, |role| roles.includes_others || role.may_be_a_workloads()).await?;
         self.trusted_providers().await?;
+        self.issuers_without_a_distribution().await;
         self.ask(|located| located.problem.clone().map_or(Ok(()), Err))
     }
 

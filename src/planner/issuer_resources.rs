@@ -81,6 +81,13 @@ impl IssuerSpec {
         main: Served<'_>,
         other: &IssuerPart,
     ) {
+        if located.is_lost_side(&other.side) {
+            self.add_bucket(list, located, main, None);
+            // Its discovery document is all that leads a later run to it.
+            return FolderMove::new(located, &other.side.location)
+                .iter()
+                .for_each(|moving| moving.add_resources(twins, self.migration.as_ref(), &self.tagging));
+        }
         // Settings for viewers are the main issuer's alone.
         let distribution =
             self.distribution(located, other).map(|it| Distribution { viewer: ViewerSettings::default(), ..it });

@@ -39,3 +39,5 @@ pub use stage::{DEPLOYMENT, Phase, Registration, Stage, Watch, Work};
 pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};
 
 pub use check::Ending;
+
+pub use choose::WayOut;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Host, Location, Migration};
-use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
+use crate::model::documents::{self, ASIDE, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Fetched, Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
 use crate::model::keys::Jwks;
@@ -325,7 +325,9 @@ impl<'a> Located<'a> {
             return Some(Host::Cdn(folder));
         }
         let folder = self.folders().find(|folder| self.named_in(folder).as_ref() == Some(issuer))?;
-        Some(if issuer.is_cloudfront() && folder.path.is_empty() {
+        // A domain that serves although the account has no such distribution is another account's.
+        let is_anothers = self.cloudfront_unknown.is_none() && self.is_seen_serving(issuer);
+        Some(if issuer.is_cloudfront() && ["", ASIDE].contains(&&*folder.path) && !is_anothers {
             Host::CloudFront { folder, access: self.access_kind(None) }
         } else {
             Host::Cdn(folder)
@@ -342,10 +344,21 @@ impl<'a> Located<'a> {
             Some(host) => host.access().is_some(),
             None => issuer.is_cloudfront() && self.is_tagged(issuer),
         };
-        // Another account's distribution is in no listing.
-        let is_served = matches!(self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")), Some(Fetched::Body(_)));
+
         let is_listed = self.inventory.cloudfront.distributions.iter().any(|live| live.answers_for(issuer));
-        was_ours && !is_served && !is_listed && self.inventory.cloudfront.distributions_unseen.is_none()
+        was_ours
+            && !is_listed
+            && !self.is_seen_serving(issuer)
+            && self.inventory.cloudfront.distributions_unseen.is_none()
+    }
+
+    /// Whether nothing can bring the issuer back: no call chooses a distribution's domain.
+    pub fn is_lost(&self, issuer: &Issuer) -> bool {
+        issuer.is_cloudfront() && self.has_lost_distribution(issuer)
+    }
+
+    fn is_seen_serving(&self, issuer: &Issuer) -> bool {
+        matches!(self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")), Some(Fetched::Body(_)))
     }
 
     /// The kind in use, else the kind that was begun, else the region's default.

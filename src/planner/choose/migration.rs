@@ -14,6 +14,7 @@ impl Located<'_> {
         let name = &self.stack.name;
         let old = self.migration.as_ref().map(|it| it.old.clone()).or_else(|| self.side_at(self.in_service()?));
         let old = old.ok_or_else(|| match self.in_service() {
+            Some(issuer) if let Err(lost) = self.check_is_not_lost(issuer) => lost,
             Some(issuer) => Refusal::NotOurs
                 .because(format!("the roles of {name} trust {issuer}, which is not its own issuer"))
                 .hint("migrate the stack that has the issuer, and name these roles with --include-role"),
@@ -35,7 +36,7 @@ impl Located<'_> {
                 .because(format!("{name} is moving from {} to {} already", begun.old.name(), begun.new.name()))
                 .hint("end that first, with --finish or --abort")),
             Some(begun) if begun.new.is_registered => Ok(Some(begun.clone())),
-            None if old.options().is_same_place(&new.options()) => Ok(None),
+            None if old.options().is_same_place(&new.options()) && !self.is_lost_side(&old) => Ok(None),
             _ => {
                 let migration = Migration { old, new, direction: Direction::Forward, is_ending: false };
                 check_regional(&migration.new.location, &options)?;
@@ -103,7 +104,13 @@ impl Located<'_> {
                 .because(format!("{name} is moving from {old} to {new}, and the flags name a third host"))
                 .hint(MOVE)
         });
-        let refusal = self.obstacle(Some(&main.location.host)).or(third);
+        let lost = main
+            .location
+            .issuer
+            .as_ref()
+            .filter(|_| main.is_registered)
+            .and_then(|it| self.check_is_not_lost(it).err());
+        let refusal = self.obstacle(Some(&main.location.host)).or(lost).or(third);
         Choice {
             location: Some(main.location.clone()).filter(|_| refusal.is_none()),
             issuer: main.location.issuer.clone(),

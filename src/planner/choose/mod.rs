@@ -194,6 +194,7 @@ impl Located<'_> {
         }) {
             return Err(unknown.into());
         }
+        in_service.map_or(Ok(()), |issuer| self.check_is_not_lost(issuer))?;
         // A new distribution has a new domain, unless it serves under the company's.
         let next = issuer.as_ref().filter(|_| !lacks_distribution || location.alias().is_some());
         let would_change = |what: String| {
@@ -251,6 +252,9 @@ pub fn check_regional(location: &Location, options: &HostOptions) -> Result<()> 
     }))
 }
 
+mod lost;
 mod migration;
 #[cfg(test)]
 mod tests;
+
+pub use lost::WayOut;

@@ -70,6 +70,7 @@ pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migr
             .because(format!("the new issuer, {}, is not ready", kept.name()))
             .hint("run migrate-issuer without --finish"));
     }
+    kept.location.issuer.iter().try_for_each(|issuer| located.check_is_not_lost(issuer))?;
     located.check_roles_are_seen()?;
     end::check_readers_are_seen(located, &migration)?;
     Ok(Some(migration))
