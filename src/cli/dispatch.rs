@@ -18,6 +18,7 @@ use crate::model::host::Direction;
 use crate::model::keys::local::SigningKey;
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::planner::{Goal, Move, Switches};
+use crate::report::audit::Limits;
 use crate::system::{Journal, key_files};
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
@@ -148,8 +149,7 @@ async fn on_accounts(
     let mut files = config::read_all(&Arguments { values, ..options.0 })?;
     files.retain(|spec| spec.file.is_some() && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name));
     files.iter_mut().for_each(|spec| spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone()));
-    audit::run(flags, audit::Order { profiles, files, fail_on, limits: audit::Limits { key_age, unused_for } }, journal)
-        .await
+    audit::run(flags, audit::Order { profiles, files, fail_on, limits: Limits { key_age, unused_for } }, journal).await
 }
 
 async fn print_permissions(flags: Permissions, journal: &Journal) -> Result<()> {

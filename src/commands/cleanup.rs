@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::{Job, delete, fleet, job};
 use crate::aws::{Aws, Reach};
-use crate::inventory;
+use crate::inventory::{self, Depth, SurveyQuery};
 use crate::model::error::Result;
+use crate::model::names::StackName;
 use crate::model::spec::Spec;
 use crate::planner::{self, Goal, Switches};
 use crate::report::outcome::KeptEntry;
@@ -21,7 +22,9 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     let region = job::region(&spec, None, journal).await?;
     let aws = Aws::connect(&spec.login(&region), journal).await?.reaching(Reach::Overview);
     spec.check_account(&aws.account)?;
-    let survey = inventory::survey(&aws, |name| name.starts_with(&order.prefix)).await?;
+    let is_chosen = &|name: &StackName| name.starts_with(&order.prefix);
+    let query = SurveyQuery { is_chosen, depth: Depth::Parts, is_internal: false, includes_strays: false };
+    let survey = inventory::survey(&aws, &query).await?;
     survey.gaps.iter().for_each(|gap| journal.warn(format!("some stacks may be unseen: {gap}")));
     let unread = |(name, error)| KeptEntry { name, reason: format!("it cannot be read: {error}") };
     let (mut kept, mut jobs) = (Vec::from_iter(survey.failures.into_iter().map(unread)), Vec::new());

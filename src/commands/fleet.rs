@@ -91,7 +91,7 @@ pub(super) async fn side_by_side(
         let journal = job.journal.clone();
         journal.end(Box::pin(work(job)).await);
     };
-    journal.stage("Stacks", journal.counting("Stacks", jobs.into_iter().map(one).collect()).map(Ok)).await?;
+    journal.stage("Stacks", journal.counting("Stacks", jobs, one).map(Ok)).await?;
 
     let mut outcome = journal.outcome();
     let results = outcome.results.as_deref().unwrap_or_default();

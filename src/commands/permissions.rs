@@ -65,7 +65,7 @@ fn show(needed: Vec<Permission>, journal: &Journal) {
 fn overview(region: &Region) -> Vec<Permission> {
     let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
     let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
-        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy";
+        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy GetPolicyVersion";
     let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
         GetLifecycleConfiguration GetBucketLogging";
     let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \

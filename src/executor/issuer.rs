@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::{Run, Timing};
 use crate::aws::Backoff;
-use crate::inventory::serving::{self, Fault};
 use crate::model::error::{Error, Kind, Result};
 use crate::model::hints::suggest_private;
 use crate::model::host::{DIRECTORY, Host, Location};
 use crate::model::inventory::LiveDistribution;
 use crate::model::names::{Folder, Issuer};
+use crate::model::serving::{Fault, Serving};
 use crate::planner::{DEPLOYMENT, Phase, Registration};
 use crate::resource::distribution;
 
@@ -80,8 +80,8 @@ impl Run<'_> {
         let patience = if location.host.is_own() { SERVING_PATIENCE } else { OTHERS_PATIENCE };
         let mut backoff = Backoff::start();
         loop {
-            let served = serving::read(self.aws, issuer, through).await?;
-            let fault = match served.discovery.and(served.keys).map(|served| keys.lacking_in(&served).pop_first()) {
+            let served = self.serving(issuer, through).await?;
+            let fault = match served.both().map(|served| keys.lacking_in(&served).pop_first()) {
                 Ok(None) => return Ok(()),
                 Ok(Some(kid)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {kid}")),
                 Err(Fault::NoRoute(reason)) if !needs_proof => {
@@ -102,6 +102,12 @@ impl Run<'_> {
         }
     }
 
+    async fn serving(&self, issuer: &Issuer, through: Option<&Folder>) -> Result<Serving> {
+        let reader = self.fresh_reader(self.aws);
+        reader.documents_as_served(issuer, through).await?;
+        Serving::of(&reader.finish(), issuer, through)
+    }
+
     /// One by one, since the block has to allow the policy.
     async fn put_unreadable_settings(&self) -> Result<()> {
         for step in self.progress.iter().filter(|step| step.is_due(Phase::IfForbidden)) {
@@ -112,7 +118,7 @@ impl Run<'_> {
 
     pub(super) async fn probe_folder(&self, issuer: &Issuer, folder: &Folder) -> Result<()> {
         let below = Issuer::at(format!("{}/{}", issuer.without_scheme(), folder.path));
-        let Err(Fault::Forbidden(why) | Fault::Wrong(why)) = serving::read(self.aws, &below, None).await?.keys else {
+        let Err(Fault::Forbidden(why) | Fault::Wrong(why)) = self.serving(&below, None).await?.keys else {
             return Ok(());
         };
         Err(Error::new(Kind::Check, format!("the distribution cannot serve {folder}: {why}"))

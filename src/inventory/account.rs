@@ -3,28 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use futures::future::{join_all, try_join_all};
-use futures::{join, try_join};
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, join, stream, try_join};
 
-use super::{Reader, RoleQuery, Search, may_be_a_stacks};
+use super::{Reader, RoleQuery, SIDE_BY_SIDE, Search, exposure, may_be_a_stacks};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::documents::KEYS;
 use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, Ownership};
-use crate::model::names::{AccessKind, Region, Stack, StackName};
+use crate::model::inventory::{Inventory, Ownership, Stray, Survey};
+use crate::model::names::{AccessKind, Issuer, Region, Stack, StackName};
 use crate::model::spec::State;
 use crate::model::{Fact, FailedRead, tags};
 use crate::resource::role::read;
 use crate::resource::{distribution, origin_access, provider, s3};
 use crate::system::clock;
-
-pub struct Survey {
-    pub stacks: Vec<Inventory>,
-    /// The stacks that could not be read at all.
-    pub failures: Vec<(StackName, Error)>,
-    /// Each may hide a stack.
-    pub gaps: Vec<FailedRead>,
-}
 
 /// The names that something in the account points to, and what could not be asked.
 #[derive(Default)]
@@ -33,36 +24,74 @@ struct Names {
     gaps: Vec<FailedRead>,
 }
 
-/// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the providers' tags.
-pub async fn survey(aws: &Aws, is_chosen: impl Fn(&StackName) -> bool) -> Result<Survey> {
+/// What a survey is to cover.
+pub struct SurveyQuery<'a> {
+    pub is_chosen: &'a dyn Fn(&StackName) -> bool,
+    pub depth: Depth,
+    /// No issuer's URL is to be contacted.
+    pub is_internal: bool,
+    /// The providers that are no stack's are wanted too, which takes choosing every stack.
+    pub includes_strays: bool,
+}
+
+/// Each includes the ones before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Parts,
+    /// What the issuers serve, and whether their buckets exist.
+    Logins,
+    Policies,
+}
+
+pub async fn survey(aws: &Aws, query: &SurveyQuery<'_>) -> Result<Survey> {
     let title = format!("Reading the account {}", aws.account);
-    let work = async {
-        let quick = async {
-            let mut names = Names::default();
-            let (listed, in_cloudfront) = join!(s3::buckets(aws), names.follow_cloudfront(aws));
-            in_cloudfront?;
-            let buckets = Buckets::new(names.tolerate(listed.fact()?));
-            names.found.extend(buckets.regions.keys().cloned());
-            names.found.retain(&is_chosen);
-            let looks = names.found.iter().map(|name| look(aws, name, &buckets)).collect();
-            let found = aws.journal.counting(&title, looks).await;
-            Ok::<_, Error>((found, names, buckets))
-        };
-        let ((mut found, names, buckets), in_iam) = try_join!(quick, Names::in_iam(aws))?;
-        let rest = in_iam.found.difference(&names.found).filter(|name| is_chosen(name));
-        found.extend(join_all(rest.map(|name| look(aws, name, &buckets))).await);
-        found.sort_by(|one, other| one.0.cmp(&other.0));
-        let mut survey = Survey { stacks: Vec::new(), failures: Vec::new(), gaps: [names.gaps, in_iam.gaps].concat() };
-        for (name, result) in found {
-            match result {
-                Ok(stack) if stack.located().exists() => survey.stacks.push(stack),
-                Ok(other) => survey.gaps.extend(other.located().failed_reads()),
-                Err(error) => survey.failures.push((name, error)),
-            }
-        }
-        Ok(survey)
+    aws.journal.stage(&title, read_account(aws, query, &title)).await
+}
+
+/// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the providers' tags.
+async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result<Survey> {
+    let quick = async {
+        let (names, buckets) = Names::outside_iam(aws).await?;
+        let chosen = names.found.iter().filter(|name| (query.is_chosen)(name));
+        let found =
+            aws.journal.counting(title, chosen.collect(), async |name| look(aws, name, &buckets, query).await).await;
+        Ok::<_, Error>((found, names, buckets))
     };
-    aws.journal.stage(&title, work).await
+    let ((mut found, names, buckets), in_iam) = try_join!(quick, Names::in_iam(aws))?;
+    let rest = in_iam.found.difference(&names.found).filter(|name| (query.is_chosen)(name));
+    found
+        .extend(aws.journal.counting(title, rest.collect(), async |name| look(aws, name, &buckets, query).await).await);
+    found.sort_by(|one, other| one.0.cmp(&other.0));
+
+    let roles = read::list(aws).await.unwrap_or_default();
+    let mut survey = Survey { gaps: [names.gaps, in_iam.gaps].concat(), roles, ..Survey::default() };
+    for (name, result) in found {
+        match result {
+            Ok(stack) if stack.located().exists() => survey.stacks.push(stack),
+            Ok(other) => survey.gaps.extend(other.located().failed_reads()),
+            Err(error) => survey.failures.push((name, error)),
+        }
+    }
+    if query.includes_strays {
+        survey.strays = strays(aws, &survey.stacks).await?;
+    }
+    Ok(survey)
+}
+
+async fn strays(aws: &Aws, stacks: &[Inventory]) -> Result<BTreeMap<Issuer, Stray>> {
+    let mut issuers = BTreeSet::clone(&*provider::list(aws).await?);
+    for located in stacks.iter().map(Inventory::located) {
+        for issuer in located.all_issuers().iter().filter(|issuer| located.owns(issuer)) {
+            issuers.remove(issuer);
+        }
+    }
+    let read = async |issuer: Issuer| {
+        // The others' tags have not been read, and nothing here needs them.
+        let provider = if may_be_a_stacks(&issuer) { provider::read(aws, &issuer).await? } else { Fact::NOT_ASKED };
+        let source = exposure::source_of(aws, &issuer).await;
+        Ok((issuer, Stray { provider, source }))
+    };
+    stream::iter(issuers).map(read).buffer_unordered(SIDE_BY_SIDE).try_collect().await
 }
 
 impl Names {
@@ -87,6 +116,16 @@ impl Names {
             names.found.extend(tags::owners(&tags));
         }
         Ok(names)
+    }
+
+    /// Those in S3's and CloudFront's listings.
+    async fn outside_iam(aws: &Aws) -> Result<(Self, Buckets)> {
+        let mut names = Self::default();
+        let (listed, in_cloudfront) = join!(s3::buckets(aws), names.follow_cloudfront(aws));
+        in_cloudfront?;
+        let buckets = Buckets::new(names.tolerate(listed.fact()?));
+        names.found.extend(buckets.regions.keys().cloned());
+        Ok((names, buckets))
     }
 
     async fn follow_cloudfront(&mut self, aws: &Aws) -> AwsResult<()> {
@@ -124,23 +163,36 @@ impl Buckets {
     }
 }
 
-async fn look(aws: &Aws, name: &StackName, buckets: &Buckets) -> (StackName, Result<Inventory>) {
-    (name.clone(), Box::pin(stack_in_any_region(aws, name, buckets)).await)
+async fn look(
+    aws: &Aws,
+    name: &StackName,
+    buckets: &Buckets,
+    query: &SurveyQuery<'_>,
+) -> (StackName, Result<Inventory>) {
+    (name.clone(), Box::pin(stack_in_any_region(aws, name, buckets, query)).await)
 }
 
-async fn stack_in_any_region(aws: &Aws, name: &StackName, buckets: &Buckets) -> Result<Inventory> {
+async fn stack_in_any_region(
+    aws: &Aws,
+    name: &StackName,
+    buckets: &Buckets,
+    query: &SurveyQuery<'_>,
+) -> Result<Inventory> {
     let in_name = buckets.regions.get(name).cloned().flatten();
-    let mut reader = stack_in(aws, name, in_name.unwrap_or(aws.region.clone())).await?;
+    let mut reader = stack_in(aws, name, in_name.unwrap_or(aws.region.clone()), query).await?;
     if let Ownership::InOtherRegion(region) = reader.ask(|located| located.own.ownership.clone()) {
-        reader = stack_in(aws, name, region).await?;
+        reader = stack_in(aws, name, region, query).await?;
     }
     reader.roles_trusting(&reader.ask(|located| located.issuers_in_use()), |_| true).await?;
-    let without_policy = reader.ask(|located| {
-        let is_bare = located.own.ownership.is_ours() && located.own.live.policy.is_absent();
-        located.location().filter(|it| is_bare && it.host.is_public() && it.host.is_own())?.issuer
-    });
-    if let Some(issuer) = without_policy {
-        reader.url(format!("{issuer}/{KEYS}")).await;
+    // Only a request shows whether a bucket without a policy serves by its ACLs.
+    if query.depth >= Depth::Logins || reader.ask(|it| it.own.ownership.is_ours() && it.own.live.policy.is_absent()) {
+        reader.issuers_as_served().await;
+    }
+    if query.depth >= Depth::Logins {
+        reader.sources().await;
+    }
+    if query.depth >= Depth::Policies {
+        reader.policies().await?;
     }
     let mut inventory = reader.finish();
     for (name, bucket) in &mut inventory.buckets {
@@ -149,9 +201,11 @@ async fn stack_in_any_region(aws: &Aws, name: &StackName, buckets: &Buckets) -> 
     Ok(inventory)
 }
 
-async fn stack_in<'a>(aws: &'a Aws, name: &StackName, region: Region) -> Result<Reader<'a>> {
+async fn stack_in<'a>(aws: &'a Aws, name: &StackName, region: Region, query: &SurveyQuery<'_>) -> Result<Reader<'a>> {
     let stack = Stack { name: name.clone(), region };
-    let reader = Reader::new(aws, Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now()));
+    let mut unread = Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now());
+    unread.leads.is_internal = query.is_internal;
+    let reader = Reader::new(aws, unread);
     reader.stack(&RoleQuery { includes_others: true, ..RoleQuery::default() }, Search::Always).await?;
     Ok(reader)
 }

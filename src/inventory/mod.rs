@@ -3,11 +3,12 @@
 mod account;
 mod buckets;
 mod cloudfront;
+mod exposure;
 mod issuer;
 pub mod output;
 mod resources;
 mod roles;
-pub mod serving;
+mod served;
 
 use std::cell::{Ref, RefCell, RefMut};
 
@@ -22,7 +23,7 @@ use crate::model::{Fact, FailedRead};
 use crate::planner::deletion::{EscrowSigns, escrow_signs};
 use crate::resource::escrow;
 
-pub use account::{Survey, survey};
+pub use account::{Depth, SurveyQuery, survey};
 pub use issuer::{Search, may_be_a_stacks};
 pub use roles::RoleQuery;
 
@@ -101,14 +102,6 @@ impl<'a> Reader<'a> {
             if with_key { escrow::read(self.aws, &name).await? } else { escrow::describe(self.aws, &name).await? };
         self.record().escrow = secret;
         Ok(())
-    }
-
-    /// Gets a URL without credentials, as STS does.
-    pub async fn url(&self, url: String) {
-        if !self.so_far().served.contains_key(&url) {
-            let fetched = self.aws.fetch(&url).await;
-            self.record().served.insert(url, fetched);
-        }
     }
 }
 

@@ -17,6 +17,7 @@ pub mod names;
 pub mod policy;
 pub mod refusal;
 pub mod request;
+pub mod serving;
 mod setting;
 pub mod source;
 pub mod spec;

@@ -22,6 +22,7 @@ pub enum Concern {
     IssuerClaimable,
     ForeignWriter,
     OpenTrust,
+    LoginsFail,
     ForeignTrust,
     ForeignPolicy,
     Drift,
@@ -51,7 +52,9 @@ impl Concern {
     pub fn severity(self) -> Severity {
         match self {
             Self::IssuerClaimable | Self::ForeignWriter | Self::OpenTrust => Severity::Critical,
-            Self::ForeignTrust | Self::ForeignPolicy | Self::Drift | Self::Unreadable => Severity::High,
+            Self::LoginsFail | Self::ForeignTrust | Self::ForeignPolicy | Self::Drift | Self::Unreadable => {
+                Severity::High
+            }
             Self::PublicBucket | Self::Incomplete | Self::OldKey => Severity::Medium,
             Self::Unused | Self::SeveralKeys | Self::MigrationOpen => Severity::Low,
         }

@@ -1,4 +1,6 @@
 //! Checks, findings and results, as typed values. It does no I/O.
 
+pub mod audit;
 pub mod finding;
 pub mod outcome;
+pub mod stack_entry;

@@ -7,12 +7,12 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::finding::Finding;
+use super::stack_entry::StackEntry;
 use crate::model::change::{Action, Change};
 use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
-use crate::model::host::{MigrationEntry, Part};
-use crate::model::names::{Issuer, ProviderArn, Region, StackName};
-use crate::model::tags::Tags;
+use crate::model::host::MigrationEntry;
+use crate::model::names::{Issuer, ProviderArn, StackName};
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
@@ -80,6 +80,9 @@ pub struct Outcome {
     /// The command was to look for something wrong, and found it.
     #[serde(skip)]
     pub has_findings: bool,
+    /// Some of what it was to look at was not checked.
+    #[serde(skip)]
+    pub is_partial: bool,
     /// One of many stacks has come to its end.
     #[serde(skip)]
     pub has_ended: bool,
@@ -157,27 +160,6 @@ pub struct Check {
     /// The role that it is about.
     #[serde(skip)]
     pub role: Option<String>,
-}
-
-#[derive(Debug, Serialize)]
-pub struct StackEntry {
-    pub name: StackName,
-    pub mode: &'static str,
-    pub issuer: Option<Issuer>,
-    pub roles: usize,
-    /// RFC 3339.
-    pub created: Option<String>,
-    pub complete: bool,
-    pub missing: Vec<Part>,
-    /// Of the bucket that holds its documents.
-    pub region: Option<Region>,
-    pub provider_arn: Option<ProviderArn>,
-    pub tags: Tags,
-    pub protected: bool,
-    /// RFC 3339. Of any role on its provider.
-    pub last_used: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub migration: Option<MigrationEntry>,
 }
 
 #[derive(Clone, Debug, Serialize)]

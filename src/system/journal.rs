@@ -3,9 +3,14 @@
 use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
 
+use futures::{StreamExt, stream};
+
 use crate::model::change::{Action, Change};
 use crate::model::error::Result;
 use crate::report::outcome::{Outcome, SharedOutcome};
+
+/// Each holds a lock file and some memory while it is in progress.
+const STACKS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy)]
 pub enum Event<'a> {
@@ -98,18 +103,15 @@ impl Journal {
         result
     }
 
-    /// Runs them side by side, as the progress of the stage that has this title.
-    pub async fn counting<F: Future>(&self, title: &str, all: Vec<F>) -> Vec<F::Output> {
-        let (done, total) = (std::cell::Cell::new(0), all.len());
-        let tell = || (self.listener)(Event::Progress { title, done: done.get(), total });
-        let counted = async |work: F| {
-            let result = Box::pin(work).await;
-            done.update(|count| count + 1);
-            tell();
-            result
-        };
-        tell();
-        futures::future::join_all(all.into_iter().map(counted)).await
+    /// Works on some of the stacks at a time, as the progress of the stage that has this title. The results come in any order.
+    pub async fn counting<T, R>(&self, title: &str, stacks: Vec<T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
+        let (total, mut results) = (stacks.len(), Vec::new());
+        let mut running = stream::iter(stacks).map(|stack| Box::pin(work(stack))).buffer_unordered(STACKS_AT_ONCE);
+        while results.len() < total {
+            (self.listener)(Event::Progress { title, done: results.len(), total });
+            results.extend(running.next().await);
+        }
+        results
     }
 
     /// Makes `--json` list `changes`, even if there are none.

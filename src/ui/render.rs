@@ -9,7 +9,8 @@ use crate::model::entries::WorkloadEntry;
 use crate::model::join;
 use crate::model::names::Issuer;
 use crate::report::finding::{Finding, Severity};
-use crate::report::outcome::{Check, KeyEntry, Outcome, StackEntry, StackResult, Status};
+use crate::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
+use crate::report::stack_entry::{LoginsEntry, StackEntry};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
@@ -43,7 +44,9 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
     // `verify` has told its findings as warnings.
-    lines.extend(outcome.findings.as_deref().filter(|_| outcome.checks.is_none()).map(findings));
+    lines.extend(
+        outcome.findings.as_deref().filter(|_| outcome.checks.is_none()).map(|all| findings(all, outcome.is_partial)),
+    );
     lines.extend(outcome.workloads.as_deref().filter(|_| outcome.shows_workloads).map(workloads));
     let show_key = |it: &KeyEntry| if outcome.describes_keys && !is_quiet { key(it) } else { it.kid.clone() };
     lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(show_key));
@@ -138,10 +141,16 @@ fn stacks(stacks: &[StackEntry]) -> String {
     };
     let moving =
         stacks.iter().filter_map(|it| Some(format!("{} has a migration {}\n", it.name, it.migration.as_ref()?)));
-    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &moving.collect::<String>()
+    let troubled = stacks.iter().filter_map(|stack| match stack.logins.as_ref()? {
+        LoginsEntry::Passed => None,
+        LoginsEntry::Failed { cause, detail } => Some(format!("Logins to {} fail ({cause}): {detail}\n", stack.name)),
+        LoginsEntry::Unknown { detail } => Some(format!("Logins to {} are not checked: {detail}\n", stack.name)),
+    });
+    let notes: String = moving.chain(troubled).collect();
+    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &notes
 }
 
-fn findings(all: &[Finding]) -> String {
+fn findings(all: &[Finding], is_partial: bool) -> String {
     let mut lines = Vec::new();
     for group in all.chunk_by(|one, next| (&one.account, &one.stack) == (&next.account, &next.stack)) {
         let stack = group[0].stack.as_ref().map_or("No stack".into(), |name| format!("Stack {name}"));
@@ -160,7 +169,11 @@ fn findings(all: &[Finding]) -> String {
     let count = |severity| all.iter().filter(|finding| finding.severity == severity).count();
     let counts =
         [Severity::Critical, Severity::High, Severity::Medium, Severity::Low].map(|it| format!("{} {it}", count(it)));
-    lines.push(if all.is_empty() { "No findings.".into() } else { format!("Findings: {}.", join(counts)) });
+    lines.push(match (all.is_empty(), is_partial) {
+        (false, _) => format!("Findings: {}.", join(counts)),
+        (true, false) => "No findings.".into(),
+        (true, true) => "Nothing was found, but not everything could be checked.".into(),
+    });
     lines.join("\n")
 }
 

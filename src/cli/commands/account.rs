@@ -8,7 +8,7 @@ use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::model::names::{AccountId, Region};
 use crate::model::spec::Key;
-use crate::model::spec::group::STACK;
+use crate::model::spec::group::OVERVIEW;
 use crate::report::finding::Severity;
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ use crate::report::finding::Severity;
 #[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; or a directory of them; repeatable")))]
 pub struct Audit {
     #[command(flatten)]
-    pub options: Options<STACK>,
+    pub options: Options<OVERVIEW>,
     /// Exit 3 for a finding of this severity or worse: low, medium, high or critical
     #[arg(long, value_name = "SEVERITY", default_value = "high")]
     pub fail_on: Severity,

@@ -14,7 +14,7 @@ use clap::{Parser, Subcommand};
 use crate::cli::flags::{Options, Switch};
 use crate::cli::values::duration;
 use crate::model::spec::Key;
-use crate::model::spec::group::STACK;
+use crate::model::spec::group::{OVERVIEW, STACK};
 use crate::ui::Verbosity;
 
 pub use account::*;
@@ -83,7 +83,7 @@ pub enum Command {
     /// Show every stack in the account, ccoctl's too
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
-    List(Options<STACK>),
+    List(Options<OVERVIEW>),
     /// Report what is exposed, adrift or neglected in whole accounts
     #[command(after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks")]
     Audit(Audit),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
-use crate::inventory::serving::{self, Fault};
 use crate::model::documents::KEYS;
 use crate::model::error::Result;
 use crate::model::host::{Host, Location, Side};
@@ -11,9 +10,10 @@ use crate::model::inventory::Fetched;
 use crate::model::keys::Jwks;
 use crate::model::manifests::AUTHENTICATION_FILE;
 use crate::model::names::{AUDIENCES, Issuer, Platform};
+use crate::model::serving::{Fault, Serving};
 use crate::model::{Fact, join};
 use crate::planner::resource::Resource;
-use crate::planner::{Aspect, Phase};
+use crate::planner::{Aspect, Desired, Phase};
 use crate::platform::manifest_files;
 use crate::report::outcome::Status;
 
@@ -26,15 +26,15 @@ type LiveChecks = BTreeMap<&'static str, Verdict>;
 
 impl Verifier<'_> {
     /// Returns the published keys, if they could be read.
-    pub(super) async fn issuer(&self) -> Result<Option<Jwks>> {
+    pub(super) fn issuer(&self) -> Result<Option<Jwks>> {
         let (issuer, location) = (self.desired.issuer(), self.desired.location.as_ref());
         if let Some(issuer) = issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift) {
             self.check("manifest issuer", self.manifest(issuer));
         }
-        self.migration().await?;
+        self.migration()?;
         let (mut live, mut keys) = (LiveChecks::new(), None);
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
-            keys = self.fetch(issuer, location, &mut live).await?;
+            keys = self.fetch(issuer, location, &mut live)?;
         }
         let steps = || self.steps.iter().filter(|step| step.resource().phase() != Phase::Roles);
         for step in steps() {
@@ -67,7 +67,7 @@ impl Verifier<'_> {
         Ok(keys.or(location.map(|location| self.inventory.located().published(&location.host))))
     }
 
-    async fn migration(&self) -> Result<()> {
+    fn migration(&self) -> Result<()> {
         let Some(migration) = &self.desired.migration else { return Ok(()) };
         self.check("migration", passed(migration.entry()));
         self.job.journal.outcome().migration = Some(migration.entry());
@@ -77,24 +77,22 @@ impl Verifier<'_> {
         };
         let through = host.folder().filter(|_| self.desired.settings.internal);
         if through.is_some() || !self.desired.settings.internal {
-            let served = serving::read(self.aws, issuer, through).await?;
-            let verdict = served
-                .discovery
-                .and(served.keys)
-                .map_or_else(unserved, |keys| passed(format!("{issuer} has {}", join(keys.kids()))));
+            let served = Serving::of(self.inventory, issuer, through)?;
+            let verdict =
+                served.both().map_or_else(unserved, |keys| passed(format!("{issuer} has {}", join(keys.kids()))));
             self.link(&format!("{} issuer", migration.word_for(side)), verdict);
         }
         Ok(())
     }
 
-    async fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
+    fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
         let (is_internal, located) = (self.desired.settings.internal, &self.inventory.located());
         let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
         if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.own.ownership.is_ours()) {
             live.insert(DISCOVERY_CHECK, skipped("the bucket cannot be read, and --internal forbids the issuer's URL"));
             return Ok(None);
         }
-        let served = serving::read(self.aws, issuer, through).await?;
+        let served = Serving::of(self.inventory, issuer, through)?;
         let how = if is_internal { "read through the S3 API" } else { "fetched anonymously" };
         if let Some(ours) =
             located.distribution_of(issuer).filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
@@ -116,17 +114,16 @@ impl Verifier<'_> {
         };
         if self.desired.other_side().is_some_and(is_open) {
             live.insert("bucket privacy", passed("the bucket is public until the migration ends"));
-        } else if let Some(Host::CloudFront { folder, .. }) =
-            location.map(|location| &location.host).filter(|_| !is_internal)
-        {
-            let url = format!("{}/{KEYS}", folder.s3_issuer());
+        } else if let Some(url) = url_around_cloudfront(self.desired) {
             let is_unreadable = self
                 .steps
                 .iter()
                 .any(|it| it.resource().phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
-            match self.aws.fetch(&url).await {
-                Fetched::Body(_) => live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR)),
-                Fetched::Status(403) if is_unreadable => {
+            match self.inventory.served.get(&url) {
+                Some(Fetched::Body(_)) => {
+                    live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR))
+                }
+                Some(Fetched::Status(403)) if is_unreadable => {
                     live.insert("bucket privacy", passed("the bucket refuses an anonymous reader"))
                 }
                 _ => None,
@@ -185,4 +182,12 @@ fn check_of(resource: &Resource) -> Option<(&'static str, String)> {
         Resource::Escrow(_) => ("escrowed key", "Secrets Manager holds the signing key".into()),
         _ => return None,
     })
+}
+
+/// Where S3 itself would serve a private issuer's keys.
+pub(super) fn url_around_cloudfront(desired: &Desired) -> Option<String> {
+    match &desired.location.as_ref()?.host {
+        Host::CloudFront { folder, .. } if !desired.settings.internal => Some(format!("{}/{KEYS}", folder.s3_issuer())),
+        _ => None,
+    }
 }

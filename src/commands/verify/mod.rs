@@ -7,13 +7,14 @@ mod roles;
 mod tokens;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::Job;
 use super::converge::report_roles;
-use super::{Job, observe};
+use super::observe::{self, View};
 use crate::aws::Aws;
-use crate::commands::audit;
+use crate::inventory::Reader;
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Inventory;
@@ -22,6 +23,8 @@ use crate::model::names::RoleArn;
 use crate::planner::resource::Resource;
 use crate::planner::{Aspect, Desired, Step, resolve};
 use crate::platform::cluster::Cluster;
+use crate::report::audit::{self, Findings};
+use crate::report::finding::{Concern, Finding};
 use crate::report::outcome::{Check, Status};
 use crate::system::files;
 use crate::system::token::Token;
@@ -116,6 +119,7 @@ pub async fn run(
         let desired = resolve(&job.wanted, &view.inventory);
         let mut steps = view.compare(&job.wanted, &desired).await?;
         steps.retain(Step::is_shown);
+        view.inventory = with_live_facts(&view, &desired).await?;
         Ok((view, desired, steps))
     };
     let (view, desired, steps) = journal.stage("Reading AWS", look).await?;
@@ -134,13 +138,14 @@ pub async fn run(
         broken_links: RefCell::default(),
     };
     desired.problems.iter().for_each(|problem| verifier.check("stack", problem.clone().into()));
-    let keys = verifier.issuer().await?;
+    let keys = verifier.issuer()?;
     let signer = verifier.token_source(keys.as_ref()).await;
-    let ((), findings) =
-        futures::join!(verifier.roles(signer.as_ref()), audit::of_stack(&view.memory, job, inventory, &desired));
+    verifier.roles(signer.as_ref()).await;
+
+    let findings = findings(job, inventory, &desired);
     for finding in &findings {
         journal.warn(finding);
-        if is_strict {
+        if is_strict || finding.id == Concern::LoginsFail {
             verifier.check(
                 finding.id.to_string(),
                 failed(format!("{}: {}", finding.resource, finding.detail), &finding.remedy),
@@ -161,6 +166,43 @@ pub async fn run(
         none if none.is_empty() => Ok(()),
         names => Err(Error::new(Kind::Check, format!("these checks failed: {names}")).hint("each names its remedy")),
     }
+}
+
+/// What the issuers serve, and all that `audit` would read of this stack.
+async fn with_live_facts(view: &View, desired: &Desired) -> Result<Inventory> {
+    let reader = Reader::new(&view.memory, view.inventory.clone());
+    let is_internal = desired.settings.internal;
+    let main = desired.issuer().filter(|_| !desired.is_add_on).map(|issuer| (issuer, desired.location.as_ref()));
+    let other = desired.other_side().and_then(|side| Some((side.location.issuer.as_ref()?, Some(&side.location))));
+    let served = async {
+        for (issuer, location) in main.into_iter().chain(other) {
+            match location.and_then(|location| location.host.folder()) {
+                folder if !is_internal || folder.is_some() => {
+                    reader.documents_as_served(issuer, folder.filter(|_| is_internal)).await?
+                }
+                _ => {}
+            }
+        }
+        reader.issuers_as_served().await;
+        Ok(())
+    };
+    let around_cloudfront = async {
+        if let Some(url) = issuer::url_around_cloudfront(desired) {
+            reader.url(url).await;
+        }
+    };
+    let (served, policies, (), ()): (Result<()>, _, _, _) =
+        futures::join!(served, reader.policies(), reader.sources(), around_cloudfront);
+    served.and(policies).map(|()| reader.finish())
+}
+
+/// Those that `audit` would call critical or high.
+fn findings(job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
+    let mut report =
+        Findings::new(&inventory.account, &inventory.stack.region, job.wanted.spec.inputs.profile.as_deref());
+    let wanted = desired.own_roles().map(|role| (&role.arn, role)).collect();
+    audit::check_stack(&mut report, &inventory.located(), &wanted, &BTreeSet::new());
+    report.sorted()
 }
 
 impl Verifier<'_> {

@@ -6,8 +6,8 @@ use super::{REPAIR, Tokens, Verdict, Verifier, behind, failed, passed, planned, 
 use crate::model::error::Result;
 use crate::model::inventory::LiveRole;
 use crate::model::keys::PrivateKey;
+use crate::model::login::Claims;
 use crate::model::names::{ProviderArn, RoleArn, SecretRef};
-use crate::model::policy::trust;
 use crate::model::{Fact, join, manifests};
 use crate::planner::{AnyRole, Aspect, Assigned, Step};
 use crate::platform::manifest_files;
@@ -115,8 +115,16 @@ impl Verifier<'_> {
         };
         let provider = if let AnyRole::Supplied(role) = &assigned.role { &role.provider } else { provider };
         let audience = self.desired.audience_of(assigned);
-        let kept_out =
-            join(subjects.iter().filter(|subject| !trust::admits(&live.summary.trust, provider, subject, audience)));
+        let is_kept_out = |subject: &&String| {
+            let claims = Claims {
+                issuer: provider.issuer.clone(),
+                subject: subject.to_string(),
+                audience: audience.into(),
+                kid: None,
+            };
+            crate::model::login::trust_link(self.inventory, &claims, name).cause().is_some()
+        };
+        let kept_out = join(subjects.iter().filter(is_kept_out));
         match planned(step, &[Aspect::Login], remedy) {
             Some(verdict) => verdict,
             None if !live.summary.providers.contains(provider) => {

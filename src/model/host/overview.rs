@@ -1,12 +1,14 @@
 //! What is said of a stack as a whole: its parts, its tags, its age and its use.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use super::{Host, Located, Location};
+use super::{Host, Located, Location, OwnBucket};
 use crate::model::added::Added;
 use crate::model::documents::KEYS;
 use crate::model::inventory::{Fetched, LiveRole, Ownership};
-use crate::model::names::{Issuer, Region};
+use crate::model::names::{BucketRef, Folder, Issuer, Region};
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
 
@@ -94,6 +96,26 @@ impl<'a> Located<'a> {
             issuers.extend(self.trusted.iter().cloned());
         }
         issuers
+    }
+
+    /// All that hold the documents of any of its issuers.
+    pub fn folders_in_use(&self) -> BTreeSet<Folder> {
+        let of_issuers = self.all_issuers().into_iter().filter_map(|issuer| self.host_of(&issuer));
+        of_issuers
+            .chain(self.location().map(|location| location.host))
+            .filter_map(|host| host.folder().cloned())
+            .collect()
+    }
+
+    /// The stack's own bucket, if that is the one of this name behind this issuer.
+    pub fn own_bucket_behind(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<&OwnBucket<'a>> {
+        self.own_buckets().find(|own| own.bucket.name == bucket.name && !self.outside.contains_key(issuer))
+    }
+
+    /// Whether finding the stack has shown that someone has that bucket. A run that is given its provider has not looked.
+    pub fn has_seen_bucket_of(&self, issuer: &Issuer, bucket: &BucketRef) -> bool {
+        let ownership = self.own_bucket_behind(issuer, bucket).map(|own| &own.ownership);
+        !matches!(ownership, None | Some(Ownership::Absent | Ownership::Unknown(FailedRead::NotAsked)))
     }
 
     /// Its own roles, and every other that was found on its provider.

@@ -7,16 +7,19 @@ mod role;
 mod role_listing;
 mod secret;
 mod served;
+mod source;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::added::{Added, Addition};
 use super::error::Result;
 use super::host::HostOptions;
 use super::names::{Folder, Issuer, PolicyArn, ProviderArn, RoleArn, ServiceAccount, Stack};
-use super::policy::trust;
+use super::policy::{Policy, trust};
 use super::spec::State;
 use super::{Fact, FailedRead};
 
@@ -51,6 +54,10 @@ pub struct Inventory {
     /// The account's quota for a trust policy's size.
     pub trust_limit: Fact<usize>,
     pub managed_policies: BTreeMap<PolicyArn, Fact<()>>,
+    /// Of those that nothing explains on a role.
+    pub managed_documents: BTreeMap<PolicyArn, Fact<Policy>>,
+    /// Of the issuers whose documents may be in a bucket that the stack does not have.
+    pub sources: BTreeMap<Issuer, Source>,
     /// By a supplied role and what it is for.
     pub simulations: BTreeMap<(RoleArn, String), Simulation>,
     pub escrow: Fact<Secret>,
@@ -97,6 +104,8 @@ impl Inventory {
             role_policies: BTreeMap::new(),
             trust_limit: Fact::NOT_ASKED,
             managed_policies: BTreeMap::new(),
+            managed_documents: BTreeMap::new(),
+            sources: BTreeMap::new(),
             simulations: BTreeMap::new(),
             escrow: Fact::NOT_ASKED,
             kms_keys: BTreeMap::new(),
@@ -190,6 +199,13 @@ impl Inventory {
         self.role_policies.entry(role.to_lowercase()).or_insert(RolePolicies::UNREAD)
     }
 
+    /// The managed policies of a role that its mark does not show as credstrap's.
+    pub fn unmarked_attachments(&self, role: &str) -> Vec<PolicyArn> {
+        let added = self.role(role).present().map(|live| Added::read(&live.tags)).unwrap_or_default();
+        let attached = self.policies_of(role).attached.present().into_iter().flatten();
+        attached.filter(|arn| !added.has(Addition::ManagedPolicy, *arn)).cloned().collect()
+    }
+
     /// Those that have the stack's owner tag.
     pub fn our_roles(&self) -> impl Iterator<Item = &LiveRole> {
         self.roles.values().filter_map(Fact::present).filter(|role| role.is_ours(&self.stack.name))
@@ -239,3 +255,6 @@ impl Inventory {
         self.files.get(path).unwrap_or(const { &Fact::NOT_ASKED })
     }
 }
+
+pub use source::{Source, Stray};
+pub use survey::Survey;

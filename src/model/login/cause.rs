@@ -51,9 +51,4 @@ impl Cause {
     pub fn name(&self) -> &'static str {
         self.into()
     }
-
-    /// No repair brings this issuer back: a new distribution has a new domain.
-    pub fn is_final(&self) -> bool {
-        matches!(self, Self::IssuerUnreachable(Outage::DistributionGone(host)) if host.ends_with(".cloudfront.net"))
-    }
 }

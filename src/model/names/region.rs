@@ -113,12 +113,20 @@ mod tests {
         }
     }
 
-#[test]
-fn only_known_regions_have_a_record_of_use() {
-for (region, expected) in [("eu-west-1", true), ("il-central-1", true), ("us-gov-west-1", true), ("ca-west-1", false), ("ap-southeast-5", false), ("cn-north-1", false), ("xx-future-1", false)] {
-assert_eq!(region.parse::<Region>().unwrap().records_use_of_roles(), expected, "{region}");
-}
-}
+    #[test]
+    fn only_known_regions_have_a_record_of_use() {
+        for (region, expected) in [
+            ("eu-west-1", true),
+            ("il-central-1", true),
+            ("us-gov-west-1", true),
+            ("ca-west-1", false),
+            ("ap-southeast-5", false),
+            ("cn-north-1", false),
+            ("xx-future-1", false),
+        ] {
+            assert_eq!(region.parse::<Region>().unwrap().records_use_of_roles(), expected, "{region}");
+        }
+    }
 
     #[test]
     fn zones_and_typos_are_not_regions() {

@@ -8,6 +8,7 @@ use super::{Grant, Policy, trust};
 use crate::model::names::ProviderArn;
 
 const WRITES: [&str; 3] = ["s3:PutObject", "s3:ReplicateObject", "s3:DeleteObject"];
+const WAYS_IN: [&str; 3] = ["sts:AssumeRole", "sts:AssumeRoleWithWebIdentity", "sts:AssumeRoleWithSAML"];
 /// No policy names this, so only a wildcard or a negation takes it in.
 const UNHEARD_OF: &str = "q7zx0unheard";
 const CALLER_KEYS: [&str; 2] = ["aws:PrincipalAccount", "aws:PrincipalArn"];
@@ -26,8 +27,7 @@ pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BT
     };
     let is_pinned = |grant: &Grant| {
         grant.tests().any(|(operator, key, values)| {
-            let is_strict = !["Not", "IfExists", "ForAllValues", "Null"].iter().any(|word| operator.contains(word));
-            is_strict
+            is_strict(operator)
                 && (is_among(key, &CALLER_KEYS) || is_among(key, &SOURCE_KEYS))
                 && values.iter().all(|it| is_inside(it, account))
         })
@@ -71,6 +71,24 @@ fn is_deleted(principal: &str) -> bool {
 pub fn is_open<'a>(policy: &Policy, provider: &ProviderArn, mut audiences: impl Iterator<Item = &'a str>) -> bool {
     let subject = format!("system:serviceaccount:{UNHEARD_OF}:{UNHEARD_OF}");
     audiences.any(|audience| trust::admits(policy, provider, &subject, audience))
+}
+
+/// The principals that a trust policy lets assume `role`, but for the role itself.
+pub fn principals_let_in(trust: &Policy, role: &str) -> BTreeSet<String> {
+    let is_only_itself = |grant: &Grant| {
+        let pins_it = |(operator, key, values): (&str, &str, &BTreeSet<String>)| {
+            is_strict(operator) && key.eq_ignore_ascii_case("aws:PrincipalArn") && values.iter().all(|arn| arn == role)
+        };
+        grant.principal.as_deref() == Some(role) || grant.tests().any(pins_it)
+    };
+    let lets_in = |grant: &Grant| grant.allows() && WAYS_IN.iter().any(|action| grant.covers_action(action));
+    let grants = trust.grants().into_iter().filter(|grant| lets_in(grant) && !is_only_itself(grant));
+    grants.filter_map(|grant| grant.principal).collect()
+}
+
+/// Whether a test fails for a caller who lacks the key or has another value.
+fn is_strict(operator: &str) -> bool {
+    !["Not", "IfExists", "ForAllValues", "Null"].iter().any(|word| operator.contains(word))
 }
 
 /// Whether it allows actions of every service, or lets the role give itself more.
@@ -144,6 +162,28 @@ mod tests {
                 is_open(&Policy::of([statement(fields)]), &provider, ["openshift"].into_iter()),
                 expected,
                 "{condition}"
+            );
+        }
+    }
+
+    #[test]
+    fn only_what_lets_another_in_counts_as_trust() {
+        let role = format!("arn:aws:iam::{OURS}:role/cart");
+        let when = |operator: &str, arn: &str| json!({"Action": "sts:AssumeRole", "Condition": {operator: {"aws:PrincipalArn": arn}}});
+        for (fields, expected) in [
+            (json!({"Action": "sts:AssumeRole"}), true),
+            (json!({"Action": "sts:*", "Principal": {"AWS": OURS}}), true),
+            (json!({"Action": "sts:TagSession"}), false),
+            (json!({"Action": "sts:AssumeRole", "Effect": "Deny"}), false),
+            (json!({"Action": "sts:AssumeRole", "Principal": {"AWS": role}}), false),
+            (when("ArnLike", &role), false),
+            (when("ArnLike", &format!("{role}*")), true),
+            (when("ArnNotLike", &role), true),
+        ] {
+            assert_eq!(
+                !principals_let_in(&Policy::of([statement(fields.clone())]), &role).is_empty(),
+                expected,
+                "{fields}"
             );
         }
     }

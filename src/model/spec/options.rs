@@ -24,6 +24,7 @@ pub mod group {
     pub const VERIFY: u8 = 16;
     pub const DELETE: u8 = 32;
     pub const HOST: u8 = 64;
+    pub const OVERVIEW: u8 = 128;
 }
 
 macro_rules! options {
@@ -121,7 +122,7 @@ options! {
         /// Put this AWS WAF web ACL in front of the distribution
         WebAcl web_acl: Option<WebAclArn> = "web-acl-arn" "ARN", ISSUER | HOST;
         /// Never contact the issuer's URL; check its documents through the S3 API
-        Internal internal: bool = "internal" "", ISSUER | HOST | VERIFY;
+        Internal internal: bool = "internal" "", ISSUER | HOST | VERIFY | OVERVIEW;
         /// Keep the private key in Secrets Manager, and restore it from there
         Escrow escrow_key: bool = "escrow-key" "", ISSUER;
         /// Encrypt the escrowed key with this KMS key (ID, ARN or alias)

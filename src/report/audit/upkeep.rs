@@ -2,21 +2,19 @@
 
 use std::time::Duration;
 
-use super::Report;
+use super::Findings;
 use crate::model::documents::{self, KEYS};
 use crate::model::host::{Located, Location};
 use crate::model::policy::Grant;
-use crate::model::spec::Key;
 use crate::model::{join, time};
 use crate::report::finding::Concern;
-use crate::system::clock;
 
 pub struct Limits {
     pub key_age: Duration,
     pub unused_for: Duration,
 }
 
-pub fn check(report: &Report<'_>, stack: &Located<'_>, limits: &Limits) {
+pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
     let (located, resource) = (stack, format!("stack {}", stack.stack.name));
     if let Some(location) = located.location() {
         check_privacy(report, located, &location);
@@ -32,17 +30,16 @@ pub fn check(report: &Report<'_>, stack: &Located<'_>, limits: &Limits) {
     }
     let (missing, may_serve_others) = (stack.missing(), stack.may_serve_another_account());
     if !missing.is_empty() {
-        let remedy = match located.has_mark(Key::Platform.mark()) {
-            _ if !stack.has_own_issuer() => report.credstrap("verify"),
-            true => report.credstrap("create-all --keep-keys"),
-            false => report.with_requests("create-all --keep-keys"),
-        };
+        let remedy = report.repair(stack);
         let doubt = if may_serve_others { "; its issuer may serve another account" } else { "" };
         report.add(Concern::Incomplete, &resource, format!("it lacks: {}{doubt}", join(missing)), remedy);
     }
     let last_sign = stack.last_built().max(stack.last_used());
     let is_recorded = stack.region_without_records().is_none();
-    if is_recorded && !may_serve_others && last_sign.is_some_and(|time| clock::is_older(time, limits.unused_for)) {
+    if is_recorded
+        && !may_serve_others
+        && last_sign.is_some_and(|time| stack.inventory.is_older(time, limits.unused_for))
+    {
         let detail = match stack.last_used() {
             Some(time) => format!("no role on its provider was used after {}", time::rfc3339(time)),
             None => "IAM records no use of any role on its provider".into(),
@@ -51,7 +48,7 @@ pub fn check(report: &Report<'_>, stack: &Located<'_>, limits: &Limits) {
     }
 }
 
-fn check_privacy(report: &Report<'_>, located: &Located<'_>, location: &Location) {
+fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Location) {
     let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else { return };
     let own = bucket.is_own.then(|| located.own_bucket(bucket));
     let grants =
@@ -78,7 +75,7 @@ fn check_privacy(report: &Report<'_>, located: &Located<'_>, location: &Location
     report.add(Concern::PublicBucket, bucket.arn(), "anyone can read it", remedy);
 }
 
-fn check_keys(report: &Report<'_>, located: &Located<'_>, location: &Location, limit: Duration) {
+fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location, limit: Duration) {
     let (Some(object), Some(issuer)) = (located.document_at(&location.host, KEYS).present(), &location.issuer) else {
         return;
     };
@@ -89,7 +86,9 @@ fn check_keys(report: &Report<'_>, located: &Located<'_>, location: &Location, l
         report.add(Concern::SeveralKeys, &resource, detail, remedy);
     }
     for kid in kids {
-        if let Some(since) = documents::published_since(object, &kid).filter(|since| clock::is_older(*since, limit)) {
+        if let Some(since) =
+            documents::published_since(object, &kid).filter(|since| located.inventory.is_older(*since, limit))
+        {
             let detail = format!("the key {kid} has been published since {}", time::rfc3339(since));
             report.add(Concern::OldKey, &resource, detail, report.credstrap("rotate-signing-key"));
         }

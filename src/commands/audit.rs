@@ -1,29 +1,22 @@
 //! `audit`: what is exposed, adrift or neglected in whole accounts. It writes nothing, and logs in as nobody.
 
-mod drift;
-mod issuer;
-mod report;
-mod roles;
-mod upkeep;
-
 use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use futures::join;
-use report::Report;
 
-use super::{Job, job};
+use super::{Job, job, observe};
 use crate::aws::{Aws, Reach};
-use crate::inventory::{self, Survey};
+use crate::inventory::{self, Depth, SurveyQuery};
+use crate::model::FailedRead;
 use crate::model::error::{Error, Kind, Result, keep};
-use crate::model::inventory::{Inventory, RoleSummary};
+use crate::model::inventory::Survey;
+use crate::model::refusal::Refusal;
 use crate::model::spec::Spec;
-use crate::planner::Desired;
-use crate::planner::resource::Role;
-use crate::report::finding::{self, Concern, Finding, Severity};
+use crate::planner::{Goal, Switches, resolve};
+use crate::report::audit::{self, FileDrift, Findings, Limits};
+use crate::report::finding::{self, Severity};
 use crate::system::Journal;
-
-pub use upkeep::Limits;
 
 pub struct Order {
     pub profiles: Vec<String>,
@@ -44,12 +37,19 @@ pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
     let mut problems = Vec::new();
     let targets = targets(&flags, &order, journal, &mut problems).await;
     let results = join_all(targets.iter().map(|target| Box::pin(of_account(target, &order.limits)))).await;
-    let has_result = results.iter().any(Result::is_ok);
-    let mut findings: Vec<_> = results.into_iter().flat_map(|result| keep(&mut problems, result)).collect();
+    let audited: Vec<_> = results.into_iter().filter_map(|result| keep(&mut problems, result.map(Some))).collect();
+    if let Some(name) = flags.inputs.name.filter(|_| problems.is_empty() && audited.iter().all(|it| it.saw_no_stack)) {
+        let hint = "check --name and the credentials; `credstrap list` shows the stacks";
+        return Err(Refusal::Missing.because(format!("there is no stack {name} to audit")).hint(hint));
+    }
+    audited.iter().flat_map(|it| &it.report.unchecked).for_each(|gap| journal.warn(gap));
+    let mut findings: Vec<_> = audited.iter().flat_map(|it| it.report.sorted()).collect();
     finding::sort(&mut findings);
+
     let mut outcome = journal.outcome();
     outcome.has_findings = findings.iter().any(|finding| finding.severity >= order.fail_on);
-    outcome.findings = has_result.then_some(findings);
+    outcome.findings = (!audited.is_empty()).then_some(findings);
+    outcome.is_partial = audited.iter().any(|it| !it.report.unchecked.is_empty()) || !problems.is_empty();
     Error::all(problems)
 }
 
@@ -97,66 +97,56 @@ async fn targets(flags: &Spec, order: &Order, journal: &Journal, problems: &mut 
     targets
 }
 
-async fn of_account(Target { aws, spec, files }: &Target, limits: &Limits) -> Result<Vec<Finding>> {
-    let (report, only) = (Report::new(aws, spec), spec.inputs.name.as_ref());
-    let drifts = join_all(files.iter().map(|file| drift::check(&report, file)));
-    let (survey, wanted) = join!(inventory::survey(aws, |name| only.is_none_or(|only| only == name)), drifts);
-    let wanted = wanted.into_iter().collect::<Result<Vec<_>>>()?.concat();
+struct Audited {
+    report: Findings,
+    /// It could have seen one.
+    saw_no_stack: bool,
+}
+
+async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
+    let Target { aws, spec, files } = target;
+    let only = spec.inputs.name.as_ref();
+    let query = SurveyQuery {
+        is_chosen: &|name| only.is_none_or(|only| only == name),
+        depth: Depth::Policies,
+        is_internal: spec.settings.internal,
+        includes_strays: only.is_none(),
+    };
+    let drifts = aws.journal.counting("", files.iter().collect(), async |file| drift_of(target, file).await);
+    let (survey, drifts) = join!(inventory::survey(aws, &query), drifts);
+    let drifts = drifts.into_iter().collect::<Result<Vec<_>>>()?;
+
+    let mut report = Findings::new(&aws.account, &aws.region, spec.inputs.profile.as_deref());
+    drifts.iter().for_each(|drift| audit::check_drift(&mut report, drift));
     let survey = match survey {
         Err(error) if error.kind == Kind::Denied => {
-            report.failed("the account", &error);
-            return Ok(report.findings());
+            Survey { gaps: vec![FailedRead::Failed(error.into())], ..Survey::default() }
         }
         other => other?,
     };
-    survey.gaps.iter().for_each(|gap| report.denied("the account", gap));
-    survey.failures.iter().for_each(|(name, error)| report.named(name).failed("the stack", error));
-    let owners: BTreeMap<_, _> =
-        survey.stacks.iter().flat_map(|it| it.our_roles().map(|role| (&role.summary.arn, &it.stack.name))).collect();
-    let of_stack = async |inventory: &Inventory| {
-        let stack = &inventory.located();
-        let report = report.about(stack.stack);
-        stack.failed_reads().iter().for_each(|denial| report.denied("the stack", denial));
-        upkeep::check(&report, stack, limits);
-        let is_anothers = |role: &RoleSummary| owners.get(&role.arn).is_some_and(|owner| **owner != stack.stack.name);
-        exposure(&report, inventory, &wanted, is_anothers).await;
+    let wanted = drifts.iter().flat_map(FileDrift::wanted_roles).map(|role| (&role.arn, role)).collect();
+    audit::check_account(&mut report, &survey, &wanted, limits);
+    let saw_no_stack =
+        survey.stacks.is_empty() && survey.failures.is_empty() && survey.gaps.is_empty() && files.is_empty();
+    Ok(Audited { report, saw_no_stack })
+}
+
+/// Fails only for a file that cannot be used.
+async fn drift_of(target: &Target, file: &Spec) -> Result<FileDrift> {
+    // Without its requests, a file still says how everything else should be.
+    let goal = if file.inputs.requests.is_empty() { Goal::Verify } else { Goal::Everything };
+    let switches = Switches { aws_only: true, ..Switches::default() };
+    let job = Job::new(file.clone(), goal, switches, &Journal::new(|_| ())).await?;
+    Error::all(job.problems())?;
+    if file.inputs.profile == target.spec.inputs.profile {
+        job.shared_reads.set(Some(target.aws.reaching(Reach::ManyStacks)));
+    }
+    let compare = async {
+        let mut view = observe::open(&job, &job.read_state()?).await?;
+        let desired = resolve(&job.wanted, &view.inventory);
+        let steps = view.compare(&job.wanted, &desired).await?;
+        Ok((desired, steps))
     };
-    join!(join_all(survey.stacks.iter().map(of_stack)), issuer::check_strays(&report, &survey));
-    Ok(report.findings())
-}
-
-/// The critical and high findings that AWS alone shows. `wanted` has what state or a file says of the roles.
-async fn exposure(
-    report: &Report<'_>,
-    inventory: &Inventory,
-    wanted: &[Role],
-    is_anothers: impl Fn(&RoleSummary) -> bool,
-) {
-    let located = &inventory.located();
-    join!(
-        issuer::check_claims(report, located),
-        issuer::check_writers(report, located),
-        roles::check_open_trust(report, inventory, is_anothers),
-        join_all(inventory.our_roles().map(|role| roles::check_additions(report, located, role, wanted))),
-    );
-}
-
-/// For `verify`.
-pub(super) async fn of_stack(aws: &Aws, job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
-    let report = Report::new(aws, &job.wanted.spec).about(&job.wanted.stack);
-
-    inventory.located().failed_reads().into_iter().for_each(|denial| report.denied("the stack", &denial));
-    exposure(&report, inventory, &Vec::from_iter(desired.own_roles().cloned()), |_| false).await;
-    report.findings()
-}
-
-/// For `list`.
-pub(super) async fn claimable_issuers(aws: &Aws, spec: &Spec, survey: &Survey) -> Vec<Finding> {
-    let report = Report::new(aws, spec);
-    let of_stack = async |inventory: &Inventory| {
-        let stack = &inventory.located();
-        issuer::check_claims(&report.about(stack.stack), &stack).await;
-    };
-    join!(join_all(survey.stacks.iter().map(of_stack)), issuer::check_strays(&report, survey));
-    report.findings().into_iter().filter(|finding| finding.id == Concern::IssuerClaimable).collect()
+    let found = Box::pin(compare).await;
+    Ok(FileDrift { stack: job.wanted.stack, file: job.wanted.spec, found })
 }

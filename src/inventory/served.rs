@@ -1,0 +1,51 @@
+//! What an issuer's URL gives a reader who has no credentials, as STS has none.
+
+use std::collections::BTreeSet;
+
+use futures::future::join_all;
+
+use super::{Reader, each};
+use crate::model::documents::{DISCOVERY, KEYS};
+use crate::model::error::Result;
+use crate::model::inventory::Fetched;
+use crate::model::login;
+use crate::model::names::{Folder, Issuer};
+
+impl Reader<'_> {
+    /// Gets a URL without credentials, as STS does.
+    pub async fn url(&self, url: String) {
+        if !self.so_far().served.contains_key(&url) {
+            let fetched = self.aws.fetch(&url).await;
+            self.record().served.insert(url, fetched);
+        }
+    }
+
+    /// With `through`, it reads that folder by the S3 API, and does not contact the issuer.
+    pub async fn documents_as_served(&self, issuer: &Issuer, through: Option<&Folder>) -> Result<()> {
+        match through {
+            Some(folder) => each([DISCOVERY, KEYS], async |name| self.document(folder, name).await).await?,
+            None => self.issuer_as_sts_reads_it(issuer).await,
+        }
+        Ok(())
+    }
+
+    /// Those that the stack's logins go through, unless their URLs are not to be contacted.
+    pub async fn issuers_as_served(&self) {
+        if !self.so_far().leads.is_internal {
+            let issuers: BTreeSet<_> = self.ask(|it| it.issuers_for_logins().into_iter().chain(it.issuer()).collect());
+            join_all(issuers.iter().map(|issuer| self.issuer_as_sts_reads_it(issuer))).await;
+        }
+    }
+
+    async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
+        let discovery = format!("{issuer}/{DISCOVERY}");
+        futures::join!(self.url(discovery.clone()), self.url(format!("{issuer}/{KEYS}")));
+        let elsewhere = match self.so_far().served.get(&discovery) {
+            Some(Fetched::Body(body)) => login::keys_url(body, issuer).ok(),
+            _ => None,
+        };
+        if let Some(url) = elsewhere.filter(|url| url.starts_with("https://")) {
+            self.url(url).await;
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Where AWS differs from a stack file.
+
+use super::Findings;
+use crate::model::error::{Kind, Result};
+use crate::model::names::Stack;
+use crate::model::spec::{Key, Spec};
+use crate::model::{join, shell_word};
+use crate::planner::resource::Role;
+use crate::planner::{Desired, Step};
+use crate::report::finding::Concern;
+
+/// What a plan of one stack file found.
+pub struct FileDrift {
+    pub stack: Stack,
+    pub file: Spec,
+    /// Or why its stack could not be read.
+    pub found: Result<(Desired, Vec<Step>)>,
+}
+
+impl FileDrift {
+    pub fn wanted_roles(&self) -> impl Iterator<Item = &Role> {
+        self.found.iter().flat_map(|(desired, _)| desired.own_roles())
+    }
+}
+
+pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &FileDrift) {
+    report.turn_to(Some(stack));
+    let path = shell_word(file.file.clone().unwrap_or_default());
+    let (desired, steps) = match found {
+        Ok(found) => found,
+        Err(error) => return report.failed(&path, error),
+    };
+    if !file.has(Key::Requests) && file.needs_requests(desired.settings.platform()) {
+        let gap = format!("{path} has no credentials-requests-dir, so its roles are not compared with their requests");
+        report.unchecked.push(gap);
+    }
+    let profile = file.inputs.profile.as_ref().map(|it| format!(" --profile {}", shell_word(it))).unwrap_or_default();
+    for fault in steps.iter().flat_map(Step::faults).chain(desired.problems.iter().cloned()) {
+        if fault.kind == Kind::Denied {
+            report.failed(&path, &fault);
+        } else {
+            report.add(
+                Concern::Drift,
+                &path,
+                fault.with_remedy(),
+                format!("credstrap plan -f {path}{profile} --aws-only"),
+            );
+        }
+    }
+    for step in steps.iter().filter(|step| step.is_shown()) {
+        let (resource, details) = (&step.change.resource, join(&step.change.details));
+        if !step.diff.unreadable.is_empty() {
+            report.add(Concern::Unreadable, resource, details, "credstrap permissions --audit".into());
+        } else if step.is_drift() {
+            let detail = if step.creates() { "it is missing".into() } else { format!("{path} needs: {details}") };
+            report.add(Concern::Drift, resource, detail, format!("credstrap create-all -f {path}{profile}"));
+        }
+    }
+}

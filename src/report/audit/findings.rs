@@ -1,0 +1,111 @@
+//! Collects the findings in one account, and spells the commands of their remedies.
+
+use std::collections::BTreeSet;
+
+use crate::model::error::{Error, Kind};
+use crate::model::host::Located;
+use crate::model::names::{Issuer, ProviderArn, Region, Stack, StackName};
+use crate::model::spec::Key;
+use crate::model::{Fact, FailedRead, shell_word};
+use crate::report::finding::{self, Concern, Finding};
+
+pub struct Findings {
+    pub(super) account: String,
+    pub(super) region: Region,
+    profile: Option<String>,
+    /// The one that new findings are about.
+    stack: Option<Stack>,
+    all: Vec<Finding>,
+    /// A missing permission is one finding for each stack.
+    denied: BTreeSet<(Option<StackName>, String)>,
+    /// What was not looked at, and is no finding for that.
+    pub unchecked: Vec<String>,
+}
+
+impl Findings {
+    pub fn new(account: &str, region: &Region, profile: Option<&str>) -> Self {
+        Self {
+            account: account.into(),
+            region: region.clone(),
+            profile: profile.map(String::from),
+            stack: None,
+            all: Vec::new(),
+            denied: BTreeSet::new(),
+            unchecked: Vec::new(),
+        }
+    }
+
+    /// Turns to a stack, or to what belongs to none.
+    pub fn turn_to(&mut self, stack: Option<&Stack>) {
+        self.stack = stack.cloned();
+    }
+
+    pub fn sorted(&self) -> Vec<Finding> {
+        let mut findings = self.all.clone();
+        finding::sort(&mut findings);
+        findings.dedup();
+        findings
+    }
+
+    pub(super) fn add(&mut self, id: Concern, resource: impl ToString, detail: impl ToString, remedy: String) {
+        let (account, stack) = (self.account.clone(), self.stack.as_ref().map(|stack| stack.name.clone()));
+        let (resource, detail) = (resource.to_string(), detail.to_string());
+        self.all.push(Finding { id, severity: id.severity(), account, stack, resource, detail, remedy });
+    }
+
+    pub(super) fn unreadable(&mut self, resource: &str, read: &FailedRead) {
+        let Some(permission) = read.permission() else { return self.failed(resource, &read.into()) };
+        if self.denied.insert((self.stack.as_ref().map(|it| it.name.clone()), permission.into())) {
+            let remedy = format!("credstrap permissions --audit  # prints a policy with {permission}");
+            self.add(Concern::Unreadable, resource, read, remedy);
+        }
+    }
+    pub fn failed(&mut self, resource: &str, error: &Error) {
+        let remedy = if error.kind == Kind::Denied {
+            "credstrap permissions --audit".into()
+        } else {
+            self.credstrap("audit -v")
+        };
+        self.add(Concern::Unreadable, resource, error.with_remedy(), remedy);
+    }
+
+    /// `None` for what is absent, and for what could not be read, which is a finding.
+    pub(super) fn known<'a, T>(&mut self, resource: &str, fact: &'a Fact<T>) -> Option<&'a T> {
+        if let Some(read) = fact.failure() {
+            self.unreadable(resource, read);
+        }
+        fact.present()
+    }
+
+    pub(super) fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
+        issuer.provider(&self.region, &self.account)
+    }
+
+    pub(super) fn aws_cli(&self, command: &str) -> String {
+        format!("aws {command}{}", self.profile_flag())
+    }
+
+    pub(super) fn credstrap(&self, command: &str) -> String {
+        let name = self.stack.as_ref().map(|stack| format!(" --name {}", stack.name)).unwrap_or_default();
+        let region = self.stack.as_ref().map_or(&self.region, |stack| &stack.region);
+        format!("credstrap {command}{name} --region {region}{}", self.profile_flag())
+    }
+
+    /// A shell refuses `${NAME:?}` until that variable is set, so a remedy with a gap does no harm.
+    pub(super) fn with_requests(&self, command: &str) -> String {
+        format!("{} --credentials-requests-dir \"${{REQUESTS_DIR:?}}\"", self.credstrap(command))
+    }
+
+    /// `create-all`, as it puts back what a stack lacks.
+    pub(super) fn repair(&self, stack: &Located<'_>) -> String {
+        match stack.has_mark(Key::Platform.mark()) {
+            _ if !stack.has_own_issuer() => self.credstrap("verify"),
+            true => self.credstrap("create-all --keep-keys"),
+            false => self.with_requests("create-all --keep-keys"),
+        }
+    }
+
+    fn profile_flag(&self) -> String {
+        self.profile.as_ref().map(|profile| format!(" --profile {}", shell_word(profile))).unwrap_or_default()
+    }
+}

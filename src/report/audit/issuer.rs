@@ -1,0 +1,88 @@
+//! Who, outside the account, could publish keys for an issuer that it trusts.
+
+use super::Findings;
+use crate::model::documents::{DISCOVERY, KEYS};
+use crate::model::host::Located;
+use crate::model::inventory::Source;
+use crate::model::names::{BucketRef, Issuer};
+use crate::model::policy::exposure;
+use crate::model::{Fact, join, shell_word};
+use crate::report::finding::Concern;
+
+pub fn check_claims(report: &mut Findings, stack: &Located<'_>) {
+    for (issuer, source) in &stack.inventory.sources {
+        let own = stack.own_bucket_behind(issuer, &source.folder.bucket);
+        if own.is_some_and(|own| own.ownership.is_another_accounts()) {
+            taken(report, issuer, &source.folder.bucket);
+        } else {
+            check_source(report, issuer, source);
+        }
+    }
+}
+
+pub fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
+    let bucket = &source.folder.bucket;
+    match &source.bucket {
+        Fact::Present(()) => {}
+        Fact::Absent => gone(report, issuer, bucket),
+        Fact::Unknown(read) if bucket.region.partition() != report.region.partition() => {
+            let detail = format!("its bucket is in another partition, and may be gone: {read}");
+            report.add(
+                Concern::Unreadable,
+                report.provider_arn(issuer),
+                detail,
+                format!("curl -i {issuer}/{DISCOVERY}"),
+            );
+        }
+        Fact::Unknown(read) => report.unreadable(&bucket.arn(), read),
+    }
+}
+
+fn gone(report: &mut Findings, issuer: &Issuer, bucket @ BucketRef { name, region, .. }: &BucketRef) {
+    // Only the account in such a name can make it.
+    if bucket.is_account_regional() {
+        return;
+    }
+    let place = if **region == *"us-east-1" {
+        String::new()
+    } else {
+        format!(" --create-bucket-configuration LocationConstraint={region}")
+    };
+    report.add(
+        Concern::IssuerClaimable,
+        report.provider_arn(issuer),
+        format!(
+            "the bucket {name} is gone; whoever makes one of that name can assume every role that trusts this provider"
+        ),
+        report.aws_cli(&format!("s3api create-bucket --bucket {name} --region {region}{place}")) + "  # holds the name",
+    );
+}
+
+fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
+    let arn = report.provider_arn(issuer);
+    let detail = format!(
+        "the bucket {} belongs to another account, whose owner can assume every role that trusts this provider",
+        bucket.name
+    );
+    let remedy = report.aws_cli(&format!("iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"));
+    report.add(Concern::IssuerClaimable, arn, detail, remedy);
+}
+
+pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
+    let account = &stack.inventory.account;
+    for folder in stack.folders_in_use() {
+        let (bucket, resource) = (&folder.bucket, folder.bucket.arn());
+        let Some(policy) = report.known(&resource, &stack.inventory.bucket(&bucket.name).policy) else { continue };
+        let objects = [DISCOVERY, KEYS].map(|name| format!("{resource}/{}", folder.key(name)));
+        let writers = exposure::outside_writers(policy, account, &objects);
+        if writers.is_empty() {
+            continue;
+        }
+        let guarded = policy.with_ours(|_, _| false, [exposure::deny_outside_writers(account, &objects)]);
+        let put =
+            format!("s3api put-bucket-policy --bucket {} --policy {}", bucket.name, shell_word(guarded.to_string()));
+        let detail =
+            format!("its policy lets {} write the issuer's documents, and so assume every role", join(writers));
+        report.add(Concern::ForeignWriter, resource, detail, report.aws_cli(&put) + "  # adds a Deny");
+    }
+}

@@ -1,0 +1,42 @@
+//! A stack whose pods cannot log in.
+
+use super::Findings;
+use crate::model::host::Located;
+use crate::model::login::{Cause, Login, Outage};
+use crate::model::shell_word;
+use crate::planner::WayOut;
+use crate::report::finding::Concern;
+
+pub fn check(report: &mut Findings, stack: &Located<'_>) {
+    let name = &stack.stack.name;
+    match stack.logins() {
+        None | Some(Login::Works) => {}
+        Some(Login::Unknown(read)) => report.unchecked.push(format!("the logins of {name} are not checked: {read}")),
+        Some(Login::Fails(cause)) => {
+            let detail = format!("logins fail ({}): {cause}", cause.name());
+            report.add(Concern::LoginsFail, format!("stack {name}"), detail, remedy(report, stack, &cause));
+        }
+    }
+}
+
+fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
+    if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
+        return match stack.way_out(lost) {
+            WayOut::Migrate(flags) => report.credstrap(&format!("migrate-issuer{flags} --kubeconfig")),
+            WayOut::StartAfresh => {
+                let arn = report.provider_arn(lost);
+                let removal = format!("iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}");
+                report.aws_cli(&removal) + "  # then create-all, with the cluster's key, makes another issuer"
+            }
+        };
+    }
+    match cause {
+        // Nothing that credstrap manages is wrong, so it is a firewall, encryption or someone else's host.
+        Cause::IssuerUnreachable(Outage::Answers { url, .. }) => {
+            format!("curl -i {}  # STS needs a 200", shell_word(url))
+        }
+        // It may be a denial or a condition, which no repair removes.
+        Cause::TrustMismatch { .. } => report.credstrap("verify"),
+        _ => report.repair(stack),
+    }
+}
