@@ -23,10 +23,19 @@ impl Default for Gate {
 
 impl Gate {
     pub async fn enter(&self) -> Pass<'_> {
-        while f64::from(self.in_flight.get()) >= self.width.get().floor() {
+        while self.is_full() {
             self.freed.notified().await;
         }
-        self.jump_queue()
+        let pass = self.jump_queue();
+        // One is woken at a time, and wakes the next if the gate has widened meanwhile.
+        if !self.is_full() {
+            self.freed.notify_one();
+        }
+        pass
+    }
+
+    fn is_full(&self) -> bool {
+        f64::from(self.in_flight.get()) >= self.width.get().floor()
     }
 
     pub fn jump_queue(&self) -> Pass<'_> {
@@ -46,7 +55,7 @@ impl Gate {
 impl Drop for Pass<'_> {
     fn drop(&mut self) {
         self.0.in_flight.update(|count| count - 1);
-        self.0.freed.notify_waiters();
+        self.0.freed.notify_one();
     }
 }
 

@@ -1,4 +1,4 @@
-//! One connection pool for AWS's APIs and the issuer, with the AWS CLI's proxy and CA settings.
+//! The connections to AWS's APIs and the issuer, with the AWS CLI's proxy and CA settings.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::connections::Connections;
 use crate::model::error::{Error, Kind, Result, root_cause};
 use crate::model::inventory::Fetched;
 use crate::system::files;
@@ -32,7 +33,9 @@ impl Http {
     pub async fn new(profile: Option<&str>) -> Result<Self> {
         let tls = TlsContext::builder().with_trust_store(trust_store(profile).await?).build();
         let tls = tls.map_err(|cause| Error::input(format!("cannot set up TLS: {}", root_cause(&cause))))?;
-        let pool = connector(&tls, HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build());
+        let (for_pools, settings) =
+            (tls.clone(), HttpConnectorSettings::builder().connect_timeout(CONNECT_TIMEOUT).build());
+        let pool = SharedHttpConnector::new(Connections::new(move || connector(&for_pools, settings.clone())));
         Ok(Self { tls, pool })
     }
 

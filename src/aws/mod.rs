@@ -1,6 +1,7 @@
 //! The connection to AWS: clients, credentials, retries and waiting.
 
 mod call;
+mod connections;
 mod error;
 mod gate;
 mod http;
@@ -141,6 +142,8 @@ impl Aws {
 
     /// Reads a URL without credentials, as STS does.
     pub async fn fetch(&self, url: &str) -> Fetched {
+        let gate = pool::gate_for_fetches();
+        let _pass = gate.enter().await;
         let fetched = self.clients.http.get(url).await;
         self.journal.debug(format!("GET {url}: {fetched}"));
         fetched

@@ -55,6 +55,11 @@ pub(super) fn gate(account: &str, action: &str) -> Rc<Gate> {
     GATES.with_borrow_mut(|all| all.entry((account.into(), action.starts_with("iam:"))).or_default().clone())
 }
 
+/// They go to no account.
+pub(super) fn gate_for_fetches() -> Rc<Gate> {
+    gate("", "")
+}
+
 async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> {
     let http = http::Http::new(profile.as_deref()).await?;
     let timeouts =

@@ -153,7 +153,8 @@ impl Desired {
 
     /// All that the stack has once the run has ended.
     pub fn workload_entries(&self, inventory: &Inventory) -> Vec<WorkloadEntry> {
-        let stays = |arn: &RoleArn| self.stale_roles.iter().all(|it| it.summary.arn != *arn);
+        let stale: BTreeSet<_> = self.stale_roles.iter().map(|role| &role.summary.arn).collect();
+        let stays = |arn: &RoleArn| !stale.contains(arn);
         let live =
             inventory.workloads().map(|(account, role)| (account, &role.summary.arn)).filter(|(_, arn)| stays(arn));
         let all: BTreeMap<_, _> =

@@ -1,5 +1,7 @@
 //! Reading text as people save it, and writing files that a kill cannot leave half done.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
@@ -10,6 +12,7 @@ use crate::model::error::{Error, Result};
 use crate::model::{decode, short_digest};
 
 const SIZE_LIMIT: u64 = 4 << 20;
+const STAGED: &str = ".credstrap-staged-";
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -89,7 +92,7 @@ fn stage(
     persist: impl FnOnce(NamedTempFile) -> Result<File, tempfile::PersistError>,
 ) -> Result<()> {
     let name = path.file_name().unwrap_or_default().as_encoded_bytes();
-    let prefix = format!(".credstrap-staged-{}-", short_digest(name));
+    let prefix = format!("{STAGED}{}-", short_digest(name));
     let folder = path.parent().unwrap_or(Path::new("."));
     let attempt = || -> io::Result<()> {
         create_dir(folder)?;
@@ -105,13 +108,26 @@ fn stage(
     attempt().map_err(|cause| Error::io("write", path, cause))
 }
 
-/// A kill can leave a staged file, and `manifests/` and `tls/` go to the installer whole.
+/// A kill can leave a staged file, and `manifests/` and `tls/` go to the installer whole. Only an earlier process can
+/// have left one, so each folder is listed once.
 fn remove_leftovers(folder: &Path, prefix: &str) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
-            let _ = fs::remove_file(entry.path());
-        }
+    thread_local! {
+    static STAGED_EARLIER: RefCell<BTreeMap<PathBuf, Vec<String>>> = RefCell::default();
     }
+    let list = || {
+        let names = fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        names.filter(|name| name.starts_with(STAGED)).collect()
+    };
+    STAGED_EARLIER.with_borrow_mut(|folders| {
+        let staged = folders.entry(folder.into()).or_insert_with(list);
+        for name in staged.extract_if(.., |name| name.starts_with(prefix)) {
+            let _ = fs::remove_file(folder.join(name));
+        }
+    });
 }
 
 #[cfg(test)]

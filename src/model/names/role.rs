@@ -1,6 +1,6 @@
 //! One role per request, under ccoctl's name wherever that is free.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{SecretRef, StackName};
 use crate::model::names::ServiceAccount;
@@ -72,11 +72,14 @@ pub fn assign<'a>(
         let held = spellings(stack, secret).into_iter().find(|name| holder(name).as_ref() == Some(*secret));
         names.extend(held.map(|name| ((*secret).clone(), name)));
     }
+    let mut given: BTreeSet<String> = names.values().cloned().collect();
     for secret in secrets {
         if !names.contains_key(secret) {
             let [cut, hashed] = spellings(stack, secret);
-            let is_taken = holder(&cut).is_some() || is_a_workloads(&cut) || names.values().any(|name| *name == cut);
-            names.insert(secret.clone(), if is_taken { hashed } else { cut });
+            let is_taken = holder(&cut).is_some() || is_a_workloads(&cut) || given.contains(&cut);
+            let name = if is_taken { hashed } else { cut };
+            given.insert(name.clone());
+            names.insert(secret.clone(), name);
         }
     }
     names
@@ -84,7 +87,6 @@ pub fn assign<'a>(
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
 
     use proptest::prelude::*;
 

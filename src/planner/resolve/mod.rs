@@ -1,5 +1,6 @@
 //! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a refusal.
 
+mod index;
 mod issuer;
 mod key;
 mod migration;
@@ -9,6 +10,8 @@ mod stale;
 #[cfg(test)]
 mod tests;
 mod workloads;
+
+use index::RoleIndex;
 
 use super::desired::Desired;
 use super::issuer_resources::Hardening;
@@ -29,6 +32,7 @@ struct Resolver<'a> {
     desired: Desired,
     /// By the marks and by state.
     added: Added,
+    index: RoleIndex<'a>,
 }
 
 pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
@@ -53,7 +57,8 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         problems: Vec::new(),
         warnings: located.passed_over(),
     };
-    let mut resolver = Resolver { wanted, inventory, located, desired, added: located.added() };
+    let mut resolver =
+        Resolver { wanted, inventory, located, desired, added: located.added(), index: RoleIndex::default() };
     resolver.settings();
     match wanted.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
         Some(provider) => resolver.given_issuer(provider),

@@ -1,6 +1,9 @@
 //! Which role serves each request, and what it is to be.
 
+use std::collections::BTreeSet;
+
 use super::Resolver;
+use super::index::RoleIndex;
 use crate::model::added::{Added, Addition};
 use crate::model::error::Result;
 use crate::model::inventory::{LiveRole, RoleSummary};
@@ -29,6 +32,7 @@ pub(super) struct RoleSpec {
 
 impl Resolver<'_> {
     pub(super) fn roles(&mut self) {
+        self.index = RoleIndex::new(self.inventory, &self.desired.state);
         let specs = if self.wanted.requests.is_none() && self.wanted.goal == Goal::Verify {
             self.known()
         } else {
@@ -42,7 +46,7 @@ impl Resolver<'_> {
                 Ok(AnyRole::Own(self.own(spec, index).into()))
             };
             match role {
-                Ok(role) => self.desired.roles.push(Assigned { secret, workload: None, role }),
+                Ok(role) => self.add_role(Assigned { secret, workload: None, role }),
                 Err(problem) => self.desired.problems.push(problem),
             }
         }
@@ -55,6 +59,11 @@ impl Resolver<'_> {
         if matches!(self.wanted.goal, Goal::Everything | Goal::Issuer) {
             self.protect_the_rest();
         }
+    }
+
+    pub(super) fn add_role(&mut self, role: Assigned) {
+        self.index.assign(role.arn().name());
+        self.desired.roles.push(role);
     }
 
     fn check_manifest_names(&mut self) {
@@ -86,11 +95,11 @@ impl Resolver<'_> {
 
     /// A role that kept the mark would keep the whole stack protected.
     fn protect_the_rest(&mut self) {
+        let stale: BTreeSet<_> = self.desired.stale_roles.iter().map(|role| role.summary.arn.clone()).collect();
         for live in self.inventory.our_roles() {
-            let (RoleSummary { arn, secret, providers, .. }, desired) = (&live.summary, &self.desired);
+            let RoleSummary { arn, secret, providers, .. } = &live.summary;
             let tagging = self.with_protection(Tagging::default(), Some(live));
-            let is_covered = desired.roles.iter().any(|it| it.arn() == arn)
-                || desired.stale_roles.iter().any(|it| it.summary.arn == *arn);
+            let is_covered = self.index.is_assigned(arn.name()) || stale.contains(arn);
             if !is_covered && tagging.diff(&live.tags).keys().next().is_some() {
                 self.desired.marked_roles.push(Role {
                     description: secret.as_ref().map(role::description).unwrap_or_default(),
@@ -158,18 +167,14 @@ impl Resolver<'_> {
     }
 
     pub(super) fn recorded_secret(&self, role_name: &str) -> Option<SecretRef> {
-        let mut records = self.desired.state.resources.roles.iter();
-        records.find(|(_, record)| record.arn.name() == role_name).map(|(secret, _)| secret.clone())
+        self.index.recorded_secrets.get(role_name).cloned()
     }
 
     /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack file that has
     /// none removes only one that credstrap set.
     fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
         let (spec, asked) = (&self.wanted.spec, self.desired.settings.permissions_boundary.clone());
-        let present = live.map_or_else(
-            || self.inventory.shared_by_roles(|role| role.boundary.clone()).flatten(),
-            |live| live.boundary.clone(),
-        );
+        let present = live.map_or_else(|| self.index.shared_boundary.clone(), |live| live.boundary.clone());
         let is_ours = present.as_ref().is_some_and(|arn| self.added.has(Addition::Boundary, arn));
         match Setting::new(asked, spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours) {
             Setting::Keep if live.is_none() => Setting::new(present, false),
@@ -180,10 +185,7 @@ impl Resolver<'_> {
     pub(super) fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
         let (wanted, settings, state) = (self.wanted, &self.desired.settings, &self.desired.state);
         let live = self.inventory.role(&spec.name).present();
-        let shared_path = self
-            .inventory
-            .shared_by_roles(|role| role.summary.arn.path())
-            .filter(|_| !wanted.spec.unsets(Key::IamPath));
+        let shared_path = self.index.shared_path.filter(|_| !wanted.spec.unsets(Key::IamPath));
         let path = settings.iam_path.as_deref().or(shared_path).unwrap_or("/");
         let new_arn = || RoleArn::new(wanted.stack.region.partition(), &state.account, path, &spec.name);
         let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());

@@ -1,5 +1,7 @@
 //! What becomes of the roles that nothing asks for any more.
 
+use std::collections::BTreeSet;
+
 use super::Resolver;
 use crate::model::inventory::LiveRole;
 use crate::model::join;
@@ -69,10 +71,11 @@ impl Resolver<'_> {
         let Some(requests) = &self.wanted.requests else { return Default::default() };
         let secret_of =
             |role: &LiveRole| role.summary.secret.clone().or_else(|| self.recorded_secret(role.summary.name()));
-        let is_requested = |role: &LiveRole| secret_of(role).is_some_and(|secret| requests.names(&secret));
+        let requested: BTreeSet<_> = requests.secrets().collect();
+        let is_requested = |role: &LiveRole| secret_of(role).is_some_and(|secret| requested.contains(&secret));
         let is_replaced =
             |role: &LiveRole| secret_of(role).is_some_and(|it| self.desired.settings.role_arns.contains_key(&it));
-        let is_assigned = |role: &LiveRole| self.desired.roles.iter().any(|it| *it.arn() == role.summary.arn);
+        let is_assigned = |role: &LiveRole| self.index.is_assigned(role.summary.name());
         let ours = || self.inventory.request_roles();
         let stale = ours().filter(|it| !is_assigned(it) && (!is_requested(it) || is_replaced(it))).cloned().collect();
         (stale, !ours().any(|role| is_assigned(role) || is_requested(role)))

@@ -65,7 +65,7 @@ impl Resolver<'_> {
     /// A workload keeps the role that it has, and never takes one that is for anything else.
     fn role_name(&self, account: &ServiceAccount, workload: &Workload) -> Result<String> {
         let (stack, given) = (&self.wanted.stack.name, workload.role_name.as_deref());
-        if let Some((_, live)) = self.inventory.workloads().find(|(other, _)| other == account) {
+        if let Some(live) = self.index.by_workload.get(account) {
             let name = live.summary.name();
             return match given.filter(|given| !given.eq_ignore_ascii_case(name)) {
                 None => Ok(name.into()),
@@ -86,7 +86,7 @@ impl Resolver<'_> {
         let gated =
             || self.wanted.requests.iter().flat_map(|requests| &requests.gated).map(|it| role::spellings(stack, it));
         let is_taken = |name: &str| {
-            self.desired.roles.iter().any(|it| it.arn().name().eq_ignore_ascii_case(name))
+            self.index.is_assigned(name)
                 || self.recorded_secret(name).is_some()
                 || gated().any(|[cut, _]| cut == name)
                 || self.inventory.role(name).present().is_some_and(is_for_another)
@@ -106,7 +106,7 @@ impl Resolver<'_> {
     /// Without `workload`, its permissions are left alone.
     fn assign(&mut self, account: &ServiceAccount, name: Result<String>, workload: Option<&Workload>) {
         match name.and_then(|name| self.role_of(account, name, workload)) {
-            Ok(role) => self.desired.roles.push(Assigned { secret: None, workload: Some(account.clone()), role }),
+            Ok(role) => self.add_role(Assigned { secret: None, workload: Some(account.clone()), role }),
             Err(problem) => self.desired.problems.push(problem),
         }
     }

@@ -1,0 +1,44 @@
+//! What every role's decision looks up, gathered once, so that the cost grows no faster than the number of roles.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::inventory::{Inventory, LiveRole};
+use crate::model::names::{PolicyArn, SecretRef, ServiceAccount};
+use crate::model::spec::State;
+
+#[derive(Default)]
+pub struct RoleIndex<'a> {
+    pub by_workload: BTreeMap<ServiceAccount, &'a LiveRole>,
+    /// By the role's name.
+    pub recorded_secrets: BTreeMap<String, SecretRef>,
+    /// What all of the stack's roles have in common.
+    pub shared_path: Option<&'a str>,
+    pub shared_boundary: Option<PolicyArn>,
+    /// The names given out so far, in lower case.
+    assigned: BTreeSet<String>,
+}
+
+impl<'a> RoleIndex<'a> {
+    pub fn new(inventory: &'a Inventory, state: &State) -> Self {
+        let mut by_workload = BTreeMap::new();
+        for (account, role) in inventory.workloads() {
+            by_workload.entry(account).or_insert(role);
+        }
+        let records = state.resources.roles.iter().rev();
+        Self {
+            by_workload,
+            recorded_secrets: records.map(|(secret, record)| (record.arn.name().into(), secret.clone())).collect(),
+            shared_path: inventory.shared_by_roles(|role| role.summary.arn.path()),
+            shared_boundary: inventory.shared_by_roles(|role| role.boundary.clone()).flatten(),
+            assigned: BTreeSet::new(),
+        }
+    }
+
+    pub fn assign(&mut self, name: &str) {
+        self.assigned.insert(name.to_lowercase());
+    }
+
+    pub fn is_assigned(&self, name: &str) -> bool {
+        self.assigned.contains(&name.to_lowercase())
+    }
+}
