@@ -30,4 +30,4 @@ pub mod yaml;
 
 pub use fact::{Fact, FailedRead};
 pub use setting::Setting;
-pub use text::{decode, join, sha256_hex, shell_word, short_digest, similar};
+pub use text::{decode, expected_one_of, join, sha256_hex, shell_word, short_digest, similar};

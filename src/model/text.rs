@@ -45,3 +45,9 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     let text = text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n");
     (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
 }
+
+/// What to say of a word that names no variant of an enum.
+pub fn expected_one_of<T: strum::VariantNames>(_word: &str) -> String {
+    let (last, others) = T::VARIANTS.split_last().unwrap_or((&"", &[]));
+    format!("expected {} or {last}", join(others))
+}

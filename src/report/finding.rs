@@ -1,14 +1,27 @@
 //! What an audit finds. The names are a public format.
 
 use std::fmt;
-use std::str::FromStr;
 
 use serde::Serialize;
 
+use crate::model::expected_one_of;
 use crate::model::names::StackName;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = expected_one_of::<Severity>)]
 pub enum Severity {
     Low,
     Medium,
@@ -16,8 +29,9 @@ pub enum Severity {
     Critical,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Concern {
     IssuerClaimable,
     ForeignWriter,
@@ -77,26 +91,5 @@ pub fn sort(findings: &mut [Finding]) {
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} ({}): {}: {}\n  {}", self.id, self.severity, self.resource, self.detail, self.remedy)
-    }
-}
-
-impl fmt::Display for Severity {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl fmt::Display for Concern {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl FromStr for Severity {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = [Self::Low, Self::Medium, Self::High, Self::Critical].into_iter().find(|it| it.to_string() == text);
-        found.ok_or_else(|| "expected low, medium, high or critical".into())
     }
 }

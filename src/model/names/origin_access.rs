@@ -1,31 +1,16 @@
-use std::fmt;
-use std::str::FromStr;
-
 use serde::{Deserialize, Serialize};
 
+use crate::model::expected_one_of;
+
 /// How CloudFront reads a private bucket: with an origin access identity, or an origin access control.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = expected_one_of::<AccessKind>)]
 pub enum AccessKind {
     Identity,
     Control,
 }
 
 serde_as_text!(AccessKind);
-
-impl fmt::Display for AccessKind {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(if *self == Self::Identity { "identity" } else { "control" })
-    }
-}
-
-impl FromStr for AccessKind {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = [Self::Identity, Self::Control].into_iter().find(|kind| kind.to_string() == text);
-        found.ok_or_else(|| "expected identity or control".into())
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccessRef {
