@@ -117,7 +117,7 @@ impl Call<'_> {
             let result = Box::pin(request()).await.map_err(|error| AwsError::new(self.action, &self.subject, &error));
             drop(pass);
             let outcome = result.as_ref().map_or_else(AwsError::reason, |_| "ok".into());
-            self.aws.journal.debug(format!("{} {}: {outcome}", self.action, self.subject));
+            tracing::debug!("{} {}: {outcome}", self.action, self.subject);
             let error = match result {
                 Ok(output) => {
                     gate.widen();

@@ -145,7 +145,7 @@ impl Aws {
         let gate = pool::gate_for_fetches();
         let _pass = gate.enter().await;
         let fetched = self.clients.http.get(url).await;
-        self.journal.debug(format!("GET {url}: {fetched}"));
+        tracing::debug!("GET {url}: {fetched}");
         fetched
     }
 }

@@ -28,6 +28,7 @@ pub fn main() -> ExitCode {
         Err(error) => return wrong_usage(&error),
     };
     let ui = Ui::new(cli.verbosity(), cli.json);
+    ui.start_tracing();
     let journal = ui.journal();
     let (result, stopped_by) =
         block_on(supervise(cli.command, cli.timeout, &journal)).unwrap_or_else(|error| (Err(error), None));

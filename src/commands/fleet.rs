@@ -5,6 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use futures::FutureExt;
 use futures::future::join_all;
+use tracing::Instrument;
 
 use super::{Job, job};
 use crate::aws::{Aws, Reach};
@@ -88,8 +89,8 @@ pub(super) async fn side_by_side(
     };
     journal.outcome().results = Some(jobs.iter().zip(accounts).map(result).collect());
     let one = async |job: Job| {
-        let journal = job.journal.clone();
-        journal.end(Box::pin(work(job)).await);
+        let (journal, span) = (job.journal.clone(), tracing::debug_span!("stack", name = %job.wanted.stack.name));
+        journal.end(Box::pin(work(job)).instrument(span).await);
     };
     journal.stage("Stacks", journal.counting("Stacks", jobs, one).map(Ok)).await?;
 

@@ -45,7 +45,7 @@ impl View {
             let planned = step.diff.writes.iter().filter(|write| write.phase != Some(Phase::IfForbidden));
             let actions = join(planned.map(|write| write.edit.action()).filter(|action| !action.is_empty()));
             if !actions.is_empty() {
-                self.aws.journal.debug(format!("planned for {}: {actions}", step.change.resource));
+                tracing::debug!("planned for {}: {actions}", step.change.resource);
             }
         }
         Ok((plan, inventory))

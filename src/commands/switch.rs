@@ -40,7 +40,7 @@ pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> 
                     return Err(error);
                 }
                 // The API servers restart meanwhile.
-                Err(error) => journal.debug(error),
+                Err(error) => tracing::debug!("{error}"),
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }

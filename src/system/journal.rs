@@ -30,7 +30,7 @@ pub enum Event<'a> {
     Note(&'a str),
     /// For logs; a terminal has the stages instead.
     Log(&'a str),
-    Debug(&'a str),
+
     Warning(&'a str),
     /// The end of the work on one of many stacks.
     Done {
@@ -74,10 +74,6 @@ impl Journal {
 
     pub fn log(&self, line: impl Display) {
         (self.listener)(Event::Log(&line.to_string()));
-    }
-
-    pub fn debug(&self, line: impl Display) {
-        (self.listener)(Event::Debug(&line.to_string()));
     }
 
     /// Says each thing once, however often a run looks at it.

@@ -1,6 +1,7 @@
 //! All that users see. Progress and logs go to stderr; results go to stdout.
 
 mod render;
+mod verbose;
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -68,13 +69,11 @@ impl Ui {
             Event::Did(change) => self.did(change),
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
-            Event::Debug(line) if self.verbosity == Verbosity::Verbose => {
-                self.to_stderr(style(line).dim().for_stderr())
-            }
+
             Event::Warning(line) => {
                 self.to_stderr(format!("{} {line}", style("warning:").yellow().bold().for_stderr()))
             }
-            Event::Log(_) | Event::Debug(_) => {}
+            Event::Log(_) => {}
         }
     }
 
@@ -104,7 +103,7 @@ impl Ui {
             // What an old resource gained or lost is news that no stage gives.
             Action::Update if !change.details.is_empty() => self.say(render::past(change)),
             _ if change.writes() => self.tell(Event::Log(&render::past(change))),
-            _ => self.tell(Event::Debug(&render::past(change))),
+            _ => tracing::debug!("{}", render::past(change)),
         }
     }
 
