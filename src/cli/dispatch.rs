@@ -1,9 +1,7 @@
-//! From a parsed command to its workflow.
-
-use clap::CommandFactory;
+//! From a parsed command to the code that runs it.
 
 use super::commands::{
-    AddWorkload, Apply, Audit, Cleanup, Cli, Command, Format, Keys, MigrateIssuer, Permissions, RunFlags, Workloads,
+    self, AddWorkload, Apply, Audit, Cleanup, Command, Format, Keys, MigrateIssuer, Permissions, RunFlags, Workloads,
 };
 use super::flags::Options;
 use crate::commands::offline::{self, Language};
@@ -26,7 +24,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
     let plain = task(Goal::Other, &[], Switches::default());
     match command {
         Command::CreateAll(flags) => {
-            let task = task(Goal::Everything, &[Key::Name, Key::Requests], flags.run.switches());
+            let task = task(
+                Goal::Everything,
+                &[Key::Name, Key::Requests],
+                Switches { prune: flags.pruning.prune, ..flags.run.switches() },
+            );
             flags.run.check_has_one_cluster()?;
             task.on_each(&flags.run.options, async |job| flags.run.create(job).await).await
         }
@@ -40,7 +42,8 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             flags.run.create(job).await
         }
         Command::CreateIamRoles(flags) => {
-            let task = task(Goal::Everything, &[Key::Name, Key::Requests, Key::Provider], flags.run.switches());
+            let switches = Switches { prune: flags.pruning.prune, ..flags.run.switches() };
+            let task = task(Goal::Everything, &[Key::Name, Key::Requests, Key::Provider], switches);
             flags.run.create(task.job(&flags.run.options).await?).await
         }
         Command::CreateKeyPair { output_dir } => key_pair::run(&output_dir, journal).await,
@@ -48,7 +51,12 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
             let task = task(
                 Goal::Everything,
                 &[Key::Requests],
-                Switches { aws_only: flags.aws_only, is_offline: false, ..flags.run.switches() },
+                Switches {
+                    prune: flags.pruning.prune,
+                    aws_only: flags.aws_only,
+                    is_offline: false,
+                    ..flags.run.switches()
+                },
             );
             flags.run.check_has_one_cluster()?;
             let plan = async |job: Job| {
@@ -79,8 +87,8 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::Export(flags) => {
             let language =
                 if matches!(flags.format, Format::Terraform) { Language::Terraform } else { Language::CloudFormation };
-            let task = task(Goal::Everything, &[Key::Requests, Key::Provider], flags.run.switches());
-            offline::export(task.job(&flags.run.options).await?, language)
+            let task = task(Goal::Everything, &[Key::Requests, Key::Provider], Switches::default());
+            offline::export(task.job(&flags.options).await?, language)
         }
         Command::Permissions(flags) => print_permissions(flags, journal).await,
         Command::Keys(Keys::List(options)) => Box::pin(keys::list(&plain.job(&options).await?)).await,
@@ -128,11 +136,11 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "credstrap", &mut script);
+            clap_complete::generate(shell, &mut commands::command(), "credstrap", &mut script);
             journal.outcome().text = Some(String::from_utf8_lossy(&script).into());
             Ok(())
         }
-        Command::ManPages { directory } => clap_mangen::generate_to(Cli::command(), &directory)
+        Command::ManPages { directory } => clap_mangen::generate_to(commands::command(), &directory)
             .map_err(|cause| Error::io("write to", &directory, cause)),
     }
 }
@@ -252,7 +260,7 @@ impl Task<'_> {
 
 impl<const GROUPS: u8> RunFlags<GROUPS> {
     fn switches(&self) -> Switches {
-        Switches { prune: self.prune, no_wait: self.no_wait, is_offline: self.dry_run, ..Switches::default() }
+        Switches { no_wait: self.no_wait, is_offline: self.dry_run, ..Switches::default() }
     }
 
     fn check_has_one_cluster(&self) -> Result<()> {

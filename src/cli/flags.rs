@@ -49,7 +49,7 @@ impl<const GROUPS: u8> Args for Options<GROUPS> {
             .value_name("SETTING")
             .action(ArgAction::Append)
             .value_parser(str::parse::<Unset>)
-            .help("Remove a setting, named as its flag: permissions-boundary, tag:KEY, internal, …; repeatable");
+            .help("Remove a setting, named as its flag: escrow-key, tag:KEY, internal, …; repeatable");
         let file = Arg::new(FILE)
             .short('f')
             .long(FILE)
@@ -86,13 +86,8 @@ fn flag(key: Key) -> Arg {
         Shape::Files => Ok(text),
         _ => Spec::default().value(key).read(&text).map(|()| text),
     };
-    let heading = match (key.is_in(group::ISSUER), key.is_in(group::ROLES)) {
-        (true, false) => Some("Issuer"),
-        (false, true) => Some("Roles"),
-        _ => None,
-    };
-    let flag =
-        Arg::new(key.flag()).long(key.flag()).value_name(key.value_name()).help(key.help()).help_heading(heading);
+
+    let flag = Arg::new(key.flag()).long(key.flag()).value_name(key.value_name()).help(key.help());
     let flag = flag.value_parser(OsStringValueParser::new().try_map(check));
     match key.shape() {
         Shape::Switch => with_optional_value(flag),

@@ -3,6 +3,7 @@
 mod commands;
 mod dispatch;
 mod flags;
+mod help;
 mod values;
 
 use std::process::ExitCode;

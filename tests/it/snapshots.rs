@@ -81,11 +81,13 @@ fn help() {
     let mut waiting = vec![String::new()];
     while let Some(command) = waiting.pop() {
         let outcome = transcript.stack.run_bare(&command.split_whitespace().chain(["--help"]).collect::<Vec<_>>());
-        let listed = outcome.stdout.split("Commands:\n").skip(1).flat_map(str::lines).take_while(|it| !it.is_empty());
-        let names: Vec<_> = listed.filter_map(|line| line[2..].split(' ').next()).collect();
+        let groups = outcome.stdout.split("\n\n").take_while(|group| !group.starts_with("Options:"));
+        let listed = groups.filter(|group| !group.starts_with("Arguments:")).flat_map(|group| group.lines().skip(1));
+        let names: Vec<_> = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).collect();
         waiting.extend(names.iter().rev().filter(|it| !["", "help"].contains(it)).map(|it| format!("{command} {it}")));
         transcript.add(&format!("{command} --help"), outcome);
     }
+    transcript.add("create-all -h", transcript.stack.run_bare(&["create-all", "-h"]));
     transcript.assert("help");
 }
 

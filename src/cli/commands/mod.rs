@@ -9,8 +9,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use super::help;
 use crate::cli::flags::{Options, Switch};
 use crate::cli::values::duration;
 use crate::model::spec::Key;
@@ -151,7 +152,12 @@ impl Cli {
 }
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
-    Cli::try_parse_from(without_ccoctl_forms(arguments.into_iter().collect()))
+    let matches = command().try_get_matches_from(without_ccoctl_forms(arguments.into_iter().collect()))?;
+    Cli::from_arg_matches(&matches)
+}
+
+pub fn command() -> clap::Command {
+    help::arranged(Cli::command())
 }
 
 /// Drops the leading `aws`, and optional flags whose value is empty.

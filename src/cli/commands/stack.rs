@@ -21,12 +21,17 @@ pub struct RunFlags<const GROUPS: u8> {
     /// End while CloudFront still deploys
     #[arg(long, switch = (), hide = GROUPS & ISSUER == 0)]
     pub no_wait: bool,
-    /// Delete our roles, and their manifests, that no request uses or that have left the stack file
-    #[arg(long, switch = (), hide = GROUPS & ROLES == 0)]
-    pub prune: bool,
+
     /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as kubectl]
     #[arg(long, value_name = "FILE", num_args = 0..=1)]
     pub kubeconfig: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+pub struct Pruning {
+    /// Delete our roles, and their manifests, that no request uses or that have left the stack file
+    #[arg(long, switch = ())]
+    pub prune: bool,
 }
 
 #[derive(Args)]
@@ -34,6 +39,8 @@ pub struct RunFlags<const GROUPS: u8> {
 pub struct CreateAll {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES }>,
+    #[command(flatten)]
+    pub pruning: Pruning,
 }
 
 #[derive(Args)]
@@ -48,12 +55,14 @@ pub struct CreateIdentityProvider {
 pub struct CreateIamRoles {
     #[command(flatten)]
     pub run: RunFlags<{ ROLES | PROVIDER }>,
+    #[command(flatten)]
+    pub pruning: Pruning,
 }
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name])))]
 #[command(mut_arg(Key::OutputDir.flag(), |flag| flag.help("Use the state file here, and remove it at the end")))]
-#[command(mut_arg(Key::ExistingBucket.flag(), |flag| flag.help("Also look here for documents that a cut-off run left").help_heading(None)))]
+#[command(mut_arg(Key::ExistingBucket.flag(), |flag| flag.help("Also look here for documents that a cut-off run left")))]
 pub struct Delete {
     #[command(flatten)]
     pub options: Options<DELETE>,
@@ -72,6 +81,8 @@ pub struct Delete {
 pub struct Plan {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+    #[command(flatten)]
+    pub pruning: Pruning,
     /// Exit 3 if anything would change
     #[arg(long, switch = ())]
     pub check: bool,
@@ -98,10 +109,10 @@ pub struct Verify {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Requests, Key::Provider])), mut_args(hide(&["dry_run", "kubeconfig"])))]
+#[command(mut_args(required(&[Key::Requests, Key::Provider])))]
 pub struct Export {
     #[command(flatten)]
-    pub run: RunFlags<{ ROLES | PROVIDER }>,
+    pub options: Options<{ ROLES | PROVIDER }>,
     /// The language to print
     #[arg(long)]
     pub format: Format,
@@ -114,11 +125,14 @@ pub enum Format {
 }
 
 #[derive(Args)]
-#[command(mut_args(hide(&["dry_run", "kubeconfig"])))]
+// It takes the flags of the run that its policy is for, although these change nothing in it.
+#[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune"])))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
 pub struct Permissions {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+    #[command(flatten)]
+    pub pruning: Pruning,
     /// Print the policy for `plan --aws-only` instead
     #[arg(long, switch = ())]
     pub read_only: bool,

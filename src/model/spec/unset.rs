@@ -18,11 +18,7 @@ impl FromStr for Unset {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, item) = text.split_once([':', '=']).map_or((text, None), |(name, item)| (name, Some(item)));
-        let name = match name {
-            "tags" => "tag",
-            "permissions-boundary" => Key::Boundary.flag(),
-            name => name,
-        };
+        let name = if name == "permissions-boundary" { Key::Boundary.flag() } else { name };
         let key =
             Key::SETTINGS.iter().find(|key| key.flag() == name && (item.is_none() || key.shape() == Shape::Pairs));
         match (key, item) {
