@@ -6,9 +6,10 @@ use super::play::Played;
 use super::resource::{Resource, Role};
 use super::schedule::Schedule;
 use super::{Edit, Plan, Removal, RoleEdit, Step};
+use crate::model::FailedRead;
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, RoleSummary};
-use crate::model::login::{self, Claims, IssuerLinks, Login};
+use crate::model::login::{self, Cause, Claims, IssuerLinks, Login};
 use crate::model::names::{AUDIENCES, Issuer, ProviderArn};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
@@ -25,7 +26,7 @@ pub enum Ending {
 }
 
 /// The logins that a plan must not end, in the two halves that its writes affect apart.
-pub struct Guard {
+struct Guard {
     /// By the role's name in lower case: the claims that it admits, whatever key signs them.
     roles: BTreeMap<String, Vec<Claims>>,
     issuers: BTreeMap<Issuer, Vec<Token>>,
@@ -56,9 +57,20 @@ pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
     })
 }
 
-fn ends_a_login(step: &Step, harm: &str) -> Error {
-    let problem = format!("the change to the {} would end logins that may work now: {harm}", step.change.title());
-    Refusal::EndsLogin.because(problem).hint("nothing was written; `credstrap verify` shows what was changed by hand")
+enum Harm {
+    Certain(Cause),
+    /// The login worked, and now depends on this.
+    Possible(FailedRead),
+}
+
+fn ends_a_login(step: &Step, harm: &Harm) -> Error {
+    let change = format!("the change to the {}", step.change.title());
+    match harm {
+        Harm::Possible(read) => Refusal::cannot_tell(&format!("whether {change} is safe"), read),
+        Harm::Certain(cause) => Refusal::EndsLogin
+            .because(format!("{change} would end logins that may work now: {cause}"))
+            .hint("look there for what was added by hand, such as a public statement; then run the same command again"),
+    }
 }
 
 fn may_end_a_login(edit: &Edit) -> bool {
@@ -79,7 +91,7 @@ fn may_end_a_login(edit: &Edit) -> bool {
 }
 
 impl Guard {
-    pub fn new(plan: &Plan, inventory: &Inventory) -> Self {
+    fn new(plan: &Plan, inventory: &Inventory) -> Self {
         let mut roles = admitted_claims(plan, inventory);
         let mut audiences: BTreeMap<Issuer, BTreeSet<String>> = BTreeMap::new();
         for claims in roles.values().flatten() {
@@ -100,7 +112,7 @@ impl Guard {
     }
 
     /// Says what is worse than at the start, of all that this write can have changed.
-    pub fn after(&self, edit: &Edit, now: &Inventory) -> Result<(), String> {
+    fn after(&self, edit: &Edit, now: &Inventory) -> Result<(), Harm> {
         match edit {
             _ if !may_end_a_login(edit) => Ok(()),
             Edit::Role(name, _) | Edit::Remove(Removal::Role(name)) => {
@@ -115,10 +127,10 @@ impl Guard {
     }
 }
 
-fn compare(before: &Login, now: &Login) -> Result<(), String> {
+fn compare(before: &Login, now: &Login) -> Result<(), Harm> {
     match (before, now) {
-        (_, Login::Fails(cause)) => Err(cause.to_string()),
-        (Login::Works, Login::Unknown(read)) => Err(read.to_string()),
+        (_, Login::Fails(cause)) => Err(Harm::Certain(cause.clone())),
+        (Login::Works, Login::Unknown(read)) => Err(Harm::Possible(read.clone())),
         _ => Ok(()),
     }
 }
@@ -177,4 +189,43 @@ fn claims_through(role: &RoleSummary, provider: &ProviderArn, wanted: Option<&Ro
         }
     }
     claims
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::host::testing::{PUBLIC, stack};
+    use crate::planner::resource::{Block, TrustEdit, role::TrustChange};
+    use crate::planner::tests::fixture;
+    use crate::planner::{Blueprint, Phase, plan};
+
+    fn verdict(account: &str, resource: impl Into<Resource>, endings: &[Ending]) -> String {
+        let mut blueprint = Blueprint { endings: endings.iter().cloned().collect(), ..Blueprint::default() };
+        blueprint.resources.add_during(Phase::Roles, resource);
+        blueprint.stages.then_writes("", &[Phase::Roles]);
+        plan(blueprint, &fixture::named(account).truth()).map_or_else(|error| error.message, |_| "accepted".into())
+    }
+
+    #[test]
+    fn a_write_that_ends_a_login_is_refused_unless_that_is_its_purpose() {
+        let provider = fixture::named("public").truth().provider_arn(&PUBLIC.parse().unwrap());
+        let block = Block { bucket: stack().bucket(), is_public: true, is_in_service: true, acl_doubt: None };
+        let distrust =
+            TrustEdit { role: "prod-beta-aws".into(), from: provider.clone(), change: TrustChange::Distrust };
+        let role = Removal::Role("prod-beta-aws".into());
+        let issuer_ends = [Ending::Issuer(provider.issuer.clone())];
+        for (verdict, expected) in [
+            (verdict("public-by-acls", block, &[]), "do not let anonymous callers read"),
+            (verdict("private", Removal::Distribution("D1".into()), &[]), "d1.cloudfront.net is gone"),
+            (verdict("migrating", distrust.clone(), &[]), "does not admit system:serviceaccount:beta:operator"),
+            (verdict("migrating", distrust, &issuer_ends), "accepted"),
+            (verdict("public", Removal::Provider(provider.clone()), &[]), "IAM has no identity provider"),
+            (verdict("public", Removal::Provider(provider), &issuer_ends), "accepted"),
+            (verdict("public", role.clone(), &[]), "prod-beta-aws does not exist"),
+            (verdict("public", role.clone(), &[Ending::Role("prod-beta-aws".into())]), "accepted"),
+            (verdict("lost-distribution", role, &[]), "accepted"),
+        ] {
+            assert!(verdict.contains(expected), "`{expected}` is not in `{verdict}`");
+        }
+    }
 }

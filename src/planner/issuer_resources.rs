@@ -62,14 +62,19 @@ impl IssuerSpec {
             return list.add(self.provider(located, &self.main));
         };
         let mut twins = Resources::default();
-        // An issuer that is about to go is not repaired, and its bucket may be the main one's.
-        if !self.is_migrating || migration.direction == Direction::Forward {
+        if self.repairs_buckets() {
             self.add_both_hosts(list, &mut twins, located, main, other);
         }
         self.add_documents(list, located, &self.main);
         list.add(self.provider(located, &self.main));
         twins.add_during(Phase::Announcement, self.provider(located, other));
         list.add_twins(twins, &format!("of the {} issuer", migration.word_for(&other.side)));
+    }
+
+    /// An issuer that is about to go is not repaired, and its bucket may be the main one's.
+    fn repairs_buckets(&self) -> bool {
+        let is_ending = self.migration.as_ref().is_some_and(|it| it.direction != Direction::Forward);
+        !(self.is_migrating && is_ending && self.other.is_some())
     }
 
     /// The main issuer's bucket, and all that serves the other one.
@@ -127,8 +132,8 @@ impl IssuerSpec {
         let host = &part.side.location.host;
         let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
         if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
-            // Our policy precedes them.
-            documents.may_rely_on_acls &= !host.is_managed() || located.acl_doubt(host).is_some();
+            let follows_our_policy = host.is_managed() && self.repairs_buckets() && located.acl_doubt(host).is_none();
+            documents.may_rely_on_acls &= !follows_our_policy;
             list.add(located.discovery(&documents, part.provider.clone(), &keys));
             located.add_key_lists(list, documents, &keys);
         }
@@ -177,11 +182,14 @@ impl IssuerSpec {
         // During a migration an identity is the other issuer's, or goes at the end.
         let is_swapped = uses(AccessKind::Control) && self.migration.is_none();
         let old_identity = located.accesses.iter().find(|it| is_swapped && it.kind == AccessKind::Identity);
+        let mut in_use = located.distributions.iter().filter_map(|ours| ours.access.as_ref());
+        let leaving = old_identity.or(in_use.find(|it| is_swapped && it.kind == AccessKind::Identity));
+        let unseen = located.inventory.cloudfront.accesses_unseen.as_ref().filter(|_| leaving != old_identity);
         list.add(BucketPolicy {
             bucket: bucket.clone(),
             principal,
             second: readers.next(),
-            leaving: old_identity.map(|it| it.id.clone()),
+            leaving: leaving.map(|it| it.id.clone()),
             demands_tls: is_hardened,
             is_in_service,
             must_change: self.is_migrating
@@ -189,7 +197,9 @@ impl IssuerSpec {
                     .migration
                     .as_ref()
                     .is_some_and(|it| it.old.location.host.own_bucket() == it.new.location.host.own_bucket()),
-            veto: located.policy_veto(bucket),
+            veto: located
+                .policy_veto(bucket)
+                .or(unseen.map(|read| Refusal::cannot_tell("whose the old identity is", read))),
         });
         if is_hardened {
             list.add(Versioning(bucket.clone()));

@@ -41,3 +41,6 @@ pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};
 pub use check::Ending;
 
 pub use choose::WayOut;
+
+#[cfg(test)]
+pub mod tests;

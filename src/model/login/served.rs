@@ -6,6 +6,7 @@ use super::{Login, Outage};
 use crate::model::error::{Error, Kind};
 use crate::model::inventory::{BlockFlags, Fetched, Inventory, LiveBucket, LiveDistribution};
 use crate::model::names::{AccessKind, CLOUDFRONT_SERVICE, IDENTITY_PREFIX, Issuer, S3Url};
+use crate::model::policy::exposure::is_public;
 use crate::model::policy::{Grant, Policy};
 use crate::model::{Fact, FailedRead};
 
@@ -135,12 +136,6 @@ fn may_read(bucket: &LiveBucket, key: &str, arn: &str, reader: Reader<'_>) -> An
 /// Whether the policy is sure to let this reader get the object of this ARN.
 pub fn policy_allows(policy: &Policy, arn: &str, reader: Reader<'_>) -> bool {
     applies(policy, Grant::allows, arn, reader).unwrap_or(false)
-}
-
-/// As S3 judges it: by any statement for everyone that no condition ties to certain callers.
-fn is_public(policy: &Policy) -> bool {
-    let is_unconditional = |grant: &Grant| grant.tests().all(|(operator, ..)| operator == "Bool");
-    policy.grants().iter().any(|it| it.allows() && it.principal.as_deref() == Some("*") && is_unconditional(it))
 }
 
 /// Whether any of the chosen grants applies to this read.

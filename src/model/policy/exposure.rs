@@ -15,6 +15,8 @@ const CALLER_KEYS: [&str; 2] = ["aws:PrincipalAccount", "aws:PrincipalArn"];
 /// They say on whose behalf a service or an access point acts.
 const SOURCE_KEYS: [&str; 4] = ["aws:SourceAccount", "aws:SourceOwner", "aws:SourceArn", "s3:DataAccessPointAccount"];
 
+const PLACE_KEYS: [&str; 5] = ["aws:PrincipalOrgID", "aws:SourceIp", "aws:SourceVpc", "aws:SourceVpce", "aws:userid"];
+
 /// The principals outside `account` that a bucket policy lets write any of these objects.
 pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BTreeSet<String> {
     let (allows, denies): (Vec<_>, Vec<_>) = policy.grants().into_iter().partition(Grant::allows);
@@ -34,6 +36,15 @@ pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BT
     };
     let writers = allows.into_iter().filter(|grant| can_write(grant) && !is_pinned(grant));
     writers.filter_map(|grant| grant.principal).filter(|it| !is_inside(it, account) && !is_deleted(it)).collect()
+}
+
+/// As S3 judges a bucket policy: by any statement for everyone that no condition ties to certain callers or networks.
+pub fn is_public(policy: &Policy) -> bool {
+    let is_tied = |grant: &Grant| {
+        let is_telling = |key| [&CALLER_KEYS[..], &SOURCE_KEYS, &PLACE_KEYS].iter().any(|keys| is_among(key, keys));
+        grant.tests().any(|(operator, key, _)| is_strict(operator) && is_telling(key))
+    };
+    policy.grants().iter().any(|grant| grant.allows() && grant.principal.as_deref() == Some("*") && !is_tied(grant))
 }
 
 /// A statement that ends what [`outside_writers`] finds, and takes nothing from any reader.

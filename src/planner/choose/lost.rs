@@ -23,7 +23,9 @@ impl Located<'_> {
             Some(migration) if migration.new.location.issuer.as_ref() == Some(lost) => WayOut::Migrate(" --abort"),
             Some(migration) if migration.new.is_registered => WayOut::Migrate(" --finish"),
             Some(_) => WayOut::Migrate(""),
-            None if self.host_of(lost).is_some() => WayOut::Migrate(" --create-private-s3-bucket"),
+            None if self.host_of(lost).is_some() || self.unread_documents().is_some() => {
+                WayOut::Migrate(" --create-private-s3-bucket")
+            }
             None => WayOut::StartAfresh,
         }
     }

@@ -36,7 +36,14 @@ impl Located<'_> {
                 .because(format!("{name} is moving from {} to {} already", begun.old.name(), begun.new.name()))
                 .hint("end that first, with --finish or --abort")),
             Some(begun) if begun.new.is_registered => Ok(Some(begun.clone())),
-            None if old.options().is_same_place(&new.options()) && !self.is_lost_side(&old) => Ok(None),
+            None if old.options().is_same_place(&new.options()) && !self.is_lost_side(&old) => {
+                match &self.inventory.cloudfront.distributions_unseen {
+                    Some(read) if options.is_private => {
+                        Err(Refusal::cannot_tell("whether the issuer's distribution exists", read))
+                    }
+                    _ => Ok(None),
+                }
+            }
             _ => {
                 let migration = Migration { old, new, direction: Direction::Forward, is_ending: false };
                 check_regional(&migration.new.location, &options)?;

@@ -7,6 +7,8 @@ use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
 use crate::model::host::{Host, Located, Location, Migration};
 use crate::model::inventory::Inventory;
+use crate::model::login::{IssuerLinks, Login};
+use crate::model::names::{AUDIENCE, ProviderArn};
 use crate::model::refusal::Refusal;
 use crate::planner::deletion::Findings;
 use crate::planner::folder_move::{FolderMove, await_earlier_change};
@@ -31,11 +33,29 @@ pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
     }
     if migration.kept_and_left().1.is_registered {
         blueprint.refusals = providers.roles_behind(inventory, &[]);
+        blueprint.refusals.extend(check_has_a_successor(inventory, &providers).err());
         blueprint.resources.add(Removal::Provider(left.clone()));
     }
     let title = format!("The end of trust in {}", left.issuer);
     blueprint.stages.then_writes(&title, &[Phase::Roles, Phase::RemoveProviders]);
     blueprint
+}
+
+/// An issuer that may work does not go in favour of one that is known not to.
+fn check_has_a_successor(inventory: &Inventory, Providers { kept, left }: &Providers) -> Result<()> {
+    let verdict = |provider: &ProviderArn| IssuerLinks::of(inventory, &provider.issuer).validate(AUDIENCE, None);
+    match (verdict(kept), verdict(left)) {
+        (Login::Fails(cause), Login::Unknown(read)) if read.permission().is_some() => {
+            Err(Refusal::cannot_tell(&format!("whether {} is all that works, since {cause}", left.issuer), &read))
+        }
+        (Login::Fails(cause), Login::Works | Login::Unknown(_)) => {
+            let problem = format!("logins through {}, which is to stay, fail: {cause}", kept.issuer);
+            Err(Refusal::EndsLogin
+                .because(problem)
+                .hint("repair it with create-all --keep-keys, then run the same command again"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// What served the issuer, once its provider is gone. The bucket policy is written between the two parts, so that a

@@ -80,11 +80,17 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
 impl Resolver<'_> {
     /// `verify` writes nothing, so it checks what it can.
     fn check_sees_enough(&self) -> Result<()> {
-        match self.wanted.goal {
-            Goal::Verify => Ok(()),
-            Goal::Migrate(_) => self.located.check_issuers_are_seen().and(self.located.check_roles_are_seen()),
-            _ => self.located.check_issuers_are_seen(),
+        if self.wanted.goal == Goal::Verify {
+            return Ok(());
         }
+        self.located.check_issuers_are_seen()?;
+        if self.wanted.goal != Goal::Workloads {
+            self.located.check_keys_are_seen()?;
+        }
+        if self.wanted.is_migrating() {
+            self.located.check_roles_are_seen()?;
+        }
+        Ok(())
     }
 
     fn refusing(mut self, refusal: Error) -> Desired {

@@ -75,7 +75,10 @@ impl Principal {
             && principal.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit());
         let is_earlier = [PUBLIC_SID, PRIVATE_SID, SECOND_SID, LEAVING_SID].contains(&sid)
             || sid == CCOCTL_PRIVATE_SID && (principal.starts_with(IDENTITY_PREFIX) || is_opaque);
-        let is_public = principal == "*" && statement["Condition"].is_null();
+        // A demand for TLS keeps nobody out.
+        let only_demands_tls =
+            |grant: &Grant| grant.tests().all(|(_, key, _)| key.eq_ignore_ascii_case("aws:SecureTransport"));
+        let is_public = principal == "*" && Grant::all_in(statement).iter().all(only_demands_tls);
         is_earlier || is_public || !matches!(self, Self::Anyone) && self.is_named(statement, principal)
     }
 

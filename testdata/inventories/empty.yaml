@@ -1,0 +1,2 @@
+# An account with nothing of the stack in it.
+{}
