@@ -47,6 +47,11 @@ def needs(call: Call) -> list[Need]:
     return [Need(action, arn, context) for action in _actions(call)]
 
 
+def first_action(call: Call) -> str:
+    """The permission without which the call is denied, whatever else it needs."""
+    return next(iter(_actions(call)), call.action)
+
+
 def resource(call: Call, new_id: str = "NEW") -> str:
     """The ARN of what the call is about, or `*`. `new_id` stands for an ID that CloudFront has yet to choose."""
     params, start = call.params, f"arn:{call.partition}:{call.service}"

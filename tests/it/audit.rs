@@ -123,14 +123,14 @@ fn a_trusted_bucket_that_is_gone_or_a_strangers_is_critical() {
     for mode in MODES {
         let (stack, mut stranger) = (Stack::created(mode), Stack::new());
         stack.remove_bucket();
-        assert_eq!(ids(&audit(&stack, &[], 3)), ["issuer-claimable", "incomplete"]);
+        assert_eq!(ids(&audit(&stack, &[], 3)), ["issuer-claimable", "logins-fail", "incomplete"]);
         stack.run("list", &[]).succeeds().says(&["issuer-claimable"]);
         stranger.name.clone_from(&stack.name);
         stranger.make_bucket();
         stack.refuses(&[], &["can assume every role"]);
         stack.run("verify", &[]).fails(&["issuer-claimable"]);
         paste(&stack, &audit(&stack, &[], 3)[0]);
-        assert_eq!(ids(&audit(&stack, &[], 0)), ["incomplete"]);
+        assert_eq!(ids(&audit(&stack, &[], 3)), ["logins-fail", "incomplete"]);
     }
     let stack = Stack::new();
     let gone = format!("gone{}", stack.account);

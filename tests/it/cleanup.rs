@@ -82,3 +82,25 @@ fn cleanup_takes_only_what_is_old_unused_and_known_to_be() {
         cleanup(&stack, &[wrong]).exits(2);
     }
 }
+
+#[test]
+fn no_record_of_use_keeps_a_stack_where_iam_keeps_none() {
+    let mut stack = Stack::new();
+    stack.region = "ca-west-1";
+    stack.create(&[]).succeeds();
+    stack.configure(json!({"days_pass": 40}));
+    stack.run("cleanup", &["--unused-for=7d", "--yes"]).succeeds().says(&["records no use of roles in ca-west-1"]);
+    assert!(!each(&stack.run("audit", &["--json"]).json()["findings"], "id").contains(&"unused".into()));
+    stack.assert_complete(false);
+}
+
+#[test]
+fn a_cleanup_that_could_not_remove_the_issuer_is_finished_by_the_next() {
+    let stack = Stack::created(&[]);
+    stack.configure(json!({"days_pass": 40}));
+    stack.deny(&["iam:DeleteOpenIDConnectProvider"]);
+    stack.run("cleanup", &["--unused-for=7d", "--yes"]).exits(1);
+    stack.deny(&[]);
+    stack.run("cleanup", &["--unused-for=7d", "--yes"]).succeeds();
+    stack.assert_gone();
+}

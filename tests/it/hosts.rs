@@ -232,3 +232,29 @@ fn hardening_that_is_killed_anywhere_fails_no_login() {
     });
     assert!((7..10).contains(&killed), "{killed}");
 }
+
+#[test]
+fn an_outside_key_set_that_was_not_read_is_not_handed_over() {
+    let mut stack = Stack::new();
+    let issuer = stack.own_url();
+    let sites = documents(&issuer).map(|(name, body)| (format!("{issuer}/{name}"), body));
+    stack.configure(json!({"sites": Value::from_iter(sites)}));
+    stack.create(&["--issuer-url", &issuer]).succeeds();
+    stack.new_machine(Some(&SECOND));
+    stack.create(&["--internal"]).succeeds().says(&["no key set is written"]);
+    assert!(!stack.out.join("issuer/keys.json").exists());
+    stack.new_machine(None);
+    stack.refuses(&["--internal"], &["shows the issuer's keys"]);
+}
+
+#[test]
+fn a_provider_among_many_is_found() {
+    let mut stack = Stack::new();
+    (0..30).for_each(|index| drop(stack.make_provider(&format!("https://a{index}.example"))));
+    let place = format!("--existing-bucket={}/a", stack.make_shared_bucket(true).0);
+    stack.run("create-identity-provider", &[&place]).succeeds();
+    let issuer = stack.issuer();
+    stack.new_machine(Some(&FIRST));
+    stack.create(&[]).succeeds();
+    assert_eq!((stack.issuer(), stack.ids("providers").len()), (issuer, 31));
+}

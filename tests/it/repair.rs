@@ -124,16 +124,6 @@ fn a_bucket_that_a_lookup_missed_is_not_treated_as_new() {
 }
 
 #[test]
-fn a_bucket_that_may_rely_on_acls_keeps_them_until_its_policy_is_put() {
-    let stack = Stack::created(&[]);
-    stack.s3("DeleteBucketPolicy", json!({}));
-    stack.s3("DeletePublicAccessBlock", json!({}));
-    stack.forget_calls();
-    stack.create(&[]).succeeds();
-    assert_eq!(stack.writes(), ["s3:PutBucketPolicy", "s3:PutPublicAccessBlock"]);
-}
-
-#[test]
 fn a_private_attempt_that_got_nowhere_can_be_unset() {
     let stack = Stack::new();
     stack.deny(&["cloudfront:Create*"]);

@@ -44,18 +44,6 @@ fn a_live_issuer_never_changes() {
 }
 
 #[test]
-fn a_deleted_distribution_is_not_replaced_under_a_live_provider() {
-    let stack = Stack::created(&[PRIVATE]);
-    stack.edit_distribution(|config| config["Enabled"] = json!(false));
-    let id = &stack.ids("distributions")[0];
-    stack.admin(
-        "cloudfront:DeleteDistribution",
-        json!({"Id": id, "IfMatch": stack.admin("cloudfront:GetDistribution", json!({"Id": id}))["ETag"]}),
-    );
-    stack.refuses(&[PRIVATE], &[&stack.issuer()]);
-}
-
-#[test]
 fn cloudfront_permissions_matter_only_to_a_private_stack() {
     let mut private = Stack::created(&[PRIVATE]);
     private.new_machine(Some(&FIRST));

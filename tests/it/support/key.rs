@@ -13,6 +13,7 @@ use serde_json::json;
 
 pub static FIRST: LazyLock<Key> = LazyLock::new(Key::generate);
 pub static SECOND: LazyLock<Key> = LazyLock::new(Key::generate);
+pub static THIRD: LazyLock<Key> = LazyLock::new(Key::generate);
 
 pub struct Key(pub rsa::PrivateKey);
 

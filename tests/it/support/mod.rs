@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use account::{allow, trust};
 pub use ccoctl::documents;
-pub use key::{FIRST, Key, SECOND};
+pub use key::{FIRST, Key, SECOND, THIRD};
 pub use sandbox::sandbox;
 pub use serde_json::{Value, json};
 

@@ -1,0 +1,158 @@
+//! Any read can be denied. Nothing here names a permission, so a new read is covered for free.
+
+use std::collections::BTreeSet;
+
+use crate::support::*;
+
+const MIGRATE: &str = "migrate-issuer";
+/// These stand for files: of a third key, and of a policy.
+const KEY_FILE: &str = "KEY_FILE";
+const POLICY_FILE: &str = "POLICY_FILE";
+
+/// A stack with two keys, and the issuers that work.
+type Prepared = (Stack, Vec<String>);
+type Prepare = fn() -> Prepared;
+
+struct Case {
+    verb: &'static str,
+    flags: Vec<String>,
+    /// The index of the issuer whose logins it is meant to end. `delete` ends all.
+    ends: Option<usize>,
+}
+
+/// What a run leaves, without the names that differ from one account to the next.
+#[derive(Debug, PartialEq)]
+struct End {
+    counts: [usize; 5],
+    /// For each issuer, whether each of the two keys and a third logs in.
+    logins: Vec<[bool; 3]>,
+    is_public: bool,
+}
+
+impl End {
+    fn of((stack, earlier): &Prepared) -> Self {
+        let providers = stack.ids("providers");
+        let registered = providers.iter().map(|arn| format!("https://{}", arn.split_once('/').unwrap().1));
+        let issuers = earlier.iter().cloned().chain(registered.filter(|issuer| !earlier.contains(issuer)));
+        Self {
+            counts: stack.counts(),
+            logins: issuers.map(|issuer| [&FIRST, &SECOND, &THIRD].map(|key| stack.accepts(&issuer, key))).collect(),
+            is_public: !stack.fetch(&format!("{}/keys.json", stack.bucket_url())).is_null(),
+        }
+    }
+}
+
+fn case(verb: &'static str, flags: &[&str]) -> Case {
+    Case { verb, flags: flags.iter().map(ToString::to_string).collect(), ends: None }
+}
+
+fn for_every_stack() -> Vec<Case> {
+    vec![
+        case("create-all", &["--public-key-file", KEY_FILE]),
+        case("keys add", &["--public-key-file", KEY_FILE]),
+        case("keys remove", &[&format!("--kid={}", SECOND.kid())]),
+        case("workloads add", &["shop/cart", "--policy-file", POLICY_FILE]),
+        case("delete", &[]),
+    ]
+}
+
+impl Case {
+    fn run(&self, (stack, issuers): &Prepared, denied: Option<&str>) -> Outcome {
+        let stack = stack.elsewhere(None);
+        let fill = |flag: &String| match flag.as_str() {
+            KEY_FILE => stack.write_file(THIRD.public_pem()),
+            POLICY_FILE => stack.write_file(allow(&["sqs:*"])),
+            _ => flag.clone(),
+        };
+        let flags: Vec<_> = self.flags.iter().map(fill).collect();
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        let stays = |index: &usize| self.verb != "delete" && self.ends != Some(*index);
+        let guarded: Vec<_> = (0..issuers.len()).filter(stays).map(|index| issuers[index].as_str()).collect();
+
+        let statement = |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
+        let policy = denied.map(|action| json!({"Statement": [statement("Allow", "*"), statement("Deny", action)]}));
+        stack.configure(json!({"caller_policy": policy, "calls": []}));
+        stack.without_outage(&guarded, || stack.run(self.verb, &flags))
+    }
+
+    /// Each run ends as the clean one does, or fails and names the permission. None causes an outage.
+    fn deny_each_read(&self, prepare: Prepare) {
+        let mut prepared = prepare();
+        self.run(&prepared, None).succeeds();
+        let reads = prepared.0.calls().into_iter().filter(|call| call["write"] == false).collect();
+        let mut permissions = BTreeSet::from_iter(each(&reads, "permission"));
+        // Nothing can deny it.
+        permissions.remove("sts:GetCallerIdentity");
+        let clean = End::of(&prepared);
+
+        for permission in permissions {
+            println!("{} {:?} without {permission}", self.verb, self.flags);
+            if !prepared.0.writes().is_empty() {
+                prepared = prepare();
+            }
+            let outcome = self.run(&prepared, Some(&permission));
+            if outcome.code == 0 {
+                assert_eq!(End::of(&prepared), clean, "{}", outcome.stderr);
+            } else {
+                outcome.fails(&[&permission]);
+            }
+        }
+    }
+}
+
+fn with_second_key(stack: Stack, issuer: String, mut upload: Value) -> Prepared {
+    upload["Key"] = json!("keys.json");
+    upload["Body"] = json!(json!({"keys": [FIRST.jwk(), SECOND.jwk()]}).to_string());
+    stack.s3("PutObject", upload);
+    (stack, vec![issuer])
+}
+
+fn public() -> Prepared {
+    let stack = Stack::new();
+    let issuer = stack.made_by_ccoctl();
+    with_second_key(stack, issuer, json!({}))
+}
+
+fn public_by_acls() -> Prepared {
+    let stack = Stack::new();
+    let issuer = stack.made_by_ccoctl_with_acls();
+    with_second_key(stack, issuer, json!({"ACL": "public-read"}))
+}
+
+fn private() -> Prepared {
+    let stack = Stack::created(&[PRIVATE]);
+    let issuer = stack.issuer();
+    with_second_key(stack, issuer, json!({}))
+}
+
+fn migrating() -> Prepared {
+    let (stack, mut issuers) = public();
+    stack.run(MIGRATE, &[PRIVATE]).succeeds();
+    issuers.push(stack.issuer());
+    (stack, issuers)
+}
+
+fn sweep(prepare: Prepare, cases: impl IntoIterator<Item = Case>) {
+    cases.into_iter().for_each(|case| case.deny_each_read(prepare));
+}
+
+#[test]
+fn on_a_public_stack() {
+    sweep(public, for_every_stack().into_iter().chain([case(MIGRATE, &[PRIVATE])]));
+}
+
+#[test]
+fn on_a_stack_that_is_public_by_acls() {
+    sweep(public_by_acls, for_every_stack().into_iter().chain([case(MIGRATE, &[PRIVATE])]));
+}
+
+#[test]
+fn on_a_private_stack() {
+    sweep(private, for_every_stack().into_iter().chain([case(MIGRATE, &["--unset=create-private-s3-bucket"])]));
+}
+
+#[test]
+fn on_a_migrating_stack() {
+    let ending = |flag, ends| Case { ends: Some(ends), ..case(MIGRATE, &[flag, "--old-tokens-expired"]) };
+    sweep(migrating, for_every_stack().into_iter().chain([ending("--finish", 0), ending("--abort", 1)]));
+}
