@@ -10,6 +10,7 @@ use super::{Reader, RoleQuery, SIDE_BY_SIDE, Search, exposure, may_be_a_stacks};
 use crate::aws::{Aws, AwsResult, Reply};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Ownership, Stray, Survey};
+use crate::model::login::Login;
 use crate::model::names::{AccessKind, Issuer, Region, Stack, StackName};
 use crate::model::spec::State;
 use crate::model::{Fact, FailedRead, tags};
@@ -189,6 +190,9 @@ async fn stack_in_any_region(
         reader.issuers_as_served().await;
     }
     if query.depth >= Depth::Logins {
+        if reader.ask(|located| !matches!(located.logins(), None | Some(Login::Works))) {
+            reader.blocks().await?;
+        }
         reader.sources().await;
     }
     if query.depth >= Depth::Policies {
@@ -206,6 +210,12 @@ async fn stack_in<'a>(aws: &'a Aws, name: &StackName, region: Region, query: &Su
     let mut unread = Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now());
     unread.leads.is_internal = query.is_internal;
     let reader = Reader::new(aws, unread);
-    reader.stack(&RoleQuery { includes_others: true, ..RoleQuery::default() }, Search::Always).await?;
-    Ok(reader)
+    let roles = RoleQuery { includes_others: true, ..RoleQuery::default() };
+    let head_start = async {
+        if query.depth >= Depth::Logins && !query.is_internal {
+            reader.likely_issuer_as_served().await;
+        }
+    };
+    let (found, ()) = join!(reader.stack(&roles, Search::Always), head_start);
+    found.map(|()| reader)
 }

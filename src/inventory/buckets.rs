@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use futures::try_join;
 
 use super::{Reader, each, output};
+use crate::aws::Reach;
 use crate::model::Fact;
 use crate::model::documents::{self, DOCUMENTS};
 use crate::model::error::Result;
@@ -44,12 +45,11 @@ impl Reader<'_> {
         let mut keys: Vec<_> = folders.iter().flat_map(|folder| DOCUMENTS.map(|name| folder.key(name))).collect();
         keys.retain(|key| listing.is_cut || listing.keys.contains(key));
         let objects = try_join_all(keys.iter().map(|key| object::read(aws, bucket, key)));
-        let (live, policy, block, objects) = try_join!(
-            bucket::look_up(aws, bucket),
-            bucket_policy::read(aws, bucket),
-            block::read(aws, bucket),
-            objects
-        )?;
+        // An overview needs it only to explain logins that are not seen to work.
+        let block =
+            async { if aws.reach == Reach::Overview { Ok(Fact::NOT_ASKED) } else { block::read(aws, bucket).await } };
+        let (live, policy, block, objects) =
+            try_join!(bucket::look_up(aws, bucket), bucket_policy::read(aws, bucket), block, objects)?;
         if !live.ownership(stack).is_ours() {
             return Ok(live);
         }
@@ -122,6 +122,17 @@ impl Reader<'_> {
             each(keys, read).await?;
         }
         Ok(())
+    }
+
+    /// The public access blocks of the stack's own buckets.
+    pub(super) async fn blocks(&self) -> Result<()> {
+        let buckets = self.ask(|it| {
+            Vec::from_iter(it.own_buckets().filter(|own| own.ownership.is_ours()).map(|own| own.bucket.clone()))
+        });
+        each(buckets, async |bucket| {
+            self.setting(&bucket, |live| &mut live.block, block::read(self.aws, &bucket)).await
+        })
+        .await
     }
 
     /// The documents that the output directory holds for others to publish.

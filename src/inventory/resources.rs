@@ -79,7 +79,7 @@ impl Reader<'_> {
     }
 
     /// Makes `read` only if the setting has not been asked for.
-    async fn setting<T>(
+    pub(super) async fn setting<T>(
         &self,
         bucket: &BucketRef,
         slot: impl Fn(&mut LiveBucket) -> &mut Fact<T>,

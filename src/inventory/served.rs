@@ -37,6 +37,18 @@ impl Reader<'_> {
         }
     }
 
+    /// Fetches the issuer that the stack's bucket names, without waiting for IAM to confirm that it is the stack's.
+    pub(super) async fn likely_issuer_as_served(&self) {
+        // A reader of its own, so that this does not disturb the search. The calls for the bucket are shared.
+        let scout = Reader::new(self.aws, self.so_far().clone());
+        if scout.own_buckets().await.is_ok()
+            && let Some(issuer) = scout.ask(|located| located.named_in(&located.folders().last()?))
+        {
+            scout.issuer_as_sts_reads_it(&issuer).await;
+            self.record().served.extend(scout.finish().served);
+        }
+    }
+
     async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
         let discovery = format!("{issuer}/{DISCOVERY}");
         futures::join!(self.url(discovery.clone()), self.url(format!("{issuer}/{KEYS}")));
