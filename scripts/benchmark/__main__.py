@@ -11,6 +11,7 @@ from pathlib import Path
 
 from sandbox.launch import Account, running
 
+from . import scale
 from .fleet import Fleet
 from .measure import Figures, Stack, Unsupported
 
@@ -103,9 +104,23 @@ def request(namespace: str) -> dict[str, object]:
 def median_cells(runs: int, run: Callable[[], Figures]) -> str:
     try:
         columns = zip(*(astuple(run()) for _ in range(runs)), strict=True)
-        return "{:.2f} | {:.0f} | {:.0f} | {:.1f} | {:.0f}".format(*map(statistics.median, columns))
+        middle = Figures(*map(statistics.median, columns))
+        calls = f"{middle.calls:.0f} | {middle.writes:.0f} | {middle.iam_per_second:.1f}"
+        return f"{middle.seconds:.2f} | {calls} | {middle.megabytes:.0f}"
     except Unsupported as reason:
         return f"{reason} | | | |"
+
+
+def print_times(scenarios: Scenarios) -> None:
+    print("| scenario | runs | seconds | calls | writes | IAM calls/s | peak MB |\n" + "|---" * 7 + "|")
+    for title, runs, run in scenarios.table():
+        print(f"| {title} | {runs} | {median_cells(runs, run)} |", flush=True)
+
+
+def print_scale(scenarios: Scenarios) -> None:
+    print("| scenario | CPU seconds | calls | peak MB | open files |\n" + "|---" * 5 + "|")
+    for title, run in scale.scenarios(scenarios.stack):
+        print(f"| {title} | {run.cpu_seconds:.2f} | {run.calls} | {run.megabytes:.0f} | {run.open_files} |", flush=True)
 
 
 def main() -> None:
@@ -113,14 +128,13 @@ def main() -> None:
     parser.add_argument("binaries", nargs="+", type=Path)
     parser.add_argument("--deploy", type=float, default=45, help="CloudFront's deployment time, in seconds")
     parser.add_argument("--requests", type=Path, default=TESTDATA, help="a directory of CredentialsRequests")
+    parser.add_argument("--scale", action="store_true", help="measure how the cost grows, instead of times")
     options = parser.parse_args()
     with running() as sandbox, tempfile.TemporaryDirectory() as folder:
         for binary in options.binaries:
-            print(f"\n{binary}\n\n| scenario | runs | seconds | calls | writes | IAM calls/s | peak MB |")
-            print("|---" * 7 + "|")
+            print(f"\n{binary}\n")
             scenarios = Scenarios(binary.resolve(), sandbox, Path(folder), options.requests, options.deploy)
-            for title, runs, run in scenarios.table():
-                print(f"| {title} | {runs} | {median_cells(runs, run)} |", flush=True)
+            (print_scale if options.scale else print_times)(scenarios)
 
 
 main()

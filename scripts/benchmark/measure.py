@@ -1,6 +1,7 @@
 """One timed run of a binary, in an account with a network's delays."""
 
 import json
+import resource
 import secrets
 import subprocess
 import time
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from sandbox.launch import Account
 
-NETWORK = {"latency": 0.1, "iam_calls_per_second": 20}
+NETWORK = {"latency": 0.1, "iam_calls_per_second": 20.0}
+NO_DELAY = {"latency": 0.0, "iam_calls_per_second": 0.0}
 
 
 @dataclass
@@ -19,6 +21,8 @@ class Figures:
     writes: float
     iam_per_second: float
     megabytes: float
+    cpu_seconds: float
+    open_files: float
 
 
 class Unsupported(Exception):
@@ -47,23 +51,25 @@ class Stack:
         for index in range(count):
             self.account.admin("iam:CreateRole", RoleName=f"other-{index}", AssumeRolePolicyDocument=trust)
 
-    def timed(self, *arguments: str) -> Figures:
+    def timed(self, *arguments: str, network: dict[str, float] = NETWORK) -> Figures:
         if self.account.configure()["calls"]:
             time.sleep(1)  # Lets IAM's rate window empty.
-        self.account.configure(calls=[], **NETWORK)
-        began, peak, silent = time.monotonic(), 0.0, subprocess.DEVNULL
+        self.account.configure(calls=[], **network)
+        began, cpu_before, silent = time.monotonic(), _cpu_of_children(), subprocess.DEVNULL
+        peak, open_files = 0.0, 0
         command = [str(self.binary), "aws", *arguments]
         with subprocess.Popen(command, env=self.account.environment, stdout=silent, stderr=silent) as process:
             while process.poll() is None:
                 peak = max(peak, _peak_megabytes(process.pid))
+                open_files = max(open_files, _open_files(process.pid))
                 time.sleep(0.01)
-        seconds = time.monotonic() - began
+        seconds, cpu = time.monotonic() - began, _cpu_of_children() - cpu_before
         if process.returncode:
             raise Unsupported(f"`{arguments[0]}` exited {process.returncode}")
         calls = self.account.configure()["calls"]
         served = [call for call in calls if call["status"] != 400]  # Throttled calls did nothing.
         iam = sum(call["action"].startswith("iam:") for call in served)
-        return Figures(seconds, len(calls), sum(call["write"] for call in served), iam / seconds, peak)
+        return Figures(seconds, len(calls), sum(call["write"] for call in served), iam / seconds, peak, cpu, open_files)
 
 
 def _peak_megabytes(pid: int) -> float:
@@ -73,3 +79,16 @@ def _peak_megabytes(pid: int) -> float:
     except OSError:
         return 0
     return next((int(line.split()[1]) / 1024 for line in lines if line.startswith("VmHWM")), 0)
+
+
+def _open_files(pid: int) -> int:
+    try:
+        return len(list(Path(f"/proc/{pid}/fd").iterdir()))
+    except OSError:
+        return 0
+
+
+def _cpu_of_children() -> float:
+    """Of those that have ended, so not of the sandbox."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
