@@ -29,12 +29,20 @@ impl Backoff {
     const LONGEST: Duration = Duration::from_secs(2);
 
     pub fn start() -> Self {
-        Self { first_failure: None, next: Duration::from_millis(100) }
+        Self {
+            first_failure: None,
+            next: Duration::from_millis(100),
+        }
     }
 
     /// Pauses before another try, or returns false once `patience` has passed since the first failure.
     pub async fn again_within(&mut self, patience: Duration) -> bool {
-        if self.first_failure.get_or_insert_with(Instant::now).elapsed() >= patience {
+        if self
+            .first_failure
+            .get_or_insert_with(Instant::now)
+            .elapsed()
+            >= patience
+        {
             return false;
         }
         self.pause().await;
@@ -84,17 +92,28 @@ impl Call<'_> {
     }
 
     pub fn variant(self, variant: &str) -> Self {
-        Self { variant: variant.into(), ..self }
+        Self {
+            variant: variant.into(),
+            ..self
+        }
     }
 
     /// Gives up soon on an endpoint that does not answer: it may well be out of reach.
     pub fn impatient(self) -> Self {
-        Self { unanswered_patience: SHORT_PATIENCE, ..self }
+        Self {
+            unanswered_patience: SHORT_PATIENCE,
+            ..self
+        }
     }
 
     /// Makes a read once for all who ask through an [`Aws::remembering`], and anew for anyone else.
     pub async fn once<T: Clone + 'static>(self, read: impl AsyncFnOnce(Self) -> T) -> T {
-        match self.aws.memory.as_ref().map(|memory| memory.slot::<T>(self.action, &self.subject, &self.variant)) {
+        match self
+            .aws
+            .memory
+            .as_ref()
+            .map(|memory| memory.slot::<T>(self.action, &self.subject, &self.variant))
+        {
             Some(slot) => slot.get_or_init(|| Box::pin(read(self))).await.clone(),
             None => Box::pin(read(self)).await,
         }
@@ -102,7 +121,12 @@ impl Call<'_> {
 
     /// What [`Self::once`] has read already.
     pub fn recall<T: Clone + 'static>(&self) -> Option<T> {
-        self.aws.memory.as_ref()?.slot::<T>(self.action, &self.subject, &self.variant).get().cloned()
+        self.aws
+            .memory
+            .as_ref()?
+            .slot::<T>(self.action, &self.subject, &self.variant)
+            .get()
+            .cloned()
     }
 
     pub async fn send<T, E, F>(self, request: impl Fn() -> F) -> AwsResult<T>
@@ -113,10 +137,18 @@ impl Call<'_> {
         let gate = super::pool::gate(&self.aws.account, self.action);
         let mut backoff = None;
         loop {
-            let pass = if self.goes_first { gate.jump_queue() } else { gate.enter().await };
-            let result = Box::pin(request()).await.map_err(|error| AwsError::new(self.action, &self.subject, &error));
+            let pass = if self.goes_first {
+                gate.jump_queue()
+            } else {
+                gate.enter().await
+            };
+            let result = Box::pin(request())
+                .await
+                .map_err(|error| AwsError::new(self.action, &self.subject, &error));
             drop(pass);
-            let outcome = result.as_ref().map_or_else(AwsError::reason, |_| "ok".into());
+            let outcome = result
+                .as_ref()
+                .map_or_else(AwsError::reason, |_| "ok".into());
             tracing::debug!("{} {}: {outcome}", self.action, self.subject);
             let error = match result {
                 Ok(output) => {
@@ -128,8 +160,16 @@ impl Call<'_> {
             if error.class == Class::Throttled {
                 gate.narrow();
             }
-            if !backoff.get_or_insert_with(Backoff::start).again_within(self.patience_for(&error)).await {
-                let retry = if self.lag_codes.contains(&error.code.as_str()) { Retry::Restart } else { Retry::Never };
+            if !backoff
+                .get_or_insert_with(Backoff::start)
+                .again_within(self.patience_for(&error))
+                .await
+            {
+                let retry = if self.lag_codes.contains(&error.code.as_str()) {
+                    Retry::Restart
+                } else {
+                    Retry::Never
+                };
                 return Err(Box::new(AwsError { retry, ..*error }));
             }
         }
@@ -148,7 +188,10 @@ impl Call<'_> {
         let (mut all, mut marker) = (Vec::new(), None);
         loop {
             // Each page waits for the one before it, so queueing anew for each would add up.
-            let call = Self { goes_first: marker.is_some(), ..self.clone() };
+            let call = Self {
+                goes_first: marker.is_some(),
+                ..self.clone()
+            };
             let (items, next) = unpack(call.send(|| request(marker.clone())).await?);
             all.extend(items);
             marker = next;

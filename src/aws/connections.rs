@@ -4,7 +4,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use aws_smithy_runtime_api::client::http::{HttpConnector, HttpConnectorFuture, SharedHttpConnector};
+use aws_smithy_runtime_api::client::http::{
+    HttpConnector, HttpConnectorFuture, SharedHttpConnector,
+};
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 
 /// The services' endpoints come first in any run, and one stack adds only a few hosts.
@@ -31,7 +33,10 @@ impl Pool {
 
 impl Connections {
     pub fn new(new_pool: impl Fn() -> SharedHttpConnector + Send + Sync + 'static) -> Self {
-        Self { new_pool: Box::new(new_pool), pools: Mutex::default() }
+        Self {
+            new_pool: Box::new(new_pool),
+            pools: Mutex::default(),
+        }
     }
 
     fn pool_for(&self, host: &str) -> SharedHttpConnector {
@@ -51,7 +56,8 @@ impl Connections {
 
 impl HttpConnector for Connections {
     fn call(&self, request: HttpRequest) -> HttpConnectorFuture {
-        self.pool_for(request.uri().split('/').nth(2).unwrap_or_default()).call(request)
+        self.pool_for(request.uri().split('/').nth(2).unwrap_or_default())
+            .call(request)
     }
 }
 
@@ -81,10 +87,14 @@ mod tests {
     fn many_hosts_keep_no_more_pools_than_a_few_do() {
         let alive = Arc::new(());
         let watched = Arc::downgrade(&alive);
-        let connections = Connections::new(move || SharedHttpConnector::new(Counted(alive.clone())));
+        let connections =
+            Connections::new(move || SharedHttpConnector::new(Counted(alive.clone())));
         for index in 0..1000 {
             connections.pool_for(&format!("bucket-{index}"));
-            assert_eq!(watched.strong_count() - 1, if index < LASTING_HOSTS { 1 } else { 2 });
+            assert_eq!(
+                watched.strong_count() - 1,
+                if index < LASTING_HOSTS { 1 } else { 2 }
+            );
         }
         let (lasting, passing) = &*connections.pools.lock().unwrap();
         assert!(lasting.hosts.contains("bucket-0") && passing.hosts.len() <= PASSING_HOSTS);

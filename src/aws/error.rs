@@ -14,8 +14,10 @@ pub type AwsResult<T> = Result<T, Box<AwsError>>;
 
 const BAD_CREDENTIALS: &str = "ExpiredToken ExpiredTokenException InvalidClientTokenId InvalidAccessKeyId InvalidToken \
     SignatureDoesNotMatch InvalidSignatureException UnrecognizedClientException TokenRefreshRequired";
-const THROTTLED: &str = "Throttling ThrottlingException SlowDown RequestLimitExceeded TooManyRequestsException";
-const PASSING: &str = "OperationAborted ConcurrentModification RequestTimeout EntityTemporarilyUnmodifiable";
+const THROTTLED: &str =
+    "Throttling ThrottlingException SlowDown RequestLimitExceeded TooManyRequestsException";
+const PASSING: &str =
+    "OperationAborted ConcurrentModification RequestTimeout EntityTemporarilyUnmodifiable";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
@@ -42,19 +44,28 @@ pub struct AwsError {
 }
 
 impl AwsError {
-    pub(super) fn new<E>(action: &'static str, subject: &str, error: &SdkError<E, HttpResponse>) -> Self
+    pub(super) fn new<E>(
+        action: &'static str,
+        subject: &str,
+        error: &SdkError<E, HttpResponse>,
+    ) -> Self
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         let response = error.raw_response();
         let status = response.map_or(0, |response| response.status().as_u16());
         let mut code = error.code().unwrap_or_default().to_string();
-        let mut message = error.message().map_or_else(|| root_cause(error), String::from);
+        let mut message = error
+            .message()
+            .map_or_else(|| root_cause(error), String::from);
         let is_in = |codes: &str| codes.split(' ').any(|known| known == code);
-        let class = if let Some(missing) = causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>()) {
+        let class = if let Some(missing) =
+            causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>())
+        {
             if matches!(missing, CredentialsError::CredentialsNotLoaded(_)) {
-                message = std::env::var("AWS_PROFILE")
-                    .map_or("none found".into(), |name| format!("none found for the profile {name}"));
+                message = std::env::var("AWS_PROFILE").map_or("none found".into(), |name| {
+                    format!("none found for the profile {name}")
+                });
             } else if message.contains("credentials-login") {
                 // The SDK's own advice is to enable a Cargo feature.
                 message =
@@ -78,17 +89,33 @@ impl AwsError {
         if code.is_empty() && status >= 300 {
             (code, message) = (format!("HTTP {status}"), String::new());
         }
-        let bucket_region =
-            response.and_then(|response| response.headers().get("x-amz-bucket-region")).map(String::from);
-        Self { action, subject: subject.into(), code, message, bucket_region, class, retry: Retry::Never }
+        let bucket_region = response
+            .and_then(|response| response.headers().get("x-amz-bucket-region"))
+            .map(String::from);
+        Self {
+            action,
+            subject: subject.into(),
+            code,
+            message,
+            bucket_region,
+            class,
+            retry: Retry::Never,
+        }
     }
 
     pub fn denial(&self) -> FailedRead {
-        FailedRead::Denied { permission: self.permission().into(), message: self.to_string() }
+        FailedRead::Denied {
+            permission: self.permission().into(),
+            message: self.to_string(),
+        }
     }
 
     pub fn failed_read(self: Box<Self>) -> FailedRead {
-        if self.is_denied() { self.denial() } else { FailedRead::Failed(Box::new(self.into())) }
+        if self.is_denied() {
+            self.denial()
+        } else {
+            FailedRead::Failed(Box::new(self.into()))
+        }
     }
 
     pub fn is(&self, code: &str) -> bool {
@@ -105,19 +132,33 @@ impl AwsError {
 
     /// The thing asked for does not exist. A missing bucket says nothing about its tags or policy.
     pub fn is_absent(&self) -> bool {
-        self.code.starts_with("NoSuch") && !self.is("NoSuchBucket") || self.code.ends_with("NotFoundException")
+        self.code.starts_with("NoSuch") && !self.is("NoSuchBucket")
+            || self.code.ends_with("NotFoundException")
     }
 
     /// The permission that AWS says is missing: one call can need several.
     pub fn permission(&self) -> &str {
-        let named = self.message.split_once("to perform: ").and_then(|(_, rest)| rest.split_whitespace().next());
-        named.map_or(self.action, |permission| permission.trim_end_matches([':', '.', ',']))
+        let named = self
+            .message
+            .split_once("to perform: ")
+            .and_then(|(_, rest)| rest.split_whitespace().next());
+        named.map_or(self.action, |permission| {
+            permission.trim_end_matches([':', '.', ','])
+        })
     }
 
     /// Code and message.
     pub fn reason(&self) -> String {
-        let message = if self.message == self.code { "" } else { &self.message };
-        [self.code.as_str(), message].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+        let message = if self.message == self.code {
+            ""
+        } else {
+            &self.message
+        };
+        [self.code.as_str(), message]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+            .collect::<Vec<_>>()
+            .join(": ")
     }
 }
 
@@ -139,8 +180,18 @@ fn is_setup_fault(error: &(dyn std::error::Error + 'static)) -> bool {
 impl fmt::Display for AwsError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let on = if self.subject.is_empty() { "" } else { " on " };
-        let verb = if self.is_denied() { "is denied" } else { "failed" };
-        write!(formatter, "{}{on}{} {verb}: {}", self.action, self.subject, self.reason())
+        let verb = if self.is_denied() {
+            "is denied"
+        } else {
+            "failed"
+        };
+        write!(
+            formatter,
+            "{}{on}{} {verb}: {}",
+            self.action,
+            self.subject,
+            self.reason()
+        )
     }
 }
 
@@ -188,7 +239,11 @@ impl<T> Reply<T> for AwsResult<T> {
 
     fn conflicts_on(self, codes: &[&str]) -> Result<T> {
         self.map_err(|error| {
-            let retry = if codes.contains(&&*error.code) { Retry::Reread } else { error.retry };
+            let retry = if codes.contains(&&*error.code) {
+                Retry::Reread
+            } else {
+                error.retry
+            };
             Error::from(error).retry(retry)
         })
     }

@@ -17,7 +17,11 @@ pub struct Pass<'a>(&'a Gate);
 
 impl Default for Gate {
     fn default() -> Self {
-        Self { width: Cell::new(WIDEST), in_flight: Cell::new(0), freed: Notify::new() }
+        Self {
+            width: Cell::new(WIDEST),
+            in_flight: Cell::new(0),
+            freed: Notify::new(),
+        }
     }
 }
 
@@ -66,7 +70,9 @@ mod tests {
     use super::*;
 
     fn capacity(gate: &Gate) -> usize {
-        std::iter::from_fn(|| gate.enter().now_or_never()).collect::<Vec<_>>().len()
+        std::iter::from_fn(|| gate.enter().now_or_never())
+            .collect::<Vec<_>>()
+            .len()
     }
 
     #[test]

@@ -13,10 +13,16 @@ type Question = (&'static str, String, String);
 pub struct Memory(RefCell<HashMap<Question, Rc<dyn Any>>>);
 
 impl Memory {
-    pub fn slot<T: 'static>(&self, action: &'static str, subject: &str, variant: &str) -> Rc<OnceCell<T>> {
+    pub fn slot<T: 'static>(
+        &self,
+        action: &'static str,
+        subject: &str,
+        variant: &str,
+    ) -> Rc<OnceCell<T>> {
         let mut slots = self.0.borrow_mut();
-        let slot =
-            slots.entry((action, subject.into(), variant.into())).or_insert_with(|| Rc::new(OnceCell::<T>::new()));
+        let slot = slots
+            .entry((action, subject.into(), variant.into()))
+            .or_insert_with(|| Rc::new(OnceCell::<T>::new()));
         slot.clone().downcast().unwrap_or_default()
     }
 

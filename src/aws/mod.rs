@@ -70,27 +70,51 @@ impl Aws {
     /// Finds the credentials and asks whose they are, so that bad ones fail here, once.
     pub async fn connect(login: &Login, journal: &Journal) -> Result<Self> {
         let aws = Self::assuming_account(String::new(), login, journal).await?;
-        Ok(Self { account: aws.caller_account().await?, ..aws })
+        Ok(Self {
+            account: aws.caller_account().await?,
+            ..aws
+        })
     }
 
     /// Makes no call. The caller must check [`Self::caller_account`] before it writes.
-    pub async fn assuming_account(account: String, login: &Login, journal: &Journal) -> Result<Self> {
+    pub async fn assuming_account(
+        account: String,
+        login: &Login,
+        journal: &Journal,
+    ) -> Result<Self> {
         let (clients, region) = (pool::clients(login).await?, login.region.clone());
-        Ok(Self { account, region, journal: journal.clone(), clients, memory: None, reach: Reach::OneStack })
+        Ok(Self {
+            account,
+            region,
+            journal: journal.clone(),
+            clients,
+            memory: None,
+            reach: Reach::OneStack,
+        })
     }
 
     /// For looking before any write: each thing is read once, however many ask for it.
     pub fn remembering(&self) -> Self {
-        Self { memory: Some(self.memory.clone().unwrap_or_default()), ..self.clone() }
+        Self {
+            memory: Some(self.memory.clone().unwrap_or_default()),
+            ..self.clone()
+        }
     }
 
     /// Like [`Self::remembering`], with what `other` has read and will read.
     pub fn sharing(&self, other: &Self) -> Self {
-        Self { memory: other.memory.clone(), reach: other.reach, ..self.clone() }
+        Self {
+            memory: other.memory.clone(),
+            reach: other.reach,
+            ..self.clone()
+        }
     }
 
     pub fn reaching(&self, reach: Reach) -> Self {
-        Self { reach, ..self.remembering() }
+        Self {
+            reach,
+            ..self.remembering()
+        }
     }
 
     /// Makes the next reads ask AWS again.
@@ -101,8 +125,12 @@ impl Aws {
     pub async fn caller_account(&self) -> Result<String> {
         let ask = async || {
             let call = self.call("sts:GetCallerIdentity", "").impatient();
-            let identity = call.send(|| self.sts().get_caller_identity().send()).await?;
-            identity.account.ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
+            let identity = call
+                .send(|| self.sts().get_caller_identity().send())
+                .await?;
+            identity
+                .account
+                .ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
         };
         self.clients.account.get_or_init(ask).await.clone()
     }
@@ -129,15 +157,26 @@ impl Aws {
 
     pub fn s3(&self, region: &Region) -> aws_sdk_s3::Client {
         let mut clients = self.clients.s3.borrow_mut();
-        clients.entry(region.clone()).or_insert_with(|| s3_client(&self.clients.config, region)).clone()
+        clients
+            .entry(region.clone())
+            .or_insert_with(|| s3_client(&self.clients.config, region))
+            .clone()
     }
 
     pub fn kms(&self) -> &aws_sdk_kms::Client {
-        self.clients.kms.get_or_init(|| client!(aws_sdk_kms, "KMS", &self.clients.config))
+        self.clients
+            .kms
+            .get_or_init(|| client!(aws_sdk_kms, "KMS", &self.clients.config))
     }
 
     pub fn secrets(&self) -> &aws_sdk_secretsmanager::Client {
-        self.clients.secrets.get_or_init(|| client!(aws_sdk_secretsmanager, "Secrets Manager", &self.clients.config))
+        self.clients.secrets.get_or_init(|| {
+            client!(
+                aws_sdk_secretsmanager,
+                "Secrets Manager",
+                &self.clients.config
+            )
+        })
     }
 
     /// Reads a URL without credentials, as STS does.
@@ -161,7 +200,14 @@ fn s3_client(config: &SdkConfig, region: &str) -> aws_sdk_s3::Client {
 }
 
 fn has_own_endpoint(config: &SdkConfig, service_id: &str) -> bool {
-    let key =
-        ServiceConfigKey::builder().service_id(service_id).env("AWS_ENDPOINT_URL").profile("endpoint_url").build();
-    config.endpoint_url().is_some() || key.ok().and_then(|key| config.service_config()?.load_config(key)).is_some()
+    let key = ServiceConfigKey::builder()
+        .service_id(service_id)
+        .env("AWS_ENDPOINT_URL")
+        .profile("endpoint_url")
+        .build();
+    config.endpoint_url().is_some()
+        || key
+            .ok()
+            .and_then(|key| config.service_config()?.load_config(key))
+            .is_some()
 }

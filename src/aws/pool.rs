@@ -47,12 +47,19 @@ thread_local! {
 
 pub(super) async fn clients(login: &Login) -> Result<Rc<Clients>> {
     let pending = CLIENTS.with_borrow_mut(|all| all.entry(login.clone()).or_default().clone());
-    pending.get_or_init(|| Box::pin(make_clients(login))).await.clone()
+    pending
+        .get_or_init(|| Box::pin(make_clients(login)))
+        .await
+        .clone()
 }
 
 /// IAM throttles an account much sooner than the other services do, so it has a gate of its own.
 pub(super) fn gate(account: &str, action: &str) -> Rc<Gate> {
-    GATES.with_borrow_mut(|all| all.entry((account.into(), action.starts_with("iam:"))).or_default().clone())
+    GATES.with_borrow_mut(|all| {
+        all.entry((account.into(), action.starts_with("iam:")))
+            .or_default()
+            .clone()
+    })
 }
 
 /// They go to no account.
@@ -62,8 +69,9 @@ pub(super) fn gate_for_fetches() -> Rc<Gate> {
 
 async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> {
     let http = http::Http::new(profile.as_deref()).await?;
-    let timeouts =
-        TimeoutConfig::builder().connect_timeout(http::CONNECT_TIMEOUT).operation_attempt_timeout(ATTEMPT_TIMEOUT);
+    let timeouts = TimeoutConfig::builder()
+        .connect_timeout(http::CONNECT_TIMEOUT)
+        .operation_attempt_timeout(ATTEMPT_TIMEOUT);
     let region = aws_config::Region::new(region.to_string());
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .region(region.clone())
@@ -76,9 +84,12 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
         let context = aws_config::provider_config::ProviderConfig::default()
             .with_region(Some(region))
             .with_http_client(http.for_sdk());
-        let provider =
-            aws_config::profile::ProfileFileCredentialsProvider::builder().configure(&context).profile_name(profile);
-        loader = loader.profile_name(profile).credentials_provider(provider.build());
+        let provider = aws_config::profile::ProfileFileCredentialsProvider::builder()
+            .configure(&context)
+            .profile_name(profile);
+        loader = loader
+            .profile_name(profile)
+            .credentials_provider(provider.build());
     }
     let config = loader.load().await;
     Ok(Rc::new(Clients {
@@ -100,6 +111,14 @@ pub async fn configured_region(profile: Option<&str>) -> Option<Region> {
     if let Some(profile) = profile {
         in_profile = in_profile.profile_name(profile);
     }
-    let chain = RegionProviderChain::first_try(aws_config::environment::EnvironmentVariableRegionProvider::new());
-    chain.or_else(in_profile.build()).region().await?.as_ref().parse().ok()
+    let chain = RegionProviderChain::first_try(
+        aws_config::environment::EnvironmentVariableRegionProvider::new(),
+    );
+    chain
+        .or_else(in_profile.build())
+        .region()
+        .await?
+        .as_ref()
+        .parse()
+        .ok()
 }

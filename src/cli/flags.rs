@@ -27,8 +27,13 @@ impl Switch for Arg {
 }
 
 fn with_optional_value(flag: Arg) -> Arg {
-    let flag = flag.action(ArgAction::Set).value_name("BOOL").num_args(0..=1);
-    flag.require_equals(true).default_missing_value("true").hide_possible_values(true)
+    let flag = flag
+        .action(ArgAction::Set)
+        .value_name("BOOL")
+        .num_args(0..=1);
+    flag.require_equals(true)
+        .default_missing_value("true")
+        .hide_possible_values(true)
 }
 
 /// The options of these groups.
@@ -38,7 +43,10 @@ impl<const GROUPS: u8> Options<GROUPS> {
     const TAKES_UNSET: bool = GROUPS & (group::ISSUER | group::ROLES | group::HOST) != 0;
 
     fn keys() -> impl Iterator<Item = Key> {
-        Key::ALL.iter().copied().filter(|key| key.is_in(GROUPS | group::STACK))
+        Key::ALL
+            .iter()
+            .copied()
+            .filter(|key| key.is_in(GROUPS | group::STACK))
     }
 }
 
@@ -49,7 +57,9 @@ impl<const GROUPS: u8> Args for Options<GROUPS> {
             .value_name("SETTING")
             .action(ArgAction::Append)
             .value_parser(str::parse::<Unset>)
-            .help("Remove a setting, named as its flag: escrow-key, tag:KEY, internal, …; repeatable");
+            .help(
+                "Remove a setting, named as its flag: escrow-key, tag:KEY, internal, …; repeatable",
+            );
         let file = Arg::new(FILE)
             .short('f')
             .long(FILE)
@@ -57,7 +67,10 @@ impl<const GROUPS: u8> Args for Options<GROUPS> {
             .action(ArgAction::Append)
             .value_parser(clap::value_parser!(PathBuf))
             .help("A stack file, whose keys are these flags' names; a flag beats the file");
-        command.arg(file).args(Self::keys().map(flag)).args(Self::TAKES_UNSET.then_some(unset))
+        command
+            .arg(file)
+            .args(Self::keys().map(flag))
+            .args(Self::TAKES_UNSET.then_some(unset))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -68,11 +81,31 @@ impl<const GROUPS: u8> Args for Options<GROUPS> {
 impl<const GROUPS: u8> FromArgMatches for Options<GROUPS> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let given = |key: Key| {
-            matches.get_many::<OsString>(key.flag()).into_iter().flatten().map(move |text| (key, text.clone()))
+            matches
+                .get_many::<OsString>(key.flag())
+                .into_iter()
+                .flatten()
+                .map(move |text| (key, text.clone()))
         };
-        let unsets = matches.try_get_many(UNSET).ok().flatten().into_iter().flatten().cloned().collect();
-        let files = matches.get_many(FILE).into_iter().flatten().cloned().collect();
-        Ok(Self(Arguments { files, values: Self::keys().flat_map(given).collect(), unsets }))
+        let unsets = matches
+            .try_get_many(UNSET)
+            .ok()
+            .flatten()
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        let files = matches
+            .get_many(FILE)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        Ok(Self(Arguments {
+            files,
+            values: Self::keys().flat_map(given).collect(),
+            unsets,
+        }))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -87,7 +120,10 @@ fn flag(key: Key) -> Arg {
         _ => Spec::default().value(key).read(&text).map(|()| text),
     };
 
-    let flag = Arg::new(key.flag()).long(key.flag()).value_name(key.value_name()).help(key.help());
+    let flag = Arg::new(key.flag())
+        .long(key.flag())
+        .value_name(key.value_name())
+        .help(key.help());
     let flag = flag.value_parser(OsStringValueParser::new().try_map(check));
     match key.shape() {
         Shape::Switch => with_optional_value(flag),
@@ -97,7 +133,13 @@ fn flag(key: Key) -> Arg {
 }
 
 pub fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
-    |flag| if keys.iter().any(|key| flag.get_id() == key.flag()) { flag.required_unless_present(FILE) } else { flag }
+    |flag| {
+        if keys.iter().any(|key| flag.get_id() == key.flag()) {
+            flag.required_unless_present(FILE)
+        } else {
+            flag
+        }
+    }
 }
 
 pub fn many_stacks(flag: Arg) -> Arg {
@@ -112,5 +154,11 @@ pub fn hidden(flag: Arg) -> Arg {
 }
 
 pub fn hide(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
-    |flag| if ids.contains(&flag.get_id().as_str()) { hidden(flag) } else { flag }
+    |flag| {
+        if ids.contains(&flag.get_id().as_str()) {
+            hidden(flag)
+        } else {
+            flag
+        }
+    }
 }

@@ -5,11 +5,31 @@ use std::fmt::Write;
 use clap::{Arg, Command};
 
 const COMMANDS: [(&str, &[&str]); 6] = [
-    ("Prepare an install", &["create-all", "plan", "create-key-pair", "create-identity-provider", "create-iam-roles"]),
-    ("See what is there", &["verify", "list", "audit", "describe"]),
+    (
+        "Prepare an install",
+        &[
+            "create-all",
+            "plan",
+            "create-key-pair",
+            "create-identity-provider",
+            "create-iam-roles",
+        ],
+    ),
+    (
+        "See what is there",
+        &["verify", "list", "audit", "describe"],
+    ),
     (
         "Change a running cluster",
-        &["workloads", "keys", "rotate-signing-key", "migrate-issuer", "convert", "apply", "set-upgradeable-to"],
+        &[
+            "workloads",
+            "keys",
+            "rotate-signing-key",
+            "migrate-issuer",
+            "convert",
+            "apply",
+            "set-upgradeable-to",
+        ],
     ),
     ("Remove", &["delete", "cleanup"]),
     ("Print for a security team", &["permissions", "export"]),
@@ -18,7 +38,10 @@ const COMMANDS: [(&str, &[&str]); 6] = [
 
 /// A flag that is in none is the command's own, and comes first.
 const FLAGS: [(&str, &[&str]); 7] = [
-    ("Which stack", &["name", "region", "output-dir", "file", "profile", "account"]),
+    (
+        "Which stack",
+        &["name", "region", "output-dir", "file", "profile", "account"],
+    ),
     (
         "Where the issuer lives",
         &[
@@ -42,9 +65,24 @@ const FLAGS: [(&str, &[&str]); 7] = [
             "extra-permissions",
         ],
     ),
-    ("Roles that others make", &["existing-roles", "role-arn", "skip-role-check"]),
-    ("Signing key", &["public-key-file", "keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id"]),
-    ("Hardening", &["harden", "access-log-bucket", "web-acl-arn", "protect"]),
+    (
+        "Roles that others make",
+        &["existing-roles", "role-arn", "skip-role-check"],
+    ),
+    (
+        "Signing key",
+        &[
+            "public-key-file",
+            "keys-from-cluster",
+            "keep-keys",
+            "escrow-key",
+            "kms-key-id",
+        ],
+    ),
+    (
+        "Hardening",
+        &["harden", "access-log-bucket", "web-acl-arn", "protect"],
+    ),
     ("Other settings", &["platform", "tag", "unset"]),
 ];
 
@@ -70,18 +108,29 @@ pub fn arranged(root: Command) -> Command {
         "{{about-with-newline}}\n{{usage-heading}} {{usage}}\n{}\n{{options}}{{after-help}}",
         command_groups(&root)
     );
-    root.help_template(template).mut_subcommands(with_flag_groups)
+    root.help_template(template)
+        .mut_subcommands(with_flag_groups)
 }
 
 /// clap has one heading for all commands, so this lists them in its place.
 fn command_groups(root: &Command) -> String {
-    let (heading, literal) = (root.get_styles().get_header(), root.get_styles().get_literal());
-    let width = root.get_subcommands().map(|command| command.get_name().len()).max().unwrap_or_default();
+    let (heading, literal) = (
+        root.get_styles().get_header(),
+        root.get_styles().get_literal(),
+    );
+    let width = root
+        .get_subcommands()
+        .map(|command| command.get_name().len())
+        .max()
+        .unwrap_or_default();
     let mut text = String::new();
     for (job, names) in COMMANDS {
         let _ = writeln!(text, "\n{heading}{job}:{heading:#}");
         for command in names.iter().filter_map(|name| root.find_subcommand(name)) {
-            let (name, about) = (command.get_name(), command.get_about().cloned().unwrap_or_default());
+            let (name, about) = (
+                command.get_name(),
+                command.get_about().cloned().unwrap_or_default(),
+            );
             let _ = writeln!(text, "  {literal}{name:width$}{literal:#}  {about}");
         }
     }
@@ -93,18 +142,27 @@ fn with_flag_groups(mut command: Command) -> Command {
     let has_few = command.get_arguments().count() <= FEW_FLAGS;
     for (heading, flags) in FLAGS {
         for (position, long) in flags.iter().enumerate() {
-            let Some(id) = id_of(&command, long) else { continue };
+            let Some(id) = id_of(&command, long) else {
+                continue;
+            };
             let is_common = has_few || COMMON.contains(long);
             // This also moves the flag to the end, and headings come in the order of their flags.
-            command = command
-                .mut_arg(id, |flag| flag.help_heading(heading).display_order(position).hide_short_help(!is_common));
+            command = command.mut_arg(id, |flag| {
+                flag.help_heading(heading)
+                    .display_order(position)
+                    .hide_short_help(!is_common)
+            });
         }
     }
     command.mut_subcommands(with_flag_groups)
 }
 
 fn id_of(command: &Command, long: &str) -> Option<clap::Id> {
-    command.get_arguments().find(|flag| flag.get_long() == Some(long)).map(Arg::get_id).cloned()
+    command
+        .get_arguments()
+        .find(|flag| flag.get_long() == Some(long))
+        .map(Arg::get_id)
+        .cloned()
 }
 
 #[cfg(test)]
@@ -116,15 +174,27 @@ mod tests {
     #[test]
     fn each_command_is_in_one_group_and_has_an_example() {
         let root = commands::command();
-        for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
+        for command in root
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+        {
             assert_eq!(
-                COMMANDS.iter().filter(|(_, names)| names.contains(&command.get_name())).count(),
+                COMMANDS
+                    .iter()
+                    .filter(|(_, names)| names.contains(&command.get_name()))
+                    .count(),
                 1,
                 "{command}"
             );
             for shown in command.get_subcommands().chain([command]) {
-                let example = shown.get_after_help().map(ToString::to_string).unwrap_or_default();
-                assert!(example.contains(&format!("credstrap {}", command.get_name())), "{shown}");
+                let example = shown
+                    .get_after_help()
+                    .map(ToString::to_string)
+                    .unwrap_or_default();
+                assert!(
+                    example.contains(&format!("credstrap {}", command.get_name())),
+                    "{shown}"
+                );
             }
         }
     }
@@ -132,7 +202,14 @@ mod tests {
     #[test]
     fn each_option_of_a_stack_is_in_one_group() {
         for flag in Key::ALL.iter().map(|key| key.flag()) {
-            assert_eq!(FLAGS.iter().filter(|(_, flags)| flags.contains(&flag)).count(), 1, "{flag}");
+            assert_eq!(
+                FLAGS
+                    .iter()
+                    .filter(|(_, flags)| flags.contains(&flag))
+                    .count(),
+                1,
+                "{flag}"
+            );
         }
     }
 }

@@ -31,27 +31,45 @@ pub fn main() -> ExitCode {
     let ui = Ui::new(cli.verbosity(), cli.json);
     ui.start_tracing();
     let journal = ui.journal();
-    let (result, stopped_by) =
-        block_on(supervise(cli.command, cli.timeout, &journal)).unwrap_or_else(|error| (Err(error), None));
+    let (result, stopped_by) = block_on(supervise(cli.command, cli.timeout, &journal))
+        .unwrap_or_else(|error| (Err(error), None));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
-    for mut cut_off in outcome.results.iter().flatten().map(|it| it.outcome.lock()).filter(|it| !it.has_ended) {
+    for mut cut_off in outcome
+        .results
+        .iter()
+        .flatten()
+        .map(|it| it.outcome.lock())
+        .filter(|it| !it.has_ended)
+    {
         cut_off.error.clone_from(&outcome.error);
     }
     let code = match (&outcome.error, stopped_by) {
         (_, Some(signal)) => 128 + signal.as_raw_value() as u8,
-        (Some(Error { kind: Kind::Usage, .. }), _) => 2,
+        (
+            Some(Error {
+                kind: Kind::Usage, ..
+            }),
+            _,
+        ) => 2,
         (Some(_), _) => 1,
         (None, _) if outcome.has_findings => 3,
         (None, _) => 0,
     };
     let is_shown = ui.finish(&outcome);
     // At once and with the outcome held, so that a command that was cut off gets no further.
-    std::process::exit(if is_shown || stopped_by.is_some() { code.into() } else { 1 })
+    std::process::exit(if is_shown || stopped_by.is_some() {
+        code.into()
+    } else {
+        1
+    })
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(cannot_start)?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(cannot_start)?;
     let result = runtime.block_on(work);
     // A name lookup in flight must not hold up the exit.
     runtime.shutdown_background();
@@ -65,12 +83,23 @@ async fn supervise(
     timeout: Duration,
     journal: &Journal,
 ) -> Result<(Result<()>, Option<SignalKind>)> {
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>().map_err(cannot_start)?;
+    let kinds = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ];
+    let mut signals = kinds
+        .into_iter()
+        .map(signal)
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(cannot_start)?;
     let (sender, ended) = oneshot::channel();
     let for_command = journal.clone();
     let work = move || sender.send(block_on(dispatch::run(command, &for_command)));
-    std::thread::Builder::new().stack_size(STACK_SIZE).spawn(work).map_err(cannot_start)?;
+    std::thread::Builder::new()
+        .stack_size(STACK_SIZE)
+        .spawn(work)
+        .map_err(cannot_start)?;
     let stopped = |kind, message: String| match join(&journal.outcome().running) {
         nothing if nothing.is_empty() => Err(Error::new(kind, message).hint(RERUN)),
         stages => Err(Error::new(kind, format!("{message} during: {stages}")).hint(RERUN)),
@@ -94,13 +123,24 @@ fn cannot_start(cause: std::io::Error) -> Error {
 fn wrong_usage(error: &clap::Error) -> ExitCode {
     let printed = error.print();
     if !error.use_stderr() {
-        return if crate::ui::is_written(printed) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+        return if crate::ui::is_written(printed) {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        };
     }
     if std::env::args_os().any(|argument| argument == "--json" || argument == "--json=true") {
         let text = error.render().to_string();
-        let message = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let message = text
+            .trim_start_matches("error: ")
+            .split("\n\n")
+            .next()
+            .unwrap_or_default();
         let error = Some(Error::usage(message).hint("see --help"));
-        Ui::new(Verbosity::Quiet, true).print_json(&crate::report::outcome::Outcome { error, ..Default::default() });
+        Ui::new(Verbosity::Quiet, true).print_json(&crate::report::outcome::Outcome {
+            error,
+            ..Default::default()
+        });
     }
     ExitCode::from(2)
 }

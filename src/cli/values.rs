@@ -6,12 +6,20 @@ use crate::model::names::{RoleName, StackName};
 use crate::model::time::DAY;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
-    parsed.ok().filter(|duration| !duration.is_zero()).ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
+    let parsed = text
+        .parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text));
+    parsed
+        .ok()
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| "expected a time such as 90s, 40m or 1h".into())
 }
 
 pub fn span_of_disuse(text: &str) -> Result<Duration, String> {
-    let span = duration(text).ok().filter(|span| (DAY..=400 * DAY).contains(span));
+    let span = duration(text)
+        .ok()
+        .filter(|span| (DAY..=400 * DAY).contains(span));
     span.ok_or_else(|| {
         "expected 1d to 400d: IAM's record of a role's last use lags by hours, and goes back 400 days".into()
     })

@@ -36,62 +36,121 @@ struct Target {
 pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
     let mut problems = Vec::new();
     let targets = targets(&flags, &order, journal, &mut problems).await;
-    let results = join_all(targets.iter().map(|target| Box::pin(of_account(target, &order.limits)))).await;
-    let audited: Vec<_> = results.into_iter().filter_map(|result| keep(&mut problems, result.map(Some))).collect();
-    if let Some(name) = flags.inputs.name.filter(|_| problems.is_empty() && audited.iter().all(|it| it.saw_no_stack)) {
+    let results = join_all(
+        targets
+            .iter()
+            .map(|target| Box::pin(of_account(target, &order.limits))),
+    )
+    .await;
+    let audited: Vec<_> = results
+        .into_iter()
+        .filter_map(|result| keep(&mut problems, result.map(Some)))
+        .collect();
+    if let Some(name) = flags
+        .inputs
+        .name
+        .filter(|_| problems.is_empty() && audited.iter().all(|it| it.saw_no_stack))
+    {
         let hint = "check --name and the credentials; `credstrap list` shows the stacks";
-        return Err(Refusal::Missing.because(format!("there is no stack {name} to audit")).hint(hint));
+        return Err(Refusal::Missing
+            .because(format!("there is no stack {name} to audit"))
+            .hint(hint));
     }
-    audited.iter().flat_map(|it| &it.report.unchecked).for_each(|gap| journal.warn(gap));
+    audited
+        .iter()
+        .flat_map(|it| &it.report.unchecked)
+        .for_each(|gap| journal.warn(gap));
     let mut findings: Vec<_> = audited.iter().flat_map(|it| it.report.sorted()).collect();
     finding::sort(&mut findings);
 
     let mut outcome = journal.outcome();
-    outcome.has_findings = findings.iter().any(|finding| finding.severity >= order.fail_on);
+    outcome.has_findings = findings
+        .iter()
+        .any(|finding| finding.severity >= order.fail_on);
     outcome.findings = (!audited.is_empty()).then_some(findings);
-    outcome.is_partial = audited.iter().any(|it| !it.report.unchecked.is_empty()) || !problems.is_empty();
+    outcome.is_partial =
+        audited.iter().any(|it| !it.report.unchecked.is_empty()) || !problems.is_empty();
     Error::all(problems)
 }
 
 /// Each account once. Credentials that do not work are a problem, and stop no other account.
-async fn targets(flags: &Spec, order: &Order, journal: &Journal, problems: &mut Vec<Error>) -> Vec<Target> {
+async fn targets(
+    flags: &Spec,
+    order: &Order,
+    journal: &Journal,
+    problems: &mut Vec<Error>,
+) -> Vec<Target> {
     let mut targets: Vec<Target> = Vec::new();
     let connect = async |spec: Spec| -> Result<Target> {
         let region = job::region(&spec, spec.inputs.name.as_ref(), journal).await?;
-        let aws = Aws::connect(&spec.login(&region), journal).await?.reaching(Reach::Overview);
+        let aws = Aws::connect(&spec.login(&region), journal)
+            .await?
+            .reaching(Reach::Overview);
         spec.check_account(&aws.account)?;
-        Ok(Target { aws, spec, files: Vec::new() })
+        Ok(Target {
+            aws,
+            spec,
+            files: Vec::new(),
+        })
     };
     let with_profile = |profile: Option<String>| {
         let mut spec = flags.clone();
         spec.inputs.profile = profile;
-        spec.inputs.region = spec.inputs.region.or(order.files.iter().find_map(|file| file.inputs.region.clone()));
+        spec.inputs.region = spec.inputs.region.or(order
+            .files
+            .iter()
+            .find_map(|file| file.inputs.region.clone()));
         spec
     };
     let is_default = order.profiles.is_empty() && order.files.is_empty();
-    let profiles = order.profiles.iter().cloned().map(Some).chain(is_default.then_some(None));
+    let profiles = order
+        .profiles
+        .iter()
+        .cloned()
+        .map(Some)
+        .chain(is_default.then_some(None));
     for target in join_all(profiles.map(with_profile).map(connect)).await {
         let target = keep(problems, target.map(Some));
-        targets.extend(target.filter(|new| targets.iter().all(|old| old.aws.account != new.aws.account)));
+        targets.extend(
+            target.filter(|new| targets.iter().all(|old| old.aws.account != new.aws.account)),
+        );
     }
-    let by_account: BTreeMap<_, _> =
-        targets.iter().map(|it| (it.aws.account.clone(), it.spec.inputs.profile.clone())).collect();
+    let by_account: BTreeMap<_, _> = targets
+        .iter()
+        .map(|it| (it.aws.account.clone(), it.spec.inputs.profile.clone()))
+        .collect();
     for mut file in order.files.iter().cloned() {
-        let of_account = file.inputs.account.as_ref().and_then(|account| by_account.get(&**account).cloned().flatten());
+        let of_account = file
+            .inputs
+            .account
+            .as_ref()
+            .and_then(|account| by_account.get(&**account).cloned().flatten());
         file.inputs.profile = file.inputs.profile.or(of_account).or(order
             .profiles
             .first()
             .cloned()
             .filter(|_| order.profiles.len() == 1));
         if file.inputs.profile.is_none() && !order.profiles.is_empty() {
-            let problem = format!("{}: it is for none of these profiles", file.file.unwrap_or_default().display());
+            let problem = format!(
+                "{}: it is for none of these profiles",
+                file.file.unwrap_or_default().display()
+            );
             problems.push(Error::input(problem).hint("give it the key account or profile"));
             continue;
         }
-        let Some(new) = keep(problems, connect(file.clone()).await.map(Some)) else { continue };
-        match targets.iter_mut().find(|old| old.aws.account == new.aws.account) {
+        let Some(new) = keep(problems, connect(file.clone()).await.map(Some)) else {
+            continue;
+        };
+        match targets
+            .iter_mut()
+            .find(|old| old.aws.account == new.aws.account)
+        {
             Some(old) => old.files.push(file),
-            None => targets.push(Target { spec: with_profile(file.inputs.profile.clone()), files: vec![file], ..new }),
+            None => targets.push(Target {
+                spec: with_profile(file.inputs.profile.clone()),
+                files: vec![file],
+                ..new
+            }),
         }
     }
     targets
@@ -112,34 +171,58 @@ async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
         is_internal: spec.settings.internal,
         includes_strays: only.is_none(),
     };
-    let drifts = aws.journal.counting("", files.iter().collect(), async |file| drift_of(target, file).await);
+    let drifts = aws
+        .journal
+        .counting("", files.iter().collect(), async |file| {
+            drift_of(target, file).await
+        });
     let (survey, drifts) = join!(inventory::survey(aws, &query), drifts);
     let drifts = drifts.into_iter().collect::<Result<Vec<_>>>()?;
 
     let mut report = Findings::new(&aws.account, &aws.region, spec.inputs.profile.as_deref());
-    drifts.iter().for_each(|drift| audit::check_drift(&mut report, drift));
+    drifts
+        .iter()
+        .for_each(|drift| audit::check_drift(&mut report, drift));
     let survey = match survey {
-        Err(error) if error.kind == Kind::Denied => {
-            Survey { gaps: vec![FailedRead::Failed(error.into())], ..Survey::default() }
-        }
+        Err(error) if error.kind == Kind::Denied => Survey {
+            gaps: vec![FailedRead::Failed(error.into())],
+            ..Survey::default()
+        },
         other => other?,
     };
-    let wanted = drifts.iter().flat_map(FileDrift::wanted_roles).map(|role| (&role.arn, role)).collect();
+    let wanted = drifts
+        .iter()
+        .flat_map(FileDrift::wanted_roles)
+        .map(|role| (&role.arn, role))
+        .collect();
     audit::check_account(&mut report, &survey, &wanted, limits);
-    let saw_no_stack =
-        survey.stacks.is_empty() && survey.failures.is_empty() && survey.gaps.is_empty() && files.is_empty();
-    Ok(Audited { report, saw_no_stack })
+    let saw_no_stack = survey.stacks.is_empty()
+        && survey.failures.is_empty()
+        && survey.gaps.is_empty()
+        && files.is_empty();
+    Ok(Audited {
+        report,
+        saw_no_stack,
+    })
 }
 
 /// Fails only for a file that cannot be used.
 async fn drift_of(target: &Target, file: &Spec) -> Result<FileDrift> {
     // Without its requests, a file still says how everything else should be.
-    let goal = if file.inputs.requests.is_empty() { Goal::Verify } else { Goal::Everything };
-    let switches = Switches { aws_only: true, ..Switches::default() };
+    let goal = if file.inputs.requests.is_empty() {
+        Goal::Verify
+    } else {
+        Goal::Everything
+    };
+    let switches = Switches {
+        aws_only: true,
+        ..Switches::default()
+    };
     let job = Job::new(file.clone(), goal, switches, &Journal::new(|_| ())).await?;
     Error::all(job.problems())?;
     if file.inputs.profile == target.spec.inputs.profile {
-        job.shared_reads.set(Some(target.aws.reaching(Reach::ManyStacks)));
+        job.shared_reads
+            .set(Some(target.aws.reaching(Reach::ManyStacks)));
     }
     let compare = async {
         let mut view = observe::open(&job, &job.read_state()?).await?;
@@ -148,5 +231,9 @@ async fn drift_of(target: &Target, file: &Spec) -> Result<FileDrift> {
         Ok((desired, steps))
     };
     let found = Box::pin(compare).await;
-    Ok(FileDrift { stack: job.wanted.stack, file: job.wanted.spec, found })
+    Ok(FileDrift {
+        stack: job.wanted.stack,
+        file: job.wanted.spec,
+        found,
+    })
 }

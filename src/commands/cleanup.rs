@@ -20,34 +20,66 @@ pub struct Order {
 
 pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     let region = job::region(&spec, None, journal).await?;
-    let aws = Aws::connect(&spec.login(&region), journal).await?.reaching(Reach::Overview);
+    let aws = Aws::connect(&spec.login(&region), journal)
+        .await?
+        .reaching(Reach::Overview);
     spec.check_account(&aws.account)?;
     let is_chosen = &|name: &StackName| name.starts_with(&order.prefix);
-    let query = SurveyQuery { is_chosen, depth: Depth::Parts, is_internal: false, includes_strays: false };
+    let query = SurveyQuery {
+        is_chosen,
+        depth: Depth::Parts,
+        is_internal: false,
+        includes_strays: false,
+    };
     let survey = inventory::survey(&aws, &query).await?;
-    survey.gaps.iter().for_each(|gap| journal.warn(format!("some stacks may be unseen: {gap}")));
-    let unread = |(name, error)| KeptEntry { name, reason: format!("it cannot be read: {error}") };
-    let (mut kept, mut jobs) = (Vec::from_iter(survey.failures.into_iter().map(unread)), Vec::new());
+    survey
+        .gaps
+        .iter()
+        .for_each(|gap| journal.warn(format!("some stacks may be unseen: {gap}")));
+    let unread = |(name, error)| KeptEntry {
+        name,
+        reason: format!("it cannot be read: {error}"),
+    };
+    let (mut kept, mut jobs) = (
+        Vec::from_iter(survey.failures.into_iter().map(unread)),
+        Vec::new(),
+    );
     for stack in &survey.stacks {
         let stack = &stack.located();
         let name = stack.stack.name.clone();
         if let Err(reason) = planner::cleanup::check_is_abandoned(stack, order.unused_for) {
-            kept.push(KeptEntry { name, reason: reason.to_string() });
+            kept.push(KeptEntry {
+                name,
+                reason: reason.to_string(),
+            });
             continue;
         }
         let mut spec = spec.clone();
-        (spec.inputs.name, spec.inputs.region) = (Some(name.clone()), Some(stack.stack.region.clone()));
-        let switches = Switches { roles_go_last: true, ..Switches::default() };
-        let job = Job::new(spec, Goal::Other, switches, &journal.of_stack(name.to_string())).await?;
+        (spec.inputs.name, spec.inputs.region) =
+            (Some(name.clone()), Some(stack.stack.region.clone()));
+        let switches = Switches {
+            roles_go_last: true,
+            ..Switches::default()
+        };
+        let job = Job::new(
+            spec,
+            Goal::Other,
+            switches,
+            &journal.of_stack(name.to_string()),
+        )
+        .await?;
         job.shared_reads.set(Some(aws.reaching(Reach::ManyStacks)));
         jobs.push(job);
     }
-    kept.iter().for_each(|KeptEntry { name, reason }| journal.advise(format!("{name} stays: {reason}")));
+    kept.iter()
+        .for_each(|KeptEntry { name, reason }| journal.advise(format!("{name} stays: {reason}")));
     journal.outcome().kept = Some(kept);
     if !order.is_confirmed && !jobs.is_empty() {
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
-    fleet::side_by_side(jobs, accounts, journal, async |job| Box::pin(delete::run(&job, !order.is_confirmed)).await)
-        .await
+    fleet::side_by_side(jobs, accounts, journal, async |job| {
+        Box::pin(delete::run(&job, !order.is_confirmed)).await
+    })
+    .await
 }

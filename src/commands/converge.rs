@@ -31,19 +31,41 @@ pub struct Prepared {
 async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
     let wanted = &job.wanted;
     let view = observe::open(job, store).await.or_else(|error| {
-        let recorded = store.recorded().map(|state| state.settings).unwrap_or_default();
-        wanted.check_has_requests(wanted.spec.applied_to(&recorded).platform()).and(Err(error))
+        let recorded = store
+            .recorded()
+            .map(|state| state.settings)
+            .unwrap_or_default();
+        wanted
+            .check_has_requests(wanted.spec.applied_to(&recorded).platform())
+            .and(Err(error))
     })?;
     let desired = resolve(wanted, &view.inventory);
     wanted.check_has_requests(desired.settings.platform())?;
-    let (plan, inventory) = view.plan(desired.blueprint(wanted, &view.inventory), job.cluster.as_ref()).await?;
-    Ok(Prepared { view: View { inventory, ..view }, desired, plan })
+    let (plan, inventory) = view
+        .plan(
+            desired.blueprint(wanted, &view.inventory),
+            job.cluster.as_ref(),
+        )
+        .await?;
+    Ok(Prepared {
+        view: View { inventory, ..view },
+        desired,
+        plan,
+    })
 }
 
 pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     job.journal.expect_changes();
-    let Prepared { desired, plan, view } = job.journal.stage("Reading AWS", prepare(job, &job.read_state()?)).await?;
-    job.journal.would(plan.shown().map(|step| step.change.clone()));
+    let Prepared {
+        desired,
+        plan,
+        view,
+    } = job
+        .journal
+        .stage("Reading AWS", prepare(job, &job.read_state()?))
+        .await?;
+    job.journal
+        .would(plan.shown().map(|step| step.change.clone()));
     report_roles(job, &desired, &view.inventory);
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.as_ref());
@@ -67,9 +89,14 @@ pub(super) async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared>
     let mut generator = job.wanted.may_make_a_key().then(Generator::start);
     let (mut first_issuer, mut restarts) = (None, 0);
     loop {
-        let mut prepared = job.journal.stage("Reading AWS", prepare(job, store)).await?;
+        let mut prepared = job
+            .journal
+            .stage("Reading AWS", prepare(job, store))
+            .await?;
         match (&first_issuer, prepared.desired.issuer()) {
-            (Some(first), Some(other)) if first != other => return Err(give_way(&prepared, first, other).await),
+            (Some(first), Some(other)) if first != other => {
+                return Err(give_way(&prepared, first, other).await);
+            }
             (Some(_), Some(_)) => {}
             (_, issuer) => first_issuer = issuer.cloned(),
         }
@@ -104,10 +131,20 @@ async fn execute(
     prepared: &Prepared,
     generator: Option<Generator>,
 ) -> (Generated, Result<()>) {
-    let Prepared { view, desired, plan } = prepared;
+    let Prepared {
+        view,
+        desired,
+        plan,
+    } = prepared;
     let state = |run: &Run<'_>| record::state(desired, &view.inventory, run);
     let save_state = |run: &Run<'_>| {
-        job.journal.outcome().set_provider(desired.provider.clone().or(run.generated().provider()).as_ref());
+        job.journal.outcome().set_provider(
+            desired
+                .provider
+                .clone()
+                .or(run.generated().provider())
+                .as_ref(),
+        );
         store.save(state(run))
     };
     let mut run = Run::new(&view.aws, plan, &view.inventory);
@@ -120,7 +157,10 @@ async fn execute(
         if let Err(error) = run.execute().await {
             return store.save(state(&run)).and(Err(error));
         }
-        store.save(State { settings: desired.settings.clone(), ..state(&run) })?;
+        store.save(State {
+            settings: desired.settings.clone(),
+            ..state(&run)
+        })?;
         run.report_the_rest();
         Ok(())
     };
@@ -139,20 +179,37 @@ fn check_output_is_writable(output: &Path, plan: &Plan) -> Result<()> {
 }
 
 async fn save_what_would_be_lost(job: &Job, prepared: &Prepared) -> Result<()> {
-    let backups = Backups::of(&job.wanted, &prepared.desired, &prepared.view.inventory, &prepared.plan)?;
-    backups.files.iter().try_for_each(|(path, content)| files::write(path, content))?;
-    backups.warnings.iter().for_each(|warning| job.journal.warn(warning));
+    let backups = Backups::of(
+        &job.wanted,
+        &prepared.desired,
+        &prepared.view.inventory,
+        &prepared.plan,
+    )?;
+    backups
+        .files
+        .iter()
+        .try_for_each(|(path, content)| files::write(path, content))?;
+    backups
+        .warnings
+        .iter()
+        .for_each(|warning| job.journal.warn(warning));
     other_manifests::save_other_stacks(job, prepared).await
 }
 
 /// After a restart: the run set out to make one issuer, and another run's has come into service meanwhile. That one
 /// stands, with any access that this run had opened shut again.
 async fn give_way(Prepared { plan, view, .. }: &Prepared, first: &Issuer, other: &Issuer) -> Error {
-    let access = [Phase::BucketSettings, Phase::BucketPolicy, Phase::AfterPolicy];
+    let access = [
+        Phase::BucketSettings,
+        Phase::BucketPolicy,
+        Phase::AfterPolicy,
+    ];
     let shut = Box::pin(Run::new(&view.aws, plan, &view.inventory).writes("", &access)).await;
     shut.err().unwrap_or_else(|| {
-        Error::refused(format!("another run has made {other} the issuer, while this one was making {first}"))
-            .hint("run the same command again to go on with that issuer")
+        Error::refused(format!(
+            "another run has made {other} the issuer, while this one was making {first}"
+        ))
+        .hint("run the same command again to go on with that issuer")
     })
 }
 
@@ -160,6 +217,8 @@ async fn give_way(Prepared { plan, view, .. }: &Prepared, first: &Issuer, other:
 pub(super) fn report_roles(job: &Job, desired: &Desired, inventory: &Inventory) {
     let (wanted, workloads) = (&job.wanted, desired.workload_entries(inventory));
     let mut outcome = job.journal.outcome();
-    outcome.roles = (wanted.requests.is_some() || wanted.goal == Goal::Verify).then(|| desired.role_entries());
-    outcome.workloads = (!workloads.is_empty() || wanted.goal == Goal::Workloads).then_some(workloads);
+    outcome.roles =
+        (wanted.requests.is_some() || wanted.goal == Goal::Verify).then(|| desired.role_entries());
+    outcome.workloads =
+        (!workloads.is_empty() || wanted.goal == Goal::Workloads).then_some(workloads);
 }

@@ -15,13 +15,20 @@ use crate::platform::cluster::secrets::{self, OtherKeys};
 
 pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Result<()> {
     let (journal, cluster) = (job.journal.clone(), Cluster::connect(kubeconfig).await?);
-    if !cluster.has_operator().await? || job.wanted.spec.settings.platform() != Platform::OpenShift {
-        return Err(Error::refused("convert is for OpenShift, whose kube-apiserver operator changes the issuer")
-            .hint("for another cluster, run create-all --platform kubernetes --keys-from-cluster"));
+    if !cluster.has_operator().await? || job.wanted.spec.settings.platform() != Platform::OpenShift
+    {
+        return Err(Error::refused(
+            "convert is for OpenShift, whose kube-apiserver operator changes the issuer",
+        )
+        .hint("for another cluster, run create-all --platform kubernetes --keys-from-cluster"));
     }
     let (store, provisioned) = (job.lock_state()?, cluster.provisioned().await?);
     let mut problems = Vec::from_iter(check_each_has_a_role(&job, &provisioned).err());
-    let issuers = observe::open(&job, &store).await?.inventory.located().issuers();
+    let issuers = observe::open(&job, &store)
+        .await?
+        .inventory
+        .located()
+        .issuers();
     match cluster.issuer().await? {
         Some(live) if !issuers.iter().any(|ours| ours.to_string() == live) => problems.push(
             Error::refused(format!("the cluster has the issuer {live} already, which logins may depend on"))
@@ -36,18 +43,25 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     Error::all(problems)?;
 
-    (job.wanted.spec.inputs.keys_from_cluster, job.wanted.spec.inputs.public_key_file) = (true, None);
+    (
+        job.wanted.spec.inputs.keys_from_cluster,
+        job.wanted.spec.inputs.public_key_file,
+    ) = (true, None);
     job.join(cluster.clone()).await?;
     let Prepared { desired, view, .. } = Box::pin(converge::until_done(&mut job, &store)).await?;
     let (provider, roles) = (
         desired.provider.as_ref().ok_or_else(Error::undescribed)?,
         Vec::from_iter(desired.roles.iter().map(|it| it.arn().name())),
     );
-    journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
+    journal.advise(format!(
+        "Issuer URL (serviceAccountIssuer) is {}",
+        provider.issuer
+    ));
     if !finishes {
         switch::point_at(&cluster, &provider.issuer, &journal).await?;
     }
-    let remedy = "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
+    let remedy =
+        "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
     switch::prove_logins(&view.aws, &cluster, provider, &roles, remedy).await?;
     if finishes {
         return finish(&job, &cluster, &provisioned).await;
@@ -68,28 +82,44 @@ fn check_each_has_a_role(job: &Job, provisioned: &[Provisioned]) -> Result<()> {
 }
 
 async fn finish(job: &Job, cluster: &Cluster, provisioned: &[Provisioned]) -> Result<()> {
-    let (journal, all) = (&job.journal, secrets::read(&manifests::directory(&job.wanted.output))?);
+    let (journal, all) = (
+        &job.journal,
+        secrets::read(&manifests::directory(&job.wanted.output))?,
+    );
     let mut wanted = secrets::Secrets::new();
-    for (name, secret) in
-        all.into_iter().filter(|(name, _)| job.wanted.active_requests().iter().any(|it| it.secret == *name))
-    {
+    for (name, secret) in all.into_iter().filter(|(name, _)| {
+        job.wanted
+            .active_requests()
+            .iter()
+            .any(|it| it.secret == *name)
+    }) {
         if cluster.has_namespace(&name.namespace).await? {
             wanted.insert(name, secret);
         } else {
-            journal.warn(format!("the cluster has no namespace {}, so the Secret {name} is not made", name.namespace));
+            journal.warn(format!(
+                "the cluster has no namespace {}, so the Secret {name} is not made",
+                name.namespace
+            ));
         }
     }
     // First, or the operator would put the static keys back.
     if cluster.set_manual_mode().await? {
         let details = vec![Detail::gain("credentialsMode Manual")];
-        journal.did(Change { details, ..Change::new(Action::Update, "CloudCredential cluster").at(Place::Cluster) });
+        journal.did(Change {
+            details,
+            ..Change::new(Action::Update, "CloudCredential cluster").at(Place::Cluster)
+        });
     }
     secrets::apply_all(cluster, &wanted, OtherKeys::Go, journal).await?;
 
-    let mut text = format!("# Restart every pod, so that none goes on with a static key:\n{RESTART_NODES}\n");
+    let mut text =
+        format!("# Restart every pod, so that none goes on with a static key:\n{RESTART_NODES}\n");
     text += "# Only then, and once `credstrap verify --kubeconfig` passes, remove the long-lived credentials:\n";
     for (user, policy) in provisioned.iter().filter_map(|it| it.user.as_ref()) {
-        let (user, policy) = (format!("--user-name {}", shell_word(user)), shell_word(policy));
+        let (user, policy) = (
+            format!("--user-name {}", shell_word(user)),
+            shell_word(policy),
+        );
         text += &format!(
             "  for key in $(aws iam list-access-keys {user} --query 'AccessKeyMetadata[].AccessKeyId' --output text); do\n    \
              aws iam delete-access-key {user} --access-key-id \"$key\"\n  done\n  \
@@ -98,6 +128,8 @@ async fn finish(job: &Job, cluster: &Cluster, provisioned: &[Provisioned]) -> Re
     }
     journal.outcome().text = Some(text + "  oc delete secret -n kube-system aws-creds\n");
     journal.advise("The Secrets name the roles. credstrap deletes neither the minted IAM users nor the root Secret: run the commands above.");
-    journal.advise("From now on each upgrade needs its release's roles, and `credstrap set-upgradeable-to`.");
+    journal.advise(
+        "From now on each upgrade needs its release's roles, and `credstrap set-upgradeable-to`.",
+    );
     Ok(())
 }

@@ -19,8 +19,21 @@ use crate::resource::{provider, s3};
 pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
     let (journal, wanted) = (&job.journal, &job.wanted);
     journal.expect_changes();
-    let has_directory = wanted.spec.inputs.output_dir.as_ref().is_some_and(|output| output.exists());
-    let store = has_directory.then(|| if is_dry_run { job.read_state() } else { job.lock_state() }).transpose()?;
+    let has_directory = wanted
+        .spec
+        .inputs
+        .output_dir
+        .as_ref()
+        .is_some_and(|output| output.exists());
+    let store = has_directory
+        .then(|| {
+            if is_dry_run {
+                job.read_state()
+            } else {
+                job.lock_state()
+            }
+        })
+        .transpose()?;
     let aws = Aws::connect(&job.login(), journal).await?;
     wanted.spec.check_account(&aws.account)?;
     let state = match &store {
@@ -29,7 +42,9 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
     };
 
     let memory = job.first_look(&aws);
-    let mut planned = journal.stage("Reading AWS", plan(job, &memory, &state)).await?;
+    let mut planned = journal
+        .stage("Reading AWS", plan(job, &memory, &state))
+        .await?;
     let leftovers = planned.plan.leftovers.clone().unwrap_or_default();
     if planned.plan.steps.is_empty() && leftovers.is_empty() && planned.postponed.is_empty() {
         similar::suggest(&memory, &wanted.stack.name).await;
@@ -41,7 +56,9 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
 
     let mut backoff = Backoff::start();
     loop {
-        Run::new(&aws, &planned.plan, &planned.inventory).execute().await?;
+        Run::new(&aws, &planned.plan, &planned.inventory)
+            .execute()
+            .await?;
         if planned.plan.steps.is_empty() || !may_be_back(&aws, &planned).await {
             break;
         }
@@ -76,20 +93,39 @@ async fn plan(job: &Job, aws: &Aws, state: &State) -> Result<Planned> {
     let reader = Reader::new(aws, unread);
     reader.for_deletion().await?;
     let inventory = reader.finish();
-    let Deletion { blueprint, postponed } = planner::deletion(&job.wanted, &inventory)?;
+    let Deletion {
+        blueprint,
+        postponed,
+    } = planner::deletion(&job.wanted, &inventory)?;
     let plan = planner::plan(blueprint, &inventory)?;
-    plan.warnings.iter().for_each(|warning| job.journal.warn(warning));
-    Ok(Planned { inventory, plan, postponed })
+    plan.warnings
+        .iter()
+        .for_each(|warning| job.journal.warn(warning));
+    Ok(Planned {
+        inventory,
+        plan,
+        postponed,
+    })
 }
 
 /// A quick look for what another run may have made meanwhile.
-async fn may_be_back(aws: &Aws, Planned { inventory, postponed, .. }: &Planned) -> bool {
+async fn may_be_back(
+    aws: &Aws,
+    Planned {
+        inventory,
+        postponed,
+        ..
+    }: &Planned,
+) -> bool {
     let located = inventory.located();
     let (root, issuers) = (located.own.bucket.folder(""), located.issuers_with_a_host());
     let providers = join_all(issuers.iter().map(|issuer| provider::read(aws, issuer)));
-    let (bucket, providers, roles) = futures::join!(s3::list(aws, &root), providers, read::list(aws));
+    let (bucket, providers, roles) =
+        futures::join!(s3::list(aws, &root), providers, read::list(aws));
     // A role that only looks like the stack's was there before too.
-    let is_new = |role: &&RoleSummary| !inventory.role(role.name()).is_present() || inventory.is_our_role(role.name());
+    let is_new = |role: &&RoleSummary| {
+        !inventory.role(role.name()).is_present() || inventory.is_our_role(role.name())
+    };
     bucket.is_ok() && postponed.is_empty()
         || providers.iter().flatten().any(Fact::is_present)
         || roles.is_ok_and(|all| all.likely_of(&inventory.stack.name).iter().any(is_new))

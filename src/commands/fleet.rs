@@ -25,31 +25,57 @@ pub async fn run(
 ) -> Result<()> {
     let (mut jobs, mut problems) = (Vec::new(), Vec::new());
     for spec in specs {
-        let (file, name) = (file_of(&spec), job::name(&spec).map(|name| name.to_string()).unwrap_or_default());
+        let (file, name) = (
+            file_of(&spec),
+            job::name(&spec)
+                .map(|name| name.to_string())
+                .unwrap_or_default(),
+        );
         match Job::new(spec, goal, switches, &journal.of_stack(name)).await {
             Ok(job) => {
-                problems
-                    .extend(job.problems().into_iter().map(|problem| problem.reworded(|why| format!("{file}: {why}"))));
+                problems.extend(
+                    job.problems()
+                        .into_iter()
+                        .map(|problem| problem.reworded(|why| format!("{file}: {why}"))),
+                );
                 jobs.push(job);
             }
             Err(problem) => problems.push(problem.reworded(|why| format!("{file}: {why}"))),
         }
     }
-    problems
-        .extend(clashes(&jobs, |_, job| format!("the output directory {}", resolved(&job.wanted.output).display())));
+    problems.extend(clashes(&jobs, |_, job| {
+        format!(
+            "the output directory {}",
+            resolved(&job.wanted.output).display()
+        )
+    }));
     Error::all(problems)?;
 
     // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
-    let connect =
-        async |job: &Job| if switches.is_offline { None } else { Aws::connect(&job.login(), &job.journal).await.ok() };
+    let connect = async |job: &Job| {
+        if switches.is_offline {
+            None
+        } else {
+            Aws::connect(&job.login(), &job.journal).await.ok()
+        }
+    };
     let connections = join_all(jobs.iter().map(connect)).await;
     let account = |(job, aws): (&Job, &Option<Aws>)| match switches.is_offline {
-        true => job.wanted.spec.inputs.account.as_ref().map(ToString::to_string),
+        true => job
+            .wanted
+            .spec
+            .inputs
+            .account
+            .as_ref()
+            .map(ToString::to_string),
         false => aws.as_ref().map(|aws| aws.account.clone()),
     };
     let accounts: Vec<_> = jobs.iter().zip(&connections).map(account).collect();
     Error::all(clashes(&jobs, |index, job| match &accounts[index] {
-        Some(account) => format!("the stack {} in the account {account}", job.wanted.stack.name),
+        Some(account) => format!(
+            "the stack {} in the account {account}",
+            job.wanted.stack.name
+        ),
         None => {
             format!(
                 "the stack {} with the profile {}",
@@ -66,12 +92,21 @@ pub async fn run(
 /// Among the stacks that have the same credentials, and so may read the same.
 fn share_reads(jobs: &[Job], connections: &[Option<Aws>]) {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (job, aws) in jobs.iter().zip(connections).filter_map(|(job, aws)| Some((job, aws.as_ref()?))) {
-        groups.entry((job.login().profile, aws.partition().id)).or_default().push((job, aws));
+    for (job, aws) in jobs
+        .iter()
+        .zip(connections)
+        .filter_map(|(job, aws)| Some((job, aws.as_ref()?)))
+    {
+        groups
+            .entry((job.login().profile, aws.partition().id))
+            .or_default()
+            .push((job, aws));
     }
     for group in groups.into_values().filter(|group| group.len() > 1) {
         let shared = group[0].1.reaching(Reach::ManyStacks);
-        group.iter().for_each(|(job, _)| job.shared_reads.set(Some(shared.clone())));
+        group
+            .iter()
+            .for_each(|(job, _)| job.shared_reads.set(Some(shared.clone())));
     }
 }
 
@@ -89,35 +124,53 @@ pub(super) async fn side_by_side(
     };
     journal.outcome().results = Some(jobs.iter().zip(accounts).map(result).collect());
     let one = async |job: Job| {
-        let (journal, span) = (job.journal.clone(), tracing::debug_span!("stack", name = %job.wanted.stack.name));
+        let (journal, span) = (
+            job.journal.clone(),
+            tracing::debug_span!("stack", name = %job.wanted.stack.name),
+        );
         journal.end(Box::pin(work(job)).instrument(span).await);
     };
-    journal.stage("Stacks", journal.counting("Stacks", jobs, one).map(Ok)).await?;
+    journal
+        .stage("Stacks", journal.counting("Stacks", jobs, one).map(Ok))
+        .await?;
 
     let mut outcome = journal.outcome();
     let results = outcome.results.as_deref().unwrap_or_default();
-    let failed: Vec<_> =
-        results.iter().filter_map(|it| Some((it.name.clone(), it.outcome.lock().error.as_ref()?.kind))).collect();
+    let failed: Vec<_> = results
+        .iter()
+        .filter_map(|it| Some((it.name.clone(), it.outcome.lock().error.as_ref()?.kind)))
+        .collect();
     let count = results.len();
     outcome.has_findings = results.iter().any(|it| it.outcome.lock().has_findings);
     match failed.first() {
         None => Ok(()),
         Some((_, kind)) => Err(Error::new(
             *kind,
-            format!("{} of {count} stacks failed: {}", failed.len(), join(failed.iter().map(|(name, _)| name))),
+            format!(
+                "{} of {count} stacks failed: {}",
+                failed.len(),
+                join(failed.iter().map(|(name, _)| name))
+            ),
         )),
     }
 }
 
 fn file_of(spec: &Spec) -> String {
-    spec.file.as_deref().unwrap_or(Path::new("")).display().to_string()
+    spec.file
+        .as_deref()
+        .unwrap_or(Path::new(""))
+        .display()
+        .to_string()
 }
 
 /// A problem for each thing that several files name.
 fn clashes(jobs: &[Job], thing: impl Fn(usize, &Job) -> String) -> Vec<Error> {
     let mut files: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (index, job) in jobs.iter().enumerate() {
-        files.entry(thing(index, job)).or_default().push(file_of(&job.wanted.spec));
+        files
+            .entry(thing(index, job))
+            .or_default()
+            .push(file_of(&job.wanted.spec));
     }
     let shared = files.into_iter().filter(|(_, files)| files.len() > 1);
     shared
@@ -130,12 +183,15 @@ fn clashes(jobs: &[Job], thing: impl Fn(usize, &Job) -> String) -> Vec<Error> {
 
 /// One spelling for a directory that need not exist yet.
 fn resolved(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or(path.into()).components().fold(PathBuf::new(), |mut so_far, part| {
-        if part == Component::ParentDir {
-            so_far.pop();
-        } else {
-            so_far.push(part);
-        }
-        so_far.canonicalize().unwrap_or(so_far)
-    })
+    std::path::absolute(path)
+        .unwrap_or(path.into())
+        .components()
+        .fold(PathBuf::new(), |mut so_far, part| {
+            if part == Component::ParentDir {
+                so_far.pop();
+            } else {
+                so_far.push(part);
+            }
+            so_far.canonicalize().unwrap_or(so_far)
+        })
 }

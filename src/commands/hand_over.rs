@@ -12,17 +12,37 @@ use crate::planner::{Desired, Phase, Step};
 use crate::platform::advice;
 
 /// Says what to do next, if the run has given the user anything to do.
-pub fn tell(job: &Job, Prepared { desired, plan, view }: &Prepared, had_state: bool) {
-    let (journal, manifests) = (&job.journal, shell_word(manifests::directory(&job.wanted.output)));
+pub fn tell(
+    job: &Job,
+    Prepared {
+        desired,
+        plan,
+        view,
+    }: &Prepared,
+    had_state: bool,
+) {
+    let (journal, manifests) = (
+        &job.journal,
+        shell_word(manifests::directory(&job.wanted.output)),
+    );
     let authentication = manifests::authentication_path(&job.wanted.output);
-    let secrets = job.wanted.active_requests().iter().map(|it| manifests::secret_path(&job.wanted.output, &it.secret));
+    let secrets = job
+        .wanted
+        .active_requests()
+        .iter()
+        .map(|it| manifests::secret_path(&job.wanted.output, &it.secret));
     let secrets: BTreeSet<_> = secrets.collect();
     let files = || {
         plan.steps.iter().filter_map(|step| {
-            if let Resource::TextFile(file) = step.resource() { Some((&file.path, step)) } else { None }
+            if let Resource::TextFile(file) = step.resource() {
+                Some((&file.path, step))
+            } else {
+                None
+            }
         })
     };
-    let has_new_secrets = files().any(|(path, step)| secrets.contains(path) && step.change.writes());
+    let has_new_secrets =
+        files().any(|(path, step)| secrets.contains(path) && step.change.writes());
     let apply_secrets = format!(
         "for a running cluster, run\n  credstrap apply secrets --output-dir {}",
         shell_word(&job.wanted.output)
@@ -31,12 +51,16 @@ pub fn tell(job: &Job, Prepared { desired, plan, view }: &Prepared, had_state: b
         if has_new_secrets && desired.settings.platform() == Platform::Kubernetes {
             journal.advise(format!("Next, {apply_secrets}"));
         } else if has_new_secrets {
-            journal
-                .advise(format!("Next: copy {manifests}/* into the installer's manifests directory; {apply_secrets}"));
+            journal.advise(format!(
+                "Next: copy {manifests}/* into the installer's manifests directory; {apply_secrets}"
+            ));
         }
         return;
     };
-    journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", provider.issuer));
+    journal.advise(format!(
+        "Issuer URL (serviceAccountIssuer) is {}",
+        provider.issuer
+    ));
     if let Some(migration) = &desired.migration {
         return journal.advise(format!(
             "The issuer is moving {}; `credstrap migrate-issuer` goes on with that.",
@@ -61,23 +85,37 @@ pub fn tell(job: &Job, Prepared { desired, plan, view }: &Prepared, had_state: b
             shell_word(&job.wanted.output)
         ));
     }
-    let mut roles = plan.shown().filter(|step| step.resource().phase() == Phase::Roles);
-    let has_new_provider =
-        plan.steps.iter().any(|step| step.creates() && matches!(step.resource(), Resource::Provider(_)));
+    let mut roles = plan
+        .shown()
+        .filter(|step| step.resource().phase() == Phase::Roles);
+    let has_new_provider = plan
+        .steps
+        .iter()
+        .any(|step| step.creates() && matches!(step.resource(), Resource::Provider(_)));
     let is_install = has_new_provider
-        || desired.key_change(&job.wanted).adds_to(&view.inventory.located().published(&location.host))
+        || desired
+            .key_change(&job.wanted)
+            .adds_to(&view.inventory.located().published(&location.host))
         || had_state && files().any(|(path, step)| *path == authentication && step.creates())
         || has_new_secrets && roles.all(Step::creates);
     match (job.wanted.requests.is_some(), is_install) {
-        (false, true) => journal.advise(format!("Next: run create-iam-roles with --identity-provider-arn {provider}")),
+        (false, true) => journal.advise(format!(
+            "Next: run create-iam-roles with --identity-provider-arn {provider}"
+        )),
         (true, true) => {
             journal.advise(format!(
                 "Next, after `openshift-install create manifests --dir INSTALL_DIR`:\n  cp {manifests}/* INSTALL_DIR/manifests/"
             ));
             journal.advise(if desired.has_key_pair() {
-                format!("  cp -a {} INSTALL_DIR/", shell_word(job.wanted.output.join("tls")))
+                format!(
+                    "  cp -a {} INSTALL_DIR/",
+                    shell_word(job.wanted.output.join("tls"))
+                )
             } else {
-                format!("and put the published key's private half at INSTALL_DIR/{}", local::INSTALLER_FILE)
+                format!(
+                    "and put the published key's private half at INSTALL_DIR/{}",
+                    local::INSTALLER_FILE
+                )
             });
         }
         (true, false) if has_new_secrets => journal.advise(format!("Next, {apply_secrets}")),
@@ -86,13 +124,23 @@ pub fn tell(job: &Job, Prepared { desired, plan, view }: &Prepared, had_state: b
 }
 
 fn tell_api_server_flags(job: &Job, desired: &Desired, issuer: &Issuer) {
-    let (journal, previous) = (&job.journal, job.wanted.cluster.as_ref().and_then(|cluster| cluster.issuer.as_deref()));
+    let (journal, previous) = (
+        &job.journal,
+        job.wanted
+            .cluster
+            .as_ref()
+            .and_then(|cluster| cluster.issuer.as_deref()),
+    );
     if desired.is_its_cluster(&job.wanted) {
         return journal.advise("The cluster has that issuer already.");
     }
-    let for_key = desired.has_key_pair().then(advice::key_flags).unwrap_or_default();
+    let for_key = desired
+        .has_key_pair()
+        .then(advice::key_flags)
+        .unwrap_or_default();
     journal.outcome().text = Some(advice::api_server_flags(issuer, previous) + &for_key);
-    journal.advise("Next, give each API server the flags above, in that order, unless it has them.");
+    journal
+        .advise("Next, give each API server the flags above, in that order, unless it has them.");
     if previous.is_none() {
         journal.advise("The second issuer has to be the one that the cluster has now, or running pods lose the API.");
     }

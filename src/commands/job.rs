@@ -29,34 +29,76 @@ pub struct Job {
 
 impl Job {
     /// Fails with the problems of all input files together.
-    pub async fn new(spec: Spec, goal: Goal, switches: Switches, journal: &Journal) -> Result<Self> {
+    pub async fn new(
+        spec: Spec,
+        goal: Goal,
+        switches: Switches,
+        journal: &Journal,
+    ) -> Result<Self> {
         let (inputs, output) = (&spec.inputs, spec.output());
         let name = name(&spec)?;
-        let stack = Stack { region: region(&spec, Some(&name), journal).await?, name };
+        let stack = Stack {
+            region: region(&spec, Some(&name), journal).await?,
+            name,
+        };
         check_unsets(&spec, goal)?;
         let mut problems = Vec::new();
-        let features = if inputs.tech_preview { FeatureSet::TechPreview } else { FeatureSet::Default };
-        let reads_requests = !inputs.requests.is_empty() && matches!(goal, Goal::Everything | Goal::Verify);
-        let requests =
-            keep(&mut problems, reads_requests.then(|| requests::read(&inputs.requests, features)).transpose());
+        let features = if inputs.tech_preview {
+            FeatureSet::TechPreview
+        } else {
+            FeatureSet::Default
+        };
+        let reads_requests =
+            !inputs.requests.is_empty() && matches!(goal, Goal::Everything | Goal::Verify);
+        let requests = keep(
+            &mut problems,
+            reads_requests
+                .then(|| requests::read(&inputs.requests, features))
+                .transpose(),
+        );
         let mut key = SigningKey::NotMade;
-        if matches!(goal, Goal::Everything | Goal::Issuer | Goal::Verify) && inputs.provider.is_none() {
+        if matches!(goal, Goal::Everything | Goal::Issuer | Goal::Verify)
+            && inputs.provider.is_none()
+        {
             let loaded = match inputs.public_key_file.as_deref() {
                 given if !switches.aws_only => key_files::load(output, given),
-                given => given.map_or(Ok(SigningKey::NotMade), |path| read_public(path).map(SigningKey::PublicOnly)),
+                given => given.map_or(Ok(SigningKey::NotMade), |path| {
+                    read_public(path).map(SigningKey::PublicOnly)
+                }),
             };
             key = keep(&mut problems, loaded);
         }
         Error::all(problems)?;
-        if matches!(key, SigningKey::PublicOnly(_)) && !switches.aws_only && output.join(INSTALLER_FILE).exists() {
-            journal.warn(format!("{INSTALLER_FILE} is not the private half of --public-key-file"));
+        if matches!(key, SigningKey::PublicOnly(_))
+            && !switches.aws_only
+            && output.join(INSTALLER_FILE).exists()
+        {
+            journal.warn(format!(
+                "{INSTALLER_FILE} is not the private half of --public-key-file"
+            ));
         }
         if let Some(requests) = &requests {
-            journal.note(format!("AWS CredentialsRequests: {}{}", requests.active.len(), requests.skipped()));
-            requests.warnings().for_each(|warning| journal.warn(warning));
+            journal.note(format!(
+                "AWS CredentialsRequests: {}{}",
+                requests.active.len(),
+                requests.skipped()
+            ));
+            requests
+                .warnings()
+                .for_each(|warning| journal.warn(warning));
         }
-        let wanted = Wanted { key, requests, switches, ..Wanted::new(spec, goal, stack) };
-        Ok(Self { wanted, cluster: None, shared_reads: Cell::default(), journal: journal.clone() })
+        let wanted = Wanted {
+            key,
+            requests,
+            switches,
+            ..Wanted::new(spec, goal, stack)
+        };
+        Ok(Self {
+            wanted,
+            cluster: None,
+            shared_reads: Cell::default(),
+            journal: journal.clone(),
+        })
     }
 
     /// `kubeconfig` is `Some(None)` for kubectl's default.
@@ -64,7 +106,9 @@ impl Job {
         match kubeconfig {
             Some(path) => self.join(Cluster::connect(path.as_deref()).await?).await?,
             None if self.wanted.takes_clusters_keys() && !self.wanted.switches.aws_only => {
-                return Err(Error::usage("--keys-from-cluster needs --kubeconfig, and one stack"));
+                return Err(Error::usage(
+                    "--keys-from-cluster needs --kubeconfig, and one stack",
+                ));
             }
             None => {}
         }
@@ -78,14 +122,19 @@ impl Job {
                 self.wanted.key = SigningKey::PublicOnly(keys);
             }
         }
-        self.wanted.cluster = Some(TargetCluster { issuer: connection.issuer().await? });
+        self.wanted.cluster = Some(TargetCluster {
+            issuer: connection.issuer().await?,
+        });
         self.cluster = Some(connection);
         Ok(())
     }
 
     /// For looking before any write. Only the first look shares what other stacks read: a later one has to see changes.
     pub fn first_look(&self, aws: &Aws) -> Aws {
-        let shared = self.shared_reads.take().filter(|shared| shared.account == aws.account);
+        let shared = self
+            .shared_reads
+            .take()
+            .filter(|shared| shared.account == aws.account);
         shared.map_or_else(|| aws.remembering(), |shared| aws.sharing(&shared))
     }
 
@@ -104,23 +153,34 @@ impl Job {
     /// What is wrong with the options and the output directory, as far as that is known without a call.
     pub fn problems(&self) -> Vec<Error> {
         let wanted = &self.wanted;
-        let requests = wanted.active_requests().iter().filter(|_| !wanted.switches.aws_only);
-        let clashes = requests.filter_map(|it| manifest_files::check_not_anothers(&wanted.output, &it.secret).err());
-        wanted.unmatched_options().into_iter().chain(clashes).collect()
+        let requests = wanted
+            .active_requests()
+            .iter()
+            .filter(|_| !wanted.switches.aws_only);
+        let clashes = requests
+            .filter_map(|it| manifest_files::check_not_anothers(&wanted.output, &it.secret).err());
+        wanted
+            .unmatched_options()
+            .into_iter()
+            .chain(clashes)
+            .collect()
     }
 }
 
 impl Spec {
     pub fn login(&self, region: &Region) -> Login {
-        Login { region: region.clone(), profile: self.inputs.profile.clone() }
+        Login {
+            region: region.clone(),
+            profile: self.inputs.profile.clone(),
+        }
     }
 
     pub fn check_account(&self, account: &str) -> Result<()> {
         match &self.inputs.account {
-            Some(named) if **named != *account => {
-                Err(Error::refused(format!("the stack is meant for the account {named}, but this run is in {account}"))
-                    .hint("use that account's credentials or profile"))
-            }
+            Some(named) if **named != *account => Err(Error::refused(format!(
+                "the stack is meant for the account {named}, but this run is in {account}"
+            ))
+            .hint("use that account's credentials or profile")),
             _ => Ok(()),
         }
     }
@@ -130,22 +190,31 @@ pub fn name(spec: &Spec) -> Result<StackName> {
     let output = spec.output().display();
     match (&spec.inputs.name, &Store::names_in(spec.output())[..]) {
         (Some(name), _) | (None, [name]) => Ok(name.clone()),
-        (None, []) => Err(Error::usage(format!("--name is needed: {output} holds no state file"))),
-        (None, names) => Err(Error::usage(format!("--name is needed: {output} holds the state of {}", join(names)))),
+        (None, []) => Err(Error::usage(format!(
+            "--name is needed: {output} holds no state file"
+        ))),
+        (None, names) => Err(Error::usage(format!(
+            "--name is needed: {output} holds the state of {}",
+            join(names)
+        ))),
     }
 }
 
 pub async fn region(spec: &Spec, name: Option<&StackName>, journal: &Journal) -> Result<Region> {
     let profile = spec.inputs.profile.as_deref();
     match (&spec.inputs.region, &spec.inputs.provider) {
-        (Some(region), Some(provider)) if region.partition() != provider.partition => Err(Error::usage(format!(
-            "--region {region} is not in the identity provider's partition, {}",
-            provider.partition.id
-        ))),
+        (Some(region), Some(provider)) if region.partition() != provider.partition => {
+            Err(Error::usage(format!(
+                "--region {region} is not in the identity provider's partition, {}",
+                provider.partition.id
+            )))
+        }
         (Some(region), _) => Ok(region.clone()),
         // Roles are global, so any region of the provider's partition will do.
         (None, Some(provider)) => {
-            let configured = aws::configured_region(profile).await.filter(|it| it.partition() == provider.partition);
+            let configured = aws::configured_region(profile)
+                .await
+                .filter(|it| it.partition() == provider.partition);
             Ok(configured.unwrap_or_else(|| provider.partition.home_region()))
         }
         (None, None) => {
@@ -171,6 +240,8 @@ fn check_unsets(spec: &Spec, goal: Goal) -> Result<()> {
     if spec.file.is_some() || spec.unsets.iter().all(|unset| unset.key.is_in(reach)) {
         return Ok(());
     }
-    Err(Error::usage("--unset names a setting of resources that this command does not touch")
-        .hint("use create-all --keep-keys"))
+    Err(
+        Error::usage("--unset names a setting of resources that this command does not touch")
+            .hint("use create-all --keep-keys"),
+    )
 }

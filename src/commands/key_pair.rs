@@ -23,7 +23,11 @@ pub async fn run(output: &Path, journal: &Journal) -> Result<()> {
         .hint("put the private key back; or, for a new pair, move the public key away"));
     }
     let public = complete_key_files(output, &key, Platform::OpenShift, journal).await?;
-    journal.note(format!("The signing key {} is in {}", public[0].kid(), output.join(local::PRIVATE_FILE).display()));
+    journal.note(format!(
+        "The signing key {} is in {}",
+        public[0].kid(),
+        output.join(local::PRIVATE_FILE).display()
+    ));
     Ok(())
 }
 
@@ -38,10 +42,17 @@ pub(super) async fn complete_key_files(
         SigningKey::PublicOnly(public) => return Ok(public.clone()),
         SigningKey::Pair(private) => private.clone(),
         SigningKey::NotMade | SigningKey::Elsewhere => {
-            journal.stage("Signing key", Generator::start().finish()).await?
+            journal
+                .stage("Signing key", Generator::start().finish())
+                .await?
         }
     };
-    let files = KeyFiles { output: output.into(), key: Some(key.clone()), platform, phase: Phase::Key };
+    let files = KeyFiles {
+        output: output.into(),
+        key: Some(key.clone()),
+        platform,
+        phase: Phase::Key,
+    };
     let diff = files.diff_for(&key_files::missing_files(output, platform));
     key_files::save(output, &key, platform)?;
     journal.did(Change {

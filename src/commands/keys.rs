@@ -24,8 +24,12 @@ pub async fn list(job: &Job) -> Result<()> {
 pub async fn add(job: &Job) -> Result<()> {
     job.journal.expect_changes();
     let mut editor = KeyEditor::open(job, &job.read_state()?).await?;
-    job.wanted.check_is_the_issuers_cluster(&editor.published().keys(), &editor.published().issuers()?)?;
-    editor.add(job.wanted.key.all_public()).await.map(|()| editor.show())
+    job.wanted
+        .check_is_the_issuers_cluster(&editor.published().keys(), &editor.published().issuers()?)?;
+    editor
+        .add(job.wanted.key.all_public())
+        .await
+        .map(|()| editor.show())
 }
 
 pub async fn remove(job: &Job, kids: &[String]) -> Result<()> {
@@ -44,7 +48,11 @@ pub struct KeyEditor<'a> {
 impl<'a> KeyEditor<'a> {
     pub async fn open(job: &'a Job, store: &Store) -> Result<Self> {
         let view = observe::open(job, store).await?;
-        let editor = Self { location: planner::keys::location(&job.wanted, &view.inventory)?, job, view };
+        let editor = Self {
+            location: planner::keys::location(&job.wanted, &view.inventory)?,
+            job,
+            view,
+        };
         editor.report();
         Ok(editor)
     }
@@ -55,7 +63,11 @@ impl<'a> KeyEditor<'a> {
 
     pub async fn add(&mut self, keys: &[PublicKey]) -> Result<()> {
         let Some(change) = self.published().adding(keys)? else {
-            keys.iter().for_each(|key| self.job.journal.note(format!("The key {} is published already", key.kid())));
+            keys.iter().for_each(|key| {
+                self.job
+                    .journal
+                    .note(format!("The key {} is published already", key.kid()))
+            });
             return Ok(());
         };
         self.change(change).await
@@ -63,7 +75,9 @@ impl<'a> KeyEditor<'a> {
 
     pub async fn remove(&mut self, kids: &[String]) -> Result<()> {
         let Some(change) = self.published().removing(kids)? else {
-            self.job.journal.note("Nothing to remove: no such key is still published");
+            self.job
+                .journal
+                .note("Nothing to remove: no such key is still published");
             return Ok(());
         };
         self.change(change).await
@@ -71,7 +85,9 @@ impl<'a> KeyEditor<'a> {
 
     pub async fn change(&mut self, change: KeyChange) -> Result<()> {
         let (output, hosts) = (&self.job.wanted.output, self.published().hosts());
-        self.view.carry_out(self.published().blueprint(&change, output)?).await?;
+        self.view
+            .carry_out(self.published().blueprint(&change, output)?)
+            .await?;
 
         let reader = Reader::new(&self.view.aws, self.view.inventory.clone());
         for host in &hosts {
@@ -90,14 +106,28 @@ impl<'a> KeyEditor<'a> {
 
     fn report(&self) {
         let located = self.view.inventory.located();
-        let (keys, object) = (self.published().keys(), located.document_at(&self.location.host, KEYS));
+        let (keys, object) = (
+            self.published().keys(),
+            located.document_at(&self.location.host, KEYS),
+        );
         // Key files that cannot be read are no reason to keep anyone from a revocation.
-        let local = key_files::load(&self.job.wanted.output, None).unwrap_or_default().public().map(PublicKey::kid);
+        let local = key_files::load(&self.job.wanted.output, None)
+            .unwrap_or_default()
+            .public()
+            .map(PublicKey::kid);
         let entry = |kid: String| {
             let (kind, bits) = keys.describe(&kid);
-            let published_since =
-                object.present().and_then(|it| documents::published_since(it, &kid)).map(time::rfc3339);
-            KeyEntry { local: local.as_ref() == Some(&kid), kid, kind, bits, published_since }
+            let published_since = object
+                .present()
+                .and_then(|it| documents::published_since(it, &kid))
+                .map(time::rfc3339);
+            KeyEntry {
+                local: local.as_ref() == Some(&kid),
+                kid,
+                kind,
+                bits,
+                published_since,
+            }
         };
         let mut outcome = self.job.journal.outcome();
         outcome.issuer = self.published().issuer().ok();

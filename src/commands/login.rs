@@ -22,19 +22,37 @@ pub enum Login {
 pub async fn with_each(aws: &Aws, role: &RoleSummary, tokens: &[Token]) -> Login {
     for token in tokens {
         let is_its = |provider: &&ProviderArn| provider.issuer.to_string() == token.issuer;
-        let may_shut_us_out =
-            role.providers.iter().filter(is_its).any(|it| trust::has_other_conditions(&role.trust, it));
+        let may_shut_us_out = role
+            .providers
+            .iter()
+            .filter(is_its)
+            .any(|it| trust::has_other_conditions(&role.trust, it));
         let request = || {
-            let request =
-                aws.sts().assume_role_with_web_identity().role_arn(&*role.arn).role_session_name("credstrap-verify");
-            request.web_identity_token(token.expose()).duration_seconds(900).send()
+            let request = aws
+                .sts()
+                .assume_role_with_web_identity()
+                .role_arn(&*role.arn)
+                .role_session_name("credstrap-verify");
+            request
+                .web_identity_token(token.expose())
+                .duration_seconds(900)
+                .send()
         };
         let mut backoff = Backoff::start();
-        while let Err(error) = aws.call("sts:AssumeRoleWithWebIdentity", &role.arn).send(request).await {
+        while let Err(error) = aws
+            .call("sts:AssumeRoleWithWebIdentity", &role.arn)
+            .send(request)
+            .await
+        {
             if may_shut_us_out && error.is("AccessDenied") {
                 return Login::ShutOut;
             }
-            let may_pass = ["AccessDenied", "InvalidIdentityToken", "IDPCommunicationError"].contains(&&*error.code);
+            let may_pass = [
+                "AccessDenied",
+                "InvalidIdentityToken",
+                "IDPCommunicationError",
+            ]
+            .contains(&&*error.code);
             if !may_pass || !backoff.again_within(PROPAGATION_PATIENCE).await {
                 return Login::Refused(format!(
                     "STS refuses {} from {}: {}",

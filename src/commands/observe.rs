@@ -30,20 +30,38 @@ pub struct View {
 
 impl View {
     /// The inventory, with what these resources' diffs need.
-    pub async fn completed(&self, resources: &Resources, cluster: Option<&Cluster>) -> Result<Inventory> {
+    pub async fn completed(
+        &self,
+        resources: &Resources,
+        cluster: Option<&Cluster>,
+    ) -> Result<Inventory> {
         let reader = Reader::new(&self.memory, self.inventory.clone());
         reader.resources(resources, cluster).await?;
         Ok(reader.finish())
     }
 
     /// Reads the rest, and refuses with every problem at once. It writes nothing.
-    pub async fn plan(&self, blueprint: Blueprint, cluster: Option<&Cluster>) -> Result<(Plan, Inventory)> {
+    pub async fn plan(
+        &self,
+        blueprint: Blueprint,
+        cluster: Option<&Cluster>,
+    ) -> Result<(Plan, Inventory)> {
         let inventory = self.completed(&blueprint.resources, cluster).await?;
         let plan = planner::plan(blueprint, &inventory)?;
-        plan.warnings.iter().for_each(|warning| self.aws.journal.warn(warning));
+        plan.warnings
+            .iter()
+            .for_each(|warning| self.aws.journal.warn(warning));
         for step in &plan.steps {
-            let planned = step.diff.writes.iter().filter(|write| write.phase != Some(Phase::IfForbidden));
-            let actions = join(planned.map(|write| write.edit.action()).filter(|action| !action.is_empty()));
+            let planned = step
+                .diff
+                .writes
+                .iter()
+                .filter(|write| write.phase != Some(Phase::IfForbidden));
+            let actions = join(
+                planned
+                    .map(|write| write.edit.action())
+                    .filter(|action| !action.is_empty()),
+            );
             if !actions.is_empty() {
                 tracing::debug!("planned for {}: {actions}", step.change.resource);
             }
@@ -68,19 +86,37 @@ impl View {
 pub async fn open(job: &Job, store: &Store) -> Result<View> {
     let (login, journal) = (&job.login(), &job.journal);
     let (aws, recorded) = match store.recorded() {
-        Some(recorded) => (Aws::assuming_account(recorded.account.clone(), login, journal).await?, Some(recorded)),
+        Some(recorded) => (
+            Aws::assuming_account(recorded.account.clone(), login, journal).await?,
+            Some(recorded),
+        ),
         None => (Aws::connect(login, journal).await?, None),
     };
     let confirmed = async {
-        let account = if recorded.is_some() { aws.caller_account().await? } else { aws.account.clone() };
+        let account = if recorded.is_some() {
+            aws.caller_account().await?
+        } else {
+            aws.account.clone()
+        };
         job.wanted.spec.check_account(&account)?;
         store.for_account(&job.wanted.stack, &account)
     };
-    let (memory, state) =
-        (job.first_look(&aws), recorded.clone().unwrap_or_else(|| State::new(&job.wanted.stack, &aws.account)));
+    let (memory, state) = (
+        job.first_look(&aws),
+        recorded
+            .clone()
+            .unwrap_or_else(|| State::new(&job.wanted.stack, &aws.account)),
+    );
     // A wrong account makes reads fail too, and is the better explanation.
-    let (_, inventory) = try_join!(confirmed, Box::pin(observe(&memory, &job.wanted, state)).map(Ok))?;
-    Ok(View { aws, memory, inventory: inventory? })
+    let (_, inventory) = try_join!(
+        confirmed,
+        Box::pin(observe(&memory, &job.wanted, state)).map(Ok)
+    )?;
+    Ok(View {
+        aws,
+        memory,
+        inventory: inventory?,
+    })
 }
 
 /// Before any read, with what the options say about where to look.
@@ -88,22 +124,39 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
     let settings = wanted.spec.applied_to(&recorded.settings);
     let leads = Leads {
         host: HostOptions::from_settings(&settings),
-        target: wanted.is_migrating().then(|| HostOptions::from_settings(&wanted.spec.settings)),
+        target: wanted
+            .is_migrating()
+            .then(|| HostOptions::from_settings(&wanted.spec.settings)),
         output: (!wanted.switches.aws_only).then(|| wanted.output.clone()),
         is_internal: settings.internal,
         is_roles_only: wanted.given_provider().is_some(),
     };
-    Inventory { leads, ..Inventory::unread(&wanted.stack, recorded, clock::now()) }
+    Inventory {
+        leads,
+        ..Inventory::unread(&wanted.stack, recorded, clock::now())
+    }
 }
 
 async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventory> {
     let settings = wanted.spec.applied_to(&recorded.settings);
-    let (reader, roles) = (Reader::new(aws, unread(wanted, recorded)), role_query(wanted, &settings));
+    let (reader, roles) = (
+        Reader::new(aws, unread(wanted, recorded)),
+        role_query(wanted, &settings),
+    );
     if let Some(provider) = wanted.given_provider() {
         reader.roles_of(provider, &roles).await?;
     } else {
         let is_creating = matches!(wanted.goal, Goal::Everything | Goal::Issuer);
-        reader.stack(&roles, if is_creating { Search::IfBegun } else { Search::Always }).await?;
+        reader
+            .stack(
+                &roles,
+                if is_creating {
+                    Search::IfBegun
+                } else {
+                    Search::Always
+                },
+            )
+            .await?;
         let is_marked = reader.ask(|located| located.has_mark(mark::ESCROW.0));
         let may_have_escrow = settings.escrow_key || is_marked || wanted.spec.unsets(Key::Escrow);
         if may_have_escrow && (is_creating || wanted.goal == Goal::Verify) {
@@ -120,14 +173,25 @@ async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventor
 /// A run must not take a role for missing because it cannot read it.
 fn check_roles_are_seen(wanted: &Wanted, inventory: &Inventory) -> Result<()> {
     let has_workloads = wanted.goal == Goal::Everything && !wanted.spec.workloads.is_empty();
-    if !(wanted.switches.prune || wanted.goal == Goal::Workloads || wanted.is_migrating() || has_workloads) {
+    if !(wanted.switches.prune
+        || wanted.goal == Goal::Workloads
+        || wanted.is_migrating()
+        || has_workloads)
+    {
         return Ok(());
     }
     let is_asked = |(stack, account): &(StackName, ServiceAccount)| {
-        *stack == wanted.stack.name && (wanted.spec.workloads.contains_key(account) || wanted.leaving.contains(account))
+        *stack == wanted.stack.name
+            && (wanted.spec.workloads.contains_key(account) || wanted.leaving.contains(account))
     };
-    let listed = inventory.role_listing.known()?.into_iter().flat_map(|it| it.likely_of(&wanted.stack.name));
-    for role in listed.filter(|role| !wanted.is_migrating() && role.workload.as_ref().is_some_and(is_asked)) {
+    let listed = inventory
+        .role_listing
+        .known()?
+        .into_iter()
+        .flat_map(|it| it.likely_of(&wanted.stack.name));
+    for role in
+        listed.filter(|role| !wanted.is_migrating() && role.workload.as_ref().is_some_and(is_asked))
+    {
         inventory.role(role.name()).known()?;
     }
     Ok(())
@@ -135,13 +199,23 @@ fn check_roles_are_seen(wanted: &Wanted, inventory: &Inventory) -> Result<()> {
 
 fn role_query(wanted: &Wanted, settings: &Settings) -> RoleQuery {
     let (name, workloads) = (&wanted.stack.name, &wanted.spec.workloads);
-    let of_requests = wanted.active_requests().iter().flat_map(|request| role::spellings(name, &request.secret));
-    let of_workloads = workloads.keys().flat_map(|account| role::workload_spellings(name, account));
+    let of_requests = wanted
+        .active_requests()
+        .iter()
+        .flat_map(|request| role::spellings(name, &request.secret));
+    let of_workloads = workloads
+        .keys()
+        .flat_map(|account| role::workload_spellings(name, account));
     let supplied = settings.role_arns.values().map(|arn| arn.name().into());
-    let named = workloads.values().filter_map(|workload| Some(workload.role_name.as_ref()?.to_string()));
+    let named = workloads
+        .values()
+        .filter_map(|workload| Some(workload.role_name.as_ref()?.to_string()));
     RoleQuery {
         usual: of_requests.chain(of_workloads).collect(),
-        exact: supplied.chain(wanted.included_roles.clone()).chain(named).collect(),
+        exact: supplied
+            .chain(wanted.included_roles.clone())
+            .chain(named)
+            .collect(),
         reads_policies: !settings.existing_roles,
         includes_others: wanted.is_migrating(),
     }

@@ -29,27 +29,54 @@ pub enum Language {
 }
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
-pub(super) fn describe(job: &Job, edit: impl FnOnce(&mut State)) -> Result<(Desired, Inventory, Option<String>)> {
+pub(super) fn describe(
+    job: &Job,
+    edit: impl FnOnce(&mut State),
+) -> Result<(Desired, Inventory, Option<String>)> {
     let recorded = job.read_state()?.recorded();
     let account = job
         .wanted
         .given_provider()
         .map(|arn| arn.account.clone())
         .or(recorded.as_ref().map(|state| state.account.clone()));
-    account.iter().try_for_each(|account| job.wanted.spec.check_account(account))?;
-    let account = account.or(job.wanted.spec.inputs.account.as_ref().map(ToString::to_string));
+    account
+        .iter()
+        .try_for_each(|account| job.wanted.spec.check_account(account))?;
+    let account = account.or(job
+        .wanted
+        .spec
+        .inputs
+        .account
+        .as_ref()
+        .map(ToString::to_string));
     let mut state = recorded.unwrap_or_else(|| State::new(&job.wanted.stack, ""));
-    state.account = job.wanted.given_provider().cloned().unwrap_or_else(ProviderArn::pending).account;
+    state.account = job
+        .wanted
+        .given_provider()
+        .cloned()
+        .unwrap_or_else(ProviderArn::pending)
+        .account;
     edit(&mut state);
     let host = HostOptions::from_settings(&job.wanted.spec.applied_to(&state.settings));
     // The account shows in an account-regional name.
-    state.account = account.clone().filter(|_| host.is_regional).unwrap_or(state.account);
-    let leads = Leads { host, ..Leads::default() };
-    let mut inventory =
-        Inventory { is_offline: true, leads, ..Inventory::of_empty_account(&job.wanted.stack, state, clock::now()) };
+    state.account = account
+        .clone()
+        .filter(|_| host.is_regional)
+        .unwrap_or(state.account);
+    let leads = Leads {
+        host,
+        ..Leads::default()
+    };
+    let mut inventory = Inventory {
+        is_offline: true,
+        leads,
+        ..Inventory::of_empty_account(&job.wanted.stack, state, clock::now())
+    };
     output::read_manifests(&mut inventory, &job.wanted);
     let desired = resolve(&job.wanted, &inventory);
-    let too_large = desired.own_roles().filter_map(|role| role.check_policy_size(&RoleFacts::NONE).err());
+    let too_large = desired
+        .own_roles()
+        .filter_map(|role| role.check_policy_size(&RoleFacts::NONE).err());
     Error::all(desired.problems.iter().cloned().chain(too_large))?;
     Ok((desired, inventory, account))
 }
@@ -62,12 +89,21 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     job.wanted.check_has_requests(desired.settings.platform())?;
     if desired.location.is_some() {
         desired.key = SigningKey::PublicOnly(
-            complete_key_files(output, &job.wanted.key, desired.settings.platform(), journal).await?,
+            complete_key_files(
+                output,
+                &job.wanted.key,
+                desired.settings.platform(),
+                journal,
+            )
+            .await?,
         );
     }
     let located = inventory.located();
     let fill = |text: String| {
-        text.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-<enter_account_id_here>-")
+        text.replace(
+            &format!("-oidc-{}-", ProviderArn::pending().account),
+            "-oidc-<enter_account_id_here>-",
+        )
     };
     for (name, content) in resource::render(&desired.in_aws(&job.wanted, &located)) {
         let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
@@ -93,19 +129,44 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         }
     }
     if desired.location.is_some() && desired.settings.platform() == Platform::OpenShift {
-        let issuer = fill(desired.issuer().map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string));
+        let issuer = fill(
+            desired
+                .issuer()
+                .map_or(ISSUER_URL_PLACEHOLDER.into(), ToString::to_string),
+        );
         let path = manifests::authentication_path(output);
         save_if_missing(&path, manifests::authentication(&issuer))?;
         // Offline, a distribution's domain is known only from state.
-        let recorded = desired.state.resources.provider.as_ref().filter(|_| desired.issuer().is_none());
-        let is_ours = |named: &String| *named == issuer || recorded.is_some_and(|it| it.issuer.to_string() == *named);
-        if let Some(named) = manifest_files::issuer_in(output).ok().flatten().filter(|named| !is_ours(named)) {
-            journal.warn(format!("{} is kept, and names the issuer {named}, not {issuer}", path.display()));
+        let recorded = desired
+            .state
+            .resources
+            .provider
+            .as_ref()
+            .filter(|_| desired.issuer().is_none());
+        let is_ours = |named: &String| {
+            *named == issuer || recorded.is_some_and(|it| it.issuer.to_string() == *named)
+        };
+        if let Some(named) = manifest_files::issuer_in(output)
+            .ok()
+            .flatten()
+            .filter(|named| !is_ours(named))
+        {
+            journal.warn(format!(
+                "{} is kept, and names the issuer {named}, not {issuer}",
+                path.display()
+            ));
         }
     }
     for request in job.wanted.active_requests() {
-        let arn = desired.settings.role_arns.get(&request.secret).map_or("<enter_role_arn_here>", |arn| arn);
-        save_if_missing(&manifests::secret_path(output, &request.secret), manifests::secret(request, arn))?;
+        let arn = desired
+            .settings
+            .role_arns
+            .get(&request.secret)
+            .map_or("<enter_role_arn_here>", |arn| arn);
+        save_if_missing(
+            &manifests::secret_path(output, &request.secret),
+            manifests::secret(request, arn),
+        )?;
     }
     for account in job.wanted.spec.workloads.keys() {
         save_if_missing(

@@ -21,9 +21,16 @@ pub async fn save_other_stacks(job: &Job, prepared: &Prepared) -> Result<()> {
         return Ok(());
     }
     let directory = manifests::directory(&job.wanted.output);
-    let paths = files::yaml_in(&directory).map_err(|cause| Error::io("read the directory", &directory, cause))?;
-    let texts: Vec<_> = paths.iter().map(|path| files::read_text(path)).collect::<Result<_>>()?;
-    let copy = job.wanted.output.join(format!("recovered-manifests-{}", short_digest(texts.concat())));
+    let paths = files::yaml_in(&directory)
+        .map_err(|cause| Error::io("read the directory", &directory, cause))?;
+    let texts: Vec<_> = paths
+        .iter()
+        .map(|path| files::read_text(path))
+        .collect::<Result<_>>()?;
+    let copy = job.wanted.output.join(format!(
+        "recovered-manifests-{}",
+        short_digest(texts.concat())
+    ));
     for (path, text) in paths.iter().zip(&texts) {
         files::write(&copy.join(path.file_name().unwrap_or_default()), text)?;
     }
@@ -36,39 +43,79 @@ pub async fn save_other_stacks(job: &Job, prepared: &Prepared) -> Result<()> {
     Ok(())
 }
 
-async fn owners_of_replaced(job: &Job, Prepared { desired, view, .. }: &Prepared) -> Result<BTreeSet<String>> {
+async fn owners_of_replaced(
+    job: &Job,
+    Prepared { desired, view, .. }: &Prepared,
+) -> Result<BTreeSet<String>> {
     let (aws, output, name) = (&view.memory, &job.wanted.output, &job.wanted.stack.name);
-    let states = Store::names_in(output)
-        .into_iter()
-        .filter_map(|name| Store::read(output, &name, &Journal::new(|_| ())).ok()?.recorded());
+    let states = Store::names_in(output).into_iter().filter_map(|name| {
+        Store::read(output, &name, &Journal::new(|_| ()))
+            .ok()?
+            .recorded()
+    });
     let states: Vec<_> = states.collect();
     // What these credentials cannot see may well exist, and then only a state file can name its stack.
-    let owners = |live: Fact<Tags>, records: &dyn Fn(&State) -> bool, unknown: String| -> Vec<String> {
-        let recorded = states.iter().find(|state| records(state));
-        let owners: Vec<_> = match (live, recorded) {
-            (Fact::Present(tags), _) if tags::owners(&tags).next().is_some() => tags::owners(&tags).collect(),
-            (Fact::Absent, Some(state)) if state.account == aws.account => Vec::new(),
-            (_, Some(state)) => vec![state.name.clone()],
-            (Fact::Unknown(_), None) => return vec![unknown],
-            _ => Vec::new(),
+    let owners =
+        |live: Fact<Tags>, records: &dyn Fn(&State) -> bool, unknown: String| -> Vec<String> {
+            let recorded = states.iter().find(|state| records(state));
+            let owners: Vec<_> = match (live, recorded) {
+                (Fact::Present(tags), _) if tags::owners(&tags).next().is_some() => {
+                    tags::owners(&tags).collect()
+                }
+                (Fact::Absent, Some(state)) if state.account == aws.account => Vec::new(),
+                (_, Some(state)) => vec![state.name.clone()],
+                (Fact::Unknown(_), None) => return vec![unknown],
+                _ => Vec::new(),
+            };
+            owners
+                .iter()
+                .filter(|owner| *owner != name)
+                .map(ToString::to_string)
+                .collect()
         };
-        owners.iter().filter(|owner| *owner != name).map(ToString::to_string).collect()
-    };
     let mut all = BTreeSet::new();
-    let named = manifest_files::issuer_in(output).ok().flatten().and_then(|text| text.parse::<Issuer>().ok());
-    if let Some(named) = named.filter(|named| desired.location.is_some() && desired.issuer() != Some(named)) {
-        let records = |state: &State| state.resources.provider.as_ref().is_some_and(|arn| arn.issuer == named);
-        all.extend(owners(provider::read(aws, &named).await?.map(|live| live.tags), &records, format!("at {named}")));
+    let named = manifest_files::issuer_in(output)
+        .ok()
+        .flatten()
+        .and_then(|text| text.parse::<Issuer>().ok());
+    if let Some(named) =
+        named.filter(|named| desired.location.is_some() && desired.issuer() != Some(named))
+    {
+        let records = |state: &State| {
+            state
+                .resources
+                .provider
+                .as_ref()
+                .is_some_and(|arn| arn.issuer == named)
+        };
+        all.extend(owners(
+            provider::read(aws, &named).await?.map(|live| live.tags),
+            &records,
+            format!("at {named}"),
+        ));
     }
     for (request, assigned) in job.wanted.active_requests().iter().zip(&desired.roles) {
-        let credentials = manifest_files::credentials_in(output, &request.secret).ok().flatten().unwrap_or_default();
-        let Some(named) = manifests::role_in(&credentials).filter(|named: &RoleArn| named != assigned.arn()) else {
+        let credentials = manifest_files::credentials_in(output, &request.secret)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        let Some(named) =
+            manifests::role_in(&credentials).filter(|named: &RoleArn| named != assigned.arn())
+        else {
             continue;
         };
-        let records = |state: &State| state.resources.roles.values().any(|record| record.arn == named);
+        let records = |state: &State| {
+            state
+                .resources
+                .roles
+                .values()
+                .any(|record| record.arn == named)
+        };
         if all.is_empty() {
             all.extend(owners(
-                read::look_up(aws, named.name()).await?.map(|live| live.tags),
+                read::look_up(aws, named.name())
+                    .await?
+                    .map(|live| live.tags),
                 &records,
                 format!("of {named}"),
             ));

@@ -6,13 +6,17 @@ use crate::model::Setting;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
 use crate::model::keys::local::SigningKey;
-use crate::model::names::{AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role};
+use crate::model::names::{
+    AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role,
+};
 use crate::model::policy::Policy;
 use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
 use crate::planner::resource::role::{ExtraPolicies, TrustChange};
 use crate::planner::resource::{Escrow, EscrowedKey, Role, SuppliedRole, TrustEdit};
 use crate::planner::{AnyRole, Assigned, Desired, Goal};
-use crate::resource::{self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions};
+use crate::resource::{
+    self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
+};
 use crate::system::Journal;
 
 /// Stands for all the stacks of a prefix.
@@ -30,10 +34,19 @@ pub enum Purpose {
 
 /// `workload` is one more that the policy is to serve.
 pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
-    job.wanted.spec.workloads.insert(ServiceAccount { namespace: "*".into(), name: "*".into() }, workload);
+    job.wanted.spec.workloads.insert(
+        ServiceAccount {
+            namespace: "*".into(),
+            name: "*".into(),
+        },
+        workload,
+    );
     let needed = match purpose {
         Purpose::WholeLife => whole_life(&mut job, |_| ())?,
-        Purpose::Planning => whole_life(&mut job, |_| ())?.into_iter().map(Permission::read_only).collect(),
+        Purpose::Planning => whole_life(&mut job, |_| ())?
+            .into_iter()
+            .map(Permission::read_only)
+            .collect(),
         Purpose::Migration => migration(&mut job)?,
     };
     show(needed, &job.journal);
@@ -41,25 +54,64 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
 }
 
 /// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region only tells the partition.
-pub async fn print_for_account(given: &Spec, prefix: Option<&str>, journal: &Journal) -> Result<()> {
-    let (region, account) = (job::region(given, None, journal).await.unwrap_or_default(), given.inputs.account.clone());
+pub async fn print_for_account(
+    given: &Spec,
+    prefix: Option<&str>,
+    journal: &Journal,
+) -> Result<()> {
+    let (region, account) = (
+        job::region(given, None, journal).await.unwrap_or_default(),
+        given.inputs.account.clone(),
+    );
     let mut needed = overview(&region);
     if let Some(prefix) = prefix {
-        let inputs = Inputs { name: ANY_NAME.parse().ok(), region: Some(region.clone()), account, ..Inputs::default() };
-        let mut job = Job::new(Spec { inputs, ..Spec::default() }, Goal::Other, Default::default(), journal).await?;
-        let widen = |arn: &str| arn.replace(&*region, "*").replace(ANY_NAME, &format!("{prefix}*"));
+        let inputs = Inputs {
+            name: ANY_NAME.parse().ok(),
+            region: Some(region.clone()),
+            account,
+            ..Inputs::default()
+        };
+        let mut job = Job::new(
+            Spec {
+                inputs,
+                ..Spec::default()
+            },
+            Goal::Other,
+            Default::default(),
+            journal,
+        )
+        .await?;
+        let widen = |arn: &str| {
+            arn.replace(&*region, "*")
+                .replace(ANY_NAME, &format!("{prefix}*"))
+        };
         let at_root = in_each_mode(&mut job, |it| it.escrow_key = true);
-        let under_a_path = at_root.clone().into_iter().map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
-        needed.extend(at_root.into_iter().chain(under_a_path).map(|it| it.for_deleting().on(widen)));
+        let under_a_path = at_root
+            .clone()
+            .into_iter()
+            .map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
+        needed.extend(
+            at_root
+                .into_iter()
+                .chain(under_a_path)
+                .map(|it| it.for_deleting().on(widen)),
+        );
     }
     show(needed, journal);
     Ok(())
 }
 
 fn show(needed: Vec<Permission>, journal: &Journal) {
-    let any_account =
-        |it: Permission| it.on(|arn| arn.replace(&format!("-oidc-{}-", ProviderArn::pending().account), "-oidc-*-"));
-    journal.outcome().policy = Some(Policy::of(Permission::statements(needed.into_iter().map(any_account))).to_json());
+    let any_account = |it: Permission| {
+        it.on(|arn| {
+            arn.replace(
+                &format!("-oidc-{}-", ProviderArn::pending().account),
+                "-oidc-*-",
+            )
+        })
+    };
+    journal.outcome().policy =
+        Some(Policy::of(Permission::statements(needed.into_iter().map(any_account))).to_json());
 }
 
 fn overview(region: &Region) -> Vec<Permission> {
@@ -84,7 +136,9 @@ fn overview(region: &Region) -> Vec<Permission> {
             "SurveyEscrow",
             "secretsmanager",
             "DescribeSecret",
-            [format!("arn:{partition}:secretsmanager:*:*:secret:credstrap/*")],
+            [format!(
+                "arn:{partition}:secretsmanager:*:*:secret:credstrap/*"
+            )],
         ),
         allow("SurveyEscrowKeys", "kms", "DescribeKey", anything()),
     ]
@@ -94,35 +148,60 @@ fn scope(job: &Job, account: Option<String>) -> Scope {
     Scope {
         region: job.wanted.stack.region.clone(),
         account: account.unwrap_or("*".into()),
-        removes_tags: [Key::Tag, Key::Escrow, Key::Protect].into_iter().any(|key| job.wanted.spec.unsets(key)),
-        removes_marks: Key::MARKED.iter().any(|(key, _)| job.wanted.spec.unsets(*key)),
+        removes_tags: [Key::Tag, Key::Escrow, Key::Protect]
+            .into_iter()
+            .any(|key| job.wanted.spec.unsets(key)),
+        removes_marks: Key::MARKED
+            .iter()
+            .any(|(key, _)| job.wanted.spec.unsets(*key)),
     }
 }
 
 /// `edit` changes the recorded settings.
 fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
     // The policy is to serve any release's requests, and whatever key a run has.
-    (job.wanted.requests, job.wanted.key, job.wanted.goal) = (None, SigningKey::NotMade, Goal::Everything);
+    (job.wanted.requests, job.wanted.key, job.wanted.goal) =
+        (None, SigningKey::NotMade, Goal::Everything);
     let workloads = std::mem::take(&mut job.wanted.spec.workloads);
     let described = describe(job, |state| edit(&mut state.settings));
     job.wanted.spec.workloads = workloads;
     let (mut desired, inventory, account) = described?;
     let scope = scope(job, account);
-    desired.roles =
-        any_roles(job, &desired, &scope).map(|role| Assigned { secret: None, workload: None, role }).collect();
+    desired.roles = any_roles(job, &desired, &scope)
+        .map(|role| Assigned {
+            secret: None,
+            workload: None,
+            role,
+        })
+        .collect();
     let mut resources = desired.in_aws(&job.wanted, &inventory.located());
     if job.wanted.spec.unsets(Key::Escrow) {
         let (stack, tagging) = (job.wanted.stack.name.clone(), desired.tagging.clone());
 
-        resources.add(Escrow { stack, key: EscrowedKey::Any, replaces: None, kms_key: Setting::Keep, tagging });
+        resources.add(Escrow {
+            stack,
+            key: EscrowedKey::Any,
+            replaces: None,
+            kms_key: Setting::Keep,
+            tagging,
+        });
     }
     for role in job.wanted.included_roles.clone() {
-        resources.add(TrustEdit { role, from: ProviderArn::pending(), change: TrustChange::Distrust });
+        resources.add(TrustEdit {
+            role,
+            from: ProviderArn::pending(),
+            change: TrustChange::Distrust,
+        });
     }
     let mut needed = resource::permissions(&resources, &scope);
     needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
     needed.extend(match job.wanted.given_provider() {
-        Some(provider) => vec![allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [provider.to_string()])],
+        Some(provider) => vec![allow(
+            "ReadProviders",
+            "iam",
+            "GetOpenIDConnectProvider",
+            [provider.to_string()],
+        )],
         None => discovery_permissions(&job.wanted.stack, &scope),
     });
     if job.wanted.spec.unsets(Key::Escrow) || job.wanted.spec.unsets(Key::KmsKeyId) {
@@ -134,7 +213,11 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
 
 /// Offline, the old host is known only from state. So the stack's own bucket is covered in each of its modes.
 fn migration(job: &mut Job) -> Result<Vec<Permission>> {
-    let place = [Key::OF_HOST.as_slice(), &[Key::OriginAccess, Key::Harden, Key::AccessLog, Key::WebAcl]].concat();
+    let place = [
+        Key::OF_HOST.as_slice(),
+        &[Key::OriginAccess, Key::Harden, Key::AccessLog, Key::WebAcl],
+    ]
+    .concat();
     let forget_place = |settings: &mut Settings| place.iter().for_each(|key| settings.clear(*key));
 
     let mut needed = whole_life(job, forget_place)?;
@@ -153,11 +236,17 @@ fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> 
         (AccessKind::Identity, region.has_origin_identities()),
         (AccessKind::Control, region.partition().has_cloudfront()),
     ];
-    for access in [None].into_iter().chain(kinds.into_iter().filter(|(_, works)| *works).map(|(kind, _)| Some(kind))) {
+    for access in [None].into_iter().chain(
+        kinds
+            .into_iter()
+            .filter(|(_, works)| *works)
+            .map(|(kind, _)| Some(kind)),
+    ) {
         for namespace in [None, Some(Namespace::account_regional())] {
             let in_mode = whole_life(job, |settings| {
                 edit(settings);
-                (settings.private, settings.origin_access, settings.namespace) = (access.is_some(), access, namespace);
+                (settings.private, settings.origin_access, settings.namespace) =
+                    (access.is_some(), access, namespace);
             });
             // The name or the region may rule a mode out.
             needed.extend(in_mode.unwrap_or_default());
@@ -169,22 +258,52 @@ fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> 
 /// Roles that stand for all that these settings may make or use.
 fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item = AnyRole> {
     let (stack, settings) = (&job.wanted.stack.name, &desired.settings);
-    let any_at =
-        |path: &str| RoleArn::new(scope.region.partition(), &scope.account, path, &format!("{}*", role::prefix(stack)));
+    let any_at = |path: &str| {
+        RoleArn::new(
+            scope.region.partition(),
+            &scope.account,
+            path,
+            &format!("{}*", role::prefix(stack)),
+        )
+    };
     let workloads = || job.wanted.spec.workloads.values();
-    let managed = settings.extra_permissions.values().flat_map(|extra| extra.managed_policy_arns.clone());
-    let managed = managed.chain(workloads().flat_map(|it| it.managed.clone())).collect();
+    let managed = settings
+        .extra_permissions
+        .values()
+        .flat_map(|extra| extra.managed_policy_arns.clone());
+    let managed = managed
+        .chain(workloads().flat_map(|it| it.managed.clone()))
+        .collect();
     let own = Role {
-        boundary: Setting::new(settings.permissions_boundary.clone(), job.wanted.spec.unsets(Key::Boundary)),
-        extra: Setting::Set(ExtraPolicies { managed, ..ExtraPolicies::default() }),
-        ..Role::new(stack.clone(), any_at(&settings.iam_path.clone().unwrap_or_default()), desired.tagging.clone())
+        boundary: Setting::new(
+            settings.permissions_boundary.clone(),
+            job.wanted.spec.unsets(Key::Boundary),
+        ),
+        extra: Setting::Set(ExtraPolicies {
+            managed,
+            ..ExtraPolicies::default()
+        }),
+        ..Role::new(
+            stack.clone(),
+            any_at(&settings.iam_path.clone().unwrap_or_default()),
+            desired.tagging.clone(),
+        )
     };
-    let names: Vec<_> = workloads().filter_map(|it| it.role_name.as_deref()).collect();
+    let names: Vec<_> = workloads()
+        .filter_map(|it| it.role_name.as_deref())
+        .collect();
     let named_at = |path: &str| {
-        Vec::from_iter(names.iter().map(|name| RoleArn::new(scope.region.partition(), &scope.account, path, name)))
+        Vec::from_iter(
+            names
+                .iter()
+                .map(|name| RoleArn::new(scope.region.partition(), &scope.account, path, name)),
+        )
     };
-    let mut own: Vec<_> =
-        named_at(own.arn.path()).into_iter().map(|arn| Role { arn, ..own.clone() }).chain([own.clone()]).collect();
+    let mut own: Vec<_> = named_at(own.arn.path())
+        .into_iter()
+        .map(|arn| Role { arn, ..own.clone() })
+        .chain([own.clone()])
+        .collect();
     own.retain(|_| !settings.existing_roles);
     let supplied = |arn| SuppliedRole {
         arn,
@@ -207,5 +326,7 @@ fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item 
         .chain(existing)
         .map(|arn| AnyRole::Supplied(supplied(arn).into()))
         .collect();
-    own.into_iter().map(|role| AnyRole::Own(role.into())).chain(supplied)
+    own.into_iter()
+        .map(|role| AnyRole::Own(role.into()))
+        .chain(supplied)
 }

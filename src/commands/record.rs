@@ -20,12 +20,29 @@ pub fn state(desired: &Desired, inventory: &Inventory, run: &Run<'_>) -> State {
     state
 }
 
-fn record_issuer(state: &mut State, desired: &Desired, location: &Location, inventory: &Inventory, run: &Run<'_>) {
+fn record_issuer(
+    state: &mut State,
+    desired: &Desired,
+    location: &Location,
+    inventory: &Inventory,
+    run: &Run<'_>,
+) {
     let (resources, generated) = (&mut state.resources, run.generated());
-    (resources.bucket, resources.origin_access, resources.distribution, resources.provider) = (None, None, None, None);
-    for progress in run.progress().iter().filter(|it| it.step.resource().phase() < Phase::Roles) {
+    (
+        resources.bucket,
+        resources.origin_access,
+        resources.distribution,
+        resources.provider,
+    ) = (None, None, None, None);
+    for progress in run
+        .progress()
+        .iter()
+        .filter(|it| it.step.resource().phase() < Phase::Roles)
+    {
         match progress.step.listed.filled(&generated).main() {
-            Some(Resource::Bucket(it)) if location.host.is_own() && !progress.is_due(Phase::Bucket) => {
+            Some(Resource::Bucket(it))
+                if location.host.is_own() && !progress.is_due(Phase::Bucket) =>
+            {
                 resources.bucket = Some(it.bucket.name.clone());
             }
             Some(Resource::Distribution(it)) => {
@@ -38,10 +55,16 @@ fn record_issuer(state: &mut State, desired: &Desired, location: &Location, inve
         }
     }
     resources.other_issuer = desired.other_provider().map(|arn| arn.issuer);
-    let found =
-        inventory.escrow.present().filter(|secret| secret.is_ours(&state.name)).map(|secret| secret.arn.clone());
-    resources.escrow =
-        generated.escrow_arn.or(found).or(resources.escrow.take()).filter(|_| desired.settings.escrow_key);
+    let found = inventory
+        .escrow
+        .present()
+        .filter(|secret| secret.is_ours(&state.name))
+        .map(|secret| secret.arn.clone());
+    resources.escrow = generated
+        .escrow_arn
+        .or(found)
+        .or(resources.escrow.take())
+        .filter(|_| desired.settings.escrow_key);
 }
 
 fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run: &Run<'_>) {
@@ -49,25 +72,49 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
     for progress in run.progress().iter().filter(|progress| progress.is_done()) {
         match progress.step.resource() {
             Resource::Role(role) => drop(written.insert(role.name())),
-            Resource::Removal(removal) if let Removal::Role(name) = &**removal => drop(removed.insert(name.as_str())),
+            Resource::Removal(removal) if let Removal::Role(name) = &**removal => {
+                drop(removed.insert(name.as_str()))
+            }
             _ => {}
         }
     }
-    state.resources.roles.retain(|_, record| !removed.contains(record.arn.name()));
+    state
+        .resources
+        .roles
+        .retain(|_, record| !removed.contains(record.arn.name()));
     for assigned in &desired.roles {
-        let Some(secret) = &assigned.secret else { continue };
-        let Written { policy_digest, extra_digest, attached } = match assigned.own() {
+        let Some(secret) = &assigned.secret else {
+            continue;
+        };
+        let Written {
+            policy_digest,
+            extra_digest,
+            attached,
+        } = match assigned.own() {
             None => Written::default(),
-            Some(role) if written.contains(role.name()) => role.written_after(&RoleFacts::of(inventory, role.name())),
-            // Recorded before they are made: nothing else tells our attachments from other people's.
-            Some(role) if !role.managed_policies().is_empty() => {
-                Written { attached: &role.written.attached | &role.managed_policies(), ..role.written.clone() }
+            Some(role) if written.contains(role.name()) => {
+                role.written_after(&RoleFacts::of(inventory, role.name()))
             }
+            // Recorded before they are made: nothing else tells our attachments from other people's.
+            Some(role) if !role.managed_policies().is_empty() => Written {
+                attached: &role.written.attached | &role.managed_policies(),
+                ..role.written.clone()
+            },
             Some(_) => continue,
         };
-        let (arn, subjects, supplied) =
-            (assigned.arn().clone(), assigned.subjects().to_vec(), assigned.own().is_none());
-        let record = RoleRecord { arn, subjects, supplied, policy_digest, extra_digest, attached };
+        let (arn, subjects, supplied) = (
+            assigned.arn().clone(),
+            assigned.subjects().to_vec(),
+            assigned.own().is_none(),
+        );
+        let record = RoleRecord {
+            arn,
+            subjects,
+            supplied,
+            policy_digest,
+            extra_digest,
+            attached,
+        };
         state.resources.roles.insert(secret.clone(), record);
     }
 }

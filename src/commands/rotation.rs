@@ -36,8 +36,17 @@ pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<(
         ));
     }
     store.save(editor.published().state()?)?;
-    let mut rotator = Rotator { cluster: &cluster, editor, store: &store, journal: &job.journal };
-    if finish { rotator.finish().await } else { rotator.start().await }
+    let mut rotator = Rotator {
+        cluster: &cluster,
+        editor,
+        store: &store,
+        journal: &job.journal,
+    };
+    if finish {
+        rotator.finish().await
+    } else {
+        rotator.start().await
+    }
 }
 
 struct Rotator<'a> {
@@ -53,32 +62,51 @@ impl Rotator<'_> {
             Some(rotation) if !self.is_over(&rotation)? => rotation,
             _ => self.begin().await?,
         };
-        let key = self.journal.stage("The operator's next key", self.new_key(&rotation)).await?.public;
+        let key = self
+            .journal
+            .stage("The operator's next key", self.new_key(&rotation))
+            .await?
+            .public;
         rotation.new_kid = Some(key.kid());
         self.record(Some(rotation))?;
         self.editor.add(std::slice::from_ref(&key)).await?;
-        self.journal.note(format!("The old keys and the new key {} are published. Now restart the nodes:", key.kid()));
+        self.journal.note(format!(
+            "The old keys and the new key {} are published. Now restart the nodes:",
+            key.kid()
+        ));
         self.journal.outcome().text = Some(format!("{RESTART_NODES}\n"));
-        self.journal.advise("Then run this command again with --finish.");
+        self.journal
+            .advise("Then run this command again with --finish.");
         Ok(())
     }
 
     /// Another machine may have finished what this state began. Resuming that would replace no key.
     fn is_over(&self, rotation: &Rotation) -> Result<bool> {
         let replaced = &rotation.replaced_kid;
-        Ok(self.editor.published().retired()?.has_kid(replaced) && !self.editor.published().keys().has_kid(replaced))
+        Ok(self.editor.published().retired()?.has_kid(replaced)
+            && !self.editor.published().keys().has_kid(replaced))
     }
 
     async fn begin(&mut self) -> Result<Rotation> {
-        let (signing, next) = (self.cluster.signing_kid().await?, self.cluster.next_key().await?);
+        let (signing, next) = (
+            self.cluster.signing_kid().await?,
+            self.cluster.next_key().await?,
+        );
         if next.is_none() {
             self.journal.note("The operator has no next key at the moment; the one that it makes will be the new key");
         }
         let mut old_kids = self.editor.published().keys().kids();
         // A next key that is not signing yet is a rotation begun by hand, or before state was lost.
-        old_kids.retain(|kid| *kid == signing || next.as_ref().is_none_or(|next| next.public.kid() != *kid));
-        let rotation =
-            Rotation { old_kids, replaced_kid: signing, new_kid: None, old_key_seen_at: None, new_key_seen_at: None };
+        old_kids.retain(|kid| {
+            *kid == signing || next.as_ref().is_none_or(|next| next.public.kid() != *kid)
+        });
+        let rotation = Rotation {
+            old_kids,
+            replaced_kid: signing,
+            new_kid: None,
+            old_key_seen_at: None,
+            new_key_seen_at: None,
+        };
         self.record(Some(rotation.clone()))?;
         Ok(rotation)
     }
@@ -91,9 +119,15 @@ impl Rotator<'_> {
                 Some(old) => {
                     // Nothing in the cluster waits for keys.json: a key that could not be published would lock everyone out.
                     self.editor.published().keys().check_room()?;
-                    self.editor.change(KeyChange { rewrites: true, ..KeyChange::default() }).await?;
+                    self.editor
+                        .change(KeyChange {
+                            rewrites: true,
+                            ..KeyChange::default()
+                        })
+                        .await?;
                     self.cluster.discard(&old).await?;
-                    self.journal.log("Asked the kube-apiserver operator for a new key");
+                    self.journal
+                        .log("Asked the kube-apiserver operator for a new key");
                 }
                 None => {}
             }
@@ -103,7 +137,8 @@ impl Rotator<'_> {
 
     async fn finish(&mut self) -> Result<()> {
         let Some(mut rotation) = self.rotation_to_finish().await? else {
-            self.journal.note("No rotation is in progress, and no old key is published.");
+            self.journal
+                .note("No rotation is in progress, and no old key is published.");
             return Ok(());
         };
         let published = self.editor.published().keys();
@@ -113,12 +148,14 @@ impl Rotator<'_> {
             .clone()
             .filter(|kid| published.has_kid(kid) && next_kid.as_ref() == Some(kid))
             .ok_or_else(|| {
-            Error::refused("the cluster's next key is not published yet")
-                .hint("run rotate-signing-key without --finish")
-        })?;
+                Error::refused("the cluster's next key is not published yet")
+                    .hint("run rotate-signing-key without --finish")
+            })?;
         let switched_at = self.switch_time(&mut rotation, &new_kid).await?;
         self.cluster.check_tokens_are_renewed(switched_at).await?;
-        rotation.old_kids.retain(|kid| *kid != new_kid && published.has_kid(kid));
+        rotation
+            .old_kids
+            .retain(|kid| *kid != new_kid && published.has_kid(kid));
         self.editor.remove(&rotation.old_kids).await?;
         self.record(None)?;
         self.journal
@@ -154,23 +191,36 @@ impl Rotator<'_> {
                 return Err(Error::refused(format!(
                     "the cluster still signs tokens with the old key {kid}, not with {new_kid}"
                 ))
-                .hint(format!("run these, then the same command again:\n{RESTART_NODES}")));
+                .hint(format!(
+                    "run these, then the same command again:\n{RESTART_NODES}"
+                )));
             }
         }
-        let (servers, promoted) = (self.cluster.api_server_starts().await?, self.cluster.promoted_at(new_kid).await?);
-        let behind =
-            join(servers.iter().filter(|(_, start)| start.is_none() || *start < promoted).map(|(name, _)| name));
+        let (servers, promoted) = (
+            self.cluster.api_server_starts().await?,
+            self.cluster.promoted_at(new_kid).await?,
+        );
+        let behind = join(
+            servers
+                .iter()
+                .filter(|(_, start)| start.is_none() || *start < promoted)
+                .map(|(name, _)| name),
+        );
         if !behind.is_empty() {
             return Err(Error::refused(format!(
                 "these API servers have not started since they got the new key: {behind}"
             ))
-            .hint(format!("run these, then the same command again:\n{RESTART_NODES}")));
+            .hint(format!(
+                "run these, then the same command again:\n{RESTART_NODES}"
+            )));
         }
         // With no pod to date it by, the switch is as late as it can be.
         let first_seen = *rotation.new_key_seen_at.get_or_insert_with(clock::now);
         self.record(Some(rotation.clone()))?;
         let last_start = servers.iter().filter_map(|(_, start)| *start).max();
-        Ok(last_start.unwrap_or(first_seen).max(rotation.old_key_seen_at.unwrap_or_default()))
+        Ok(last_start
+            .unwrap_or(first_seen)
+            .max(rotation.old_key_seen_at.unwrap_or_default()))
     }
 
     fn recorded(&self) -> Option<Rotation> {

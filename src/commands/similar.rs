@@ -12,8 +12,13 @@ use crate::resource::{distribution, provider};
 pub async fn suggest(aws: &Aws, name: &StackName) {
     let mut names = BTreeSet::new();
     for role in read::list(aws).await.unwrap_or_default().all() {
-        let suffix = role.secret.as_ref().map(|secret| format!("-{}-", secret.namespace));
-        names.extend(suffix.and_then(|suffix| Some(role.name().rsplit_once(&suffix)?.0.to_string())));
+        let suffix = role
+            .secret
+            .as_ref()
+            .map(|secret| format!("-{}-", secret.namespace));
+        names.extend(
+            suffix.and_then(|suffix| Some(role.name().rsplit_once(&suffix)?.0.to_string())),
+        );
     }
     for issuer in provider::list(aws).await.unwrap_or_default().iter() {
         names.extend(
@@ -25,11 +30,18 @@ pub async fn suggest(aws: &Aws, name: &StackName) {
     if aws.partition().has_cloudfront() {
         let listed = distribution::list(aws).await.unwrap_or_default();
         names.extend(
-            listed.all.iter().filter_map(|any| StackName::from_owner_key(&any.comment)).map(|name| name.to_string()),
+            listed
+                .all
+                .iter()
+                .filter_map(|any| StackName::from_owner_key(&any.comment))
+                .map(|name| name.to_string()),
         );
     }
     let likely = similar(name, names);
     if !likely.is_empty() {
-        aws.journal.warn(format!("nothing is named {name}; stacks with similar names: {}", join(likely)));
+        aws.journal.warn(format!(
+            "nothing is named {name}; stacks with similar names: {}",
+            join(likely)
+        ));
     }
 }

@@ -24,7 +24,10 @@ const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
 pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
     if cluster.set_issuer(issuer).await? {
         let details = vec![Detail::gain(format!("serviceAccountIssuer {issuer}"))];
-        journal.did(Change { details, ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster) });
+        journal.did(Change {
+            details,
+            ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster)
+        });
     }
     let wait = async {
         let (mut told, mut denials) = (String::new(), Backoff::start());
@@ -36,7 +39,10 @@ pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> 
                     told = lag;
                 }
                 Ok(Some(_)) => denials = Backoff::start(),
-                Err(error) if error.kind == Kind::Denied && !denials.again_within(DENIAL_PATIENCE).await => {
+                Err(error)
+                    if error.kind == Kind::Denied
+                        && !denials.again_within(DENIAL_PATIENCE).await =>
+                {
                     return Err(error);
                 }
                 // The API servers restart meanwhile.
@@ -57,14 +63,27 @@ pub async fn prove_logins(
     remedy: &str,
 ) -> Result<()> {
     let prove = async |name: &&str| -> Result<usize> {
-        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.into_known()? else { return Ok(0) };
+        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.into_known()? else {
+            return Ok(0);
+        };
         let mut tokens = Vec::new();
-        for subject in trust::subjects(&summary.trust, provider).into_iter().collect::<BTreeSet<_>>() {
-            let audience = AUDIENCES.into_iter().find(|it| trust::admits(&summary.trust, provider, &subject, it));
-            tokens.extend(cluster.token_for_subject(&subject, audience.unwrap_or(AUDIENCE)).await?);
+        for subject in trust::subjects(&summary.trust, provider)
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+        {
+            let audience = AUDIENCES
+                .into_iter()
+                .find(|it| trust::admits(&summary.trust, provider, &subject, it));
+            tokens.extend(
+                cluster
+                    .token_for_subject(&subject, audience.unwrap_or(AUDIENCE))
+                    .await?,
+            );
         }
         match login::with_each(aws, &summary, &tokens).await {
-            Login::Refused(why) => Err(Error::new(Kind::Check, format!("the role {name}: {why}")).hint(remedy)),
+            Login::Refused(why) => {
+                Err(Error::new(Kind::Check, format!("the role {name}: {why}")).hint(remedy))
+            }
             Login::Accepted if !tokens.is_empty() => Ok(1),
             Login::Accepted | Login::ShutOut => {
                 aws.journal.warn(format!("no login to {name} is proved: its service accounts do not exist, or a condition keeps this host out"));
@@ -74,10 +93,17 @@ pub async fn prove_logins(
     };
     let all = async {
         let mut problems = Vec::new();
-        let proved: usize = join_all(roles.iter().map(prove)).await.into_iter().map(|it| keep(&mut problems, it)).sum();
+        let proved: usize = join_all(roles.iter().map(prove))
+            .await
+            .into_iter()
+            .map(|it| keep(&mut problems, it))
+            .sum();
         Error::all(problems).map(|()| proved)
     };
-    let proved = aws.journal.stage("Logins with the cluster's tokens", all).await?;
+    let proved = aws
+        .journal
+        .stage("Logins with the cluster's tokens", all)
+        .await?;
     aws.journal.note(format!(
         "The cluster's tokens carry {}, and log in to {proved} of {} roles",
         provider.issuer,
@@ -87,7 +113,11 @@ pub async fn prove_logins(
 }
 
 /// Refuses while a pod may hold a token of another issuer. `is_vouched` counts where the cluster cannot tell.
-pub async fn check_tokens_carry(cluster: &Cluster, issuer: &Issuer, is_vouched: bool) -> Result<()> {
+pub async fn check_tokens_carry(
+    cluster: &Cluster,
+    issuer: &Issuer,
+    is_vouched: bool,
+) -> Result<()> {
     let wait = "let the API servers finish their rollout, then run the same command again";
     if let Some(lag) = cluster.lags_behind(issuer).await? {
         return Err(Error::refused(lag).hint(wait));

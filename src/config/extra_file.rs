@@ -17,8 +17,10 @@ pub fn read(path: &Path) -> Result<Extras> {
         extras_in(&mut source, &Field::root(&document), &mut extras);
     }
     if extras.is_empty() && source.problems.is_empty() {
-        return Err(Error::input(format!("{}: names no request", path.display()))
-            .hint("to remove all extra permissions, pass --unset extra-permissions"));
+        return Err(
+            Error::input(format!("{}: names no request", path.display()))
+                .hint("to remove all extra permissions, pass --unset extra-permissions"),
+        );
     }
     Error::all(source.problems).map(|()| extras)
 }
@@ -26,7 +28,10 @@ pub fn read(path: &Path) -> Result<Extras> {
 /// Adds the entries of one mapping.
 pub fn extras_in(source: &mut Source<'_>, mapping: &Field<'_>, extras: &mut Extras) {
     if !mapping.node.is_map() {
-        source.reject::<()>(mapping, "expected a mapping from namespace/secret to permissions");
+        source.reject::<()>(
+            mapping,
+            "expected a mapping from namespace/secret to permissions",
+        );
     }
     for (pattern, field) in mapping.entries() {
         source.filled(&field, pattern);
@@ -42,8 +47,16 @@ fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<Extra> {
     let known_keys = source.only_keys(field, &["statementEntries", "managedPolicyArns"]);
     let statements = statement::read_all(source, &field.get("statementEntries"));
     let arns = source.each(&field.get("managedPolicyArns"), |source, item| {
-        source.text(item, "a managed policy's ARN", |text| text.parse::<PolicyArn>().is_ok())?.parse().ok()
+        source
+            .text(item, "a managed policy's ARN", |text| {
+                text.parse::<PolicyArn>().is_ok()
+            })?
+            .parse()
+            .ok()
     });
     known_keys?;
-    Some(Extra { statement_entries: statements?, managed_policy_arns: arns?.into_iter().collect() })
+    Some(Extra {
+        statement_entries: statements?,
+        managed_policy_arns: arns?.into_iter().collect(),
+    })
 }

@@ -48,7 +48,13 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
 /// Fails with all the problems of the file, and of the files that its settings name.
 pub fn read(path: &Path) -> Result<Spec> {
     let text = files::read_text(path)?;
-    let (mut source, mut spec) = (Source::new(path, &text), Spec { file: Some(path.into()), ..Spec::default() });
+    let (mut source, mut spec) = (
+        Source::new(path, &text),
+        Spec {
+            file: Some(path.into()),
+            ..Spec::default()
+        },
+    );
     spec.inputs.keep_keys = true;
     match &source.documents()[..] {
         [document] if document.is_map() => {
@@ -64,9 +70,10 @@ pub fn read(path: &Path) -> Result<Spec> {
             }
         }
         [] if !source.problems.is_empty() => {}
-        _ => source
-            .problems
-            .push(Error::input(format!("{}: expected one mapping, with keys such as name and region", path.display()))),
+        _ => source.problems.push(Error::input(format!(
+            "{}: expected one mapping, with keys such as name and region",
+            path.display()
+        ))),
     }
     Error::all(source.problems).map(|()| spec)
 }
@@ -75,25 +82,42 @@ fn unknown(name: &str) -> String {
     if FOR_ONE_RUN.contains(&name) {
         return format!("this is for one run, and no key; pass --{name} on the command line");
     }
-    let (flags, spelt) =
-        (Key::ALL.iter().map(|key| key.flag()).chain([workload::KEY]), name.trim_start_matches('-').replace('_', "-"));
+    let (flags, spelt) = (
+        Key::ALL.iter().map(|key| key.flag()).chain([workload::KEY]),
+        name.trim_start_matches('-').replace('_', "-"),
+    );
     let nearest = flags
         .clone()
         .find(|flag| *flag == spelt)
         .map(String::from)
         .or(similar(&spelt, flags.clone()).into_iter().next());
-    let nearest = nearest.or(flags.min_by_key(|flag| strsim::levenshtein(flag, &spelt)).map(String::from));
-    format!("unknown key; the nearest is {}", nearest.unwrap_or_default())
+    let nearest = nearest.or(flags
+        .min_by_key(|flag| strsim::levenshtein(flag, &spelt))
+        .map(String::from));
+    format!(
+        "unknown key; the nearest is {}",
+        nearest.unwrap_or_default()
+    )
 }
 
-fn read_key(source: &mut Source<'_>, field: &Field<'_>, key: Key, spec: &mut Spec, directory: &Path) {
+fn read_key(
+    source: &mut Source<'_>,
+    field: &Field<'_>,
+    key: Key,
+    spec: &mut Spec,
+    directory: &Path,
+) {
     let shape = key.shape();
     if !shape.is_list() && field.items().len() > 1 {
         source.reject::<()>(field, "expected one value");
         return;
     }
     let items = field.items();
-    for item in if items.len() == 1 && field.node.is_map() { vec![field.clone()] } else { items } {
+    for item in if items.len() == 1 && field.node.is_map() {
+        vec![field.clone()]
+    } else {
+        items
+    } {
         let texts = match shape {
             Shape::Files if item.node.is_map() => {
                 extra_file::extras_in(source, &item, &mut spec.settings.extra_permissions);
@@ -103,11 +127,26 @@ fn read_key(source: &mut Source<'_>, field: &Field<'_>, key: Key, spec: &mut Spe
                 .entries()
                 .into_iter()
                 .map(|(name, value)| {
-                    let text = if value.node.is_null() { Some(String::new()) } else { value.node.as_typed() };
-                    (text.filter(|_| !name.contains('=')).map(|text| format!("{name}={text}")), value)
+                    let text = if value.node.is_null() {
+                        Some(String::new())
+                    } else {
+                        value.node.as_typed()
+                    };
+                    (
+                        text.filter(|_| !name.contains('='))
+                            .map(|text| format!("{name}={text}")),
+                        value,
+                    )
                 })
                 .collect(),
-            _ => vec![(item.node.as_typed(), if field.items().len() > 1 { item } else { field.clone() })],
+            _ => vec![(
+                item.node.as_typed(),
+                if field.items().len() > 1 {
+                    item
+                } else {
+                    field.clone()
+                },
+            )],
         };
         for (text, place) in texts {
             let Some(text) = text else {
@@ -115,15 +154,27 @@ fn read_key(source: &mut Source<'_>, field: &Field<'_>, key: Key, spec: &mut Spe
                     &place,
                     format!(
                         "expected {}",
-                        Some(key.value_name()).filter(|it| !it.is_empty()).unwrap_or("true or false")
+                        Some(key.value_name())
+                            .filter(|it| !it.is_empty())
+                            .unwrap_or("true or false")
                     ),
                 );
                 continue;
             };
-            let is_path = matches!(shape, Shape::Path | Shape::Paths | Shape::Files) && !text.is_empty();
+            let is_path =
+                matches!(shape, Shape::Path | Shape::Paths | Shape::Files) && !text.is_empty();
             if source.filled(&place, &text).is_some() {
-                match spec.take(key, if is_path { directory.join(&text).into() } else { text.into() }) {
-                    Err(error) if error.kind == Kind::Usage => drop(source.reject::<()>(&place, error)),
+                match spec.take(
+                    key,
+                    if is_path {
+                        directory.join(&text).into()
+                    } else {
+                        text.into()
+                    },
+                ) {
+                    Err(error) if error.kind == Kind::Usage => {
+                        drop(source.reject::<()>(&place, error))
+                    }
                     other => source.problems.extend(other.err()),
                 }
             }
@@ -136,7 +187,10 @@ pub fn write(spec: &Spec) -> Result<String> {
     let mut document = Map::new();
     for key in Key::ALL {
         let texts = spec.clone().value(*key).texts();
-        let pair = |text: &String| text.split_once('=').map(|(name, value)| (name.to_string(), json!(value)));
+        let pair = |text: &String| {
+            text.split_once('=')
+                .map(|(name, value)| (name.to_string(), json!(value)))
+        };
         let value = match (key.shape(), texts.first()) {
             (_, None) => continue,
             (Shape::Switch, _) => json!(true),
@@ -148,7 +202,10 @@ pub fn write(spec: &Spec) -> Result<String> {
         document.insert(key.flag().into(), value);
     }
     if !spec.workloads.is_empty() {
-        let entries = spec.workloads.iter().map(|(account, it)| (account.to_string(), workload::to_json(it)));
+        let entries = spec
+            .workloads
+            .iter()
+            .map(|(account, it)| (account.to_string(), workload::to_json(it)));
         document.insert(workload::KEY.into(), Value::Object(entries.collect()));
     }
     serde_saphyr::to_string(&document).map_err(|cause| Error::new(Kind::Io, cause.to_string()))

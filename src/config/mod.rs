@@ -46,12 +46,19 @@ pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
         return Ok(vec![flags]);
     }
     let mut problems = Vec::new();
-    let paths: Vec<_> = arguments.files.iter().flat_map(|path| keep(&mut problems, file::expand(path))).collect();
+    let paths: Vec<_> = arguments
+        .files
+        .iter()
+        .flat_map(|path| keep(&mut problems, file::expand(path)))
+        .collect();
     let read = |path: &PathBuf| {
         let in_file = |error: Error| Error::input(format!("{}: {error}", path.display()));
         file::read(path)?.with(arguments).map_err(in_file)
     };
-    let specs = paths.iter().map(|path| keep(&mut problems, read(path))).collect();
+    let specs = paths
+        .iter()
+        .map(|path| keep(&mut problems, read(path)))
+        .collect();
     Error::all(problems).map(|()| specs)
 }
 
@@ -62,23 +69,39 @@ impl Spec {
         self.unsets.clone_from(unsets);
         for (key, text) in values {
             match key.shape() {
-                Shape::Pairs => self.value(*key).clear(text.to_string_lossy().split('=').next()),
+                Shape::Pairs => self
+                    .value(*key)
+                    .clear(text.to_string_lossy().split('=').next()),
                 Shape::Paths => self.value(*key).clear(None),
                 _ => {}
             }
         }
         let in_file = std::mem::take(&mut self.switched_off);
-        Error::all(values.iter().filter_map(|(key, text)| self.take(*key, text.clone()).err()).collect::<Vec<_>>())?;
+        Error::all(
+            values
+                .iter()
+                .filter_map(|(key, text)| self.take(*key, text.clone()).err())
+                .collect::<Vec<_>>(),
+        )?;
         // In a file, `false` removes a setting. On the command line it only keeps the file from setting it.
-        let is_removed = |key: &Key| Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key);
-        self.unsets.extend(in_file.into_iter().filter(is_removed).map(|key| Unset { key, item: None }));
+        let is_removed = |key: &Key| {
+            Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key)
+        };
+        self.unsets.extend(
+            in_file
+                .into_iter()
+                .filter(is_removed)
+                .map(|key| Unset { key, item: None }),
+        );
         self.check().map(|()| self)
     }
 
     /// Takes one occurrence of an option.
     fn take(&mut self, key: Key, text: OsString) -> Result<()> {
         if key.shape() == Shape::Files {
-            self.settings.extra_permissions.extend(extra_file::read(Path::new(&text))?);
+            self.settings
+                .extra_permissions
+                .extend(extra_file::read(Path::new(&text))?);
         } else {
             self.value(key).read(&text)?;
         }
@@ -90,16 +113,29 @@ impl Spec {
 
     fn check(&self) -> Result<()> {
         let tags = || self.settings.tags.keys();
-        if let Some(key) = tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key))) {
-            return Err(Error::usage(format!("--tag {key} is given in two spellings, and IAM ignores their case")));
+        if let Some(key) =
+            tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key)))
+        {
+            return Err(Error::usage(format!(
+                "--tag {key} is given in two spellings, and IAM ignores their case"
+            )));
         }
         if self.inputs.keys_from_cluster && self.inputs.public_key_file.is_some() {
-            return Err(Error::usage("--keys-from-cluster cannot be used with --public-key-file"));
+            return Err(Error::usage(
+                "--keys-from-cluster cannot be used with --public-key-file",
+            ));
         }
         // Clearing a list and giving a new one is fine.
-        let singles = self.unsets.iter().filter(|unset| unset.item.is_some() || !unset.key.shape().is_list());
-        if singles.clone().any(|unset| self.settings.clone().without(std::slice::from_ref(unset)) != self.settings) {
-            return Err(Error::usage("--unset removes a setting that another flag of this command sets"));
+        let singles = self
+            .unsets
+            .iter()
+            .filter(|unset| unset.item.is_some() || !unset.key.shape().is_list());
+        if singles.clone().any(|unset| {
+            self.settings.clone().without(std::slice::from_ref(unset)) != self.settings
+        }) {
+            return Err(Error::usage(
+                "--unset removes a setting that another flag of this command sets",
+            ));
         }
         Ok(())
     }

@@ -13,14 +13,23 @@ use crate::system::files;
 const VERSION: &str = "2012-10-17";
 /// It has no policy variables, and is the default.
 const OLD_VERSION: &str = "2008-10-17";
-const STATEMENT_KEYS: [&str; 7] = ["Sid", "Effect", "Action", "NotAction", "Resource", "NotResource", "Condition"];
+const STATEMENT_KEYS: [&str; 7] = [
+    "Sid",
+    "Effect",
+    "Action",
+    "NotAction",
+    "Resource",
+    "NotResource",
+    "Condition",
+];
 
 pub fn read_file(path: &Path) -> Result<Policy> {
     // The YAML parser knows the lines, but takes no tabs, with which IAM's console indents.
     let text = files::read_text(path)?.replace('\t', " ");
     if text.trim_start().starts_with('{') {
         let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&text);
-        parsed.map_err(|cause| Error::input(format!("{}: damaged JSON: {cause}", path.display())))?;
+        parsed
+            .map_err(|cause| Error::input(format!("{}: damaged JSON: {cause}", path.display())))?;
     }
     let mut source = Source::new(path, &text);
     let policy = match &source.documents()[..] {
@@ -28,26 +37,38 @@ pub fn read_file(path: &Path) -> Result<Policy> {
         _ => None,
     };
     Error::all(source.problems)?;
-    policy
-        .ok_or_else(|| Error::input(format!("{}: expected one IAM policy, with Version and Statement", path.display())))
+    policy.ok_or_else(|| {
+        Error::input(format!(
+            "{}: expected one IAM policy, with Version and Statement",
+            path.display()
+        ))
+    })
 }
 
 pub fn read(source: &mut Source<'_>, root: &Field<'_>) -> Option<Policy> {
     let (version, list) = (root.get("Version"), root.get("Statement"));
     if list.node.items().is_empty() {
-        return source.reject(&list, "missing or empty; expected an IAM policy, with Version and Statement");
+        return source.reject(
+            &list,
+            "missing or empty; expected an IAM policy, with Version and Statement",
+        );
     }
     let problems_before = source.problems.len();
     source.only_keys(root, &["Version", "Id", "Statement"]);
     if !version.node.is_null() {
-        source.text(&version, VERSION, |text| [VERSION, OLD_VERSION].contains(&text));
+        source.text(&version, VERSION, |text| {
+            [VERSION, OLD_VERSION].contains(&text)
+        });
     }
     let mut sids = BTreeSet::new();
     let statements = source.each(&list, |source, field| statement(source, field, &mut sids))?;
     entry::check_combinations(source, &list, &statements)?;
     let policy = Policy::of(list.node.items().iter().map(|item| item.to_json()));
     if version.node.text().as_deref() != Some(VERSION) && policy.to_string().contains("${") {
-        return source.reject(&version, format!("policy variables need the version {VERSION}"));
+        return source.reject(
+            &version,
+            format!("policy variables need the version {VERSION}"),
+        );
     }
     if let Err(reason) = check_size(&policy) {
         return source.reject(&list, reason);
@@ -56,8 +77,15 @@ pub fn read(source: &mut Source<'_>, root: &Field<'_>) -> Option<Policy> {
 }
 
 /// The result only tells the statement's size: it has lost `Not`.
-fn statement(source: &mut Source<'_>, field: &Field<'_>, sids: &mut BTreeSet<String>) -> Option<Statement> {
-    if ["Principal", "NotPrincipal"].iter().any(|key| !field.node.get(key).is_null()) {
+fn statement(
+    source: &mut Source<'_>,
+    field: &Field<'_>,
+    sids: &mut BTreeSet<String>,
+) -> Option<Statement> {
+    if ["Principal", "NotPrincipal"]
+        .iter()
+        .any(|key| !field.node.get(key).is_null())
+    {
         return source
             .reject(field, "names a principal, as a trust policy or a bucket's does; a role's permissions name none");
     }
@@ -65,22 +93,50 @@ fn statement(source: &mut Source<'_>, field: &Field<'_>, sids: &mut BTreeSet<Str
     for (key, value) in field.entries() {
         let is_single = ["Sid", "Effect"].contains(&key);
         if value.node.is_null() || is_single && !value.node.to_json().is_string() {
-            return source.reject(&value, if is_single { "expected one text" } else { "has no value" });
+            return source.reject(
+                &value,
+                if is_single {
+                    "expected one text"
+                } else {
+                    "has no value"
+                },
+            );
         }
     }
     let sid = field.get("Sid");
     if !sid.node.is_null()
-        && let Some(text) = source.text(&sid, "made of letters and digits alone", |text| made_of(text, ""))
+        && let Some(text) = source.text(&sid, "made of letters and digits alone", |text| {
+            made_of(text, "")
+        })
         && !text.is_empty()
         && !sids.insert(text)
     {
         source.reject::<()>(&sid, "another statement has this Sid");
     }
-    let effect = source.text(&field.get("Effect"), "Allow or Deny", |text| text == "Allow" || text == "Deny");
-    let action = either(source, field, "Action", "an action such as ec2:DescribeInstances", entry::is_action);
-    let resource = either(source, field, "Resource", "an ARN or \"*\"", is_whole_resource);
+    let effect = source.text(&field.get("Effect"), "Allow or Deny", |text| {
+        text == "Allow" || text == "Deny"
+    });
+    let action = either(
+        source,
+        field,
+        "Action",
+        "an action such as ec2:DescribeInstances",
+        entry::is_action,
+    );
+    let resource = either(
+        source,
+        field,
+        "Resource",
+        "an ARN or \"*\"",
+        is_whole_resource,
+    );
     let condition = entry::condition(source, &field.get("Condition"));
-    Some(Statement { effect: effect?, action: action?, resource: resource?, policy_condition: condition? })
+    Some(Statement {
+        effect: effect?,
+        action: action?,
+        resource: resource?,
+        policy_condition: condition?,
+    })
 }
 
 /// The values of `key`, or of its negation.
@@ -102,19 +158,29 @@ fn either(
 /// Vendors leave gaps such as `<account-id>` for people to fill.
 fn is_whole_resource(text: &str) -> bool {
     let parts: Vec<_> = text.splitn(6, ':').collect();
-    let has_gap = parts.iter().take(5).any(|part| part.contains(['<', '>', ' ']) || part.contains("{{"));
+    let has_gap = parts
+        .iter()
+        .take(5)
+        .any(|part| part.contains(['<', '>', ' ']) || part.contains("{{"));
     entry::is_resource(text) && (parts.len() == 6 || text.ends_with('*')) && !has_gap
 }
 
 /// One policy with the statements of all. A Sid is unique in a policy, so a repeated one is left out.
 pub fn merged(policies: &[Policy]) -> Result<Policy, String> {
     let mut sids = BTreeSet::new();
-    let policy = Policy::of(policies.iter().flat_map(Policy::statements).cloned().map(|mut statement| {
-        if statement["Sid"].as_str().is_some_and(|sid| !sids.insert(sid.to_string())) {
-            statement.as_object_mut().map(|fields| fields.shift_remove("Sid"));
-        }
-        statement
-    }));
+    let policy = Policy::of(policies.iter().flat_map(Policy::statements).cloned().map(
+        |mut statement| {
+            if statement["Sid"]
+                .as_str()
+                .is_some_and(|sid| !sids.insert(sid.to_string()))
+            {
+                statement
+                    .as_object_mut()
+                    .map(|fields| fields.shift_remove("Sid"));
+            }
+            statement
+        },
+    ));
     check_size(&policy).map(|()| policy)
 }
 
@@ -141,8 +207,14 @@ mod tests {
 
     fn with(fields: Value) -> Result<Policy> {
         let mut statement = json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"});
-        statement.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
-        from_text(&format!("{:#}", json!({"Version": VERSION, "Statement": statement})).replace("  ", "\t"))
+        statement
+            .as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
+        from_text(
+            &format!("{:#}", json!({"Version": VERSION, "Statement": statement}))
+                .replace("  ", "\t"),
+        )
     }
 
     #[test]
@@ -151,10 +223,14 @@ mod tests {
             "Sid": "A1", "Effect": "Deny", "NotAction": ["s3:*"], "NotResource": "arn:aws:s3:::a/${aws:userid}",
             "Condition": {"Bool": {"aws:SecureTransport": false}, "StringEquals": {"aws:SourceAccount": "012345678901"}},
         });
-        let policy = from_text(&json!({"Version": VERSION, "Statement": [statement]}).to_string()).unwrap();
+        let policy =
+            from_text(&json!({"Version": VERSION, "Statement": [statement]}).to_string()).unwrap();
         assert_eq!(policy.statements(), std::slice::from_ref(&statement));
         let twice = merged(&[policy.clone(), policy]).unwrap();
-        assert_eq!((&twice.statements()[0]["Sid"], &twice.statements()[1]["Sid"]), (&json!("A1"), &Value::Null));
+        assert_eq!(
+            (&twice.statements()[0]["Sid"], &twice.statements()[1]["Sid"]),
+            (&json!("A1"), &Value::Null)
+        );
         assert!(with(json!({})).is_ok());
     }
 
@@ -168,16 +244,30 @@ mod tests {
             (json!({"NotAction": "s3:*"}), "beside Action"),
             (json!({"Action": []}), "missing or empty"),
             (json!({"Conditions": {}}), "unknown field"),
-            (json!({"Condition": {"Equals": {"a:b": "c"}}}), "condition operators"),
+            (
+                json!({"Condition": {"Equals": {"a:b": "c"}}}),
+                "condition operators",
+            ),
             (json!({"Resource": "arn:aws:sqs:*:<account>:a"}), "an ARN"),
             (json!({"Resource": "arn:aws:s3:bucket"}), "an ARN"),
             (json!({"Resource": "arn:aws:s3:::${BUCKET}"}), "unfilled"),
-            (json!({"Resource": format!("arn:aws:s3:::{}", "a".repeat(INLINE_LIMIT))}), "--policy-arn"),
+            (
+                json!({"Resource": format!("arn:aws:s3:::{}", "a".repeat(INLINE_LIMIT))}),
+                "--policy-arn",
+            ),
         ] {
             let message = with(fields).unwrap_err().message;
-            assert!(message.contains(reason) && message.contains("line"), "{message}");
+            assert!(
+                message.contains(reason) && message.contains("line"),
+                "{message}"
+            );
         }
-        assert!(from_text(r#"{"Statement": [],}"#).unwrap_err().message.contains("damaged JSON"));
+        assert!(
+            from_text(r#"{"Statement": [],}"#)
+                .unwrap_err()
+                .message
+                .contains("damaged JSON")
+        );
         assert!(from_text("").is_err());
     }
 }

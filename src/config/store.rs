@@ -24,10 +24,23 @@ pub struct Store {
 impl Store {
     /// Every stack with a state file in `output`.
     pub fn names_in(output: &Path) -> Vec<StackName> {
-        let files = fs::read_dir(output).into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let name =
-            |file: std::ffi::OsString| file.to_str()?.strip_prefix("credstrap-")?.strip_suffix(".json")?.parse().ok();
-        files.filter_map(name).collect::<BTreeSet<_>>().into_iter().collect()
+        let files = fs::read_dir(output)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.file_name());
+        let name = |file: std::ffi::OsString| {
+            file.to_str()?
+                .strip_prefix("credstrap-")?
+                .strip_suffix(".json")?
+                .parse()
+                .ok()
+        };
+        files
+            .filter_map(name)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// For commands that change no state: no lock, nothing is saved, and a damaged file stays where it is.
@@ -37,21 +50,35 @@ impl Store {
 
     pub fn lock(output: &Path, name: &StackName, journal: &Journal) -> Result<Self> {
         let path = output.join(format!(".credstrap-{name}.lock"));
-        files::create_dir(output).map_err(|cause| Error::io("create the directory", output, cause))?;
-        let lock =
-            File::options().create(true).append(true).open(&path).map_err(|cause| Error::io("open", &path, cause))?;
+        files::create_dir(output)
+            .map_err(|cause| Error::io("create the directory", output, cause))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(|cause| Error::io("open", &path, cause))?;
         match lock.try_lock() {
             Ok(()) => {}
             Err(TryLockError::WouldBlock) => {
-                return Err(Error::refused(format!("another credstrap run holds the lock {}", path.display()))
-                    .hint("wait for it to end, then run the same command again"));
+                return Err(Error::refused(format!(
+                    "another credstrap run holds the lock {}",
+                    path.display()
+                ))
+                .hint("wait for it to end, then run the same command again"));
             }
-            Err(TryLockError::Error(cause)) => journal.warn(format!("cannot lock {}: {cause}", path.display())),
+            Err(TryLockError::Error(cause)) => {
+                journal.warn(format!("cannot lock {}: {cause}", path.display()))
+            }
         }
         Self::open(output, name, Some(lock), journal)
     }
 
-    fn open(output: &Path, name: &StackName, lock: Option<File>, journal: &Journal) -> Result<Self> {
+    fn open(
+        output: &Path,
+        name: &StackName,
+        lock: Option<File>,
+        journal: &Journal,
+    ) -> Result<Self> {
         let path = output.join(format!("credstrap-{name}.json"));
         let mut state = None;
         if files::exists(&path)? {
@@ -69,7 +96,11 @@ impl Store {
                 journal.warn(format!("{} is damaged, and is ignored", path.display()));
             }
         }
-        Ok(Self { path, state: state.into(), lock })
+        Ok(Self {
+            path,
+            state: state.into(),
+            lock,
+        })
     }
 
     pub fn recorded(&self) -> Option<State> {
@@ -80,7 +111,9 @@ impl Store {
     pub fn for_account(&self, stack: &Stack, account: &str) -> Result<State> {
         let fresh = State::new(stack, account);
         match self.recorded() {
-            Some(state) if (&state.account, &state.partition) != (&fresh.account, &fresh.partition) => {
+            Some(state)
+                if (&state.account, &state.partition) != (&fresh.account, &fresh.partition) =>
+            {
                 Err(Error::refused(format!(
                     "{} belongs to account {} ({}), but this run is in account {account} ({})",
                     self.path.display(),
@@ -95,7 +128,10 @@ impl Store {
     }
 
     pub fn save(&self, state: State) -> Result<()> {
-        let state = State { version: FORMAT_VERSION, ..state };
+        let state = State {
+            version: FORMAT_VERSION,
+            ..state
+        };
         if self.state.borrow().as_ref() != Some(&state) {
             if self.lock.is_some() {
                 files::write(&self.path, &format!("{:#}\n", json!(state)))?;
@@ -107,7 +143,9 @@ impl Store {
 
     /// Edits the state that [`Self::save`] began.
     pub fn update(&self, edit: impl FnOnce(&mut State)) -> Result<()> {
-        let Some(mut state) = self.recorded() else { return Ok(()) };
+        let Some(mut state) = self.recorded() else {
+            return Ok(());
+        };
         edit(&mut state);
         self.save(state)
     }
@@ -119,7 +157,9 @@ impl Store {
 
 /// `None` for a damaged file.
 fn parse(path: &Path, bytes: &[u8]) -> Result<Option<State>> {
-    let value: Value = decode(bytes).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let value: Value = decode(bytes)
+        .and_then(|text| serde_json::from_str(&text).ok())
+        .unwrap_or_default();
     match value["version"].as_u64() {
         Some(version) if version > FORMAT_VERSION => Err(Error::refused(format!(
             "{} has format version {version}, newer than this credstrap's {FORMAT_VERSION}",
@@ -137,17 +177,25 @@ mod tests {
     #[test]
     fn every_format_version_opens_whole() {
         for version in 1..=FORMAT_VERSION {
-            let path = format!("{}/testdata/state/version-{version}.json", env!("CARGO_MANIFEST_DIR"));
+            let path = format!(
+                "{}/testdata/state/version-{version}.json",
+                env!("CARGO_MANIFEST_DIR")
+            );
             let bytes = fs::read(&path).unwrap();
             let state = parse(Path::new(&path), &bytes).unwrap().unwrap();
-            assert!(holds(&json!(state), &serde_json::from_slice(&bytes).unwrap()), "{path}");
+            assert!(
+                holds(&json!(state), &serde_json::from_slice(&bytes).unwrap()),
+                "{path}"
+            );
         }
     }
 
     /// A later version may have more fields.
     fn holds(opened: &Value, stored: &Value) -> bool {
         match stored.as_object() {
-            Some(fields) => fields.iter().all(|(name, field)| holds(&opened[name], field)),
+            Some(fields) => fields
+                .iter()
+                .all(|(name, field)| holds(&opened[name], field)),
             None => opened == stored,
         }
     }

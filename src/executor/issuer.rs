@@ -24,13 +24,27 @@ const REGISTRATION: &str = "Identity provider";
 
 impl Run<'_> {
     pub(super) async fn register(&self, registration: &Registration) -> Result<()> {
-        let (journal, location, new) = (&self.aws.journal, &registration.location, self.generated().distribution);
-        let issuer = location.issuer.clone().or(new.as_ref().map(|new| new.provider.issuer.clone()));
+        let (journal, location, new) = (
+            &self.aws.journal,
+            &registration.location,
+            self.generated().distribution,
+        );
+        let issuer = location
+            .issuer
+            .clone()
+            .or(new.as_ref().map(|new| new.provider.issuer.clone()));
         let issuer = issuer.ok_or_else(Error::undescribed)?;
-        let id = registration.distribution.clone().or(new.as_ref().map(|new| new.id.clone()));
+        let id = registration
+            .distribution
+            .clone()
+            .or(new.as_ref().map(|new| new.id.clone()));
         if let Some(alias) = location.alias().filter(|_| registration.needs_proof) {
-            let live = id.as_ref().and_then(|id| self.inventory.cloudfront.distribution(id));
-            let target = live.map(LiveDistribution::issuer).or(new.map(|new| new.provider.issuer));
+            let live = id
+                .as_ref()
+                .and_then(|id| self.inventory.cloudfront.distribution(id));
+            let target = live
+                .map(LiveDistribution::issuer)
+                .or(new.map(|new| new.provider.issuer));
             journal.warn(format!(
                 "this run waits until {alias} leads to the distribution. The DNS record for that is\n  {alias}. CNAME {}.",
                 target.ok_or_else(Error::undescribed)?.without_scheme()
@@ -42,8 +56,11 @@ impl Run<'_> {
             }
             self.await_deployment(&id).await?;
         }
-        journal.stage("Issuer check", self.confirm_serving(registration, &issuer)).await?;
-        self.writes("Old origin access", &Registration::AFTER_DEPLOYMENT).await?;
+        journal
+            .stage("Issuer check", self.confirm_serving(registration, &issuer))
+            .await?;
+        self.writes("Old origin access", &Registration::AFTER_DEPLOYMENT)
+            .await?;
         self.writes(REGISTRATION, &[Phase::Provider]).await
     }
 
@@ -54,7 +71,9 @@ impl Run<'_> {
         }
         self.early_writes(REGISTRATION, Phase::Provider).await?;
         if self.has_writes(&[Phase::Provider]) {
-            self.aws.journal.warn("IAM insists on reading the issuer, so this run waits for CloudFront after all");
+            self.aws.journal.warn(
+                "IAM insists on reading the issuer, so this run waits for CloudFront after all",
+            );
             return Ok(false);
         }
         self.aws.journal.note(format!(
@@ -64,28 +83,45 @@ impl Run<'_> {
     }
 
     pub(super) async fn await_deployment(&self, id: &str) -> Result<()> {
-        self.aws.journal.stage(DEPLOYMENT, distribution::await_deployed(self.aws, id)).await?;
+        self.aws
+            .journal
+            .stage(DEPLOYMENT, distribution::await_deployed(self.aws, id))
+            .await?;
         self.deploying.borrow_mut().remove(id);
         Ok(())
     }
 
     async fn confirm_serving(&self, registration: &Registration, issuer: &Issuer) -> Result<()> {
-        let Registration { location, needs_proof, is_internal, .. } = registration;
+        let Registration {
+            location,
+            needs_proof,
+            is_internal,
+            ..
+        } = registration;
         let through = location.host.folder().filter(|_| *is_internal);
         if *is_internal && through.is_none() {
             return Ok(());
         }
         let mut keys = registration.keys.clone();
         keys.fill(self.generated.borrow().key.as_ref());
-        let patience = if location.host.is_own() { SERVING_PATIENCE } else { OTHERS_PATIENCE };
+        let patience = if location.host.is_own() {
+            SERVING_PATIENCE
+        } else {
+            OTHERS_PATIENCE
+        };
         let mut backoff = Backoff::start();
         loop {
             let served = self.serving(issuer, through).await?;
-            let fault = match served.both().map(|served| keys.lacking_in(&served).pop_first()) {
+            let fault = match served
+                .both()
+                .map(|served| keys.lacking_in(&served).pop_first())
+            {
                 Ok(None) => return Ok(()),
                 Ok(Some(kid)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {kid}")),
                 Err(Fault::NoRoute(reason)) if !needs_proof => {
-                    self.aws.journal.warn(format!("{reason}; the documents are not checked as STS will see them"));
+                    self.aws.journal.warn(format!(
+                        "{reason}; the documents are not checked as STS will see them"
+                    ));
                     return Ok(());
                 }
                 Err(fault) => fault,
@@ -110,7 +146,11 @@ impl Run<'_> {
 
     /// One by one, since the block has to allow the policy.
     async fn put_unreadable_settings(&self) -> Result<()> {
-        for step in self.progress.iter().filter(|step| step.is_due(Phase::IfForbidden)) {
+        for step in self
+            .progress
+            .iter()
+            .filter(|step| step.is_due(Phase::IfForbidden))
+        {
             Box::pin(self.run_step(step, Phase::IfForbidden, Timing::Due)).await?;
         }
         Ok(())
@@ -118,7 +158,8 @@ impl Run<'_> {
 
     pub(super) async fn probe_folder(&self, issuer: &Issuer, folder: &Folder) -> Result<()> {
         let below = Issuer::at(format!("{}/{}", issuer.without_scheme(), folder.path));
-        let Err(Fault::Forbidden(why) | Fault::Wrong(why)) = self.serving(&below, None).await?.keys else {
+        let Err(Fault::Forbidden(why) | Fault::Wrong(why)) = self.serving(&below, None).await?.keys
+        else {
             return Ok(());
         };
         Err(Error::new(Kind::Check, format!("the distribution cannot serve {folder}: {why}"))
@@ -145,10 +186,13 @@ fn not_serving(output: &Path, location: &Location, fault: Fault) -> Error {
                 .into()
         }
     };
-    let error = Error::new(Kind::Check, format!("the issuer does not work: {reason}"))
-        .hint(format!("{remedy}, then run the same command again (--internal skips this check)"));
+    let error = Error::new(Kind::Check, format!("the issuer does not work: {reason}")).hint(
+        format!("{remedy}, then run the same command again (--internal skips this check)"),
+    );
     match (&location.host, fault) {
-        (Host::S3(folder), Fault::Forbidden(_)) if folder.bucket.is_own => suggest_private(error, &folder.bucket),
+        (Host::S3(folder), Fault::Forbidden(_)) if folder.bucket.is_own => {
+            suggest_private(error, &folder.bucket)
+        }
         _ => error,
     }
 }

@@ -33,8 +33,9 @@ struct Drift {
 impl Run<'_> {
     /// Fails with `Retry::Restart` if anything is no longer as it should be.
     pub(super) async fn look_again(&self, watch: &Watch) -> Result<()> {
-        let wrote_to_aws =
-            |it: &Progress<'_>| it.is_done() && it.step.change.writes() && it.step.change.scope == Place::Aws;
+        let wrote_to_aws = |it: &Progress<'_>| {
+            it.is_done() && it.step.change.writes() && it.step.change.scope == Place::Aws
+        };
         if !self.progress.iter().any(wrote_to_aws) {
             return Ok(());
         }
@@ -54,14 +55,28 @@ impl Run<'_> {
 
     async fn drift(&self, watch: &Watch) -> Result<Option<Drift>> {
         let memory = self.aws.remembering();
-        let watched = self.progress.iter().filter(|progress| is_watched(progress, watch));
-        let watched = Resources(watched.map(|it| it.step.listed.filled(&self.generated.borrow())).collect());
+        let watched = self
+            .progress
+            .iter()
+            .filter(|progress| is_watched(progress, watch));
+        let watched = Resources(
+            watched
+                .map(|it| it.step.listed.filled(&self.generated.borrow()))
+                .collect(),
+        );
         let reader = self.fresh_reader(&memory);
-        match try_join!(reader.resources(&watched, self.cluster), check_bucket_is_there(&memory, watch)) {
+        match try_join!(
+            reader.resources(&watched, self.cluster),
+            check_bucket_is_there(&memory, watch)
+        ) {
             Ok(_) => {}
             Err(error) if error.retry == Retry::Restart => {
                 let ends_issuer = check_bucket_is_there(self.aws, watch).await.is_err();
-                return Ok(Some(Drift { error, ends_issuer, may_pass: false }));
+                return Ok(Some(Drift {
+                    error,
+                    ends_issuer,
+                    may_pass: false,
+                }));
             }
             Err(error) => return Err(error),
         }
@@ -71,7 +86,10 @@ impl Run<'_> {
             !diff.faults.is_empty() || diff.unreadable.is_empty() && !diff.writes.is_empty()
         });
         Ok((!steps.is_empty()).then(|| Drift {
-            error: Error::overtaken(format!("the {}", join(steps.iter().map(|step| &step.change.resource)))),
+            error: Error::overtaken(format!(
+                "the {}",
+                join(steps.iter().map(|step| &step.change.resource))
+            )),
             ends_issuer: steps.iter().any(|step| ends_issuer(step, &inventory)),
             may_pass: true,
         }))
@@ -79,9 +97,14 @@ impl Run<'_> {
 
     /// The one that this run has made.
     fn new_provider(&self) -> Option<ProviderArn> {
-        let mut made = self.progress.iter().filter(|it| it.step.creates() && it.is_done());
+        let mut made = self
+            .progress
+            .iter()
+            .filter(|it| it.step.creates() && it.is_done());
         made.find_map(|it| match it.step.listed.main()? {
-            Resource::Provider(provider) => provider.arn.clone().or(self.generated.borrow().provider()),
+            Resource::Provider(provider) => {
+                provider.arn.clone().or(self.generated.borrow().provider())
+            }
             _ => None,
         })
     }
@@ -98,7 +121,9 @@ fn is_watched(progress: &Progress<'_>, watch: &Watch) -> bool {
 
 /// Reads of a missing bucket's settings would only wait for it to appear.
 async fn check_bucket_is_there(aws: &Aws, watch: &Watch) -> Result<()> {
-    let Some(folder) = &watch.folder else { return Ok(()) };
+    let Some(folder) = &watch.folder else {
+        return Ok(());
+    };
     match s3::list(aws, folder).await {
         Err(error) if error.is("NoSuchBucket") => Err(Error::overtaken("the bucket")),
         _ => Ok(()),
@@ -109,7 +134,9 @@ fn ends_issuer(step: &Step, inventory: &Inventory) -> bool {
     match step.listed.main() {
         Some(Resource::Distribution(_)) => step.creates(),
         Some(Resource::Discovery(discovery)) => {
-            let live = inventory.document(&discovery.documents.folder, DISCOVERY).present();
+            let live = inventory
+                .document(&discovery.documents.folder, DISCOVERY)
+                .present();
             let named = live.and_then(|object| documents::issuer_in(&object.body));
             step.creates() || named.is_some_and(|named| named.to_string() != discovery.issuer())
         }

@@ -43,7 +43,11 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(aws: &'a Aws, plan: &'a Plan, inventory: &'a Inventory) -> Self {
-        let deploying = inventory.cloudfront.distributions.iter().filter(|live| !live.deployed);
+        let deploying = inventory
+            .cloudfront
+            .distributions
+            .iter()
+            .filter(|live| !live.deployed);
         Self {
             aws,
             plan,
@@ -71,13 +75,27 @@ impl<'a> Run<'a> {
             let earlier: Vec<_> = stage.after.iter().map(|id| stages[id.0].clone()).collect();
             stages.push(self.run_after(earlier, stage).boxed_local().shared());
         }
-        let Some(leftovers) = &self.plan.leftovers else { return try_join_all(stages).await.map(drop) };
+        let Some(leftovers) = &self.plan.leftovers else {
+            return try_join_all(stages).await.map(drop);
+        };
         join_all(stages).await;
-        Error::all(leftovers.iter().cloned().chain(self.progress.iter().filter_map(Progress::why_left)))
+        Error::all(
+            leftovers
+                .iter()
+                .cloned()
+                .chain(self.progress.iter().filter_map(Progress::why_left)),
+        )
     }
 
-    async fn run_after(&self, earlier: Vec<impl Future<Output = Result<()>>>, stage: &Stage) -> Result<()> {
-        join_all(earlier).await.into_iter().collect::<Result<()>>()?;
+    async fn run_after(
+        &self,
+        earlier: Vec<impl Future<Output = Result<()>>>,
+        stage: &Stage,
+    ) -> Result<()> {
+        join_all(earlier)
+            .await
+            .into_iter()
+            .collect::<Result<()>>()?;
         let title = &stage.title;
         match &stage.work {
             Work::Writes(phases) => self.writes(title, phases).await,
@@ -101,11 +119,17 @@ impl<'a> Run<'a> {
     }
 
     async fn early_writes(&self, title: &str, phase: Phase) -> Result<()> {
-        self.titled(title, &[phase], self.run_phase(phase, Timing::Early)).await
+        self.titled(title, &[phase], self.run_phase(phase, Timing::Early))
+            .await
     }
 
     /// A stage with nothing to write is not shown.
-    async fn titled(&self, title: &str, phases: &[Phase], work: impl Future<Output = Result<()>>) -> Result<()> {
+    async fn titled(
+        &self,
+        title: &str,
+        phases: &[Phase],
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         match self.has_writes(phases) {
             false => Ok(()),
             true if title.is_empty() => Box::pin(work).await,
@@ -114,33 +138,49 @@ impl<'a> Run<'a> {
     }
 
     fn has_writes(&self, phases: &[Phase]) -> bool {
-        self.progress.iter().any(|step| phases.iter().any(|phase| step.is_due(*phase)))
+        self.progress
+            .iter()
+            .any(|step| phases.iter().any(|phase| step.is_due(*phase)))
     }
 
     /// A failure cuts off no resource that has begun. Unless the plan lists its leftovers, it starts no more.
     async fn run_phase(&self, phase: Phase, timing: Timing) -> Result<()> {
         let first_failure = RefCell::new(None);
         let goes_on = || self.plan.leftovers.is_some() || first_failure.borrow().is_none();
-        let due = self.progress.iter().filter(|step| step.is_due(phase)).take_while(|_| goes_on());
+        let due = self
+            .progress
+            .iter()
+            .filter(|step| step.is_due(phase))
+            .take_while(|_| goes_on());
         let run = async |step: &Progress<'_>| {
             if let Err(error) = Box::pin(self.run_step(step, phase, timing)).await {
                 step.fail(&error);
                 first_failure.borrow_mut().get_or_insert(error);
             }
         };
-        stream::iter(due).for_each_concurrent(SIDE_BY_SIDE, run).await;
+        stream::iter(due)
+            .for_each_concurrent(SIDE_BY_SIDE, run)
+            .await;
         first_failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Ends a run: the resources that needed no write are told now.
     pub fn report_the_rest(&self) {
-        self.plan.shown().filter(|step| !step.change.writes()).for_each(|step| self.report(step));
+        self.plan
+            .shown()
+            .filter(|step| !step.change.writes())
+            .for_each(|step| self.report(step));
     }
 
     fn report(&self, step: &Step) {
         let listed = step.listed.filled(&self.generated.borrow());
-        let ccoctl_line = listed.main().and_then(|resource| resource.ccoctl_line(step.creates()));
-        self.aws.journal.did(Change { ccoctl_line, ..step.change.clone() });
+        let ccoctl_line = listed
+            .main()
+            .and_then(|resource| resource.ccoctl_line(step.creates()));
+        self.aws.journal.did(Change {
+            ccoctl_line,
+            ..step.change.clone()
+        });
     }
 }
 

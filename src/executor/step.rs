@@ -34,17 +34,27 @@ impl<'a> Progress<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.pending.borrow().iter().all(|write| write.phase == Some(Phase::IfForbidden))
+        self.pending
+            .borrow()
+            .iter()
+            .all(|write| write.phase == Some(Phase::IfForbidden))
     }
 
     pub fn is_due(&self, phase: Phase) -> bool {
-        !self.step.listed.is_held && self.pending.borrow().iter().any(|write| write.phase == Some(phase))
+        !self.step.listed.is_held
+            && self
+                .pending
+                .borrow()
+                .iter()
+                .any(|write| write.phase == Some(phase))
     }
 
     /// After a second look, writes of an earlier phase may be due again.
     fn next(&self, phase: Phase) -> Option<(usize, Write)> {
         let pending = self.pending.borrow();
-        let index = pending.iter().position(|write| write.phase <= Some(phase))?;
+        let index = pending
+            .iter()
+            .position(|write| write.phase <= Some(phase))?;
         Some((index, pending[index].clone()))
     }
 
@@ -64,15 +74,24 @@ impl<'a> Progress<'a> {
         match self.failure.take() {
             Some(error) => Some(error.reworded(|why| format!("{title} is left: {why}"))),
             None if self.is_done() => None,
-            None => Some(Error::refused(format!("{title} is kept until the above is solved"))),
+            None => Some(Error::refused(format!(
+                "{title} is kept until the above is solved"
+            ))),
         }
     }
 }
 
 impl Run<'_> {
-    pub(super) async fn run_step(&self, progress: &Progress<'_>, phase: Phase, timing: Timing) -> Result<()> {
+    pub(super) async fn run_step(
+        &self,
+        progress: &Progress<'_>,
+        phase: Phase,
+        timing: Timing,
+    ) -> Result<()> {
         if progress.is_waiting.replace(false) {
-            let filled = progress.step.filled(&self.generated.borrow(), self.inventory);
+            let filled = progress
+                .step
+                .filled(&self.generated.borrow(), self.inventory);
             if filled.resource().is_waiting() {
                 return Err(Error::undescribed());
             }
@@ -98,7 +117,9 @@ impl Run<'_> {
             is_fresh = true;
         }
         if phase == Phase::IfForbidden {
-            self.aws.journal.did(Change::new(Action::Update, &progress.step.change.resource));
+            self.aws
+                .journal
+                .did(Change::new(Action::Update, &progress.step.change.resource));
         } else if progress.is_done() {
             self.report(progress.step);
         }
@@ -120,6 +141,9 @@ impl Run<'_> {
     /// One that knows nothing of what the plan was made from.
     pub(super) fn fresh_reader<'b>(&self, aws: &'b Aws) -> Reader<'b> {
         let stack = &self.inventory.stack;
-        Reader::new(aws, Inventory::unread(stack, State::new(stack, &aws.account), clock::now()))
+        Reader::new(
+            aws,
+            Inventory::unread(stack, State::new(stack, &aws.account), clock::now()),
+        )
     }
 }

@@ -17,7 +17,10 @@ use crate::system::key_files::{self, Generator};
 impl Run<'_> {
     pub(super) async fn write(&self, write: &Write, timing: Timing) -> Result<()> {
         let (aws, edit) = (self.aws, &write.edit);
-        write.warning.iter().for_each(|warning| aws.journal.warn(warning));
+        write
+            .warning
+            .iter()
+            .for_each(|warning| aws.journal.warn(warning));
         match edit {
             Edit::Bucket(bucket, edit) => bucket::write(aws, bucket, edit).await,
             Edit::PutObject(upload) => object::put(aws, upload).await,
@@ -35,7 +38,9 @@ impl Run<'_> {
             Edit::TagDistribution { id, arn, change } => {
                 distribution::retag(aws.call(edit.action(), id), aws, arn, change).await
             }
-            Edit::Provider(arn, edit) => provider::write(aws, arn, edit, timing == Timing::Early).await,
+            Edit::Provider(arn, edit) => {
+                provider::write(aws, arn, edit, timing == Timing::Early).await
+            }
             Edit::Role(name, edit) => role::write(aws, name, edit).await,
             Edit::Secret(stack, edit) => {
                 if let Some(arn) = escrow::write(aws, stack, edit).await? {
@@ -44,15 +49,31 @@ impl Run<'_> {
                 Ok(())
             }
             Edit::WriteFile { path, content } => files::write(path, content),
-            Edit::SaveKeyFiles { output, platform, key: Some(key) } => key_files::save(output, key, *platform),
-            Edit::SaveKeyFiles { output, platform, key: None } => {
-                let key = self.key_generator.take().unwrap_or_else(Generator::start).finish().await?;
+            Edit::SaveKeyFiles {
+                output,
+                platform,
+                key: Some(key),
+            } => key_files::save(output, key, *platform),
+            Edit::SaveKeyFiles {
+                output,
+                platform,
+                key: None,
+            } => {
+                let key = self
+                    .key_generator
+                    .take()
+                    .unwrap_or_else(Generator::start)
+                    .finish()
+                    .await?;
                 key_files::save(output, &key, *platform)?;
                 self.generated.borrow_mut().key = Some(key);
                 Ok(())
             }
             Edit::Annotate(account, role) => {
-                self.cluster.ok_or_else(Error::undescribed)?.annotate(account, role.as_ref()).await
+                self.cluster
+                    .ok_or_else(Error::undescribed)?
+                    .annotate(account, role.as_ref())
+                    .await
             }
             Edit::Remove(removal) => Box::pin(remove(aws, removal)).await,
         }
@@ -61,13 +82,20 @@ impl Run<'_> {
     async fn create_distribution(&self, wanted: &Distribution) -> Result<()> {
         let (live, result) = match distribution::create(self.aws, wanted).await? {
             Created::New(live) => (live, Ok(())),
-            Created::Found(live) => (live, Err(Error::overtaken("the distribution").retry(Retry::Reread))),
+            Created::Found(live) => (
+                live,
+                Err(Error::overtaken("the distribution").retry(Retry::Reread)),
+            ),
         };
         if !live.deployed {
             self.deploying.borrow_mut().insert(live.id.clone());
         }
         let provider = self.aws.provider_arn(&live.issuer());
-        self.generated.borrow_mut().distribution = Some(NewDistribution { id: live.id, arn: live.arn, provider });
+        self.generated.borrow_mut().distribution = Some(NewDistribution {
+            id: live.id,
+            arn: live.arn,
+            provider,
+        });
         result
     }
 }
@@ -80,20 +108,31 @@ async fn remove(aws: &Aws, removal: &Removal) -> Result<()> {
         Removal::Objects { bucket, keys, .. } => object::delete_all(aws, bucket, keys).await,
         Removal::Disabling(id) => distribution::disable(aws, id).await,
         Removal::Distribution(id) => distribution::delete(aws, id).await,
-        Removal::Access { access, bucket: None, .. } => origin_access::delete(aws, removal.action(), access).await,
-        Removal::Access { access, stack, bucket: Some(bucket) } => {
-            remove_access(aws, removal.action(), access, stack, bucket).await
-        }
-        Removal::Bucket { bucket, keys, stack, issuers } => {
-            bucket::delete(aws, bucket, keys, cut_trust_again(aws, stack, issuers)).await
-        }
+        Removal::Access {
+            access,
+            bucket: None,
+            ..
+        } => origin_access::delete(aws, removal.action(), access).await,
+        Removal::Access {
+            access,
+            stack,
+            bucket: Some(bucket),
+        } => remove_access(aws, removal.action(), access, stack, bucket).await,
+        Removal::Bucket {
+            bucket,
+            keys,
+            stack,
+            issuers,
+        } => bucket::delete(aws, bucket, keys, cut_trust_again(aws, stack, issuers)).await,
         Removal::File { path, .. } => files::remove(path),
     }
 }
 
 /// For what another run, or a lagging listing, kept out of the plan.
 pub(super) async fn remove_latecomer(aws: &Aws, removal: Removal) -> Result<()> {
-    Box::pin(remove(aws, &removal)).await.map(|()| aws.journal.did(removal.change()))
+    Box::pin(remove(aws, &removal))
+        .await
+        .map(|()| aws.journal.did(removal.change()))
 }
 
 /// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone else's.
@@ -110,10 +149,20 @@ async fn remove_access(
             Err(error) if error.retry == Retry::Later => error,
             other => return other,
         };
-        for user in distribution::list(aws).await?.all.iter().filter(|any| any.access.as_ref() == Some(access)) {
-            let Some(user) = distribution::with_tags(aws, user.clone()).await? else { continue };
+        for user in distribution::list(aws)
+            .await?
+            .all
+            .iter()
+            .filter(|any| any.access.as_ref() == Some(access))
+        {
+            let Some(user) = distribution::with_tags(aws, user.clone()).await? else {
+                continue;
+            };
             if !user.is_ours(stack, bucket)? {
-                return Err(Error::refused(format!("the distribution {} uses it, and is not ours", user.id)));
+                return Err(Error::refused(format!(
+                    "the distribution {} uses it, and is not ours",
+                    user.id
+                )));
             }
             // A provider follows the discovery document, and one that it named was found and deleted.
             remove_latecomer(aws, Removal::Distribution(user.id)).await?;
@@ -129,7 +178,10 @@ async fn remove_access(
 async fn cut_trust_again(aws: &Aws, stack: &StackName, issuers: &[Issuer]) -> Result<()> {
     let providers = try_join_all(issuers.iter().map(|issuer| provider::read(aws, issuer))).await?;
     for (issuer, fact) in issuers.iter().zip(providers) {
-        if fact.present().is_some_and(|live| tags::is_ours(&live.tags, stack)) {
+        if fact
+            .present()
+            .is_some_and(|live| tags::is_ours(&live.tags, stack))
+        {
             remove_latecomer(aws, Removal::Provider(aws.provider_arn(issuer))).await?;
         }
     }

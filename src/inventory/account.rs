@@ -46,7 +46,9 @@ pub enum Depth {
 
 pub async fn survey(aws: &Aws, query: &SurveyQuery<'_>) -> Result<Survey> {
     let title = format!("Reading the account {}", aws.account);
-    aws.journal.stage(&title, read_account(aws, query, &title)).await
+    aws.journal
+        .stage(&title, read_account(aws, query, &title))
+        .await
 }
 
 /// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the providers' tags.
@@ -54,18 +56,34 @@ async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result
     let quick = async {
         let (names, buckets) = Names::outside_iam(aws).await?;
         let chosen = names.found.iter().filter(|name| (query.is_chosen)(name));
-        let found =
-            aws.journal.counting(title, chosen.collect(), async |name| look(aws, name, &buckets, query).await).await;
+        let found = aws
+            .journal
+            .counting(title, chosen.collect(), async |name| {
+                look(aws, name, &buckets, query).await
+            })
+            .await;
         Ok::<_, Error>((found, names, buckets))
     };
     let ((mut found, names, buckets), in_iam) = try_join!(quick, Names::in_iam(aws))?;
-    let rest = in_iam.found.difference(&names.found).filter(|name| (query.is_chosen)(name));
-    found
-        .extend(aws.journal.counting(title, rest.collect(), async |name| look(aws, name, &buckets, query).await).await);
+    let rest = in_iam
+        .found
+        .difference(&names.found)
+        .filter(|name| (query.is_chosen)(name));
+    found.extend(
+        aws.journal
+            .counting(title, rest.collect(), async |name| {
+                look(aws, name, &buckets, query).await
+            })
+            .await,
+    );
     found.sort_by(|one, other| one.0.cmp(&other.0));
 
     let roles = read::list(aws).await.unwrap_or_default();
-    let mut survey = Survey { gaps: [names.gaps, in_iam.gaps].concat(), roles, ..Survey::default() };
+    let mut survey = Survey {
+        gaps: [names.gaps, in_iam.gaps].concat(),
+        roles,
+        ..Survey::default()
+    };
     for (name, result) in found {
         match result {
             Ok(stack) if stack.located().exists() => survey.stacks.push(stack),
@@ -82,17 +100,29 @@ async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result
 async fn strays(aws: &Aws, stacks: &[Inventory]) -> Result<BTreeMap<Issuer, Stray>> {
     let mut issuers = BTreeSet::clone(&*provider::list(aws).await?);
     for located in stacks.iter().map(Inventory::located) {
-        for issuer in located.all_issuers().iter().filter(|issuer| located.owns(issuer)) {
+        for issuer in located
+            .all_issuers()
+            .iter()
+            .filter(|issuer| located.owns(issuer))
+        {
             issuers.remove(issuer);
         }
     }
     let read = async |issuer: Issuer| {
         // The others' tags have not been read, and nothing here needs them.
-        let provider = if may_be_a_stacks(&issuer) { provider::read(aws, &issuer).await? } else { Fact::NOT_ASKED };
+        let provider = if may_be_a_stacks(&issuer) {
+            provider::read(aws, &issuer).await?
+        } else {
+            Fact::NOT_ASKED
+        };
         let source = exposure::source_of(aws, &issuer).await;
         Ok((issuer, Stray { provider, source }))
     };
-    stream::iter(issuers).map(read).buffer_unordered(SIDE_BY_SIDE).try_collect().await
+    stream::iter(issuers)
+        .map(read)
+        .buffer_unordered(SIDE_BY_SIDE)
+        .try_collect()
+        .await
 }
 
 impl Names {
@@ -100,18 +130,26 @@ impl Names {
         let on_roles = async {
             let listed = read::list(aws).await?;
             let are_all_read = read::has_snapshot(aws).await;
-            let described =
-                listed.all().filter(|role| are_all_read || role.secret.is_some() || role.workload.is_some());
+            let described = listed
+                .all()
+                .filter(|role| are_all_read || role.secret.is_some() || role.workload.is_some());
             let roles = try_join_all(described.map(|role| read::look_up(aws, role.name()))).await?;
-            AwsResult::Ok(Vec::from_iter(roles.into_iter().map(|fact| fact.map(|role| role.tags))))
+            AwsResult::Ok(Vec::from_iter(
+                roles.into_iter().map(|fact| fact.map(|role| role.tags)),
+            ))
         };
         let on_providers = async {
             let listed = provider::list(aws).await?;
             let likely = listed.iter().filter(|issuer| may_be_a_stacks(issuer));
             let providers = try_join_all(likely.map(|issuer| provider::read(aws, issuer))).await?;
-            Ok(Vec::from_iter(providers.into_iter().map(|fact| fact.map(|provider| provider.tags))))
+            Ok(Vec::from_iter(
+                providers
+                    .into_iter()
+                    .map(|fact| fact.map(|provider| provider.tags)),
+            ))
         };
-        let ((on_roles, on_providers), mut names) = (try_join!(on_roles, on_providers)?, Self::default());
+        let ((on_roles, on_providers), mut names) =
+            (try_join!(on_roles, on_providers)?, Self::default());
         for fact in on_roles.into_iter().chain(on_providers) {
             let tags = names.tolerate(fact);
             names.found.extend(tags::owners(&tags));
@@ -131,11 +169,22 @@ impl Names {
 
     async fn follow_cloudfront(&mut self, aws: &Aws) -> AwsResult<()> {
         if aws.partition().has_cloudfront() {
-            let (distributions, identities) =
-                join!(distribution::list(aws), origin_access::list(aws, AccessKind::Identity));
-            let (distributions, identities) = (self.tolerate(distributions.fact()?), self.tolerate(identities.fact()?));
-            self.found.extend(distributions.all.iter().filter_map(|any| StackName::from_owner_key(&any.comment)));
-            self.found.extend(identities.into_iter().map(|(name, _)| name));
+            let (distributions, identities) = join!(
+                distribution::list(aws),
+                origin_access::list(aws, AccessKind::Identity)
+            );
+            let (distributions, identities) = (
+                self.tolerate(distributions.fact()?),
+                self.tolerate(identities.fact()?),
+            );
+            self.found.extend(
+                distributions
+                    .all
+                    .iter()
+                    .filter_map(|any| StackName::from_owner_key(&any.comment)),
+            );
+            self.found
+                .extend(identities.into_iter().map(|(name, _)| name));
         }
         Ok(())
     }
@@ -156,7 +205,10 @@ struct Buckets {
 impl Buckets {
     fn new(created: Rc<BTreeMap<String, Option<i64>>>) -> Self {
         let mut regions = BTreeMap::<StackName, Option<Region>>::new();
-        for (stack, region) in created.keys().filter_map(|bucket| StackName::of_bucket(bucket)) {
+        for (stack, region) in created
+            .keys()
+            .filter_map(|bucket| StackName::of_bucket(bucket))
+        {
             let known = regions.entry(stack).or_default();
             *known = known.take().or(region);
         }
@@ -170,7 +222,10 @@ async fn look(
     buckets: &Buckets,
     query: &SurveyQuery<'_>,
 ) -> (StackName, Result<Inventory>) {
-    (name.clone(), Box::pin(stack_in_any_region(aws, name, buckets, query)).await)
+    (
+        name.clone(),
+        Box::pin(stack_in_any_region(aws, name, buckets, query)).await,
+    )
 }
 
 async fn stack_in_any_region(
@@ -184,9 +239,13 @@ async fn stack_in_any_region(
     if let Ownership::InOtherRegion(region) = reader.ask(|located| located.own.ownership.clone()) {
         reader = stack_in(aws, name, region, query).await?;
     }
-    reader.roles_trusting(&reader.ask(|located| located.issuers_in_use()), |_| true).await?;
+    reader
+        .roles_trusting(&reader.ask(|located| located.issuers_in_use()), |_| true)
+        .await?;
     // Only a request shows whether a bucket without a policy serves by its ACLs.
-    if query.depth >= Depth::Logins || reader.ask(|it| it.own.ownership.is_ours() && it.own.live.policy.is_absent()) {
+    if query.depth >= Depth::Logins
+        || reader.ask(|it| it.own.ownership.is_ours() && it.own.live.policy.is_absent())
+    {
         reader.issuers_as_served().await;
     }
     if query.depth >= Depth::Logins {
@@ -205,12 +264,23 @@ async fn stack_in_any_region(
     Ok(inventory)
 }
 
-async fn stack_in<'a>(aws: &'a Aws, name: &StackName, region: Region, query: &SurveyQuery<'_>) -> Result<Reader<'a>> {
-    let stack = Stack { name: name.clone(), region };
+async fn stack_in<'a>(
+    aws: &'a Aws,
+    name: &StackName,
+    region: Region,
+    query: &SurveyQuery<'_>,
+) -> Result<Reader<'a>> {
+    let stack = Stack {
+        name: name.clone(),
+        region,
+    };
     let mut unread = Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now());
     unread.leads.is_internal = query.is_internal;
     let reader = Reader::new(aws, unread);
-    let roles = RoleQuery { includes_others: true, ..RoleQuery::default() };
+    let roles = RoleQuery {
+        includes_others: true,
+        ..RoleQuery::default()
+    };
     let head_start = async {
         if query.depth >= Depth::Logins && !query.is_internal {
             reader.likely_issuer_as_served().await;

@@ -30,41 +30,81 @@ impl Reader<'_> {
     async fn own_bucket(&self, stack: &Stack, bucket: BucketRef) -> Result<()> {
         let can_exist = stack.name.fits_bucket() && bucket.name.len() <= 63;
         // A global name that the account lacks may be another account's, which only a call shows.
-        let is_unlisted = bucket.is_account_regional() && s3::is_listed(self.aws, &bucket.name).await == Some(false);
-        let live =
-            if can_exist && !is_unlisted { self.look_into(stack, &bucket).await? } else { LiveBucket::missing() };
+        let is_unlisted = bucket.is_account_regional()
+            && s3::is_listed(self.aws, &bucket.name).await == Some(false);
+        let live = if can_exist && !is_unlisted {
+            self.look_into(stack, &bucket).await?
+        } else {
+            LiveBucket::missing()
+        };
         self.record().buckets.insert(bucket.name, live);
         Ok(())
     }
 
     async fn look_into(&self, stack: &Stack, bucket: &BucketRef) -> Result<LiveBucket> {
         let aws = self.aws;
-        let Ok(listing) = s3::list(aws, &bucket.folder("")).await else { return bucket::look_up(aws, bucket).await };
-        let folders = listing.keys.iter().filter_map(|key| documents::folder_of(bucket, key));
+        let Ok(listing) = s3::list(aws, &bucket.folder("")).await else {
+            return bucket::look_up(aws, bucket).await;
+        };
+        let folders = listing
+            .keys
+            .iter()
+            .filter_map(|key| documents::folder_of(bucket, key));
         let folders: BTreeSet<_> = folders.chain([bucket.folder("")]).collect();
-        let mut keys: Vec<_> = folders.iter().flat_map(|folder| DOCUMENTS.map(|name| folder.key(name))).collect();
+        let mut keys: Vec<_> = folders
+            .iter()
+            .flat_map(|folder| DOCUMENTS.map(|name| folder.key(name)))
+            .collect();
         keys.retain(|key| listing.is_cut || listing.keys.contains(key));
         let objects = try_join_all(keys.iter().map(|key| object::read(aws, bucket, key)));
         // An overview needs it only to explain logins that are not seen to work.
-        let block =
-            async { if aws.reach == Reach::Overview { Ok(Fact::NOT_ASKED) } else { block::read(aws, bucket).await } };
-        let (live, policy, block, objects) =
-            try_join!(bucket::look_up(aws, bucket), bucket_policy::read(aws, bucket), block, objects)?;
+        let block = async {
+            if aws.reach == Reach::Overview {
+                Ok(Fact::NOT_ASKED)
+            } else {
+                block::read(aws, bucket).await
+            }
+        };
+        let (live, policy, block, objects) = try_join!(
+            bucket::look_up(aws, bucket),
+            bucket_policy::read(aws, bucket),
+            block,
+            objects
+        )?;
         if !live.ownership(stack).is_ours() {
             return Ok(live);
         }
-        Ok(LiveBucket { policy, block, objects: keys.into_iter().zip(objects).collect(), ..live })
+        Ok(LiveBucket {
+            policy,
+            block,
+            objects: keys.into_iter().zip(objects).collect(),
+            ..live
+        })
     }
 
     /// Returns the folder, in the region that its bucket turns out to be in.
     pub(super) async fn shared_folder(&self, path: &BucketPath) -> Result<Folder> {
         let folder = self.ask(|located| located.folder_at(path));
-        if folder.bucket.is_own || self.so_far().bucket(&folder.bucket.name).shared_folders.contains(&folder.path) {
+        if folder.bucket.is_own
+            || self
+                .so_far()
+                .bucket(&folder.bucket.name)
+                .shared_folders
+                .contains(&folder.path)
+        {
             return Ok(folder);
         }
         let folder = self.listing(folder).await;
-        self.record().bucket_mut(&folder.bucket.name).shared_folders.insert(folder.path.clone());
-        if self.so_far().bucket(&folder.bucket.name).listing(&folder.path).is_present() {
+        self.record()
+            .bucket_mut(&folder.bucket.name)
+            .shared_folders
+            .insert(folder.path.clone());
+        if self
+            .so_far()
+            .bucket(&folder.bucket.name)
+            .listing(&folder.path)
+            .is_present()
+        {
             each(DOCUMENTS, async |name| self.document(&folder, name).await).await?;
         }
         Ok(folder)
@@ -95,14 +135,22 @@ impl Reader<'_> {
     async fn document_again(&self, folder: &Folder, name: &str) -> Result<()> {
         let key = folder.key(name);
         let object = object::read(self.aws, &folder.bucket, &key).await?;
-        self.record().bucket_mut(&folder.bucket.name).objects.insert(key, object);
+        self.record()
+            .bucket_mut(&folder.bucket.name)
+            .objects
+            .insert(key, object);
         Ok(())
     }
 
     /// After a change to them. For an issuer that others publish, the files now say what is meant.
     pub async fn documents_again(&self, host: &Host) -> Result<()> {
         match host.folder() {
-            Some(folder) => each(DOCUMENTS, async |name| self.document_again(folder, name).await).await?,
+            Some(folder) => {
+                each(DOCUMENTS, async |name| {
+                    self.document_again(folder, name).await
+                })
+                .await?
+            }
             None => self.issuer_files(),
         }
         Ok(())
@@ -110,13 +158,19 @@ impl Reader<'_> {
 
     /// The tags of the objects in the stack's buckets that are no documents.
     pub async fn other_objects(&self) -> Result<()> {
-        let buckets: Vec<_> =
-            self.ask(|it| it.own_buckets().map(|own| (own.bucket.clone(), objects_to_check(own))).collect());
+        let buckets: Vec<_> = self.ask(|it| {
+            it.own_buckets()
+                .map(|own| (own.bucket.clone(), objects_to_check(own)))
+                .collect()
+        });
         for (bucket, keys) in buckets {
             let read = async |key: String| {
                 let tags = object::read_tags(self.aws, &bucket, &key).await;
                 let tags = tags.unwrap_or_else(|error| Fact::Unknown(error.failed_read()));
-                self.record().bucket_mut(&bucket.name).object_tags.insert(key, tags);
+                self.record()
+                    .bucket_mut(&bucket.name)
+                    .object_tags
+                    .insert(key, tags);
                 Ok(())
             };
             each(keys, read).await?;
@@ -127,19 +181,32 @@ impl Reader<'_> {
     /// The public access blocks of the stack's own buckets.
     pub(super) async fn blocks(&self) -> Result<()> {
         let buckets = self.ask(|it| {
-            Vec::from_iter(it.own_buckets().filter(|own| own.ownership.is_ours()).map(|own| own.bucket.clone()))
+            Vec::from_iter(
+                it.own_buckets()
+                    .filter(|own| own.ownership.is_ours())
+                    .map(|own| own.bucket.clone()),
+            )
         });
         each(buckets, async |bucket| {
-            self.setting(&bucket, |live| &mut live.block, block::read(self.aws, &bucket)).await
+            self.setting(
+                &bucket,
+                |live| &mut live.block,
+                block::read(self.aws, &bucket),
+            )
+            .await
         })
         .await
     }
 
     /// The documents that the output directory holds for others to publish.
     pub fn issuer_files(&self) {
-        let Some(output) = self.so_far().leads.output.clone() else { return };
+        let Some(output) = self.so_far().leads.output.clone() else {
+            return;
+        };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {
-            DOCUMENTS.iter().for_each(|name| output::read_file(&mut self.record(), &output.join(directory).join(name)));
+            DOCUMENTS.iter().for_each(|name| {
+                output::read_file(&mut self.record(), &output.join(directory).join(name))
+            });
         }
     }
 }

@@ -35,14 +35,26 @@ impl Reader<'_> {
         let recorded = self.so_far().state.resources.distribution.clone();
         let listed = tolerate(distribution::list(aws).await, unseen)?;
         let buckets = [stack.bucket(), stack.regional_bucket(&aws.account)];
-        let mut candidates: Vec<_> = listed.concerning(&stack.name, &buckets).into_iter().cloned().collect();
+        let mut candidates: Vec<_> = listed
+            .concerning(&stack.name, &buckets)
+            .into_iter()
+            .cloned()
+            .collect();
         // A new one is not listed at once.
         if let Some(id) = recorded.filter(|id| candidates.iter().all(|live| live.id != *id)) {
             candidates.extend(tolerate(distribution::get(aws, &id).await, unseen)?);
         }
-        let hosts = candidates.iter().flat_map(|live| live.aliases.iter().chain([&live.domain]));
-        let issuers = hosts.filter_map(|host| format!("https://{host}").parse().ok()).collect();
-        let tagged = try_join_all(candidates.into_iter().map(|live| distribution::with_tags(aws, live)));
+        let hosts = candidates
+            .iter()
+            .flat_map(|live| live.aliases.iter().chain([&live.domain]));
+        let issuers = hosts
+            .filter_map(|host| format!("https://{host}").parse().ok())
+            .collect();
+        let tagged = try_join_all(
+            candidates
+                .into_iter()
+                .map(|live| distribution::with_tags(aws, live)),
+        );
         let (tagged, providers) = join!(tagged, self.providers(issuers));
         found.distributions = tolerate(tagged, unseen)?.into_iter().flatten().collect();
         providers
@@ -66,7 +78,9 @@ impl Reader<'_> {
         if self.ask(|located| located.has_mark(mark::CONTROL.0)) {
             return self.controls().await;
         }
-        if self.ask(|it| it.has_private_parts() && it.accesses.is_empty() && it.cloudfront_unknown.is_none()) {
+        if self.ask(|it| {
+            it.has_private_parts() && it.accesses.is_empty() && it.cloudfront_unknown.is_none()
+        }) {
             self.accesses_if_allowed(AccessKind::Control).await?;
         }
         Ok(())
@@ -75,7 +89,9 @@ impl Reader<'_> {
     /// For a stack that is known to have one, or to have begun one.
     pub(super) async fn controls(&self) -> Result<()> {
         let name = self.so_far().stack.name.clone();
-        if self.aws.partition().has_cloudfront() && !self.so_far().cloudfront.has_access(AccessKind::Control) {
+        if self.aws.partition().has_cloudfront()
+            && !self.so_far().cloudfront.has_access(AccessKind::Control)
+        {
             let controls = origin_access::list_ours(self.aws, &name, AccessKind::Control).await;
             let cloudfront = &mut self.record().cloudfront;
             let controls = tolerate(controls, &mut cloudfront.accesses_unseen)?;
@@ -88,7 +104,9 @@ impl Reader<'_> {
     async fn accesses_if_allowed(&self, kind: AccessKind) -> Result<()> {
         let name = self.so_far().stack.name.clone();
         if !self.so_far().cloudfront.has_access(kind)
-            && let Fact::Present(found) = origin_access::list_ours(self.aws, &name, kind).await.fact()?
+            && let Fact::Present(found) = origin_access::list_ours(self.aws, &name, kind)
+                .await
+                .fact()?
         {
             self.record().cloudfront.accesses.extend(found);
         }
@@ -98,10 +116,22 @@ impl Reader<'_> {
 
 /// Those that a distribution, state or the bucket's policy names.
 fn accesses_named(located: &Located<'_>) -> Vec<AccessRef> {
-    let in_use = located.distributions.iter().filter_map(|ours| ours.access.clone());
+    let in_use = located
+        .distributions
+        .iter()
+        .filter_map(|ours| ours.access.clone());
     let recorded = located.inventory.state.resources.origin_access.clone();
-    let in_policy = located.own.live.policy.present().map(bucket_policy::identities_in).unwrap_or_default();
-    let in_policy = in_policy.into_iter().map(|id| AccessRef { kind: AccessKind::Identity, id });
+    let in_policy = located
+        .own
+        .live
+        .policy
+        .present()
+        .map(bucket_policy::identities_in)
+        .unwrap_or_default();
+    let in_policy = in_policy.into_iter().map(|id| AccessRef {
+        kind: AccessKind::Identity,
+        id,
+    });
     in_use.chain(recorded).chain(in_policy).collect()
 }
 

@@ -14,24 +14,41 @@ impl Reader<'_> {
     /// Whether the buckets behind the stack's issuers exist, where finding the stack has not shown it.
     pub async fn sources(&self) {
         for (issuer, marked) in self.ask(issuers_and_folders) {
-            let Some(folder) = folder_behind(self.aws, &issuer).await.or(marked) else { continue };
+            let Some(folder) = folder_behind(self.aws, &issuer).await.or(marked) else {
+                continue;
+            };
             let is_seen = self.ask(|located| located.has_seen_bucket_of(&issuer, &folder.bucket));
-            let bucket = if is_seen { Fact::Present(()) } else { existence(self.aws, &issuer, &folder).await };
-            self.record().sources.insert(issuer, Source { folder, bucket });
+            let bucket = if is_seen {
+                Fact::Present(())
+            } else {
+                existence(self.aws, &issuer, &folder).await
+            };
+            self.record()
+                .sources
+                .insert(issuer, Source { folder, bucket });
         }
     }
 
     /// The policies of its roles, and of the account's other buckets that hold its documents.
     pub async fn policies(&self) -> Result<()> {
-        let roles: Vec<String> = self.so_far().our_roles().map(|role| role.summary.name().into()).collect();
-        let (of_roles, ()) =
-            futures::join!(each(roles, async |role| self.all_policies(&role).await), self.shared_policies());
+        let roles: Vec<String> = self
+            .so_far()
+            .our_roles()
+            .map(|role| role.summary.name().into())
+            .collect();
+        let (of_roles, ()) = futures::join!(
+            each(roles, async |role| self.all_policies(&role).await),
+            self.shared_policies()
+        );
         of_roles
     }
 
     async fn all_policies(&self, role: &str) -> Result<()> {
-        let (own, others, attached) =
-            futures::join!(self.own_policy(role), self.other_policies(role), self.attachments(role));
+        let (own, others, attached) = futures::join!(
+            self.own_policy(role),
+            self.other_policies(role),
+            self.attachments(role)
+        );
         {
             let mut inventory = self.record();
             let policies = inventory.policies_mut(role);
@@ -49,9 +66,15 @@ impl Reader<'_> {
 
     /// Only an overview knows whether such a bucket is this account's.
     async fn shared_policies(&self) {
-        for folder in self.ask(|located| located.folders_in_use()).into_iter().filter(|it| !it.bucket.is_own) {
+        for folder in self
+            .ask(|located| located.folders_in_use())
+            .into_iter()
+            .filter(|it| !it.bucket.is_own)
+        {
             if s3::is_listed(self.aws, &folder.bucket.name).await == Some(true) {
-                let policy = bucket_policy::read(self.aws, &folder.bucket).await.unwrap_or_else(unknown);
+                let policy = bucket_policy::read(self.aws, &folder.bucket)
+                    .await
+                    .unwrap_or_else(unknown);
                 self.record().bucket_mut(&folder.bucket.name).policy = policy;
             }
         }
@@ -70,14 +93,30 @@ fn note_failure<T>(fact: &mut Fact<T>, read: Result<()>) {
 
 /// The stack's own issuers that may have a provider, each with the folder that its marks or its name lead to.
 fn issuers_and_folders(located: &Located<'_>) -> Vec<(Issuer, Option<Folder>)> {
-    let own = located.all_issuers().into_iter().filter(|it| located.owns(it) && !located.provider(it).is_absent());
-    own.map(|issuer| (issuer.clone(), located.host_of(&issuer).as_ref().and_then(Host::folder).cloned())).collect()
+    let own = located
+        .all_issuers()
+        .into_iter()
+        .filter(|it| located.owns(it) && !located.provider(it).is_absent());
+    own.map(|issuer| {
+        (
+            issuer.clone(),
+            located
+                .host_of(&issuer)
+                .as_ref()
+                .and_then(Host::folder)
+                .cloned(),
+        )
+    })
+    .collect()
 }
 
 /// For an issuer of no stack.
 pub(super) async fn source_of(aws: &Aws, issuer: &Issuer) -> Option<Source> {
     let folder = folder_behind(aws, issuer).await?;
-    Some(Source { bucket: existence(aws, issuer, &folder).await, folder })
+    Some(Source {
+        bucket: existence(aws, issuer, &folder).await,
+        folder,
+    })
 }
 
 /// The folder that the issuer's URL leads to, directly or through one of the account's distributions.
@@ -86,13 +125,34 @@ async fn folder_behind(aws: &Aws, issuer: &Issuer) -> Option<Folder> {
     if S3Url::parse(&url).is_none() && aws.partition().has_cloudfront() {
         let listed = distribution::list(aws).await.ok()?;
         let serving = listed.serving(issuer)?;
-        url = format!("{}{}/{}", serving.origins.first()?, serving.origin_path, issuer.host_and_path().1);
+        url = format!(
+            "{}{}/{}",
+            serving.origins.first()?,
+            serving.origin_path,
+            issuer.host_and_path().1
+        );
     }
-    let S3Url { bucket, region, path } = S3Url::parse(&url)?;
+    let S3Url {
+        bucket,
+        region,
+        path,
+    } = S3Url::parse(&url)?;
     // A host without a region is the commercial partition's.
-    let region = region
-        .unwrap_or_else(|| if aws.partition().has_cloudfront() { aws.region.clone() } else { Default::default() });
-    Some(BucketRef { name: bucket.into(), region, is_own: false }.folder(path))
+    let region = region.unwrap_or_else(|| {
+        if aws.partition().has_cloudfront() {
+            aws.region.clone()
+        } else {
+            Default::default()
+        }
+    });
+    Some(
+        BucketRef {
+            name: bucket.into(),
+            region,
+            is_own: false,
+        }
+        .folder(path),
+    )
 }
 
 /// S3 tells anyone that a name is free, so a denial means that someone has the bucket.

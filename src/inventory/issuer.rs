@@ -35,20 +35,45 @@ pub enum Search {
 pub fn may_be_a_stacks(issuer: &Issuer) -> bool {
     let host = issuer.host_and_path().0;
     !host.starts_with("oidc.eks.")
-        && !["token.actions.githubusercontent.com", "gitlab.com", "accounts.google.com"].contains(&host)
+        && ![
+            "token.actions.githubusercontent.com",
+            "gitlab.com",
+            "accounts.google.com",
+        ]
+        .contains(&host)
 }
 
 impl Reader<'_> {
     /// What the stack's name and its state lead to.
     pub(super) async fn parts_of_its_name(&self) -> Result<()> {
-        let recorded = self.so_far().state.resources.provider.clone().map(|provider| provider.issuer);
+        let recorded = self
+            .so_far()
+            .state
+            .resources
+            .provider
+            .clone()
+            .map(|provider| provider.issuer);
         let public = self.so_far().stack.bucket().folder("").s3_issuer();
         let mut backoff = Backoff::start();
         loop {
             // A run that has state seldom has to search.
-            let listing = async { if recorded.is_none() { self.provider_listing().await } else { Ok(()) } };
-            let likely = [public.clone()].into_iter().chain(recorded.clone()).collect();
-            try_join!(listing, self.own_buckets(), self.cloudfront(), self.providers(likely))?;
+            let listing = async {
+                if recorded.is_none() {
+                    self.provider_listing().await
+                } else {
+                    Ok(())
+                }
+            };
+            let likely = [public.clone()]
+                .into_iter()
+                .chain(recorded.clone())
+                .collect();
+            try_join!(
+                listing,
+                self.own_buckets(),
+                self.cloudfront(),
+                self.providers(likely)
+            )?;
             match self.ask(patience_for_cloudfront) {
                 Some(patience) if backoff.again_within(patience).await => self.aws.forget(),
                 _ => return Ok(()),
@@ -65,7 +90,8 @@ impl Reader<'_> {
         // Documents with no provider may be a migration's, and then only the old provider says so.
         if self.ask(|it| !it.has_lead() || it.in_service().is_none() && it.trusted.is_empty()) {
             self.provider_listing().await?;
-            self.providers(self.ask(|located| issuers_to_search(located, search))).await?;
+            self.providers(self.ask(|located| issuers_to_search(located, search)))
+                .await?;
             self.hosts_outside().await?;
         }
         // A migration's marks may have made a second bucket count, and its provider may have marks of its own.
@@ -86,7 +112,11 @@ impl Reader<'_> {
             }
             self.providers(Vec::from_iter(issuer)).await?;
         }
-        if hosts.iter().skip(1).any(|other_side| other_side.access == Some(AccessKind::Control)) {
+        if hosts
+            .iter()
+            .skip(1)
+            .any(|other_side| other_side.access == Some(AccessKind::Control))
+        {
             self.controls().await?;
         }
         for (_, place) in self.ask(|located| located.marked_places())? {
@@ -110,7 +140,10 @@ impl Reader<'_> {
     }
 
     pub async fn providers(&self, issuers: Vec<Issuer>) -> Result<()> {
-        let unread: BTreeSet<_> = issuers.into_iter().filter(|it| !self.so_far().providers.contains_key(it)).collect();
+        let unread: BTreeSet<_> = issuers
+            .into_iter()
+            .filter(|it| !self.so_far().providers.contains_key(it))
+            .collect();
         let read = async |issuer: Issuer| {
             let live = provider::read(self.aws, &issuer).await?;
             self.record().providers.insert(issuer, live);
@@ -120,39 +153,69 @@ impl Reader<'_> {
     }
 
     pub(super) async fn trusted_providers(&self) -> Result<()> {
-        self.providers(self.ask(|located| located.trusted.iter().cloned().collect())).await
+        self.providers(self.ask(|located| located.trusted.iter().cloned().collect()))
+            .await
     }
 
     /// No listing shows another account's distribution, so only a request tells that from one that is gone.
     pub(super) async fn issuers_without_a_distribution(&self) {
         if !self.so_far().leads.is_internal {
-            let lost =
-                self.ask(|located| Vec::from_iter(located.issuers().into_iter().filter(|it| located.is_lost(it))));
-            join_all(lost.iter().map(|issuer| self.url(format!("{issuer}/{DISCOVERY}")))).await;
+            let lost = self.ask(|located| {
+                Vec::from_iter(
+                    located
+                        .issuers()
+                        .into_iter()
+                        .filter(|it| located.is_lost(it)),
+                )
+            });
+            join_all(
+                lost.iter()
+                    .map(|issuer| self.url(format!("{issuer}/{DISCOVERY}"))),
+            )
+            .await;
         }
     }
 }
 
 /// By the stack's roles, its buckets' names, and the discovery documents in them.
 fn issuers_named(located: &Located<'_>) -> Vec<Issuer> {
-    let of_buckets = located.own_buckets().map(|own| own.bucket.folder("").s3_issuer());
-    let in_documents = located.folders().filter_map(|folder| located.named_in(&folder));
-    of_buckets.chain(in_documents).chain(located.trusted.iter().cloned()).collect()
+    let of_buckets = located
+        .own_buckets()
+        .map(|own| own.bucket.folder("").s3_issuer());
+    let in_documents = located
+        .folders()
+        .filter_map(|folder| located.named_in(&folder));
+    of_buckets
+        .chain(in_documents)
+        .chain(located.trusted.iter().cloned())
+        .collect()
 }
 
 /// The account's providers that may have the stack's owner tag.
 fn issuers_to_search(located: &Located<'_>, search: Search) -> Vec<Issuer> {
     let stack = located.stack;
-    let listed = located.inventory.provider_listing.present().into_iter().flat_map(|listed| listed.iter());
+    let listed = located
+        .inventory
+        .provider_listing
+        .present()
+        .into_iter()
+        .flat_map(|listed| listed.iter());
     let is_anothers = |issuer: &Issuer| {
         let at_root = S3Url::parse(issuer.without_scheme()).filter(|url| url.path.is_empty());
-        at_root.and_then(|url| StackName::of_bucket(url.bucket)).is_some_and(|(name, _)| name != stack.name)
+        at_root
+            .and_then(|url| StackName::of_bucket(url.bucket))
+            .is_some_and(|(name, _)| name != stack.name)
     };
-    let mut issuers: Vec<_> = listed.filter(|it| may_be_a_stacks(it) && !is_anothers(it)).cloned().collect();
+    let mut issuers: Vec<_> = listed
+        .filter(|it| may_be_a_stacks(it) && !is_anothers(it))
+        .cloned()
+        .collect();
     let has_begun = located.own.ownership.is_ours() || located.has_private_parts();
     if located.has_lead() || search == Search::IfBegun && !has_begun {
         // A distribution of ours would have been found.
-        issuers.retain(|issuer| !(issuer.is_cloudfront() && stack.region.partition().has_cloudfront()));
+        issuers.retain(|issuer| {
+            !(issuer.is_cloudfront() && stack.region.partition().has_cloudfront())
+        });
     }
     issuers
 }
@@ -169,6 +232,8 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
     }
     let root = located.own.bucket.folder("");
     let is_new = !inventory.is_older(located.document(&root, DISCOVERY).present()?.modified?, NEW);
-    let is_expected = located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
-    (is_new && is_expected && inventory.state.resources.distribution.is_none()).then_some(LISTING_PATIENCE)
+    let is_expected =
+        located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
+    (is_new && is_expected && inventory.state.resources.distribution.is_none())
+        .then_some(LISTING_PATIENCE)
 }

@@ -39,7 +39,10 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Goes on from what `inventory` has.
     pub fn new(aws: &'a Aws, inventory: Inventory) -> Self {
-        Self { aws, found: RefCell::new(inventory) }
+        Self {
+            aws,
+            found: RefCell::new(inventory),
+        }
     }
 
     pub fn finish(self) -> Inventory {
@@ -65,7 +68,10 @@ impl<'a> Reader<'a> {
         try_join!(self.parts_of_its_name(), self.likely_roles(roles))?;
         self.follow_leads(search).await?;
         let issuers = self.ask(|located| located.issuers());
-        self.roles_trusting(&issuers, |role| roles.includes_others || role.may_be_a_workloads()).await?;
+        self.roles_trusting(&issuers, |role| {
+            roles.includes_others || role.may_be_a_workloads()
+        })
+        .await?;
         self.trusted_providers().await?;
         self.issuers_without_a_distribution().await;
         self.ask(|located| located.problem.clone().map_or(Ok(()), Err))
@@ -82,8 +88,13 @@ impl<'a> Reader<'a> {
     /// The stack, and all that could be the stack's although nothing names it.
     pub async fn for_deletion(&self) -> Result<()> {
         self.stack(&RoleQuery::default(), Search::Always).await?;
-        let issuers =
-            self.ask(|located| located.all_issuers().into_iter().filter(|it| located.owns(it)).collect::<Vec<_>>());
+        let issuers = self.ask(|located| {
+            located
+                .all_issuers()
+                .into_iter()
+                .filter(|it| located.owns(it))
+                .collect::<Vec<_>>()
+        });
         let escrow = async {
             // Secrets Manager may be out of reach where it was never used.
             if self.ask(escrow_signs) != EscrowSigns::RuledOut
@@ -93,19 +104,34 @@ impl<'a> Reader<'a> {
             }
             Ok(())
         };
-        try_join!(self.roles_trusting(&issuers, |_| true), self.other_objects(), escrow).map(drop)
+        try_join!(
+            self.roles_trusting(&issuers, |_| true),
+            self.other_objects(),
+            escrow
+        )
+        .map(drop)
     }
 
     pub async fn escrow(&self, with_key: bool) -> Result<()> {
         let name = self.so_far().stack.name.clone();
-        let secret =
-            if with_key { escrow::read(self.aws, &name).await? } else { escrow::describe(self.aws, &name).await? };
+        let secret = if with_key {
+            escrow::read(self.aws, &name).await?
+        } else {
+            escrow::describe(self.aws, &name).await?
+        };
         self.record().escrow = secret;
         Ok(())
     }
 }
 
 /// Reads each item, some at a time, so that memory does not grow with their number.
-async fn each<T>(items: impl IntoIterator<Item = T>, read: impl AsyncFn(T) -> Result<()>) -> Result<()> {
-    stream::iter(items).map(|item| Box::pin(read(item))).buffer_unordered(SIDE_BY_SIDE).try_collect().await
+async fn each<T>(
+    items: impl IntoIterator<Item = T>,
+    read: impl AsyncFn(T) -> Result<()>,
+) -> Result<()> {
+    stream::iter(items)
+        .map(|item| Box::pin(read(item)))
+        .buffer_unordered(SIDE_BY_SIDE)
+        .try_collect()
+        .await
 }

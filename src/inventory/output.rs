@@ -12,13 +12,19 @@ use crate::system::files;
 
 pub fn read_file(inventory: &mut Inventory, path: &Path) {
     let read = || files::exists(path)?.then(|| files::read(path)).transpose();
-    let fact = read().map_or_else(|error| Fact::Unknown(FailedRead::Failed(error.into())), Fact::from);
+    let fact = read().map_or_else(
+        |error| Fact::Unknown(FailedRead::Failed(error.into())),
+        Fact::from,
+    );
     inventory.files.insert(path.into(), fact);
 }
 
 /// Only whether each is there: no private key goes into an inventory by this way.
 pub fn find_key_files(inventory: &mut Inventory, output: &Path) -> Result<()> {
-    for path in local::files_for(Platform::OpenShift).iter().map(|name| output.join(name)) {
+    for path in local::files_for(Platform::OpenShift)
+        .iter()
+        .map(|name| output.join(name))
+    {
         let fact = files::exists(&path)?.then(Vec::new).into();
         inventory.files.insert(path, fact);
     }
@@ -29,10 +35,20 @@ pub fn find_key_files(inventory: &mut Inventory, output: &Path) -> Result<()> {
 pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
     let output = &wanted.output;
     let requests = wanted.active_requests().iter();
-    let mut paths: Vec<_> = requests.map(|request| manifests::secret_path(output, &request.secret)).collect();
+    let mut paths: Vec<_> = requests
+        .map(|request| manifests::secret_path(output, &request.secret))
+        .collect();
     for role in inventory.our_roles().filter(|_| wanted.switches.prune) {
-        paths.extend(role.summary.secret.as_ref().map(|secret| manifests::secret_path(output, secret)));
-        paths.extend(role.workload().map(|account| output.join(manifests::service_account_file(&account))));
+        paths.extend(
+            role.summary
+                .secret
+                .as_ref()
+                .map(|secret| manifests::secret_path(output, secret)),
+        );
+        paths.extend(
+            role.workload()
+                .map(|account| output.join(manifests::service_account_file(&account))),
+        );
     }
     paths.iter().for_each(|path| read_file(inventory, path));
 }

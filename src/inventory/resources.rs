@@ -9,54 +9,100 @@ use crate::model::keys::Jwks;
 use crate::model::names::{BucketRef, ServiceAccount};
 use crate::model::policy::trust;
 use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{Distribution, Documents, Escrow, EscrowedKey, Resource, Resources, Role, TrustEdit};
+use crate::planner::resource::{
+    Distribution, Documents, Escrow, EscrowedKey, Resource, Resources, Role, TrustEdit,
+};
 use crate::planner::{Edit, Write};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
 use crate::resource::{
-    access_log, block, bucket, bucket_policy, distribution, kms, lifecycle, managed_policy, object, supplied_role,
-    versioning,
+    access_log, block, bucket, bucket_policy, distribution, kms, lifecycle, managed_policy, object,
+    supplied_role, versioning,
 };
 
 impl Reader<'_> {
     pub async fn resources(&self, resources: &Resources, cluster: Option<&Cluster>) -> Result<()> {
-        each(&resources.0, async |listed| self.resource(&listed.resource, cluster).await).await
+        each(&resources.0, async |listed| {
+            self.resource(&listed.resource, cluster).await
+        })
+        .await
     }
 
     pub async fn resource(&self, resource: &Resource, cluster: Option<&Cluster>) -> Result<()> {
         let aws = self.aws;
         match resource {
             Resource::Bucket(it) => {
-                self.setting(&it.bucket, |live| &mut live.tags, bucket::read_tags(aws, &it.bucket)).await
+                self.setting(
+                    &it.bucket,
+                    |live| &mut live.tags,
+                    bucket::read_tags(aws, &it.bucket),
+                )
+                .await
             }
-            Resource::Block(it) => self.setting(&it.bucket, |live| &mut live.block, block::read(aws, &it.bucket)).await,
+            Resource::Block(it) => {
+                self.setting(
+                    &it.bucket,
+                    |live| &mut live.block,
+                    block::read(aws, &it.bucket),
+                )
+                .await
+            }
             Resource::BucketPolicy(it) => self.bucket_policy(&it.bucket).await,
             Resource::Versioning(it) => {
-                self.setting(&it.0, |live| &mut live.versioning, versioning::read(aws, &it.0)).await
+                self.setting(
+                    &it.0,
+                    |live| &mut live.versioning,
+                    versioning::read(aws, &it.0),
+                )
+                .await
             }
             Resource::Lifecycle(it) => {
-                self.setting(&it.0, |live| &mut live.lifecycle, lifecycle::read(aws, &it.0)).await
+                self.setting(
+                    &it.0,
+                    |live| &mut live.lifecycle,
+                    lifecycle::read(aws, &it.0),
+                )
+                .await
             }
             Resource::AccessLog(it) => {
-                self.setting(&it.bucket, |live| &mut live.log_target, access_log::read(aws, &it.bucket)).await
+                self.setting(
+                    &it.bucket,
+                    |live| &mut live.log_target,
+                    access_log::read(aws, &it.bucket),
+                )
+                .await
             }
-            Resource::Discovery(it) => self.documents(resource, &it.documents, DISCOVERY, None).await,
+            Resource::Discovery(it) => {
+                self.documents(resource, &it.documents, DISCOVERY, None)
+                    .await
+            }
             // In this order: a removal writes the list of retired keys first, so it cannot slip in between.
             Resource::KeySet(it) => {
                 let retired = it.change.adds_to(&Jwks::default()).then_some(RETIRED_KEYS);
                 self.documents(resource, &it.documents, KEYS, retired).await
             }
             Resource::RetiredKeys(it) => {
-                self.documents(resource, &it.documents, RETIRED_KEYS, (!it.kids.is_empty()).then_some(KEYS)).await
+                self.documents(
+                    resource,
+                    &it.documents,
+                    RETIRED_KEYS,
+                    (!it.kids.is_empty()).then_some(KEYS),
+                )
+                .await
             }
             Resource::Distribution(it) => self.distribution(it).await,
-            Resource::Provider(it) => self.providers(Vec::from_iter(it.arn.clone().map(|arn| arn.issuer))).await,
+            Resource::Provider(it) => {
+                self.providers(Vec::from_iter(it.arn.clone().map(|arn| arn.issuer)))
+                    .await
+            }
             Resource::Escrow(it) => self.secret_and_its_key(it).await,
             Resource::Role(it) => self.role_and_policies(it).await,
             Resource::TrustEdit(it) => self.trust(it).await,
             Resource::SuppliedRole(it) => {
                 let simulation = supplied_role::simulate_all(aws, it).await?;
-                self.record().simulations.insert((it.arn.clone(), it.purpose.clone()), simulation);
+                self.record()
+                    .simulations
+                    .insert((it.arn.clone(), it.purpose.clone()), simulation);
                 Ok(())
             }
             Resource::ManagedPolicy(it) => {
@@ -75,7 +121,12 @@ impl Reader<'_> {
     }
 
     pub(super) async fn bucket_policy(&self, bucket: &BucketRef) -> Result<()> {
-        self.setting(bucket, |live| &mut live.policy, bucket_policy::read(self.aws, bucket)).await
+        self.setting(
+            bucket,
+            |live| &mut live.policy,
+            bucket_policy::read(self.aws, bucket),
+        )
+        .await
     }
 
     /// Makes `read` only if the setting has not been asked for.
@@ -93,7 +144,13 @@ impl Reader<'_> {
     }
 
     /// The resource's document, then another that it depends on, and its ACL if an upload could drop that.
-    async fn documents(&self, resource: &Resource, place: &Documents, name: &str, other: Option<&str>) -> Result<()> {
+    async fn documents(
+        &self,
+        resource: &Resource,
+        place: &Documents,
+        name: &str,
+        other: Option<&str>,
+    ) -> Result<()> {
         let (folder, key) = (&place.folder, place.folder.key(name));
         for name in [name].into_iter().chain(other) {
             self.document(folder, name).await?;
@@ -101,11 +158,17 @@ impl Reader<'_> {
         let is_overwritten = || {
             let inventory = self.so_far();
             let is_upload = |write: &Write| matches!(write.edit, Edit::PutObject(_));
-            inventory.document(folder, name).is_present() && resource.diff(&inventory).writes.iter().any(is_upload)
+            inventory.document(folder, name).is_present()
+                && resource.diff(&inventory).writes.iter().any(is_upload)
         };
         if place.may_rely_on_acls && is_overwritten() {
             let acl = object::read_public_acl(self.aws, &folder.bucket, &key).await?;
-            if let Some(Fact::Present(object)) = self.record().bucket_mut(&folder.bucket.name).objects.get_mut(&key) {
+            if let Some(Fact::Present(object)) = self
+                .record()
+                .bucket_mut(&folder.bucket.name)
+                .objects
+                .get_mut(&key)
+            {
                 object.public_acl = acl;
             }
         }
@@ -144,7 +207,9 @@ impl Reader<'_> {
     async fn role_and_policies(&self, role: &Role) -> Result<()> {
         let name = role.name();
         self.role_if_unread(name).await?;
-        let needs = |need: fn(&Role, &RoleFacts<'_>) -> bool| need(role, &RoleFacts::of(&self.so_far(), name));
+        let needs = |need: fn(&Role, &RoleFacts<'_>) -> bool| {
+            need(role, &RoleFacts::of(&self.so_far(), name))
+        };
         if self.so_far().is_our_role(name) {
             if role.policy.is_some() {
                 self.own_policy(name).await?;
@@ -164,7 +229,11 @@ impl Reader<'_> {
 
     async fn trust(&self, edit: &TrustEdit) -> Result<()> {
         self.role_if_unread(&edit.role).await?;
-        let size = self.so_far().role(&edit.role).present().map(|live| edit.after(&live.summary.trust).size());
+        let size = self
+            .so_far()
+            .role(&edit.role)
+            .present()
+            .map(|live| edit.after(&live.summary.trust).size());
         if size > Some(trust::DEFAULT_LIMIT) {
             self.trust_limit().await;
         }
@@ -176,7 +245,11 @@ impl Reader<'_> {
         self.record().trust_limit = limit;
     }
 
-    async fn service_account(&self, account: &ServiceAccount, cluster: Option<&Cluster>) -> Result<()> {
+    async fn service_account(
+        &self,
+        account: &ServiceAccount,
+        cluster: Option<&Cluster>,
+    ) -> Result<()> {
         if let Some(cluster) = cluster {
             let role = cluster.annotated_role(account).await?;
             self.record().service_accounts.insert(account.clone(), role);

@@ -36,32 +36,59 @@ impl Reader<'_> {
         let names = likely_names(&self.so_far(), query);
         let read = async |name: String| {
             let reads_policy = query.reads_policies && query.usual.contains(&name);
-            let policy = async { if reads_policy { self.own_policy(&name).await } else { Ok(()) } };
+            let policy = async {
+                if reads_policy {
+                    self.own_policy(&name).await
+                } else {
+                    Ok(())
+                }
+            };
             try_join!(self.role(&name), policy).map(drop)
         };
         each(names, read).await
     }
 
     /// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
-    pub async fn roles_trusting(&self, issuers: &[Issuer], is_chosen: impl Fn(&RoleSummary) -> bool) -> Result<()> {
-        each(self.unread_roles_trusting(issuers, is_chosen), async |name| self.role(&name).await).await
+    pub async fn roles_trusting(
+        &self,
+        issuers: &[Issuer],
+        is_chosen: impl Fn(&RoleSummary) -> bool,
+    ) -> Result<()> {
+        each(
+            self.unread_roles_trusting(issuers, is_chosen),
+            async |name| self.role(&name).await,
+        )
+        .await
     }
 
     /// A least policy cannot read other people's roles, which is what these most likely are.
     pub(super) async fn readable_workload_roles(&self, issuers: &[Issuer]) -> Result<()> {
         let read = async |name: String| {
             if let Fact::Present(role) = read::look_up(self.aws, &name).await? {
-                self.record().roles.insert(name.to_lowercase(), Fact::Present(role));
+                self.record()
+                    .roles
+                    .insert(name.to_lowercase(), Fact::Present(role));
             }
             Ok(())
         };
-        each(self.unread_roles_trusting(issuers, RoleSummary::may_be_a_workloads), read).await
+        each(
+            self.unread_roles_trusting(issuers, RoleSummary::may_be_a_workloads),
+            read,
+        )
+        .await
     }
 
-    fn unread_roles_trusting(&self, issuers: &[Issuer], is_chosen: impl Fn(&RoleSummary) -> bool) -> BTreeSet<String> {
+    fn unread_roles_trusting(
+        &self,
+        issuers: &[Issuer],
+        is_chosen: impl Fn(&RoleSummary) -> bool,
+    ) -> BTreeSet<String> {
         let inventory = self.so_far();
-        let trusting = issuers.iter().flat_map(|issuer| inventory.roles_trusting(issuer));
-        let unread = trusting.filter(|role| inventory.role(role.name()).is_unasked() && is_chosen(role));
+        let trusting = issuers
+            .iter()
+            .flat_map(|issuer| inventory.roles_trusting(issuer));
+        let unread =
+            trusting.filter(|role| inventory.role(role.name()).is_unasked() && is_chosen(role));
         unread.map(|role| role.name().into()).collect()
     }
 
@@ -76,7 +103,11 @@ impl Reader<'_> {
         if !self.so_far().role(name).is_unasked() {
             return Ok(());
         }
-        let listed = self.so_far().role_summary(name).present().map(|role| role.name().to_string());
+        let listed = self
+            .so_far()
+            .role_summary(name)
+            .present()
+            .map(|role| role.name().to_string());
         self.role(listed.as_deref().unwrap_or(name)).await
     }
 
@@ -102,11 +133,36 @@ impl Reader<'_> {
 /// Each role once, as the listing spells it if it has it.
 fn likely_names(inventory: &Inventory, query: &RoleQuery) -> Vec<String> {
     let listing = inventory.role_listing.present();
-    let recorded = inventory.state.resources.roles.values().map(|record| record.arn.name());
-    let mut names: Vec<&str> = recorded.chain(query.exact.iter().map(String::as_str)).collect();
-    names.extend(query.usual.iter().map(String::as_str).filter(|name| listing.is_none_or(|it| it.get(name).is_some())));
-    names.extend(listing.into_iter().flat_map(|it| it.likely_of(&inventory.stack.name)).map(RoleSummary::name));
-    let spelt = |name| listing.and_then(|listing| listing.get(name)).map_or(name, RoleSummary::name);
-    let distinct: BTreeMap<_, _> = names.into_iter().map(|name| (name.to_lowercase(), spelt(name))).collect();
+    let recorded = inventory
+        .state
+        .resources
+        .roles
+        .values()
+        .map(|record| record.arn.name());
+    let mut names: Vec<&str> = recorded
+        .chain(query.exact.iter().map(String::as_str))
+        .collect();
+    names.extend(
+        query
+            .usual
+            .iter()
+            .map(String::as_str)
+            .filter(|name| listing.is_none_or(|it| it.get(name).is_some())),
+    );
+    names.extend(
+        listing
+            .into_iter()
+            .flat_map(|it| it.likely_of(&inventory.stack.name))
+            .map(RoleSummary::name),
+    );
+    let spelt = |name| {
+        listing
+            .and_then(|listing| listing.get(name))
+            .map_or(name, RoleSummary::name)
+    };
+    let distinct: BTreeMap<_, _> = names
+        .into_iter()
+        .map(|name| (name.to_lowercase(), spelt(name)))
+        .collect();
     distinct.into_values().map(String::from).collect()
 }

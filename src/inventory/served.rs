@@ -21,9 +21,18 @@ impl Reader<'_> {
     }
 
     /// With `through`, it reads that folder by the S3 API, and does not contact the issuer.
-    pub async fn documents_as_served(&self, issuer: &Issuer, through: Option<&Folder>) -> Result<()> {
+    pub async fn documents_as_served(
+        &self,
+        issuer: &Issuer,
+        through: Option<&Folder>,
+    ) -> Result<()> {
         match through {
-            Some(folder) => each([DISCOVERY, KEYS], async |name| self.document(folder, name).await).await?,
+            Some(folder) => {
+                each([DISCOVERY, KEYS], async |name| {
+                    self.document(folder, name).await
+                })
+                .await?
+            }
             None => self.issuer_as_sts_reads_it(issuer).await,
         }
         Ok(())
@@ -32,8 +41,18 @@ impl Reader<'_> {
     /// Those that the stack's logins go through, unless their URLs are not to be contacted.
     pub async fn issuers_as_served(&self) {
         if !self.so_far().leads.is_internal {
-            let issuers: BTreeSet<_> = self.ask(|it| it.issuers_for_logins().into_iter().chain(it.issuer()).collect());
-            join_all(issuers.iter().map(|issuer| self.issuer_as_sts_reads_it(issuer))).await;
+            let issuers: BTreeSet<_> = self.ask(|it| {
+                it.issuers_for_logins()
+                    .into_iter()
+                    .chain(it.issuer())
+                    .collect()
+            });
+            join_all(
+                issuers
+                    .iter()
+                    .map(|issuer| self.issuer_as_sts_reads_it(issuer)),
+            )
+            .await;
         }
     }
 
@@ -51,7 +70,10 @@ impl Reader<'_> {
 
     async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
         let discovery = format!("{issuer}/{DISCOVERY}");
-        futures::join!(self.url(discovery.clone()), self.url(format!("{issuer}/{KEYS}")));
+        futures::join!(
+            self.url(discovery.clone()),
+            self.url(format!("{issuer}/{KEYS}"))
+        );
         let elsewhere = match self.so_far().served.get(&discovery) {
             Some(Fetched::Body(body)) => login::keys_url(body, issuer).ok(),
             _ => None,

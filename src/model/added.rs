@@ -34,12 +34,20 @@ pub struct Added(BTreeSet<String>);
 
 impl Added {
     pub fn read(tags: &Tags) -> Self {
-        let items = tags.get(mark::ADDED).into_iter().flat_map(|value| value.as_bytes().chunks_exact(ITEM_LENGTH));
-        Self(items.filter_map(|item| Some(str::from_utf8(item).ok()?.into())).collect())
+        let items = tags
+            .get(mark::ADDED)
+            .into_iter()
+            .flat_map(|value| value.as_bytes().chunks_exact(ITEM_LENGTH));
+        Self(
+            items
+                .filter_map(|item| Some(str::from_utf8(item).ok()?.into()))
+                .collect(),
+        )
     }
 
     pub fn with(mut self, kind: Addition, names: impl IntoIterator<Item = impl ToString>) -> Self {
-        self.0.extend(names.into_iter().map(|name| item(kind, &name.to_string())));
+        self.0
+            .extend(names.into_iter().map(|name| item(kind, &name.to_string())));
         self
     }
 
@@ -53,7 +61,13 @@ impl Added {
     }
 
     pub fn only(&self, kind: Addition) -> Self {
-        Self(self.0.iter().filter(|item| item.starts_with(char::from(kind as u8))).cloned().collect())
+        Self(
+            self.0
+                .iter()
+                .filter(|item| item.starts_with(char::from(kind as u8)))
+                .cloned()
+                .collect(),
+        )
     }
 
     pub fn is_empty(&self) -> bool {
@@ -81,7 +95,9 @@ mod tests {
 
     #[test]
     fn the_stored_form_never_changes() {
-        let added = Added::default().with(Addition::Tag, ["team"]).with(Addition::Boundary, ["abc"]);
+        let added = Added::default()
+            .with(Addition::Tag, ["team"])
+            .with(Addition::Boundary, ["abc"]);
         assert_eq!(added.to_string(), "bungWtyosi");
         let read = Added::read(&[(mark::ADDED.into(), added.to_string())].into());
         assert!(read.has(Addition::Tag, "team") && !read.has(Addition::Tag, "abc"));

@@ -40,7 +40,14 @@ pub struct Change {
 
 impl Change {
     pub fn new(action: Action, resource: impl Into<String>) -> Self {
-        Self { action, resource: resource.into(), scope: Place::Aws, id: None, details: Vec::new(), ccoctl_line: None }
+        Self {
+            action,
+            resource: resource.into(),
+            scope: Place::Aws,
+            id: None,
+            details: Vec::new(),
+            ccoctl_line: None,
+        }
     }
 
     pub fn at(self, scope: Place) -> Self {
@@ -48,11 +55,17 @@ impl Change {
     }
 
     pub fn writes(&self) -> bool {
-        matches!(self.action, Action::Create | Action::Update | Action::Delete)
+        matches!(
+            self.action,
+            Action::Create | Action::Update | Action::Delete
+        )
     }
 
     pub fn title(&self) -> String {
-        self.id.as_ref().map_or_else(|| self.resource.clone(), |id| format!("{} ({id})", self.resource))
+        self.id.as_ref().map_or_else(
+            || self.resource.clone(),
+            |id| format!("{} ({id})", self.resource),
+        )
     }
 }
 

@@ -48,18 +48,31 @@ pub fn issuer_in(body: &[u8]) -> Option<Issuer> {
 }
 
 /// The fields that are missing or wrong, with their right values. Other people's fields and values are fine.
-pub fn discovery_faults(body: &[u8], issuer: &str, algorithms: &Algorithms) -> Vec<(String, Value)> {
+pub fn discovery_faults(
+    body: &[u8],
+    issuer: &str,
+    algorithms: &Algorithms,
+) -> Vec<(String, Value)> {
     let live = parse_discovery(body);
     let is_right = |field: &str, wanted: &Value| match wanted.as_array() {
-        Some(items) => live[field].is_array() && items.iter().all(|item| many(&live[field]).contains(item)),
+        Some(items) => {
+            live[field].is_array() && items.iter().all(|item| many(&live[field]).contains(item))
+        }
         None => live[field] == *wanted,
     };
     let mut wanted = discovery(issuer, algorithms);
     // A key that another run has just added needs its algorithm still.
     let listed = many(&live[ALGORITHMS]).iter().filter_map(Value::as_str);
-    wanted[ALGORITHMS] = listed.chain(algorithms.iter().copied()).collect::<BTreeSet<_>>().into_iter().collect();
+    wanted[ALGORITHMS] = listed
+        .chain(algorithms.iter().copied())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
     let fields = wanted.as_object().cloned().unwrap_or_default();
-    fields.into_iter().filter(|(field, value)| !is_right(field, value)).collect()
+    fields
+        .into_iter()
+        .filter(|(field, value)| !is_right(field, value))
+        .collect()
 }
 
 pub fn parse_discovery(body: &[u8]) -> Value {
@@ -68,23 +81,33 @@ pub fn parse_discovery(body: &[u8]) -> Value {
 
 /// Empty if the document is missing or damaged: either way STS finds no key in it.
 pub fn keys_in(object: &Fact<Object>) -> Jwks {
-    object.present().and_then(|object| Jwks::parse(&object.body)).unwrap_or_default()
+    object
+        .present()
+        .and_then(|object| Jwks::parse(&object.body))
+        .unwrap_or_default()
 }
 
 /// The Unix time at which, or before which, a key was published.
 pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
-    let mut stamps = object.metadata.get(PUBLISHED).into_iter().flat_map(|stamps| stamps.split(' '));
+    let mut stamps = object
+        .metadata
+        .get(PUBLISHED)
+        .into_iter()
+        .flat_map(|stamps| stamps.split(' '));
     let stamped = stamps.find_map(|stamp| stamp.strip_prefix(&short_digest(kid))?.parse().ok());
     stamped.or(object.modified)
 }
 
 /// Read as empty, a damaged list would let retired keys return.
 pub fn retired_in(object: &Fact<Object>) -> Result<Jwks> {
-    object.known()?.map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body)).ok_or_else(|| {
-        Refusal::Damaged
-            .because(format!("{RETIRED_KEYS} in the bucket is damaged"))
-            .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
-    })
+    object
+        .known()?
+        .map_or(Some(Jwks::default()), |object| Jwks::parse(&object.body))
+        .ok_or_else(|| {
+            Refusal::Damaged
+                .because(format!("{RETIRED_KEYS} in the bucket is damaged"))
+                .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
+        })
 }
 
 /// The folder whose discovery document has this key, if it is one's.

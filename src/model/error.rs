@@ -56,7 +56,8 @@ pub struct Error {
 impl Serialize for Error {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let fields = |error: &Self| {
-            let mut fields = json!({"kind": error.kind, "message": error.message, "hint": error.hint});
+            let mut fields =
+                json!({"kind": error.kind, "message": error.message, "hint": error.hint});
             if let Some(reason) = error.reason {
                 fields["reason"] = json!(reason);
             }
@@ -70,13 +71,22 @@ impl Serialize for Error {
 
 impl Error {
     pub fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, retry: Retry::Never, reason: None, parts: Vec::new() }
+        Self {
+            kind,
+            message: message.into(),
+            hint: None,
+            retry: Retry::Never,
+            reason: None,
+            parts: Vec::new(),
+        }
     }
 
     /// Another run, or a person, got in between this run's reads and its writes.
     pub fn overtaken(what: impl std::fmt::Display) -> Self {
         let error = Self::refused(format!("{what} changed during this run"));
-        error.hint("let any other run end, then run the same command again").retry(Retry::Restart)
+        error
+            .hint("let any other run end, then run the same command again")
+            .retry(Retry::Restart)
     }
 
     /// A reply lacks what AWS always sends, such as the ID of what it has made.
@@ -97,11 +107,17 @@ impl Error {
     }
 
     pub fn io(verb: &str, path: &Path, cause: std::io::Error) -> Self {
-        Self::new(Kind::Io, format!("cannot {verb} {}: {cause}", path.display()))
+        Self::new(
+            Kind::Io,
+            format!("cannot {verb} {}: {cause}", path.display()),
+        )
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
+        Self {
+            hint: Some(hint.into()),
+            ..self
+        }
     }
 
     pub fn retry(self, retry: Retry) -> Self {
@@ -109,15 +125,25 @@ impl Error {
     }
 
     pub fn for_reason(self, reason: Refusal) -> Self {
-        Self { reason: Some(reason), ..self }
+        Self {
+            reason: Some(reason),
+            ..self
+        }
     }
 
     pub fn reworded(self, message: impl FnOnce(&str) -> String) -> Self {
-        Self { message: message(&self.message), ..self }
+        Self {
+            message: message(&self.message),
+            ..self
+        }
     }
 
     fn problems(&self) -> &[Self] {
-        if self.parts.is_empty() { std::slice::from_ref(self) } else { &self.parts }
+        if self.parts.is_empty() {
+            std::slice::from_ref(self)
+        } else {
+            &self.parts
+        }
     }
 
     /// Message and hint on one line, for lists and checks.
@@ -130,14 +156,22 @@ impl Error {
 
     /// Fails with every problem at once, so that one fix-and-rerun is enough.
     pub fn all(errors: impl IntoIterator<Item = Self>) -> Result<()> {
-        let mut problems: Vec<_> = errors.into_iter().flat_map(|error| error.problems().to_vec()).collect();
+        let mut problems: Vec<_> = errors
+            .into_iter()
+            .flat_map(|error| error.problems().to_vec())
+            .collect();
         let mut seen = std::collections::HashSet::new();
         problems.retain(|problem| seen.insert(problem.message.clone()));
-        let Some(first) = problems.first() else { return Ok(()) };
+        let Some(first) = problems.first() else {
+            return Ok(());
+        };
         if problems.len() == 1 {
             return Err(first.clone());
         }
-        let shared_hint = first.hint.clone().filter(|_| problems.iter().all(|other| other.hint == first.hint));
+        let shared_hint = first
+            .hint
+            .clone()
+            .filter(|_| problems.iter().all(|other| other.hint == first.hint));
         let mut message = format!("{} problems:", problems.len());
         for problem in problems.iter().take(PROBLEMS_TO_SHOW) {
             let _ = write!(message, "\n  - {}", problem.message.replace('\n', "\n    "));
@@ -146,17 +180,31 @@ impl Error {
             }
         }
         if problems.len() > PROBLEMS_TO_SHOW {
-            let _ = write!(message, "\n  and {} more", problems.len() - PROBLEMS_TO_SHOW);
+            let _ = write!(
+                message,
+                "\n  and {} more",
+                problems.len() - PROBLEMS_TO_SHOW
+            );
         }
-        let (error, reason) = (Self::new(first.kind, message).retry(first.retry), first.reason);
+        let (error, reason) = (
+            Self::new(first.kind, message).retry(first.retry),
+            first.reason,
+        );
         problems.truncate(PROBLEMS_TO_SHOW);
-        Err(Self { hint: shared_hint, reason, parts: problems, ..error })
+        Err(Self {
+            hint: shared_hint,
+            reason,
+            parts: problems,
+            ..error
+        })
     }
 }
 
 /// Notes a failure and goes on with an empty value, so that [`Error::all`] can list every problem.
 pub fn keep<T: Default>(problems: &mut Vec<Error>, result: Result<T, impl Into<Error>>) -> T {
-    result.map_err(|problem| problems.push(problem.into())).unwrap_or_default()
+    result
+        .map_err(|problem| problems.push(problem.into()))
+        .unwrap_or_default()
 }
 
 /// An error and its causes, outermost first.
@@ -168,6 +216,9 @@ pub fn causes<'a>(
 
 /// The innermost cause: libraries wrap the useful part in layers of "dispatch failure".
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let text = causes(error).last().map(ToString::to_string).unwrap_or_default();
+    let text = causes(error)
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default();
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

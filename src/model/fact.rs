@@ -39,7 +39,10 @@ impl FailedRead {
 
     /// Without AWS's own words, for a line that goes on to say what follows.
     pub fn in_short(&self) -> String {
-        self.permission().map_or_else(|| self.to_string(), |permission| format!("{permission} is denied"))
+        self.permission().map_or_else(
+            || self.to_string(),
+            |permission| format!("{permission} is denied"),
+        )
     }
 }
 
@@ -48,7 +51,9 @@ impl fmt::Display for FailedRead {
         match self {
             Self::Denied { message, .. } => formatter.write_str(message),
             Self::Failed(error) => error.fmt(formatter),
-            Self::NotAsked => formatter.write_str("this depends on something that credstrap has not read"),
+            Self::NotAsked => {
+                formatter.write_str("this depends on something that credstrap has not read")
+            }
         }
     }
 }
@@ -56,11 +61,16 @@ impl fmt::Display for FailedRead {
 impl From<FailedRead> for Error {
     fn from(read: FailedRead) -> Self {
         let error = match read {
-            FailedRead::Denied { permission, message } => {
-                Self::new(Kind::Denied, message).hint(format!("allow `{permission}`, then run the same command again"))
-            }
+            FailedRead::Denied {
+                permission,
+                message,
+            } => Self::new(Kind::Denied, message).hint(format!(
+                "allow `{permission}`, then run the same command again"
+            )),
             FailedRead::Failed(error) => *error,
-            FailedRead::NotAsked => Self::refused(read.to_string()).hint("run the same command again"),
+            FailedRead::NotAsked => {
+                Self::refused(read.to_string()).hint("run the same command again")
+            }
         };
         error.for_reason(Refusal::Unknown)
     }
@@ -90,7 +100,11 @@ impl<T> Fact<T> {
 
     /// For evidence that something is so. `None` is no evidence that it is not.
     pub fn present(&self) -> Option<&T> {
-        if let Self::Present(value) = self { Some(value) } else { None }
+        if let Self::Present(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn is_present(&self) -> bool {
@@ -106,7 +120,11 @@ impl<T> Fact<T> {
     }
 
     pub fn unknown(&self) -> Option<&FailedRead> {
-        if let Self::Unknown(read) = self { Some(read) } else { None }
+        if let Self::Unknown(read) = self {
+            Some(read)
+        } else {
+            None
+        }
     }
 
     /// The read, if one was tried and did not work.

@@ -11,5 +11,7 @@ pub fn many(value: &Value) -> &[Value] {
 }
 
 pub fn texts(value: &Value) -> impl Iterator<Item = String> + '_ {
-    many(value).iter().map(|item| item.as_str().map_or_else(|| item.to_string(), String::from))
+    many(value)
+        .iter()
+        .map(|item| item.as_str().map_or_else(|| item.to_string(), String::from))
 }

@@ -30,7 +30,10 @@ pub fn secret_path(output: &Path, secret: &SecretRef) -> PathBuf {
 }
 
 pub fn authentication(issuer: &str) -> String {
-    format!(include_str!("../../templates/authentication.yaml"), issuer = issuer)
+    format!(
+        include_str!("../../templates/authentication.yaml"),
+        issuer = issuer
+    )
 }
 
 pub fn secret(request: &Request, role_arn: &str) -> String {
@@ -70,7 +73,12 @@ fn as_yaml_string(name: &str) -> String {
 
 pub fn role_in(credentials: &str) -> Option<RoleArn> {
     let mut settings = credentials.lines().filter_map(|line| line.split_once('='));
-    settings.find(|(key, _)| key.trim() == "role_arn")?.1.trim().parse().ok()
+    settings
+        .find(|(key, _)| key.trim() == "role_arn")?
+        .1
+        .trim()
+        .parse()
+        .ok()
 }
 
 pub fn names_role(credentials: &str, arn: &RoleArn) -> bool {
@@ -90,26 +98,44 @@ impl Manifest {
 
     /// `None` if there is no such file.
     pub fn at(inventory: &Inventory, path: &Path) -> Result<Option<Self>> {
-        inventory.file(path).known()?.map(|bytes| Self::parse(path, bytes)).transpose()
+        inventory
+            .file(path)
+            .known()?
+            .map(|bytes| Self::parse(path, bytes))
+            .transpose()
     }
 
     /// Of the Authentication.
     pub fn issuer(&self) -> String {
-        self.0.get("spec").get("serviceAccountIssuer").text().unwrap_or_default()
+        self.0
+            .get("spec")
+            .get("serviceAccountIssuer")
+            .text()
+            .unwrap_or_default()
     }
 
     /// The credentials file in a Secret.
     pub fn credentials(&self) -> String {
-        self.0.get("stringData").get("credentials").text().unwrap_or_default()
+        self.0
+            .get("stringData")
+            .get("credentials")
+            .text()
+            .unwrap_or_default()
     }
 
     /// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's manifest.
     pub fn check_not_anothers(&self, path: &Path, secret: &SecretRef) -> Result<()> {
         let part = |key| self.0.get("metadata").get(key).text().unwrap_or_default();
-        let present = SecretRef { namespace: part("namespace"), name: part("name") };
+        let present = SecretRef {
+            namespace: part("namespace"),
+            name: part("name"),
+        };
         if present != *secret && present.manifest_name() == secret.manifest_name() {
             return Err(Refusal::NotOurs
-                .because(format!("{} is the manifest of {present}, not of {secret}", path.display()))
+                .because(format!(
+                    "{} is the manifest of {present}, not of {secret}",
+                    path.display()
+                ))
                 .hint("use another --output-dir for this request"));
         }
         Ok(())

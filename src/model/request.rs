@@ -29,7 +29,10 @@ impl Request {
     }
 
     pub fn subjects(&self) -> Vec<String> {
-        self.service_accounts.iter().map(|account| self.secret.subject(account)).collect()
+        self.service_accounts
+            .iter()
+            .map(|account| self.secret.subject(account))
+            .collect()
     }
 
     pub fn asks_the_same_as(&self, other: &Self) -> bool {
@@ -56,7 +59,10 @@ impl Requests {
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        self.active.iter().map(|request| &request.secret).chain(&self.gated)
+        self.active
+            .iter()
+            .map(|request| &request.secret)
+            .chain(&self.gated)
     }
 
     /// What was passed over, as ` (skipped: …)`, or nothing.
@@ -67,8 +73,17 @@ impl Requests {
             (self.other_clouds, "for other clouds"),
             (self.other_kinds, "of other kinds"),
         ];
-        let counts = join(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")));
-        if counts.is_empty() { counts } else { format!(" (skipped: {counts})") }
+        let counts = join(
+            counts
+                .iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("{count} {what}")),
+        );
+        if counts.is_empty() {
+            counts
+        } else {
+            format!(" (skipped: {counts})")
+        }
     }
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {

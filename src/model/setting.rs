@@ -14,7 +14,11 @@ impl<T> Setting<T> {
     }
 
     pub fn value(&self) -> Option<&T> {
-        if let Self::Set(value) = self { Some(value) } else { None }
+        if let Self::Set(value) = self {
+            Some(value)
+        } else {
+            None
+        }
     }
 
     pub fn is_kept(&self) -> bool {

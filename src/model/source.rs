@@ -22,7 +22,11 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub fn root(node: &'a Node) -> Self {
-        Self { node, nearest: node, path: String::new() }
+        Self {
+            node,
+            nearest: node,
+            path: String::new(),
+        }
     }
 
     pub fn get(&self, key: &str) -> Self {
@@ -31,30 +35,56 @@ impl<'a> Field<'a> {
 
     pub fn items(&self) -> Vec<Self> {
         let items = self.node.items().iter().enumerate();
-        items.map(|(index, node)| self.child(node, format!("{}[{index}]", self.path))).collect()
+        items
+            .map(|(index, node)| self.child(node, format!("{}[{index}]", self.path)))
+            .collect()
     }
 
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
-        self.node.entries().iter().map(|(key, node)| (key.as_str(), self.at_key(key, node))).collect()
+        self.node
+            .entries()
+            .iter()
+            .map(|(key, node)| (key.as_str(), self.at_key(key, node)))
+            .collect()
     }
 
     fn at_key(&self, key: &str, node: &'a Node) -> Self {
-        self.child(node, if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) })
+        self.child(
+            node,
+            if self.path.is_empty() {
+                key.into()
+            } else {
+                format!("{}.{key}", self.path)
+            },
+        )
     }
 
     fn child(&self, node: &'a Node, path: String) -> Self {
-        Self { node, nearest: if node.line.is_none() { self.nearest } else { node }, path }
+        Self {
+            node,
+            nearest: if node.line.is_none() {
+                self.nearest
+            } else {
+                node
+            },
+            path,
+        }
     }
 }
 
 impl<'a> Source<'a> {
     pub fn new(path: &'a Path, text: &'a str) -> Self {
-        Self { path, text, problems: Vec::new() }
+        Self {
+            path,
+            text,
+            problems: Vec::new(),
+        }
     }
 
     pub fn documents(&mut self) -> Vec<Node> {
         yaml::parse(self.text).unwrap_or_else(|reason| {
-            self.problems.push(Error::input(format!("{}: {reason}", self.path.display())));
+            self.problems
+                .push(Error::input(format!("{}: {reason}", self.path.display())));
             Vec::new()
         })
     }
@@ -69,31 +99,53 @@ impl<'a> Source<'a> {
     /// Records a problem. The `None` lets callers leave with `?`.
     pub fn reject<T>(&mut self, field: &Field<'_>, reason: impl Display) -> Option<T> {
         let separator = if field.path.is_empty() { "" } else { ": " };
-        self.problems.push(Error::input(format!("{}: {}{separator}{reason}", self.place(field), field.path)));
+        self.problems.push(Error::input(format!(
+            "{}: {}{separator}{reason}",
+            self.place(field),
+            field.path
+        )));
         None
     }
 
     /// A required scalar that passes `is_valid`.
-    pub fn text(&mut self, field: &Field<'_>, expected: &str, is_valid: impl Fn(&str) -> bool) -> Option<String> {
+    pub fn text(
+        &mut self,
+        field: &Field<'_>,
+        expected: &str,
+        is_valid: impl Fn(&str) -> bool,
+    ) -> Option<String> {
         match field.node.text() {
-            None if field.node.is_null() => self.reject(field, format!("missing; expected {expected}")),
+            None if field.node.is_null() => {
+                self.reject(field, format!("missing; expected {expected}"))
+            }
             None => self.reject(field, format!("expected {expected}")),
             Some(text) if self.filled(field, &text).is_none() => None,
             Some(text) if is_valid(&text) => Some(text),
-            Some(text) => self.reject(field, format!("`{}` is not {expected}", text.escape_debug())),
+            Some(text) => self.reject(
+                field,
+                format!("`{}` is not {expected}", text.escape_debug()),
+            ),
         }
     }
 
     /// Rejects a field whose value or key, `text`, still has a template's parameter.
     pub fn filled(&mut self, field: &Field<'_>, text: &str) -> Option<()> {
         if has_unfilled_parameter(text) {
-            return self.reject(field, format!("`{text}` has an unfilled template parameter"));
+            return self.reject(
+                field,
+                format!("`{text}` has an unfilled template parameter"),
+            );
         }
         Some(())
     }
 
     /// One or more scalars that pass `is_valid`.
-    pub fn texts(&mut self, field: &Field<'_>, expected: &str, is_valid: impl Fn(&str) -> bool) -> Option<Vec<String>> {
+    pub fn texts(
+        &mut self,
+        field: &Field<'_>,
+        expected: &str,
+        is_valid: impl Fn(&str) -> bool,
+    ) -> Option<Vec<String>> {
         if field.node.items().is_empty() {
             return self.reject(field, format!("missing or empty; expected {expected}"));
         }
@@ -113,11 +165,21 @@ impl<'a> Source<'a> {
     /// For mappings in which a misspelt key would silently change what is granted.
     pub fn only_keys(&mut self, field: &Field<'_>, known: &[&str]) -> Option<()> {
         if !field.node.is_map() {
-            return self.reject(field, format!("expected a mapping with {}", known.join(", ")));
+            return self.reject(
+                field,
+                format!("expected a mapping with {}", known.join(", ")),
+            );
         }
         let mut result = Some(());
-        for (_, unknown) in field.entries().iter().filter(|(key, _)| !known.contains(key)) {
-            result = self.reject(unknown, format!("unknown field; expected one of {}", known.join(", ")));
+        for (_, unknown) in field
+            .entries()
+            .iter()
+            .filter(|(key, _)| !known.contains(key))
+        {
+            result = self.reject(
+                unknown,
+                format!("unknown field; expected one of {}", known.join(", ")),
+            );
         }
         result
     }

@@ -26,7 +26,9 @@ pub enum Owner {
 }
 
 pub fn owners(tags: &Tags) -> impl Iterator<Item = StackName> + '_ {
-    tags.iter().filter(|(_, value)| *value == "owned").filter_map(|(key, _)| StackName::from_owner_key(key))
+    tags.iter()
+        .filter(|(_, value)| *value == "owned")
+        .filter_map(|(key, _)| StackName::from_owner_key(key))
 }
 
 pub fn owner(tags: &Tags, name: &StackName) -> Owner {
@@ -46,17 +48,22 @@ pub fn fits_value(text: &str) -> bool {
 }
 
 fn has_only_tag_characters(text: &str) -> bool {
-    text.chars().all(|character| character.is_alphanumeric() || " _.:/=+-@".contains(character))
+    text.chars()
+        .all(|character| character.is_alphanumeric() || " _.:/=+-@".contains(character))
 }
 
 /// A mark with an empty value counts as absent.
 pub fn value<'a>(tags: &'a Tags, key: &str) -> Option<&'a String> {
-    tags.get(key).filter(|value| !value.is_empty() || !key.starts_with(MARK_PREFIX))
+    tags.get(key)
+        .filter(|value| !value.is_empty() || !key.starts_with(MARK_PREFIX))
 }
 
 pub fn is_reserved(key: &str) -> bool {
     let key = key.to_lowercase();
-    key == "name" || ["aws:", OWNER_PREFIX, MARK_PREFIX].iter().any(|prefix| key.starts_with(prefix))
+    key == "name"
+        || ["aws:", OWNER_PREFIX, MARK_PREFIX]
+            .iter()
+            .any(|prefix| key.starts_with(prefix))
 }
 
 /// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a whole create.
@@ -76,7 +83,9 @@ pub fn parse(text: &str) -> Result<(String, String), String> {
 
 /// The `[{Key, Value}]` form of the AWS CLI and CloudFormation.
 pub fn as_list(tags: &Tags) -> Value {
-    tags.iter().map(|(key, value)| json!({"Key": key, "Value": value})).collect()
+    tags.iter()
+        .map(|(key, value)| json!({"Key": key, "Value": value}))
+        .collect()
 }
 
 /// What a run wants of every taggable resource. Other people's tags are left alone.
@@ -93,8 +102,14 @@ pub struct Tagging {
 impl Tagging {
     pub fn new(name: &StackName, user_tags: &Tags) -> Self {
         let mut set = user_tags.clone();
-        set.extend([(name.owner_key(), "owned".into()), ("Name".into(), name.to_string())]);
-        Self { set, ..Self::default() }
+        set.extend([
+            (name.owner_key(), "owned".into()),
+            ("Name".into(), name.to_string()),
+        ]);
+        Self {
+            set,
+            ..Self::default()
+        }
     }
 
     /// The same, with a mark set or removed.
@@ -108,7 +123,9 @@ impl Tagging {
 
     /// Whose these tags say that a resource is.
     pub fn owner_of(&self, live: &Tags) -> Owner {
-        owners(&self.set).next().map_or(Owner::Nobody, |name| owner(live, &name))
+        owners(&self.set)
+            .next()
+            .map_or(Owner::Nobody, |name| owner(live, &name))
     }
 
     pub fn user_keys(&self) -> impl Iterator<Item = &String> {
@@ -120,8 +137,18 @@ impl Tagging {
     }
 
     pub fn for_new(&self) -> Tags {
-        let is_free = |key: &String| !self.set.keys().chain(&self.remove).any(|other| other.eq_ignore_ascii_case(key));
-        let inherited = self.inherited.clone().into_iter().filter(|(key, _)| is_free(key));
+        let is_free = |key: &String| {
+            !self
+                .set
+                .keys()
+                .chain(&self.remove)
+                .any(|other| other.eq_ignore_ascii_case(key))
+        };
+        let inherited = self
+            .inherited
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| is_free(key));
         let mut tags = inherited.chain(self.set.clone()).collect();
         let mark = self.mark_for(&tags).ok().flatten();
         tags.extend(mark);
@@ -131,9 +158,17 @@ impl Tagging {
     /// The mark `ADDED`, if it has to be written beside these tags; an error if it does not fit. An empty list is
     /// written too, since removing a tag takes a permission of its own.
     fn mark_for(&self, tags: &Tags) -> Result<Option<(String, String)>, ()> {
-        let Some(added) = self.added.as_ref().filter(|added| **added != Added::read(tags)) else { return Ok(None) };
-        let fits = added.to_string().len() <= VALUE_LIMIT && (tags.len() < TAG_LIMIT || tags.contains_key(mark::ADDED));
-        fits.then(|| Some((mark::ADDED.into(), added.to_string()))).ok_or(())
+        let Some(added) = self
+            .added
+            .as_ref()
+            .filter(|added| **added != Added::read(tags))
+        else {
+            return Ok(None);
+        };
+        let fits = added.to_string().len() <= VALUE_LIMIT
+            && (tags.len() < TAG_LIMIT || tags.contains_key(mark::ADDED));
+        fits.then(|| Some((mark::ADDED.into(), added.to_string())))
+            .ok_or(())
     }
 
     /// A warning if the mark `ADDED` does not fit.
@@ -149,17 +184,35 @@ impl Tagging {
 
     pub fn diff(&self, live: &Tags) -> TagChange {
         // `Name` is a label that people edit; only its absence is repaired.
-        let differs = |key: &String, value: &String| live.get(key).is_none_or(|old| old != value && key != "Name");
-        let mut change = TagChange {
-            set: self.set.clone().into_iter().filter(|(key, value)| differs(key, value)).collect(),
-            remove: self.remove.iter().filter(|key| value(live, key).is_some()).cloned().collect(),
+        let differs = |key: &String, value: &String| {
+            live.get(key)
+                .is_none_or(|old| old != value && key != "Name")
         };
-        change.set.extend(self.mark_for(&change.applied_to(live)).ok().flatten());
+        let mut change = TagChange {
+            set: self
+                .set
+                .clone()
+                .into_iter()
+                .filter(|(key, value)| differs(key, value))
+                .collect(),
+            remove: self
+                .remove
+                .iter()
+                .filter(|key| value(live, key).is_some())
+                .cloned()
+                .collect(),
+        };
+        change
+            .set
+            .extend(self.mark_for(&change.applied_to(live)).ok().flatten());
         change
     }
 
     pub fn listing(self, added: Added) -> Self {
-        Self { added: Some(added), ..self }
+        Self {
+            added: Some(added),
+            ..self
+        }
     }
 }
 
@@ -180,13 +233,24 @@ impl TagChange {
 
     /// The whole set afterwards, for services that only replace.
     pub fn applied_to(&self, live: &Tags) -> Tags {
-        let kept = live.clone().into_iter().filter(|(key, _)| !self.remove.contains(key));
+        let kept = live
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| !self.remove.contains(key));
         kept.chain(self.set.clone()).collect()
     }
 
     pub fn details(&self) -> Vec<Detail> {
-        let set = self.set.iter().map(|(key, value)| Detail::gain(format!("tag {key}={value}")));
-        set.chain(self.remove.iter().map(|key| Detail::loss(format!("tag {key}")))).collect()
+        let set = self
+            .set
+            .iter()
+            .map(|(key, value)| Detail::gain(format!("tag {key}={value}")));
+        set.chain(
+            self.remove
+                .iter()
+                .map(|key| Detail::loss(format!("tag {key}"))),
+        )
+        .collect()
     }
 }
 

@@ -10,14 +10,22 @@ use super::keys::PrivateKey;
 
 /// The same quick cases on every run.
 pub fn seeded() -> Config {
-    Config { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: 128,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// One of two small keys.
 pub fn key(index: usize) -> PrivateKey {
     static KEYS: LazyLock<[PrivateKey; 2]> = LazyLock::new(|| {
         [(); 2].map(|()| {
-            let der = KeyPair::generate(KeySize::Rsa2048).unwrap().as_der().unwrap();
+            let der = KeyPair::generate(KeySize::Rsa2048)
+                .unwrap()
+                .as_der()
+                .unwrap();
             PrivateKey::from_pem(&pem::encode(&pem::Pem::new("PRIVATE KEY", der.as_ref()))).unwrap()
         })
     });

@@ -6,7 +6,11 @@ use aws_lc_rs::digest::{SHA256, digest};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn sha256_hex(data: impl AsRef<[u8]>) -> String {
@@ -26,11 +30,23 @@ pub fn shell_word(path: impl AsRef<Path>) -> String {
 
 /// The candidates that `typed` may be a slip for, the likeliest first.
 pub fn similar(typed: &str, candidates: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
-    let score = |candidate: String| (strsim::jaro_winkler(&typed.to_lowercase(), &candidate.to_lowercase()), candidate);
-    let mut scored: Vec<_> = candidates.into_iter().map(|candidate| score(candidate.to_string())).collect();
+    let score = |candidate: String| {
+        (
+            strsim::jaro_winkler(&typed.to_lowercase(), &candidate.to_lowercase()),
+            candidate,
+        )
+    };
+    let mut scored: Vec<_> = candidates
+        .into_iter()
+        .map(|candidate| score(candidate.to_string()))
+        .collect();
     scored.retain(|(score, candidate)| *score > 0.8 && candidate != typed);
     scored.sort_by(|one, other| other.0.total_cmp(&one.0));
-    scored.into_iter().map(|(_, candidate)| candidate).take(5).collect()
+    scored
+        .into_iter()
+        .map(|(_, candidate)| candidate)
+        .take(5)
+        .collect()
 }
 
 pub fn decode(bytes: &[u8]) -> Option<String> {
@@ -42,7 +58,10 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
     });
     let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
     // Joined files have a byte-order mark at each seam, and DOS tools end a file with Ctrl-Z.
-    let text = text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n");
+    let text = text
+        .trim_end_matches(['\0', '\x1a'])
+        .replace("\r\n", "\n")
+        .replace('\r', "\n");
     (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
 }
 

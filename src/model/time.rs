@@ -5,5 +5,8 @@ use std::time::{Duration, UNIX_EPOCH};
 pub const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub fn rfc3339(seconds: i64) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds.max(0).cast_unsigned())).to_string()
+    humantime::format_rfc3339_seconds(
+        UNIX_EPOCH + Duration::from_secs(seconds.max(0).cast_unsigned()),
+    )
+    .to_string()
 }

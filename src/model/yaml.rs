@@ -29,16 +29,28 @@ pub enum Content {
     Map(Vec<(String, Node)>),
 }
 
-static NULL: Node = Node { line: None, content: Content::Null, places: [None, None], typed: None };
+static NULL: Node = Node {
+    line: None,
+    content: Content::Null,
+    places: [None, None],
+    typed: None,
+};
 
 impl Node {
     /// The value of a key; null if there is none.
     pub fn get(&self, key: &str) -> &Self {
-        self.entries().iter().find(|(name, _)| name == key).map_or(&NULL, |(_, node)| node)
+        self.entries()
+            .iter()
+            .find(|(name, _)| name == key)
+            .map_or(&NULL, |(_, node)| node)
     }
 
     pub fn entries(&self) -> &[(String, Self)] {
-        if let Content::Map(entries) = &self.content { entries } else { &[] }
+        if let Content::Map(entries) = &self.content {
+            entries
+        } else {
+            &[]
+        }
     }
 
     /// The items of a list. Anything else counts as a list of one.
@@ -61,7 +73,12 @@ impl Node {
     /// A scalar's text, also out of a list of one.
     pub fn text(&self) -> Option<String> {
         match self.items() {
-            [Self { content: Content::Scalar(value), .. }] => super::json::texts(value).next(),
+            [
+                Self {
+                    content: Content::Scalar(value),
+                    ..
+                },
+            ] => super::json::texts(value).next(),
             _ => None,
         }
     }
@@ -94,7 +111,10 @@ impl Node {
             Content::Null => Value::Null,
             Content::Scalar(value) => value.clone(),
             Content::List(items) => items.iter().map(Self::to_json).collect(),
-            Content::Map(entries) => entries.iter().map(|(key, node)| (key.clone(), node.to_json())).collect(),
+            Content::Map(entries) => entries
+                .iter()
+                .map(|(key, node)| (key.clone(), node.to_json()))
+                .collect(),
         }
     }
 }
@@ -113,14 +133,24 @@ pub fn parse(text: &str) -> Result<Vec<Node>, String> {
     };
     match serde_saphyr::from_str_multiple_with_options::<Node, Vec<_>>(text, options) {
         Ok(mut documents) => {
-            documents.iter_mut().for_each(|document| document.recall_typing(text));
-            Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+            documents
+                .iter_mut()
+                .for_each(|document| document.recall_typing(text));
+            Ok(documents
+                .into_iter()
+                .filter(|document| !document.is_null())
+                .collect())
         }
         Err(error) if error.budget_breach().is_some() => {
-            let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+            let line = error
+                .location()
+                .map(|at| format!(" at line {}", at.line()))
+                .unwrap_or_default();
             Err(format!("its size, nesting or aliases pass the limit{line}"))
         }
-        Err(error) => Err(error.render_with_formatter(&serde_saphyr::UserMessageFormatter) + likely_cause(text)),
+        Err(error) => Err(
+            error.render_with_formatter(&serde_saphyr::UserMessageFormatter) + likely_cause(text),
+        ),
     }
 }
 
@@ -128,7 +158,10 @@ pub fn parse(text: &str) -> Result<Vec<Node>, String> {
 fn likely_cause(text: &str) -> &'static str {
     if text.lines().any(|line| line.starts_with("```")) {
         "; remove the Markdown ``` lines"
-    } else if text.lines().any(|line| line.trim_start_matches(' ').starts_with('\t')) {
+    } else if text
+        .lines()
+        .any(|line| line.trim_start_matches(' ').starts_with('\t'))
+    {
         "; YAML is indented with spaces, not tabs"
     } else if text.contains(INVISIBLE) {
         "; the file has non-breaking or zero-width spaces"
@@ -142,8 +175,14 @@ impl<'de> Deserialize<'de> for Node {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
         let bytes = defined.span().byte_offset().zip(defined.span().byte_len());
         let place = bytes.map(|(start, length)| start as usize..(start + length) as usize);
-        let place = place.filter(|_| matches!(&value, Content::Scalar(value) if !value.is_string()));
-        Ok(Self { line: Some(defined.line()), content: value, places: [None, place], typed: None })
+        let place =
+            place.filter(|_| matches!(&value, Content::Scalar(value) if !value.is_string()));
+        Ok(Self {
+            line: Some(defined.line()),
+            content: value,
+            places: [None, place],
+            typed: None,
+        })
     }
 }
 
@@ -177,22 +216,31 @@ impl<'de> Visitor<'de> for ContentVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut sequence: A) -> Result<Content, A::Error> {
-        std::iter::from_fn(|| sequence.next_element().transpose()).collect::<Result<_, _>>().map(Content::List)
+        std::iter::from_fn(|| sequence.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Content::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Node, Node>()? {
-            let name =
-                key.text().ok_or_else(|| de::Error::custom("a key is not text (an unfilled {{ template }}?)"))?;
+            let name = key.text().ok_or_else(|| {
+                de::Error::custom("a key is not text (an unfilled {{ template }}?)")
+            })?;
             // Pasted as indentation, they silently move a field out of its parent.
             if name.contains(INVISIBLE) {
                 let name = name.escape_default();
-                return Err(de::Error::custom(format!("the key `{name}` has an invisible character")));
+                return Err(de::Error::custom(format!(
+                    "the key `{name}` has an invisible character"
+                )));
             }
             entries.push((
                 name,
-                Node { line: key.line, places: [key.places[1].clone(), value.places[1].clone()], ..value },
+                Node {
+                    line: key.line,
+                    places: [key.places[1].clone(), value.places[1].clone()],
+                    ..value
+                },
             ));
         }
         Ok(Content::Map(entries))
@@ -201,10 +249,18 @@ impl<'de> Visitor<'de> for ContentVisitor {
 
 /// The objects in a document, out of any `kind: List`.
 pub fn objects(document: &Node) -> Vec<&Node> {
-    let is_list_kind = document.get("kind").text().is_some_and(|kind| kind.ends_with("List"));
+    let is_list_kind = document
+        .get("kind")
+        .text()
+        .is_some_and(|kind| kind.ends_with("List"));
     match &document.content {
         Content::List(items) => items.iter().flat_map(objects).collect(),
-        _ if is_list_kind => document.get("items").items().iter().flat_map(objects).collect(),
+        _ if is_list_kind => document
+            .get("items")
+            .items()
+            .iter()
+            .flat_map(objects)
+            .collect(),
         _ => vec![document],
     }
 }

@@ -24,8 +24,16 @@ pub struct Backups {
 }
 
 impl Backups {
-    pub fn of(wanted: &Wanted, desired: &Desired, inventory: &Inventory, plan: &Plan) -> Result<Self> {
-        let mut backups = Self { output: wanted.output.clone(), ..Self::default() };
+    pub fn of(
+        wanted: &Wanted,
+        desired: &Desired,
+        inventory: &Inventory,
+        plan: &Plan,
+    ) -> Result<Self> {
+        let mut backups = Self {
+            output: wanted.output.clone(),
+            ..Self::default()
+        };
         backups.damaged_keys(desired, &inventory.located());
         if plan.has_writes(&[Phase::EscrowEnd]) {
             backups.escrowed_key(wanted, desired, inventory);
@@ -40,24 +48,49 @@ impl Backups {
 
     /// Named by content, so that no later run overwrites it. Returns the path, as a shell takes it.
     fn add(&mut self, stem: &str, extension: &str, content: String) -> String {
-        let path = self.output.join(format!("{stem}-{}.{extension}", short_digest(&content)));
+        let path = self
+            .output
+            .join(format!("{stem}-{}.{extension}", short_digest(&content)));
         self.files.push((path.clone(), content));
         shell_word(path)
     }
 
     fn damaged_keys(&mut self, desired: &Desired, located: &Located<'_>) {
-        if let Some(body) = desired.location.as_ref().and_then(|location| located.damaged_keys(&location.host)) {
-            let path = self.add("recovered-keys", "txt", String::from_utf8_lossy(body).into());
-            self.warnings.push(format!("keys.json is no key set, and is replaced; its content is saved as {path}"));
+        if let Some(body) = desired
+            .location
+            .as_ref()
+            .and_then(|location| located.damaged_keys(&location.host))
+        {
+            let path = self.add(
+                "recovered-keys",
+                "txt",
+                String::from_utf8_lossy(body).into(),
+            );
+            self.warnings.push(format!(
+                "keys.json is no key set, and is replaced; its content is saved as {path}"
+            ));
         }
     }
 
     fn escrowed_key(&mut self, wanted: &Wanted, desired: &Desired, inventory: &Inventory) {
-        let escrowed = inventory.escrow.present().and_then(|secret| secret.key.as_ref());
-        let on_disk = wanted.key.private().or(desired.key.private().filter(|_| desired.has_key_pair()));
-        if let Some(key) = escrowed.filter(|key| on_disk.is_none_or(|local| local.public != key.public)) {
-            let (kid, path) = (key.public.kid(), self.add("recovered-signing-key", "private", key.to_pem()));
-            self.warnings.push(format!("the escrowed key {kid} is not the output directory's, and is saved as {path}"));
+        let escrowed = inventory
+            .escrow
+            .present()
+            .and_then(|secret| secret.key.as_ref());
+        let on_disk = wanted
+            .key
+            .private()
+            .or(desired.key.private().filter(|_| desired.has_key_pair()));
+        if let Some(key) =
+            escrowed.filter(|key| on_disk.is_none_or(|local| local.public != key.public))
+        {
+            let (kid, path) = (
+                key.public.kid(),
+                self.add("recovered-signing-key", "private", key.to_pem()),
+            );
+            self.warnings.push(format!(
+                "the escrowed key {kid} is not the output directory's, and is saved as {path}"
+            ));
         }
     }
 
@@ -75,9 +108,20 @@ impl Backups {
     }
 
     fn workloads_policy(&mut self, role: &Role, live: &RoleFacts<'_>) {
-        let Some(policy) = live.policy.present().filter(|_| role.policy.is_some()) else { return };
-        if !live.added().has(Addition::WorkloadPolicy, &policy.digest()) && !lost_grants(role, &[policy]).is_empty() {
-            let (name, path) = (role.name(), self.add("recovered-policy", "json", format!("{:#}\n", policy.to_json())));
+        let Some(policy) = live.policy.present().filter(|_| role.policy.is_some()) else {
+            return;
+        };
+        if !live.added().has(Addition::WorkloadPolicy, &policy.digest())
+            && !lost_grants(role, &[policy]).is_empty()
+        {
+            let (name, path) = (
+                role.name(),
+                self.add(
+                    "recovered-policy",
+                    "json",
+                    format!("{:#}\n", policy.to_json()),
+                ),
+            );
             self.warnings.push(format!(
                 "the policy of {name} was changed by hand, and is replaced; it is saved as {path}, for --policy-file"
             ));
@@ -94,18 +138,27 @@ impl Backups {
             if lost.is_empty() {
                 continue;
             }
-            losses.extend(lost.iter().map(|grant| format!("\n  {}: {grant}", role.name())));
+            losses.extend(
+                lost.iter()
+                    .map(|grant| format!("\n  {}: {grant}", role.name())),
+            );
             if lost.iter().any(Grant::is_negated) {
-                notes += &format!("# NotAction and NotResource do not fit this format. {} had:\n", role.name());
+                notes += &format!(
+                    "# NotAction and NotResource do not fit this format. {} had:\n",
+                    role.name()
+                );
                 notes.extend(replaced.iter().map(|policy| format!("# {policy}\n")));
             }
             let key = role::purpose(&role.description).to_string();
             let mut extra = kept_extras(role, &live, desired.settings.extra_permissions.get(&key));
-            extra.statement_entries.extend(lost.iter().filter_map(Statement::from_grant));
+            extra
+                .statement_entries
+                .extend(lost.iter().filter_map(Statement::from_grant));
             extras.insert(key, extra);
         }
         if !extras.is_empty() {
-            let text = serde_saphyr::to_string(&extras).map_err(|cause| Error::new(Kind::Io, cause.to_string()))?;
+            let text = serde_saphyr::to_string(&extras)
+                .map_err(|cause| Error::new(Kind::Io, cause.to_string()))?;
             let path = self.add("recovered-permissions", "yaml", notes + &text);
             self.warnings.push(format!(
                 "these permissions are removed, and may be hand edits:{losses}\nTo keep them, run again with --extra-permissions {path}"
@@ -117,11 +170,12 @@ impl Backups {
 
 /// The live policies that the run replaces, and that are not what a record says was last written.
 fn not_known_as_ours<'a>(role: &'a Role, live: &RoleFacts<'a>) -> impl Iterator<Item = &'a Policy> {
-    let own = live
-        .policy
-        .present()
-        .filter(|policy| role.policy.is_some() && role.written.policy_digest != Some(policy.digest()));
-    let extra = live.extra_policy().filter(|policy| !role.leaves_extra_alone(live) && !role.wrote_extra(live, policy));
+    let own = live.policy.present().filter(|policy| {
+        role.policy.is_some() && role.written.policy_digest != Some(policy.digest())
+    });
+    let extra = live
+        .extra_policy()
+        .filter(|policy| !role.leaves_extra_alone(live) && !role.wrote_extra(live, policy));
     own.into_iter().chain(extra)
 }
 
@@ -129,8 +183,15 @@ fn lost_grants(role: &Role, replaced: &[&Policy]) -> BTreeSet<Grant> {
     if replaced.is_empty() {
         return BTreeSet::new();
     }
-    let after: BTreeSet<_> = role.inline_policies().flat_map(|(_, policy)| policy.grants()).collect();
-    replaced.iter().flat_map(|policy| policy.grants()).filter(|grant| !after.contains(grant)).collect()
+    let after: BTreeSet<_> = role
+        .inline_policies()
+        .flat_map(|(_, policy)| policy.grants())
+        .collect();
+    replaced
+        .iter()
+        .flat_map(|policy| policy.grants())
+        .filter(|grant| !after.contains(grant))
+        .collect()
 }
 
 /// A key in the recovered file replaces that key's extras, so it has to repeat them.

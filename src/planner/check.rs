@@ -40,20 +40,34 @@ struct Token {
 }
 
 pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
-    if !plan.steps.iter().flat_map(|step| &step.diff.writes).any(|write| may_end_a_login(&write.edit)) {
+    if !plan
+        .steps
+        .iter()
+        .flat_map(|step| &step.diff.writes)
+        .any(|write| may_end_a_login(&write.edit))
+    {
         return Ok(());
     }
     let mut start = inventory.clone();
     // A fetch says nothing of what follows a write.
-    start.served.retain(|url, _| !login::is_hosted_in_aws(inventory, url));
+    start
+        .served
+        .retain(|url, _| !login::is_hosted_in_aws(inventory, url));
     let guard = Guard::new(plan, &start);
     if guard.issuers.is_empty() {
         return Ok(());
     }
     Schedule::ALL.into_iter().try_for_each(|schedule| {
-        schedule.play(plan, inventory, &mut Played::new(start.clone()), |now, step, edit| {
-            guard.after(edit, now).map_err(|harm| ends_a_login(step, &harm))
-        })
+        schedule.play(
+            plan,
+            inventory,
+            &mut Played::new(start.clone()),
+            |now, step, edit| {
+                guard
+                    .after(edit, now)
+                    .map_err(|harm| ends_a_login(step, &harm))
+            },
+        )
     })
 }
 
@@ -95,11 +109,22 @@ impl Guard {
         let mut roles = admitted_claims(plan, inventory);
         let mut audiences: BTreeMap<Issuer, BTreeSet<String>> = BTreeMap::new();
         for claims in roles.values().flatten() {
-            audiences.entry(claims.issuer.clone()).or_default().insert(claims.audience.clone());
+            audiences
+                .entry(claims.issuer.clone())
+                .or_default()
+                .insert(claims.audience.clone());
         }
         // Roles in other accounts may use the stack's issuers too.
-        for issuer in inventory.located().issuers().into_iter().filter(|it| !plan.ends(&Ending::Issuer(it.clone()))) {
-            audiences.entry(issuer).or_default().extend(AUDIENCES.map(String::from));
+        for issuer in inventory
+            .located()
+            .issuers()
+            .into_iter()
+            .filter(|it| !plan.ends(&Ending::Issuer(it.clone())))
+        {
+            audiences
+                .entry(issuer)
+                .or_default()
+                .extend(AUDIENCES.map(String::from));
         }
         let mut issuers = BTreeMap::new();
         for (issuer, audiences) in audiences {
@@ -107,7 +132,9 @@ impl Guard {
             issuers.extend((!tokens.is_empty()).then_some((issuer, tokens)));
         }
         // What an issuer that is down would admit is no working login.
-        roles.values_mut().for_each(|all| all.retain(|claims| issuers.contains_key(&claims.issuer)));
+        roles
+            .values_mut()
+            .for_each(|all| all.retain(|claims| issuers.contains_key(&claims.issuer)));
         Self { roles, issuers }
     }
 
@@ -117,11 +144,15 @@ impl Guard {
             _ if !may_end_a_login(edit) => Ok(()),
             Edit::Role(name, _) | Edit::Remove(Removal::Role(name)) => {
                 let guarded = self.roles.get(&name.to_lowercase()).into_iter().flatten();
-                guarded.into_iter().try_for_each(|it| compare(&Login::Works, &login::trust_link(now, it, name)))
+                guarded
+                    .into_iter()
+                    .try_for_each(|it| compare(&Login::Works, &login::trust_link(now, it, name)))
             }
             _ => self.issuers.iter().try_for_each(|(issuer, tokens)| {
                 let links = IssuerLinks::of(now, issuer);
-                tokens.iter().try_for_each(|it| compare(&it.before, &links.validate(&it.audience, it.kid.as_deref())))
+                tokens.iter().try_for_each(|it| {
+                    compare(&it.before, &links.validate(&it.audience, it.kid.as_deref()))
+                })
             }),
         }
     }
@@ -137,13 +168,20 @@ fn compare(before: &Login, now: &Login) -> Result<(), Harm> {
 
 /// Those that are not known to be refused already, and that the plan is not meant to end.
 fn valid_tokens(plan: &Plan, links: &IssuerLinks, audiences: &BTreeSet<String>) -> Vec<Token> {
-    let kept = links.kids().into_iter().filter(|kid| !plan.ends(&Ending::Key(kid.clone())));
+    let kept = links
+        .kids()
+        .into_iter()
+        .filter(|kid| !plan.ends(&Ending::Key(kid.clone())));
     let mut tokens = Vec::new();
     for kid in kept.map(Some).chain([None]) {
         for audience in audiences {
             let before = links.validate(audience, kid.as_deref());
             if before.cause().is_none() {
-                tokens.push(Token { audience: audience.clone(), kid: kid.clone(), before });
+                tokens.push(Token {
+                    audience: audience.clone(),
+                    kid: kid.clone(),
+                    before,
+                });
             }
         }
     }
@@ -157,22 +195,44 @@ fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<C
         _ => None,
     });
     let wanted: BTreeMap<_, _> = own_roles.collect();
-    let looked_up = inventory.roles.values().filter_map(|fact| Some(&fact.present()?.summary));
-    let trusting = inventory.providers.keys().flat_map(|issuer| inventory.roles_trusting(issuer));
-    let roles: BTreeMap<_, _> = looked_up.chain(trusting).map(|role| (role.name().to_lowercase(), role)).collect();
+    let looked_up = inventory
+        .roles
+        .values()
+        .filter_map(|fact| Some(&fact.present()?.summary));
+    let trusting = inventory
+        .providers
+        .keys()
+        .flat_map(|issuer| inventory.roles_trusting(issuer));
+    let roles: BTreeMap<_, _> = looked_up
+        .chain(trusting)
+        .map(|role| (role.name().to_lowercase(), role))
+        .collect();
 
     let mut admitted = BTreeMap::new();
-    for (key, role) in roles.into_iter().filter(|(_, role)| !plan.ends(&Ending::Role(role.name().into()))) {
-        let providers = role.providers.iter().filter(|provider| provider.account == inventory.account);
-        let kept = providers.filter(|provider| !plan.ends(&Ending::Issuer(provider.issuer.clone())));
-        let claims = kept.flat_map(|provider| claims_through(role, provider, wanted.get(&key).copied())).collect();
+    for (key, role) in roles
+        .into_iter()
+        .filter(|(_, role)| !plan.ends(&Ending::Role(role.name().into())))
+    {
+        let providers = role
+            .providers
+            .iter()
+            .filter(|provider| provider.account == inventory.account);
+        let kept =
+            providers.filter(|provider| !plan.ends(&Ending::Issuer(provider.issuer.clone())));
+        let claims = kept
+            .flat_map(|provider| claims_through(role, provider, wanted.get(&key).copied()))
+            .collect();
         admitted.insert(key, claims);
     }
     admitted
 }
 
 /// A statement that names our provider is ours, and repairing it may end the logins that nobody asked for.
-fn claims_through(role: &RoleSummary, provider: &ProviderArn, wanted: Option<&Role>) -> Vec<Claims> {
+fn claims_through(
+    role: &RoleSummary,
+    provider: &ProviderArn,
+    wanted: Option<&Role>,
+) -> Vec<Claims> {
     let mut audiences = BTreeSet::from(AUDIENCES.map(String::from));
     let subjects = match wanted.filter(|wanted| wanted.has_say_over(provider)) {
         Some(wanted) => wanted.subjects.clone(),
@@ -183,9 +243,17 @@ fn claims_through(role: &RoleSummary, provider: &ProviderArn, wanted: Option<&Ro
     };
     let mut claims = Vec::new();
     for subject in subjects {
-        for audience in audiences.iter().filter(|it| trust::admits(&role.trust, provider, &subject, it)) {
+        for audience in audiences
+            .iter()
+            .filter(|it| trust::admits(&role.trust, provider, &subject, it))
+        {
             let issuer = provider.issuer.clone();
-            claims.push(Claims { issuer, subject: subject.clone(), audience: audience.clone(), kid: None });
+            claims.push(Claims {
+                issuer,
+                subject: subject.clone(),
+                audience: audience.clone(),
+                kid: None,
+            });
         }
     }
     claims
@@ -200,32 +268,74 @@ mod tests {
     use crate::planner::{Blueprint, Phase, plan};
 
     fn verdict(account: &str, resource: impl Into<Resource>, endings: &[Ending]) -> String {
-        let mut blueprint = Blueprint { endings: endings.iter().cloned().collect(), ..Blueprint::default() };
+        let mut blueprint = Blueprint {
+            endings: endings.iter().cloned().collect(),
+            ..Blueprint::default()
+        };
         blueprint.resources.add_during(Phase::Roles, resource);
         blueprint.stages.then_writes("", &[Phase::Roles]);
-        plan(blueprint, &fixture::named(account).truth()).map_or_else(|error| error.message, |_| "accepted".into())
+        plan(blueprint, &fixture::named(account).truth())
+            .map_or_else(|error| error.message, |_| "accepted".into())
     }
 
     #[test]
     fn a_write_that_ends_a_login_is_refused_unless_that_is_its_purpose() {
-        let provider = fixture::named("public").truth().provider_arn(&PUBLIC.parse().unwrap());
-        let block = Block { bucket: stack().bucket(), is_public: true, is_in_service: true, acl_doubt: None };
-        let distrust =
-            TrustEdit { role: "prod-beta-aws".into(), from: provider.clone(), change: TrustChange::Distrust };
+        let provider = fixture::named("public")
+            .truth()
+            .provider_arn(&PUBLIC.parse().unwrap());
+        let block = Block {
+            bucket: stack().bucket(),
+            is_public: true,
+            is_in_service: true,
+            acl_doubt: None,
+        };
+        let distrust = TrustEdit {
+            role: "prod-beta-aws".into(),
+            from: provider.clone(),
+            change: TrustChange::Distrust,
+        };
         let role = Removal::Role("prod-beta-aws".into());
         let issuer_ends = [Ending::Issuer(provider.issuer.clone())];
         for (verdict, expected) in [
-            (verdict("public-by-acls", block, &[]), "do not let anonymous callers read"),
-            (verdict("private", Removal::Distribution("D1".into()), &[]), "d1.cloudfront.net is gone"),
-            (verdict("migrating", distrust.clone(), &[]), "does not admit system:serviceaccount:beta:operator"),
+            (
+                verdict("public-by-acls", block, &[]),
+                "do not let anonymous callers read",
+            ),
+            (
+                verdict("private", Removal::Distribution("D1".into()), &[]),
+                "d1.cloudfront.net is gone",
+            ),
+            (
+                verdict("migrating", distrust.clone(), &[]),
+                "does not admit system:serviceaccount:beta:operator",
+            ),
             (verdict("migrating", distrust, &issuer_ends), "accepted"),
-            (verdict("public", Removal::Provider(provider.clone()), &[]), "IAM has no identity provider"),
-            (verdict("public", Removal::Provider(provider), &issuer_ends), "accepted"),
-            (verdict("public", role.clone(), &[]), "prod-beta-aws does not exist"),
-            (verdict("public", role.clone(), &[Ending::Role("prod-beta-aws".into())]), "accepted"),
+            (
+                verdict("public", Removal::Provider(provider.clone()), &[]),
+                "IAM has no identity provider",
+            ),
+            (
+                verdict("public", Removal::Provider(provider), &issuer_ends),
+                "accepted",
+            ),
+            (
+                verdict("public", role.clone(), &[]),
+                "prod-beta-aws does not exist",
+            ),
+            (
+                verdict(
+                    "public",
+                    role.clone(),
+                    &[Ending::Role("prod-beta-aws".into())],
+                ),
+                "accepted",
+            ),
             (verdict("lost-distribution", role, &[]), "accepted"),
         ] {
-            assert!(verdict.contains(expected), "`{expected}` is not in `{verdict}`");
+            assert!(
+                verdict.contains(expected),
+                "`{expected}` is not in `{verdict}`"
+            );
         }
     }
 }

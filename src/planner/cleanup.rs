@@ -37,7 +37,12 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
     if stack.is_protected() {
         return Err(Keep::Protected);
     }
-    if let Some(role) = stack.users().into_iter().find(is_protected).filter(|_| stack.has_own_issuer()) {
+    if let Some(role) = stack
+        .users()
+        .into_iter()
+        .find(is_protected)
+        .filter(|_| stack.has_own_issuer())
+    {
         return Err(Keep::ProtectedUser(role.summary.name().into()));
     }
     if stack.migration.is_some() {
@@ -52,7 +57,10 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
     if let Some(time) = stack.last_used().filter(is_recent) {
         return Err(Keep::Used(time));
     }
-    if let Some(region) = stack.region_without_records().filter(|_| !stack.users().is_empty()) {
+    if let Some(region) = stack
+        .region_without_records()
+        .filter(|_| !stack.users().is_empty())
+    {
         return Err(Keep::Unrecorded(region));
     }
     match stack.last_built() {

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::issuer_resources::{Hardening, IssuerPart, IssuerSpec};
-use super::resource::{Escrow, EscrowedKey, ManagedPolicy, Resources, Role, SuppliedRole, TrustEdit};
+use super::resource::{
+    Escrow, EscrowedKey, ManagedPolicy, Resources, Role, SuppliedRole, TrustEdit,
+};
 use super::{Blueprint, Ending, Goal, Phase, Removal, Wanted};
 use crate::model::Setting;
 use crate::model::entries::{RoleEntry, WorkloadEntry};
@@ -12,7 +14,9 @@ use crate::model::host::{Direction, Located, Location, Migration, Side};
 use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::keys::KeyChange;
 use crate::model::keys::local::SigningKey;
-use crate::model::names::{Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE};
+use crate::model::names::{
+    Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE,
+};
 use crate::model::spec::{Key, Settings, State};
 use crate::model::tags::{self, Tagging};
 
@@ -84,7 +88,11 @@ impl Assigned {
     }
 
     pub fn own(&self) -> Option<&Role> {
-        if let AnyRole::Own(role) = &self.role { Some(role) } else { None }
+        if let AnyRole::Own(role) = &self.role {
+            Some(role)
+        } else {
+            None
+        }
     }
 }
 
@@ -99,11 +107,21 @@ impl Desired {
     }
 
     pub fn other_provider(&self) -> Option<ProviderArn> {
-        Some(self.other_side()?.location.issuer.as_ref()?.provider(&self.state.region, &self.state.account))
+        Some(
+            self.other_side()?
+                .location
+                .issuer
+                .as_ref()?
+                .provider(&self.state.region, &self.state.account),
+        )
     }
 
     pub fn providers(&self) -> Vec<ProviderArn> {
-        self.provider.clone().into_iter().chain(self.other_provider()).collect()
+        self.provider
+            .clone()
+            .into_iter()
+            .chain(self.other_provider())
+            .collect()
     }
 
     /// The old issuer's location once a migration has begun. `None` for any other run.
@@ -116,14 +134,27 @@ impl Desired {
 
     fn issuer_spec(&self, wanted: &Wanted) -> Option<IssuerSpec> {
         let location = self.location.clone()?;
-        let only = Side { location, is_registered: true, certificate: None };
-        let side = self.migration.as_ref().map_or(only, |it| it.sides(self.is_migrating).0.clone());
+        let only = Side {
+            location,
+            is_registered: true,
+            certificate: None,
+        };
+        let side = self
+            .migration
+            .as_ref()
+            .map_or(only, |it| it.sides(self.is_migrating).0.clone());
         let other = self.other_side().map(|other| IssuerPart {
-            side: Side { location: self.old_aside().unwrap_or(other.location.clone()), ..other.clone() },
+            side: Side {
+                location: self.old_aside().unwrap_or(other.location.clone()),
+                ..other.clone()
+            },
             provider: self.other_provider(),
         });
         Some(IssuerSpec {
-            main: IssuerPart { side, provider: self.provider.clone() },
+            main: IssuerPart {
+                side,
+                provider: self.provider.clone(),
+            },
             other,
             migration: self.migration.clone(),
             is_migrating: self.is_migrating,
@@ -137,29 +168,58 @@ impl Desired {
 
     /// Whether the run has, or will make, a private key that is fit for use.
     pub fn has_key_pair(&self) -> bool {
-        self.location.is_some() && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade) && !self.key_is_retired
+        self.location.is_some()
+            && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade)
+            && !self.key_is_retired
     }
 
     pub fn audience_of(&self, role: &Assigned) -> &'static str {
-        if role.workload.is_some() { WEBHOOK_AUDIENCE } else { self.settings.platform().audience() }
+        if role.workload.is_some() {
+            WEBHOOK_AUDIENCE
+        } else {
+            self.settings.platform().audience()
+        }
     }
 
     fn marks(&self) -> Vec<(&'static str, Option<String>)> {
         let value = |key| self.settings.texts(key).pop();
-        let is_needed = |text: &String| self.settings.platform() == Platform::Kubernetes && tags::fits_value(text);
-        let for_roles = Key::MARKED_FOR_ROLES.map(|(key, mark)| (mark, value(key).filter(is_needed)));
-        Key::MARKED.map(|(key, mark)| (mark, value(key))).into_iter().chain(for_roles).collect()
+        let is_needed = |text: &String| {
+            self.settings.platform() == Platform::Kubernetes && tags::fits_value(text)
+        };
+        let for_roles =
+            Key::MARKED_FOR_ROLES.map(|(key, mark)| (mark, value(key).filter(is_needed)));
+        Key::MARKED
+            .map(|(key, mark)| (mark, value(key)))
+            .into_iter()
+            .chain(for_roles)
+            .collect()
     }
 
     /// All that the stack has once the run has ended.
     pub fn workload_entries(&self, inventory: &Inventory) -> Vec<WorkloadEntry> {
-        let stale: BTreeSet<_> = self.stale_roles.iter().map(|role| &role.summary.arn).collect();
+        let stale: BTreeSet<_> = self
+            .stale_roles
+            .iter()
+            .map(|role| &role.summary.arn)
+            .collect();
         let stays = |arn: &RoleArn| !stale.contains(arn);
-        let live =
-            inventory.workloads().map(|(account, role)| (account, &role.summary.arn)).filter(|(_, arn)| stays(arn));
-        let all: BTreeMap<_, _> =
-            live.chain(self.roles.iter().filter_map(|it| Some((it.workload.clone()?, it.arn())))).collect();
-        all.into_iter().map(|(service_account, arn)| WorkloadEntry { service_account, arn: arn.clone() }).collect()
+        let live = inventory
+            .workloads()
+            .map(|(account, role)| (account, &role.summary.arn))
+            .filter(|(_, arn)| stays(arn));
+        let all: BTreeMap<_, _> = live
+            .chain(
+                self.roles
+                    .iter()
+                    .filter_map(|it| Some((it.workload.clone()?, it.arn()))),
+            )
+            .collect();
+        all.into_iter()
+            .map(|(service_account, arn)| WorkloadEntry {
+                service_account,
+                arn: arn.clone(),
+            })
+            .collect()
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
@@ -169,14 +229,24 @@ impl Desired {
     pub fn role_entries(&self) -> Vec<RoleEntry> {
         self.roles
             .iter()
-            .filter_map(|it| Some(RoleEntry { secret: it.secret.clone()?, arn: it.arn().clone() }))
+            .filter_map(|it| {
+                Some(RoleEntry {
+                    secret: it.secret.clone()?,
+                    arn: it.arn().clone(),
+                })
+            })
             .collect()
     }
 
     /// Whether the tokens of the cluster that `--kubeconfig` names are this stack's.
     pub fn is_its_cluster(&self, wanted: &Wanted) -> bool {
-        let issuer = wanted.cluster.as_ref().and_then(|cluster| cluster.issuer.as_ref());
-        self.providers().iter().any(|provider| Some(&provider.issuer.to_string()) == issuer)
+        let issuer = wanted
+            .cluster
+            .as_ref()
+            .and_then(|cluster| cluster.issuer.as_ref());
+        self.providers()
+            .iter()
+            .any(|provider| Some(&provider.issuer.to_string()) == issuer)
     }
 
     /// What the run adds to the published keys.
@@ -186,7 +256,12 @@ impl Desired {
         }
         let awaits_key = matches!(self.key, SigningKey::NotMade);
         let add = self.key.all_public().to_vec();
-        KeyChange { add, awaits_key, is_first: awaits_key && self.keeps_keys, ..KeyChange::default() }
+        KeyChange {
+            add,
+            awaits_key,
+            is_first: awaits_key && self.keeps_keys,
+            ..KeyChange::default()
+        }
     }
 
     /// All that a creating command does.
@@ -208,8 +283,13 @@ impl Desired {
 
     /// Pruning ends a role's logins, and any run finishes the removal of a key that only one issuer has seen.
     fn endings(&self, located: &Located<'_>) -> BTreeSet<Ending> {
-        let pruned = self.stale_roles.iter().map(|stale| Ending::Role(stale.summary.name().into()));
-        pruned.chain(located.retired_kids().into_iter().map(Ending::Key)).collect()
+        let pruned = self
+            .stale_roles
+            .iter()
+            .map(|stale| Ending::Role(stale.summary.name().into()));
+        pruned
+            .chain(located.retired_kids().into_iter().map(Ending::Key))
+            .collect()
     }
 
     /// All that the stack has in AWS.
@@ -218,7 +298,9 @@ impl Desired {
         if let Some(issuer) = self.issuer_spec(wanted) {
             issuer.add_resources(&mut list, located);
         }
-        self.trust_edits.iter().for_each(|edit| list.add(edit.clone()));
+        self.trust_edits
+            .iter()
+            .for_each(|edit| list.add(edit.clone()));
         self.add_escrow(&mut list, wanted, located.inventory);
         self.add_roles(&mut list);
         list
@@ -226,17 +308,31 @@ impl Desired {
 
     fn add_escrow(&self, list: &mut Resources, wanted: &Wanted, inventory: &Inventory) {
         let (stack, is_aws_only) = (wanted.stack.name.clone(), wanted.switches.aws_only);
-        let secret = inventory.escrow.present().filter(|secret| secret.is_ours(&stack));
-        if self.settings.escrow_key && (self.has_key_pair() || self.location.is_some() && is_aws_only) {
-            let key = self.key.private().cloned().map_or(EscrowedKey::New, EscrowedKey::Known);
+        let secret = inventory
+            .escrow
+            .present()
+            .filter(|secret| secret.is_ours(&stack));
+        if self.settings.escrow_key
+            && (self.has_key_pair() || self.location.is_some() && is_aws_only)
+        {
+            let key = self
+                .key
+                .private()
+                .cloned()
+                .map_or(EscrowedKey::New, EscrowedKey::Known);
             list.add(Escrow {
                 stack,
                 key: if is_aws_only { EscrowedKey::Any } else { key },
                 replaces: secret.and_then(|secret| Some(secret.key.as_ref()?.public.kid())),
-                kms_key: Setting::new(self.settings.kms_key_id.clone(), wanted.spec.unsets(Key::KmsKeyId)),
+                kms_key: Setting::new(
+                    self.settings.kms_key_id.clone(),
+                    wanted.spec.unsets(Key::KmsKeyId),
+                ),
                 tagging: self.tagging.clone(),
             });
-        } else if wanted.spec.unsets(Key::Escrow) && secret.is_some_and(|secret| !secret.scheduled_for_deletion) {
+        } else if wanted.spec.unsets(Key::Escrow)
+            && secret.is_some_and(|secret| !secret.scheduled_for_deletion)
+        {
             list.add_during(Phase::EscrowEnd, Removal::Secret { stack, arn: None });
         }
     }
@@ -247,14 +343,20 @@ impl Desired {
             managed.extend(role.managed_policies());
             managed.extend(role.boundary.value().cloned());
         }
-        managed.into_iter().for_each(|arn| list.add(ManagedPolicy(arn)));
+        managed
+            .into_iter()
+            .for_each(|arn| list.add(ManagedPolicy(arn)));
         for assigned in &self.roles {
             match &assigned.role {
                 AnyRole::Own(role) => list.add(Role::clone(role)),
                 AnyRole::Supplied(role) => list.add(SuppliedRole::clone(role)),
             }
         }
-        self.marked_roles.iter().for_each(|role| list.add(role.clone()));
-        self.stale_roles.iter().for_each(|stale| list.add(Removal::Role(stale.summary.name().into())));
+        self.marked_roles
+            .iter()
+            .for_each(|role| list.add(role.clone()));
+        self.stale_roles
+            .iter()
+            .for_each(|stale| list.add(Removal::Role(stale.summary.name().into())));
     }
 }

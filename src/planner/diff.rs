@@ -34,7 +34,14 @@ pub struct Write {
 
 impl Write {
     pub fn new(edit: Edit) -> Self {
-        Self { warning: None, edit, aspect: Aspect::Login, phase: None, details: Vec::new(), rereads: false }
+        Self {
+            warning: None,
+            edit,
+            aspect: Aspect::Login,
+            phase: None,
+            details: Vec::new(),
+            rereads: false,
+        }
     }
 
     pub fn tags(edit: Edit, change: &TagChange) -> Self {
@@ -49,7 +56,10 @@ impl Write {
     }
 
     pub fn details(self, details: impl IntoIterator<Item = Detail>) -> Self {
-        Self { details: details.into_iter().collect(), ..self }
+        Self {
+            details: details.into_iter().collect(),
+            ..self
+        }
     }
 
     pub fn about(self, aspect: Aspect) -> Self {
@@ -57,11 +67,17 @@ impl Write {
     }
 
     pub fn during(self, phase: Phase) -> Self {
-        Self { phase: Some(phase), ..self }
+        Self {
+            phase: Some(phase),
+            ..self
+        }
     }
 
     pub fn rereading(self) -> Self {
-        Self { rereads: true, ..self }
+        Self {
+            rereads: true,
+            ..self
+        }
     }
 }
 
@@ -81,11 +97,18 @@ pub struct Diff {
 
 impl Diff {
     pub fn create(write: Write) -> Self {
-        Self { whole: Some(Action::Create), ..Self::default() }.with(write)
+        Self {
+            whole: Some(Action::Create),
+            ..Self::default()
+        }
+        .with(write)
     }
 
     pub fn hidden() -> Self {
-        Self { is_hidden: true, ..Self::default() }
+        Self {
+            is_hidden: true,
+            ..Self::default()
+        }
     }
 
     pub fn fault(error: impl Into<Error>) -> Self {
@@ -104,7 +127,11 @@ impl Diff {
 
     /// Adds the write if it has details: without any, nothing differs.
     pub fn updating(self, write: Write) -> Self {
-        if write.details.is_empty() { self } else { self.with(write) }
+        if write.details.is_empty() {
+            self
+        } else {
+            self.with(write)
+        }
     }
 
     /// Adds a write to a part that the account does not let the run read.
@@ -112,20 +139,34 @@ impl Diff {
         if !read.was_tried() {
             return self.refusing(write.aspect, read);
         }
-        let then = if write.phase == Some(Phase::IfForbidden) { "left as it is" } else { "put again" };
-        self.unseen(write.aspect, read, &format!("{part} is {then}")).with(write)
+        let then = if write.phase == Some(Phase::IfForbidden) {
+            "left as it is"
+        } else {
+            "put again"
+        };
+        self.unseen(write.aspect, read, &format!("{part} is {then}"))
+            .with(write)
     }
 
     /// Notes what follows from a part that cannot be read.
     pub fn unseen(mut self, aspect: Aspect, read: &FailedRead, consequence: &str) -> Self {
-        self.unreadable.push((aspect, Detail::note(format!("{}, so {consequence}", read.in_short()))));
+        self.unreadable.push((
+            aspect,
+            Detail::note(format!("{}, so {consequence}", read.in_short())),
+        ));
         self
     }
 
     /// Adds the two writes with which most services change tags. Untagging comes first, to make room.
     pub fn retagging(self, change: TagChange, edit: impl Fn(TagChange) -> Edit) -> Self {
-        let removed = TagChange { remove: change.remove, ..TagChange::default() };
-        let set = TagChange { set: change.set, ..TagChange::default() };
+        let removed = TagChange {
+            remove: change.remove,
+            ..TagChange::default()
+        };
+        let set = TagChange {
+            set: change.set,
+            ..TagChange::default()
+        };
         let untag = Write::tags(edit(removed.clone()), &removed);
         let tag = Write::tags(edit(set.clone()), &set);
         self.updating(untag).updating(tag)
@@ -133,8 +174,14 @@ impl Diff {
 
     /// The writes for which something is known to differ.
     pub fn needed(&self) -> impl Iterator<Item = &Write> {
-        let is_blind = |write: &Write| self.unreadable.iter().any(|(aspect, _)| *aspect == write.aspect);
-        self.writes.iter().filter(move |write| !write.details.is_empty() || !is_blind(write))
+        let is_blind = |write: &Write| {
+            self.unreadable
+                .iter()
+                .any(|(aspect, _)| *aspect == write.aspect)
+        };
+        self.writes
+            .iter()
+            .filter(move |write| !write.details.is_empty() || !is_blind(write))
     }
 
     pub fn action(&self) -> Action {
@@ -147,7 +194,10 @@ impl Diff {
     }
 
     pub fn details(&self) -> impl Iterator<Item = &Detail> {
-        self.writes.iter().flat_map(|write| &write.details).chain(self.unreadable.iter().map(|(_, reason)| reason))
+        self.writes
+            .iter()
+            .flat_map(|write| &write.details)
+            .chain(self.unreadable.iter().map(|(_, reason)| reason))
     }
 }
 
@@ -155,9 +205,21 @@ impl Diff {
 impl Diff {
     /// For table tests: the action, then each write with its phase if it names one, then each fault.
     pub fn spelt(&self) -> String {
-        let phase = |write: &Write| write.phase.map(|phase| format!("@{phase:?}")).unwrap_or_default();
-        let writes = self.writes.iter().map(|write| format!(" {}{}", write.edit.action(), phase(write)));
+        let phase = |write: &Write| {
+            write
+                .phase
+                .map(|phase| format!("@{phase:?}"))
+                .unwrap_or_default()
+        };
+        let writes = self
+            .writes
+            .iter()
+            .map(|write| format!(" {}{}", write.edit.action(), phase(write)));
         let faults = self.faults.iter().map(|(_, fault)| format!(" !{fault}"));
-        format!("{:?}{}", self.action(), writes.chain(faults).collect::<String>())
+        format!(
+            "{:?}{}",
+            self.action(),
+            writes.chain(faults).collect::<String>()
+        )
     }
 }

@@ -21,22 +21,33 @@ impl Located<'_> {
             self.unread_migration(),
             self.unread_trust(),
         ];
-        Error::all(reads.into_iter().flatten().map(|read| Refusal::cannot_tell(&question, read)))
+        Error::all(
+            reads
+                .into_iter()
+                .flatten()
+                .map(|read| Refusal::cannot_tell(&question, read)),
+        )
     }
 
     /// A migration changes or ends the trust of every role, so it has to know them all, and whose they are.
     pub fn check_roles_are_seen(&self) -> Result<()> {
         let question = format!("which roles {} has", self.stack.name);
-        self.unread_roles().map_or(Ok(()), |read| Err(Refusal::cannot_tell(&question, read)))
+        self.unread_roles()
+            .map_or(Ok(()), |read| Err(Refusal::cannot_tell(&question, read)))
     }
 
     /// During a migration, what either issuer has published or retired counts for both.
     pub fn check_keys_are_seen(&self) -> Result<()> {
         let sides = self.migration.iter().flat_map(Migration::registered);
         for folder in sides.filter_map(|side| side.location.host.folder()) {
-            let unread = [KEYS, RETIRED_KEYS].into_iter().find_map(|name| self.document(folder, name).failure());
+            let unread = [KEYS, RETIRED_KEYS]
+                .into_iter()
+                .find_map(|name| self.document(folder, name).failure());
             if let Some(read) = unread {
-                return Err(Refusal::cannot_tell(&format!("which keys {folder} has"), read));
+                return Err(Refusal::cannot_tell(
+                    &format!("which keys {folder} has"),
+                    read,
+                ));
             }
         }
         Ok(())
@@ -44,9 +55,13 @@ impl Located<'_> {
 
     /// For the unreadable providers that a run passes over.
     pub fn passed_over(&self) -> Vec<String> {
-        let others = self.unread_providers().filter(|(issuer, _)| !self.may_be_ours(issuer));
+        let others = self
+            .unread_providers()
+            .filter(|(issuer, _)| !self.may_be_ours(issuer));
         others
-            .map(|(issuer, read)| format!("cannot tell whose the identity provider for {issuer} is: {read}"))
+            .map(|(issuer, read)| {
+                format!("cannot tell whose the identity provider for {issuer} is: {read}")
+            })
             .collect()
     }
 
@@ -59,7 +74,9 @@ impl Located<'_> {
     /// Whether a mark says that one of a migration's issuers has a distribution.
     pub fn migrates_through_cloudfront(&self) -> bool {
         let marks = self.migration_marks().unwrap_or_default();
-        marks.iter().any(|mark| mark.other.is_private || mark.issuer.is_cloudfront())
+        marks
+            .iter()
+            .any(|mark| mark.other.is_private || mark.issuer.is_cloudfront())
     }
 
     fn unread_providers(&self) -> impl Iterator<Item = (&Issuer, &FailedRead)> {
@@ -69,24 +86,38 @@ impl Located<'_> {
 
     /// Its marks are all that shows a migration.
     fn unread_provider(&self) -> Option<&FailedRead> {
-        self.unread_providers().find(|(issuer, _)| self.may_be_ours(issuer)).map(|(_, read)| read)
+        self.unread_providers()
+            .find(|(issuer, _)| self.may_be_ours(issuer))
+            .map(|(_, read)| read)
     }
 
     /// With nothing else to go by, only the listing leads to a provider whose documents are outside.
     fn unread_search(&self) -> Option<&FailedRead> {
-        self.inventory.provider_listing.failure().filter(|_| !self.has_lead())
+        self.inventory
+            .provider_listing
+            .failure()
+            .filter(|_| !self.has_lead())
     }
 
     /// Only its distribution or its discovery document ties an issuer to a folder.
     fn unread_host(&self) -> Option<&FailedRead> {
-        let is_not_anothers =
-            |live: &LiveProvider| !matches!(tags::owner(&live.tags, &self.stack.name), Owner::Other(_));
-        let is_unplaced = |issuer: &Issuer| {
-            self.provider(issuer).present().is_some_and(is_not_anothers) && self.host_of(issuer).is_none()
+        let is_not_anothers = |live: &LiveProvider| {
+            !matches!(tags::owner(&live.tags, &self.stack.name), Owner::Other(_))
         };
-        let issuers = self.trusted.iter().chain(self.tagged_providers().map(|(issuer, _)| issuer));
+        let is_unplaced = |issuer: &Issuer| {
+            self.provider(issuer).present().is_some_and(is_not_anothers)
+                && self.host_of(issuer).is_none()
+        };
+        let issuers = self
+            .trusted
+            .iter()
+            .chain(self.tagged_providers().map(|(issuer, _)| issuer));
         let unread_distributions = |issuer: &Issuer| {
-            self.inventory.cloudfront.distributions_unseen.as_ref().filter(|_| issuer.is_cloudfront())
+            self.inventory
+                .cloudfront
+                .distributions_unseen
+                .as_ref()
+                .filter(|_| issuer.is_cloudfront())
         };
         issuers
             .filter(|issuer| is_unplaced(issuer))
@@ -97,23 +128,32 @@ impl Located<'_> {
     pub(super) fn unread_documents(&self) -> Option<&FailedRead> {
         match &self.own.ownership {
             Ownership::Unknown(read) => Some(read),
-            _ => self.folders().find_map(|folder| self.document(&folder, DISCOVERY).failure()),
+            _ => self
+                .folders()
+                .find_map(|folder| self.document(&folder, DISCOVERY).failure()),
         }
     }
 
     /// Only its distribution tells a private issuer's domain, and which folder it serves.
     fn unread_migration(&self) -> Option<&FailedRead> {
-        self.cloudfront_unknown.as_ref().filter(|_| self.migrates_through_cloudfront())
+        self.cloudfront_unknown
+            .as_ref()
+            .filter(|_| self.migrates_through_cloudfront())
     }
 
     /// Of two providers that lead to the stack, the roles decide which is in service.
     fn unread_trust(&self) -> Option<&FailedRead> {
         let is_registered = |issuer: &&Issuer| matches!(self.provider(issuer), Fact::Present(_));
-        let is_ambiguous = self.migration.is_none() && self.all_issuers().iter().filter(is_registered).count() > 1;
-        self.unread_roles().filter(|_| is_ambiguous && self.trusted.is_empty())
+        let is_ambiguous =
+            self.migration.is_none() && self.all_issuers().iter().filter(is_registered).count() > 1;
+        self.unread_roles()
+            .filter(|_| is_ambiguous && self.trusted.is_empty())
     }
 
     fn unread_roles(&self) -> Option<&FailedRead> {
-        self.inventory.role_listing.failure().or(self.inventory.unseen_roles().first().copied())
+        self.inventory
+            .role_listing
+            .failure()
+            .or(self.inventory.unseen_roles().first().copied())
     }
 }

@@ -7,8 +7,8 @@ use super::resource::Distribution;
 use crate::model::inventory::BlockFlags;
 use crate::model::keys::PrivateKey;
 use crate::model::names::{
-    AccessKind, AccessRef, BucketName, BucketRef, Folder, Issuer, Platform, PolicyArn, ProviderArn, RoleArn,
-    ServiceAccount, StackName,
+    AccessKind, AccessRef, BucketName, BucketRef, Folder, Issuer, Platform, PolicyArn, ProviderArn,
+    RoleArn, ServiceAccount, StackName,
 };
 use crate::model::policy::Policy;
 use crate::model::tags::{TagChange, Tags};
@@ -102,7 +102,13 @@ pub enum ProviderEdit {
 
 #[derive(Clone)]
 pub enum RoleEdit {
-    Create { arn: RoleArn, description: String, trust: Policy, boundary: Option<PolicyArn>, tags: Tags },
+    Create {
+        arn: RoleArn,
+        description: String,
+        trust: Policy,
+        boundary: Option<PolicyArn>,
+        tags: Tags,
+    },
     Trust(Policy),
     Tags(TagChange),
     Boundary(Option<PolicyArn>),
@@ -115,10 +121,17 @@ pub enum RoleEdit {
 /// A key is `None` in a plan that has yet to make it, or that is only shown.
 #[derive(Clone)]
 pub enum SecretEdit {
-    Create { key: Option<PrivateKey>, kms_arn: Option<String>, tags: Tags },
+    Create {
+        key: Option<PrivateKey>,
+        kms_arn: Option<String>,
+        tags: Tags,
+    },
     Restore,
     Encrypt(String),
-    Value { key: Option<PrivateKey>, replaced_version: Option<String> },
+    Value {
+        key: Option<PrivateKey>,
+        replaced_version: Option<String>,
+    },
     Tags(TagChange),
 }
 
@@ -166,11 +179,15 @@ impl Edit {
             Self::Bucket(_, edit) => edit.action(),
             Self::PutObject(_) => "s3:PutObject",
             Self::TagObject { .. } => "s3:PutObjectTagging",
-            Self::CreateAccess(_, AccessKind::Identity) => "cloudfront:CreateCloudFrontOriginAccessIdentity",
+            Self::CreateAccess(_, AccessKind::Identity) => {
+                "cloudfront:CreateCloudFrontOriginAccessIdentity"
+            }
             Self::CreateAccess(_, AccessKind::Control) => "cloudfront:CreateOriginAccessControl",
             Self::CreateDistribution(_) => "cloudfront:CreateDistribution",
             Self::UpdateDistribution(_) => "cloudfront:UpdateDistribution",
-            Self::TagDistribution { change, .. } if change.only_removes() => "cloudfront:UntagResource",
+            Self::TagDistribution { change, .. } if change.only_removes() => {
+                "cloudfront:UntagResource"
+            }
             Self::TagDistribution { .. } => "cloudfront:TagResource",
             Self::Provider(_, edit) => edit.action(),
             Self::Role(_, edit) => edit.action(),
@@ -245,7 +262,9 @@ impl Removal {
             Self::Objects { .. } => "s3:DeleteObject",
             Self::Disabling(_) => "cloudfront:UpdateDistribution",
             Self::Distribution(_) => "cloudfront:DeleteDistribution",
-            Self::Access { access, .. } if access.kind == AccessKind::Control => "cloudfront:DeleteOriginAccessControl",
+            Self::Access { access, .. } if access.kind == AccessKind::Control => {
+                "cloudfront:DeleteOriginAccessControl"
+            }
             Self::Access { .. } => "cloudfront:DeleteCloudFrontOriginAccessIdentity",
             Self::Bucket { .. } => "s3:DeleteBucket",
             Self::File { .. } => "",

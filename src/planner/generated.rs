@@ -24,7 +24,10 @@ pub struct NewDistribution {
 
 impl Generated {
     pub fn access_id(&self, kind: AccessKind) -> Option<String> {
-        self.accesses.iter().find(|access| access.kind == kind).map(|access| access.id.clone())
+        self.accesses
+            .iter()
+            .find(|access| access.kind == kind)
+            .map(|access| access.id.clone())
     }
 
     pub fn provider(&self) -> Option<ProviderArn> {

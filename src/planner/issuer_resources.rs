@@ -2,8 +2,8 @@
 
 use super::folder_move::FolderMove;
 use super::resource::{
-    AccessLog, Block, Bucket, BucketPolicy, Discovery, Distribution, Documents, KeySet, Lifecycle, OriginAccess,
-    Principal, Provider, Resources, RetiredKeys, Versioning, ViewerSettings,
+    AccessLog, Block, Bucket, BucketPolicy, Discovery, Distribution, Documents, KeySet, Lifecycle,
+    OriginAccess, Principal, Provider, Resources, RetiredKeys, Versioning, ViewerSettings,
 };
 use super::{Phase, Removal};
 use crate::model::added::{Added, Addition};
@@ -12,7 +12,9 @@ use crate::model::error::{Error, Kind};
 use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
-use crate::model::names::{AccessKind, BucketName, BucketRef, CertificateArn, Folder, ProviderArn, WebAclArn};
+use crate::model::names::{
+    AccessKind, BucketName, BucketRef, CertificateArn, Folder, ProviderArn, WebAclArn,
+};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
 use crate::model::{Fact, FailedRead, Setting, short_digest};
@@ -68,12 +70,18 @@ impl IssuerSpec {
         self.add_documents(list, located, &self.main);
         list.add(self.provider(located, &self.main));
         twins.add_during(Phase::Announcement, self.provider(located, other));
-        list.add_twins(twins, &format!("of the {} issuer", migration.word_for(&other.side)));
+        list.add_twins(
+            twins,
+            &format!("of the {} issuer", migration.word_for(&other.side)),
+        );
     }
 
     /// An issuer that is about to go is not repaired, and its bucket may be the main one's.
     fn repairs_buckets(&self) -> bool {
-        let is_ending = self.migration.as_ref().is_some_and(|it| it.direction != Direction::Forward);
+        let is_ending = self
+            .migration
+            .as_ref()
+            .is_some_and(|it| it.direction != Direction::Forward);
         !(self.is_migrating && is_ending && self.other.is_some())
     }
 
@@ -91,11 +99,15 @@ impl IssuerSpec {
             // Its discovery document is all that leads a later run to it.
             return FolderMove::new(located, &other.side.location)
                 .iter()
-                .for_each(|moving| moving.add_resources(twins, self.migration.as_ref(), &self.tagging));
+                .for_each(|moving| {
+                    moving.add_resources(twins, self.migration.as_ref(), &self.tagging)
+                });
         }
         // Settings for viewers are the main issuer's alone.
-        let distribution =
-            self.distribution(located, other).map(|it| Distribution { viewer: ViewerSettings::default(), ..it });
+        let distribution = self.distribution(located, other).map(|it| Distribution {
+            viewer: ViewerSettings::default(),
+            ..it
+        });
         let second = (&other.side.location.host, distribution.as_ref());
         let shares_bucket = main.0.own_bucket() == second.0.own_bucket();
         self.add_bucket(list, located, main, Some(second).filter(|_| shares_bucket));
@@ -111,15 +123,26 @@ impl IssuerSpec {
     }
 
     fn marked(&self) -> Tagging {
-        self.tagging.clone().marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
+        self.tagging
+            .clone()
+            .marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
     }
 
     /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
     fn add_earlier_folders(&self, list: &mut Resources, located: &Located<'_>) {
-        let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else { return };
+        let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else {
+            return;
+        };
         let is_earlier = |host: &Host| migration.registered().all(|it| it.location.host != *host);
-        for host in migration.hosts_in_use(located).into_iter().filter(is_earlier) {
-            let (mut twins, keys) = (Resources::default(), migration.keys_for(&host, located, &self.keys));
+        for host in migration
+            .hosts_in_use(located)
+            .into_iter()
+            .filter(is_earlier)
+        {
+            let (mut twins, keys) = (
+                Resources::default(),
+                migration.keys_for(&host, located, &self.keys),
+            );
             located
                 .documents_of(&host, self.tagging.clone())
                 .into_iter()
@@ -132,7 +155,8 @@ impl IssuerSpec {
         let host = &part.side.location.host;
         let keys = located.key_change_for(self.migration.as_ref(), host, &self.keys);
         if let Some(mut documents) = located.documents_of(host, self.tagging.clone()) {
-            let follows_our_policy = host.is_managed() && self.repairs_buckets() && located.acl_doubt(host).is_none();
+            let follows_our_policy =
+                host.is_managed() && self.repairs_buckets() && located.acl_doubt(host).is_none();
             documents.may_rely_on_acls &= !follows_our_policy;
             list.add(located.discovery(&documents, part.provider.clone(), &keys));
             located.add_key_lists(list, documents, &keys);
@@ -141,50 +165,111 @@ impl IssuerSpec {
 
     fn provider(&self, located: &Located<'_>, part: &IssuerPart) -> Provider {
         let host = &part.side.location.host;
-        let place = (!host.is_own()).then(|| host.folder().map_or(mark::ELSEWHERE.into(), ToString::to_string));
+        let place = (!host.is_own()).then(|| {
+            host.folder()
+                .map_or(mark::ELSEWHERE.into(), ToString::to_string)
+        });
         let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
         // Only the run that ends a migration takes its mark away.
         let note = (note.is_some() || self.is_migrating).then_some((mark::MIGRATION, note));
-        let marks = self.marks.iter().cloned().chain([(mark::DOCUMENTS, place)]).chain(note);
-        let tagging = marks.fold(self.marked(), |tagging, (key, value)| tagging.marked(key, value.as_deref()));
-        let tagging = tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
-        Provider { stack: located.stack.name.clone(), arn: part.provider.clone(), tagging, has_new_domain: false }
+        let marks = self
+            .marks
+            .iter()
+            .cloned()
+            .chain([(mark::DOCUMENTS, place)])
+            .chain(note);
+        let tagging = marks.fold(self.marked(), |tagging, (key, value)| {
+            tagging.marked(key, value.as_deref())
+        });
+        let tagging =
+            tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
+        Provider {
+            stack: located.stack.name.clone(),
+            arn: part.provider.clone(),
+            tagging,
+            has_new_domain: false,
+        }
     }
 
     /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
-    fn add_bucket(&self, list: &mut Resources, located: &Located<'_>, first: Served<'_>, second: Option<Served<'_>>) {
-        let Some(bucket) = first.0.own_bucket() else { return };
-        let (stack, is_hardened, is_in_service) =
-            (&located.stack.name, self.hardening.is_on, located.in_service().is_some());
-        let managed: Vec<_> = [first].into_iter().chain(second).filter(|(host, _)| host.is_managed()).collect();
+    fn add_bucket(
+        &self,
+        list: &mut Resources,
+        located: &Located<'_>,
+        first: Served<'_>,
+        second: Option<Served<'_>>,
+    ) {
+        let Some(bucket) = first.0.own_bucket() else {
+            return;
+        };
+        let (stack, is_hardened, is_in_service) = (
+            &located.stack.name,
+            self.hardening.is_on,
+            located.in_service().is_some(),
+        );
+        let managed: Vec<_> = [first]
+            .into_iter()
+            .chain(second)
+            .filter(|(host, _)| host.is_managed())
+            .collect();
         let uses = |kind| managed.iter().any(|(host, _)| host.access() == Some(kind));
         let mut tagging = self.marked();
         if uses(AccessKind::Control) || self.is_migrating && self.migration.is_none() {
-            tagging = tagging.marked(mark::CONTROL.0, uses(AccessKind::Control).then_some(mark::CONTROL.1));
+            tagging = tagging.marked(
+                mark::CONTROL.0,
+                uses(AccessKind::Control).then_some(mark::CONTROL.1),
+            );
         }
-        list.add(Bucket { bucket: bucket.clone(), stack: stack.clone(), tagging });
+        list.add(Bucket {
+            bucket: bucket.clone(),
+            stack: stack.clone(),
+            tagging,
+        });
         let mut readers = managed.iter().map(|(_, distribution)| match distribution {
             None => Principal::Anyone,
             Some(it) if it.access_kind == AccessKind::Control => {
-                let live = it.id.as_ref().and_then(|id| located.inventory.cloudfront.distribution(id));
+                let live = it
+                    .id
+                    .as_ref()
+                    .and_then(|id| located.inventory.cloudfront.distribution(id));
                 Principal::Distribution(live.map(|live| live.arn.clone()))
             }
             Some(it) => Principal::Identity(it.access_id.clone()),
         });
-        let Some(principal) = readers.next() else { return };
+        let Some(principal) = readers.next() else {
+            return;
+        };
         list.add(Block {
             bucket: bucket.clone(),
             is_public: managed.iter().any(|(host, _)| host.is_public()),
             is_in_service,
-            acl_doubt: managed.iter().find_map(|(host, _)| located.acl_doubt(host)).filter(|_| is_in_service),
+            acl_doubt: managed
+                .iter()
+                .find_map(|(host, _)| located.acl_doubt(host))
+                .filter(|_| is_in_service),
         });
-        first.1.into_iter().for_each(|it| self.add_distribution(list, located, it));
+        first
+            .1
+            .into_iter()
+            .for_each(|it| self.add_distribution(list, located, it));
         // During a migration an identity is the other issuer's, or goes at the end.
         let is_swapped = uses(AccessKind::Control) && self.migration.is_none();
-        let old_identity = located.accesses.iter().find(|it| is_swapped && it.kind == AccessKind::Identity);
-        let mut in_use = located.distributions.iter().filter_map(|ours| ours.access.as_ref());
-        let leaving = old_identity.or(in_use.find(|it| is_swapped && it.kind == AccessKind::Identity));
-        let unseen = located.inventory.cloudfront.accesses_unseen.as_ref().filter(|_| leaving != old_identity);
+        let old_identity = located
+            .accesses
+            .iter()
+            .find(|it| is_swapped && it.kind == AccessKind::Identity);
+        let mut in_use = located
+            .distributions
+            .iter()
+            .filter_map(|ours| ours.access.as_ref());
+        let leaving =
+            old_identity.or(in_use.find(|it| is_swapped && it.kind == AccessKind::Identity));
+        let unseen = located
+            .inventory
+            .cloudfront
+            .accesses_unseen
+            .as_ref()
+            .filter(|_| leaving != old_identity);
         list.add(BucketPolicy {
             bucket: bucket.clone(),
             principal,
@@ -193,10 +278,9 @@ impl IssuerSpec {
             demands_tls: is_hardened,
             is_in_service,
             must_change: self.is_migrating
-                && self
-                    .migration
-                    .as_ref()
-                    .is_some_and(|it| it.old.location.host.own_bucket() == it.new.location.host.own_bucket()),
+                && self.migration.as_ref().is_some_and(|it| {
+                    it.old.location.host.own_bucket() == it.new.location.host.own_bucket()
+                }),
             veto: located
                 .policy_veto(bucket)
                 .or(unseen.map(|read| Refusal::cannot_tell("whose the old identity is", read))),
@@ -205,34 +289,74 @@ impl IssuerSpec {
             list.add(Versioning(bucket.clone()));
             list.add(Lifecycle(bucket.clone()));
             if let Some(access) = old_identity.cloned() {
-                list.add_during(Phase::OldAccess, Removal::Access { access, stack: stack.clone(), bucket: None });
+                list.add_during(
+                    Phase::OldAccess,
+                    Removal::Access {
+                        access,
+                        stack: stack.clone(),
+                        bucket: None,
+                    },
+                );
             }
         }
         if !self.hardening.access_log.is_kept() {
-            list.add(AccessLog { bucket: bucket.clone(), target: self.hardening.access_log.value().cloned() });
+            list.add(AccessLog {
+                bucket: bucket.clone(),
+                target: self.hardening.access_log.value().cloned(),
+            });
         }
     }
 
     fn add_distribution(&self, list: &mut Resources, located: &Located<'_>, it: &Distribution) {
         let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
-        list.add(OriginAccess { stack, kind: it.access_kind, id: it.access_id.clone(), replaces_identity });
+        list.add(OriginAccess {
+            stack,
+            kind: it.access_kind,
+            id: it.access_id.clone(),
+            replaces_identity,
+        });
         list.add(it.clone());
     }
 
-    fn distribution(&self, located: &Located<'_>, IssuerPart { side, .. }: &IssuerPart) -> Option<Distribution> {
+    fn distribution(
+        &self,
+        located: &Located<'_>,
+        IssuerPart { side, .. }: &IssuerPart,
+    ) -> Option<Distribution> {
         let location = &side.location;
-        let old = self.migration.as_ref().map(|it| &it.old.location).filter(|_| !side.is_registered);
+        let old = self
+            .migration
+            .as_ref()
+            .map(|it| &it.old.location)
+            .filter(|_| !side.is_registered);
         let live = match old {
             Some(old) => located.distribution_beside(old),
             None => {
-                let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
-                live.or(located.distributions.first().copied().filter(|_| location.alias().is_some()))
+                let live = location
+                    .issuer
+                    .as_ref()
+                    .and_then(|issuer| located.distribution_of(issuer));
+                live.or(located
+                    .distributions
+                    .first()
+                    .copied()
+                    .filter(|_| location.alias().is_some()))
             }
         };
-        let mut distribution = located.distribution_for(&location.host, live, self.tagging.clone())?;
-        let Hardening { is_on, web_acl, certificate, .. } = self.hardening.clone();
-        distribution.viewer =
-            ViewerSettings { alias: location.alias().map(String::from), certificate, web_acl, has_root_object: is_on };
+        let mut distribution =
+            located.distribution_for(&location.host, live, self.tagging.clone())?;
+        let Hardening {
+            is_on,
+            web_acl,
+            certificate,
+            ..
+        } = self.hardening.clone();
+        distribution.viewer = ViewerSettings {
+            alias: location.alias().map(String::from),
+            certificate,
+            web_acl,
+            has_root_object: is_on,
+        };
         if let Some(old) = old.and_then(|old| old.issuer.as_ref()) {
             distribution.sets_path = true;
             distribution.sibling = located.distribution_of(old).map(|it| it.id.clone());
@@ -252,9 +376,14 @@ impl Located<'_> {
         live: Option<&LiveDistribution>,
         tagging: Tagging,
     ) -> Option<Distribution> {
-        let Host::CloudFront { folder, access } = host else { return None };
-        let made =
-            live.and_then(|live| live.access.as_ref()).into_iter().chain(self.accesses).find(|it| it.kind == *access);
+        let Host::CloudFront { folder, access } = host else {
+            return None;
+        };
+        let made = live
+            .and_then(|live| live.access.as_ref())
+            .into_iter()
+            .chain(self.accesses)
+            .find(|it| it.kind == *access);
         Some(Distribution {
             id: live.map(|live| live.id.clone()),
             access_id: made.map(|access| access.id.clone()),
@@ -262,20 +391,35 @@ impl Located<'_> {
         })
     }
 
-    pub fn key_change_for(&self, migration: Option<&Migration>, host: &Host, change: &KeyChange) -> KeyChange {
+    pub fn key_change_for(
+        &self,
+        migration: Option<&Migration>,
+        host: &Host,
+        change: &KeyChange,
+    ) -> KeyChange {
         migration.map_or_else(|| change.clone(), |it| it.keys_for(host, self, change))
     }
 
     pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
         let folder = host.folder()?.clone();
-        Some(Documents { may_rely_on_acls: self.may_rely_on_acls(host, &folder), folder, tagging })
+        Some(Documents {
+            may_rely_on_acls: self.may_rely_on_acls(host, &folder),
+            folder,
+            tagging,
+        })
     }
 
     fn may_rely_on_acls(&self, host: &Host, folder: &Folder) -> bool {
         let live = self.inventory.bucket(&folder.bucket.name);
         match (host, &live.policy) {
             _ if !folder.bucket.is_own => true,
-            _ if live.block.present().is_some_and(|flags| flags.ignore_public_acls) => false,
+            _ if live
+                .block
+                .present()
+                .is_some_and(|flags| flags.ignore_public_acls) =>
+            {
+                false
+            }
             (Host::S3(_), Fact::Present(policy)) => !bucket_policy::serves_anyone(policy, folder),
             (_, Fact::Present(policy)) => !bucket_policy::serves_someone(policy, folder),
             // No version of ccoctl gave a private bucket's documents an ACL.
@@ -289,8 +433,13 @@ impl Located<'_> {
         let folder = host.folder()?;
         match &self.inventory.bucket(&folder.bucket.name).policy {
             Fact::Unknown(read) => Some(read.clone()),
-            Fact::Present(policy) if host.is_public() && !bucket_policy::will_serve_anyone(policy, folder) => {
-                let reason = Error::new(Kind::Check, "the bucket policy's public statement has a condition");
+            Fact::Present(policy)
+                if host.is_public() && !bucket_policy::will_serve_anyone(policy, folder) =>
+            {
+                let reason = Error::new(
+                    Kind::Check,
+                    "the bucket policy's public statement has a condition",
+                );
                 Some(FailedRead::Failed(Box::new(reason)))
             }
             _ => None,
@@ -298,24 +447,48 @@ impl Located<'_> {
     }
 
     /// It lists the algorithms of the keys.
-    pub fn discovery(&self, documents: &Documents, provider: Option<ProviderArn>, change: &KeyChange) -> Discovery {
-        let algorithms = change.algorithms(&documents::keys_in(self.document(&documents.folder, KEYS)));
-        Discovery { documents: documents.clone(), provider, algorithms }
+    pub fn discovery(
+        &self,
+        documents: &Documents,
+        provider: Option<ProviderArn>,
+        change: &KeyChange,
+    ) -> Discovery {
+        let algorithms =
+            change.algorithms(&documents::keys_in(self.document(&documents.folder, KEYS)));
+        Discovery {
+            documents: documents.clone(),
+            provider,
+            algorithms,
+        }
     }
 
     pub fn add_key_lists(&self, list: &mut Resources, documents: Documents, change: &KeyChange) {
         let before = documents::keys_in(self.document(&documents.folder, KEYS));
         let coming = change.lacking_in(&before).into_iter().collect();
-        list.add(RetiredKeys { documents: documents.clone(), kids: change.retire.clone(), coming });
-        list.add(KeySet { documents, change: change.clone() });
+        list.add(RetiredKeys {
+            documents: documents.clone(),
+            kids: change.retire.clone(),
+            coming,
+        });
+        list.add(KeySet {
+            documents,
+            change: change.clone(),
+        });
     }
 
     fn policy_veto(&self, bucket: &BucketRef) -> Option<Error> {
-        let other = self.other_distributions.iter().find(|other| other.reads(bucket))?;
+        let other = self
+            .other_distributions
+            .iter()
+            .find(|other| other.reads(bucket))?;
         let message = format!(
             "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
             bucket.name, other.id, other.domain
         );
-        Some(Refusal::NotOurs.because(message).hint("have its owners point it elsewhere, or choose another --name"))
+        Some(
+            Refusal::NotOurs
+                .because(message)
+                .hint("have its owners point it elsewhere, or choose another --name"),
+        )
     }
 }

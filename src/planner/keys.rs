@@ -26,31 +26,57 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     let (located, name) = (&inventory.located(), &wanted.stack.name);
     located.check_issuers_are_seen()?;
     // An issuer that others are yet to publish has no provider.
-    let url = wanted.spec.applied_to(&inventory.state.settings).issuer_url.filter(|_| !located.elsewhere.is_empty());
+    let url = wanted
+        .spec
+        .applied_to(&inventory.state.settings)
+        .issuer_url
+        .filter(|_| !located.elsewhere.is_empty());
     let begun = url
         .filter(|_| located.in_service().is_none())
-        .map(|url| Location { issuer: Some(url.issuer()), host: Host::Elsewhere(url.issuer()) });
-    let location = begun.or(located.location());
-    located.obstacle(location.as_ref().map(|location| &location.host)).map_or(Ok(()), Err)?;
-    let Some(location) = location
-        .filter(|location| location.host.own_bucket().is_none_or(|it| located.own_bucket(it).ownership.is_ours()))
-    else {
-        return Err(match located.in_service().filter(|issuer| located.host_of(issuer).is_none()) {
-            Some(issuer) => Refusal::NotOurs
-                .because(format!("the roles of {name} trust {issuer}, whose documents are not in its bucket"))
-                .hint("name the stack that has the issuer; `credstrap list` shows the stacks"),
-            None => Refusal::Missing
-                .because(format!("there is no bucket {}", located.own.bucket.name))
-                .hint("check --name; `credstrap list` shows the stacks"),
+        .map(|url| Location {
+            issuer: Some(url.issuer()),
+            host: Host::Elsewhere(url.issuer()),
         });
+    let location = begun.or(located.location());
+    located
+        .obstacle(location.as_ref().map(|location| &location.host))
+        .map_or(Ok(()), Err)?;
+    let Some(location) = location.filter(|location| {
+        location
+            .host
+            .own_bucket()
+            .is_none_or(|it| located.own_bucket(it).ownership.is_ours())
+    }) else {
+        return Err(
+            match located
+                .in_service()
+                .filter(|issuer| located.host_of(issuer).is_none())
+            {
+                Some(issuer) => Refusal::NotOurs
+                    .because(format!(
+                        "the roles of {name} trust {issuer}, whose documents are not in its bucket"
+                    ))
+                    .hint("name the stack that has the issuer; `credstrap list` shows the stacks"),
+                None => Refusal::Missing
+                    .because(format!("there is no bucket {}", located.own.bucket.name))
+                    .hint("check --name; `credstrap list` shows the stacks"),
+            },
+        );
     };
     // Writing the wrong one would report a revocation that did not happen.
     if located.in_service().is_none() && located.folders().count() > 1 {
-        located.inventory.providers.values().try_for_each(|provider| provider.known().map(drop))?;
+        located
+            .inventory
+            .providers
+            .values()
+            .try_for_each(|provider| provider.known().map(drop))?;
     }
     for host in Published::at(inventory, &location).hosts() {
         located.obstacle(Some(&host)).map_or(Ok(()), Err)?;
-        for name in [KEYS, RETIRED_KEYS].into_iter().chain(host.folder().map(|_| DISCOVERY)) {
+        for name in [KEYS, RETIRED_KEYS]
+            .into_iter()
+            .chain(host.folder().map(|_| DISCOVERY))
+        {
             located.document_at(&host, name).known()?;
         }
     }
@@ -65,7 +91,10 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
 
 impl<'a> Published<'a> {
     pub fn at(inventory: &'a Inventory, location: &'a Location) -> Self {
-        Self { located: inventory.located(), location }
+        Self {
+            located: inventory.located(),
+            location,
+        }
     }
 
     pub fn issuer(&self) -> Result<Issuer> {
@@ -79,22 +108,35 @@ impl<'a> Published<'a> {
 
     /// With a migration's other one.
     pub fn issuers(&self) -> Result<Vec<Issuer>> {
-        Ok([self.issuer()?].into_iter().chain(self.located.issuers().into_iter().skip(1)).collect())
+        Ok([self.issuer()?]
+            .into_iter()
+            .chain(self.located.issuers().into_iter().skip(1))
+            .collect())
     }
 
     /// Everywhere that a login may find keys, the main issuer's host first.
     pub fn hosts(&self) -> Vec<Host> {
         let located = &self.located;
-        let others =
-            located.migration.iter().flat_map(|it| it.hosts_in_use(located)).filter(|it| *it != self.location.host);
-        [self.location.host.clone()].into_iter().chain(others).collect()
+        let others = located
+            .migration
+            .iter()
+            .flat_map(|it| it.hosts_in_use(located))
+            .filter(|it| *it != self.location.host);
+        [self.location.host.clone()]
+            .into_iter()
+            .chain(others)
+            .collect()
     }
 
     /// The recorded state, or one that names the issuer.
     pub fn state(&self) -> Result<State> {
         let mut state = self.located.inventory.state.clone();
-        state.resources.bucket =
-            self.location.host.folder().filter(|it| it.bucket.is_own).map(|it| it.bucket.name.clone());
+        state.resources.bucket = self
+            .location
+            .host
+            .folder()
+            .filter(|it| it.bucket.is_own)
+            .map(|it| it.bucket.name.clone());
         state.resources.provider = Some(self.located.inventory.provider_arn(&self.issuer()?));
         Ok(state)
     }
@@ -102,7 +144,9 @@ impl<'a> Published<'a> {
     /// Those that any host has.
     pub fn keys(&self) -> Jwks {
         let mut keys = Jwks::default();
-        self.hosts().iter().for_each(|host| keys.merge(self.located.published(host)));
+        self.hosts()
+            .iter()
+            .for_each(|host| keys.merge(self.located.published(host)));
         keys
     }
 
@@ -117,9 +161,20 @@ impl<'a> Published<'a> {
     /// `None` if every host has them already.
     pub fn adding(&self, keys: &[PublicKey]) -> Result<Option<KeyChange>> {
         let retired = self.retired()?;
-        Error::all(keys.iter().map(PublicKey::kid).filter(|kid| retired.has_kid(kid)).map(|kid| is_retired(&kid)))?;
-        let change = KeyChange { add: keys.to_vec(), ..KeyChange::default() };
-        let is_needed = self.hosts().iter().any(|host| change.adds_to(&self.located.published(host)));
+        Error::all(
+            keys.iter()
+                .map(PublicKey::kid)
+                .filter(|kid| retired.has_kid(kid))
+                .map(|kid| is_retired(&kid)),
+        )?;
+        let change = KeyChange {
+            add: keys.to_vec(),
+            ..KeyChange::default()
+        };
+        let is_needed = self
+            .hosts()
+            .iter()
+            .any(|host| change.adds_to(&self.located.published(host)));
         Ok(is_needed.then_some(change))
     }
 
@@ -127,22 +182,37 @@ impl<'a> Published<'a> {
     pub fn removing(&self, kids: &[String]) -> Result<Option<KeyChange>> {
         let (keys, retired) = (self.keys(), self.retired()?);
         // A mistyped kid must not look like a revocation.
-        if let Some(unknown) = kids.iter().find(|kid| !keys.has_kid(kid) && !retired.has_kid(kid)) {
-            return Err(Error::input(format!("no published or retired key has the kid {unknown}"))
-                .hint(format!("the published keys are {}", join(keys.kids()))));
+        if let Some(unknown) = kids
+            .iter()
+            .find(|kid| !keys.has_kid(kid) && !retired.has_kid(kid))
+        {
+            return Err(
+                Error::input(format!("no published or retired key has the kid {unknown}"))
+                    .hint(format!("the published keys are {}", join(keys.kids()))),
+            );
         }
         let is_needed = kids.iter().any(|kid| keys.has_kid(kid));
-        Ok(is_needed.then(|| KeyChange { retire: kids.to_vec(), ..KeyChange::default() }))
+        Ok(is_needed.then(|| KeyChange {
+            retire: kids.to_vec(),
+            ..KeyChange::default()
+        }))
     }
 
     pub fn blueprint(&self, change: &KeyChange, output: &Path) -> Result<Blueprint> {
         if self.location.host.folder().is_none() && self.keys().kids().is_empty() {
-            let problem = format!("neither {} nor the output directory shows the issuer's keys", self.issuer()?);
+            let problem = format!(
+                "neither {} nor the output directory shows the issuer's keys",
+                self.issuer()?
+            );
             let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
             return Err(Refusal::Unknown.because(problem).hint(hint));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
-        let retired = change.retire.iter().cloned().chain(self.located.retired_kids());
+        let retired = change
+            .retire
+            .iter()
+            .cloned()
+            .chain(self.located.retired_kids());
         let mut blueprint = Blueprint {
             endings: retired.map(Ending::Key).collect(),
             warnings: self.located.passed_over(),
@@ -154,22 +224,36 @@ impl<'a> Published<'a> {
         for file in issuer_files(&self.located, &hosts, migration, change, output) {
             blueprint.resources.add(file);
         }
-        blueprint.stages.then_writes("", &[Phase::RetiredKeys, Phase::Documents]);
+        blueprint
+            .stages
+            .then_writes("", &[Phase::RetiredKeys, Phase::Documents]);
         Ok(blueprint)
     }
 
     fn add_documents(&self, list: &mut Resources, host: &Host, change: &KeyChange) {
         let (located, state) = (&self.located, &self.located.inventory.state);
-        let Some(documents) = located.documents_of(host, Tagging::new(&state.name, &state.settings.tags)) else {
+        let Some(documents) =
+            located.documents_of(host, Tagging::new(&state.name, &state.settings.tags))
+        else {
             return;
         };
-        let suffix = if *host == self.location.host { String::new() } else { format!("in {}", documents.folder) };
-        let (change, before) =
-            (located.key_change_for(located.migration.as_ref(), host, change), located.published(host));
+        let suffix = if *host == self.location.host {
+            String::new()
+        } else {
+            format!("in {}", documents.folder)
+        };
+        let (change, before) = (
+            located.key_change_for(located.migration.as_ref(), host, change),
+            located.published(host),
+        );
         let mut part = Resources::default();
         let has_new_algorithm = !change.algorithms(&before).is_subset(&before.algorithms());
         if let Some(issuer) = located.named_at(host).filter(|_| has_new_algorithm) {
-            part.add(located.discovery(&documents, Some(located.inventory.provider_arn(&issuer)), &change));
+            part.add(located.discovery(
+                &documents,
+                Some(located.inventory.provider_arn(&issuer)),
+                &change,
+            ));
         }
         located.add_key_lists(&mut part, documents, &change);
         list.add_twins(part, &suffix);

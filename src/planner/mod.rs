@@ -31,7 +31,9 @@ pub use backups::Backups;
 pub use deletion::deletion;
 pub use desired::{AnyRole, Assigned, Desired};
 pub use diff::{Aspect, Diff, Write};
-pub use edit::{BucketEdit, Edit, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload, UploadCondition};
+pub use edit::{
+    BucketEdit, Edit, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload, UploadCondition,
+};
 pub use generated::{Generated, NewDistribution};
 pub use plan::{Blueprint, Plan, Step, compare, plan};
 pub use resolve::resolve;

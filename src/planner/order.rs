@@ -15,30 +15,55 @@ use crate::planner::resource::Resource;
 
 impl Desired {
     /// Only the bucket and CloudFront's resources precede the deployment; the rest runs during it.
-    pub(super) fn stages(&self, wanted: &Wanted, located: &Located<'_>, resources: &Resources) -> Stages {
+    pub(super) fn stages(
+        &self,
+        wanted: &Wanted,
+        located: &Located<'_>,
+        resources: &Resources,
+    ) -> Stages {
         let mut stages = Stages::default();
         self.announce_migration(&mut stages, located, resources);
         stages.then_writes("End of the escrow", &[Phase::KeyRescue, Phase::EscrowEnd]);
         stages.then_writes("Bucket", &[Phase::Bucket, Phase::BucketSettings]);
         stages.then("", Work::SaveState);
-        stages.then_writes("CloudFront distribution", &[Phase::OriginAccess, Phase::Distribution]);
+        stages.then_writes(
+            "CloudFront distribution",
+            &[Phase::OriginAccess, Phase::Distribution],
+        );
         let named = stages.then("", Work::SaveState);
 
-        let policy = stages.writes("Bucket policy", &[Phase::BucketPolicy, Phase::AfterPolicy], &[named]);
+        let policy = stages.writes(
+            "Bucket policy",
+            &[Phase::BucketPolicy, Phase::AfterPolicy],
+            &[named],
+        );
         let documents = self.publish(&mut stages, located, named, policy);
-        let mut ready = vec![stages.writes("Hardening", &[Phase::Hardening, Phase::Switch], &[policy, documents])];
+        let mut ready = vec![stages.writes(
+            "Hardening",
+            &[Phase::Hardening, Phase::Switch],
+            &[policy, documents],
+        )];
         if let Some(registration) = self.registration(wanted, located, resources) {
             ready = vec![stages.add("", Work::Register(Box::new(registration)), &ready)];
         }
 
         // The roles' trust makes an issuer count as the stack's, so one that is outside has to prove itself first.
-        if self.is_migrating || self.location.as_ref().is_some_and(|location| !location.host.is_own()) {
+        if self.is_migrating
+            || self
+                .location
+                .as_ref()
+                .is_some_and(|location| !location.host.is_own())
+        {
             stages.writes("Roles", &[Phase::Roles], &ready);
         } else {
             // An account's block on public buckets may yet force another issuer.
             let first = if self.is_public() { policy } else { named };
             ready.push(stages.add("Roles", Work::EarlyWrites(Phase::Roles), &[first]));
-            stages.writes("Roles that waited for the identity provider", &[Phase::Roles], &ready);
+            stages.writes(
+                "Roles that waited for the identity provider",
+                &[Phase::Roles],
+                &ready,
+            );
         }
         stages.then("", Work::LookAgain(self.watch()));
         stages.then_writes("", &[Phase::Manifests]);
@@ -47,11 +72,18 @@ impl Desired {
     }
 
     fn is_public(&self) -> bool {
-        self.location.as_ref().is_some_and(|location| location.host.is_public())
+        self.location
+            .as_ref()
+            .is_some_and(|location| location.host.is_public())
     }
 
     /// Marks a migration, and has the old issuer make room if the new one needs its folder.
-    fn announce_migration(&self, stages: &mut Stages, located: &Located<'_>, resources: &Resources) {
+    fn announce_migration(
+        &self,
+        stages: &mut Stages,
+        located: &Located<'_>,
+        resources: &Resources,
+    ) {
         let old = self.old_aside();
         if let Some(old) = &old {
             await_earlier_change(stages, located, old);
@@ -59,32 +91,56 @@ impl Desired {
         stages.then_writes("Marking the migration", &[Phase::Announcement]);
         if let Some(moving) = old.and_then(|old| FolderMove::new(located, &old)) {
             // A policy may let the old reader into the root alone. It is repaired first, unless it waits for the new reader.
-            let is_waiting = |it: &Listed| matches!(it.resource, Resource::BucketPolicy(_)) && it.resource.is_waiting();
+            let is_waiting = |it: &Listed| {
+                matches!(it.resource, Resource::BucketPolicy(_)) && it.resource.is_waiting()
+            };
             if !resources.0.iter().any(is_waiting) {
-                stages.then_writes("Bucket policy", &[Phase::BucketSettings, Phase::BucketPolicy]);
+                stages.then_writes(
+                    "Bucket policy",
+                    &[Phase::BucketSettings, Phase::BucketPolicy],
+                );
             }
             moving.add_stages(stages, self.settings.internal);
         }
     }
 
-    fn publish(&self, stages: &mut Stages, located: &Located<'_>, named: StageId, policy: StageId) -> StageId {
+    fn publish(
+        &self,
+        stages: &mut Stages,
+        located: &Located<'_>,
+        named: StageId,
+        policy: StageId,
+    ) -> StageId {
         let mut before = vec![stages.writes("Signing key", &[Phase::Key, Phase::Escrow], &[named])];
         // Until the policy is there a document may be public by its ACL, which a write resets.
         if (self.is_public() || self.migration.is_some()) && located.own.ownership.is_ours() {
             before.push(policy);
         }
-        stages.writes("Discovery document and key set", &[Phase::RetiredKeys, Phase::Documents], &before)
+        stages.writes(
+            "Discovery document and key set",
+            &[Phase::RetiredKeys, Phase::Documents],
+            &before,
+        )
     }
 
-    fn registration(&self, wanted: &Wanted, located: &Located<'_>, resources: &Resources) -> Option<Registration> {
+    fn registration(
+        &self,
+        wanted: &Wanted,
+        located: &Located<'_>,
+        resources: &Resources,
+    ) -> Option<Registration> {
         let location = self.location.clone()?;
         let listed = resources.0.iter().find_map(|listed| match listed.main()? {
             Resource::Distribution(distribution) => distribution.id.clone(),
             _ => None,
         });
-        let serving = self.issuer().and_then(|issuer| located.distribution_of(issuer));
+        let serving = self
+            .issuer()
+            .and_then(|issuer| located.distribution_of(issuer));
         let distribution = listed.or(serving.map(|live| live.id.clone()));
-        let is_new = self.issuer().is_none_or(|issuer| located.provider(issuer).is_absent());
+        let is_new = self
+            .issuer()
+            .is_none_or(|issuer| located.provider(issuer).is_absent());
         let has_alias = location.alias().is_some();
         Some(Registration {
             needs_proof: if has_alias {
@@ -94,7 +150,11 @@ impl Desired {
             },
             may_skip_the_wait: wanted.switches.no_wait && !has_alias,
             is_internal: self.settings.internal,
-            keys: located.key_change_for(self.migration.as_ref(), &location.host, &self.key_change(wanted)),
+            keys: located.key_change_for(
+                self.migration.as_ref(),
+                &location.host,
+                &self.key_change(wanted),
+            ),
             output: wanted.output.clone(),
             watch: self.watch(),
             distribution,
@@ -103,7 +163,13 @@ impl Desired {
     }
 
     fn watch(&self) -> Watch {
-        let folder = self.location.as_ref().and_then(|location| location.host.folder());
-        Watch { folder: folder.cloned(), new_roles: self.location.is_none() }
+        let folder = self
+            .location
+            .as_ref()
+            .and_then(|location| location.host.folder());
+        Watch {
+            folder: folder.cloned(),
+            new_roles: self.location.is_none(),
+        }
     }
 }

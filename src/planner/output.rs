@@ -17,27 +17,53 @@ use crate::model::spec::Key;
 impl Desired {
     /// The documents, if others are to publish them.
     pub fn issuer_files(&self, wanted: &Wanted, located: &Located<'_>) -> Vec<TextFile> {
-        let locations = self.location.iter().chain(self.other_side().map(|side| &side.location));
+        let locations = self
+            .location
+            .iter()
+            .chain(self.other_side().map(|side| &side.location));
         let hosts: Vec<_> = locations.map(|location| location.host.clone()).collect();
-        issuer_files(located, &hosts, self.migration.as_ref(), &self.key_change(wanted), &wanted.output)
+        issuer_files(
+            located,
+            &hosts,
+            self.migration.as_ref(),
+            &self.key_change(wanted),
+            &wanted.output,
+        )
     }
 
     pub(super) fn add_files(&self, list: &mut Resources, wanted: &Wanted, located: &Located<'_>) {
         let (output, platform) = (&wanted.output, self.settings.platform());
-        self.issuer_files(wanted, located).into_iter().for_each(|file| list.add(file));
+        self.issuer_files(wanted, located)
+            .into_iter()
+            .for_each(|file| list.add(file));
         if self.has_key_pair() {
             let key = self.key.private().cloned();
             let ends_escrow = wanted.spec.unsets(Key::Escrow) && key.is_some();
-            let phase = if ends_escrow { Phase::KeyRescue } else { Phase::Key };
-            list.add(KeyFiles { output: output.clone(), platform, key, phase });
+            let phase = if ends_escrow {
+                Phase::KeyRescue
+            } else {
+                Phase::Key
+            };
+            list.add(KeyFiles {
+                output: output.clone(),
+                platform,
+                key,
+                phase,
+            });
         }
         if self.location.is_some() && platform == Platform::OpenShift {
             let content = Content::Authentication(self.issuer().cloned());
-            list.add(TextFile::manifest(manifests::authentication_path(output), content));
+            list.add(TextFile::manifest(
+                manifests::authentication_path(output),
+                content,
+            ));
         }
         for (request, assigned) in wanted.active_requests().iter().zip(&self.roles) {
             let content = Content::Text(manifests::secret(request, assigned.arn()));
-            list.add(TextFile::manifest(manifests::secret_path(output, &request.secret), content));
+            list.add(TextFile::manifest(
+                manifests::secret_path(output, &request.secret),
+                content,
+            ));
         }
         self.add_service_accounts(list, wanted);
         self.remove_service_accounts(list, wanted, located.inventory);
@@ -47,7 +73,11 @@ impl Desired {
     fn add_service_accounts(&self, list: &mut Resources, wanted: &Wanted) {
         let annotates = self.is_its_cluster(wanted);
         for assigned in &self.roles {
-            let Some(account) = assigned.workload.clone().filter(|it| wanted.spec.workloads.contains_key(it)) else {
+            let Some(account) = assigned
+                .workload
+                .clone()
+                .filter(|it| wanted.spec.workloads.contains_key(it))
+            else {
                 continue;
             };
             let name = manifests::service_account_file(&account);
@@ -58,37 +88,71 @@ impl Desired {
                 phase: Phase::Manifests,
             });
             if annotates {
-                list.add(Annotation { account, role: assigned.arn().clone(), is_leaving: false });
+                list.add(Annotation {
+                    account,
+                    role: assigned.arn().clone(),
+                    is_leaving: false,
+                });
             }
         }
     }
 
     /// A file that someone has edited stays.
-    fn remove_service_accounts(&self, list: &mut Resources, wanted: &Wanted, inventory: &Inventory) {
+    fn remove_service_accounts(
+        &self,
+        list: &mut Resources,
+        wanted: &Wanted,
+        inventory: &Inventory,
+    ) {
         for stale in &self.stale_roles {
-            let (Some(account), role) = (stale.workload(), stale.summary.arn.clone()) else { continue };
+            let (Some(account), role) = (stale.workload(), stale.summary.arn.clone()) else {
+                continue;
+            };
             let name = manifests::service_account_file(&account);
             let path = wanted.output.join(&name);
-            let present = inventory.file(&path).present().and_then(|bytes| decode(bytes));
+            let present = inventory
+                .file(&path)
+                .present()
+                .and_then(|bytes| decode(bytes));
             if present == Some(manifests::service_account(&account, &role)) {
-                list.add(Removal::File { label: format!("file {name}"), path });
+                list.add(Removal::File {
+                    label: format!("file {name}"),
+                    path,
+                });
             }
             if self.is_its_cluster(wanted) {
-                list.add(Annotation { account, role, is_leaving: true });
+                list.add(Annotation {
+                    account,
+                    role,
+                    is_leaving: true,
+                });
             }
         }
     }
 
     /// Before their roles: once one is gone, no rerun would know of its manifest.
     fn remove_manifests(&self, list: &mut Resources, output: &Path, inventory: &Inventory) {
-        let in_use: BTreeSet<_> = self.roles.iter().filter_map(|role| role.secret.as_ref()).collect();
+        let in_use: BTreeSet<_> = self
+            .roles
+            .iter()
+            .filter_map(|role| role.secret.as_ref())
+            .collect();
         for summary in self.stale_roles.iter().map(|role| &role.summary) {
-            let Some(secret) = summary.secret.as_ref().filter(|secret| !in_use.contains(secret)) else { continue };
+            let Some(secret) = summary
+                .secret
+                .as_ref()
+                .filter(|secret| !in_use.contains(secret))
+            else {
+                continue;
+            };
             let path = manifests::secret_path(output, secret);
             if let Ok(Some(manifest)) = Manifest::at(inventory, &path)
                 && manifests::names_role(&manifest.credentials(), &summary.arn)
             {
-                list.add(Removal::File { label: file::manifest_label(&path), path });
+                list.add(Removal::File {
+                    label: file::manifest_label(&path),
+                    path,
+                });
             }
         }
     }
@@ -104,12 +168,19 @@ pub(super) fn issuer_files(
 ) -> Vec<TextFile> {
     let mut all = Vec::new();
     for host in hosts {
-        let Host::Elsewhere(issuer) = host else { continue };
+        let Host::Elsewhere(issuer) = host else {
+            continue;
+        };
         let change = located.key_change_for(migration, host, change);
         // A set that lacks the keys which this run cannot see would end their logins.
-        let has_keys = change.adds_to(&Jwks::default()) || !located.published(host).kids().is_empty();
+        let has_keys =
+            change.adds_to(&Jwks::default()) || !located.published(host).kids().is_empty();
         if has_keys && located.document_at(host, KEYS).unknown().is_none() {
-            let directory = if all.is_empty() { DIRECTORY } else { SECOND_DIRECTORY };
+            let directory = if all.is_empty() {
+                DIRECTORY
+            } else {
+                SECOND_DIRECTORY
+            };
             all.extend(files_of(located, issuer, change, output, directory));
         }
     }
@@ -130,15 +201,34 @@ fn files_of(
         phase,
     };
     let host = Host::Elsewhere(issuer.clone());
-    let (before, mut retired) = (located.published(&host), located.retired(&host).unwrap_or_default());
+    let (before, mut retired) = (
+        located.published(&host),
+        located.retired(&host).unwrap_or_default(),
+    );
     change.retire.iter().for_each(|kid| retired.add_kid(kid));
     let discovery = documents::discovery(&issuer.to_string(), &change.algorithms(&before));
     let mut all = vec![
-        file(DISCOVERY, Phase::Documents, Content::Text(format!("{discovery:#}\n"))),
-        file(KEYS, Phase::Documents, Content::KeySet { before, retired: retired.clone(), change }),
+        file(
+            DISCOVERY,
+            Phase::Documents,
+            Content::Text(format!("{discovery:#}\n")),
+        ),
+        file(
+            KEYS,
+            Phase::Documents,
+            Content::KeySet {
+                before,
+                retired: retired.clone(),
+                change,
+            },
+        ),
     ];
     if !retired.kids().is_empty() {
-        all.push(file(RETIRED_KEYS, Phase::RetiredKeys, Content::Text(retired.to_text())));
+        all.push(file(
+            RETIRED_KEYS,
+            Phase::RetiredKeys,
+            Content::Text(retired.to_text()),
+        ));
     }
     all
 }

@@ -42,18 +42,43 @@ pub struct Step {
 
 /// The steps, or every reason not to take them.
 pub fn plan(blueprint: Blueprint, inventory: &Inventory) -> Result<Plan> {
-    let Blueprint { resources, stages, refusals, warnings, leftovers, endings } = blueprint;
+    let Blueprint {
+        resources,
+        stages,
+        refusals,
+        warnings,
+        leftovers,
+        endings,
+    } = blueprint;
     let steps = compare(resources, inventory);
-    Error::all(refusals.into_iter().chain(steps.iter().flat_map(Step::faults)))?;
-    let warnings = steps.iter().flat_map(|step| step.diff.warnings.clone()).chain(warnings).collect();
-    let plan = Plan { steps, stages, warnings, leftovers, endings };
+    Error::all(
+        refusals
+            .into_iter()
+            .chain(steps.iter().flat_map(Step::faults)),
+    )?;
+    let warnings = steps
+        .iter()
+        .flat_map(|step| step.diff.warnings.clone())
+        .chain(warnings)
+        .collect();
+    let plan = Plan {
+        steps,
+        stages,
+        warnings,
+        leftovers,
+        endings,
+    };
     check::check(&plan, inventory)?;
     Ok(plan)
 }
 
 /// For commands that judge the differences, and end none.
 pub fn compare(resources: Resources, inventory: &Inventory) -> Vec<Step> {
-    resources.0.into_iter().map(|listed| Step::new(listed, inventory)).collect()
+    resources
+        .0
+        .into_iter()
+        .map(|listed| Step::new(listed, inventory))
+        .collect()
 }
 
 impl Plan {
@@ -76,14 +101,21 @@ impl Step {
     pub fn new(listed: Listed, inventory: &Inventory) -> Self {
         let mut diff = listed.resource.diff(inventory);
         for write in &mut diff.writes {
-            write.phase = listed.phase.or(write.phase).or(Some(listed.resource.phase()));
+            write.phase = listed
+                .phase
+                .or(write.phase)
+                .or(Some(listed.resource.phase()));
         }
         let change = Change {
             id: listed.resource.id(),
             details: diff.details().cloned().collect(),
             ..Change::new(diff.action(), listed.label()).at(listed.resource.place())
         };
-        Self { listed, change, diff }
+        Self {
+            listed,
+            change,
+            diff,
+        }
     }
 
     /// The same step, once values that it waits for are there. `inventory` is the one that it was planned from.
@@ -105,7 +137,9 @@ impl Step {
 
     /// A missing mark is none.
     pub fn is_drift(&self) -> bool {
-        self.diff.needed().any(|write| write.aspect != Aspect::Marks)
+        self.diff
+            .needed()
+            .any(|write| write.aspect != Aspect::Marks)
     }
 
     pub fn creates(&self) -> bool {
@@ -114,7 +148,9 @@ impl Step {
 
     /// Whether a later look at the resource calls for more than this step showed: it is gone, or has more to lose.
     pub fn is_overtaken_by(&self, later: &Self) -> bool {
-        let is_unplanned = |detail: &Detail| matches!(detail, Detail::Loss(_)) && !self.change.details.contains(detail);
+        let is_unplanned = |detail: &Detail| {
+            matches!(detail, Detail::Loss(_)) && !self.change.details.contains(detail)
+        };
         later.creates() && !self.creates() || later.change.details.iter().any(is_unplanned)
     }
 }

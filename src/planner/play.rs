@@ -1,12 +1,15 @@
 //! Makes a write in memory, so that a plan can be tried before it runs.
 
 use super::resource::{Distribution, Lifecycle};
-use super::{BucketEdit, Edit, Generated, NewDistribution, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload};
+use super::{
+    BucketEdit, Edit, Generated, NewDistribution, ProviderEdit, Removal, RoleEdit, SecretEdit,
+    Upload,
+};
 use crate::model::Fact;
 use crate::model::documents::{DISCOVERY, DOCUMENTS};
 use crate::model::inventory::{
-    BlockFlags, Inventory, Listing, LiveBucket, LiveDistribution, LiveProvider, LiveRole, OLDEST_TLS, Object,
-    RolePolicies, RoleSummary, Secret,
+    BlockFlags, Inventory, Listing, LiveBucket, LiveDistribution, LiveProvider, LiveRole,
+    OLDEST_TLS, Object, RolePolicies, RoleSummary, Secret,
 };
 use crate::model::keys::local;
 use crate::model::names::{AUDIENCES, AccessRef, Issuer, ProviderArn};
@@ -24,7 +27,10 @@ pub struct Played {
 
 impl Played {
     pub fn new(inventory: Inventory) -> Self {
-        Self { inventory, generated: Generated::default() }
+        Self {
+            inventory,
+            generated: Generated::default(),
+        }
     }
 
     pub fn apply(&mut self, edit: &Edit) {
@@ -33,18 +39,27 @@ impl Played {
             Edit::Bucket(bucket, edit) => edit_bucket(inventory.bucket_mut(&bucket.name), edit),
             Edit::PutObject(upload) => put_object(inventory, upload),
             Edit::TagObject { bucket, key, tags } => {
-                if let Some(Fact::Present(object)) = inventory.bucket_mut(&bucket.name).objects.get_mut(key) {
+                if let Some(Fact::Present(object)) =
+                    inventory.bucket_mut(&bucket.name).objects.get_mut(key)
+                {
                     object.tags = Fact::Present(tags.clone());
                 }
             }
             Edit::CreateAccess(_, kind) => {
-                let access = AccessRef { kind: *kind, id: format!("{NEW_ID}{}", inventory.cloudfront.accesses.len()) };
+                let access = AccessRef {
+                    kind: *kind,
+                    id: format!("{NEW_ID}{}", inventory.cloudfront.accesses.len()),
+                };
                 inventory.cloudfront.accesses.push(access.clone());
                 self.generated.accesses.push(access);
             }
             Edit::CreateDistribution(wanted) => self.create_distribution(wanted),
             Edit::UpdateDistribution(wanted) => {
-                if let Some(live) = wanted.id.as_ref().and_then(|id| distribution_mut(inventory, id)) {
+                if let Some(live) = wanted
+                    .id
+                    .as_ref()
+                    .and_then(|id| distribution_mut(inventory, id))
+                {
                     configure(live, wanted);
                 }
             }
@@ -57,17 +72,23 @@ impl Played {
             Edit::Role(name, edit) => edit_role(inventory, name, edit),
             Edit::Secret(_, edit) => edit_secret(&mut inventory.escrow, edit),
             Edit::WriteFile { path, content } => {
-                inventory.files.insert(path.clone(), Fact::Present(content.clone().into()));
+                inventory
+                    .files
+                    .insert(path.clone(), Fact::Present(content.clone().into()));
             }
-            Edit::SaveKeyFiles { output, platform, .. } => {
-                let saved =
-                    local::files_for(*platform).iter().map(|name| (output.join(name), Fact::Present(Vec::new())));
+            Edit::SaveKeyFiles {
+                output, platform, ..
+            } => {
+                let saved = local::files_for(*platform)
+                    .iter()
+                    .map(|name| (output.join(name), Fact::Present(Vec::new())));
                 inventory.files.extend(saved);
             }
             Edit::Annotate(account, role) => {
-                inventory
-                    .service_accounts
-                    .insert(account.clone(), Fact::Present(role.as_ref().map(ToString::to_string)));
+                inventory.service_accounts.insert(
+                    account.clone(),
+                    Fact::Present(role.as_ref().map(ToString::to_string)),
+                );
             }
             Edit::Remove(removal) => remove(inventory, removal),
         }
@@ -77,7 +98,10 @@ impl Played {
         let inventory = &mut self.inventory;
         let id = format!("{NEW_ID}{}", inventory.cloudfront.distributions.len());
         let mut live = LiveDistribution {
-            arn: format!("arn:aws:cloudfront::{}:distribution/{id}", inventory.account),
+            arn: format!(
+                "arn:aws:cloudfront::{}:distribution/{id}",
+                inventory.account
+            ),
             domain: format!("{}{NEW_DOMAIN}", inventory.cloudfront.distributions.len()),
             comment: wanted.stack.owner_key(),
             deployed: true,
@@ -89,8 +113,14 @@ impl Played {
         };
         configure(&mut live, wanted);
         let provider = inventory.provider_arn(&Issuer::at(&live.domain));
-        inventory.providers.insert(provider.issuer.clone(), Fact::Absent);
-        self.generated.distribution = Some(NewDistribution { id: live.id.clone(), arn: live.arn.clone(), provider });
+        inventory
+            .providers
+            .insert(provider.issuer.clone(), Fact::Absent);
+        self.generated.distribution = Some(NewDistribution {
+            id: live.id.clone(),
+            arn: live.arn.clone(),
+            provider,
+        });
         inventory.cloudfront.put(live);
     }
 }
@@ -109,10 +139,12 @@ fn edit_bucket(live: &mut LiveBucket, edit: &BucketEdit) {
         BucketEdit::Block { flags, .. } => live.block = Fact::Present(*flags),
         BucketEdit::Policy { policy, .. } => live.policy = Fact::Present(policy.clone()),
         BucketEdit::EnableVersioning => live.versioning = Fact::Present(()),
-        BucketEdit::ExpireOldVersions => {
-            change(&mut live.lifecycle, |ids| ids.extend(DOCUMENTS.map(Lifecycle::rule_id)))
+        BucketEdit::ExpireOldVersions => change(&mut live.lifecycle, |ids| {
+            ids.extend(DOCUMENTS.map(Lifecycle::rule_id))
+        }),
+        BucketEdit::LogTo(target) => {
+            live.log_target = target.as_ref().map(ToString::to_string).into()
         }
-        BucketEdit::LogTo(target) => live.log_target = target.as_ref().map(ToString::to_string).into(),
     }
 }
 
@@ -131,11 +163,20 @@ fn put_object(inventory: &mut Inventory, upload: &Upload) {
     {
         listing.keys.push(upload.key.clone());
     }
-    bucket.objects.insert(upload.key.clone(), Fact::Present(object));
+    bucket
+        .objects
+        .insert(upload.key.clone(), Fact::Present(object));
 }
 
-fn distribution_mut<'a>(inventory: &'a mut Inventory, id: &str) -> Option<&'a mut LiveDistribution> {
-    inventory.cloudfront.distributions.iter_mut().find(|live| live.id == id)
+fn distribution_mut<'a>(
+    inventory: &'a mut Inventory,
+    id: &str,
+) -> Option<&'a mut LiveDistribution> {
+    inventory
+        .cloudfront
+        .distributions
+        .iter_mut()
+        .find(|live| live.id == id)
 }
 
 fn configure(live: &mut LiveDistribution, wanted: &Distribution) {
@@ -143,7 +184,12 @@ fn configure(live: &mut LiveDistribution, wanted: &Distribution) {
     live.enabled = true;
     live.origins = vec![wanted.folder.bucket.host()];
     live.access = wanted.access();
-    live.aliases.extend(viewer.alias.clone().filter(|alias| !live.aliases.contains(alias)));
+    live.aliases.extend(
+        viewer
+            .alias
+            .clone()
+            .filter(|alias| !live.aliases.contains(alias)),
+    );
     if wanted.sets_path {
         live.origin_path = wanted.origin_path();
     }
@@ -161,7 +207,10 @@ fn configure(live: &mut LiveDistribution, wanted: &Distribution) {
 
 fn edit_provider(inventory: &mut Inventory, arn: &ProviderArn, edit: &ProviderEdit) {
     let created = Some(inventory.time);
-    match (inventory.providers.entry(arn.issuer.clone()).or_default(), edit) {
+    match (
+        inventory.providers.entry(arn.issuer.clone()).or_default(),
+        edit,
+    ) {
         (fact, ProviderEdit::Create(tags)) => {
             *fact = Fact::Present(LiveProvider {
                 audiences: AUDIENCES.map(String::from).into(),
@@ -169,19 +218,40 @@ fn edit_provider(inventory: &mut Inventory, arn: &ProviderArn, edit: &ProviderEd
                 created,
             });
         }
-        (Fact::Present(live), ProviderEdit::AddAudience(audience)) => live.audiences.push(audience.to_string()),
-        (Fact::Present(live), ProviderEdit::Tags(change)) => live.tags = change.applied_to(&live.tags),
+        (Fact::Present(live), ProviderEdit::AddAudience(audience)) => {
+            live.audiences.push(audience.to_string())
+        }
+        (Fact::Present(live), ProviderEdit::Tags(change)) => {
+            live.tags = change.applied_to(&live.tags)
+        }
         _ => {}
     }
 }
 
 fn edit_role(inventory: &mut Inventory, name: &str, edit: &RoleEdit) {
     let time = inventory.time;
-    match (inventory.roles.entry(name.to_lowercase()).or_default(), edit) {
-        (fact, RoleEdit::Create { arn, description, trust, boundary, tags }) => {
-            let summary = RoleSummary::described(arn.clone(), trust.clone(), Some(description), time);
-            *fact =
-                Fact::Present(LiveRole { summary, tags: tags.clone(), boundary: boundary.clone(), last_used: None });
+    match (
+        inventory.roles.entry(name.to_lowercase()).or_default(),
+        edit,
+    ) {
+        (
+            fact,
+            RoleEdit::Create {
+                arn,
+                description,
+                trust,
+                boundary,
+                tags,
+            },
+        ) => {
+            let summary =
+                RoleSummary::described(arn.clone(), trust.clone(), Some(description), time);
+            *fact = Fact::Present(LiveRole {
+                summary,
+                tags: tags.clone(),
+                boundary: boundary.clone(),
+                last_used: None,
+            });
             *inventory.policies_mut(name) = RolePolicies::NONE;
         }
         (Fact::Present(live), RoleEdit::Trust(policy)) => {
@@ -196,15 +266,20 @@ fn edit_role(inventory: &mut Inventory, name: &str, edit: &RoleEdit) {
 
 fn edit_policies(live: &mut RolePolicies, role: &str, edit: &RoleEdit) {
     match edit {
-        RoleEdit::PutPolicy(name, policy) if name == role => live.own = Fact::Present(policy.clone()),
-        RoleEdit::DeletePolicy(name) if name == role => live.own = Fact::Absent,
-        RoleEdit::PutPolicy(name, policy) => {
-            change(&mut live.others, |all| drop(all.insert(name.clone(), policy.clone())))
+        RoleEdit::PutPolicy(name, policy) if name == role => {
+            live.own = Fact::Present(policy.clone())
         }
+        RoleEdit::DeletePolicy(name) if name == role => live.own = Fact::Absent,
+        RoleEdit::PutPolicy(name, policy) => change(&mut live.others, |all| {
+            drop(all.insert(name.clone(), policy.clone()))
+        }),
         RoleEdit::DeletePolicy(name) => change(&mut live.others, |all| drop(all.remove(name))),
         RoleEdit::Attach(arn) => change(&mut live.attached, |all| all.extend([arn.clone()])),
         RoleEdit::Detach(arn) => change(&mut live.attached, |all| all.retain(|it| it != arn)),
-        RoleEdit::Create { .. } | RoleEdit::Trust(_) | RoleEdit::Tags(_) | RoleEdit::Boundary(_) => {}
+        RoleEdit::Create { .. }
+        | RoleEdit::Trust(_)
+        | RoleEdit::Tags(_)
+        | RoleEdit::Boundary(_) => {}
     }
 }
 
@@ -222,8 +297,13 @@ fn edit_secret(fact: &mut Fact<Secret>, edit: &SecretEdit) {
     let version = Some(NEW_ID.to_string());
     change(fact, |live| match edit {
         SecretEdit::Create { key, kms_arn, tags } => {
-            *live =
-                Secret { tags: tags.clone(), kms_key: kms_arn.clone(), version, key: key.clone(), ..Secret::default() };
+            *live = Secret {
+                tags: tags.clone(),
+                kms_key: kms_arn.clone(),
+                version,
+                key: key.clone(),
+                ..Secret::default()
+            };
         }
         SecretEdit::Restore => live.scheduled_for_deletion = false,
         SecretEdit::Encrypt(kms_key) => live.kms_key = Some(kms_key.clone()),
@@ -235,11 +315,16 @@ fn edit_secret(fact: &mut Fact<Secret>, edit: &SecretEdit) {
 fn remove(inventory: &mut Inventory, removal: &Removal) {
     match removal {
         Removal::Role(name) => drop(inventory.roles.insert(name.to_lowercase(), Fact::Absent)),
-        Removal::Provider(arn) => drop(inventory.providers.insert(arn.issuer.clone(), Fact::Absent)),
-        Removal::Secret { .. } => change(&mut inventory.escrow, |live| live.scheduled_for_deletion = true),
+        Removal::Provider(arn) => {
+            drop(inventory.providers.insert(arn.issuer.clone(), Fact::Absent))
+        }
+        Removal::Secret { .. } => change(&mut inventory.escrow, |live| {
+            live.scheduled_for_deletion = true
+        }),
         Removal::Objects { bucket, keys, .. } => {
             let live = inventory.bucket_mut(&bucket.name);
-            live.objects.extend(keys.iter().map(|key| (key.clone(), Fact::Absent)));
+            live.objects
+                .extend(keys.iter().map(|key| (key.clone(), Fact::Absent)));
             if let Some(Fact::Present(listing)) = live.listings.get_mut("") {
                 listing.keys.retain(|key| !keys.contains(key));
             }
@@ -249,11 +334,16 @@ fn remove(inventory: &mut Inventory, removal: &Removal) {
                 live.enabled = false;
             }
         }
-        Removal::Distribution(id) => inventory.cloudfront.distributions.retain(|live| live.id != *id),
+        Removal::Distribution(id) => inventory
+            .cloudfront
+            .distributions
+            .retain(|live| live.id != *id),
         Removal::Access { access, .. } => {
             inventory.cloudfront.accesses.retain(|live| live != access);
         }
-        Removal::Bucket { bucket, .. } => *inventory.bucket_mut(&bucket.name) = LiveBucket::missing(),
+        Removal::Bucket { bucket, .. } => {
+            *inventory.bucket_mut(&bucket.name) = LiveBucket::missing()
+        }
         Removal::File { path, .. } => drop(inventory.files.insert(path.clone(), Fact::Absent)),
     }
 }

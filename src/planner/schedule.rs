@@ -20,10 +20,22 @@ enum Event {
 
 impl Schedule {
     pub const ALL: [Self; 4] = [
-        Self { is_reversed: false, deploys_late: false },
-        Self { is_reversed: true, deploys_late: false },
-        Self { is_reversed: false, deploys_late: true },
-        Self { is_reversed: true, deploys_late: true },
+        Self {
+            is_reversed: false,
+            deploys_late: false,
+        },
+        Self {
+            is_reversed: true,
+            deploys_late: false,
+        },
+        Self {
+            is_reversed: false,
+            deploys_late: true,
+        },
+        Self {
+            is_reversed: true,
+            deploys_late: true,
+        },
     ];
 
     /// Makes each write in `played`, and then calls `inspect`. `planned_from` is the plan's own inventory.
@@ -41,11 +53,18 @@ impl Schedule {
         let (mut done, mut deploying) = (Vec::new(), Vec::new());
         for event in self.events(plan).into_iter().chain([Event::Deployed]) {
             match event {
-                Event::Deployed => deploying.drain(..).try_for_each(|(step, edit)| apply(played, step, &edit))?,
+                Event::Deployed => deploying
+                    .drain(..)
+                    .try_for_each(|(step, edit)| apply(played, step, &edit))?,
                 Event::Writes(phase) if done.contains(&phase) => {}
                 Event::Writes(phase) => {
                     done.push(phase);
-                    for step in self.ordered(plan.steps.iter().filter(|step| !step.listed.is_held).collect()) {
+                    for step in self.ordered(
+                        plan.steps
+                            .iter()
+                            .filter(|step| !step.listed.is_held)
+                            .collect(),
+                    ) {
                         for edit in edits(step, phase, played, planned_from) {
                             if self.deploys_late && matches!(edit, Edit::UpdateDistribution(_)) {
                                 deploying.push((step, edit));
@@ -71,9 +90,12 @@ impl Schedule {
         let stages = &plan.stages.0;
         let (mut ended, mut events) = (vec![false; stages.len()], Vec::new());
         loop {
-            let is_ready = |index: &usize| !ended[*index] && stages[*index].after.iter().all(|id| ended[id.0]);
+            let is_ready =
+                |index: &usize| !ended[*index] && stages[*index].after.iter().all(|id| ended[id.0]);
             let ready = self.ordered((0..stages.len()).filter(is_ready).collect());
-            let Some(&next) = ready.first() else { return events };
+            let Some(&next) = ready.first() else {
+                return events;
+            };
             ended[next] = true;
             events.extend(events_of(&stages[next].work));
         }
@@ -86,8 +108,13 @@ fn events_of(work: &Work) -> Vec<Event> {
         Work::EarlyWrites(phase) => vec![Event::Writes(*phase)],
         Work::AwaitDeployment(_) => vec![Event::Deployed],
         Work::Register(_) => {
-            let phases = Registration::AFTER_DEPLOYMENT.into_iter().chain([Phase::Provider]);
-            [Event::Deployed].into_iter().chain(phases.map(Event::Writes)).collect()
+            let phases = Registration::AFTER_DEPLOYMENT
+                .into_iter()
+                .chain([Phase::Provider]);
+            [Event::Deployed]
+                .into_iter()
+                .chain(phases.map(Event::Writes))
+                .collect()
         }
         Work::ProbeFolder(..) | Work::SaveState | Work::LookAgain(_) => Vec::new(),
     }
@@ -96,7 +123,11 @@ fn events_of(work: &Work) -> Vec<Event> {
 /// A step's writes in one phase, with the values that earlier writes have generated.
 fn edits(step: &Step, phase: Phase, played: &Played, planned_from: &Inventory) -> Vec<Edit> {
     let in_phase = |step: &Step| {
-        let writes = step.diff.writes.iter().filter(|write| write.phase == Some(phase));
+        let writes = step
+            .diff
+            .writes
+            .iter()
+            .filter(|write| write.phase == Some(phase));
         writes.map(|write| write.edit.clone()).collect::<Vec<_>>()
     };
     match in_phase(step) {

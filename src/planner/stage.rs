@@ -117,7 +117,11 @@ pub struct Stages(pub Vec<Stage>);
 
 impl Stages {
     pub fn add(&mut self, title: &str, work: Work, after: &[StageId]) -> StageId {
-        self.0.push(Stage { title: title.into(), work, after: after.to_vec() });
+        self.0.push(Stage {
+            title: title.into(),
+            work,
+            after: after.to_vec(),
+        });
         StageId(self.0.len() - 1)
     }
 

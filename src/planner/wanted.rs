@@ -92,17 +92,21 @@ impl Wanted {
 
     /// The platform may be known only once the stack has been read.
     pub fn check_has_requests(&self, platform: Platform) -> Result<()> {
-        if self.goal == Goal::Everything && self.requests.is_none() && self.spec.needs_requests(platform) {
-            return Err(
-                Error::usage("--credentials-requests-dir is needed").hint("only --platform kubernetes can do without")
-            );
+        if self.goal == Goal::Everything
+            && self.requests.is_none()
+            && self.spec.needs_requests(platform)
+        {
+            return Err(Error::usage("--credentials-requests-dir is needed")
+                .hint("only --platform kubernetes can do without"));
         }
         Ok(())
     }
 
     /// The wrong context must not get its keys into a live cluster's issuer.
     pub fn check_is_the_issuers_cluster(&self, published: &Jwks, issuers: &[Issuer]) -> Result<()> {
-        let Some(TargetCluster { issuer }) = self.cluster.as_ref().filter(|_| self.takes_clusters_keys()) else {
+        let Some(TargetCluster { issuer }) =
+            self.cluster.as_ref().filter(|_| self.takes_clusters_keys())
+        else {
             return Ok(());
         };
         let is_its = issuers.iter().any(|ours| Some(ours.to_string()) == *issuer)
@@ -129,7 +133,10 @@ impl Wanted {
     /// Whether making a key is worth beginning before anything is read.
     pub fn may_make_a_key(&self) -> bool {
         let has_none = matches!(self.key, SigningKey::NotMade);
-        has_none && self.goal == Goal::Everything && self.given_provider().is_none() && !self.keeps_keys()
+        has_none
+            && self.goal == Goal::Everything
+            && self.given_provider().is_none()
+            && !self.keeps_keys()
     }
 
     pub fn is_migrating(&self) -> bool {
@@ -142,19 +149,30 @@ impl Wanted {
     }
 
     pub fn active_requests(&self) -> &[Request] {
-        self.requests.as_ref().map_or(&[], |requests| &requests.active)
+        self.requests
+            .as_ref()
+            .map_or(&[], |requests| &requests.active)
     }
 
     /// What is wrong with the options, given these requests.
     pub fn unmatched_options(&self) -> Vec<Error> {
-        let Some(requests) = &self.requests else { return Vec::new() };
+        let Some(requests) = &self.requests else {
+            return Vec::new();
+        };
         let (given, secrets) = (&self.spec.settings, || requests.secrets());
-        let roles =
-            given.role_arns.keys().filter(|secret| !requests.names(secret)).map(|it| (Key::RoleArn, it.to_string()));
-        let extras = given.extra_permissions.keys().filter(|pattern| !secrets().any(|it| extra::matches(pattern, it)));
+        let roles = given
+            .role_arns
+            .keys()
+            .filter(|secret| !requests.names(secret))
+            .map(|it| (Key::RoleArn, it.to_string()));
+        let extras = given
+            .extra_permissions
+            .keys()
+            .filter(|pattern| !secrets().any(|it| extra::matches(pattern, it)));
         // A typo would otherwise go unseen.
-        let unmatched =
-            roles.chain(extras.map(|pattern| (Key::ExtraPermissions, pattern.clone()))).map(|(key, item)| {
+        let unmatched = roles
+            .chain(extras.map(|pattern| (Key::ExtraPermissions, pattern.clone())))
+            .map(|(key, item)| {
                 Error::input(format!("--{}: `{item}` matches no request", key.flag()))
                     .hint(format!("the requests are for {}", join(secrets().take(20))))
             });

@@ -19,9 +19,13 @@ pub fn credentials_in(output: &Path, secret: &SecretRef) -> Result<Option<String
 
 pub fn check_not_anothers(output: &Path, secret: &SecretRef) -> Result<()> {
     let path = manifests::secret_path(output, secret);
-    read(&path).ok().flatten().map_or(Ok(()), |manifest| manifest.check_not_anothers(&path, secret))
+    read(&path).ok().flatten().map_or(Ok(()), |manifest| {
+        manifest.check_not_anothers(&path, secret)
+    })
 }
 
 fn read(path: &Path) -> Result<Option<Manifest>> {
-    files::exists(path)?.then(|| Manifest::parse(path, &files::read(path)?)).transpose()
+    files::exists(path)?
+        .then(|| Manifest::parse(path, &files::read(path)?))
+        .transpose()
 }

@@ -66,9 +66,11 @@ impl Concern {
     pub fn severity(self) -> Severity {
         match self {
             Self::IssuerClaimable | Self::ForeignWriter | Self::OpenTrust => Severity::Critical,
-            Self::LoginsFail | Self::ForeignTrust | Self::ForeignPolicy | Self::Drift | Self::Unreadable => {
-                Severity::High
-            }
+            Self::LoginsFail
+            | Self::ForeignTrust
+            | Self::ForeignPolicy
+            | Self::Drift
+            | Self::Unreadable => Severity::High,
             Self::PublicBucket | Self::Incomplete | Self::OldKey => Severity::Medium,
             Self::Unused | Self::SeveralKeys | Self::MigrationOpen => Severity::Low,
         }
@@ -79,17 +81,28 @@ impl Concern {
 pub fn sort(findings: &mut [Finding]) {
     let mut worst = std::collections::BTreeMap::new();
     for finding in &*findings {
-        let so_far = worst.entry((finding.account.clone(), finding.stack.clone())).or_insert(finding.severity);
+        let so_far = worst
+            .entry((finding.account.clone(), finding.stack.clone()))
+            .or_insert(finding.severity);
         *so_far = finding.severity.max(*so_far);
     }
     findings.sort_by_cached_key(|finding| {
         let group = (finding.account.clone(), finding.stack.clone());
-        (std::cmp::Reverse(worst[&group]), group, finding.id, finding.resource.clone())
+        (
+            std::cmp::Reverse(worst[&group]),
+            group,
+            finding.id,
+            finding.resource.clone(),
+        )
     });
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} ({}): {}: {}\n  {}", self.id, self.severity, self.resource, self.detail, self.remedy)
+        write!(
+            formatter,
+            "{} ({}): {}: {}\n  {}",
+            self.id, self.severity, self.resource, self.detail, self.remedy
+        )
     }
 }

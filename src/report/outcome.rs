@@ -90,7 +90,9 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn is_news(&self, change: &Change) -> bool {
-        self.visited.get(&change.title()).is_none_or(|was_written| !was_written && change.writes())
+        self.visited
+            .get(&change.title())
+            .is_none_or(|was_written| !was_written && change.writes())
     }
 
     /// Records a change without telling of it.

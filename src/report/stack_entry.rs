@@ -52,7 +52,10 @@ impl StackEntry {
             created: stack.creation_times().min().map(time::rfc3339),
             complete: missing.is_empty(),
             missing,
-            region: host.as_ref().and_then(Host::folder).map(|folder| folder.bucket.region.clone()),
+            region: host
+                .as_ref()
+                .and_then(Host::folder)
+                .map(|folder| folder.bucket.region.clone()),
             tags: stack.common_tags(),
             protected: stack.is_protected(),
             last_used: stack.last_used().map(time::rfc3339),
@@ -74,8 +77,13 @@ impl From<Login> for LoginsEntry {
     fn from(login: Login) -> Self {
         match login {
             Login::Works => Self::Passed,
-            Login::Fails(cause) => Self::Failed { cause: cause.name(), detail: cause.to_string() },
-            Login::Unknown(read) => Self::Unknown { detail: read.to_string() },
+            Login::Fails(cause) => Self::Failed {
+                cause: cause.name(),
+                detail: cause.to_string(),
+            },
+            Login::Unknown(read) => Self::Unknown {
+                detail: read.to_string(),
+            },
         }
     }
 }

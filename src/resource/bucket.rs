@@ -5,7 +5,10 @@ use futures::future::try_join_all;
 use serde_json::{Value, json};
 
 use super::s3::{self, on_bucket};
-use super::{Describe, Permission, Scope, access_log, allow, block, bucket_policy, lifecycle, object, versioning};
+use super::{
+    Describe, Permission, Scope, access_log, allow, block, bucket_policy, lifecycle, object,
+    versioning,
+};
 use crate::aws::{Aws, AwsError, AwsResult, Backoff};
 use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
@@ -18,12 +21,20 @@ use crate::planner::BucketEdit;
 use crate::planner::resource::Bucket;
 
 /// How an S3 that knows no tags at creation may answer them.
-const NO_TAGS_AT_CREATION: [&str; 4] = ["MalformedXML", "NotImplemented", "InvalidArgument", "InvalidRequest"];
+const NO_TAGS_AT_CREATION: [&str; 4] = [
+    "MalformedXML",
+    "NotImplemented",
+    "InvalidArgument",
+    "InvalidRequest",
+];
 
 impl Describe for Bucket {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging";
-        vec![allow("Bucket", "s3", actions, [self.bucket.arn()]).and_if(self.tagging.has_user_tags(), "TagResource")]
+        vec![
+            allow("Bucket", "s3", actions, [self.bucket.arn()])
+                .and_if(self.tagging.has_user_tags(), "TagResource"),
+        ]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
@@ -42,13 +53,25 @@ impl Describe for Bucket {
 pub async fn write(aws: &Aws, bucket: &BucketRef, edit: &BucketEdit) -> Result<()> {
     let call = s3::call(aws, edit.action(), bucket);
     match edit {
-        BucketEdit::Create { stack, tags, sends_tags } => create(aws, bucket, stack, tags, *sends_tags).await,
+        BucketEdit::Create {
+            stack,
+            tags,
+            sends_tags,
+        } => create(aws, bucket, stack, tags, *sends_tags).await,
         BucketEdit::Tags(tags) => {
-            let request = || on_bucket!(aws, bucket, put_bucket_tagging).set_tagging(s3::to_tag_set(tags)).send();
+            let request = || {
+                on_bucket!(aws, bucket, put_bucket_tagging)
+                    .set_tagging(s3::to_tag_set(tags))
+                    .send()
+            };
             Ok(call.send(request).await.map(drop)?)
         }
-        BucketEdit::Block { flags, is_optional } => block::put(call, aws, bucket, *flags, *is_optional).await,
-        BucketEdit::Policy { policy, is_public } => bucket_policy::put(call, aws, bucket, policy, *is_public).await,
+        BucketEdit::Block { flags, is_optional } => {
+            block::put(call, aws, bucket, *flags, *is_optional).await
+        }
+        BucketEdit::Policy { policy, is_public } => {
+            bucket_policy::put(call, aws, bucket, policy, *is_public).await
+        }
         BucketEdit::EnableVersioning => versioning::enable(call, aws, bucket).await,
         BucketEdit::ExpireOldVersions => lifecycle::add_ours(call, aws, bucket).await,
         BucketEdit::LogTo(target) => access_log::put(call, aws, bucket, target.as_deref()).await,
@@ -60,14 +83,24 @@ fn location(bucket: &BucketRef) -> Option<&str> {
     Some(&*bucket.region).filter(|region| *region != "us-east-1")
 }
 
-async fn create(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags, sends_tags: bool) -> Result<()> {
+async fn create(
+    aws: &Aws,
+    bucket: &BucketRef,
+    stack: &StackName,
+    wanted: &Tags,
+    sends_tags: bool,
+) -> Result<()> {
     let name = &bucket.name;
     let mut tags = sends_tags.then(|| wanted.clone());
     let mut backoff = Backoff::start();
     loop {
         let configuration = CreateBucketConfiguration::builder()
             .set_location_constraint(location(bucket).map(BucketLocationConstraint::from))
-            .set_tags(tags.as_ref().and_then(s3::to_tag_set).map(|set| set.tag_set))
+            .set_tags(
+                tags.as_ref()
+                    .and_then(s3::to_tag_set)
+                    .map(|set| set.tag_set),
+            )
             .build();
         let configuration = (location(bucket).is_some() || tags.is_some()).then_some(configuration);
         let request = aws
@@ -75,22 +108,36 @@ async fn create(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags,
             .create_bucket()
             .bucket(name)
             .set_create_bucket_configuration(configuration)
-            .set_bucket_namespace(bucket.is_account_regional().then_some(BucketNamespace::AccountRegional));
-        match aws.call("s3:CreateBucket", name).send(|| request.clone().send()).await {
+            .set_bucket_namespace(
+                bucket
+                    .is_account_regional()
+                    .then_some(BucketNamespace::AccountRegional),
+            );
+        match aws
+            .call("s3:CreateBucket", name)
+            .send(|| request.clone().send())
+            .await
+        {
             Ok(_) if location(bucket).is_some() => return Ok(()),
             // us-east-1 answers 200 for a bucket that the account has already.
             Ok(_) => return check_is_new(aws, bucket, stack, wanted).await,
-            Err(error) if error.is("BucketAlreadyOwnedByYou") => return check_is_new(aws, bucket, stack, wanted).await,
+            Err(error) if error.is("BucketAlreadyOwnedByYou") => {
+                return check_is_new(aws, bucket, stack, wanted).await;
+            }
             Err(error) if error.is("BucketAlreadyExists") => {
                 let problem = format!("the bucket {name} belongs to another account");
                 return Err(Error::refused(problem).hint("choose another --name"));
             }
             Err(error) if error.is("OperationAborted") => {
-                aws.journal
-                    .note(format!("Waiting for S3 to free the name {name}: after a delete that can take an hour"));
+                aws.journal.note(format!(
+                    "Waiting for S3 to free the name {name}: after a delete that can take an hour"
+                ));
                 backoff.pause().await;
             }
-            Err(error) if tags.is_some() && (error.is_denied() || NO_TAGS_AT_CREATION.contains(&&*error.code)) => {
+            Err(error)
+                if tags.is_some()
+                    && (error.is_denied() || NO_TAGS_AT_CREATION.contains(&&*error.code)) =>
+            {
                 tags = None
             }
             Err(error) => return Err(error.into()),
@@ -99,11 +146,22 @@ async fn create(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags,
 }
 
 /// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
-async fn check_is_new(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: &Tags) -> Result<()> {
+async fn check_is_new(
+    aws: &Aws,
+    bucket: &BucketRef,
+    stack: &StackName,
+    wanted: &Tags,
+) -> Result<()> {
     let live = look_up(aws, bucket).await?;
-    let stack = Stack { name: stack.clone(), region: bucket.region.clone() };
+    let stack = Stack {
+        name: stack.clone(),
+        region: bucket.region.clone(),
+    };
     Error::all(live.ownership(&stack).obstacle(bucket))?;
-    let has_other_tags = live.tags.present().is_some_and(|it| !it.is_empty() && *it != *wanted);
+    let has_other_tags = live
+        .tags
+        .present()
+        .is_some_and(|it| !it.is_empty() && *it != *wanted);
     if has_other_tags || !live.listed_keys().is_empty() {
         return Err(Error::overtaken(format!("the bucket {}", bucket.name)));
     }
@@ -112,7 +170,10 @@ async fn check_is_new(aws: &Aws, bucket: &BucketRef, stack: &StackName, wanted: 
 
 pub async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
     let request = || on_bucket!(aws, bucket, get_bucket_tagging).send();
-    let tags = s3::setting(aws, "s3:GetBucketTagging", bucket, async |call| match call.send(request).await {
+    let tags = s3::setting(aws, "s3:GetBucketTagging", bucket, async |call| match call
+        .send(request)
+        .await
+    {
         Err(error) if error.is_absent() => Ok(Some(Tags::new())),
         reply => Ok(Some(s3::from_tag_set(reply?.tag_set))),
     });
@@ -122,14 +183,22 @@ pub async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
 /// What shows whose the bucket of a stack's name is: its listing and its tags, in whatever region it lies.
 pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
     let (root, listing) = s3::placed(aws, bucket.folder("")).await;
-    let mut live = LiveBucket { region: Some(root.bucket.region.clone()), ..LiveBucket::UNREAD };
+    let mut live = LiveBucket {
+        region: Some(root.bucket.region.clone()),
+        ..LiveBucket::UNREAD
+    };
     let listing = match listing {
         Ok(listing) => Fact::Present(listing),
         Err(error) if error.is("NoSuchBucket") => return Ok(LiveBucket::missing()),
         Err(error) if error.is_denied() => {
             live.is_another_accounts = !may_be_this_accounts(aws, bucket, &error).await;
-            let message = format!("{error}; the bucket may also be another account's, and then needs another --name");
-            Fact::Unknown(FailedRead::Denied { permission: error.permission().into(), message })
+            let message = format!(
+                "{error}; the bucket may also be another account's, and then needs another --name"
+            );
+            Fact::Unknown(FailedRead::Denied {
+                permission: error.permission().into(),
+                message,
+            })
         }
         Err(error) if root.bucket.region != bucket.region => Fact::Unknown(error.failed_read()),
         Err(error) => return Err(error.into()),
@@ -168,11 +237,19 @@ pub async fn delete(
         other => return Ok(other?),
     }
     let aside = bucket.folder(ASIDE);
-    let is_ours =
-        |key: &String| our_keys.contains(key) || DOCUMENTS.iter().any(|it| key == it || *key == aside.key(it));
+    let is_ours = |key: &String| {
+        our_keys.contains(key)
+            || DOCUMENTS
+                .iter()
+                .any(|it| key == it || *key == aside.key(it))
+    };
     let versions = object::versions(aws, bucket).await?;
     let (ours, theirs): (Vec<_>, Vec<_>) = versions.into_iter().partition(|(key, _)| is_ours(key));
-    try_join_all(ours.iter().map(|(key, version)| object::delete(aws, bucket, key, version.as_deref()))).await?;
+    try_join_all(
+        ours.iter()
+            .map(|(key, version)| object::delete(aws, bucket, key, version.as_deref())),
+    )
+    .await?;
     if !theirs.is_empty() {
         return Err(not_empty(bucket, theirs.into_iter().map(|(key, _)| key)));
     }
@@ -181,7 +258,11 @@ pub async fn delete(
 
 async fn delete_empty(aws: &Aws, bucket: &BucketRef) -> AwsResult<()> {
     let request = || on_bucket!(aws, bucket, delete_bucket).send();
-    match aws.call("s3:DeleteBucket", &bucket.name).send(request).await {
+    match aws
+        .call("s3:DeleteBucket", &bucket.name)
+        .send(request)
+        .await
+    {
         Err(error) if !error.is("NoSuchBucket") => Err(error),
         _ => Ok(()),
     }

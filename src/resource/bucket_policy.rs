@@ -26,9 +26,19 @@ pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Policy>> {
     .await
 }
 
-pub async fn put(call: Call<'_>, aws: &Aws, bucket: &BucketRef, policy: &Policy, is_public: bool) -> Result<()> {
+pub async fn put(
+    call: Call<'_>,
+    aws: &Aws,
+    bucket: &BucketRef,
+    policy: &Policy,
+    is_public: bool,
+) -> Result<()> {
     // S3 calls an identity an invalid principal until it has heard of it.
-    let call = if identities_in(policy).is_empty() { call } else { call.waiting_out("MalformedPolicy") };
+    let call = if identities_in(policy).is_empty() {
+        call
+    } else {
+        call.waiting_out("MalformedPolicy")
+    };
     let request = on_bucket!(aws, bucket, put_bucket_policy).policy(policy.to_string());
     let (mut backoff, mut has_waited) = (Backoff::start(), false);
     loop {
@@ -36,7 +46,9 @@ pub async fn put(call: Call<'_>, aws: &Aws, bucket: &BucketRef, policy: &Policy,
             Err(error) if error.is_denied() && is_public => error,
             reply => return Ok(reply.map(drop)?),
         };
-        if !denial.message.contains("BlockPublicPolicy") || !backoff.again_within(UNBLOCK_PATIENCE).await {
+        if !denial.message.contains("BlockPublicPolicy")
+            || !backoff.again_within(UNBLOCK_PATIENCE).await
+        {
             return Err(suggest_private(denial.into(), bucket));
         }
         if !has_waited {
@@ -48,7 +60,12 @@ pub async fn put(call: Call<'_>, aws: &Aws, bucket: &BucketRef, policy: &Policy,
 
 impl Describe for BucketPolicy {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
-        vec![allow("BucketPolicy", "s3", "GetBucketPolicy PutBucketPolicy", [self.bucket.arn()])]
+        vec![allow(
+            "BucketPolicy",
+            "s3",
+            "GetBucketPolicy PutBucketPolicy",
+            [self.bucket.arn()],
+        )]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
@@ -56,14 +73,20 @@ impl Describe for BucketPolicy {
         let (kind, principal) = match self.principal {
             Principal::Anyone if self.demands_tls => ("anyone", Principal::Anyone),
             Principal::Anyone => return Vec::new(),
-            Principal::Identity(_) => {
-                ("origin-access-identity", Principal::Identity(placeholder("origin_access_identity")))
-            }
-            Principal::Distribution(_) => {
-                ("origin-access-control", Principal::Distribution(placeholder("distribution_arn")))
-            }
+            Principal::Identity(_) => (
+                "origin-access-identity",
+                Principal::Identity(placeholder("origin_access_identity")),
+            ),
+            Principal::Distribution(_) => (
+                "origin-access-control",
+                Principal::Distribution(placeholder("distribution_arn")),
+            ),
         };
-        let policy = Self { principal, ..self.clone() }.after(&Fact::Absent, false);
+        let policy = Self {
+            principal,
+            ..self.clone()
+        }
+        .after(&Fact::Absent, false);
         let input = json!({"Bucket": self.bucket.name, "Policy": policy.to_string()});
         vec![(format!("06-put-bucket-policy-to-allow-{kind}.json"), input)]
     }

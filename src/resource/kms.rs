@@ -10,15 +10,23 @@ use crate::model::inventory::KmsKey;
 
 /// `key` is an ID, an ARN or an alias.
 pub async fn read(aws: &Aws, key: &str) -> Fact<KmsKey> {
-    let reply = aws.call("kms:DescribeKey", key).impatient().send(|| aws.kms().describe_key().key_id(key).send()).await;
-    let reply = reply.fact().unwrap_or_else(|error| Fact::Unknown(error.failed_read()));
-    reply.and_then(|reply| reply.key_metadata).map(|live| KmsKey {
-        is_enabled: live.key_state == Some(KeyState::Enabled),
-        state: live.key_state().map_or("unknown", KeyState::as_str).into(),
-        is_for_symmetric_encryption: live.key_spec == Some(KeySpec::SymmetricDefault)
-            && live.key_usage == Some(KeyUsageType::EncryptDecrypt),
-        arn: live.arn.unwrap_or_else(|| key.into()),
-    })
+    let reply = aws
+        .call("kms:DescribeKey", key)
+        .impatient()
+        .send(|| aws.kms().describe_key().key_id(key).send())
+        .await;
+    let reply = reply
+        .fact()
+        .unwrap_or_else(|error| Fact::Unknown(error.failed_read()));
+    reply
+        .and_then(|reply| reply.key_metadata)
+        .map(|live| KmsKey {
+            is_enabled: live.key_state == Some(KeyState::Enabled),
+            state: live.key_state().map_or("unknown", KeyState::as_str).into(),
+            is_for_symmetric_encryption: live.key_spec == Some(KeySpec::SymmetricDefault)
+                && live.key_usage == Some(KeyUsageType::EncryptDecrypt),
+            arn: live.arn.unwrap_or_else(|| key.into()),
+        })
 }
 
 pub fn permission(scope: &Scope, key: &str) -> Permission {
@@ -30,9 +38,16 @@ pub fn permission(scope: &Scope, key: &str) -> Permission {
         (None, None) if key.starts_with("arn:") => key.into(),
         (None, None) => scope.regional_arn("kms", &format!("key/{key}")),
     };
-    let permission = allow("EscrowEncryption", "kms", "DescribeKey GenerateDataKey Encrypt Decrypt", [resource]);
+    let permission = allow(
+        "EscrowEncryption",
+        "kms",
+        "DescribeKey GenerateDataKey Encrypt Decrypt",
+        [resource],
+    );
     match alias {
-        Some(alias) => permission.when(json!({"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias}})),
+        Some(alias) => {
+            permission.when(json!({"ForAnyValue:StringEquals": {"kms:ResourceAliases": alias}}))
+        }
         None => permission,
     }
 }
@@ -40,6 +55,15 @@ pub fn permission(scope: &Scope, key: &str) -> Permission {
 /// For reading the secret under whichever key protects it now.
 pub fn permission_to_read(scope: &Scope, stack: &str) -> Permission {
     let secret = scope.regional_arn("secretsmanager", &format!("secret:credstrap/{stack}/*"));
-    allow("ReadEscrow", "kms", "Decrypt", [format!("arn:{}:kms:{}:*:key/*", scope.region.partition().id, scope.region)])
-        .when(json!({"StringLike": {"kms:EncryptionContext:SecretARN": secret}}))
+    allow(
+        "ReadEscrow",
+        "kms",
+        "Decrypt",
+        [format!(
+            "arn:{}:kms:{}:*:key/*",
+            scope.region.partition().id,
+            scope.region
+        )],
+    )
+    .when(json!({"StringLike": {"kms:EncryptionContext:SecretARN": secret}}))
 }

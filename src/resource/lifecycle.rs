@@ -1,7 +1,8 @@
 //! The lifecycle rules that expire the documents' old versions, among any number of other people's rules.
 
 use aws_sdk_s3::types::{
-    BucketLifecycleConfiguration, ExpirationStatus, LifecycleRule, LifecycleRuleFilter, NoncurrentVersionExpiration,
+    BucketLifecycleConfiguration, ExpirationStatus, LifecycleRule, LifecycleRuleFilter,
+    NoncurrentVersionExpiration,
 };
 use serde_json::{Value, json};
 
@@ -15,20 +16,33 @@ use crate::model::names::BucketRef;
 use crate::planner::resource::Lifecycle;
 
 fn rule(document: &str) -> Option<LifecycleRule> {
-    let rule = LifecycleRule::builder().id(Lifecycle::rule_id(document)).status(ExpirationStatus::Enabled);
+    let rule = LifecycleRule::builder()
+        .id(Lifecycle::rule_id(document))
+        .status(ExpirationStatus::Enabled);
     let rule = rule.filter(LifecycleRuleFilter::builder().prefix(document).build());
-    rule.noncurrent_version_expiration(NoncurrentVersionExpiration::builder().noncurrent_days(Lifecycle::DAYS).build())
-        .build()
-        .ok()
+    rule.noncurrent_version_expiration(
+        NoncurrentVersionExpiration::builder()
+            .noncurrent_days(Lifecycle::DAYS)
+            .build(),
+    )
+    .build()
+    .ok()
 }
 
 async fn rules(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<LifecycleRule>>> {
     let request = || on_bucket!(aws, bucket, get_bucket_lifecycle_configuration).send();
-    s3::setting(aws, "s3:GetLifecycleConfiguration", bucket, async |call| Ok(call.send(request).await?.rules)).await
+    s3::setting(aws, "s3:GetLifecycleConfiguration", bucket, async |call| {
+        Ok(call.send(request).await?.rules)
+    })
+    .await
 }
 
 fn enabled(rules: &[LifecycleRule]) -> Vec<String> {
-    rules.iter().filter(|rule| rule.status == ExpirationStatus::Enabled).filter_map(|rule| rule.id.clone()).collect()
+    rules
+        .iter()
+        .filter(|rule| rule.status == ExpirationStatus::Enabled)
+        .filter_map(|rule| rule.id.clone())
+        .collect()
 }
 
 /// The IDs of the rules that are enabled.
@@ -39,17 +53,27 @@ pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<String>>> {
 /// S3 replaces all rules at once, so other people's are read just before.
 pub async fn add_ours(call: Call<'_>, aws: &Aws, bucket: &BucketRef) -> Result<()> {
     let mut rules = rules(aws, bucket).await?.into_known()?.unwrap_or_default();
-    let added: Vec<_> = Lifecycle::lacking(&enabled(&rules)).filter_map(rule).collect();
+    let added: Vec<_> = Lifecycle::lacking(&enabled(&rules))
+        .filter_map(rule)
+        .collect();
     rules.retain(|old| !added.iter().any(|new| new.id == old.id));
-    let configuration = BucketLifecycleConfiguration::builder().set_rules(Some([rules, added].concat())).build().ok();
-    let request =
-        on_bucket!(aws, bucket, put_bucket_lifecycle_configuration).set_lifecycle_configuration(configuration);
+    let configuration = BucketLifecycleConfiguration::builder()
+        .set_rules(Some([rules, added].concat()))
+        .build()
+        .ok();
+    let request = on_bucket!(aws, bucket, put_bucket_lifecycle_configuration)
+        .set_lifecycle_configuration(configuration);
     Ok(call.send(|| request.clone().send()).await.map(drop)?)
 }
 
 impl Describe for Lifecycle {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
-        vec![allow("Hardening", "s3", "GetLifecycleConfiguration PutLifecycleConfiguration", [self.0.arn()])]
+        vec![allow(
+            "Hardening",
+            "s3",
+            "GetLifecycleConfiguration PutLifecycleConfiguration",
+            [self.0.arn()],
+        )]
     }
 
     fn render(&self) -> Vec<(String, Value)> {

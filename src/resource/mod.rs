@@ -23,7 +23,9 @@ use serde_json::Value;
 
 use crate::planner::resource::{Resource, Resources};
 
-pub use permission::{Permission, Scope, allow, anything, discovery_permissions, migration_permissions};
+pub use permission::{
+    Permission, Scope, allow, anything, discovery_permissions, migration_permissions,
+};
 
 /// What can be said of a resource without a call.
 trait Describe {
@@ -56,17 +58,27 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::SuppliedRole(spec) => &**spec,
         Resource::TrustEdit(spec) => &**spec,
         Resource::Versioning(spec) => &**spec,
-        Resource::Annotation(_) | Resource::KeyFiles(_) | Resource::Removal(_) | Resource::TextFile(_) => return None,
+        Resource::Annotation(_)
+        | Resource::KeyFiles(_)
+        | Resource::Removal(_)
+        | Resource::TextFile(_) => return None,
     })
 }
 
 pub fn permissions(resources: &Resources, scope: &Scope) -> Vec<Permission> {
-    let all = resources.0.iter().filter_map(|listed| described(&listed.resource));
-    all.flat_map(|resource| resource.permissions(scope)).collect()
+    let all = resources
+        .0
+        .iter()
+        .filter_map(|listed| described(&listed.resource));
+    all.flat_map(|resource| resource.permissions(scope))
+        .collect()
 }
 
 /// The input files for `aws … --cli-input-json`.
 pub fn render(resources: &Resources) -> Vec<(String, Value)> {
-    let main = resources.0.iter().filter_map(|listed| described(listed.main()?));
+    let main = resources
+        .0
+        .iter()
+        .filter_map(|listed| described(listed.main()?));
     main.flat_map(|resource| resource.render()).collect()
 }

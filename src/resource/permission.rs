@@ -21,11 +21,20 @@ pub struct Scope {
 impl Scope {
     /// An ARN of a global service, in this account.
     pub fn arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}::{}:{resource}", self.region.partition().id, self.account)
+        format!(
+            "arn:{}:{service}::{}:{resource}",
+            self.region.partition().id,
+            self.account
+        )
     }
 
     pub fn regional_arn(&self, service: &str, resource: &str) -> String {
-        format!("arn:{}:{service}:{}:{}:{resource}", self.region.partition().id, self.region, self.account)
+        format!(
+            "arn:{}:{service}:{}:{}:{resource}",
+            self.region.partition().id,
+            self.region,
+            self.account
+        )
     }
 }
 
@@ -46,7 +55,14 @@ pub fn allow(
     resources: impl IntoIterator<Item = String>,
 ) -> Permission {
     let resources = resources.into_iter().collect();
-    Permission { sid, service, actions: Vec::new(), resources, condition: None }.and_if(true, actions)
+    Permission {
+        sid,
+        service,
+        actions: Vec::new(),
+        resources,
+        condition: None,
+    }
+    .and_if(true, actions)
 }
 
 /// For the actions that AWS cannot narrow to a resource.
@@ -56,15 +72,24 @@ pub fn anything() -> [String; 1] {
 
 impl Permission {
     pub fn and_if(mut self, is_needed: bool, actions: &str) -> Self {
-        self.actions.extend(actions.split_whitespace().filter(|_| is_needed).map(String::from));
+        self.actions.extend(
+            actions
+                .split_whitespace()
+                .filter(|_| is_needed)
+                .map(String::from),
+        );
         self
     }
 
     /// Without what writes, and without what reads a secret.
     pub fn read_only(mut self) -> Self {
-        let reads =
-            |action: &String| ["Get", "List", "Describe", "Simulate"].iter().any(|verb| action.starts_with(verb));
-        self.actions.retain(|action| reads(action) && action != "GetSecretValue");
+        let reads = |action: &String| {
+            ["Get", "List", "Describe", "Simulate"]
+                .iter()
+                .any(|verb| action.starts_with(verb))
+        };
+        self.actions
+            .retain(|action| reads(action) && action != "GetSecretValue");
         self
     }
 
@@ -73,28 +98,43 @@ impl Permission {
         let is_escrow = self.service == "secretsmanager";
         let reads = self.clone().read_only().actions;
         self.actions.retain(|action| {
-            let removes = ["Delete", "Detach", "Remove"].iter().any(|verb| action.starts_with(verb));
-            removes || reads.contains(action) || action == "UpdateDistribution" || is_escrow && action == "TagResource"
+            let removes = ["Delete", "Detach", "Remove"]
+                .iter()
+                .any(|verb| action.starts_with(verb));
+            removes
+                || reads.contains(action)
+                || action == "UpdateDistribution"
+                || is_escrow && action == "TagResource"
         });
         self
     }
 
     /// The same, with each resource respelt.
     pub fn on(self, respell: impl Fn(&str) -> String) -> Self {
-        Self { resources: self.resources.iter().map(|arn| respell(arn)).collect(), ..self }
+        Self {
+            resources: self.resources.iter().map(|arn| respell(arn)).collect(),
+            ..self
+        }
     }
 
     pub fn when(self, condition: Value) -> Self {
-        Self { condition: Some(condition), ..self }
+        Self {
+            condition: Some(condition),
+            ..self
+        }
     }
 
     /// One statement for each Sid.
     pub fn statements(all: impl IntoIterator<Item = Self>) -> Vec<Value> {
         let mut merged: Vec<Self> = Vec::new();
-        for mut next in all.into_iter().filter(|it| !it.actions.is_empty() && !it.resources.is_empty()) {
+        for mut next in all
+            .into_iter()
+            .filter(|it| !it.actions.is_empty() && !it.resources.is_empty())
+        {
             match merged.iter_mut().find(|earlier| earlier.sid == next.sid) {
                 Some(earlier) => {
-                    next.actions.retain(|action| !earlier.actions.contains(action));
+                    next.actions
+                        .retain(|action| !earlier.actions.contains(action));
                     earlier.actions.extend(next.actions);
                     earlier.resources.extend(next.resources);
                 }
@@ -105,7 +145,11 @@ impl Permission {
     }
 
     fn statement(self) -> Value {
-        let actions: Vec<_> = self.actions.iter().map(|action| format!("{}:{action}", self.service)).collect();
+        let actions: Vec<_> = self
+            .actions
+            .iter()
+            .map(|action| format!("{}:{action}", self.service))
+            .collect();
         let mut statement = json!({"Sid": self.sid, "Effect": "Allow", "Action": actions, "Resource": self.resources});
         if let Some(condition) = self.condition {
             statement["Condition"] = condition;
@@ -122,16 +166,37 @@ pub fn discovery_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
             stack.region.partition().has_cloudfront(),
             "ListDistributions ListCloudFrontOriginAccessIdentities",
         ),
-        allow("FindProviders", "iam", "ListOpenIDConnectProviders", anything()),
-        allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [scope.arn("iam", "oidc-provider/*")]),
-        allow("ListBuckets", "s3", "ListBucket", [stack.bucket().arn(), stack.regional_bucket(&scope.account).arn()]),
+        allow(
+            "FindProviders",
+            "iam",
+            "ListOpenIDConnectProviders",
+            anything(),
+        ),
+        allow(
+            "ReadProviders",
+            "iam",
+            "GetOpenIDConnectProvider",
+            [scope.arn("iam", "oidc-provider/*")],
+        ),
+        allow(
+            "ListBuckets",
+            "s3",
+            "ListBucket",
+            [
+                stack.bucket().arn(),
+                stack.regional_bucket(&scope.account).arn(),
+            ],
+        ),
     ]
 }
 
 /// What a migration needs beyond the permissions for each of its two hosts.
 pub fn migration_permissions(stack: &Stack, scope: &Scope) -> Vec<Permission> {
-    let folders = [stack.bucket(), stack.regional_bucket(&scope.account)].map(|bucket| bucket.folder(ASIDE));
-    let documents = folders.iter().flat_map(|folder| DOCUMENTS.map(|name| object::permissions(folder, name)));
+    let folders =
+        [stack.bucket(), stack.regional_bucket(&scope.account)].map(|bucket| bucket.folder(ASIDE));
+    let documents = folders
+        .iter()
+        .flat_map(|folder| DOCUMENTS.map(|name| object::permissions(folder, name)));
     let mut needed: Vec<_> = documents.flatten().collect();
     // Its resources are those that the hosts have added under this Sid.
     needed.push(allow(

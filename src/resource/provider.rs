@@ -20,22 +20,39 @@ const AMAZON_ROOT_THUMBPRINT: &str = "8da7f965ec5efc37910f1c6e59fdc1cc6a6ede16";
 
 pub async fn list(aws: &Aws) -> AwsResult<Rc<BTreeSet<Issuer>>> {
     let request = || aws.iam().list_open_id_connect_providers().send();
-    let listing = aws.call("iam:ListOpenIDConnectProviders", "").once(async |call| {
-        let entries = call.send(request).await?.open_id_connect_provider_list.unwrap_or_default();
-        let arns = entries.iter().filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
-        Ok(Rc::new(arns.map(|arn| arn.issuer).collect()))
-    });
+    let listing = aws
+        .call("iam:ListOpenIDConnectProviders", "")
+        .once(async |call| {
+            let entries = call
+                .send(request)
+                .await?
+                .open_id_connect_provider_list
+                .unwrap_or_default();
+            let arns = entries
+                .iter()
+                .filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
+            Ok(Rc::new(arns.map(|arn| arn.issuer).collect()))
+        });
     listing.await
 }
 
 pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<LiveProvider>> {
-    if aws.reach == Reach::Overview && list(aws).await.is_ok_and(|listed| !listed.contains(issuer)) {
+    if aws.reach == Reach::Overview && list(aws).await.is_ok_and(|listed| !listed.contains(issuer))
+    {
         return Ok(Fact::Absent);
     }
 
     let arn = aws.provider_arn(issuer).to_string();
-    let request = || aws.iam().get_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
-    let reply = aws.call("iam:GetOpenIDConnectProvider", &arn).once(async |call| call.send(request).await).await;
+    let request = || {
+        aws.iam()
+            .get_open_id_connect_provider()
+            .open_id_connect_provider_arn(&arn)
+            .send()
+    };
+    let reply = aws
+        .call("iam:GetOpenIDConnectProvider", &arn)
+        .once(async |call| call.send(request).await)
+        .await;
     Ok(reply.fact()?.map(|reply| LiveProvider {
         audiences: reply.client_id_list.unwrap_or_default(),
         tags: iam::from_tags(reply.tags),
@@ -44,7 +61,12 @@ pub async fn read(aws: &Aws, issuer: &Issuer) -> AwsResult<Fact<LiveProvider>> {
 }
 
 /// With `is_early`, the issuer may not serve yet. If IAM minds, this fails with `Retry::Later`.
-pub async fn write(aws: &Aws, provider: &ProviderArn, edit: &ProviderEdit, is_early: bool) -> Result<()> {
+pub async fn write(
+    aws: &Aws,
+    provider: &ProviderArn,
+    edit: &ProviderEdit,
+    is_early: bool,
+) -> Result<()> {
     let (client, arn) = (aws.iam(), provider.to_string());
     let call = aws.call(edit.action(), &arn);
     let reply = match edit {
@@ -59,20 +81,40 @@ pub async fn write(aws: &Aws, provider: &ProviderArn, edit: &ProviderEdit, is_ea
             call.send(|| request.clone().send()).await.map(drop)
         }
         ProviderEdit::AddAudience(audience) => {
-            let request = client.add_client_id_to_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-            call.send(|| request.clone().client_id(*audience).send()).await.map(drop)
+            let request = client
+                .add_client_id_to_open_id_connect_provider()
+                .open_id_connect_provider_arn(&arn);
+            call.send(|| request.clone().client_id(*audience).send())
+                .await
+                .map(drop)
         }
         ProviderEdit::Tags(change) if change.only_removes() => {
-            let request = client.untag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-            call.send(|| request.clone().set_tag_keys(Some(change.remove.clone())).send()).await.map(drop)
+            let request = client
+                .untag_open_id_connect_provider()
+                .open_id_connect_provider_arn(&arn);
+            call.send(|| {
+                request
+                    .clone()
+                    .set_tag_keys(Some(change.remove.clone()))
+                    .send()
+            })
+            .await
+            .map(drop)
         }
         ProviderEdit::Tags(change) => {
-            let request = client.tag_open_id_connect_provider().open_id_connect_provider_arn(&arn);
-            call.send(|| request.clone().set_tags(iam::to_tags(&change.set)).send()).await.map(drop)
+            let request = client
+                .tag_open_id_connect_provider()
+                .open_id_connect_provider_arn(&arn);
+            call.send(|| request.clone().set_tags(iam::to_tags(&change.set)).send())
+                .await
+                .map(drop)
         }
     };
     match reply {
-        Err(error) if error.is("OpenIdIdpCommunicationError") || error.message.contains("openid-configuration") => {
+        Err(error)
+            if error.is("OpenIdIdpCommunicationError")
+                || error.message.contains("openid-configuration") =>
+        {
             Err(Error::from(error).retry(Retry::Later))
         }
         reply => reply.conflicts_on(&["EntityAlreadyExists"]),
@@ -81,23 +123,46 @@ pub async fn write(aws: &Aws, provider: &ProviderArn, edit: &ProviderEdit, is_ea
 
 impl Describe for Provider {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
-        let known = self.arn.as_ref().map(|arn| &arn.issuer).filter(|issuer| !issuer.is_cloudfront());
-        let arn =
-            scope.arn("iam", &format!("oidc-provider/{}", known.map_or("*.cloudfront.net", Issuer::without_scheme)));
+        let known = self
+            .arn
+            .as_ref()
+            .map(|arn| &arn.issuer)
+            .filter(|issuer| !issuer.is_cloudfront());
+        let arn = scope.arn(
+            "iam",
+            &format!(
+                "oidc-provider/{}",
+                known.map_or("*.cloudfront.net", Issuer::without_scheme)
+            ),
+        );
         // Offline, the region of someone else's bucket is not known.
         let is_shared = self.tagging.set.contains_key(mark::DOCUMENTS);
-        let arn = if is_shared { arn.replace(&format!(".s3.{}.", scope.region), ".s3.*.") } else { arn };
+        let arn = if is_shared {
+            arn.replace(&format!(".s3.{}.", scope.region), ".s3.*.")
+        } else {
+            arn
+        };
         let writes = "CreateOpenIDConnectProvider DeleteOpenIDConnectProvider TagOpenIDConnectProvider \
             AddClientIDToOpenIDConnectProvider";
         vec![
-            allow("ReadProviders", "iam", "GetOpenIDConnectProvider", [arn.clone()]),
-            allow("Provider", "iam", writes, [arn])
-                .and_if(scope.removes_tags || scope.removes_marks, "UntagOpenIDConnectProvider"),
+            allow(
+                "ReadProviders",
+                "iam",
+                "GetOpenIDConnectProvider",
+                [arn.clone()],
+            ),
+            allow("Provider", "iam", writes, [arn]).and_if(
+                scope.removes_tags || scope.removes_marks,
+                "UntagOpenIDConnectProvider",
+            ),
         ]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
-        let url = self.arn.as_ref().map_or(ISSUER_URL_PLACEHOLDER.into(), |arn| arn.issuer.to_string());
+        let url = self
+            .arn
+            .as_ref()
+            .map_or(ISSUER_URL_PLACEHOLDER.into(), |arn| arn.issuer.to_string());
         let input = json!({"Url": url, "ClientIDList": AUDIENCES, "Tags": tags::as_list(&self.tagging.for_new())});
         vec![("04-iam-identity-provider.json".into(), input)]
     }
@@ -105,6 +170,16 @@ impl Describe for Provider {
 
 pub async fn delete(aws: &Aws, provider: &ProviderArn) -> Result<()> {
     let arn = provider.to_string();
-    let request = || aws.iam().delete_open_id_connect_provider().open_id_connect_provider_arn(&arn).send();
-    Ok(aws.call("iam:DeleteOpenIDConnectProvider", &arn).send(request).await.or_absent().map(drop)?)
+    let request = || {
+        aws.iam()
+            .delete_open_id_connect_provider()
+            .open_id_connect_provider_arn(&arn)
+            .send()
+    };
+    Ok(aws
+        .call("iam:DeleteOpenIDConnectProvider", &arn)
+        .send(request)
+        .await
+        .or_absent()
+        .map(drop)?)
 }

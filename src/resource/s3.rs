@@ -35,27 +35,60 @@ pub(super) async fn setting<T: Clone + 'static>(
     bucket: &BucketRef,
     read: impl AsyncFnOnce(Call<'_>) -> AwsResult<Option<T>>,
 ) -> Result<Fact<T>> {
-    Ok(call(aws, action, bucket).once(read).await.fact()?.and_then(|setting| setting))
+    Ok(call(aws, action, bucket)
+        .once(read)
+        .await
+        .fact()?
+        .and_then(|setting| setting))
 }
 
 pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
     let prefix = Some(folder.key("")).filter(|prefix| !prefix.is_empty());
-    let request = || on_bucket!(aws, folder.bucket, list_objects_v2).set_prefix(prefix.clone()).send();
-    let page = aws.call("s3:ListBucket", folder).variant(&folder.bucket.region).once(async |call| {
-        let page = call.send(request).await?;
-        let keys = page.contents().iter().filter_map(|object| object.key.clone()).collect();
-        Ok(Listing { keys, is_cut: page.is_truncated == Some(true) })
-    });
+    let request = || {
+        on_bucket!(aws, folder.bucket, list_objects_v2)
+            .set_prefix(prefix.clone())
+            .send()
+    };
+    let page = aws
+        .call("s3:ListBucket", folder)
+        .variant(&folder.bucket.region)
+        .once(async |call| {
+            let page = call.send(request).await?;
+            let keys = page
+                .contents()
+                .iter()
+                .filter_map(|object| object.key.clone())
+                .collect();
+            Ok(Listing {
+                keys,
+                is_cut: page.is_truncated == Some(true),
+            })
+        });
     page.await
 }
 
 /// Every bucket of the account, with its time of creation.
 pub async fn buckets(aws: &Aws) -> AwsResult<Rc<BTreeMap<String, Option<i64>>>> {
-    let request = |token| aws.s3(&aws.region).list_buckets().max_buckets(1000).set_continuation_token(token).send();
-    let entry = |bucket: aws_sdk_s3::types::Bucket| Some((bucket.name?, bucket.creation_date.map(|time| time.secs())));
+    let request = |token| {
+        aws.s3(&aws.region)
+            .list_buckets()
+            .max_buckets(1000)
+            .set_continuation_token(token)
+            .send()
+    };
+    let entry = |bucket: aws_sdk_s3::types::Bucket| {
+        Some((bucket.name?, bucket.creation_date.map(|time| time.secs())))
+    };
     let listing = aws.call("s3:ListAllMyBuckets", "").once(async |call| {
         let pages = call.pages(request, |page| {
-            (page.buckets.into_iter().flatten().filter_map(entry).collect(), page.continuation_token)
+            (
+                page.buckets
+                    .into_iter()
+                    .flatten()
+                    .filter_map(entry)
+                    .collect(),
+                page.continuation_token,
+            )
         });
         Ok(Rc::new(pages.await?.into_iter().collect()))
     });
@@ -75,16 +108,30 @@ pub(super) fn from_tag_set(tags: Vec<Tag>) -> Tags {
 }
 
 pub(super) fn to_tag_set(tags: &Tags) -> Option<Tagging> {
-    let tags = tags.iter().filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok());
-    Tagging::builder().set_tag_set(Some(tags.collect())).build().ok()
+    let tags = tags
+        .iter()
+        .filter_map(|(key, value)| Tag::builder().key(key).value(value).build().ok());
+    Tagging::builder()
+        .set_tag_set(Some(tags.collect()))
+        .build()
+        .ok()
 }
 
 /// The folder, in whatever region its bucket lies.
 pub async fn placed(aws: &Aws, folder: Folder) -> (Folder, AwsResult<Listing>) {
     let listing = list(aws, &folder).await;
-    let named = listing.as_ref().err().and_then(|error| error.bucket_region.as_ref()?.parse().ok());
-    let Some(region) = named.filter(|region| *region != folder.bucket.region) else { return (folder, listing) };
-    let moved = BucketRef { region, ..folder.bucket }.folder(&folder.path);
+    let named = listing
+        .as_ref()
+        .err()
+        .and_then(|error| error.bucket_region.as_ref()?.parse().ok());
+    let Some(region) = named.filter(|region| *region != folder.bucket.region) else {
+        return (folder, listing);
+    };
+    let moved = BucketRef {
+        region,
+        ..folder.bucket
+    }
+    .folder(&folder.path);
     let listing = list(aws, &moved).await;
     (moved, listing)
 }

@@ -24,12 +24,19 @@ impl Describe for SuppliedRole {
 }
 
 pub async fn simulate_all(aws: &Aws, role: &SuppliedRole) -> Result<Simulation> {
-    let groups = role.policy.as_ref().filter(|_| !role.skips_check).map(groups).unwrap_or_default();
+    let groups = role
+        .policy
+        .as_ref()
+        .filter(|_| !role.skips_check)
+        .map(groups)
+        .unwrap_or_default();
     let mut live = Simulation::default();
     for result in join_all(groups.iter().map(|group| simulate(aws, &role.arn, group))).await {
         match result {
             Ok(missing) => live.missing.extend(missing),
-            Err(error) if error.is_denied() || error.is("InvalidInput") => live.unchecked = Some(error.to_string()),
+            Err(error) if error.is_denied() || error.is("InvalidInput") => {
+                live.unchecked = Some(error.to_string())
+            }
             Err(error) => return Err(error.into()),
         }
     }
@@ -39,20 +46,32 @@ pub async fn simulate_all(aws: &Aws, role: &SuppliedRole) -> Result<Simulation> 
 /// The allowed grants, by resource and condition: each group is one simulation.
 fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for grant in policy.grants().into_iter().filter(|grant| grant.allows() && !grant.is_negated()) {
-        groups.entry((grant.resource.clone(), grant.condition.clone())).or_default().push(grant);
+    for grant in policy
+        .grants()
+        .into_iter()
+        .filter(|grant| grant.allows() && !grant.is_negated())
+    {
+        groups
+            .entry((grant.resource.clone(), grant.condition.clone()))
+            .or_default()
+            .push(grant);
     }
     groups.into_values().collect()
 }
 
 async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<String>> {
-    let Some(first) = group.first() else { return Ok(Vec::new()) };
+    let Some(first) = group.first() else {
+        return Ok(Vec::new());
+    };
     let probe = |grant: &Grant| match grant.action.0.as_str() {
         "*" => format!("any:{ANY_ACTION}"),
         action => action.replace('*', ANY_ACTION).replace('?', "X"),
     };
-    let resource =
-        first.resource.as_deref().filter(|resource| *resource != "*").map(|resource| vec![without_variables(resource)]);
+    let resource = first
+        .resource
+        .as_deref()
+        .filter(|resource| *resource != "*")
+        .map(|resource| vec![without_variables(resource)]);
     let request = |marker| {
         aws.iam()
             .simulate_principal_policy()
@@ -63,34 +82,61 @@ async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<S
             .set_marker(marker)
             .send()
     };
-    let results = aws.call("iam:SimulatePrincipalPolicy", role).pages(request, |page| {
-        (page.evaluation_results.unwrap_or_default(), page.marker.filter(|_| page.is_truncated))
-    });
-    let refused =
-        results.await?.into_iter().filter(|result| result.eval_decision != PolicyEvaluationDecisionType::Allowed);
-    let refused: BTreeSet<_> = refused.map(|result| result.eval_action_name.to_lowercase()).collect();
-    Ok(group.iter().filter(|grant| refused.contains(&probe(grant).to_lowercase())).map(Grant::to_string).collect())
+    let results = aws
+        .call("iam:SimulatePrincipalPolicy", role)
+        .pages(request, |page| {
+            (
+                page.evaluation_results.unwrap_or_default(),
+                page.marker.filter(|_| page.is_truncated),
+            )
+        });
+    let refused = results
+        .await?
+        .into_iter()
+        .filter(|result| result.eval_decision != PolicyEvaluationDecisionType::Allowed);
+    let refused: BTreeSet<_> = refused
+        .map(|result| result.eval_action_name.to_lowercase())
+        .collect();
+    Ok(group
+        .iter()
+        .filter(|grant| refused.contains(&probe(grant).to_lowercase()))
+        .map(Grant::to_string)
+        .collect())
 }
 
 fn without_variables(resource: &str) -> String {
     let mut parts = resource.split("${");
     let head = parts.next().unwrap_or_default().to_string();
-    parts.fold(head, |text, part| format!("{text}*{}", part.split_once('}').map_or("", |(_, rest)| rest)))
+    parts.fold(head, |text, part| {
+        format!(
+            "{text}*{}",
+            part.split_once('}').map_or("", |(_, rest)| rest)
+        )
+    })
 }
 
 /// A request context that meets the grant's own condition, in the stack's region. Without it, conditions
 /// on the role and region-limiting SCPs would deny everything.
 fn implied_context(grant: &Grant, region: &str) -> Vec<ContextEntry> {
     let entry = |key: &str, kind, value: &str| {
-        ContextEntry::builder().context_key_name(key).context_key_type(kind).context_key_values(value).build()
+        ContextEntry::builder()
+            .context_key_name(key)
+            .context_key_type(kind)
+            .context_key_values(value)
+            .build()
     };
     let mut entries = BTreeMap::from([(
         "aws:requestedregion".to_string(),
         entry("aws:RequestedRegion", ContextKeyTypeEnum::String, region),
     )]);
     // `Null` tests come last, so that a test with a real value wins.
-    let (null_tests, value_tests): (Vec<_>, Vec<_>) = grant.tests().partition(|(operator, ..)| *operator == "Null");
-    for (operator, key, values) in value_tests.into_iter().filter(|(operator, ..)| !operator.contains("Not")) {
+    let (null_tests, value_tests): (Vec<_>, Vec<_>) = grant
+        .tests()
+        .partition(|(operator, ..)| *operator == "Null");
+    for (operator, key, values) in value_tests
+        .into_iter()
+        .filter(|(operator, ..)| !operator.contains("Not"))
+    {
         let kinds = [
             ("Bool", ContextKeyTypeEnum::Boolean),
             ("Numeric", ContextKeyTypeEnum::Numeric),
@@ -102,10 +148,19 @@ fn implied_context(grant: &Grant, region: &str) -> Vec<ContextEntry> {
             .into_iter()
             .find(|(word, _)| operator.contains(word))
             .map_or(ContextKeyTypeEnum::String, |(_, kind)| kind);
-        entries.extend(values.first().map(|value| (key.to_lowercase(), entry(key, kind, value))));
+        entries.extend(
+            values
+                .first()
+                .map(|value| (key.to_lowercase(), entry(key, kind, value))),
+        );
     }
-    for (_, key, _) in null_tests.into_iter().filter(|(.., values)| values.contains("false")) {
-        entries.entry(key.to_lowercase()).or_insert_with(|| entry(key, ContextKeyTypeEnum::String, "present"));
+    for (_, key, _) in null_tests
+        .into_iter()
+        .filter(|(.., values)| values.contains("false"))
+    {
+        entries
+            .entry(key.to_lowercase())
+            .or_insert_with(|| entry(key, ContextKeyTypeEnum::String, "present"));
     }
     entries.into_values().collect()
 }
@@ -147,6 +202,9 @@ mod tests {
 
     #[test]
     fn policy_variables_in_a_resource_become_wildcards() {
-        assert_eq!(without_variables("arn:aws:iam::*:user/${aws:username}/x"), "arn:aws:iam::*:user/*/x");
+        assert_eq!(
+            without_variables("arn:aws:iam::*:user/${aws:username}/x"),
+            "arn:aws:iam::*:user/*/x"
+        );
     }
 }

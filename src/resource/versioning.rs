@@ -15,20 +15,34 @@ use crate::planner::resource::Versioning;
 pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<()>> {
     let request = || on_bucket!(aws, bucket, get_bucket_versioning).send();
     let read = async |call: Call<'_>| {
-        Ok((call.send(request).await?.status == Some(BucketVersioningStatus::Enabled)).then_some(()))
+        Ok(
+            (call.send(request).await?.status == Some(BucketVersioningStatus::Enabled))
+                .then_some(()),
+        )
     };
     s3::setting(aws, "s3:GetBucketVersioning", bucket, read).await
 }
 
 pub async fn enable(call: Call<'_>, aws: &Aws, bucket: &BucketRef) -> Result<()> {
-    let enabled = VersioningConfiguration::builder().status(BucketVersioningStatus::Enabled).build();
-    let request = || on_bucket!(aws, bucket, put_bucket_versioning).versioning_configuration(enabled.clone()).send();
+    let enabled = VersioningConfiguration::builder()
+        .status(BucketVersioningStatus::Enabled)
+        .build();
+    let request = || {
+        on_bucket!(aws, bucket, put_bucket_versioning)
+            .versioning_configuration(enabled.clone())
+            .send()
+    };
     Ok(call.send(request).await.map(drop)?)
 }
 
 impl Describe for Versioning {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
-        vec![allow("Hardening", "s3", "GetBucketVersioning PutBucketVersioning", [self.0.arn()])]
+        vec![allow(
+            "Hardening",
+            "s3",
+            "GetBucketVersioning PutBucketVersioning",
+            [self.0.arn()],
+        )]
     }
 
     fn render(&self) -> Vec<(String, Value)> {

@@ -18,13 +18,17 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(SIZE_LIMIT + 1).read_to_end(&mut bytes));
     if read.map_err(|cause| Error::io("read", path, cause))? as u64 > SIZE_LIMIT {
-        return Err(Error::input(format!("{}: larger than the limit of 4 MiB", path.display())));
+        return Err(Error::input(format!(
+            "{}: larger than the limit of 4 MiB",
+            path.display()
+        )));
     }
     Ok(bytes)
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    decode(&read(path)?).ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
+    decode(&read(path)?)
+        .ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
 }
 
 pub fn yaml_in(directory: &Path) -> io::Result<Vec<PathBuf>> {
@@ -37,9 +41,14 @@ pub fn with_extensions(directory: &Path, extensions: &[&str]) -> io::Result<Vec<
     for entry in fs::read_dir(directory)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        let is_wanted = name.rsplit_once('.').is_some_and(|(_, extension)| extensions.contains(&extension));
+        let is_wanted = name
+            .rsplit_once('.')
+            .is_some_and(|(_, extension)| extensions.contains(&extension));
         // A dangling link stays in, so that reading it reports it.
-        let is_file = entry.path().metadata().map_or(true, |metadata| metadata.is_file());
+        let is_file = entry
+            .path()
+            .metadata()
+            .map_or(true, |metadata| metadata.is_file());
         if is_wanted && is_file && !name.starts_with("._") && !name.starts_with(".#") {
             paths.push(entry.path());
         }
@@ -49,7 +58,8 @@ pub fn with_extensions(directory: &Path, extensions: &[&str]) -> io::Result<Vec<
 }
 
 pub fn exists(path: &Path) -> Result<bool> {
-    path.try_exists().map_err(|cause| Error::io("read", path, cause))
+    path.try_exists()
+        .map_err(|cause| Error::io("read", path, cause))
 }
 
 /// Replaces the file in one step, with mode 0600. A file that is already right is not touched.
@@ -67,8 +77,13 @@ pub fn write_new(path: &Path, content: &str) -> Result<()> {
 
 /// Fails unless files can be made in `directory`, which need not exist yet. It leaves no trace.
 pub fn check_writable(directory: &Path) -> Result<()> {
-    let nearest = directory.ancestors().find(|path| path.symlink_metadata().is_ok()).unwrap_or(Path::new("."));
-    tempfile::tempfile_in(nearest).map(drop).map_err(|cause| Error::io("write to the directory", directory, cause))
+    let nearest = directory
+        .ancestors()
+        .find(|path| path.symlink_metadata().is_ok())
+        .unwrap_or(Path::new("."));
+    tempfile::tempfile_in(nearest)
+        .map(drop)
+        .map_err(|cause| Error::io("write to the directory", directory, cause))
 }
 
 pub fn remove(path: &Path) -> Result<()> {
@@ -96,7 +111,9 @@ fn stage(
     let folder = path.parent().unwrap_or(Path::new("."));
     let attempt = || -> io::Result<()> {
         create_dir(folder)?;
-        let mut staged = tempfile::Builder::new().prefix(&prefix).tempfile_in(folder)?;
+        let mut staged = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempfile_in(folder)?;
         staged.write_all(content.as_bytes())?;
         staged.as_file().sync_all()?;
         persist(staged)?;
@@ -139,10 +156,19 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("key");
 
-        let leftover = format!(".credstrap-staged-{}-abcdef", crate::model::short_digest("key"));
+        let leftover = format!(
+            ".credstrap-staged-{}-abcdef",
+            crate::model::short_digest("key")
+        );
         fs::write(folder.path().join(leftover), "cut off").unwrap();
         write_new(&path, "first").unwrap();
         assert!(write_new(&path, "second").is_err());
-        assert_eq!((fs::read_dir(&folder).unwrap().count(), read_text(&path).unwrap()), (1, "first".into()));
+        assert_eq!(
+            (
+                fs::read_dir(&folder).unwrap().count(),
+                read_text(&path).unwrap()
+            ),
+            (1, "first".into())
+        );
     }
 }

@@ -48,7 +48,10 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        Self { shared: SharedOutcome::default(), listener: Arc::new(listener) }
+        Self {
+            shared: SharedOutcome::default(),
+            listener: Arc::new(listener),
+        }
     }
 
     /// For one of many stacks. It has an outcome of its own.
@@ -59,7 +62,9 @@ impl Journal {
 
     /// Ends the work on one of many stacks.
     pub fn end(&self, result: Result<()>) {
-        (self.listener)(Event::Done { worked: result.is_ok() });
+        (self.listener)(Event::Done {
+            worked: result.is_ok(),
+        });
         let mut outcome = self.outcome();
         (outcome.error, outcome.has_ended) = (result.err(), true);
     }
@@ -95,16 +100,30 @@ impl Journal {
         self.outcome().running.push(title.into());
         let result = Box::pin(work).await;
         self.outcome().running.retain(|other| other != title);
-        (self.listener)(Event::Ended { title, worked: result.is_ok() });
+        (self.listener)(Event::Ended {
+            title,
+            worked: result.is_ok(),
+        });
         result
     }
 
     /// Works on some of the stacks at a time, as the progress of the stage that has this title. The results come in any order.
-    pub async fn counting<T, R>(&self, title: &str, stacks: Vec<T>, work: impl AsyncFn(T) -> R) -> Vec<R> {
+    pub async fn counting<T, R>(
+        &self,
+        title: &str,
+        stacks: Vec<T>,
+        work: impl AsyncFn(T) -> R,
+    ) -> Vec<R> {
         let (total, mut results) = (stacks.len(), Vec::new());
-        let mut running = stream::iter(stacks).map(|stack| Box::pin(work(stack))).buffer_unordered(STACKS_AT_ONCE);
+        let mut running = stream::iter(stacks)
+            .map(|stack| Box::pin(work(stack)))
+            .buffer_unordered(STACKS_AT_ONCE);
         while results.len() < total {
-            (self.listener)(Event::Progress { title, done: results.len(), total });
+            (self.listener)(Event::Progress {
+                title,
+                done: results.len(),
+                total,
+            });
             results.extend(running.next().await);
         }
         results
@@ -128,7 +147,13 @@ impl Journal {
     pub fn would(&self, changes: impl IntoIterator<Item = Change>) {
         let mut outcome = self.outcome();
         let changes: Vec<_> = changes.into_iter().collect();
-        outcome.changes = Some(changes.iter().filter(|it| it.action != Action::Unchanged).cloned().collect());
+        outcome.changes = Some(
+            changes
+                .iter()
+                .filter(|it| it.action != Action::Unchanged)
+                .cloned()
+                .collect(),
+        );
         outcome.plan = Some(changes);
     }
 }

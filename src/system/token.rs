@@ -26,19 +26,23 @@ pub struct Token {
 impl Token {
     pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str, audience: &str) -> Result<Self> {
         let now = get_current_timestamp();
-        let claims =
-            json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
+        let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = Some(key.public.kid());
-        let text = jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
-        text.as_deref().and_then(Self::parse).ok_or_else(|| Error::input("cannot sign a token with the private key"))
+        let text =
+            jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
+        text.as_deref()
+            .and_then(Self::parse)
+            .ok_or_else(|| Error::input("cannot sign a token with the private key"))
     }
 
     /// Reads the claims without checking the signature: that is STS's part.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         // The JWT crate knows no ES512.
-        let part = |index| serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text.split('.').nth(index)?).ok()?).ok();
+        let part = |index| {
+            serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text.split('.').nth(index)?).ok()?).ok()
+        };
         let (header, claims): (Value, Value) = (part(0)?, part(1)?);
         Some(Self {
             text: text.into(),
@@ -46,7 +50,9 @@ impl Token {
             issuer: claims["iss"].as_str()?.into(),
             subject: claims["sub"].as_str()?.into(),
             audiences: texts(&claims["aud"]).collect(),
-            expired: claims["exp"].as_u64().is_some_and(|end| end < get_current_timestamp()),
+            expired: claims["exp"]
+                .as_u64()
+                .is_some_and(|end| end < get_current_timestamp()),
         })
     }
 

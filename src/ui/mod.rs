@@ -38,13 +38,22 @@ impl Ui {
             console::set_colors_enabled(false);
             console::set_colors_enabled_stderr(false);
         }
-        let animates = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let animates =
+            io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let progress = (animates && verbosity > Verbosity::Quiet).then(|| {
             // indicatif's own target draws nothing under NO_COLOR.
             let terminal = Box::new(console::Term::buffered_stderr());
-            MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::term_like_with_hz(terminal, 20))
+            MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::term_like_with_hz(
+                terminal, 20,
+            ))
         });
-        Self { verbosity, json, progress, spinners: Arc::default(), prefix: String::new() }
+        Self {
+            verbosity,
+            json,
+            progress,
+            spinners: Arc::default(),
+            prefix: String::new(),
+        }
     }
 
     pub fn journal(&self) -> Journal {
@@ -59,9 +68,11 @@ impl Ui {
             // One of many stacks has one line, which names its latest stage.
             Event::Began(title) if is_one_of_many => self.rename(title),
             Event::Ended { .. } | Event::Progress { .. } if is_one_of_many => {}
-            Event::Done { worked } => {
-                self.end(|bar| bar.prefix() == self.prefix, if worked { "done" } else { "failed" }, worked)
-            }
+            Event::Done { worked } => self.end(
+                |bar| bar.prefix() == self.prefix,
+                if worked { "done" } else { "failed" },
+                worked,
+            ),
             Event::Note(_) | Event::Did(_) if is_one_of_many && !self.logs() => {}
             Event::Began(title) => self.begin(title),
             Event::Ended { title, worked } => self.end(|bar| bar.message() == title, title, worked),
@@ -70,19 +81,27 @@ impl Ui {
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
 
-            Event::Warning(line) => {
-                self.to_stderr(format!("{} {line}", style("warning:").yellow().bold().for_stderr()))
-            }
+            Event::Warning(line) => self.to_stderr(format!(
+                "{} {line}",
+                style("warning:").yellow().bold().for_stderr()
+            )),
             Event::Log(_) => {}
         }
     }
 
     fn of_stack(&self, stack: &str) -> Self {
-        Self { prefix: format!("{stack}: "), ..self.clone() }
+        Self {
+            prefix: format!("{stack}: "),
+            ..self.clone()
+        }
     }
 
     fn rename(&self, title: &str) {
-        let spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let spinners = self
+            .spinners
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone();
         match spinners.iter().find(|bar| bar.prefix() == self.prefix) {
             Some(bar) => bar.set_message(title.to_string()),
             None => self.begin(title),
@@ -108,22 +127,30 @@ impl Ui {
     }
 
     fn begin(&self, title: &str) {
-        let Some(progress) = &self.progress else { return };
+        let Some(progress) = &self.progress else {
+            return;
+        };
         let template = ProgressStyle::with_template("{spinner:.cyan} {prefix}{msg} {elapsed:.dim}");
-        let bar =
-            progress.add(ProgressBar::new_spinner().with_prefix(self.prefix.clone()).with_message(title.to_string()));
+        let bar = progress.add(
+            ProgressBar::new_spinner()
+                .with_prefix(self.prefix.clone())
+                .with_message(title.to_string()),
+        );
         bar.set_style(template.unwrap_or_else(|_| ProgressStyle::default_spinner()));
         bar.enable_steady_tick(Duration::from_millis(100));
-        self.spinners.lock().unwrap_or_else(PoisonError::into_inner).push(bar);
+        self.spinners
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(bar);
     }
 
     /// Turns the stage's spinner into a bar.
     fn advance(&self, title: &str, done: usize, total: usize) {
         let spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner);
         for bar in spinners.iter().filter(|bar| bar.message() == title) {
-            if let Ok(template) =
-                ProgressStyle::with_template("{spinner:.cyan} {msg} {bar:24.cyan/dim} {pos}/{len} {elapsed:.dim}")
-            {
+            if let Ok(template) = ProgressStyle::with_template(
+                "{spinner:.cyan} {msg} {bar:24.cyan/dim} {pos}/{len} {elapsed:.dim}",
+            ) {
                 bar.set_style(template);
             }
             bar.set_length(total as u64);
@@ -133,15 +160,26 @@ impl Ui {
 
     fn end(&self, has_ended: impl Fn(&ProgressBar) -> bool, title: &str, worked: bool) {
         for bar in self.stop_spinners(has_ended) {
-            let mark = if worked { style("✓").green() } else { style("✗").red() };
+            let mark = if worked {
+                style("✓").green()
+            } else {
+                style("✗").red()
+            };
             let elapsed = style(format!("{:.1}s", bar.elapsed().as_secs_f64())).dim();
-            self.to_stderr(format!("{} {title} {}", mark.for_stderr(), elapsed.for_stderr()));
+            self.to_stderr(format!(
+                "{} {title} {}",
+                mark.for_stderr(),
+                elapsed.for_stderr()
+            ));
         }
     }
 
     fn stop_spinners(&self, has_ended: impl Fn(&ProgressBar) -> bool) -> Vec<ProgressBar> {
         let mut spinners = self.spinners.lock().unwrap_or_else(PoisonError::into_inner);
-        spinners.extract_if(.., |bar| has_ended(bar)).inspect(ProgressBar::finish_and_clear).collect()
+        spinners
+            .extract_if(.., |bar| has_ended(bar))
+            .inspect(ProgressBar::finish_and_clear)
+            .collect()
     }
 
     /// Shows the outcome. False if its result could not be written.
@@ -169,11 +207,16 @@ impl Ui {
         }
         outcome.advice.iter().for_each(|line| self.say(line));
         if let Some(error) = &outcome.error {
-            self.to_stderr(format!("{} {error}", style("error:").red().bold().for_stderr()));
-            error
-                .hint
-                .iter()
-                .for_each(|hint| self.to_stderr(format!("{} {hint}", style("hint:").cyan().bold().for_stderr())));
+            self.to_stderr(format!(
+                "{} {error}",
+                style("error:").red().bold().for_stderr()
+            ));
+            error.hint.iter().for_each(|hint| {
+                self.to_stderr(format!(
+                    "{} {hint}",
+                    style("hint:").cyan().bold().for_stderr()
+                ))
+            });
         }
         is_shown
     }
@@ -204,7 +247,11 @@ impl Ui {
 
 /// Says why a result was not written, unless its reader has only seen enough.
 pub fn is_written(result: io::Result<()>) -> bool {
-    let failure =
-        result.and_then(|()| io::stdout().flush()).err().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
-    failure.map(|cause| writeln!(io::stderr(), "error: cannot write the result: {cause}")).is_none()
+    let failure = result
+        .and_then(|()| io::stdout().flush())
+        .err()
+        .filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe);
+    failure
+        .map(|cause| writeln!(io::stderr(), "error: cannot write the result: {cause}"))
+        .is_none()
 }

@@ -17,14 +17,35 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     let mut lines = Vec::new();
     match (&outcome.plan, &outcome.settings) {
         (Some(changes), Some(settings)) => {
-            lines.push(format!("Issuer: {}", Issuer::describe(outcome.issuer.as_ref())));
-            lines.extend(outcome.migration.iter().map(|it| format!("Migration: {it}")));
+            lines.push(format!(
+                "Issuer: {}",
+                Issuer::describe(outcome.issuer.as_ref())
+            ));
             lines.extend(
-                settings.iter().map(|setting| format!("Setting: {setting}")).chain(changes.iter().map(planned)),
+                outcome
+                    .migration
+                    .iter()
+                    .map(|it| format!("Migration: {it}")),
             );
-            let [create, update, delete, unchanged, unreadable] =
-                [Action::Create, Action::Update, Action::Delete, Action::Unchanged, Action::Unreadable]
-                    .map(|action| changes.iter().filter(|change| change.action == action).count());
+            lines.extend(
+                settings
+                    .iter()
+                    .map(|setting| format!("Setting: {setting}"))
+                    .chain(changes.iter().map(planned)),
+            );
+            let [create, update, delete, unchanged, unreadable] = [
+                Action::Create,
+                Action::Update,
+                Action::Delete,
+                Action::Unchanged,
+                Action::Unreadable,
+            ]
+            .map(|action| {
+                changes
+                    .iter()
+                    .filter(|change| change.action == action)
+                    .count()
+            });
             lines.push(format!(
                 "Plan: {create} to create, {update} to update, {delete} to delete, {unchanged} unchanged, {unreadable} unreadable."
             ));
@@ -34,24 +55,60 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         (None, _) => {}
     }
     if let Some(all) = &outcome.checks {
-        let shown: Vec<_> = all.iter().filter(|check| !is_quiet || check.status != Status::Passed).collect();
-        let are_one_line =
-            |one: &&Check, next: &&Check| is_brief && !is_quiet && one.role.is_some() && one.role == next.role;
+        let shown: Vec<_> = all
+            .iter()
+            .filter(|check| !is_quiet || check.status != Status::Passed)
+            .collect();
+        let are_one_line = |one: &&Check, next: &&Check| {
+            is_brief && !is_quiet && one.role.is_some() && one.role == next.role
+        };
         lines.extend(shown.chunk_by(are_one_line).map(checks));
         let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped]
             .map(|status| all.iter().filter(|it| it.status == status).count());
-        lines.extend((!is_quiet).then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")));
+        lines.extend(
+            (!is_quiet)
+                .then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")),
+        );
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
     // `verify` has told its findings as warnings.
     lines.extend(
-        outcome.findings.as_deref().filter(|_| outcome.checks.is_none()).map(|all| findings(all, outcome.is_partial)),
+        outcome
+            .findings
+            .as_deref()
+            .filter(|_| outcome.checks.is_none())
+            .map(|all| findings(all, outcome.is_partial)),
     );
-    lines.extend(outcome.workloads.as_deref().filter(|_| outcome.shows_workloads).map(workloads));
-    let show_key = |it: &KeyEntry| if outcome.describes_keys && !is_quiet { key(it) } else { it.kid.clone() };
-    lines.extend(outcome.keys.iter().flatten().filter(|_| outcome.shows_keys).map(show_key));
+    lines.extend(
+        outcome
+            .workloads
+            .as_deref()
+            .filter(|_| outcome.shows_workloads)
+            .map(workloads),
+    );
+    let show_key = |it: &KeyEntry| {
+        if outcome.describes_keys && !is_quiet {
+            key(it)
+        } else {
+            it.kid.clone()
+        }
+    };
+    lines.extend(
+        outcome
+            .keys
+            .iter()
+            .flatten()
+            .filter(|_| outcome.shows_keys)
+            .map(show_key),
+    );
     lines.extend(outcome.results.as_deref().map(results));
-    lines.extend(outcome.policy.iter().map(|policy| format!("{policy:#}")).chain(outcome.text.clone()));
+    lines.extend(
+        outcome
+            .policy
+            .iter()
+            .map(|policy| format!("{policy:#}"))
+            .chain(outcome.text.clone()),
+    );
     lines.join("\n")
 }
 
@@ -68,7 +125,9 @@ fn planned(change: &Change) -> String {
         Detail::Loss(_) => style(detail).red(),
         Detail::Note(_) => style(detail).dim(),
     });
-    let details: String = details.map(|detail| format!("\n             {detail}")).collect();
+    let details: String = details
+        .map(|detail| format!("\n             {detail}"))
+        .collect();
     format!("{action:<10} {}{details}", change.title())
 }
 
@@ -81,20 +140,45 @@ pub fn past(change: &Change) -> String {
         Action::Unreadable => "Could not read",
     };
     // What a new resource holds is no news; what an old one gained or lost is.
-    let details = change.details.iter().filter(|_| change.action == Action::Update);
-    format!("{verb} {}{}", change.title(), details.map(|detail| format!("\n  {detail}")).collect::<String>())
+    let details = change
+        .details
+        .iter()
+        .filter(|_| change.action == Action::Update);
+    format!(
+        "{verb} {}{}",
+        change.title(),
+        details
+            .map(|detail| format!("\n  {detail}"))
+            .collect::<String>()
+    )
 }
 
 pub fn tally(outcome: &Outcome) -> String {
-    let left_alone = outcome.visited.values().filter(|was_written| !**was_written).count();
-    let count = |action| outcome.changes.iter().flatten().filter(|change| change.action == action).count();
+    let left_alone = outcome
+        .visited
+        .values()
+        .filter(|was_written| !**was_written)
+        .count();
+    let count = |action| {
+        outcome
+            .changes
+            .iter()
+            .flatten()
+            .filter(|change| change.action == action)
+            .count()
+    };
     let counts = [
         (count(Action::Create), "created"),
         (count(Action::Update), "updated"),
         (count(Action::Delete), "deleted"),
         (left_alone, "left alone"),
     ];
-    match join(counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}"))) {
+    match join(
+        counts
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, what)| format!("{count} {what}")),
+    ) {
         nothing if nothing.is_empty() => "Nothing to do.".into(),
         counts => format!("Done: {counts}."),
     }
@@ -108,21 +192,42 @@ fn checks(checks: &[&Check]) -> String {
         () if has(Status::Passed) => style("passed").green(),
         () => style("skipped").yellow(),
     };
-    let [Check { role: Some(role), .. }, _, ..] = checks else {
+    let [
+        Check {
+            role: Some(role), ..
+        },
+        _,
+        ..,
+    ] = checks
+    else {
         return format!("{status:<8} {}: {}", checks[0].name, checks[0].detail);
     };
     let part = |check: &Check| check.name.split(' ').next().unwrap_or_default().to_string();
-    let (passed, others): (Vec<&Check>, Vec<&Check>) = checks.iter().partition(|check| check.status == Status::Passed);
+    let (passed, others): (Vec<&Check>, Vec<&Check>) = checks
+        .iter()
+        .partition(|check| check.status == Status::Passed);
     let others = others.iter().map(|check| {
         format!(
             "{} {} ({})",
             part(check),
-            if check.status == Status::Failed { "FAILED" } else { "skipped" },
+            if check.status == Status::Failed {
+                "FAILED"
+            } else {
+                "skipped"
+            },
             check.detail
         )
     });
-    let passed = (!passed.is_empty() && !has(Status::Failed)).then(|| join(passed.iter().map(|check| part(check))));
-    format!("{status:<8} role of {role}: {}", passed.into_iter().chain(others).collect::<Vec<_>>().join("; "))
+    let passed = (!passed.is_empty() && !has(Status::Failed))
+        .then(|| join(passed.iter().map(|check| part(check))));
+    format!(
+        "{status:<8} role of {role}: {}",
+        passed
+            .into_iter()
+            .chain(others)
+            .collect::<Vec<_>>()
+            .join("; ")
+    )
 }
 
 fn stacks(stacks: &[StackEntry]) -> String {
@@ -133,42 +238,94 @@ fn stacks(stacks: &[StackEntry]) -> String {
         [
             stack.name.to_string(),
             stack.mode.into(),
-            stack.issuer.as_ref().map_or("-".into(), ToString::to_string),
+            stack
+                .issuer
+                .as_ref()
+                .map_or("-".into(), ToString::to_string),
             stack.roles.to_string(),
             stack.created.as_deref().and_then(age).unwrap_or("-".into()),
-            if stack.complete { "yes".into() } else { format!("no, lacks {}", join(&stack.missing)) },
+            if stack.complete {
+                "yes".into()
+            } else {
+                format!("no, lacks {}", join(&stack.missing))
+            },
         ]
     };
-    let moving =
-        stacks.iter().filter_map(|it| Some(format!("{} has a migration {}\n", it.name, it.migration.as_ref()?)));
-    let troubled = stacks.iter().filter_map(|stack| match stack.logins.as_ref()? {
-        LoginsEntry::Passed => None,
-        LoginsEntry::Failed { cause, detail } => Some(format!("Logins to {} fail ({cause}): {detail}\n", stack.name)),
-        LoginsEntry::Unknown { detail } => Some(format!("Logins to {} are not checked: {detail}\n", stack.name)),
+    let moving = stacks.iter().filter_map(|it| {
+        Some(format!(
+            "{} has a migration {}\n",
+            it.name,
+            it.migration.as_ref()?
+        ))
     });
+    let troubled = stacks
+        .iter()
+        .filter_map(|stack| match stack.logins.as_ref()? {
+            LoginsEntry::Passed => None,
+            LoginsEntry::Failed { cause, detail } => Some(format!(
+                "Logins to {} fail ({cause}): {detail}\n",
+                stack.name
+            )),
+            LoginsEntry::Unknown { detail } => Some(format!(
+                "Logins to {} are not checked: {detail}\n",
+                stack.name
+            )),
+        });
     let notes: String = moving.chain(troubled).collect();
-    table(["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"], stacks.iter().map(row)) + &notes
+    table(
+        ["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"],
+        stacks.iter().map(row),
+    ) + &notes
 }
 
 fn findings(all: &[Finding], is_partial: bool) -> String {
     let mut lines = Vec::new();
-    for group in all.chunk_by(|one, next| (&one.account, &one.stack) == (&next.account, &next.stack)) {
-        let stack = group[0].stack.as_ref().map_or("No stack".into(), |name| format!("Stack {name}"));
-        lines.push(style(format!("{stack}, in the account {}", group[0].account)).bold().to_string());
-        for Finding { id, severity, resource, detail, remedy, .. } in group {
+    for group in
+        all.chunk_by(|one, next| (&one.account, &one.stack) == (&next.account, &next.stack))
+    {
+        let stack = group[0]
+            .stack
+            .as_ref()
+            .map_or("No stack".into(), |name| format!("Stack {name}"));
+        lines.push(
+            style(format!("{stack}, in the account {}", group[0].account))
+                .bold()
+                .to_string(),
+        );
+        for Finding {
+            id,
+            severity,
+            resource,
+            detail,
+            remedy,
+            ..
+        } in group
+        {
             let word = style(format!("{:<8}", severity.to_string()));
             let word = match severity {
                 Severity::Critical | Severity::High => word.red(),
                 Severity::Medium => word.yellow(),
                 Severity::Low => word.dim(),
             };
-            lines.push(format!("  {word} {id}: {resource}\n           {detail}\n           {}", style(remedy).cyan()));
+            lines.push(format!(
+                "  {word} {id}: {resource}\n           {detail}\n           {}",
+                style(remedy).cyan()
+            ));
         }
         lines.push(String::new());
     }
-    let count = |severity| all.iter().filter(|finding| finding.severity == severity).count();
-    let counts =
-        [Severity::Critical, Severity::High, Severity::Medium, Severity::Low].map(|it| format!("{} {it}", count(it)));
+    let count = |severity| {
+        all.iter()
+            .filter(|finding| finding.severity == severity)
+            .count()
+    };
+    let counts = [
+        Severity::Critical,
+        Severity::High,
+        Severity::Medium,
+        Severity::Low,
+    ]
+    .map(|it| format!("{} {it}", count(it)));
     lines.push(match (all.is_empty(), is_partial) {
         (false, _) => format!("Findings: {}.", join(counts)),
         (true, false) => "No findings.".into(),
@@ -181,7 +338,11 @@ fn workloads(all: &[WorkloadEntry]) -> String {
     if all.is_empty() {
         return "No workloads.".into();
     }
-    table(["SERVICE ACCOUNT", "ROLE"], all.iter().map(|it| [it.service_account.to_string(), it.arn.to_string()]))
+    table(
+        ["SERVICE ACCOUNT", "ROLE"],
+        all.iter()
+            .map(|it| [it.service_account.to_string(), it.arn.to_string()]),
+    )
 }
 
 /// The closing table of a command on many stacks.
@@ -190,40 +351,93 @@ fn results(results: &[StackResult]) -> String {
         return "No stack to work on.".into();
     }
 
-    let row = |StackResult { name, account, outcome }: &StackResult| {
+    let row = |StackResult {
+                   name,
+                   account,
+                   outcome,
+               }: &StackResult| {
         let outcome = outcome.lock();
-        let changes = outcome.changes.iter().flatten().filter(|change| change.writes()).count();
+        let changes = outcome
+            .changes
+            .iter()
+            .flatten()
+            .filter(|change| change.writes())
+            .count();
         let result = match &outcome.error {
-            Some(error) => format!("FAILED: {}", error.message.lines().next().unwrap_or_default()),
+            Some(error) => format!(
+                "FAILED: {}",
+                error.message.lines().next().unwrap_or_default()
+            ),
             None if outcome.has_tally => tally(&outcome),
             None if outcome.checks.is_some() => "No check failed.".into(),
             None if changes == 0 => "No change.".into(),
-            None if outcome.settings.is_none() && outcome.plan.is_some() => format!("{changes} to delete."),
+            None if outcome.settings.is_none() && outcome.plan.is_some() => {
+                format!("{changes} to delete.")
+            }
             None => format!("{changes} to change."),
         };
-        [name.to_string(), account.clone().unwrap_or("-".into()), result]
+        [
+            name.to_string(),
+            account.clone().unwrap_or("-".into()),
+            result,
+        ]
     };
     table(["NAME", "ACCOUNT", "RESULT"], results.iter().map(row))
 }
 
-fn table<const COLUMNS: usize>(header: [&str; COLUMNS], rows: impl Iterator<Item = [String; COLUMNS]>) -> String {
+fn table<const COLUMNS: usize>(
+    header: [&str; COLUMNS],
+    rows: impl Iterator<Item = [String; COLUMNS]>,
+) -> String {
     let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or_default();
+    let width = |column: usize| {
+        rows.iter()
+            .map(|row| row[column].len())
+            .max()
+            .unwrap_or_default()
+    };
     let line = |row: &[String; COLUMNS]| {
-        let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}  ", width(column)));
+        let cells = row
+            .iter()
+            .enumerate()
+            .map(|(column, cell)| format!("{cell:<0$}  ", width(column)));
         format!("{}\n", cells.collect::<String>().trim_end())
     };
     rows.iter().map(line).collect()
 }
 
-fn key(KeyEntry { kid, kind, bits, published_since, local }: &KeyEntry) -> String {
-    let kind = format!("{} {}", kind.as_deref().unwrap_or("?"), bits.map_or("?".into(), |bits| bits.to_string()));
-    let since = published_since.as_ref().map(|time| format!("  published by {time}")).unwrap_or_default();
-    format!("{kid}  {kind}{since}{}", if *local { "  in the output directory" } else { "" })
+fn key(
+    KeyEntry {
+        kid,
+        kind,
+        bits,
+        published_since,
+        local,
+    }: &KeyEntry,
+) -> String {
+    let kind = format!(
+        "{} {}",
+        kind.as_deref().unwrap_or("?"),
+        bits.map_or("?".into(), |bits| bits.to_string())
+    );
+    let since = published_since
+        .as_ref()
+        .map(|time| format!("  published by {time}"))
+        .unwrap_or_default();
+    format!(
+        "{kid}  {kind}{since}{}",
+        if *local {
+            "  in the output directory"
+        } else {
+            ""
+        }
+    )
 }
 
 fn age(created: &str) -> Option<String> {
-    let elapsed = SystemTime::now().duration_since(humantime::parse_rfc3339(created).ok()?).unwrap_or_default();
+    let elapsed = SystemTime::now()
+        .duration_since(humantime::parse_rfc3339(created).ok()?)
+        .unwrap_or_default();
     Some(match elapsed.as_secs() / 60 {
         minutes @ ..120 => format!("{minutes}m"),
         minutes @ ..2880 => format!("{}h", minutes / 60),

@@ -17,7 +17,9 @@ impl Ui {
             // The SDK's own events hold requests and credentials.
             let only_ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::DEBUG);
             let _ = tracing::subscriber::set_global_default(
-                tracing_subscriber::registry().with(only_ours).with(Lines(self.clone())),
+                tracing_subscriber::registry()
+                    .with(only_ours)
+                    .with(Lines(self.clone())),
             );
         }
     }
@@ -30,10 +32,17 @@ struct Lines(Ui);
 struct StackOfSpan(String);
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
-    fn on_new_span(&self, fields: &tracing::span::Attributes<'_>, id: &tracing::span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        fields: &tracing::span::Attributes<'_>,
+        id: &tracing::span::Id,
+        context: Context<'_, S>,
+    ) {
         let Some(span) = context.span(id) else { return };
-        fields
-            .record(&mut |_: &Field, name: &dyn Debug| span.extensions_mut().insert(StackOfSpan(format!("{name:?}"))));
+        fields.record(&mut |_: &Field, name: &dyn Debug| {
+            span.extensions_mut()
+                .insert(StackOfSpan(format!("{name:?}")))
+        });
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
@@ -41,6 +50,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             .event_span(event)
             .and_then(|span| Some(self.0.of_stack(&span.extensions().get::<StackOfSpan>()?.0)));
         let ui = of_stack.as_ref().unwrap_or(&self.0);
-        event.record(&mut |_: &Field, line: &dyn Debug| ui.to_stderr(style(format!("{line:?}")).dim().for_stderr()));
+        event.record(&mut |_: &Field, line: &dyn Debug| {
+            ui.to_stderr(style(format!("{line:?}")).dim().for_stderr())
+        });
     }
 }

@@ -5,7 +5,10 @@ use crate::support::*;
 /// Each finding. No run may write, or log in.
 fn audit(stack: &Stack, flags: &[&str], code: i32) -> Vec<Value> {
     stack.forget_calls();
-    let report = stack.run_bare(&[&["audit", "--json", "--region", stack.region], flags].concat()).exits(code).json();
+    let report = stack
+        .run_bare(&[&["audit", "--json", "--region", stack.region], flags].concat())
+        .exits(code)
+        .json();
     assert!(
         stack.calls().iter().all(|call| call["write"] == false && call["action"] != "sts:AssumeRoleWithWebIdentity")
     );
@@ -19,10 +22,19 @@ fn ids(findings: &[Value]) -> Vec<String> {
 /// Has a shell split the remedy into words, and makes the call that they spell.
 fn paste(stack: &Stack, finding: &Value) {
     let script = format!("printf '%s\\n' {}", finding["remedy"].as_str().unwrap());
-    let variables =
-        [("NAMESPACE", "shop"), ("SERVICE_ACCOUNT", "cart"), ("REQUESTS_DIR", stack.requests.to_str().unwrap())];
-    let output = Outcome::of(std::process::Command::new("sh").args(["-c", &script]).envs(variables).output().unwrap())
-        .succeeds();
+    let variables = [
+        ("NAMESPACE", "shop"),
+        ("SERVICE_ACCOUNT", "cart"),
+        ("REQUESTS_DIR", stack.requests.to_str().unwrap()),
+    ];
+    let output = Outcome::of(
+        std::process::Command::new("sh")
+            .args(["-c", &script])
+            .envs(variables)
+            .output()
+            .unwrap(),
+    )
+    .succeeds();
     let camel = |words: &str| {
         words
             .split('-')
@@ -35,10 +47,13 @@ fn paste(stack: &Stack, finding: &Value) {
         ["credstrap", arguments @ ..] => drop(stack.run_bare(arguments).succeeds()),
         ["aws", service, operation, flags @ ..] => {
             let value = |text: &str| {
-                text.strip_prefix("LocationConstraint=").map_or(json!(text), |it| json!({"LocationConstraint": it}))
+                text.strip_prefix("LocationConstraint=")
+                    .map_or(json!(text), |it| json!({"LocationConstraint": it}))
             };
-            let input =
-                flags.chunks(2).filter(|pair| pair[0] != "--region").map(|pair| (camel(pair[0]), value(pair[1])));
+            let input = flags
+                .chunks(2)
+                .filter(|pair| pair[0] != "--region")
+                .map(|pair| (camel(pair[0]), value(pair[1])));
             stack.admin(
                 &format!("{}:{}", service.trim_end_matches("api"), camel(operation)),
                 Value::Object(input.collect()),
@@ -49,9 +64,14 @@ fn paste(stack: &Stack, finding: &Value) {
 }
 
 fn edit_trust(stack: &Stack, role: &str, edit: impl FnOnce(&mut Value)) {
-    let mut trust = stack.admin("iam:GetRole", json!({"RoleName": role}))["Role"]["AssumeRolePolicyDocument"].take();
+    let mut trust =
+        stack.admin("iam:GetRole", json!({"RoleName": role}))["Role"]["AssumeRolePolicyDocument"]
+            .take();
     edit(&mut trust);
-    stack.admin("iam:UpdateAssumeRolePolicy", json!({"RoleName": role, "PolicyDocument": trust.to_string()}));
+    stack.admin(
+        "iam:UpdateAssumeRolePolicy",
+        json!({"RoleName": role, "PolicyDocument": trust.to_string()}),
+    );
 }
 
 #[test]
@@ -60,19 +80,50 @@ fn a_sound_account_has_no_finding_with_any_way_to_read_it() {
     let statement = json!({"effect": "Allow", "action": "kms:Decrypt", "resource": "*"});
     let extra = stack
         .write_file(json!({"*": {"statementEntries": [statement], "managedPolicyArns": [stack.make_policy("extra")]}}));
-    stack.create(&[PRIVATE, "--harden", "--extra-permissions", &extra]).succeeds();
-    stack.run("workloads add", &["dns/updater", "--policy-file", &stack.write_file(allow(&["*"]))]).succeeds();
-    stack.sibling("add-on").run("create-iam-roles", &["--identity-provider-arn", &stack.provider()]).succeeds();
-    let for_roles = stack.stack_file(json!({"identity-provider-arn": stack.provider(), "extra-permissions": extra}));
-    stack.run_bare(&["verify", "-f", &for_roles, "--strict"]).succeeds();
+    stack
+        .create(&[PRIVATE, "--harden", "--extra-permissions", &extra])
+        .succeeds();
+    stack
+        .run(
+            "workloads add",
+            &[
+                "dns/updater",
+                "--policy-file",
+                &stack.write_file(allow(&["*"])),
+            ],
+        )
+        .succeeds();
+    stack
+        .sibling("add-on")
+        .run(
+            "create-iam-roles",
+            &["--identity-provider-arn", &stack.provider()],
+        )
+        .succeeds();
+    let for_roles = stack
+        .stack_file(json!({"identity-provider-arn": stack.provider(), "extra-permissions": extra}));
+    stack
+        .run_bare(&["verify", "-f", &for_roles, "--strict"])
+        .succeeds();
     stack.sibling("moved").moved_by_ccoctls_guide();
-    stack.configure(json!({"caller_policy": stack.run_bare(&["permissions", "--audit"]).succeeds().json()}));
+    stack.configure(
+        json!({"caller_policy": stack.run_bare(&["permissions", "--audit"]).succeeds().json()}),
+    );
     assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
     assert!(!each(&json!(stack.calls()), "action").contains(&"iam:GetRole".into()));
-    let listed = stack.run_bare(&["list", "--region", stack.region, "--json"]).succeeds().json();
+    let listed = stack
+        .run_bare(&["list", "--region", stack.region, "--json"])
+        .succeeds()
+        .json();
     stack.deny(&["iam:GetAccountAuthorizationDetails"]);
     assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
-    assert_eq!(stack.run_bare(&["list", "--region", stack.region, "--json"]).succeeds().json(), listed);
+    assert_eq!(
+        stack
+            .run_bare(&["list", "--region", stack.region, "--json"])
+            .succeeds()
+            .json(),
+        listed
+    );
 }
 
 #[test]
@@ -85,20 +136,44 @@ fn a_bucket_that_serves_by_acl_is_public_and_not_incomplete() {
 #[test]
 fn what_others_added_is_found_and_each_remedy_ends_it_with_no_outage() {
     let stack = Stack::created(&[PRIVATE]);
-    let (alpha, outsider) = (stack.role("alpha"), json!({"AWS": "arn:aws:iam::111111111111:root"}));
-    stack.on_role("alpha", "PutRolePolicy", json!({"PolicyName": "more", "PolicyDocument": allow(&["sqs:*"])}));
-    stack.on_role("alpha", "AttachRolePolicy", json!({"PolicyArn": stack.make_policy("theirs")}));
+    let (alpha, outsider) = (
+        stack.role("alpha"),
+        json!({"AWS": "arn:aws:iam::111111111111:root"}),
+    );
+    stack.on_role(
+        "alpha",
+        "PutRolePolicy",
+        json!({"PolicyName": "more", "PolicyDocument": allow(&["sqs:*"])}),
+    );
+    stack.on_role(
+        "alpha",
+        "AttachRolePolicy",
+        json!({"PolicyArn": stack.make_policy("theirs")}),
+    );
     stack.admin(
         "iam:CreateRole",
         json!({"RoleName": "cart", "AssumeRolePolicyDocument": trust(&stack.provider(), "shop:cart")}),
     );
     for role in [&stack.role("beta"), "cart"] {
-        edit_trust(&stack, role, |trust| drop(trust["Statement"][0].as_object_mut().unwrap().remove("Condition")));
+        edit_trust(&stack, role, |trust| {
+            drop(
+                trust["Statement"][0]
+                    .as_object_mut()
+                    .unwrap()
+                    .remove("Condition"),
+            )
+        });
     }
     let statement = json!({"Effect": "Allow", "Principal": outsider, "Action": "sts:AssumeRole"});
-    edit_trust(&stack, &alpha, |trust| trust["Statement"].as_array_mut().unwrap().push(statement));
-    let mut policy: Value =
-        serde_json::from_str(stack.s3("GetBucketPolicy", json!({}))["Policy"].as_str().unwrap()).unwrap();
+    edit_trust(&stack, &alpha, |trust| {
+        trust["Statement"].as_array_mut().unwrap().push(statement)
+    });
+    let mut policy: Value = serde_json::from_str(
+        stack.s3("GetBucketPolicy", json!({}))["Policy"]
+            .as_str()
+            .unwrap(),
+    )
+    .unwrap();
     let writer = json!({"Effect": "Allow", "Principal": outsider, "Action": "s3:*", "Resource": format!("arn:aws:s3:::{}/*", stack.bucket())});
     policy["Statement"].as_array_mut().unwrap().push(writer);
     stack.s3("PutBucketPolicy", json!({"Policy": policy.to_string()}));
@@ -106,16 +181,38 @@ fn what_others_added_is_found_and_each_remedy_ends_it_with_no_outage() {
     let findings = audit(&stack, &[], 3);
     assert_eq!(
         ids(&findings),
-        ["foreign-writer", "open-trust", "open-trust", "foreign-trust", "foreign-policy", "foreign-policy"]
+        [
+            "foreign-writer",
+            "open-trust",
+            "open-trust",
+            "foreign-trust",
+            "foreign-policy",
+            "foreign-policy"
+        ]
     );
-    stack.without_outage(&[&stack.issuer()], || findings.iter().for_each(|finding| paste(&stack, finding)));
+    stack.without_outage(&[&stack.issuer()], || {
+        findings.iter().for_each(|finding| paste(&stack, finding))
+    });
     assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
 
-    stack.on_role("alpha", "AttachRolePolicy", json!({"PolicyArn": stack.make_policy("again")}));
-    stack.run("verify", &[]).succeeds().says(&["warning: foreign-policy", "again"]);
-    stack.run("verify", &["--strict"]).fails(&["FAILED   foreign-policy"]);
+    stack.on_role(
+        "alpha",
+        "AttachRolePolicy",
+        json!({"PolicyArn": stack.make_policy("again")}),
+    );
+    stack
+        .run("verify", &[])
+        .succeeds()
+        .says(&["warning: foreign-policy", "again"]);
+    stack
+        .run("verify", &["--strict"])
+        .fails(&["FAILED   foreign-policy"]);
     stack.edit_own_policy("beta", &["*"]);
-    assert!(json!(audit(&stack, &["--fail-on=critical"], 0)).to_string().contains("administrator"));
+    assert!(
+        json!(audit(&stack, &["--fail-on=critical"], 0))
+            .to_string()
+            .contains("administrator")
+    );
 }
 
 #[test]
@@ -123,8 +220,14 @@ fn a_trusted_bucket_that_is_gone_or_a_strangers_is_critical() {
     for mode in MODES {
         let (stack, mut stranger) = (Stack::created(mode), Stack::new());
         stack.remove_bucket();
-        assert_eq!(ids(&audit(&stack, &[], 3)), ["issuer-claimable", "logins-fail", "incomplete"]);
-        stack.run("list", &[]).succeeds().says(&["issuer-claimable"]);
+        assert_eq!(
+            ids(&audit(&stack, &[], 3)),
+            ["issuer-claimable", "logins-fail", "incomplete"]
+        );
+        stack
+            .run("list", &[])
+            .succeeds()
+            .says(&["issuer-claimable"]);
         stranger.name.clone_from(&stack.name);
         stranger.make_bucket();
         stack.refuses(&[], &["can assume every role"]);
@@ -134,9 +237,10 @@ fn a_trusted_bucket_that_is_gone_or_a_strangers_is_critical() {
     }
     let stack = Stack::new();
     let gone = format!("gone{}", stack.account);
-    for url in
-        [format!("s3.{}.amazonaws.com/{gone}/a", stack.region), format!("{gone}.s3-{}.amazonaws.com", stack.region)]
-    {
+    for url in [
+        format!("s3.{}.amazonaws.com/{gone}/a", stack.region),
+        format!("{gone}.s3-{}.amazonaws.com", stack.region),
+    ] {
         stack.make_provider(&format!("https://{url}"));
     }
     stack.make_provider(&Stack::created(&[]).issuer());
@@ -150,19 +254,55 @@ fn a_trusted_bucket_that_is_gone_or_a_strangers_is_critical() {
 fn neglect_drift_and_denials_are_found_in_several_accounts() {
     let (mut stack, other) = (Stack::created(&[]), Stack::created(&[PRIVATE]));
     stack.configure(json!({"days_pass": 400}));
-    stack.run("keys add", &["--public-key-file", &stack.write_file(SECOND.public_pem())]).succeeds();
+    stack
+        .run(
+            "keys add",
+            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
+        )
+        .succeeds();
     stack.run("migrate-issuer", &[PRIVATE]).succeeds();
     stack.configure(json!({"days_pass": 40}));
-    assert_eq!(ids(&audit(&stack, &[], 0)), ["public-bucket", "old-key", "unused", "several-keys", "migration-open"]);
+    assert_eq!(
+        ids(&audit(&stack, &[], 0)),
+        [
+            "public-bucket",
+            "old-key",
+            "unused",
+            "several-keys",
+            "migration-open"
+        ]
+    );
     other.deny(&["s3:GetBucketPolicy"]);
-    let profile =
-        |it: &Stack| format!("[{}]\naws_access_key_id=USER{}\naws_secret_access_key=x\n", it.name, it.account);
-    stack
-        .environment
-        .insert("AWS_SHARED_CREDENTIALS_FILE".into(), stack.write_file(profile(&stack) + &profile(&other)));
+    let profile = |it: &Stack| {
+        format!(
+            "[{}]\naws_access_key_id=USER{}\naws_secret_access_key=x\n",
+            it.name, it.account
+        )
+    };
+    stack.environment.insert(
+        "AWS_SHARED_CREDENTIALS_FILE".into(),
+        stack.write_file(profile(&stack) + &profile(&other)),
+    );
     let file = stack.stack_file(json!({"account": stack.account, "protect": true}));
-    let findings = audit(&stack, &["--profile", &stack.name, "--profile", &other.name, "-f", &file], 3);
-    let high: Vec<_> =
-        findings.iter().filter(|it| it["severity"] == "high").map(|it| json!([it["id"], it["account"]])).collect();
-    assert!(high.contains(&json!(["drift", stack.account])) && high.contains(&json!(["unreadable", other.account])));
+    let findings = audit(
+        &stack,
+        &[
+            "--profile",
+            &stack.name,
+            "--profile",
+            &other.name,
+            "-f",
+            &file,
+        ],
+        3,
+    );
+    let high: Vec<_> = findings
+        .iter()
+        .filter(|it| it["severity"] == "high")
+        .map(|it| json!([it["id"], it["account"]]))
+        .collect();
+    assert!(
+        high.contains(&json!(["drift", stack.account]))
+            && high.contains(&json!(["unreadable", other.account]))
+    );
 }

@@ -13,37 +13,71 @@ fn every_operator_logs_in_with_a_new_key_that_the_installer_takes() {
     stack.out = stack.out.join("not/there");
     stack.requests = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/requests").into();
     stack.configure(json!({"deploy_seconds": 1}));
-    stack.create(&[PRIVATE]).succeeds().says(&["(skipped: 1 behind a feature set)", "INSTALL_DIR/manifests/"]);
+    stack.create(&[PRIVATE]).succeeds().says(&[
+        "(skipped: 1 behind a feature set)",
+        "INSTALL_DIR/manifests/",
+    ]);
     let key = stack.installer_key();
-    assert_eq!((key.0.size(), stack.published_kids()), (512, vec![key.kid()]));
-    assert!(stack.read("serviceaccount-signer.public").starts_with("-----BEGIN PUBLIC KEY-----\n"));
-    for (namespace, account) in
-        [("audit", "auditor"), ("registry", "operator"), ("registry", "server"), ("volumes", "driver")]
-    {
-        assert!(stack.can_log_in(namespace, account, &key), "{namespace}:{account}");
+    assert_eq!(
+        (key.0.size(), stack.published_kids()),
+        (512, vec![key.kid()])
+    );
+    assert!(
+        stack
+            .read("serviceaccount-signer.public")
+            .starts_with("-----BEGIN PUBLIC KEY-----\n")
+    );
+    for (namespace, account) in [
+        ("audit", "auditor"),
+        ("registry", "operator"),
+        ("registry", "server"),
+        ("volumes", "driver"),
+    ] {
+        assert!(
+            stack.can_log_in(namespace, account, &key),
+            "{namespace}:{account}"
+        );
     }
-    let files: Vec<_> =
-        ["manifests", "tls"].iter().flat_map(|folder| fs::read_dir(stack.out.join(folder)).unwrap()).collect();
+    let files: Vec<_> = ["manifests", "tls"]
+        .iter()
+        .flat_map(|folder| fs::read_dir(stack.out.join(folder)).unwrap())
+        .collect();
     assert_eq!(files.len(), 8);
-    assert!(files.into_iter().all(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777 == 0o600));
+    assert!(
+        files
+            .into_iter()
+            .all(|file| file.unwrap().metadata().unwrap().permissions().mode() & 0o777 == 0o600)
+    );
     stack.create(&["--enable-tech-preview"]).succeeds();
     assert!(stack.can_log_in("preview", "operator", &key));
 }
 
 #[test]
 fn an_unchanged_rerun_writes_nothing_and_keeps_the_log_lines() {
-    for (mode, region) in MODES.into_iter().flat_map(|mode| [(mode, "eu-central-1"), (mode, "us-east-1")]) {
+    for (mode, region) in MODES
+        .into_iter()
+        .flat_map(|mode| [(mode, "eu-central-1"), (mode, "us-east-1")])
+    {
         let mut stack = Stack::new();
         stack.region = region;
-        stack.create(mode).succeeds().says(&[&format!("Role {} created\n", stack.role_arn("alpha"))]);
+        stack
+            .create(mode)
+            .succeeds()
+            .says(&[&format!("Role {} created\n", stack.role_arn("alpha"))]);
         let modified = || {
-            [stack.state_file(), stack.out.join("manifests/alpha-aws-credentials.yaml")]
-                .map(|path| path.metadata().unwrap().modified().unwrap())
+            [
+                stack.state_file(),
+                stack.out.join("manifests/alpha-aws-credentials.yaml"),
+            ]
+            .map(|path| path.metadata().unwrap().modified().unwrap())
         };
         let (issuer, before) = (stack.issuer(), modified());
         stack.forget_calls();
         stack.create(mode).succeeds().says(&[
-            &format!("Existing Identity Provider created with ARN: {}\n", stack.provider()),
+            &format!(
+                "Existing Identity Provider created with ARN: {}\n",
+                stack.provider()
+            ),
             &format!("Issuer URL (serviceAccountIssuer) is {issuer}\n"),
         ]);
         assert_eq!((stack.writes(), modified()), (vec![], before));
@@ -55,10 +89,27 @@ fn an_unchanged_rerun_writes_nothing_and_keeps_the_log_lines() {
 fn the_three_steps_equal_create_all() {
     let mut stack = Stack::new();
     stack.new_machine(None);
-    stack.run("create-identity-provider", &[]).fails(&["create-key-pair"]);
-    stack.run_bare(&["aws", "create-key-pair", "--output-dir", stack.out.to_str().unwrap()]).succeeds();
-    stack.run("create-identity-provider", &[PRIVATE]).succeeds().says(&["Identity Provider created with ARN: arn:"]);
-    stack.run("create-iam-roles", &["--identity-provider-arn", &stack.provider()]).succeeds();
+    stack
+        .run("create-identity-provider", &[])
+        .fails(&["create-key-pair"]);
+    stack
+        .run_bare(&[
+            "aws",
+            "create-key-pair",
+            "--output-dir",
+            stack.out.to_str().unwrap(),
+        ])
+        .succeeds();
+    stack
+        .run("create-identity-provider", &[PRIVATE])
+        .succeeds()
+        .says(&["Identity Provider created with ARN: arn:"]);
+    stack
+        .run(
+            "create-iam-roles",
+            &["--identity-provider-arn", &stack.provider()],
+        )
+        .succeeds();
     stack.assert_complete(true);
     stack.run("plan", &["--check"]).succeeds();
 }
@@ -75,14 +126,19 @@ fn flags_take_ccoctls_forms() {
     stack.assert_complete(false);
     assert_eq!(stack.create(&["-q"]).succeeds().stderr, "");
     stack.create(&["-v"]).succeeds().says(&["iam:GetRole"]);
-    stack.run_bare(&["create-all", "--name", "x"]).exits(2).says(&["--credentials-requests-dir"]);
+    stack
+        .run_bare(&["create-all", "--name", "x"])
+        .exits(2)
+        .says(&["--credentials-requests-dir"]);
 }
 
 #[test]
 fn a_public_key_file_needs_no_private_key() {
     let mut stack = Stack::new();
     stack.new_machine(None);
-    stack.create(&["--public-key-file", &stack.write_file(SECOND.public_pem())]).succeeds();
+    stack
+        .create(&["--public-key-file", &stack.write_file(SECOND.public_pem())])
+        .succeeds();
     assert!(stack.can_log_in("alpha", "operator", &SECOND) && !stack.out.join("tls").exists());
 }
 
@@ -119,9 +175,9 @@ fn the_documented_permissions_suffice_for_a_whole_life() {
 fn dry_run_files_build_a_stack_that_a_real_run_adopts() {
     let stack = Stack::new();
     let mut offline = stack.clone();
-    offline
-        .environment
-        .retain(|name, _| name == "AWS_EC2_METADATA_DISABLED" || name == "HOME" || name == "AWS_ENDPOINT_URL");
+    offline.environment.retain(|name, _| {
+        name == "AWS_EC2_METADATA_DISABLED" || name == "HOME" || name == "AWS_ENDPOINT_URL"
+    });
     offline.create(&[PRIVATE, "--dry-run"]).succeeds();
     assert!(stack.calls().is_empty());
 
@@ -130,30 +186,70 @@ fn dry_run_files_build_a_stack_that_a_real_run_adopts() {
         known
             .borrow()
             .iter()
-            .fold(stack.read(file), |text, (name, value)| text.replace(&format!("<enter_{name}_here>"), value))
+            .fold(stack.read(file), |text, (name, value)| {
+                text.replace(&format!("<enter_{name}_here>"), value)
+            })
     };
-    let apply = |action, file: &str| stack.admin(action, serde_json::from_str(&filled(file)).unwrap());
+    let apply =
+        |action, file: &str| stack.admin(action, serde_json::from_str(&filled(file)).unwrap());
     let learn = |name, value: &str| known.borrow_mut().push((name, value.into()));
     apply("s3:CreateBucket", "01-oidc-bucket.json");
-    apply("cloudfront:CreateCloudFrontOriginAccessIdentity", "05-cloudfront-origin-access-identity.json");
-    learn("cloudfront_origin_access_identity", &stack.ids("identities")[0]);
-    apply("s3:PutBucketPolicy", "06-put-bucket-policy-to-allow-origin-access-identity.json");
-    apply("s3:PutPublicAccessBlock", "07-block-public-access-to-oidc-bucket.json");
-    let made = apply("cloudfront:CreateDistributionWithTags", "08-cloudfront-distribution.json");
+    apply(
+        "cloudfront:CreateCloudFrontOriginAccessIdentity",
+        "05-cloudfront-origin-access-identity.json",
+    );
+    learn(
+        "cloudfront_origin_access_identity",
+        &stack.ids("identities")[0],
+    );
+    apply(
+        "s3:PutBucketPolicy",
+        "06-put-bucket-policy-to-allow-origin-access-identity.json",
+    );
+    apply(
+        "s3:PutPublicAccessBlock",
+        "07-block-public-access-to-oidc-bucket.json",
+    );
+    let made = apply(
+        "cloudfront:CreateDistributionWithTags",
+        "08-cloudfront-distribution.json",
+    );
     let domain = made["Distribution"]["DomainName"].as_str().unwrap();
     learn("issuer_url", domain);
     learn("cloudfront_distribution_url", &format!("https://{domain}"));
-    stack.s3("PutObject", json!({"Key": DISCOVERY, "Body": filled("02-openid-configuration")}));
-    stack.s3("PutObject", json!({"Key": "keys.json", "Body": filled("03-keys.json")}));
-    apply("iam:CreateOpenIDConnectProvider", "04-iam-identity-provider.json");
+    stack.s3(
+        "PutObject",
+        json!({"Key": DISCOVERY, "Body": filled("02-openid-configuration")}),
+    );
+    stack.s3(
+        "PutObject",
+        json!({"Key": "keys.json", "Body": filled("03-keys.json")}),
+    );
+    apply(
+        "iam:CreateOpenIDConnectProvider",
+        "04-iam-identity-provider.json",
+    );
     learn("identity_provider_arn", &stack.provider());
     for (index, namespace) in ["alpha", "beta"].iter().enumerate() {
-        apply("iam:CreateRole", &format!("05-{index}-{}-role.json", stack.role(namespace)));
-        apply("iam:PutRolePolicy", &format!("06-{index}-{}-policy.json", stack.role(namespace)));
+        apply(
+            "iam:CreateRole",
+            &format!("05-{index}-{}-role.json", stack.role(namespace)),
+        );
+        apply(
+            "iam:PutRolePolicy",
+            &format!("06-{index}-{}-policy.json", stack.role(namespace)),
+        );
     }
 
     stack.create(&[]).succeeds();
-    assert!(stack.writes().iter().all(|action| action.ends_with("Tagging")), "{:?}", stack.writes());
+    assert!(
+        stack
+            .writes()
+            .iter()
+            .all(|action| action.ends_with("Tagging")),
+        "{:?}",
+        stack.writes()
+    );
     offline.create(&["--dry-run"]).succeeds();
     stack.assert_complete(true);
 }
@@ -174,8 +270,16 @@ fn roles_are_made_while_cloudfront_deploys() {
 fn no_wait_hands_over_during_the_deployment_unless_iam_insists() {
     let stack = Stack::new();
     stack.configure(json!({"deploy_seconds": 600}));
-    stack.create(&[PRIVATE, "--no-wait"]).succeeds().says(&["still deploying"]);
-    assert!(stack.counts() == [1, 1, 1, 1, 2] && stack.fetch(&format!("{}/keys.json", stack.issuer())).is_null());
+    stack
+        .create(&[PRIVATE, "--no-wait"])
+        .succeeds()
+        .says(&["still deploying"]);
+    assert!(
+        stack.counts() == [1, 1, 1, 1, 2]
+            && stack
+                .fetch(&format!("{}/keys.json", stack.issuer()))
+                .is_null()
+    );
     stack.run("verify", &[]).fails(&["still deploying"]);
 
     let stack = Stack::new();

@@ -7,13 +7,19 @@ use crate::support::*;
 #[test]
 fn per_service_endpoints_work_by_host_name_and_with_fips() {
     let mut stack = Stack::new();
-    let url = stack.environment.remove("AWS_ENDPOINT_URL").unwrap().replace("127.0.0.1", "localhost");
-    stack
+    let url = stack
         .environment
-        .extend(["S3", "IAM", "STS", "CLOUDFRONT"].map(|service| (format!("AWS_ENDPOINT_URL_{service}"), url.clone())));
-    stack
-        .environment
-        .extend([("AWS_USE_FIPS_ENDPOINT".into(), "true".into()), ("NO_PROXY".into(), "localhost".into())]);
+        .remove("AWS_ENDPOINT_URL")
+        .unwrap()
+        .replace("127.0.0.1", "localhost");
+    stack.environment.extend(
+        ["S3", "IAM", "STS", "CLOUDFRONT"]
+            .map(|service| (format!("AWS_ENDPOINT_URL_{service}"), url.clone())),
+    );
+    stack.environment.extend([
+        ("AWS_USE_FIPS_ENDPOINT".into(), "true".into()),
+        ("NO_PROXY".into(), "localhost".into()),
+    ]);
     stack.create(&[PRIVATE]).succeeds();
     stack.assert_complete(true);
 }
@@ -24,7 +30,9 @@ fn fips_endpoints_are_the_ones_asked_for() {
     stack.region = "us-east-2";
     // The sandbox's proxy notes the host, and forwards nothing.
     stack.environment.remove("AWS_ENDPOINT_URL");
-    stack.environment.insert("AWS_USE_FIPS_ENDPOINT".into(), "true".into());
+    stack
+        .environment
+        .insert("AWS_USE_FIPS_ENDPOINT".into(), "true".into());
     stack.create(&[]).fails(&["sts:GetCallerIdentity"]);
     assert!(
         stack.configure(json!({}))["issuer_fetches"]
@@ -38,7 +46,10 @@ fn fips_endpoints_are_the_ones_asked_for() {
 fn an_issuer_out_of_reach_is_a_warning_and_a_bad_bundle_an_error() {
     let mut stack = Stack::new();
     stack.environment.remove("AWS_CA_BUNDLE");
-    stack.create(&[]).succeeds().says(&["warning: cannot reach"]);
+    stack
+        .create(&[])
+        .succeeds()
+        .says(&["warning: cannot reach"]);
     stack.environment.insert(
         "AWS_CA_BUNDLE".into(),
         stack.write_file("-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"),
@@ -58,7 +69,8 @@ fn passing_faults_are_ridden_out() {
         ("404 NoSuchEntity", "iam:PutRolePolicy", 2),
         ("400 OpenIdIdpCommunicationError", "iam:CreateOpenID*", 2),
     ];
-    let rules = rules.map(|(effect, action, times)| json!({"effect": effect, "action": action, "times": times}));
+    let rules = rules
+        .map(|(effect, action, times)| json!({"effect": effect, "action": action, "times": times}));
     stack.configure(json!({"rules": rules, "identity_lag": 1, "deploy_seconds": 1}));
     stack.create(&[PRIVATE]).succeeds();
     stack.assert_complete(true);
@@ -85,15 +97,26 @@ fn lagging_listings_need_no_second_run() {
 fn a_second_run_stops_and_ctrl_c_and_the_deadline_say_how_to_go_on() {
     let stack = Stack::new();
     stack.configure(json!({"deploy_seconds": 600}));
-    let first = stack.command("create-all", &[PRIVATE, "--json", "--timeout=2m"]).spawn().unwrap();
+    let first = stack
+        .command("create-all", &[PRIVATE, "--json", "--timeout=2m"])
+        .spawn()
+        .unwrap();
     wait_until(|| !stack.ids("distributions").is_empty());
     stack.create(&[PRIVATE]).fails(&["another credstrap run"]);
     assert!(
-        std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", first.id())]).status().unwrap().success()
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", first.id())])
+            .status()
+            .unwrap()
+            .success()
     );
-    let interrupted = Outcome::of(first.wait_with_output().unwrap()).exits(130).says(&["same command again"]);
+    let interrupted = Outcome::of(first.wait_with_output().unwrap())
+        .exits(130)
+        .says(&["same command again"]);
     assert_eq!(interrupted.json()["error"]["kind"], "interrupted");
-    stack.create(&["--timeout", "2s"]).fails(&["timed out after 2s", "same command again"]);
+    stack
+        .create(&["--timeout", "2s"])
+        .fails(&["timed out after 2s", "same command again"]);
 }
 
 #[test]
@@ -101,16 +124,30 @@ fn damaged_state_is_rebuilt_and_foreign_state_is_refused() {
     let stack = Stack::created(&[PRIVATE]);
     let state = fs::read_to_string(stack.state_file()).unwrap();
     assert!(
-        ["buckets", "distributions", "identities", "providers", "roles"]
-            .iter()
-            .all(|kind| state.contains(&stack.ids(kind)[0]))
+        [
+            "buckets",
+            "distributions",
+            "identities",
+            "providers",
+            "roles"
+        ]
+        .iter()
+        .all(|kind| state.contains(&stack.ids(kind)[0]))
     );
     fs::write(stack.state_file(), &state[..40]).unwrap();
     stack.create(&[]).succeeds().says(&["is damaged"]);
     assert_eq!(fs::read_to_string(stack.state_file()).unwrap(), state);
 
-    fs::write(stack.state_file(), state.replace(&format!("\"{}\"", stack.account), "\"111111111111\"")).unwrap();
+    fs::write(
+        stack.state_file(),
+        state.replace(&format!("\"{}\"", stack.account), "\"111111111111\""),
+    )
+    .unwrap();
     stack.refuses(&[], &["111111111111", &stack.account, ".json"]);
-    fs::write(stack.state_file(), state.replace("\"version\": 2", "\"version\": 3")).unwrap();
+    fs::write(
+        stack.state_file(),
+        state.replace("\"version\": 2", "\"version\": 3"),
+    )
+    .unwrap();
     stack.refuses(&[], &["format version 3"]);
 }

@@ -15,7 +15,9 @@ const SSO_TOKEN: &str = "portal-token";
 fn with_config(config: &str) -> (Stack, String) {
     let mut stack = Stack::new();
     let key = stack.environment.remove("AWS_ACCESS_KEY_ID").unwrap();
-    stack.environment.insert("AWS_CONFIG_FILE".into(), stack.write_file(config));
+    stack
+        .environment
+        .insert("AWS_CONFIG_FILE".into(), stack.write_file(config));
     (stack, key)
 }
 
@@ -36,7 +38,11 @@ fn sso_portal(key: String) -> String {
         for mut connection in listener.incoming().flatten() {
             let lines = BufReader::new(&connection).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let status = if head.contains(&format!("x-amz-sso_bearer_token: {SSO_TOKEN}")) { 200 } else { 401 };
+            let status = if head.contains(&format!("x-amz-sso_bearer_token: {SSO_TOKEN}")) {
+                200
+            } else {
+                401
+            };
             let body = json!({"roleCredentials": {
                 "accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox", "expiration": 4_000_000_000_000_u64,
             }});
@@ -50,18 +56,24 @@ fn sso_portal(key: String) -> String {
 fn missing_or_expired_credentials_get_one_line() {
     let mut stack = Stack::new();
     stack.configure(json!({"rules": [{"effect": "403 ExpiredToken"}]}));
-    let expired = stack.create(&["-q"]).fails(&["credentials", "ExpiredToken"]);
+    let expired = stack
+        .create(&["-q"])
+        .fails(&["credentials", "ExpiredToken"]);
     stack.environment.remove("AWS_ACCESS_KEY_ID");
     let missing = stack.create(&["-q"]).fails(&["credentials", "none found"]);
-    assert_eq!([expired, missing].map(|outcome| outcome.stderr.lines().count()), [1, 1]);
+    assert_eq!(
+        [expired, missing].map(|outcome| outcome.stderr.lines().count()),
+        [1, 1]
+    );
 }
 
 #[test]
 fn a_profile_gives_credentials_endpoint_and_ca_bundle() {
     let mut stack = Stack::new();
-    let [key, bundle, url] =
-        ["AWS_ACCESS_KEY_ID", "AWS_CA_BUNDLE", "AWS_ENDPOINT_URL"].map(|name| stack.environment.remove(name).unwrap());
-    let process = stack.write_file(json!({"Version": 1, "AccessKeyId": key, "SecretAccessKey": "sandbox"}));
+    let [key, bundle, url] = ["AWS_ACCESS_KEY_ID", "AWS_CA_BUNDLE", "AWS_ENDPOINT_URL"]
+        .map(|name| stack.environment.remove(name).unwrap());
+    let process =
+        stack.write_file(json!({"Version": 1, "AccessKeyId": key, "SecretAccessKey": "sandbox"}));
     let config = stack.write_file(format!(
         "[profile work]\ncredential_process = /bin/cat {process}\nca_bundle = {bundle}\nendpoint_url = {url}\n"
     ));
@@ -79,9 +91,19 @@ fn an_sso_session_works_until_it_expires() {
         "[default]\nsso_session = work\nsso_account_id = 123456789012\nsso_role_name = Admin\n\
          [sso-session work]\nsso_region = eu-central-1\nsso_start_url = https://work.example/start\n",
     );
-    stack.environment.insert("AWS_ENDPOINT_URL_SSO".into(), sso_portal(key));
+    stack
+        .environment
+        .insert("AWS_ENDPOINT_URL_SSO".into(), sso_portal(key));
     cache_sso_token(&stack, "work", "2020-01-01T00:00:00Z");
-    assert_eq!(stack.create(&["-q"]).fails(&["expired", "aws sso login"]).stderr.lines().count(), 1);
+    assert_eq!(
+        stack
+            .create(&["-q"])
+            .fails(&["expired", "aws sso login"])
+            .stderr
+            .lines()
+            .count(),
+        1
+    );
     cache_sso_token(&stack, "work", "2099-01-01T00:00:00Z");
     stack.create(&[]).succeeds();
     stack.assert_complete(false);
@@ -89,6 +111,10 @@ fn an_sso_session_works_until_it_expires() {
 
 #[test]
 fn an_aws_login_session_gets_a_way_out() {
-    let (stack, _) = with_config("[default]\nlogin_session = arn:aws:iam::123456789012:user/admin\n");
-    stack.create(&[]).fails(&["`aws login` sessions are not supported", "export-credentials"]);
+    let (stack, _) =
+        with_config("[default]\nlogin_session = arn:aws:iam::123456789012:user/admin\n");
+    stack.create(&[]).fails(&[
+        "`aws login` sessions are not supported",
+        "export-credentials",
+    ]);
 }

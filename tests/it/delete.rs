@@ -34,21 +34,42 @@ fn it_leaves_managed_policies_and_names_the_roles_it_strands() {
         "iam:CreateRole",
         json!({"RoleName": "add-on", "AssumeRolePolicyDocument": trust(&stack.provider(), "a:b")}),
     );
-    stack.run("delete", &["--output-dir", stack.out.to_str().unwrap()]).succeeds().says(&["stop working", "add-on"]);
+    stack
+        .run("delete", &["--output-dir", stack.out.to_str().unwrap()])
+        .succeeds()
+        .says(&["stop working", "add-on"]);
     assert_eq!(stack.ids("roles"), ["add-on"]);
-    assert_eq!(stack.admin("iam:GetPolicy", json!({"PolicyArn": policy}))["Policy"]["AttachmentCount"], 0);
+    assert_eq!(
+        stack.admin("iam:GetPolicy", json!({"PolicyArn": policy}))["Policy"]["AttachmentCount"],
+        0
+    );
     assert!(!stack.state_file().exists());
 }
 
 #[test]
 fn it_empties_a_versioned_bucket_of_our_objects_only() {
     let stack = Stack::created(&[]);
-    stack.s3("PutBucketVersioning", json!({"VersioningConfiguration": {"Status": "Enabled"}}));
-    stack.run("keys add", &["--public-key-file", &stack.write_file(SECOND.public_pem())]).succeeds();
-    let version = stack.s3("PutObject", json!({"Key": "notes.txt", "Body": "mine"}))["VersionId"].take();
+    stack.s3(
+        "PutBucketVersioning",
+        json!({"VersioningConfiguration": {"Status": "Enabled"}}),
+    );
+    stack
+        .run(
+            "keys add",
+            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
+        )
+        .succeeds();
+    let version =
+        stack.s3("PutObject", json!({"Key": "notes.txt", "Body": "mine"}))["VersionId"].take();
     stack.run("delete", &[]).fails(&["notes.txt"]);
-    assert_eq!(stack.s3("GetObject", json!({"Key": "notes.txt"}))["Body"], "mine");
-    stack.s3("DeleteObject", json!({"Key": "notes.txt", "VersionId": version}));
+    assert_eq!(
+        stack.s3("GetObject", json!({"Key": "notes.txt"}))["Body"],
+        "mine"
+    );
+    stack.s3(
+        "DeleteObject",
+        json!({"Key": "notes.txt", "VersionId": version}),
+    );
     stack.run("delete", &[]).succeeds();
     stack.assert_gone();
 }
@@ -57,7 +78,9 @@ fn it_empties_a_versioned_bucket_of_our_objects_only() {
 fn it_keeps_every_name_that_is_still_trusted_or_read() {
     let stack = Stack::created(&[PRIVATE]);
     stack.deny(&["iam:DeleteOpenIDConnectProvider"]);
-    stack.run("delete", &[]).fails(&["iam:DeleteOpenIDConnectProvider", &stack.bucket()]);
+    stack
+        .run("delete", &[])
+        .fails(&["iam:DeleteOpenIDConnectProvider", &stack.bucket()]);
     assert_eq!(stack.counts(), [1, 1, 1, 1, 0]);
 
     stack.deny(&[]);
@@ -69,9 +92,13 @@ fn it_keeps_every_name_that_is_still_trusted_or_read() {
 #[test]
 fn it_finds_a_provider_whose_issuer_is_gone() {
     let stack = Stack::new();
-    let [ours, theirs] = ["https://d1.cloudfront.net", "https://d2.cloudfront.net"].map(|url| stack.make_provider(url));
+    let [ours, theirs] = ["https://d1.cloudfront.net", "https://d2.cloudfront.net"]
+        .map(|url| stack.make_provider(url));
     let tag = json!({"Key": format!("openshift.io/cloud-credential-operator/{}", stack.name), "Value": "owned"});
-    stack.admin("iam:TagOpenIDConnectProvider", json!({"OpenIDConnectProviderArn": ours, "Tags": [tag]}));
+    stack.admin(
+        "iam:TagOpenIDConnectProvider",
+        json!({"OpenIDConnectProviderArn": ours, "Tags": [tag]}),
+    );
     stack.run("delete", &[]).succeeds();
     assert_eq!(stack.ids("providers"), [theirs]);
 }
@@ -82,10 +109,16 @@ fn a_dry_run_prints_every_id_and_writes_nothing() {
     stack.forget_calls();
     let shown = stack.run("delete", &["--dry-run"]).succeeds().stdout;
     assert!(
-        ["buckets", "distributions", "identities", "providers", "roles"]
-            .iter()
-            .flat_map(|kind| stack.ids(kind))
-            .all(|id| shown.contains(&id))
+        [
+            "buckets",
+            "distributions",
+            "identities",
+            "providers",
+            "roles"
+        ]
+        .iter()
+        .flat_map(|kind| stack.ids(kind))
+        .all(|id| shown.contains(&id))
     );
     assert_eq!(stack.writes(), [""; 0]);
 }
@@ -99,7 +132,11 @@ fn it_finds_a_distribution_that_only_its_identity_gives_away() {
         &[PRIVATE]
     ));
     std::thread::sleep(std::time::Duration::from_secs(3));
-    assert!(stack.kill_at(json!({"effect": "freeze-after", "action": "cloudfront:CreateDist*"}), "create-all", &[]));
+    assert!(stack.kill_at(
+        json!({"effect": "freeze-after", "action": "cloudfront:CreateDist*"}),
+        "create-all",
+        &[]
+    ));
     stack.configure(json!({"list_lag": 3}));
     stack.run("delete", &[]).succeeds();
     stack.configure(json!({"list_lag": 0}));

@@ -32,18 +32,31 @@ struct End {
 impl End {
     fn of((stack, earlier): &Prepared) -> Self {
         let providers = stack.ids("providers");
-        let registered = providers.iter().map(|arn| format!("https://{}", arn.split_once('/').unwrap().1));
-        let issuers = earlier.iter().cloned().chain(registered.filter(|issuer| !earlier.contains(issuer)));
+        let registered = providers
+            .iter()
+            .map(|arn| format!("https://{}", arn.split_once('/').unwrap().1));
+        let issuers = earlier
+            .iter()
+            .cloned()
+            .chain(registered.filter(|issuer| !earlier.contains(issuer)));
         Self {
             counts: stack.counts(),
-            logins: issuers.map(|issuer| [&FIRST, &SECOND, &THIRD].map(|key| stack.accepts(&issuer, key))).collect(),
-            is_public: !stack.fetch(&format!("{}/keys.json", stack.bucket_url())).is_null(),
+            logins: issuers
+                .map(|issuer| [&FIRST, &SECOND, &THIRD].map(|key| stack.accepts(&issuer, key)))
+                .collect(),
+            is_public: !stack
+                .fetch(&format!("{}/keys.json", stack.bucket_url()))
+                .is_null(),
         }
     }
 }
 
 fn case(verb: &'static str, flags: &[&str]) -> Case {
-    Case { verb, flags: flags.iter().map(ToString::to_string).collect(), ends: None }
+    Case {
+        verb,
+        flags: flags.iter().map(ToString::to_string).collect(),
+        ends: None,
+    }
 }
 
 fn for_every_stack() -> Vec<Case> {
@@ -51,7 +64,10 @@ fn for_every_stack() -> Vec<Case> {
         case("create-all", &["--public-key-file", KEY_FILE]),
         case("keys add", &["--public-key-file", KEY_FILE]),
         case("keys remove", &[&format!("--kid={}", SECOND.kid())]),
-        case("workloads add", &["shop/cart", "--policy-file", POLICY_FILE]),
+        case(
+            "workloads add",
+            &["shop/cart", "--policy-file", POLICY_FILE],
+        ),
         case("delete", &[]),
     ]
 }
@@ -67,10 +83,16 @@ impl Case {
         let flags: Vec<_> = self.flags.iter().map(fill).collect();
         let flags: Vec<_> = flags.iter().map(String::as_str).collect();
         let stays = |index: &usize| self.verb != "delete" && self.ends != Some(*index);
-        let guarded: Vec<_> = (0..issuers.len()).filter(stays).map(|index| issuers[index].as_str()).collect();
+        let guarded: Vec<_> = (0..issuers.len())
+            .filter(stays)
+            .map(|index| issuers[index].as_str())
+            .collect();
 
-        let statement = |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
-        let policy = denied.map(|action| json!({"Statement": [statement("Allow", "*"), statement("Deny", action)]}));
+        let statement =
+            |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
+        let policy = denied.map(
+            |action| json!({"Statement": [statement("Allow", "*"), statement("Deny", action)]}),
+        );
         stack.configure(json!({"caller_policy": policy, "calls": []}));
         stack.without_outage(&guarded, || stack.run(self.verb, &flags))
     }
@@ -79,7 +101,12 @@ impl Case {
     fn deny_each_read(&self, prepare: Prepare) {
         let mut prepared = prepare();
         self.run(&prepared, None).succeeds();
-        let reads = prepared.0.calls().into_iter().filter(|call| call["write"] == false).collect();
+        let reads = prepared
+            .0
+            .calls()
+            .into_iter()
+            .filter(|call| call["write"] == false)
+            .collect();
         let mut permissions = BTreeSet::from_iter(each(&reads, "permission"));
         // Nothing can deny it.
         permissions.remove("sts:GetCallerIdentity");
@@ -133,26 +160,51 @@ fn migrating() -> Prepared {
 }
 
 fn sweep(prepare: Prepare, cases: impl IntoIterator<Item = Case>) {
-    cases.into_iter().for_each(|case| case.deny_each_read(prepare));
+    cases
+        .into_iter()
+        .for_each(|case| case.deny_each_read(prepare));
 }
 
 #[test]
 fn on_a_public_stack() {
-    sweep(public, for_every_stack().into_iter().chain([case(MIGRATE, &[PRIVATE])]));
+    sweep(
+        public,
+        for_every_stack()
+            .into_iter()
+            .chain([case(MIGRATE, &[PRIVATE])]),
+    );
 }
 
 #[test]
 fn on_a_stack_that_is_public_by_acls() {
-    sweep(public_by_acls, for_every_stack().into_iter().chain([case(MIGRATE, &[PRIVATE])]));
+    sweep(
+        public_by_acls,
+        for_every_stack()
+            .into_iter()
+            .chain([case(MIGRATE, &[PRIVATE])]),
+    );
 }
 
 #[test]
 fn on_a_private_stack() {
-    sweep(private, for_every_stack().into_iter().chain([case(MIGRATE, &["--unset=create-private-s3-bucket"])]));
+    sweep(
+        private,
+        for_every_stack()
+            .into_iter()
+            .chain([case(MIGRATE, &["--unset=create-private-s3-bucket"])]),
+    );
 }
 
 #[test]
 fn on_a_migrating_stack() {
-    let ending = |flag, ends| Case { ends: Some(ends), ..case(MIGRATE, &[flag, "--old-tokens-expired"]) };
-    sweep(migrating, for_every_stack().into_iter().chain([ending("--finish", 0), ending("--abort", 1)]));
+    let ending = |flag, ends| Case {
+        ends: Some(ends),
+        ..case(MIGRATE, &[flag, "--old-tokens-expired"])
+    };
+    sweep(
+        migrating,
+        for_every_stack()
+            .into_iter()
+            .chain([ending("--finish", 0), ending("--abort", 1)]),
+    );
 }

@@ -18,7 +18,13 @@ fn with_their_role(account: &str, action: &str) -> (Stack, String) {
         "iam:PutRolePolicy",
         json!({"RoleName": "theirs", "PolicyName": "p", "PolicyDocument": allow(&[action])}),
     );
-    (stack, format!("--role-arn=alpha/aws={}", role["Role"]["Arn"].as_str().unwrap()))
+    (
+        stack,
+        format!(
+            "--role-arn=alpha/aws={}",
+            role["Role"]["Arn"].as_str().unwrap()
+        ),
+    )
 }
 
 #[test]
@@ -26,22 +32,36 @@ fn a_supplied_role_is_used_remembered_and_never_written() {
     let (stack, flag) = with_their_role("alpha:operator", "ec2:Describe*");
     stack.create(&[&flag]).succeeds();
     stack.create(&[]).succeeds();
-    assert!(stack.role_arn("alpha").ends_with("/sec/theirs") && stack.can_log_in("alpha", "operator", &FIRST));
+    assert!(
+        stack.role_arn("alpha").ends_with("/sec/theirs")
+            && stack.can_log_in("alpha", "operator", &FIRST)
+    );
     stack.run("verify", &[]).succeeds();
     stack.run("delete", &[]).succeeds();
     assert_eq!(stack.ids("roles"), ["theirs"]);
-    assert!(!stack.calls().iter().any(|call| call["write"] == true && call["subject"] == "theirs"));
+    assert!(
+        !stack
+            .calls()
+            .iter()
+            .any(|call| call["write"] == true && call["subject"] == "theirs")
+    );
 }
 
 #[test]
 fn a_supplied_role_is_checked_first() {
     Stack::new().refuses(&["--existing-roles"], &["create-identity-provider"]);
     let (stack, flag) = with_their_role("alpha:other", "ec2:*");
-    stack.refuses(&[&flag], &["does not trust system:serviceaccount:alpha:operator"]);
+    stack.refuses(
+        &[&flag],
+        &["does not trust system:serviceaccount:alpha:operator"],
+    );
     stack.refuses(&[&flag.replace("alpha/", "typo/")], &["typo/aws"]);
 
     let (stack, flag) = with_their_role("alpha:operator", "sqs:*");
-    stack.refuses(&[&flag], &["theirs", "ec2:DescribeInstances", "--skip-role-check"]);
+    stack.refuses(
+        &[&flag],
+        &["theirs", "ec2:DescribeInstances", "--skip-role-check"],
+    );
     stack.deny(&["iam:Simulate*"]);
     stack.create(&[&flag]).succeeds().says(&["not checked"]);
     stack.deny(&[]);
@@ -55,9 +75,14 @@ fn one_simulation_that_iam_rejects_does_not_skip_the_others() {
     let (mut stack, flag) = with_their_role("alpha:operator", "sns:*");
     let mut alpha = request("alpha", "sqs:SendMessage");
     let other = json!({"effect": "Allow", "action": "sqs:SendMessage", "resource": "arn:aws:sqs:*:*:queue"});
-    alpha["spec"]["providerSpec"]["statementEntries"].as_array_mut().unwrap().push(other);
+    alpha["spec"]["providerSpec"]["statementEntries"]
+        .as_array_mut()
+        .unwrap()
+        .push(other);
     stack.write_requests(&[alpha]);
-    stack.configure(json!({"rules": [{"effect": "400 InvalidInput", "action": "iam:Simulate*", "times": 1}]}));
+    stack.configure(
+        json!({"rules": [{"effect": "400 InvalidInput", "action": "iam:Simulate*", "times": 1}]}),
+    );
     stack.refuses(&[&flag], &["lacks what alpha/aws requests"]);
 }
 
@@ -66,7 +91,15 @@ fn exported_roles_are_used_as_existing_roles() {
     let stack = Stack::new();
     stack.run("create-identity-provider", &[]).succeeds();
     let template = stack
-        .run("export", &["--format", "cloudformation", "--identity-provider-arn", &stack.provider()])
+        .run(
+            "export",
+            &[
+                "--format",
+                "cloudformation",
+                "--identity-provider-arn",
+                &stack.provider(),
+            ],
+        )
         .succeeds()
         .stdout;
     stack.admin(
@@ -84,24 +117,40 @@ fn exported_roles_are_used_as_existing_roles() {
 fn extra_permissions_last_until_they_are_unset() {
     let mut stack = Stack::new();
     let [ours, theirs] = ["ours", "theirs"].map(|name| stack.make_policy(name));
-    stack.refuses(&["--extra-permissions", &stack.write_file(json!({"typo/*": extra(&["a:B"])}))], &["typo/*"]);
-    let file = stack.write_file(json!({"*/aws": extra(&["kms:Decrypt"]), "alpha/aws": {"managedPolicyArns": ours}}));
+    stack.refuses(
+        &[
+            "--extra-permissions",
+            &stack.write_file(json!({"typo/*": extra(&["a:B"])})),
+        ],
+        &["typo/*"],
+    );
+    let file = stack.write_file(
+        json!({"*/aws": extra(&["kms:Decrypt"]), "alpha/aws": {"managedPolicyArns": ours}}),
+    );
     stack.create(&["--extra-permissions", &file]).succeeds();
     stack.on_role("alpha", "AttachRolePolicy", json!({"PolicyArn": theirs}));
-    stack.write_requests(&[request("alpha", "ec2:RunInstances"), request("gamma", "sqs:*")]);
+    stack.write_requests(&[
+        request("alpha", "ec2:RunInstances"),
+        request("gamma", "sqs:*"),
+    ]);
 
     let mut elsewhere = stack.clone();
     elsewhere.new_machine(Some(&FIRST));
     elsewhere.create(&[]).succeeds();
     assert_eq!(stack.granted("alpha"), ["ec2:RunInstances", "kms:Decrypt"]);
-    stack.run("verify", &[]).fails(&["settings of gamma/aws", "kms:Decrypt"]);
+    stack
+        .run("verify", &[])
+        .fails(&["settings of gamma/aws", "kms:Decrypt"]);
     stack.create(&[]).succeeds();
     assert_eq!(stack.granted("gamma"), ["kms:Decrypt", "sqs:*"]);
 
     stack.create(&["--unset", "extra-permissions"]).succeeds();
     assert_eq!(stack.granted("alpha"), ["ec2:RunInstances"]);
     assert_eq!(
-        each(&stack.on_role("alpha", "ListAttachedRolePolicies", json!({}))["AttachedPolicies"], "PolicyArn"),
+        each(
+            &stack.on_role("alpha", "ListAttachedRolePolicies", json!({}))["AttachedPolicies"],
+            "PolicyArn"
+        ),
         [theirs]
     );
 }
@@ -109,28 +158,61 @@ fn extra_permissions_last_until_they_are_unset() {
 #[test]
 fn a_hand_edit_is_reported_and_saved_beside_earlier_extras() {
     let stack = Stack::new();
-    stack.create(&["--extra-permissions", &stack.write_file(json!({"alpha/aws": extra(&["kms:Encrypt"])}))]).succeeds();
-    stack.edit_own_policy("alpha", &["ec2:DescribeInstances", "kms:Decrypt"]);
-    let log = stack.create(&[]).succeeds().says(&["hand edits", "kms:Decrypt on *"]).stderr;
-    assert_eq!(stack.granted("alpha"), ["ec2:DescribeInstances", "kms:Encrypt"]);
     stack
         .create(&[
             "--extra-permissions",
-            log.split_whitespace().find(|word| word.contains("recovered-permissions")).unwrap(),
+            &stack.write_file(json!({"alpha/aws": extra(&["kms:Encrypt"])})),
         ])
         .succeeds();
-    assert_eq!(stack.granted("alpha"), ["ec2:DescribeInstances", "kms:Decrypt", "kms:Encrypt"]);
+    stack.edit_own_policy("alpha", &["ec2:DescribeInstances", "kms:Decrypt"]);
+    let log = stack
+        .create(&[])
+        .succeeds()
+        .says(&["hand edits", "kms:Decrypt on *"])
+        .stderr;
+    assert_eq!(
+        stack.granted("alpha"),
+        ["ec2:DescribeInstances", "kms:Encrypt"]
+    );
+    stack
+        .create(&[
+            "--extra-permissions",
+            log.split_whitespace()
+                .find(|word| word.contains("recovered-permissions"))
+                .unwrap(),
+        ])
+        .succeeds();
+    assert_eq!(
+        stack.granted("alpha"),
+        ["ec2:DescribeInstances", "kms:Decrypt", "kms:Encrypt"]
+    );
 }
 
 #[test]
 fn the_printed_policy_suffices_without_one_denial() {
-    for options in [&[][..], &[PRIVATE], &[PRIVATE, "--origin-access=control", "--escrow-key", "--tag=team=red"]] {
+    for options in [
+        &[][..],
+        &[PRIVATE],
+        &[
+            PRIVATE,
+            "--origin-access=control",
+            "--escrow-key",
+            "--tag=team=red",
+        ],
+    ] {
         let stack = Stack::new();
-        let boundary = format!("--permissions-boundary-arn={}", stack.make_policy("boundary"));
+        let boundary = format!(
+            "--permissions-boundary-arn={}",
+            stack.make_policy("boundary")
+        );
         let flags = [options, &[&boundary]].concat();
         let policy = stack.run("permissions", &flags).succeeds().json();
-        let actions: Value =
-            policy["Statement"].as_array().unwrap().iter().map(|statement| statement["Action"].clone()).collect();
+        let actions: Value = policy["Statement"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|statement| statement["Action"].clone())
+            .collect();
         let has = |word| actions.to_string().contains(word);
         assert_eq!(
             [has("*"), has("CreateDistribution"), has("secretsmanager")],
@@ -144,10 +226,16 @@ fn the_printed_policy_suffices_without_one_denial() {
         stack.edit_own_policy("alpha", &["sqs:*"]);
         stack.on_role("beta", "DeleteRolePermissionsBoundary", json!({}));
         stack.create(&[]).succeeds();
-        stack.run("verify", &[]).succeeds().says(&["0 failed, 0 skipped"]);
+        stack
+            .run("verify", &[])
+            .succeeds()
+            .says(&["0 failed, 0 skipped"]);
         stack.run("delete", &[]).succeeds();
         stack.assert_gone();
-        assert_eq!(stack.calls().into_iter().find(|call| call["status"] == 403), None);
+        assert_eq!(
+            stack.calls().into_iter().find(|call| call["status"] == 403),
+            None
+        );
     }
 }
 
@@ -158,24 +246,45 @@ fn an_escrowed_key_is_kept_before_it_is_published_and_returns_on_a_new_machine()
     let flags = ["--escrow-key", "--kms-key-id", kms_key.as_str().unwrap()];
     stack.deny(&["secretsmanager:CreateSecret"]);
     stack.create(&flags).fails(&["secretsmanager:CreateSecret"]);
-    assert!(stack.try_admin("s3:GetObject", json!({"Bucket": stack.bucket(), "Key": "keys.json"})).is_err());
+    assert!(
+        stack
+            .try_admin(
+                "s3:GetObject",
+                json!({"Bucket": stack.bucket(), "Key": "keys.json"})
+            )
+            .is_err()
+    );
     stack.deny(&[]);
     stack.create(&[]).succeeds();
-    assert_eq!(stack.admin("secretsmanager:ListSecrets", json!({}))["SecretList"][0]["KmsKeyId"], kms_key);
+    assert_eq!(
+        stack.admin("secretsmanager:ListSecrets", json!({}))["SecretList"][0]["KmsKeyId"],
+        kms_key
+    );
 
     stack.new_machine(Some(&SECOND));
     stack.refuses(&[], &[&FIRST.kid(), &SECOND.kid()]);
     stack.new_machine(None);
     stack.create(&["--unset", "escrow-key"]).succeeds();
-    assert_eq!((stack.installer_key().kid(), stack.ids("secrets").len()), (FIRST.kid(), 0));
+    assert_eq!(
+        (stack.installer_key().kid(), stack.ids("secrets").len()),
+        (FIRST.kid(), 0)
+    );
     stack.run("plan", &["--check"]).succeeds();
 }
 
 #[test]
 fn an_unusable_kms_key_is_refused_first() {
     let stack = Stack::new();
-    let make = |input| stack.admin("kms:CreateKey", input)["KeyMetadata"]["Arn"].as_str().unwrap().to_string();
-    let (disabled, asymmetric) = (make(json!({})), make(json!({"KeySpec": "RSA_2048", "KeyUsage": "SIGN_VERIFY"})));
+    let make = |input| {
+        stack.admin("kms:CreateKey", input)["KeyMetadata"]["Arn"]
+            .as_str()
+            .unwrap()
+            .to_string()
+    };
+    let (disabled, asymmetric) = (
+        make(json!({})),
+        make(json!({"KeySpec": "RSA_2048", "KeyUsage": "SIGN_VERIFY"})),
+    );
     stack.admin("kms:DisableKey", json!({"KeyId": disabled}));
     let elsewhere = disabled.replace(stack.region, "us-east-1");
     for (key, reason) in [
@@ -201,7 +310,10 @@ fn internal_never_contacts_the_issuer() {
         };
         stack.create(&[]).succeeds();
         stack.run("verify", &[]).succeeds();
-        stack.run("plan", &[]).succeeds().says(&["Setting: --internal"]);
+        stack
+            .run("plan", &[])
+            .succeeds()
+            .says(&["Setting: --internal"]);
         assert!(!was_contacted());
         stack.create(&["--unset", "internal"]).succeeds();
         assert!(was_contacted());
@@ -224,16 +336,41 @@ fn tags_path_and_boundary_reach_new_roles_without_state_and_go_with_unset() {
         ])
         .succeeds();
     stack.new_machine(Some(&FIRST));
-    stack.write_requests(&["alpha", "beta", "gamma"].map(|namespace| request(namespace, "s3:GetObject")));
+    stack.write_requests(
+        &["alpha", "beta", "gamma"].map(|namespace| request(namespace, "s3:GetObject")),
+    );
     stack.create(&[]).succeeds();
     let gamma = || stack.on_role("gamma", "GetRole", json!({}))["Role"].take();
-    assert_eq!((&gamma()["Arn"], &gamma()["Path"]), (&json!(stack.role_arn("gamma")), &json!("/openshift/")));
-    assert_eq!(gamma()["PermissionsBoundary"]["PermissionsBoundaryArn"], boundary);
-    assert!(stack.tag_keys().iter().all(|keys| keys.contains(&"cost centre".into())));
+    assert_eq!(
+        (&gamma()["Arn"], &gamma()["Path"]),
+        (&json!(stack.role_arn("gamma")), &json!("/openshift/"))
+    );
+    assert_eq!(
+        gamma()["PermissionsBoundary"]["PermissionsBoundaryArn"],
+        boundary
+    );
+    assert!(
+        stack
+            .tag_keys()
+            .iter()
+            .all(|keys| keys.contains(&"cost centre".into()))
+    );
 
-    stack.create(&["--unset", "tag:cost centre", "--unset", "permissions-boundary"]).succeeds();
-    assert!(gamma()["PermissionsBoundary"].is_null() && !stack.tag_keys().concat().contains(&"cost centre".into()));
-    stack.create(&["--unset", "internal", "--internal"]).exits(2);
+    stack
+        .create(&[
+            "--unset",
+            "tag:cost centre",
+            "--unset",
+            "permissions-boundary",
+        ])
+        .succeeds();
+    assert!(
+        gamma()["PermissionsBoundary"].is_null()
+            && !stack.tag_keys().concat().contains(&"cost centre".into())
+    );
+    stack
+        .create(&["--unset", "internal", "--internal"])
+        .exits(2);
 }
 
 #[test]
@@ -241,7 +378,10 @@ fn more_tags_than_an_object_takes_still_converge() {
     let flags: Vec<_> = (0..12).map(|index| format!("--tag=a{index}=x")).collect();
     let stack = Stack::created(&flags.iter().map(String::as_str).collect::<Vec<_>>());
     stack.assert_complete(false);
-    assert_eq!(stack.tag_keys().iter().map(Vec::len).collect::<Vec<_>>(), [14, 10, 10, 15, 15, 15]);
+    assert_eq!(
+        stack.tag_keys().iter().map(Vec::len).collect::<Vec<_>>(),
+        [14, 10, 10, 15, 15, 15]
+    );
     stack.run("plan", &["--check"]).succeeds();
 }
 
@@ -254,7 +394,10 @@ fn a_new_region_gets_a_control_and_a_distribution_keeps_its_kind() {
     stack.assert_complete(true);
 
     let stack = Stack::created(&[PRIVATE]);
-    stack.create(&["--origin-access", "control"]).succeeds().says(&["keeps its origin access identity"]);
+    stack
+        .create(&["--origin-access", "control"])
+        .succeeds()
+        .says(&["keeps its origin access identity"]);
     assert!(stack.ids("controls").is_empty());
 }
 
@@ -275,8 +418,13 @@ fn stale_state_does_not_undo_another_machines_settings() {
         ];
         stack.create(&flags).succeeds();
     }
-    stale.run("verify", &[]).fails(&["team=Old", "policy/Old", "kms:Old"]);
+    stale
+        .run("verify", &[])
+        .fails(&["team=Old", "policy/Old", "kms:Old"]);
     stale.forget_calls();
-    stale.create(&[]).succeeds().says(&["left alone; --extra-permissions replaces them"]);
+    stale
+        .create(&[])
+        .succeeds()
+        .says(&["left alone; --extra-permissions replaces them"]);
     assert_eq!(stale.writes(), [""; 0]);
 }

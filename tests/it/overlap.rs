@@ -6,21 +6,31 @@ type Run<'a> = (&'a str, &'a [&'a str]);
 
 /// Holds `first` before each of its writes in turn, and runs `second` meanwhile from a machine with another key.
 /// `judge` gets both machines, and whether each run succeeded.
-fn sweep(prepare: impl Fn() -> Stack + Sync, first: Run, second: Run, judge: impl Fn([&Stack; 2], [bool; 2]) + Sync) {
+fn sweep(
+    prepare: impl Fn() -> Stack + Sync,
+    first: Run,
+    second: Run,
+    judge: impl Fn([&Stack; 2], [bool; 2]) + Sync,
+) {
     let alone = prepare();
     alone.forget_calls();
     alone.run(first.0, first.1).succeeds();
     let case = |write: usize| {
         let stack = prepare();
         let other = stack.elsewhere(Some(&SECOND));
-        let (held, meanwhile) = stack.held_at(write, first.0, first.1, || other.run(second.0, second.1));
+        let (held, meanwhile) =
+            stack.held_at(write, first.0, first.1, || other.run(second.0, second.1));
         println!(
             "write {write}: exit {} after\n{}and exit {} after\n{}",
             held.code, held.stderr, meanwhile.code, meanwhile.stderr
         );
         for provider in stack.ids("providers") {
             let issuer = format!("https://{}", provider.split_once('/').unwrap().1);
-            assert_eq!(stack.fetch(&format!("{issuer}/{DISCOVERY}"))["issuer"], issuer, "write {write}");
+            assert_eq!(
+                stack.fetch(&format!("{issuer}/{DISCOVERY}"))["issuer"],
+                issuer,
+                "write {write}"
+            );
         }
         assert!(held.code == 0 || meanwhile.code == 0, "write {write}");
         judge([&stack, &other], [held.code == 0, meanwhile.code == 0]);
@@ -52,36 +62,59 @@ fn a_create_during_a_delete() {
             || Stack::created(flags),
             ("delete", &[]),
             ("create-all", flags),
-            |[_, creator], [deleted, created]| is_whole_or_gone(creator, !flags.is_empty(), created, deleted),
+            |[_, creator], [deleted, created]| {
+                is_whole_or_gone(creator, !flags.is_empty(), created, deleted)
+            },
         );
     }
 }
 
 #[test]
 fn a_delete_during_a_public_create() {
-    sweep(Stack::new, ("create-all", &[]), ("delete", &[]), |[creator, _], [created, deleted]| {
-        is_whole_or_gone(creator, false, created, deleted);
-    });
+    sweep(
+        Stack::new,
+        ("create-all", &[]),
+        ("delete", &[]),
+        |[creator, _], [created, deleted]| {
+            is_whole_or_gone(creator, false, created, deleted);
+        },
+    );
 }
 
 #[test]
 fn a_delete_during_a_private_create() {
-    sweep(Stack::new, ("create-all", &[PRIVATE]), ("delete", &[]), |[creator, _], [created, deleted]| {
-        is_whole_or_gone(creator, true, created, deleted);
-    });
+    sweep(
+        Stack::new,
+        ("create-all", &[PRIVATE]),
+        ("delete", &[]),
+        |[creator, _], [created, deleted]| {
+            is_whole_or_gone(creator, true, created, deleted);
+        },
+    );
 }
 
 #[test]
 fn a_public_and_a_private_create_end_with_one_issuer() {
     for [first, second] in [MODES, [MODES[1], MODES[0]]] {
-        sweep(Stack::new, ("create-all", first), ("create-all", second), |machines, succeeded| {
-            for (machine, _) in machines.iter().zip(succeeded).filter(|(_, succeeded)| *succeeded) {
-                assert!(machine.can_log_in("alpha", "operator", &machine.installer_key()));
-                let is_open = !machine.fetch(&format!("{}/keys.json", machine.bucket_url())).is_null();
-                assert_eq!(is_open, machine.issuer() == machine.bucket_url());
-            }
-            assert_eq!(machines[0].ids("providers").len(), 1);
-        });
+        sweep(
+            Stack::new,
+            ("create-all", first),
+            ("create-all", second),
+            |machines, succeeded| {
+                for (machine, _) in machines
+                    .iter()
+                    .zip(succeeded)
+                    .filter(|(_, succeeded)| *succeeded)
+                {
+                    assert!(machine.can_log_in("alpha", "operator", &machine.installer_key()));
+                    let is_open = !machine
+                        .fetch(&format!("{}/keys.json", machine.bucket_url()))
+                        .is_null();
+                    assert_eq!(is_open, machine.issuer() == machine.bucket_url());
+                }
+                assert_eq!(machines[0].ids("providers").len(), 1);
+            },
+        );
     }
 }
 
@@ -98,7 +131,10 @@ fn two_creates_keep_one_escrowed_key_and_the_way_to_it() {
             assert_ne!(succeeded, [true, true]);
             let restored = machines[0].elsewhere(None);
             restored.create(&[]).succeeds();
-            assert_eq!(restored.installer_key().kid(), machines[usize::from(succeeded[1])].installer_key().kid());
+            assert_eq!(
+                restored.installer_key().kid(),
+                machines[usize::from(succeeded[1])].installer_key().kid()
+            );
         });
     }
     sweep(Stack::new, ("create-all", &[]), escrow, |[stack, _], _| {
@@ -111,7 +147,12 @@ fn two_creates_keep_one_escrowed_key_and_the_way_to_it() {
 fn two_removals_leave_a_key() {
     let with_two_keys = || {
         let stack = Stack::created(&[]);
-        stack.run("keys add", &["--public-key-file", &stack.write_file(SECOND.public_pem())]).succeeds();
+        stack
+            .run(
+                "keys add",
+                &["--public-key-file", &stack.write_file(SECOND.public_pem())],
+            )
+            .succeeds();
         stack
     };
     let [first, second] = [FIRST.kid(), SECOND.kid()];
@@ -120,7 +161,10 @@ fn two_removals_leave_a_key() {
         ("keys remove", &["--kid", &first]),
         ("keys remove", &["--kid", &second]),
         |[stack, _], done| {
-            assert_eq!(stack.published_kids(), [if done[0] { &*second } else { &*first }]);
+            assert_eq!(
+                stack.published_kids(),
+                [if done[0] { &*second } else { &*first }]
+            );
             assert_ne!(done, [true, true]);
         },
     );
@@ -133,7 +177,10 @@ fn two_upgrades_do_not_mix_their_roles() {
         let mut other = stack.elsewhere(Some(&FIRST));
         stack.write_requests(&[request("alpha", "sqs:*"), request("beta", "sqs:*")]);
         other.write_requests(&[request("alpha", "sns:*"), request("beta", "sns:*")]);
-        stack.held_at(write, "create-all", &[], || other.create(&[]).succeeds()).0.succeeds();
+        stack
+            .held_at(write, "create-all", &[], || other.create(&[]).succeeds())
+            .0
+            .succeeds();
         assert_eq!(stack.granted("alpha"), stack.granted("beta"));
     }
 }
@@ -144,7 +191,9 @@ fn two_first_runs_that_keep_keys_publish_one_key() {
     stack.new_machine(None);
     let other = stack.elsewhere(Some(&SECOND));
     // Its bucket is made by then, so it does not begin again.
-    let (held, _) = stack.held_at(3, "create-all", &["--keep-keys"], || other.create(&["--keep-keys"]).succeeds());
+    let (held, _) = stack.held_at(3, "create-all", &["--keep-keys"], || {
+        other.create(&["--keep-keys"]).succeeds()
+    });
     held.fails(&["another run has published"]);
     assert_eq!(other.published_kids(), [SECOND.kid()]);
 }

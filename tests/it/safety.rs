@@ -24,7 +24,10 @@ fn all_obstacles_are_listed_together() {
     let stack = Stack::new();
     let elsewhere = stack.make_provider("https://id.example");
     let role = stack.role("beta").to_uppercase();
-    stack.admin("iam:CreateRole", json!({"RoleName": role, "AssumeRolePolicyDocument": trust(&elsewhere, "a:b")}));
+    stack.admin(
+        "iam:CreateRole",
+        json!({"RoleName": role, "AssumeRolePolicyDocument": trust(&elsewhere, "a:b")}),
+    );
     let reader = stack.make_distribution("site", stack.bucket_url().trim_start_matches("https://"));
     stack.refuses(&[], &["2 problems", &role, &reader]);
 }
@@ -74,7 +77,10 @@ fn an_account_block_points_to_private_mode_which_then_works() {
 fn a_denial_names_the_permission() {
     let stack = Stack::new();
     let mut policy = documented_permissions();
-    policy["Statement"][0]["Action"].as_array_mut().unwrap().retain(|action| action != "iam:TagRole");
+    policy["Statement"][0]["Action"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|action| action != "iam:TagRole");
     stack.configure(json!({"caller_policy": policy}));
     stack.create(&[]).fails(&["allow `iam:TagRole`"]);
 }
@@ -82,19 +88,39 @@ fn a_denial_names_the_permission() {
 #[test]
 fn bad_input_is_refused_before_any_write() {
     let mut stack = Stack::new();
-    stack.refuses(&["--permissions-boundary-arn", "arn:aws:iam::123456789012:policy/typo"], &["policy/typo"]);
+    stack.refuses(
+        &[
+            "--permissions-boundary-arn",
+            "arn:aws:iam::123456789012:policy/typo",
+        ],
+        &["policy/typo"],
+    );
     stack.refuses(&["--kms-key-id", "key"], &["--escrow-key"]);
     stack.refuses(&["--origin-access", "control"], &[PRIVATE]);
-    stack.refuses(&["--public-key-file", &stack.write_file(FIRST.private_pem())], &["private key"]);
+    stack.refuses(
+        &["--public-key-file", &stack.write_file(FIRST.private_pem())],
+        &["private key"],
+    );
 
     let mut crowded = request("alpha", "s3:GetObject");
-    crowded["spec"]["serviceAccountNames"] = (0..80).map(|index| format!("account-{index}")).collect();
+    crowded["spec"]["serviceAccountNames"] =
+        (0..80).map(|index| format!("account-{index}")).collect();
     stack.write_requests(&[crowded]);
     stack.refuses(&[PRIVATE], &["2048"]);
 
     stack.write_requests(&[]);
-    fs::write(stack.out.join("serviceaccount-signer.public"), SECOND.public_pem()).unwrap();
-    stack.refuses(&[], &["no AWS CredentialsRequest", "serviceaccount-signer.public does not match"]);
+    fs::write(
+        stack.out.join("serviceaccount-signer.public"),
+        SECOND.public_pem(),
+    )
+    .unwrap();
+    stack.refuses(
+        &[],
+        &[
+            "no AWS CredentialsRequest",
+            "serviceaccount-signer.public does not match",
+        ],
+    );
 
     for suffix in ["X", ".example", &"x".repeat(50)] {
         let mut stack = Stack::new();
@@ -106,9 +132,15 @@ fn bad_input_is_refused_before_any_write() {
 #[test]
 fn the_policy_of_a_bucket_that_someone_elses_distribution_reads_is_never_written() {
     let stack = Stack::created(&[]);
-    let id = stack.make_distribution("migration", stack.bucket_url().trim_start_matches("https://"));
+    let id = stack.make_distribution(
+        "migration",
+        stack.bucket_url().trim_start_matches("https://"),
+    );
     stack.edit_distribution(|config| {
-        config["Comment"] = json!(format!("openshift.io/cloud-credential-operator/{}", stack.name));
+        config["Comment"] = json!(format!(
+            "openshift.io/cloud-credential-operator/{}",
+            stack.name
+        ));
         config["Origins"]["Items"][0]["OriginPath"] = json!("/pvt");
     });
     stack.forget_calls();

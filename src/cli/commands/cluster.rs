@@ -69,7 +69,9 @@ pub struct Convert {
 #[derive(Subcommand)]
 pub enum Apply {
     /// Create or update each Secret in manifests/
-    #[command(after_help = "Example:\n  credstrap apply secrets --output-dir out --kubeconfig auth/kubeconfig")]
+    #[command(
+        after_help = "Example:\n  credstrap apply secrets --output-dir out --kubeconfig auth/kubeconfig"
+    )]
     Secrets(ClusterFlags),
 }
 

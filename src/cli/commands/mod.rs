@@ -24,13 +24,25 @@ pub use stack::*;
 pub use workloads::*;
 
 /// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
-const OPTIONAL_IF_EMPTY: [&str; 4] = ["--output-dir", "--public-key-file", "--permissions-boundary-arn", "--region"];
+const OPTIONAL_IF_EMPTY: [&str; 4] = [
+    "--output-dir",
+    "--public-key-file",
+    "--permissions-boundary-arn",
+    "--region",
+];
 
 /// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any point.
 #[derive(Parser)]
-#[command(name = "credstrap", version, args_override_self = true, max_term_width = 110)]
-#[command(after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
-    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests")]
+#[command(
+    name = "credstrap",
+    version,
+    args_override_self = true,
+    max_term_width = 110
+)]
+#[command(
+    after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
+    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -51,8 +63,10 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Make the signing key, the issuer, the identity provider, the roles and the manifests
-    #[command(after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
-        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket")]
+    #[command(
+        after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
+        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket"
+    )]
     CreateAll(CreateAll),
     /// Make the signing key, unless it exists
     #[command(after_help = "Example:\n  credstrap create-key-pair --output-dir out")]
@@ -73,26 +87,38 @@ pub enum Command {
     )]
     CreateIamRoles(CreateIamRoles),
     /// Delete everything that was made under a name
-    #[command(after_help = "Example:\n  credstrap delete --name prod --region eu-central-1 --dry-run")]
+    #[command(
+        after_help = "Example:\n  credstrap delete --name prod --region eu-central-1 --dry-run"
+    )]
     Delete(Delete),
     /// Show what create-all would change, and write nothing
-    #[command(after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check")]
+    #[command(
+        after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check"
+    )]
     Plan(Plan),
     /// Check each link from the manifests to a login
-    #[command(after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests")]
+    #[command(
+        after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests"
+    )]
     Verify(Verify),
     /// Show every stack in the account, ccoctl's too
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
     List(Options<OVERVIEW>),
     /// Report what is exposed, adrift or neglected in whole accounts
-    #[command(after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks")]
+    #[command(
+        after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks"
+    )]
     Audit(Audit),
     /// Delete the stacks that nothing has used for a long time
-    #[command(after_help = "Example:\n  credstrap cleanup --region eu-central-1 --name-prefix ci- --unused-for 7d")]
+    #[command(
+        after_help = "Example:\n  credstrap cleanup --region eu-central-1 --name-prefix ci- --unused-for 7d"
+    )]
     Cleanup(Cleanup),
     /// Print the stack file of a live stack, ccoctl's too
-    #[command(after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml")]
+    #[command(
+        after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml"
+    )]
     Describe(Options<STACK>),
     /// Print the roles as CloudFormation or Terraform
     #[command(
@@ -106,14 +132,22 @@ pub enum Command {
     )]
     Permissions(Permissions),
     /// Give an application a role, from its vendor's IAM policy
-    #[command(subcommand, after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1"
+    )]
     Workloads(Workloads),
     /// List, add or remove published signing keys
-    #[command(subcommand, after_help = "Example:\n  credstrap keys list --output-dir out")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  credstrap keys list --output-dir out"
+    )]
     Keys(Keys),
     /// Replace a running cluster's signing key
-    #[command(after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
-        credstrap rotate-signing-key --output-dir out --finish")]
+    #[command(
+        after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
+        credstrap rotate-signing-key --output-dir out --finish"
+    )]
     RotateSigningKey(Rotate),
     /// Move a running cluster to another issuer, with no failed login
     #[command(
@@ -128,7 +162,10 @@ pub enum Command {
     )]
     Convert(Convert),
     /// Apply manifests to a running cluster
-    #[command(subcommand, after_help = "Example:\n  credstrap apply secrets --output-dir out")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  credstrap apply secrets --output-dir out"
+    )]
     Apply(Apply),
     /// Tell the cluster that its roles are ready for a version
     #[command(after_help = "Example:\n  credstrap set-upgradeable-to 4.20 --output-dir out")]
@@ -152,7 +189,8 @@ impl Cli {
 }
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
-    let matches = command().try_get_matches_from(without_ccoctl_forms(arguments.into_iter().collect()))?;
+    let matches =
+        command().try_get_matches_from(without_ccoctl_forms(arguments.into_iter().collect()))?;
     Cli::from_arg_matches(&matches)
 }
 
@@ -162,16 +200,21 @@ pub fn command() -> clap::Command {
 
 /// Drops the leading `aws`, and optional flags whose value is empty.
 fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let is_flag_or_value =
-        |index: usize| arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout";
-    if let Some(index) =
-        (1..arguments.len()).find(|index| !is_flag_or_value(*index)).filter(|index| arguments[*index] == "aws")
+    let is_flag_or_value = |index: usize| {
+        arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout"
+    };
+    if let Some(index) = (1..arguments.len())
+        .find(|index| !is_flag_or_value(*index))
+        .filter(|index| arguments[*index] == "aws")
     {
         arguments.remove(index);
     }
     for flag in OPTIONAL_IF_EMPTY {
         arguments.retain(|argument| *argument != *format!("{flag}="));
-        while let Some(index) = arguments.windows(2).position(|pair| pair[0] == flag && pair[1].is_empty()) {
+        while let Some(index) = arguments
+            .windows(2)
+            .position(|pair| pair[0] == flag && pair[1].is_empty())
+        {
             arguments.drain(index..index + 2);
         }
     }

@@ -162,12 +162,18 @@ pub enum Keys {
     #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
     List(Options<STACK>),
     /// Publish a key beside the others
-    #[command(after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub")]
+    #[command(
+        after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub"
+    )]
     Add {
         #[command(flatten)]
         options: Options<STACK>,
         /// One or more keys, as PEM or a JWKS
-        #[arg(long, value_name = "FILE", required_unless_present = "keys_from_cluster")]
+        #[arg(
+            long,
+            value_name = "FILE",
+            required_unless_present = "keys_from_cluster"
+        )]
         public_key_file: Option<PathBuf>,
         /// Publish the public keys of the cluster that --kubeconfig names
         #[arg(long, switch = ())]

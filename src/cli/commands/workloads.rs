@@ -16,10 +16,14 @@ pub enum Workloads {
     )]
     Add(AddWorkload),
     /// Show each workload and its role
-    #[command(after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1")]
+    #[command(
+        after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1"
+    )]
     List(Options<STACK>),
     /// Delete the role of a service account
-    #[command(after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1")]
+    #[command(
+        after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1"
+    )]
     Remove(OneWorkload),
 }
 

@@ -13,7 +13,11 @@ use crate::planner::{self, Move, resolve};
 
 impl Migrator {
     pub(super) async fn end(&mut self) -> Result<()> {
-        let (journal, direction, view) = (self.job.journal.clone(), self.order.direction, self.look().await?);
+        let (journal, direction, view) = (
+            self.job.journal.clone(),
+            self.order.direction,
+            self.look().await?,
+        );
         let located = view.inventory.located();
         let Some(migration) = planner::migration::ending(&located, direction)? else {
             journal.note(format!(
@@ -29,7 +33,10 @@ impl Migrator {
         self.cut_trust().await?;
         self.remove_what_served().await?;
         self.converge(Move::Settle).await?;
-        journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", kept.name()));
+        journal.advise(format!(
+            "Issuer URL (serviceAccountIssuer) is {}",
+            kept.name()
+        ));
         if let Host::Elsewhere(issuer) = &left.location.host {
             journal.advise(format!("The documents under {issuer} can be taken down."));
         }
@@ -38,16 +45,25 @@ impl Migrator {
 
     /// Refuses while any login may need the issuer that is to go.
     async fn make_sure(&mut self, view: &View, migration: &Migration) -> Result<()> {
-        let Some(providers) = Providers::of(&view.inventory, migration) else { return Ok(()) };
+        let Some(providers) = Providers::of(&view.inventory, migration) else {
+            return Ok(());
+        };
         self.check_cluster(view, migration).await?;
         let mut excused = self.job.wanted.included_roles.clone();
         if migration.direction == Direction::Finishing {
             let mut problems = providers.roles_behind(&view.inventory, &excused);
             problems.extend(self.check_tokens(&providers.kept.issuer).await.err());
             Error::all(problems)?;
-            return self.converge(Move::Steer(Direction::Finishing)).await.map(drop);
+            return self
+                .converge(Move::Steer(Direction::Finishing))
+                .await
+                .map(drop);
         }
-        excused.extend(view.inventory.our_roles().map(|role| role.summary.name().into()));
+        excused.extend(
+            view.inventory
+                .our_roles()
+                .map(|role| role.summary.name().into()),
+        );
         Error::all(providers.roles_behind(&view.inventory, &excused))?;
         self.converge(Move::Steer(Direction::Aborting)).await?;
         if self.cluster.is_some() || !self.order.old_tokens_expired {
@@ -78,7 +94,8 @@ impl Migrator {
     async fn look_again(&self) -> Result<(View, Migration)> {
         let view = self.look().await?;
         let is_ours = |it: &Migration| {
-            it.direction == self.order.direction || !it.new.is_registered && self.order.direction == Direction::Aborting
+            it.direction == self.order.direction
+                || !it.new.is_registered && self.order.direction == Direction::Aborting
         };
         let migration = view
             .inventory
@@ -87,12 +104,19 @@ impl Migrator {
             .clone()
             .filter(is_ours)
             .ok_or_else(|| Error::overtaken("the migration"))?;
-        Ok((view, Migration { direction: self.order.direction, ..migration }))
+        Ok((
+            view,
+            Migration {
+                direction: self.order.direction,
+                ..migration
+            },
+        ))
     }
 
     async fn cut_trust(&self) -> Result<()> {
         let (view, migration) = self.look_again().await?;
-        view.carry_out(planner::migration::cut_trust(&view.inventory, &migration)).await
+        view.carry_out(planner::migration::cut_trust(&view.inventory, &migration))
+            .await
     }
 
     async fn remove_what_served(&mut self) -> Result<()> {
@@ -111,7 +135,8 @@ impl Migrator {
         reader.other_objects().await?;
         view.inventory = reader.finish();
         let desired = resolve(&self.job.wanted, &view.inventory);
-        let Remains { serving, rest } = planner::migration::remains(&view.inventory.located(), &desired, &migration)?;
+        let Remains { serving, rest } =
+            planner::migration::remains(&view.inventory.located(), &desired, &migration)?;
         view.carry_out(serving).await?;
         self.converge(Move::Steer(self.order.direction)).await?;
         view.carry_out(rest).await

@@ -41,9 +41,18 @@ pub async fn run(mut job: Job, order: Order) -> Result<()> {
         Some(path) => Some(Cluster::connect(path.as_deref()).await?),
         None => None,
     };
-    let store = if order.is_dry_run { job.read_state()? } else { job.lock_state()? };
+    let store = if order.is_dry_run {
+        job.read_state()?
+    } else {
+        job.lock_state()?
+    };
     job.wanted.spec = job.wanted.spec.only(group::HOST);
-    let mut migrator = Migrator { job, store, cluster, order };
+    let mut migrator = Migrator {
+        job,
+        store,
+        cluster,
+        order,
+    };
     if migrator.order.direction == Direction::Forward {
         Box::pin(migrator.begin()).await
     } else {
@@ -53,9 +62,18 @@ pub async fn run(mut job: Job, order: Order) -> Result<()> {
 
 impl Migrator {
     async fn look(&self) -> Result<View> {
-        let view = self.job.journal.stage("Reading AWS", observe::open(&self.job, &self.store)).await?;
+        let view = self
+            .job
+            .journal
+            .stage("Reading AWS", observe::open(&self.job, &self.store))
+            .await?;
         let (located, mut outcome) = (&view.inventory.located(), self.job.journal.outcome());
-        outcome.set_provider(located.in_service().map(|issuer| view.aws.provider_arn(issuer)).as_ref());
+        outcome.set_provider(
+            located
+                .in_service()
+                .map(|issuer| view.aws.provider_arn(issuer))
+                .as_ref(),
+        );
         outcome.migration = located.migration.as_ref().map(Migration::entry);
         drop(outcome);
         Ok(view)
@@ -70,7 +88,10 @@ impl Migrator {
         let (journal, view) = (self.job.journal.clone(), self.look().await?);
         let located = &view.inventory.located();
         let Some(migration) = planner::migration::target(&self.job.wanted, located)? else {
-            journal.note(format!("The issuer is there already: {}", Issuer::describe(located.in_service())));
+            journal.note(format!(
+                "The issuer is there already: {}",
+                Issuer::describe(located.in_service())
+            ));
             return Ok(());
         };
         if migration.is_ending && migration.direction == Direction::Finishing {
@@ -86,8 +107,16 @@ impl Migrator {
         }
         self.converge(Move::Steer(Direction::Forward)).await?;
         let view = self.look().await?;
-        let migration = view.inventory.located().migration.clone().ok_or_else(|| Error::overtaken("the migration"))?;
-        journal.advise(format!("Issuer URL (serviceAccountIssuer) is {}", migration.new.name()));
+        let migration = view
+            .inventory
+            .located()
+            .migration
+            .clone()
+            .ok_or_else(|| Error::overtaken("the migration"))?;
+        journal.advise(format!(
+            "Issuer URL (serviceAccountIssuer) is {}",
+            migration.new.name()
+        ));
         journal.warn(UNSEEN);
         self.switch(&view, &migration).await?;
         journal.advise("Once pods have renewed their tokens, which takes up to a day, run this command with --finish. Until then, --abort goes back.");
@@ -96,30 +125,49 @@ impl Migrator {
 
     /// The wrong context must not be patched, and a cluster whose key is not published has another problem.
     async fn check_cluster(&self, view: &View, migration: &Migration) -> Result<()> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
-        let issuers: Vec<_> =
-            [&migration.old, &migration.new].into_iter().filter_map(|it| it.location.issuer.clone()).collect();
+        let Some(cluster) = &self.cluster else {
+            return Ok(());
+        };
+        let issuers: Vec<_> = [&migration.old, &migration.new]
+            .into_iter()
+            .filter_map(|it| it.location.issuer.clone())
+            .collect();
         cluster.check_issuer(&issuers).await?;
         let (kid, located) = (cluster.signing_kid().await?, &view.inventory.located());
-        if !migration.registered().any(|side| located.published(&side.location.host).has_kid(&kid)) {
-            return Err(Error::refused(format!("the cluster signs with {kid}, which is not published"))
-                .hint("publish it with `credstrap keys add --keys-from-cluster`"));
+        if !migration
+            .registered()
+            .any(|side| located.published(&side.location.host).has_kid(&kid))
+        {
+            return Err(Error::refused(format!(
+                "the cluster signs with {kid}, which is not published"
+            ))
+            .hint("publish it with `credstrap keys add --keys-from-cluster`"));
         }
         Ok(())
     }
 
     /// Points the cluster at the issuer that is to stay, or says how to.
     async fn switch(&self, view: &View, migration: &Migration) -> Result<()> {
-        let (journal, Some(providers)) = (&self.job.journal, Providers::of(&view.inventory, migration)) else {
+        let (journal, Some(providers)) =
+            (&self.job.journal, Providers::of(&view.inventory, migration))
+        else {
             return Ok(());
         };
         let behind = providers.roles_behind(&view.inventory, &[]);
         let Providers { kept, left } = providers;
-        let is_openshift = resolve(&self.job.wanted, &view.inventory).settings.platform() == Platform::OpenShift;
+        let is_openshift = resolve(&self.job.wanted, &view.inventory)
+            .settings
+            .platform()
+            == Platform::OpenShift;
         let Some(cluster) = self.cluster.as_ref().filter(|_| is_openshift) else {
-            behind.iter().for_each(|problem| journal.warn(problem.with_remedy()));
+            behind
+                .iter()
+                .for_each(|problem| journal.warn(problem.with_remedy()));
             let (text, what) = if is_openshift {
-                (advice::patch_command(&kept.issuer), "run the command above, and wait for the API servers' rollout")
+                (
+                    advice::patch_command(&kept.issuer),
+                    "run the command above, and wait for the API servers' rollout",
+                )
             } else {
                 (
                     advice::api_server_flags(&kept.issuer, Some(&left.issuer.to_string())),
@@ -129,16 +177,25 @@ impl Migrator {
             journal.outcome().text = Some(text);
             journal.advise(format!(
                 "Next, {}{what}.",
-                if behind.is_empty() { "" } else { "once every role trusts that issuer, " }
+                if behind.is_empty() {
+                    ""
+                } else {
+                    "once every role trusts that issuer, "
+                }
             ));
             return Ok(());
         };
         // Their logins would fail as soon as their tokens are renewed.
-        Error::all(behind)
-            .map_err(|error| error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}")))?;
+        Error::all(behind).map_err(|error| {
+            error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}"))
+        })?;
         switch::point_at(cluster, &kept.issuer, journal).await?;
-        let roles: Vec<_> =
-            view.inventory.our_roles().filter(|it| it.summary.trusts(&kept)).map(|it| it.summary.name()).collect();
+        let roles: Vec<_> = view
+            .inventory
+            .our_roles()
+            .filter(|it| it.summary.trusts(&kept))
+            .map(|it| it.summary.name())
+            .collect();
         let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
         switch::prove_logins(&view.aws, cluster, &kept, &roles, remedy).await
     }

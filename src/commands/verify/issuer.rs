@@ -28,7 +28,9 @@ impl Verifier<'_> {
     /// Returns the published keys, if they could be read.
     pub(super) fn issuer(&self) -> Result<Option<Jwks>> {
         let (issuer, location) = (self.desired.issuer(), self.desired.location.as_ref());
-        if let Some(issuer) = issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift) {
+        if let Some(issuer) =
+            issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift)
+        {
             self.check("manifest issuer", self.manifest(issuer));
         }
         self.migration()?;
@@ -36,31 +38,55 @@ impl Verifier<'_> {
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
             keys = self.fetch(issuer, location, &mut live)?;
         }
-        let steps = || self.steps.iter().filter(|step| step.resource().phase() != Phase::Roles);
+        let steps = || {
+            self.steps
+                .iter()
+                .filter(|step| step.resource().phase() != Phase::Roles)
+        };
         for step in steps() {
             let (name, sound) = step
                 .listed
                 .main()
                 .and_then(check_of)
-                .map_or((&*step.change.resource, None), |(name, sound)| (name, Some(passed(sound))));
-            let (link, setting) = (planned(step, &[Aspect::Login], REPAIR), planned(step, &[Aspect::Settings], REPAIR));
+                .map_or((&*step.change.resource, None), |(name, sound)| {
+                    (name, Some(passed(sound)))
+                });
+            let (link, setting) = (
+                planned(step, &[Aspect::Login], REPAIR),
+                planned(step, &[Aspect::Settings], REPAIR),
+            );
             let is_link = link.is_some() || setting.is_none();
             let verdict = match (link.or(setting), live.remove(name)) {
-                (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => Some(verdict),
+                (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => {
+                    Some(verdict)
+                }
                 (_, live) => live.or(sound),
             };
-            verdict
-                .into_iter()
-                .for_each(|verdict| if is_link { self.link(name, verdict) } else { self.check(name, verdict) });
+            verdict.into_iter().for_each(|verdict| {
+                if is_link {
+                    self.link(name, verdict)
+                } else {
+                    self.check(name, verdict)
+                }
+            });
         }
-        live.into_iter().for_each(|(name, verdict)| self.link(name, verdict));
+        live.into_iter()
+            .for_each(|(name, verdict)| self.link(name, verdict));
         if location.is_some() && !self.desired.settings.tags.is_empty() {
             let wrong = steps().find_map(|step| planned(step, &[Aspect::Tags], REPAIR));
-            self.check("tags", wrong.unwrap_or(passed(join(self.desired.settings.tags.keys()))));
+            self.check(
+                "tags",
+                wrong.unwrap_or(passed(join(self.desired.settings.tags.keys()))),
+            );
         }
         if let Some(issuer) = issuer.filter(|_| location.is_none()) {
             if self.desired.is_add_on {
-                self.check("issuer", skipped(format!("{issuer} belongs to another stack; verify that one too")));
+                self.check(
+                    "issuer",
+                    skipped(format!(
+                        "{issuer} belongs to another stack; verify that one too"
+                    )),
+                );
             }
             self.link(PROVIDER_CHECK, self.provider(issuer));
         }
@@ -68,64 +94,105 @@ impl Verifier<'_> {
     }
 
     fn migration(&self) -> Result<()> {
-        let Some(migration) = &self.desired.migration else { return Ok(()) };
+        let Some(migration) = &self.desired.migration else {
+            return Ok(());
+        };
         self.check("migration", passed(migration.entry()));
         self.job.journal.outcome().migration = Some(migration.entry());
-        let Some(side @ Side { location: Location { issuer: Some(issuer), host }, .. }) = self.desired.other_side()
+        let Some(
+            side @ Side {
+                location:
+                    Location {
+                        issuer: Some(issuer),
+                        host,
+                    },
+                ..
+            },
+        ) = self.desired.other_side()
         else {
             return Ok(());
         };
         let through = host.folder().filter(|_| self.desired.settings.internal);
         if through.is_some() || !self.desired.settings.internal {
             let served = Serving::of(self.inventory, issuer, through)?;
-            let verdict =
-                served.both().map_or_else(unserved, |keys| passed(format!("{issuer} has {}", join(keys.kids()))));
+            let verdict = served.both().map_or_else(unserved, |keys| {
+                passed(format!("{issuer} has {}", join(keys.kids())))
+            });
             self.link(&format!("{} issuer", migration.word_for(side)), verdict);
         }
         Ok(())
     }
 
-    fn fetch(&self, issuer: &Issuer, location: Option<&Location>, live: &mut LiveChecks) -> Result<Option<Jwks>> {
+    fn fetch(
+        &self,
+        issuer: &Issuer,
+        location: Option<&Location>,
+        live: &mut LiveChecks,
+    ) -> Result<Option<Jwks>> {
         let (is_internal, located) = (self.desired.settings.internal, &self.inventory.located());
-        let through = location.and_then(|location| location.host.folder()).filter(|_| is_internal);
-        if is_internal && through.is_none_or(|folder| folder.bucket.is_own && !located.own.ownership.is_ours()) {
-            live.insert(DISCOVERY_CHECK, skipped("the bucket cannot be read, and --internal forbids the issuer's URL"));
+        let through = location
+            .and_then(|location| location.host.folder())
+            .filter(|_| is_internal);
+        if is_internal
+            && through.is_none_or(|folder| folder.bucket.is_own && !located.own.ownership.is_ours())
+        {
+            live.insert(
+                DISCOVERY_CHECK,
+                skipped("the bucket cannot be read, and --internal forbids the issuer's URL"),
+            );
             return Ok(None);
         }
         let served = Serving::of(self.inventory, issuer, through)?;
-        let how = if is_internal { "read through the S3 API" } else { "fetched anonymously" };
-        if let Some(ours) =
-            located.distribution_of(issuer).filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
+        let how = if is_internal {
+            "read through the S3 API"
+        } else {
+            "fetched anonymously"
+        };
+        if let Some(ours) = located
+            .distribution_of(issuer)
+            .filter(|ours| !ours.deployed && (served.discovery.is_err() || is_internal))
         {
             let problem = format!("the distribution {} is still deploying", ours.id);
-            live.insert(DISTRIBUTION_CHECK, failed(problem, "verify again in a few minutes"));
+            live.insert(
+                DISTRIBUTION_CHECK,
+                failed(problem, "verify again in a few minutes"),
+            );
         }
         live.insert(
             DISCOVERY_CHECK,
-            served.discovery.map_or_else(unserved, |()| passed(format!("{how}; names the issuer"))),
+            served
+                .discovery
+                .map_or_else(unserved, |()| passed(format!("{how}; names the issuer"))),
         );
         live.insert(
             KEYS,
-            served.keys.clone().map_or_else(unserved, |keys| passed(format!("{how}; has {}", join(keys.kids())))),
+            served.keys.clone().map_or_else(unserved, |keys| {
+                passed(format!("{how}; has {}", join(keys.kids())))
+            }),
         );
         let is_open = |it: &Side| {
             it.location.host.is_public()
-                && it.location.host.own_bucket() == location.and_then(|location| location.host.own_bucket())
+                && it.location.host.own_bucket()
+                    == location.and_then(|location| location.host.own_bucket())
         };
         if self.desired.other_side().is_some_and(is_open) {
-            live.insert("bucket privacy", passed("the bucket is public until the migration ends"));
+            live.insert(
+                "bucket privacy",
+                passed("the bucket is public until the migration ends"),
+            );
         } else if let Some(url) = url_around_cloudfront(self.desired) {
-            let is_unreadable = self
-                .steps
-                .iter()
-                .any(|it| it.resource().phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty());
+            let is_unreadable = self.steps.iter().any(|it| {
+                it.resource().phase() == Phase::BucketSettings && !it.diff.unreadable.is_empty()
+            });
             match self.inventory.served.get(&url) {
-                Some(Fetched::Body(_)) => {
-                    live.insert("bucket privacy", failed(format!("anyone can read {url}"), REPAIR))
-                }
-                Some(Fetched::Status(403)) if is_unreadable => {
-                    live.insert("bucket privacy", passed("the bucket refuses an anonymous reader"))
-                }
+                Some(Fetched::Body(_)) => live.insert(
+                    "bucket privacy",
+                    failed(format!("anyone can read {url}"), REPAIR),
+                ),
+                Some(Fetched::Status(403)) if is_unreadable => live.insert(
+                    "bucket privacy",
+                    passed("the bucket refuses an anonymous reader"),
+                ),
                 _ => None,
             };
         }
@@ -134,22 +201,44 @@ impl Verifier<'_> {
 
     fn manifest(&self, issuer: &Issuer) -> Verdict {
         match manifest_files::issuer_in(&self.job.wanted.output) {
-            Ok(None) => skipped(format!("the output directory has no manifests/{AUTHENTICATION_FILE}")),
-            Ok(Some(named)) if self.desired.providers().iter().any(|it| it.issuer.to_string() == named) => {
+            Ok(None) => skipped(format!(
+                "the output directory has no manifests/{AUTHENTICATION_FILE}"
+            )),
+            Ok(Some(named))
+                if self
+                    .desired
+                    .providers()
+                    .iter()
+                    .any(|it| it.issuer.to_string() == named) =>
+            {
                 passed(named)
             }
-            Ok(Some(named)) => failed(format!("{AUTHENTICATION_FILE} names {named}, not {issuer}"), REPAIR),
+            Ok(Some(named)) => failed(
+                format!("{AUTHENTICATION_FILE} names {named}, not {issuer}"),
+                REPAIR,
+            ),
             Err(problem) => problem.into(),
         }
     }
 
     /// For a provider that the plan does not cover.
     fn provider(&self, issuer: &Issuer) -> Verdict {
-        match self.inventory.located().provider(issuer).clone().map(|live| join(live.missing_audiences())) {
+        match self
+            .inventory
+            .located()
+            .provider(issuer)
+            .clone()
+            .map(|live| join(live.missing_audiences()))
+        {
             Fact::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
             Fact::Unknown(denial) => skipped(denial),
-            Fact::Present(none) if none.is_empty() => passed(format!("accepts the audiences {}", join(AUDIENCES))),
-            Fact::Present(missing) => failed(format!("the identity provider lacks the audience {missing}"), REPAIR),
+            Fact::Present(none) if none.is_empty() => {
+                passed(format!("accepts the audiences {}", join(AUDIENCES)))
+            }
+            Fact::Present(missing) => failed(
+                format!("the identity provider lacks the audience {missing}"),
+                REPAIR,
+            ),
         }
     }
 }
@@ -165,21 +254,38 @@ fn unserved(fault: Fault) -> Verdict {
 /// label, and shown only if it fails.
 fn check_of(resource: &Resource) -> Option<(&'static str, String)> {
     Some(match resource {
-        Resource::Block(block) if block.is_public => {
-            ("bucket privacy", "the bucket is public, as its mode needs".into())
-        }
+        Resource::Block(block) if block.is_public => (
+            "bucket privacy",
+            "the bucket is public, as its mode needs".into(),
+        ),
         Resource::Block(_) => ("bucket privacy", "all public access is blocked".into()),
-        Resource::BucketPolicy(_) => ("bucket policy", "lets the issuer's reader get the documents".into()),
+        Resource::BucketPolicy(_) => (
+            "bucket policy",
+            "lets the issuer's reader get the documents".into(),
+        ),
         Resource::Versioning(_) => ("bucket versioning", "is on".into()),
-        Resource::Lifecycle(_) => ("bucket lifecycle", "expires the documents' old versions".into()),
+        Resource::Lifecycle(_) => (
+            "bucket lifecycle",
+            "expires the documents' old versions".into(),
+        ),
         Resource::AccessLog(log) => ("access log", format!("goes to {}", log.target.as_ref()?)),
-        Resource::Distribution(it) => {
-            (DISTRIBUTION_CHECK, format!("{} is enabled and reads the bucket", it.id.as_deref().unwrap_or_default()))
-        }
+        Resource::Distribution(it) => (
+            DISTRIBUTION_CHECK,
+            format!(
+                "{} is enabled and reads the bucket",
+                it.id.as_deref().unwrap_or_default()
+            ),
+        ),
         Resource::Discovery(_) => (DISCOVERY_CHECK, "names the issuer".into()),
         Resource::KeySet(_) => (KEYS, "is in the bucket".into()),
-        Resource::Provider(_) => (PROVIDER_CHECK, format!("accepts the audiences {}", join(AUDIENCES))),
-        Resource::Escrow(_) => ("escrowed key", "Secrets Manager holds the signing key".into()),
+        Resource::Provider(_) => (
+            PROVIDER_CHECK,
+            format!("accepts the audiences {}", join(AUDIENCES)),
+        ),
+        Resource::Escrow(_) => (
+            "escrowed key",
+            "Secrets Manager holds the signing key".into(),
+        ),
         _ => return None,
     })
 }
@@ -187,7 +293,9 @@ fn check_of(resource: &Resource) -> Option<(&'static str, String)> {
 /// Where S3 itself would serve a private issuer's keys.
 pub(super) fn url_around_cloudfront(desired: &Desired) -> Option<String> {
     match &desired.location.as_ref()?.host {
-        Host::CloudFront { folder, .. } if !desired.settings.internal => Some(format!("{}/{KEYS}", folder.s3_issuer())),
+        Host::CloudFront { folder, .. } if !desired.settings.internal => {
+            Some(format!("{}/{KEYS}", folder.s3_issuer()))
+        }
         _ => None,
     }
 }

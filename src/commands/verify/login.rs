@@ -20,7 +20,11 @@ impl Verifier<'_> {
         assigned: &Assigned,
         signer: Option<&PrivateKey>,
     ) -> Result<Verdict> {
-        let (role, audience, mut tokens) = (&live.summary, self.desired.audience_of(assigned), Vec::new());
+        let (role, audience, mut tokens) = (
+            &live.summary,
+            self.desired.audience_of(assigned),
+            Vec::new(),
+        );
         match (self.tokens, signer) {
             (Tokens::File(token), _) if self.admits(role, token) => tokens.push(token.clone()),
             (Tokens::File(_), _) => return Ok(skipped("the token is another service account's")),
@@ -36,26 +40,35 @@ impl Verifier<'_> {
                     }
                 }
             }
-            (Tokens::Signed, None) => return Ok(skipped("needs the private key, --token-file or --kubeconfig")),
+            (Tokens::Signed, None) => {
+                return Ok(skipped(
+                    "needs the private key, --token-file or --kubeconfig",
+                ));
+            }
         }
         if tokens.is_empty() {
             return Ok(skipped("none of its service accounts exists"));
         }
         Ok(match login::with_each(self.aws, role, &tokens).await {
-            Login::Accepted => {
-                passed(format!("STS accepts {}", join(tokens.iter().map(|it| &it.subject).collect::<BTreeSet<_>>())))
-            }
-            Login::ShutOut => skipped("STS accepts the token, but a condition in the trust policy keeps this host out"),
-            Login::Refused(why) => failed(why, "check that the issuer is reachable from the internet, and for SCPs"),
+            Login::Accepted => passed(format!(
+                "STS accepts {}",
+                join(tokens.iter().map(|it| &it.subject).collect::<BTreeSet<_>>())
+            )),
+            Login::ShutOut => skipped(
+                "STS accepts the token, but a condition in the trust policy keeps this host out",
+            ),
+            Login::Refused(why) => failed(
+                why,
+                "check that the issuer is reachable from the internet, and for SCPs",
+            ),
         })
     }
 
     /// By its subject and audiences. Its issuer has a check of its own.
     pub(super) fn admits(&self, role: &RoleSummary, token: &Token) -> bool {
         let audiences = || token.audiences.iter().map(String::as_str).chain(AUDIENCES);
-        self.desired
-            .providers()
-            .iter()
-            .any(|it| audiences().any(|audience| trust::admits(&role.trust, it, &token.subject, audience)))
+        self.desired.providers().iter().any(|it| {
+            audiences().any(|audience| trust::admits(&role.trust, it, &token.subject, audience))
+        })
     }
 }

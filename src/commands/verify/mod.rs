@@ -72,7 +72,14 @@ fn behind(link: &str) -> Verdict {
 impl From<Error> for Verdict {
     fn from(error: Error) -> Self {
         // A permission that the verifier lacks says nothing about the stack.
-        Self(if error.kind == Kind::Denied { Status::Skipped } else { Status::Failed }, error.with_remedy())
+        Self(
+            if error.kind == Kind::Denied {
+                Status::Skipped
+            } else {
+                Status::Failed
+            },
+            error.with_remedy(),
+        )
     }
 }
 
@@ -80,21 +87,34 @@ impl From<Error> for Verdict {
 fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
     let (diff, resource) = (&step.diff, &step.change.resource);
     // What a write would need is no reason to pass over the difference that it is for.
-    let hides_a_write = |fault: &Error| fault.kind == Kind::Denied && diff.needed().next().is_some();
-    if let Some((_, fault)) =
-        diff.faults.iter().find(|(aspect, fault)| aspects.contains(aspect) && !hides_a_write(fault))
+    let hides_a_write =
+        |fault: &Error| fault.kind == Kind::Denied && diff.needed().next().is_some();
+    if let Some((_, fault)) = diff
+        .faults
+        .iter()
+        .find(|(aspect, fault)| aspects.contains(aspect) && !hides_a_write(fault))
     {
         return Some(fault.clone().into());
     }
-    if let Some((_, reason)) = diff.unreadable.iter().find(|(aspect, _)| aspects.contains(aspect)) {
+    if let Some((_, reason)) = diff
+        .unreadable
+        .iter()
+        .find(|(aspect, _)| aspects.contains(aspect))
+    {
         return Some(skipped(reason));
     }
-    let needed: Vec<_> = diff.needed().filter(|write| aspects.contains(&write.aspect)).collect();
+    let needed: Vec<_> = diff
+        .needed()
+        .filter(|write| aspects.contains(&write.aspect))
+        .collect();
     let details = join(needed.iter().flat_map(|write| &write.details));
     match step.change.action {
         _ if needed.is_empty() => None,
         Action::Create => Some(failed(format!("the {resource} is missing"), remedy)),
-        _ => Some(failed(format!("the {resource} needs these changes: {details}"), remedy)),
+        _ => Some(failed(
+            format!("the {resource} needs these changes: {details}"),
+            remedy,
+        )),
     }
 }
 
@@ -109,7 +129,9 @@ pub async fn run(
     let tokens = match (token_file, kubeconfig) {
         (Some(path), _) => {
             let token = Token::parse(&files::read_text(&path)?);
-            Tokens::File(token.ok_or_else(|| Error::input(format!("{}: not a service-account token", path.display())))?)
+            Tokens::File(token.ok_or_else(|| {
+                Error::input(format!("{}: not a service-account token", path.display()))
+            })?)
         }
         (None, Some(path)) => Tokens::Cluster(Cluster::connect(path.as_deref()).await?),
         (None, None) => Tokens::Signed,
@@ -125,7 +147,10 @@ pub async fn run(
     let (view, desired, steps) = journal.stage("Reading AWS", look).await?;
     journal.outcome().set_provider(desired.provider.as_ref());
     report_roles(&job, &desired, &view.inventory);
-    desired.warnings.iter().for_each(|warning| journal.warn(warning));
+    desired
+        .warnings
+        .iter()
+        .for_each(|warning| journal.warn(warning));
     let (aws, inventory) = (&view.aws, &view.inventory);
     let verifier = Verifier {
         aws,
@@ -133,11 +158,17 @@ pub async fn run(
         inventory,
         desired: &desired,
         steps: &steps,
-        role_steps: steps.iter().filter_map(|step| Some((role_of(step)?, step))).collect(),
+        role_steps: steps
+            .iter()
+            .filter_map(|step| Some((role_of(step)?, step)))
+            .collect(),
         tokens: &tokens,
         broken_links: RefCell::default(),
     };
-    desired.problems.iter().for_each(|problem| verifier.check("stack", problem.clone().into()));
+    desired
+        .problems
+        .iter()
+        .for_each(|problem| verifier.check("stack", problem.clone().into()));
     let keys = verifier.issuer()?;
     let signer = verifier.token_source(keys.as_ref()).await;
     verifier.roles(signer.as_ref()).await;
@@ -148,23 +179,43 @@ pub async fn run(
         if is_strict || finding.id == Concern::LoginsFail {
             verifier.check(
                 finding.id.to_string(),
-                failed(format!("{}: {}", finding.resource, finding.detail), &finding.remedy),
+                failed(
+                    format!("{}: {}", finding.resource, finding.detail),
+                    &finding.remedy,
+                ),
             );
         }
     }
     journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
-    let is_untagged = |step: &&Step| step.diff.needed().any(|write| write.aspect == Aspect::OwnerTag);
-    match join(steps.iter().filter(is_untagged).map(|step| &step.change.resource)) {
+    let is_untagged = |step: &&Step| {
+        step.diff
+            .needed()
+            .any(|write| write.aspect == Aspect::OwnerTag)
+    };
+    match join(
+        steps
+            .iter()
+            .filter(is_untagged)
+            .map(|step| &step.change.resource),
+    ) {
         none if none.is_empty() => {}
-        some => {
-            journal.warn(format!("these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"))
-        }
+        some => journal.warn(format!(
+            "these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"
+        )),
     }
 
     let checks = journal.outcome().checks.clone().unwrap_or_default();
-    match join(checks.iter().filter(|check| check.status == Status::Failed).map(|check| &check.name)) {
+    match join(
+        checks
+            .iter()
+            .filter(|check| check.status == Status::Failed)
+            .map(|check| &check.name),
+    ) {
         none if none.is_empty() => Ok(()),
-        names => Err(Error::new(Kind::Check, format!("these checks failed: {names}")).hint("each names its remedy")),
+        names => Err(
+            Error::new(Kind::Check, format!("these checks failed: {names}"))
+                .hint("each names its remedy"),
+        ),
     }
 }
 
@@ -172,13 +223,20 @@ pub async fn run(
 async fn with_live_facts(view: &View, desired: &Desired) -> Result<Inventory> {
     let reader = Reader::new(&view.memory, view.inventory.clone());
     let is_internal = desired.settings.internal;
-    let main = desired.issuer().filter(|_| !desired.is_add_on).map(|issuer| (issuer, desired.location.as_ref()));
-    let other = desired.other_side().and_then(|side| Some((side.location.issuer.as_ref()?, Some(&side.location))));
+    let main = desired
+        .issuer()
+        .filter(|_| !desired.is_add_on)
+        .map(|issuer| (issuer, desired.location.as_ref()));
+    let other = desired
+        .other_side()
+        .and_then(|side| Some((side.location.issuer.as_ref()?, Some(&side.location))));
     let served = async {
         for (issuer, location) in main.into_iter().chain(other) {
             match location.and_then(|location| location.host.folder()) {
                 folder if !is_internal || folder.is_some() => {
-                    reader.documents_as_served(issuer, folder.filter(|_| is_internal)).await?
+                    reader
+                        .documents_as_served(issuer, folder.filter(|_| is_internal))
+                        .await?
                 }
                 _ => {}
             }
@@ -191,15 +249,22 @@ async fn with_live_facts(view: &View, desired: &Desired) -> Result<Inventory> {
             reader.url(url).await;
         }
     };
-    let (served, policies, (), ()): (Result<()>, _, _, _) =
-        futures::join!(served, reader.policies(), reader.sources(), around_cloudfront);
+    let (served, policies, (), ()): (Result<()>, _, _, _) = futures::join!(
+        served,
+        reader.policies(),
+        reader.sources(),
+        around_cloudfront
+    );
     served.and(policies).map(|()| reader.finish())
 }
 
 /// Those that `audit` would call critical or high.
 fn findings(job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
-    let mut report =
-        Findings::new(&inventory.account, &inventory.stack.region, job.wanted.spec.inputs.profile.as_deref());
+    let mut report = Findings::new(
+        &inventory.account,
+        &inventory.stack.region,
+        job.wanted.spec.inputs.profile.as_deref(),
+    );
     let wanted = desired.own_roles().map(|role| (&role.arn, role)).collect();
     audit::check_stack(&mut report, &inventory.located(), &wanted, &BTreeSet::new());
     report.sorted()
@@ -210,13 +275,23 @@ impl Verifier<'_> {
         self.check_of_role(name, verdict, None);
     }
 
-    fn check_of_role(&self, name: impl Into<String>, Verdict(status, detail): Verdict, role: Option<String>) {
-        self.job.journal.outcome().checks.get_or_insert_default().push(Check {
-            name: name.into(),
-            status,
-            detail,
-            role,
-        });
+    fn check_of_role(
+        &self,
+        name: impl Into<String>,
+        Verdict(status, detail): Verdict,
+        role: Option<String>,
+    ) {
+        self.job
+            .journal
+            .outcome()
+            .checks
+            .get_or_insert_default()
+            .push(Check {
+                name: name.into(),
+                status,
+                detail,
+                role,
+            });
     }
 
     /// A check that every login depends on.

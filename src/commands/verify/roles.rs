@@ -15,29 +15,47 @@ use crate::report::outcome::Status;
 
 impl Verifier<'_> {
     pub(super) async fn roles(&self, signer: Option<&PrivateKey>) {
-        let (Some(provider), roles) = (self.desired.provider.as_ref(), &self.desired.roles) else { return };
+        let (Some(provider), roles) = (self.desired.provider.as_ref(), &self.desired.roles) else {
+            return;
+        };
         if roles.is_empty() {
-            self.check("roles", skipped("the stack has none; with --credentials-requests-dir, missing ones are named"));
+            self.check(
+                "roles",
+                skipped(
+                    "the stack has none; with --credentials-requests-dir, missing ones are named",
+                ),
+            );
         }
-        let all = async { Ok(join_all(roles.iter().map(|role| self.role(role, provider, signer))).await) };
-        for (role, checks) in
-            roles.iter().zip(self.job.journal.stage("Roles and logins", all).await.unwrap_or_default())
-        {
+        let all = async {
+            Ok(join_all(roles.iter().map(|role| self.role(role, provider, signer))).await)
+        };
+        for (role, checks) in roles.iter().zip(
+            self.job
+                .journal
+                .stage("Roles and logins", all)
+                .await
+                .unwrap_or_default(),
+        ) {
             let of = match (&role.secret, &role.workload) {
                 (Some(secret), _) => secret.to_string(),
                 (_, Some(account)) => format!("the workload {account}"),
                 _ => role.arn().name().into(),
             };
-            checks
-                .into_iter()
-                .for_each(|(what, verdict)| self.check_of_role(format!("{what} of {of}"), verdict, Some(of.clone())));
+            checks.into_iter().for_each(|(what, verdict)| {
+                self.check_of_role(format!("{what} of {of}"), verdict, Some(of.clone()))
+            });
         }
-        let mut live = roles.iter().filter_map(|role| self.inventory.role(role.arn().name()).present());
+        let mut live = roles
+            .iter()
+            .filter_map(|role| self.inventory.role(role.arn().name()).present());
         if let Tokens::File(token) = self.tokens
             && !live.any(|live| self.admits(&live.summary, token))
         {
             let problem = format!("no role's trust policy admits {}", token.subject);
-            self.check("token login", failed(problem, "check the request's serviceAccountNames"));
+            self.check(
+                "token login",
+                failed(problem, "check the request's serviceAccountNames"),
+            );
         }
     }
 
@@ -49,43 +67,77 @@ impl Verifier<'_> {
     ) -> Vec<(&str, Verdict)> {
         let (arn, settings) = (assigned.arn(), &self.desired.settings);
 
-        let (live, step) = match (self.inventory.role(arn.name()), self.role_steps.get(arn).copied()) {
+        let (live, step) = match (
+            self.inventory.role(arn.name()),
+            self.role_steps.get(arn).copied(),
+        ) {
             (Fact::Present(live), Some(step)) => (live, step),
             (Fact::Unknown(denial), _) => return vec![("role", skipped(denial))],
-            _ => return vec![("role", failed(format!("the role {} does not exist", arn.name()), REPAIR))],
+            _ => {
+                return vec![(
+                    "role",
+                    failed(format!("the role {} does not exist", arn.name()), REPAIR),
+                )];
+            }
         };
         let trust = self.trust(assigned, live, step, provider);
         let broken_link = self.broken_links.borrow().first().cloned();
         let login = match broken_link.or((trust.0 == Status::Failed).then(|| "trust".into())) {
             Some(link) => behind(&link),
-            None => self.login(live, assigned, signer).await.unwrap_or_else(Verdict::from),
+            None => self
+                .login(live, assigned, signer)
+                .await
+                .unwrap_or_else(Verdict::from),
         };
-        let permissions = planned(step, &[Aspect::Permissions], REPAIR).unwrap_or_else(|| match &assigned.role {
-            _ if !assigned.has_policy() && assigned.workload.is_some() => {
-                skipped("needs a stack file that has the workload")
-            }
-            _ if !assigned.has_policy() => skipped("needs --credentials-requests-dir"),
-            _ if step.diff.faults.iter().any(|(aspect, _)| *aspect == Aspect::Login) && assigned.own().is_some() => {
-                behind("trust")
-            }
-            AnyRole::Supplied(role) if role.skips_check => skipped("--skip-role-check is set"),
-            AnyRole::Supplied(_) if !step.diff.warnings.is_empty() => skipped(join(&step.diff.warnings)),
-            _ => passed("as requested"),
-        });
+        let permissions =
+            planned(step, &[Aspect::Permissions], REPAIR).unwrap_or_else(|| match &assigned.role {
+                _ if !assigned.has_policy() && assigned.workload.is_some() => {
+                    skipped("needs a stack file that has the workload")
+                }
+                _ if !assigned.has_policy() => skipped("needs --credentials-requests-dir"),
+                _ if step
+                    .diff
+                    .faults
+                    .iter()
+                    .any(|(aspect, _)| *aspect == Aspect::Login)
+                    && assigned.own().is_some() =>
+                {
+                    behind("trust")
+                }
+                AnyRole::Supplied(role) if role.skips_check => skipped("--skip-role-check is set"),
+                AnyRole::Supplied(_) if !step.diff.warnings.is_empty() => {
+                    skipped(join(&step.diff.warnings))
+                }
+                _ => passed("as requested"),
+            });
         let mut checks = vec![("trust", trust), ("permissions", permissions)];
         if assigned.own().is_some_and(|it| {
-            !it.boundary.is_kept() || !it.extra.is_kept() || !settings.tags.is_empty() || settings.iam_path.is_some()
+            !it.boundary.is_kept()
+                || !it.extra.is_kept()
+                || !settings.tags.is_empty()
+                || settings.iam_path.is_some()
         }) {
-            let wrong =
-                planned(step, &[Aspect::Settings, Aspect::Tags], "run create-all --keep-keys with the setting's flag");
+            let wrong = planned(
+                step,
+                &[Aspect::Settings, Aspect::Tags],
+                "run create-all --keep-keys with the setting's flag",
+            );
             checks.push(("settings", wrong.unwrap_or(passed("as recorded"))));
         }
         if let Some(secret) = &assigned.secret {
             checks.push(("manifest", self.secret_manifest(secret, arn)));
             if let Tokens::Cluster(cluster) = self.tokens {
                 let live_secret = async {
-                    let live = cluster.credentials(secret).await.map(Option::unwrap_or_default);
-                    names_role(live, &format!("the cluster's Secret {secret}"), arn, "run `apply secrets`")
+                    let live = cluster
+                        .credentials(secret)
+                        .await
+                        .map(Option::unwrap_or_default);
+                    names_role(
+                        live,
+                        &format!("the cluster's Secret {secret}"),
+                        arn,
+                        "run `apply secrets`",
+                    )
                 };
                 checks.push(("Secret", self.on_the_right_cluster(live_secret).await));
             }
@@ -106,14 +158,24 @@ impl Verifier<'_> {
         }
     }
 
-    fn trust(&self, assigned: &Assigned, live: &LiveRole, step: &Step, provider: &ProviderArn) -> Verdict {
+    fn trust(
+        &self,
+        assigned: &Assigned,
+        live: &LiveRole,
+        step: &Step,
+        provider: &ProviderArn,
+    ) -> Verdict {
         let (name, subjects) = (live.summary.name(), assigned.subjects());
         let remedy = if assigned.own().is_some() {
             REPAIR
         } else {
             "ask its owners; `credstrap export` prints what it should be"
         };
-        let provider = if let AnyRole::Supplied(role) = &assigned.role { &role.provider } else { provider };
+        let provider = if let AnyRole::Supplied(role) = &assigned.role {
+            &role.provider
+        } else {
+            provider
+        };
         let audience = self.desired.audience_of(assigned);
         let is_kept_out = |subject: &&String| {
             let claims = Claims {
@@ -122,21 +184,24 @@ impl Verifier<'_> {
                 audience: audience.into(),
                 kid: None,
             };
-            crate::model::login::trust_link(self.inventory, &claims, name).cause().is_some()
+            crate::model::login::trust_link(self.inventory, &claims, name)
+                .cause()
+                .is_some()
         };
         let kept_out = join(subjects.iter().filter(is_kept_out));
         match planned(step, &[Aspect::Login], remedy) {
             Some(verdict) => verdict,
-            None if !live.summary.providers.contains(provider) => {
-                failed(format!("the trust policy of {name} does not name {provider}"), remedy)
-            }
+            None if !live.summary.providers.contains(provider) => failed(
+                format!("the trust policy of {name} does not name {provider}"),
+                remedy,
+            ),
             None if !kept_out.is_empty() => failed(
                 format!("the trust policy of {name} does not admit {kept_out}"),
                 "check the conditions and denials that were added to it",
             ),
-            None if subjects.is_empty() => {
-                skipped(format!("the trust policy of {name} names no single service account"))
-            }
+            None if subjects.is_empty() => skipped(format!(
+                "the trust policy of {name} names no single service account"
+            )),
             None => passed(join(subjects)),
         }
     }

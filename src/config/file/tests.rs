@@ -6,8 +6,15 @@ fn with_flags(text: &str, flags: &[(Key, &str)]) -> Result<Spec> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("stack.yaml");
     std::fs::write(&path, text).unwrap();
-    let values = flags.iter().map(|(key, text)| (*key, text.into())).collect();
-    config::read(&Arguments { files: vec![path], values, unsets: Vec::new() })
+    let values = flags
+        .iter()
+        .map(|(key, text)| (*key, text.into()))
+        .collect();
+    config::read(&Arguments {
+        files: vec![path],
+        values,
+        unsets: Vec::new(),
+    })
 }
 
 fn parsed(text: &str) -> Spec {
@@ -16,19 +23,34 @@ fn parsed(text: &str) -> Spec {
 
 #[test]
 fn values_stay_as_typed() {
-    let spec =
-        parsed("# café\nname: 0042\naccount: 000000000012\ntag: {a: 1.10, b: no, 010: 0x1F, d: , e: '1', f: 1e3}");
-    assert_eq!((&*spec.inputs.name.unwrap(), &*spec.inputs.account.unwrap()), ("0042", "000000000012"));
-    assert_eq!(spec.settings.texts(Key::Tag), ["010=0x1F", "a=1.10", "b=no", "d=", "e=1", "f=1e3"]);
+    let spec = parsed(
+        "# café\nname: 0042\naccount: 000000000012\ntag: {a: 1.10, b: no, 010: 0x1F, d: , e: '1', f: 1e3}",
+    );
+    assert_eq!(
+        (&*spec.inputs.name.unwrap(), &*spec.inputs.account.unwrap()),
+        ("0042", "000000000012")
+    );
+    assert_eq!(
+        spec.settings.texts(Key::Tag),
+        ["010=0x1F", "a=1.10", "b=no", "d=", "e=1", "f=1e3"]
+    );
 }
 
 #[test]
 fn a_repeatable_key_takes_one_value_a_list_or_a_mapping() {
-    for text in ["tag: a=1", "tag: [a=1]", "tag: {a: 1}", r#"{"tag": [{"a": 1}]}"#] {
+    for text in [
+        "tag: a=1",
+        "tag: [a=1]",
+        "tag: {a: 1}",
+        r#"{"tag": [{"a": 1}]}"#,
+    ] {
         assert_eq!(parsed(text).settings.texts(Key::Tag), ["a=1"], "{text}");
     }
     let spec = parsed("credentials-requests-dir: [a, /b]");
-    assert_eq!(spec.inputs.requests, [spec.file.unwrap().with_file_name("a"), "/b".into()]);
+    assert_eq!(
+        spec.inputs.requests,
+        [spec.file.unwrap().with_file_name("a"), "/b".into()]
+    );
 }
 
 #[test]
@@ -40,8 +62,15 @@ fn a_flag_beats_the_file() {
         (Key::Internal, "false"),
         (Key::KeepKeys, "false"),
     ];
-    let spec = with_flags("name: a\ntag: {a: 1, b: 1}\ncredentials-requests-dir: old\ninternal: true", &flags).unwrap();
-    assert_eq!((&*spec.inputs.name.unwrap(), spec.inputs.requests), ("b", vec!["new".into()]));
+    let spec = with_flags(
+        "name: a\ntag: {a: 1, b: 1}\ncredentials-requests-dir: old\ninternal: true",
+        &flags,
+    )
+    .unwrap();
+    assert_eq!(
+        (&*spec.inputs.name.unwrap(), spec.inputs.requests),
+        ("b", vec!["new".into()])
+    );
     assert_eq!(spec.settings.as_flags(), ["--tag a=2", "--tag b=1"]);
     assert!(!spec.inputs.keep_keys && parsed("name: a").inputs.keep_keys);
 }
@@ -53,10 +82,22 @@ fn only_an_explicit_false_ends_an_escrow() {
         ("name: a", &[][..], "--escrow-key, --kms-key-id k"),
         ("escrow-key:", &[], "--escrow-key, --kms-key-id k"),
         ("escrow-key: true", &[], "--escrow-key"),
-        ("escrow-key: true", &[(Key::Escrow, "false")], "--escrow-key, --kms-key-id k"),
+        (
+            "escrow-key: true",
+            &[(Key::Escrow, "false")],
+            "--escrow-key, --kms-key-id k",
+        ),
         ("escrow-key: false", &[], ""),
     ] {
-        assert_eq!(with_flags(text, flags).unwrap().applied_to(&recorded).as_flags().join(", "), after, "{text}");
+        assert_eq!(
+            with_flags(text, flags)
+                .unwrap()
+                .applied_to(&recorded)
+                .as_flags()
+                .join(", "),
+            after,
+            "{text}"
+        );
     }
 }
 
@@ -78,7 +119,10 @@ fn a_problem_has_its_line_and_a_remedy() {
         ("output-dir: ${OUT}", "unfilled"),
         ("name: a\n---\nname: b", "expected one mapping"),
         ("", "expected one mapping"),
-        ("extra-permissions: {a/b: {statements: []}}", "extra-permissions.a/b.statements: unknown field"),
+        (
+            "extra-permissions: {a/b: {statements: []}}",
+            "extra-permissions.a/b.statements: unknown field",
+        ),
     ] {
         let message = with_flags(text, &[]).unwrap_err().message;
         assert!(message.contains(words), "{message}");
@@ -87,10 +131,15 @@ fn a_problem_has_its_line_and_a_remedy() {
 
 #[test]
 fn the_settings_of_a_state_file_come_back_whole_from_their_file() {
-    let state: Value = serde_json::from_str(include_str!("../../../testdata/state/version-2.json")).unwrap();
-    let mut spec = Spec { settings: serde_json::from_value(state["settings"].clone()).unwrap(), ..Spec::default() };
-    spec.settings
-        .tags
-        .extend([("0042", "null"), ("b", ""), ("c", "a=b: c")].map(|(key, value)| (key.into(), value.into())));
+    let state: Value =
+        serde_json::from_str(include_str!("../../../testdata/state/version-2.json")).unwrap();
+    let mut spec = Spec {
+        settings: serde_json::from_value(state["settings"].clone()).unwrap(),
+        ..Spec::default()
+    };
+    spec.settings.tags.extend(
+        [("0042", "null"), ("b", ""), ("c", "a=b: c")]
+            .map(|(key, value)| (key.into(), value.into())),
+    );
     assert_eq!(parsed(&write(&spec).unwrap()).settings, spec.settings);
 }

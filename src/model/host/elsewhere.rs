@@ -18,13 +18,24 @@ pub const SECOND_DIRECTORY: &str = "issuer-leaving";
 impl Located<'_> {
     /// Those that the options or the marks say that others publish.
     pub fn issuers_elsewhere(&self) -> Result<BTreeSet<Issuer>> {
-        let named = self.named_hosts()?.into_iter().filter(HostOptions::is_elsewhere).filter_map(|host| host.url);
-        let marked = self.outside.iter().filter(|(_, host)| host.folder().is_none());
-        Ok(named.chain(marked.map(|(issuer, _)| issuer.clone())).collect())
+        let named = self
+            .named_hosts()?
+            .into_iter()
+            .filter(HostOptions::is_elsewhere)
+            .filter_map(|host| host.url);
+        let marked = self
+            .outside
+            .iter()
+            .filter(|(_, host)| host.folder().is_none());
+        Ok(named
+            .chain(marked.map(|(issuer, _)| issuer.clone()))
+            .collect())
     }
 
     /// A key that either side has stays, so that a stale directory cannot drop one that was published since.
-    pub(super) fn documents_elsewhere(&self) -> Result<BTreeMap<(Issuer, &'static str), Fact<Object>>> {
+    pub(super) fn documents_elsewhere(
+        &self,
+    ) -> Result<BTreeMap<(Issuer, &'static str), Fact<Object>>> {
         let mut all = BTreeMap::new();
         for issuer in self.issuers_elsewhere()? {
             let mut keys = self.served_keys(&issuer, KEYS);
@@ -36,7 +47,8 @@ impl Located<'_> {
 
             all.insert((issuer.clone(), DISCOVERY), self.served(&issuer, DISCOVERY));
             // An issuer that IAM knows has had keys, so a set that was not read is not an empty one.
-            let is_unseen = self.served(&issuer, KEYS).unknown().is_some() && saved_keys.is_absent();
+            let is_unseen =
+                self.served(&issuer, KEYS).unknown().is_some() && saved_keys.is_absent();
             let keys = if is_unseen && !self.provider(&issuer).is_absent() {
                 unseen_keys(&issuer)
             } else {
@@ -64,7 +76,9 @@ impl Located<'_> {
 
     /// The output directory's copy. Files for another URL, such as a mistyped one, have no say.
     fn saved(&self, issuer: &Issuer, name: &str) -> Result<Fact<Object>> {
-        let Some(output) = &self.inventory.leads.output else { return Ok(Fact::Absent) };
+        let Some(output) = &self.inventory.leads.output else {
+            return Ok(Fact::Absent);
+        };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {
             let file = |name: &str| self.inventory.file(&output.join(directory).join(name));
             let is_for_it = match file(DISCOVERY).present() {
@@ -83,11 +97,16 @@ impl Located<'_> {
 }
 
 fn object(body: Vec<u8>) -> Fact<Object> {
-    Fact::Present(Object { body, ..Object::default() })
+    Fact::Present(Object {
+        body,
+        ..Object::default()
+    })
 }
 
 fn unseen_keys(issuer: &Issuer) -> Fact<Object> {
     let problem = format!("neither {issuer} nor the output directory shows the issuer's keys");
     let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
-    Fact::Unknown(FailedRead::Failed(Box::new(Refusal::Unknown.because(problem).hint(hint))))
+    Fact::Unknown(FailedRead::Failed(Box::new(
+        Refusal::Unknown.because(problem).hint(hint),
+    )))
 }

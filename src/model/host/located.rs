@@ -5,9 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Host, Location, Migration};
 use crate::model::documents::{self, ASIDE, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
-use crate::model::inventory::{Fetched, Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership};
+use crate::model::inventory::{
+    Fetched, Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership,
+};
 use crate::model::keys::Jwks;
-use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName};
+use crate::model::names::{
+    AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName,
+};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
@@ -57,18 +61,31 @@ struct Evidence {
 impl<'a> OwnBucket<'a> {
     fn of(inventory: &'a Inventory, bucket: BucketRef) -> Self {
         let live = inventory.bucket(&bucket.name);
-        Self { ownership: live.ownership(&inventory.stack), bucket, live }
+        Self {
+            ownership: live.ownership(&inventory.stack),
+            bucket,
+            live,
+        }
     }
 
     /// `None` unless it is ours.
     pub fn tags(&self) -> Option<&'a Tags> {
-        self.live.tags.present().filter(|_| self.ownership.is_ours())
+        self.live
+            .tags
+            .present()
+            .filter(|_| self.ownership.is_ours())
     }
 
     /// Those that hold a discovery document, or may; the root first.
     pub fn folders(&self) -> Vec<Folder> {
-        let held = self.live.objects.iter().filter(|(_, object)| self.ownership.is_ours() && !object.is_absent());
-        let mut folders: Vec<_> = held.filter_map(|(key, _)| documents::folder_of(&self.bucket, key)).collect();
+        let held = self
+            .live
+            .objects
+            .iter()
+            .filter(|(_, object)| self.ownership.is_ours() && !object.is_absent());
+        let mut folders: Vec<_> = held
+            .filter_map(|(key, _)| documents::folder_of(&self.bucket, key))
+            .collect();
         folders.sort();
         folders
     }
@@ -104,8 +121,14 @@ impl Inventory {
     fn own_buckets(&self) -> (OwnBucket<'_>, OwnBucket<'_>) {
         let global = OwnBucket::of(self, self.stack.bucket());
         let regional = OwnBucket::of(self, self.stack.regional_bucket(&self.account));
-        let recorded = self.state.resources.provider.as_ref().map(|provider| &provider.issuer);
-        let is_asked_for = self.leads.host.is_regional || recorded == Some(&regional.bucket.folder("").s3_issuer());
+        let recorded = self
+            .state
+            .resources
+            .provider
+            .as_ref()
+            .map(|provider| &provider.issuer);
+        let is_asked_for = self.leads.host.is_regional
+            || recorded == Some(&regional.bucket.folder("").s3_issuer());
         let use_of = |own: &OwnBucket<'_>| (!own.folders().is_empty(), own.ownership.is_ours());
         if (use_of(&regional), is_asked_for) > (use_of(&global), false) {
             (regional, global)
@@ -117,8 +140,11 @@ impl Inventory {
 
 impl<'a> Located<'a> {
     fn follow_marks(&mut self, spare: OwnBucket<'a>) -> Result<()> {
-        let is_moving = self.inventory.leads.target.is_some() || !self.migration_marks()?.is_empty();
-        let is_tagged = spare.tags().is_some_and(|tags| tags::is_ours(tags, &self.stack.name));
+        let is_moving =
+            self.inventory.leads.target.is_some() || !self.migration_marks()?.is_empty();
+        let is_tagged = spare
+            .tags()
+            .is_some_and(|tags| tags::is_ours(tags, &self.stack.name));
         self.second = (is_moving || is_tagged).then_some(spare);
         self.sort_distributions();
         self.outside = self.outside_hosts()?;
@@ -133,10 +159,15 @@ impl<'a> Located<'a> {
         let buckets: Vec<_> = self.own_buckets().map(|own| own.bucket.clone()).collect();
         let mut unknown = cloudfront.distributions_unseen.clone();
         for live in &cloudfront.distributions {
-            let verdicts: Result<Vec<_>, _> = buckets.iter().map(|bucket| live.is_ours(name, bucket)).collect();
+            let verdicts: Result<Vec<_>, _> = buckets
+                .iter()
+                .map(|bucket| live.is_ours(name, bucket))
+                .collect();
             match verdicts {
                 Ok(verdicts) if verdicts.contains(&true) => self.distributions.push(live),
-                Ok(_) if buckets.iter().any(|bucket| live.reads(bucket)) => self.other_distributions.push(live),
+                Ok(_) if buckets.iter().any(|bucket| live.reads(bucket)) => {
+                    self.other_distributions.push(live)
+                }
                 Err(read) if buckets.iter().any(|bucket| live.concerns(name, bucket)) => {
                     unknown = unknown.or(Some(read))
                 }
@@ -148,17 +179,40 @@ impl<'a> Located<'a> {
 
     /// An account-regional name has the region in it, so S3 cannot say that the bucket is in another one.
     fn notice_other_region(&mut self) {
-        let issuers = self.tagged_providers().map(|(issuer, _)| issuer.without_scheme());
-        let origins = self.distributions.iter().flat_map(|ours| &ours.origins).map(String::as_str);
-        let mut buckets = issuers.chain(origins).filter_map(S3Url::parse).map(|url| url.bucket);
-        let Some((bucket, (name, Some(region)))) = buckets.find_map(|it| Some((it, StackName::of_bucket(it)?))) else {
+        let issuers = self
+            .tagged_providers()
+            .map(|(issuer, _)| issuer.without_scheme());
+        let origins = self
+            .distributions
+            .iter()
+            .flat_map(|ours| &ours.origins)
+            .map(String::as_str);
+        let mut buckets = issuers
+            .chain(origins)
+            .filter_map(S3Url::parse)
+            .map(|url| url.bucket);
+        let Some((bucket, (name, Some(region)))) =
+            buckets.find_map(|it| Some((it, StackName::of_bucket(it)?)))
+        else {
             return;
         };
-        if !self.own.ownership.is_ours() && name == self.stack.name && bucket != self.own.bucket.name {
-            let ownership =
-                if region == self.stack.region { Ownership::Absent } else { Ownership::InOtherRegion(region) };
-            let bucket = BucketRef { name: bucket.into(), ..self.own.bucket.clone() };
-            self.own = OwnBucket { ownership, ..OwnBucket::of(self.inventory, bucket) };
+        if !self.own.ownership.is_ours()
+            && name == self.stack.name
+            && bucket != self.own.bucket.name
+        {
+            let ownership = if region == self.stack.region {
+                Ownership::Absent
+            } else {
+                Ownership::InOtherRegion(region)
+            };
+            let bucket = BucketRef {
+                name: bucket.into(),
+                ..self.own.bucket.clone()
+            };
+            self.own = OwnBucket {
+                ownership,
+                ..OwnBucket::of(self.inventory, bucket)
+            };
         }
     }
 
@@ -168,7 +222,9 @@ impl<'a> Located<'a> {
 
     /// The one that `is_it` picks, or else the usual one.
     fn own_bucket_where(&self, is_it: impl Fn(&BucketRef) -> bool) -> &OwnBucket<'a> {
-        self.own_buckets().find(|own| is_it(&own.bucket)).unwrap_or(&self.own)
+        self.own_buckets()
+            .find(|own| is_it(&own.bucket))
+            .unwrap_or(&self.own)
     }
 
     /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
@@ -176,22 +232,29 @@ impl<'a> Located<'a> {
     pub fn in_service(&self) -> Option<&Issuer> {
         match &self.migration {
             Some(migration) => migration.sides(false).0.location.issuer.as_ref(),
-            None => self.candidates().max_by_key(|issuer| self.evidence_for(issuer)),
+            None => self
+                .candidates()
+                .max_by_key(|issuer| self.evidence_for(issuer)),
         }
     }
 
     /// The issuers that could be in service.
     fn candidates(&self) -> impl Iterator<Item = &'a Issuer> {
-        self.inventory.providers.keys().filter(|issuer| match self.provider(issuer) {
-            Fact::Absent => false,
-            Fact::Unknown(_) => self.trusted.contains(*issuer),
-            Fact::Present(_) => self.trusted.contains(*issuer) || self.owns(issuer),
-        })
+        self.inventory
+            .providers
+            .keys()
+            .filter(|issuer| match self.provider(issuer) {
+                Fact::Absent => false,
+                Fact::Unknown(_) => self.trusted.contains(*issuer),
+                Fact::Present(_) => self.trusted.contains(*issuer) || self.owns(issuer),
+            })
     }
 
     fn evidence_for(&self, issuer: &Issuer) -> Evidence {
         let host = self.host_of(issuer);
-        let is_named = host.as_ref().is_some_and(|host| self.named_at(host).as_ref() == Some(issuer));
+        let is_named = host
+            .as_ref()
+            .is_some_and(|host| self.named_at(host).as_ref() == Some(issuer));
         Evidence {
             our_roles_trust_it: self.trusted.contains(issuer),
             they_do_and_its_document_names_it: self.trusted.contains(issuer) && is_named,
@@ -210,7 +273,12 @@ impl<'a> Located<'a> {
     pub fn has_lost_trust(&self, issuer: &Issuer) -> bool {
         let provider = self.inventory.provider_arn(issuer);
         let mut roles = self.inventory.our_roles().map(|role| &role.summary);
-        roles.any(|role| role.providers.iter().any(|it| it.account == provider.account) && !role.trusts(&provider))
+        roles.any(|role| {
+            role.providers
+                .iter()
+                .any(|it| it.account == provider.account)
+                && !role.trusts(&provider)
+        })
     }
 
     pub fn provider(&self, issuer: &Issuer) -> &'a Fact<LiveProvider> {
@@ -218,15 +286,25 @@ impl<'a> Located<'a> {
     }
 
     /// Those with the stack's owner tag.
-    pub fn tagged_providers(&self) -> impl Iterator<Item = (&'a Issuer, &'a LiveProvider)> + use<'a> {
+    pub fn tagged_providers(
+        &self,
+    ) -> impl Iterator<Item = (&'a Issuer, &'a LiveProvider)> + use<'a> {
         let name = &self.stack.name;
-        let present = self.inventory.providers.iter().filter_map(|(issuer, fact)| Some((issuer, fact.present()?)));
+        let present = self
+            .inventory
+            .providers
+            .iter()
+            .filter_map(|(issuer, fact)| Some((issuer, fact.present()?)));
         present.filter(move |(_, live)| tags::is_ours(&live.tags, name))
     }
 
     pub fn has_mark(&self, key: &str) -> bool {
         let on_providers = self.tagged_providers().map(|(_, live)| &live.tags);
-        self.own.tags().into_iter().chain(on_providers).any(|tags| tags::value(tags, key).is_some())
+        self.own
+            .tags()
+            .into_iter()
+            .chain(on_providers)
+            .any(|tags| tags::value(tags, key).is_some())
     }
 
     /// Those of the stack's own buckets that hold a discovery document.
@@ -243,7 +321,9 @@ impl<'a> Located<'a> {
     }
 
     pub fn own_bucket_in(&self, is_regional: bool) -> &BucketRef {
-        &self.own_bucket_where(|it| it.is_account_regional() == is_regional).bucket
+        &self
+            .own_bucket_where(|it| it.is_account_regional() == is_regional)
+            .bucket
     }
 
     fn folder_behind(&self, live: &LiveDistribution, issuer: &Issuer) -> Option<Folder> {
@@ -252,13 +332,23 @@ impl<'a> Located<'a> {
 
     /// Whether anything shows the way to the stack's provider, short of reading them all.
     pub fn has_lead(&self) -> bool {
-        self.in_service().is_some() || !self.distributions.is_empty() || self.folders().next().is_some()
+        self.in_service().is_some()
+            || !self.distributions.is_empty()
+            || self.folders().next().is_some()
     }
 
     /// The issuer in service, and a migration's other one if that has its provider.
     pub fn issuers(&self) -> Vec<Issuer> {
-        let other = self.migration.as_ref().map(|it| it.sides(false).1).filter(|it| it.is_registered);
-        self.in_service().cloned().into_iter().chain(other.and_then(|it| it.location.issuer.clone())).collect()
+        let other = self
+            .migration
+            .as_ref()
+            .map(|it| it.sides(false).1)
+            .filter(|it| it.is_registered);
+        self.in_service()
+            .cloned()
+            .into_iter()
+            .chain(other.and_then(|it| it.location.issuer.clone()))
+            .collect()
     }
 
     /// Whether the issuer is the stack's own, and not one that its roles only use.
@@ -268,31 +358,56 @@ impl<'a> Located<'a> {
 
     /// Those in service, and any other that is the stack's own.
     pub fn all_issuers(&self) -> Vec<Issuer> {
-        let own = self.inventory.providers.keys().filter(|issuer| self.owns(issuer)).cloned();
-        own.chain(self.issuers()).collect::<BTreeSet<_>>().into_iter().collect()
+        let own = self
+            .inventory
+            .providers
+            .keys()
+            .filter(|issuer| self.owns(issuer))
+            .cloned();
+        own.chain(self.issuers())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     /// Those that lead to the stack, with a provider or without.
     pub fn issuers_with_a_host(&self) -> Vec<Issuer> {
-        self.inventory.providers.keys().filter(|issuer| self.host_of(issuer).is_some()).cloned().collect()
+        self.inventory
+            .providers
+            .keys()
+            .filter(|issuer| self.host_of(issuer).is_some())
+            .cloned()
+            .collect()
     }
 
     /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
     pub fn location(&self) -> Option<Location> {
-        let at = |issuer: &Issuer| Some(Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? });
+        let at = |issuer: &Issuer| {
+            Some(Location {
+                issuer: Some(issuer.clone()),
+                host: self.host_of(issuer)?,
+            })
+        };
         if let Some(issuer) = self.in_service() {
             return at(issuer);
         }
         let root = self.own.bucket.folder("");
-        let can_come_back = |issuer: &&Issuer| **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some();
+        let can_come_back = |issuer: &&Issuer| {
+            **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some()
+        };
         let trusted = self.trusted.iter().find(can_come_back).cloned();
-        if let Some(issuer) = trusted.or(self.distributions.first().map(|ours| self.issuer_of(ours))) {
+        if let Some(issuer) =
+            trusted.or(self.distributions.first().map(|ours| self.issuer_of(ours)))
+        {
             return at(&issuer);
         }
         if self.has_private_parts() {
             return Some(Location {
                 issuer: None,
-                host: Host::CloudFront { folder: root, access: self.access_kind(None) },
+                host: Host::CloudFront {
+                    folder: root,
+                    access: self.access_kind(None),
+                },
             });
         }
         at(&root.s3_issuer()).filter(|_| self.own.ownership.is_ours())
@@ -300,8 +415,12 @@ impl<'a> Located<'a> {
 
     /// What a distribution is made for, if no provider says so.
     pub fn issuer_of(&self, ours: &LiveDistribution) -> Issuer {
-        let named = self.named_in(&self.own.bucket.folder("")).filter(|named| ours.answers_for(named));
-        named.or(ours.aliases.first().map(Issuer::at)).unwrap_or_else(|| ours.issuer())
+        let named = self
+            .named_in(&self.own.bucket.folder(""))
+            .filter(|named| ours.answers_for(named));
+        named
+            .or(ours.aliases.first().map(Issuer::at))
+            .unwrap_or_else(|| ours.issuer())
     }
 
     /// `None` for an issuer that nothing ties to this stack.
@@ -310,10 +429,17 @@ impl<'a> Located<'a> {
             return Some(host.clone());
         }
         if let Some(url) = S3Url::parse(issuer.without_scheme())
-            && let Some(OwnBucket { bucket, .. }) = self.own_buckets().find(|own| own.bucket.name == url.bucket)
+            && let Some(OwnBucket { bucket, .. }) =
+                self.own_buckets().find(|own| own.bucket.name == url.bucket)
         {
             let region = url.region.unwrap_or(bucket.region.clone());
-            return Some(Host::S3(BucketRef { region, ..bucket.clone() }.folder(url.path)));
+            return Some(Host::S3(
+                BucketRef {
+                    region,
+                    ..bucket.clone()
+                }
+                .folder(url.path),
+            ));
         }
         if let Some(ours) = self.distribution_of(issuer) {
             return Some(Host::CloudFront {
@@ -321,21 +447,35 @@ impl<'a> Located<'a> {
                 access: self.access_kind(Some(ours)),
             });
         }
-        if let Some(folder) = self.other_distributions.iter().find_map(|other| self.folder_behind(other, issuer)) {
+        if let Some(folder) = self
+            .other_distributions
+            .iter()
+            .find_map(|other| self.folder_behind(other, issuer))
+        {
             return Some(Host::Cdn(folder));
         }
-        let folder = self.folders().find(|folder| self.named_in(folder).as_ref() == Some(issuer))?;
+        let folder = self
+            .folders()
+            .find(|folder| self.named_in(folder).as_ref() == Some(issuer))?;
         // A domain that serves although the account has no such distribution is another account's.
         let is_anothers = self.cloudfront_unknown.is_none() && self.is_seen_serving(issuer);
-        Some(if issuer.is_cloudfront() && ["", ASIDE].contains(&&*folder.path) && !is_anothers {
-            Host::CloudFront { folder, access: self.access_kind(None) }
-        } else {
-            Host::Cdn(folder)
-        })
+        Some(
+            if issuer.is_cloudfront() && ["", ASIDE].contains(&&*folder.path) && !is_anothers {
+                Host::CloudFront {
+                    folder,
+                    access: self.access_kind(None),
+                }
+            } else {
+                Host::Cdn(folder)
+            },
+        )
     }
 
     pub fn distribution_of(&self, issuer: &Issuer) -> Option<&'a LiveDistribution> {
-        self.distributions.iter().copied().find(|ours| ours.answers_for(issuer))
+        self.distributions
+            .iter()
+            .copied()
+            .find(|ours| ours.answers_for(issuer))
     }
 
     /// Whether the issuer was served by the stack's own distribution, and that is known to be gone.
@@ -345,7 +485,12 @@ impl<'a> Located<'a> {
             None => issuer.is_cloudfront() && self.is_tagged(issuer),
         };
 
-        let is_listed = self.inventory.cloudfront.distributions.iter().any(|live| live.answers_for(issuer));
+        let is_listed = self
+            .inventory
+            .cloudfront
+            .distributions
+            .iter()
+            .any(|live| live.answers_for(issuer));
         was_ours
             && !is_listed
             && !self.is_seen_serving(issuer)
@@ -358,26 +503,41 @@ impl<'a> Located<'a> {
     }
 
     fn is_seen_serving(&self, issuer: &Issuer) -> bool {
-        matches!(self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")), Some(Fetched::Body(_)))
+        matches!(
+            self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")),
+            Some(Fetched::Body(_))
+        )
     }
 
     /// The kind in use, else the kind that was begun, else the region's default.
     pub fn access_kind(&self, ours: Option<&LiveDistribution>) -> AccessKind {
-        let made = ours.and_then(|ours| ours.access.as_ref()).or(self.accesses.first()).map(|access| access.kind);
-        let has_identities = self.own.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL.0);
-        made.unwrap_or(if has_identities { AccessKind::Identity } else { AccessKind::Control })
+        let made = ours
+            .and_then(|ours| ours.access.as_ref())
+            .or(self.accesses.first())
+            .map(|access| access.kind);
+        let has_identities =
+            self.own.bucket.region.has_origin_identities() && !self.has_mark(mark::CONTROL.0);
+        made.unwrap_or(if has_identities {
+            AccessKind::Identity
+        } else {
+            AccessKind::Control
+        })
     }
 
     pub fn has_private_parts(&self) -> bool {
         !self.distributions.is_empty()
             || !self.accesses.is_empty()
-            || self.named_in(&self.own.bucket.folder("")).is_some_and(|issuer| issuer.is_cloudfront())
+            || self
+                .named_in(&self.own.bucket.folder(""))
+                .is_some_and(|issuer| issuer.is_cloudfront())
             || self.has_mark(mark::CONTROL.0)
     }
 
     /// Whether the issuer's provider has the stack's owner tag.
     pub fn is_tagged(&self, issuer: &Issuer) -> bool {
-        self.provider(issuer).present().is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
+        self.provider(issuer)
+            .present()
+            .is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
     }
 
     /// The issuer that a folder's discovery document names.
@@ -387,8 +547,13 @@ impl<'a> Located<'a> {
 
     pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
         match host {
-            Host::Elsewhere(issuer) => self.elsewhere.get(&(issuer.clone(), name)).unwrap_or(&Fact::Absent),
-            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => self.document(folder, name),
+            Host::Elsewhere(issuer) => self
+                .elsewhere
+                .get(&(issuer.clone(), name))
+                .unwrap_or(&Fact::Absent),
+            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => {
+                self.document(folder, name)
+            }
         }
     }
 
@@ -401,9 +566,12 @@ impl<'a> Located<'a> {
         match host.filter(|host| !host.is_own()) {
             Some(host) => self.shared_obstacle(host.folder()?),
             None => {
-                let own = self.own_bucket(host.and_then(Host::own_bucket).unwrap_or(&self.own.bucket));
-                let is_in_it =
-                    |issuer: &&Issuer| self.host_of(issuer).is_some_and(|it| it.own_bucket() == Some(&own.bucket));
+                let own =
+                    self.own_bucket(host.and_then(Host::own_bucket).unwrap_or(&self.own.bucket));
+                let is_in_it = |issuer: &&Issuer| {
+                    self.host_of(issuer)
+                        .is_some_and(|it| it.own_bucket() == Some(&own.bucket))
+                };
                 let trusted = self
                     .inventory
                     .providers
@@ -430,12 +598,19 @@ impl<'a> Located<'a> {
 
     /// Those that either issuer is known to have retired.
     pub fn retired_kids(&self) -> Vec<String> {
-        let hosts = self.issuers().into_iter().filter_map(|issuer| self.host_of(&issuer));
-        hosts.filter_map(|host| self.retired(&host).ok()).flat_map(|retired| retired.kids()).collect()
+        let hosts = self
+            .issuers()
+            .into_iter()
+            .filter_map(|issuer| self.host_of(&issuer));
+        hosts
+            .filter_map(|host| self.retired(&host).ok())
+            .flat_map(|retired| retired.kids())
+            .collect()
     }
 
     /// The content of a keys.json that is no key set.
     pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
-        Some(&*self.document_at(host, KEYS).present()?.body).filter(|body| Jwks::parse(body).is_none())
+        Some(&*self.document_at(host, KEYS).present()?.body)
+            .filter(|body| Jwks::parse(body).is_none())
     }
 }

@@ -46,7 +46,10 @@ pub struct Side {
 
 impl Side {
     pub fn options(&self) -> HostOptions {
-        HostOptions { certificate: self.certificate.clone(), ..HostOptions::of(&self.location) }
+        HostOptions {
+            certificate: self.certificate.clone(),
+            ..HostOptions::of(&self.location)
+        }
     }
 
     pub fn name(&self) -> String {
@@ -57,22 +60,33 @@ impl Side {
 impl Migration {
     /// The issuer that is to stay, and the one that is to go.
     pub fn kept_and_left(&self) -> (&Side, &Side) {
-        if self.direction == Direction::Aborting { (&self.old, &self.new) } else { (&self.new, &self.old) }
+        if self.direction == Direction::Aborting {
+            (&self.old, &self.new)
+        } else {
+            (&self.new, &self.old)
+        }
     }
 
     /// The issuer that a run reports, and the other one. The one that is to stay comes first once it has its provider,
     /// and for the run that `makes_it`.
     pub fn sides(&self, makes_it: bool) -> (&Side, &Side) {
         let (kept, left) = self.kept_and_left();
-        if kept.is_registered || makes_it { (kept, left) } else { (left, kept) }
+        if kept.is_registered || makes_it {
+            (kept, left)
+        } else {
+            (left, kept)
+        }
     }
 
     pub fn registered(&self) -> impl Iterator<Item = &Side> {
-        [&self.old, &self.new].into_iter().filter(|side| side.is_registered)
+        [&self.old, &self.new]
+            .into_iter()
+            .filter(|side| side.is_registered)
     }
 
     fn is_old(&self, side: &Side) -> bool {
-        side.location.issuer == self.old.location.issuer && side.is_registered == self.old.is_registered
+        side.location.issuer == self.old.location.issuer
+            && side.is_registered == self.old.is_registered
     }
 
     /// For messages.
@@ -117,41 +131,72 @@ impl Migration {
             Direction::Finishing => "finishing",
             Direction::Aborting => "aborting",
         };
-        MigrationEntry { from: self.old.location.issuer.clone(), to: self.new.location.issuer.clone(), stage }
+        MigrationEntry {
+            from: self.old.location.issuer.clone(),
+            to: self.new.location.issuer.clone(),
+            stage,
+        }
     }
 
     /// `change`, and with it all that either issuer has published or retired.
     pub fn keys_for(&self, host: &Host, located: &Located<'_>, change: &KeyChange) -> KeyChange {
         let mut change = change.clone();
         for source in self.registered().map(|side| &side.location.host) {
-            let (keys, object) = (located.published(source), located.document_at(source, KEYS).present());
+            let (keys, object) = (
+                located.published(source),
+                located.document_at(source, KEYS).present(),
+            );
             for (kid, since) in keys
                 .kids()
                 .into_iter()
                 .filter_map(|it| documents::published_since(object?, &it).map(|since| (it, since)))
             {
-                change.copied.since.entry(kid).and_modify(|earlier| *earlier = since.min(*earlier)).or_insert(since);
+                change
+                    .copied
+                    .since
+                    .entry(kid)
+                    .and_modify(|earlier| *earlier = since.min(*earlier))
+                    .or_insert(since);
             }
             change.copied.keys.merge(keys);
-            change.retire.extend(located.retired(source).unwrap_or_default().kids());
+            change
+                .retire
+                .extend(located.retired(source).unwrap_or_default().kids());
         }
         change.retire.sort();
         change.retire.dedup();
-        change.retire.iter().for_each(|kid| change.copied.keys.remove(kid));
+        change
+            .retire
+            .iter()
+            .for_each(|kid| change.copied.keys.remove(kid));
         change.copied.are_all = !self.hosts_in_use(located).contains(host);
         change
     }
 
     /// Where a login may find keys. While a distribution changes its origin path, that is both of its folders.
     pub fn hosts_in_use(&self, located: &Located<'_>) -> Vec<Host> {
-        let mut hosts: Vec<_> = self.registered().map(|side| side.location.host.clone()).collect();
+        let mut hosts: Vec<_> = self
+            .registered()
+            .map(|side| side.location.host.clone())
+            .collect();
         for side in self.registered() {
-            let Host::CloudFront { folder, access } = &side.location.host else { continue };
-            let other = folder.bucket.folder(if folder.path == ASIDE { "" } else { ASIDE });
-            let is_deploying =
-                side.location.issuer.as_ref().and_then(|it| located.distribution_of(it)).is_some_and(|it| !it.deployed);
+            let Host::CloudFront { folder, access } = &side.location.host else {
+                continue;
+            };
+            let other = folder
+                .bucket
+                .folder(if folder.path == ASIDE { "" } else { ASIDE });
+            let is_deploying = side
+                .location
+                .issuer
+                .as_ref()
+                .and_then(|it| located.distribution_of(it))
+                .is_some_and(|it| !it.deployed);
             if is_deploying && located.named_in(&other) == side.location.issuer {
-                hosts.push(Host::CloudFront { folder: other, access: *access });
+                hosts.push(Host::CloudFront {
+                    folder: other,
+                    access: *access,
+                });
             }
         }
         hosts
@@ -178,10 +223,16 @@ pub enum MarkWord {
 
 impl MigrationMark {
     fn on(issuer: &Issuer, provider: &LiveProvider) -> Result<Option<Self>> {
-        let Some(text) = tags::value(&provider.tags, mark::MIGRATION) else { return Ok(None) };
+        let Some(text) = tags::value(&provider.tags, mark::MIGRATION) else {
+            return Ok(None);
+        };
         let (word, rest) = text.split_once(' ').unwrap_or_default();
         match (word.parse(), HostOptions::parse(rest)) {
-            (Ok(word), Some(other)) => Ok(Some(Self { issuer: issuer.clone(), word, other })),
+            (Ok(word), Some(other)) => Ok(Some(Self {
+                issuer: issuer.clone(),
+                word,
+                other,
+            })),
             _ => Err(spoilt_mark(issuer, mark::MIGRATION, text)),
         }
     }
@@ -209,11 +260,18 @@ impl<'a> Located<'a> {
     pub(super) fn marked_migration(&self) -> Result<Option<Migration>> {
         let marks = self.migration_marks()?;
         // An issuer that has lost its documents and its distribution is none to go by.
-        let Some((mark, marked)) = marks.iter().find_map(|mark| Some((mark, self.side_at(&mark.issuer)?))) else {
+        let Some((mark, marked)) = marks
+            .iter()
+            .find_map(|mark| Some((mark, self.side_at(&mark.issuer)?)))
+        else {
             return Ok(None);
         };
         let other = self.side_beside(&marked.location, &mark.other)?;
-        let (old, new) = if mark.is_on_the_old_issuer() { (marked, other) } else { (other, marked) };
+        let (old, new) = if mark.is_on_the_old_issuer() {
+            (marked, other)
+        } else {
+            (other, marked)
+        };
         let has_word = |word| marks.iter().any(|mark| mark.word == word);
         let direction = if has_word(MarkWord::Back) {
             Direction::Aborting
@@ -222,17 +280,36 @@ impl<'a> Located<'a> {
         } else {
             Direction::Forward
         };
-        let mut migration = Migration { old, new, direction, is_ending: false };
+        let mut migration = Migration {
+            old,
+            new,
+            direction,
+            is_ending: false,
+        };
         let left = migration.kept_and_left().1;
-        let has_lost_trust = left.location.issuer.as_ref().is_some_and(|issuer| self.has_lost_trust(issuer));
-        migration.is_ending = direction != Direction::Forward && (!left.is_registered || has_lost_trust);
+        let has_lost_trust = left
+            .location
+            .issuer
+            .as_ref()
+            .is_some_and(|issuer| self.has_lost_trust(issuer));
+        migration.is_ending =
+            direction != Direction::Forward && (!left.is_registered || has_lost_trust);
         Ok(Some(migration))
     }
 
     pub fn side_at(&self, issuer: &Issuer) -> Option<Side> {
-        let location = Location { issuer: Some(issuer.clone()), host: self.host_of(issuer)? };
-        let certificate = self.distribution_of(issuer).and_then(|live| live.certificate.as_ref()?.parse().ok());
-        Some(Side { certificate: certificate.filter(|_| location.alias().is_some()), location, is_registered: true })
+        let location = Location {
+            issuer: Some(issuer.clone()),
+            host: self.host_of(issuer)?,
+        };
+        let certificate = self
+            .distribution_of(issuer)
+            .and_then(|live| live.certificate.as_ref()?.parse().ok());
+        Some(Side {
+            certificate: certificate.filter(|_| location.alias().is_some()),
+            location,
+            is_registered: true,
+        })
     }
 
     /// The issuer that `wish` describes, as it is or would be beside `first`.
@@ -242,32 +319,72 @@ impl<'a> Located<'a> {
             (Some(path), url) => {
                 let folder = self.folder_at(path);
                 let issuer = url.clone().unwrap_or_else(|| folder.s3_issuer());
-                Location { host: Host::serving(&issuer, folder), issuer: Some(issuer) }
+                Location {
+                    host: Host::serving(&issuer, folder),
+                    issuer: Some(issuer),
+                }
             }
-            (None, Some(url)) if options.is_elsewhere() => {
-                Location { issuer: Some(url.clone()), host: Host::Elsewhere(url.clone()) }
-            }
+            (None, Some(url)) if options.is_elsewhere() => Location {
+                issuer: Some(url.clone()),
+                host: Host::Elsewhere(url.clone()),
+            },
             (None, None) if !options.is_private => {
                 // The provider may have any of the bucket's URLs.
-                let is_it = |it: &&Issuer| self.host_of(it) == Some(Host::S3(root.clone())) && self.is_tagged(it);
+                let is_it = |it: &&Issuer| {
+                    self.host_of(it) == Some(Host::S3(root.clone())) && self.is_tagged(it)
+                };
                 Location {
-                    issuer: Some(self.inventory.providers.keys().find(is_it).cloned().unwrap_or(root.s3_issuer())),
+                    issuer: Some(
+                        self.inventory
+                            .providers
+                            .keys()
+                            .find(is_it)
+                            .cloned()
+                            .unwrap_or(root.s3_issuer()),
+                    ),
                     host: Host::S3(root),
                 }
             }
             (None, url) => {
                 let live = self.distribution_beside(first);
-                let access = live.and_then(|live| live.access.as_ref()).map(|it| it.kind).or(options.access);
-                let folder = if first.host.folder() == Some(&root) { root.bucket.folder(ASIDE) } else { root };
-                let host = Host::CloudFront { folder, access: access.unwrap_or(self.access_kind(None)) };
-                Location { issuer: url.clone().or(live.map(LiveDistribution::issuer)), host }
+                let access = live
+                    .and_then(|live| live.access.as_ref())
+                    .map(|it| it.kind)
+                    .or(options.access);
+                let folder = if first.host.folder() == Some(&root) {
+                    root.bucket.folder(ASIDE)
+                } else {
+                    root
+                };
+                let host = Host::CloudFront {
+                    folder,
+                    access: access.unwrap_or(self.access_kind(None)),
+                };
+                Location {
+                    issuer: url.clone().or(live.map(LiveDistribution::issuer)),
+                    host,
+                }
             }
         };
-        let provider = location.issuer.as_ref().map(|it| self.provider(it).known()).transpose()?.flatten();
+        let provider = location
+            .issuer
+            .as_ref()
+            .map(|it| self.provider(it).known())
+            .transpose()?
+            .flatten();
         // Someone else's provider for that URL does not make it ours.
-        let is_ours = |it: &&Issuer| provider.is_some() && (self.is_tagged(it) || self.trusted.contains(it));
-        let registered = location.issuer.as_ref().filter(is_ours).and_then(|it| self.side_at(it));
-        Ok(registered.unwrap_or(Side { location, is_registered: false, certificate: options.certificate.clone() }))
+        let is_ours =
+            |it: &&Issuer| provider.is_some() && (self.is_tagged(it) || self.trusted.contains(it));
+        let registered = location
+            .issuer
+            .as_ref()
+            .filter(is_ours)
+            .and_then(|it| self.side_at(it));
+        Ok(registered.unwrap_or(Side {
+            location,
+            is_registered: false,
+            certificate: options.certificate.clone(),
+        }))
     }
 
     /// For a run that is given its provider, and looks at nothing else: the other issuer of that provider's
@@ -275,19 +392,31 @@ impl<'a> Located<'a> {
     pub fn twin_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
         let owner_and_mark = |issuer| {
             let provider = self.provider(issuer).present()?;
-            Some((tags::owners(&provider.tags).next()?, MigrationMark::on(issuer, provider).ok()??))
+            Some((
+                tags::owners(&provider.tags).next()?,
+                MigrationMark::on(issuer, provider).ok()??,
+            ))
         };
         let (owner, mark) = owner_and_mark(issuer)?;
-        self.trusted.iter().filter(|other| *other != issuer).find_map(|other| {
-            let (_, its_mark) = owner_and_mark(other).filter(|(its_owner, _)| *its_owner == owner)?;
-            let is_headed_for_its_end = mark.says_it_ends() || its_mark.says_it_ends();
-            Some((other, is_headed_for_its_end && self.has_lost_trust(other)))
-        })
+        self.trusted
+            .iter()
+            .filter(|other| *other != issuer)
+            .find_map(|other| {
+                let (_, its_mark) =
+                    owner_and_mark(other).filter(|(its_owner, _)| *its_owner == owner)?;
+                let is_headed_for_its_end = mark.says_it_ends() || its_mark.says_it_ends();
+                Some((other, is_headed_for_its_end && self.has_lost_trust(other)))
+            })
     }
 
     /// A distribution of the stack that does not serve this location.
     pub fn distribution_beside(&self, location: &Location) -> Option<&'a LiveDistribution> {
-        self.distributions.iter().copied().find(|ours| location.issuer.as_ref().is_none_or(|it| !ours.answers_for(it)))
+        self.distributions.iter().copied().find(|ours| {
+            location
+                .issuer
+                .as_ref()
+                .is_none_or(|it| !ours.answers_for(it))
+        })
     }
 }
 
@@ -301,8 +430,10 @@ pub struct MigrationEntry {
 
 impl fmt::Display for MigrationEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [from, to] =
-            [&self.from, &self.to].map(|it| it.as_ref().map_or("a CloudFront domain".into(), Issuer::to_string));
+        let [from, to] = [&self.from, &self.to].map(|it| {
+            it.as_ref()
+                .map_or("a CloudFront domain".into(), Issuer::to_string)
+        });
         write!(formatter, "from {from} to {to} ({})", self.stage)
     }
 }

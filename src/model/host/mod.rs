@@ -51,7 +51,9 @@ impl Host {
 
     /// The stack's own bucket, if the documents are in it.
     pub fn own_bucket(&self) -> Option<&BucketRef> {
-        self.folder().map(|folder| &folder.bucket).filter(|bucket| bucket.is_own)
+        self.folder()
+            .map(|folder| &folder.bucket)
+            .filter(|bucket| bucket.is_own)
     }
 
     pub fn is_public(&self) -> bool {
@@ -59,7 +61,11 @@ impl Host {
     }
 
     pub fn access(&self) -> Option<AccessKind> {
-        if let Self::CloudFront { access, .. } = self { Some(*access) } else { None }
+        if let Self::CloudFront { access, .. } = self {
+            Some(*access)
+        } else {
+            None
+        }
     }
 }
 
@@ -74,7 +80,10 @@ pub struct Location {
 impl Location {
     /// The company's name under which the stack's own distribution serves.
     pub fn alias(&self) -> Option<&str> {
-        let issuer = self.issuer.as_ref().filter(|_| self.host.access().is_some())?;
+        let issuer = self
+            .issuer
+            .as_ref()
+            .filter(|_| self.host.access().is_some())?;
         Some(issuer.host_and_path().0).filter(|host| !host.ends_with(".cloudfront.net"))
     }
 }

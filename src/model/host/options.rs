@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::{Host, Location};
-use crate::model::names::{AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer, IssuerUrl, Namespace};
+use crate::model::names::{
+    AccessKind, BucketPath, BucketRef, CertificateArn, Folder, Issuer, IssuerUrl, Namespace,
+};
 use crate::model::spec::Settings;
 
 /// What flags, state or a migration's mark ask for.
@@ -22,16 +24,21 @@ impl HostOptions {
     /// The options that describe this location.
     pub fn of(location: &Location) -> Self {
         let (host, folder) = (&location.host, location.host.folder());
-        let is_default = host.access().is_some() || host.is_managed() && folder.is_some_and(|it| it.path.is_empty());
+        let is_default = host.access().is_some()
+            || host.is_managed() && folder.is_some_and(|it| it.path.is_empty());
         let has_url = location.alias().is_some()
             || matches!(host, Host::Cdn(_) | Host::Elsewhere(_))
             || !host.is_own() && folder.map(Folder::s3_issuer) != location.issuer;
         Self {
             is_private: host.access().is_some(),
             access: host.access(),
-            existing: folder.filter(|_| !is_default).and_then(|it| it.to_string().parse().ok()),
+            existing: folder
+                .filter(|_| !is_default)
+                .and_then(|it| it.to_string().parse().ok()),
             url: location.issuer.clone().filter(|_| has_url),
-            is_regional: host.own_bucket().is_some_and(BucketRef::is_account_regional),
+            is_regional: host
+                .own_bucket()
+                .is_some_and(BucketRef::is_account_regional),
             ..Self::default()
         }
     }
@@ -49,17 +56,30 @@ impl HostOptions {
     }
 
     pub fn is_elsewhere(&self) -> bool {
-        self.url.is_some() && self.existing.is_none() && !self.is_private && self.certificate.is_none()
+        self.url.is_some()
+            && self.existing.is_none()
+            && !self.is_private
+            && self.certificate.is_none()
     }
 
     /// Whether it says what is to serve the issuer.
     pub fn names_host(&self) -> bool {
-        self.is_private || self.existing.is_some() || self.url.is_some() || self.certificate.is_some()
+        self.is_private
+            || self.existing.is_some()
+            || self.url.is_some()
+            || self.certificate.is_some()
     }
 
     /// Whether the two lead to one issuer.
     pub fn is_same_place(&self, other: &Self) -> bool {
-        let place = |it: &Self| (it.is_private, it.existing.clone(), it.url.clone(), it.is_regional);
+        let place = |it: &Self| {
+            (
+                it.is_private,
+                it.existing.clone(),
+                it.url.clone(),
+                it.is_regional,
+            )
+        };
         place(self) == place(other)
     }
 
@@ -69,7 +89,9 @@ impl HostOptions {
         for word in text.split(' ') {
             match word.split_once('=').unwrap_or((word, "")) {
                 ("public", "") => {}
-                ("private", kind) => (options.is_private, options.access) = (true, Some(kind.parse().ok()?)),
+                ("private", kind) => {
+                    (options.is_private, options.access) = (true, Some(kind.parse().ok()?))
+                }
                 ("bucket", path) => options.existing = Some(path.parse().ok()?),
                 ("url", url) => options.url = Some(url.parse().ok()?),
                 ("certificate", arn) => options.certificate = Some(arn.parse().ok()?),
@@ -89,7 +111,9 @@ impl fmt::Display for HostOptions {
             self.access.map(|kind| format!("private={kind}")),
             self.existing.as_ref().map(|path| format!("bucket={path}")),
             self.url.as_ref().map(|url| format!("url={url}")),
-            self.certificate.as_ref().map(|arn| format!("certificate={arn}")),
+            self.certificate
+                .as_ref()
+                .map(|arn| format!("certificate={arn}")),
             self.is_regional.then(|| "account-regional".into()),
         ];
         formatter.write_str(&words.into_iter().flatten().collect::<Vec<_>>().join(" "))

@@ -41,8 +41,13 @@ impl From<Part> for String {
 impl<'a> Located<'a> {
     /// The one in service, or else the one that it had or was to have.
     pub fn issuer(&self) -> Option<Issuer> {
-        let at_location = self.location().and_then(|location| location.issuer.or(self.named_at(&location.host)));
-        self.in_service().cloned().or(at_location).or(self.trusted.first().cloned())
+        let at_location = self
+            .location()
+            .and_then(|location| location.issuer.or(self.named_at(&location.host)));
+        self.in_service()
+            .cloned()
+            .or(at_location)
+            .or(self.trusted.first().cloned())
     }
 
     /// Whether it is more than roles for someone else's issuer.
@@ -58,35 +63,73 @@ impl<'a> Located<'a> {
     pub fn missing(&self) -> Vec<Part> {
         let (issuer, location) = (self.issuer(), self.location());
         let host = location.as_ref().map(|location| &location.host);
-        let is_enabled = issuer.as_ref().and_then(|it| self.distribution_of(it)).is_some_and(|live| live.enabled);
+        let is_enabled = issuer
+            .as_ref()
+            .and_then(|it| self.distribution_of(it))
+            .is_some_and(|live| live.enabled);
         // Buckets from before April 2023 have no policy, and serve by their objects' ACLs.
-        let keys = issuer.as_ref().and_then(|issuer| self.inventory.served.get(&format!("{issuer}/{KEYS}")));
-        let needs_no_policy = matches!(keys, Some(Fetched::Body(_))) || host.is_some_and(|host| !host.is_managed());
+        let keys = issuer
+            .as_ref()
+            .and_then(|issuer| self.inventory.served.get(&format!("{issuer}/{KEYS}")));
+        let needs_no_policy =
+            matches!(keys, Some(Fetched::Body(_))) || host.is_some_and(|host| !host.is_managed());
         let mut parts = Vec::new();
         if self.has_own_issuer() {
             parts.extend([
-                (Part::Bucket, self.own.ownership.is_ours() || host.is_some_and(|host| !host.is_own())),
+                (
+                    Part::Bucket,
+                    self.own.ownership.is_ours() || host.is_some_and(|host| !host.is_own()),
+                ),
                 (
                     Part::BucketPolicy,
-                    self.own.ownership.is_ours() && !self.own.live.policy.is_absent() || needs_no_policy,
+                    self.own.ownership.is_ours() && !self.own.live.policy.is_absent()
+                        || needs_no_policy,
                 ),
-                (Part::Distribution, is_enabled || host.is_some_and(|host| host.access().is_none())),
-                (Part::Discovery, issuer.is_some() && host.and_then(|host| self.named_at(host)) == issuer),
-                (Part::KeySet, host.is_some_and(|host| !self.published(host).kids().is_empty())),
+                (
+                    Part::Distribution,
+                    is_enabled || host.is_some_and(|host| host.access().is_none()),
+                ),
+                (
+                    Part::Discovery,
+                    issuer.is_some() && host.and_then(|host| self.named_at(host)) == issuer,
+                ),
+                (
+                    Part::KeySet,
+                    host.is_some_and(|host| !self.published(host).kids().is_empty()),
+                ),
             ]);
         }
-        parts.push((Part::Provider, issuer.as_ref().is_some_and(|issuer| !self.provider(issuer).is_absent())));
-        parts.push((Part::Roles, issuer.as_ref().is_some_and(|issuer| self.is_trusted_by_anyone(issuer))));
-        parts.into_iter().filter(|(_, is_there)| !is_there).map(|(part, _)| part).collect()
+        parts.push((
+            Part::Provider,
+            issuer
+                .as_ref()
+                .is_some_and(|issuer| !self.provider(issuer).is_absent()),
+        ));
+        parts.push((
+            Part::Roles,
+            issuer
+                .as_ref()
+                .is_some_and(|issuer| self.is_trusted_by_anyone(issuer)),
+        ));
+        parts
+            .into_iter()
+            .filter(|(_, is_there)| !is_there)
+            .map(|(part, _)| part)
+            .collect()
     }
 
     /// An issuer with no role here, whose documents are in place or out of sight.
     pub fn may_serve_another_account(&self) -> bool {
         let missing = self.missing();
         // This host may have no route to a bucket that serves by its ACLs.
-        let works = missing.iter().all(|part| [Part::Roles, Part::Provider, Part::BucketPolicy].contains(part));
+        let works = missing
+            .iter()
+            .all(|part| [Part::Roles, Part::Provider, Part::BucketPolicy].contains(part));
         let is_elsewhere = |location: Location| matches!(location.host, Host::Elsewhere(_));
-        missing.contains(&Part::Roles) && self.location().is_some_and(|location| works || is_elsewhere(location))
+        missing.contains(&Part::Roles)
+            && self
+                .location()
+                .is_some_and(|location| works || is_elsewhere(location))
     }
 
     /// The issuers whose every role counts as a user of this stack.
@@ -100,7 +143,10 @@ impl<'a> Located<'a> {
 
     /// All that hold the documents of any of its issuers.
     pub fn folders_in_use(&self) -> BTreeSet<Folder> {
-        let of_issuers = self.all_issuers().into_iter().filter_map(|issuer| self.host_of(&issuer));
+        let of_issuers = self
+            .all_issuers()
+            .into_iter()
+            .filter_map(|issuer| self.host_of(&issuer));
         of_issuers
             .chain(self.location().map(|location| location.host))
             .filter_map(|host| host.folder().cloned())
@@ -109,22 +155,40 @@ impl<'a> Located<'a> {
 
     /// The stack's own bucket, if that is the one of this name behind this issuer.
     pub fn own_bucket_behind(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<&OwnBucket<'a>> {
-        self.own_buckets().find(|own| own.bucket.name == bucket.name && !self.outside.contains_key(issuer))
+        self.own_buckets()
+            .find(|own| own.bucket.name == bucket.name && !self.outside.contains_key(issuer))
     }
 
     /// Whether finding the stack has shown that someone has that bucket. A run that is given its provider has not looked.
     pub fn has_seen_bucket_of(&self, issuer: &Issuer, bucket: &BucketRef) -> bool {
-        let ownership = self.own_bucket_behind(issuer, bucket).map(|own| &own.ownership);
-        !matches!(ownership, None | Some(Ownership::Absent | Ownership::Unknown(FailedRead::NotAsked)))
+        let ownership = self
+            .own_bucket_behind(issuer, bucket)
+            .map(|own| &own.ownership);
+        !matches!(
+            ownership,
+            None | Some(Ownership::Absent | Ownership::Unknown(FailedRead::NotAsked))
+        )
     }
 
     /// Its own roles, and every other that was found on its provider.
     pub fn users(&self) -> Vec<&'a LiveRole> {
-        let providers: Vec<_> = self.issuers_in_use().iter().map(|it| self.inventory.provider_arn(it)).collect();
+        let providers: Vec<_> = self
+            .issuers_in_use()
+            .iter()
+            .map(|it| self.inventory.provider_arn(it))
+            .collect();
         let is_user = |role: &&LiveRole| {
-            role.is_ours(&self.stack.name) || providers.iter().any(|provider| role.summary.trusts(provider))
+            role.is_ours(&self.stack.name)
+                || providers
+                    .iter()
+                    .any(|provider| role.summary.trusts(provider))
         };
-        self.inventory.roles.values().filter_map(Fact::present).filter(is_user).collect()
+        self.inventory
+            .roles
+            .values()
+            .filter_map(Fact::present)
+            .filter(is_user)
+            .collect()
     }
 
     /// Unix time.
@@ -134,21 +198,38 @@ impl<'a> Located<'a> {
 
     /// The stack's region or its documents', if IAM records no use of roles there. No record then proves nothing.
     pub fn region_without_records(&self) -> Option<Region> {
-        let of_documents = self.location().and_then(|location| Some(location.host.folder()?.bucket.region.clone()));
-        [self.stack.region.clone()].into_iter().chain(of_documents).find(|region| !region.records_use_of_roles())
+        let of_documents = self
+            .location()
+            .and_then(|location| Some(location.host.folder()?.bucket.region.clone()));
+        [self.stack.region.clone()]
+            .into_iter()
+            .chain(of_documents)
+            .find(|region| !region.records_use_of_roles())
     }
 
     /// Of its bucket, providers and own roles.
     pub fn creation_times(&self) -> impl Iterator<Item = i64> {
-        let providers = self.inventory.providers.iter().filter(|(issuer, _)| self.owns(issuer));
+        let providers = self
+            .inventory
+            .providers
+            .iter()
+            .filter(|(issuer, _)| self.owns(issuer));
         let providers = providers.filter_map(|(_, fact)| fact.present()?.created);
-        let bucket = self.own.live.created.filter(|_| self.own.ownership.is_ours());
-        providers.chain(self.inventory.our_roles().map(|role| role.summary.created)).chain(bucket)
+        let bucket = self
+            .own
+            .live
+            .created
+            .filter(|_| self.own.ownership.is_ours());
+        providers
+            .chain(self.inventory.our_roles().map(|role| role.summary.created))
+            .chain(bucket)
     }
 
     /// When its newest part was made. A reinstall makes roles or publishes a key long before it uses them.
     pub fn last_built(&self) -> Option<i64> {
-        let keys = self.location().and_then(|location| self.document_at(&location.host, KEYS).present()?.modified);
+        let keys = self
+            .location()
+            .and_then(|location| self.document_at(&location.host, KEYS).present()?.modified);
         let roles = self.users().into_iter().map(|role| role.summary.created);
         let newest = self.creation_times().chain(keys).chain(roles).max();
         newest.or(self.distributions.iter().map(|ours| ours.modified).max())
@@ -164,13 +245,33 @@ impl<'a> Located<'a> {
             reads.extend(own.live.policy.unknown());
         }
         let buckets = self.inventory.buckets.values();
-        reads.extend(buckets.flat_map(|bucket| bucket.objects.values()).filter_map(Fact::unknown));
-        let issuers = self.inventory.providers.keys().filter(|it| self.owns(it) || self.trusted.contains(*it));
+        reads.extend(
+            buckets
+                .flat_map(|bucket| bucket.objects.values())
+                .filter_map(Fact::unknown),
+        );
+        let issuers = self
+            .inventory
+            .providers
+            .keys()
+            .filter(|it| self.owns(it) || self.trusted.contains(*it));
         reads.extend(issuers.filter_map(|issuer| self.provider(issuer).unknown()));
-        reads.extend(self.shared_folders().iter().filter_map(|folder| self.listing_of(folder).unknown()));
-        reads.extend(self.cloudfront_unknown.as_ref().filter(|_| self.has_private_parts()));
+        reads.extend(
+            self.shared_folders()
+                .iter()
+                .filter_map(|folder| self.listing_of(folder).unknown()),
+        );
+        reads.extend(
+            self.cloudfront_unknown
+                .as_ref()
+                .filter(|_| self.has_private_parts()),
+        );
         reads.extend(self.inventory.roles.values().filter_map(Fact::unknown));
-        reads.into_iter().filter(|read| read.was_tried()).cloned().collect()
+        reads
+            .into_iter()
+            .filter(|read| read.was_tried())
+            .cloned()
+            .collect()
     }
 
     /// The tags of each of the stack's resources that has the owner tag, but for the documents.
@@ -178,18 +279,25 @@ impl<'a> Located<'a> {
         self.tagged_providers()
             .map(|(_, provider)| &provider.tags)
             .chain(self.own.tags())
-            .chain(self.distributions.iter().filter_map(|distribution| distribution.tags.present()))
+            .chain(
+                self.distributions
+                    .iter()
+                    .filter_map(|distribution| distribution.tags.present()),
+            )
             .chain(self.inventory.our_roles().map(|role| &role.tags))
             .filter(|tags| tags::is_ours(tags, &self.stack.name))
     }
 
     /// What the marks say that credstrap added, anywhere in the stack.
     pub fn added(&self) -> Added {
-        self.tag_sets().map(Added::read).fold(Added::default(), Added::and)
+        self.tag_sets()
+            .map(Added::read)
+            .fold(Added::default(), Added::and)
     }
 
     pub fn is_protected(&self) -> bool {
-        self.tag_sets().any(|tags| tags::value(tags, mark::PROTECT).is_some())
+        self.tag_sets()
+            .any(|tags| tags::value(tags, mark::PROTECT).is_some())
     }
 
     /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
@@ -197,6 +305,12 @@ impl<'a> Located<'a> {
         let is_common = |(key, value): &(String, String)| {
             !tags::is_reserved(key) && self.tag_sets().all(|tags| tags.get(key) == Some(value))
         };
-        self.tag_sets().next().cloned().into_iter().flatten().filter(is_common).collect()
+        self.tag_sets()
+            .next()
+            .cloned()
+            .into_iter()
+            .flatten()
+            .filter(is_common)
+            .collect()
     }
 }

@@ -20,12 +20,18 @@ pub enum DocumentsPlace {
 impl Located<'_> {
     /// What the stack's providers say, by their marks. Without one, an S3 URL still says where its documents are.
     pub fn marked_places(&self) -> Result<Vec<(Issuer, DocumentsPlace)>> {
-        let is_own = |bucket| StackName::of_bucket(bucket).is_some_and(|(name, _)| name == self.stack.name);
+        let is_own =
+            |bucket| StackName::of_bucket(bucket).is_some_and(|(name, _)| name == self.stack.name);
         let mut places = Vec::new();
         for (issuer, provider) in self.tagged_providers() {
             let url = S3Url::parse(issuer.without_scheme()).filter(|url| !is_own(url.bucket));
             let in_url = url.map(|url| format!("{}/{}", url.bucket, url.path));
-            let Some(text) = tags::value(&provider.tags, mark::DOCUMENTS).cloned().or(in_url) else { continue };
+            let Some(text) = tags::value(&provider.tags, mark::DOCUMENTS)
+                .cloned()
+                .or(in_url)
+            else {
+                continue;
+            };
             let place = match text.parse() {
                 Ok(path) => DocumentsPlace::Bucket(path),
                 Err(_) if text == mark::ELSEWHERE => DocumentsPlace::Elsewhere,
@@ -52,15 +58,31 @@ impl Located<'_> {
     pub fn named_hosts(&self) -> Result<Vec<HostOptions>> {
         let leads = &self.inventory.leads;
         let marked = self.migration_marks()?.into_iter().map(|mark| mark.other);
-        Ok([leads.host.clone()].into_iter().chain(marked).chain(leads.target.clone()).collect())
+        Ok([leads.host.clone()]
+            .into_iter()
+            .chain(marked)
+            .chain(leads.target.clone())
+            .collect())
     }
 
     /// The stack's own bucket may be named too, as for a stack that ccoctl's guide moved.
     pub fn folder_at(&self, path: &BucketPath) -> Folder {
         let (name, prefix) = path.bucket_and_prefix();
-        let is_own = self.own_buckets().any(|own| own.bucket.name == name && own.ownership.is_ours());
-        let region = self.inventory.bucket(name).region.as_ref().unwrap_or(&self.stack.region);
-        BucketRef { name: name.into(), region: region.clone(), is_own }.folder(prefix)
+        let is_own = self
+            .own_buckets()
+            .any(|own| own.bucket.name == name && own.ownership.is_ours());
+        let region = self
+            .inventory
+            .bucket(name)
+            .region
+            .as_ref()
+            .unwrap_or(&self.stack.region);
+        BucketRef {
+            name: name.into(),
+            region: region.clone(),
+            is_own,
+        }
+        .folder(prefix)
     }
 
     /// The folders in other people's buckets that were looked at.
@@ -68,14 +90,20 @@ impl Located<'_> {
         let mut folders = Vec::new();
         for (name, live) in &self.inventory.buckets {
             let region = live.region.clone().unwrap_or(self.stack.region.clone());
-            let bucket = BucketRef { name: name.clone(), region, is_own: false };
+            let bucket = BucketRef {
+                name: name.clone(),
+                region,
+                is_own: false,
+            };
             folders.extend(live.shared_folders.iter().map(|path| bucket.folder(path)));
         }
         folders
     }
 
     pub fn listing_of(&self, folder: &Folder) -> &Fact<Listing> {
-        self.inventory.bucket(&folder.bucket.name).listing(&folder.path)
+        self.inventory
+            .bucket(&folder.bucket.name)
+            .listing(&folder.path)
     }
 
     /// Why the documents in someone else's bucket cannot be reached.
@@ -104,15 +132,21 @@ impl Located<'_> {
         };
         if let Some(folder) = shared {
             for name in DOCUMENTS {
-                let Some(object) = self.document(folder, name).known()? else { continue };
-                if object.tags.known()?.is_none_or(|tags| !tags::is_ours(tags, &self.stack.name)) {
+                let Some(object) = self.document(folder, name).known()? else {
+                    continue;
+                };
+                if object
+                    .tags
+                    .known()?
+                    .is_none_or(|tags| !tags::is_ours(tags, &self.stack.name))
+                {
                     return refusal(format!("{folder} holds someone's {name}"));
                 }
             }
         }
-        self.provider(issuer)
-            .known()?
-            .map_or(Ok(()), |_| refusal(format!("IAM has someone's identity provider for {issuer}")))
+        self.provider(issuer).known()?.map_or(Ok(()), |_| {
+            refusal(format!("IAM has someone's identity provider for {issuer}"))
+        })
     }
 }
 

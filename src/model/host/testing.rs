@@ -1,7 +1,9 @@
 //! Accounts for table tests, made of clues about the stack `prod`.
 
 use crate::model::documents::{self, DISCOVERY};
-use crate::model::inventory::{Inventory, Listing, LiveDistribution, LiveProvider, LiveRole, Object, RoleSummary};
+use crate::model::inventory::{
+    Inventory, Listing, LiveDistribution, LiveProvider, LiveRole, Object, RoleSummary,
+};
 use crate::model::names::{AccessKind, AccessRef, Issuer, Stack};
 use crate::model::policy::{Policy, trust};
 use crate::model::spec::State;
@@ -30,7 +32,10 @@ pub enum Clue {
 }
 
 pub fn stack() -> Stack {
-    Stack { name: "prod".parse().unwrap(), region: "eu-west-1".parse().unwrap() }
+    Stack {
+        name: "prod".parse().unwrap(),
+        region: "eu-west-1".parse().unwrap(),
+    }
 }
 
 pub fn owner_tags() -> Tags {
@@ -42,20 +47,34 @@ pub fn empty_account(stack: &Stack) -> Inventory {
 }
 
 pub fn denied(permission: &str) -> FailedRead {
-    FailedRead::Denied { permission: permission.into(), message: format!("{permission} is denied") }
+    FailedRead::Denied {
+        permission: permission.into(),
+        message: format!("{permission} is denied"),
+    }
 }
 
 /// Makes the stack's bucket too.
 pub fn put_object(inventory: &mut Inventory, key: String, body: String) {
     let bucket = inventory.bucket_mut(&stack().bucket().name);
     bucket.tags = Fact::Present(owner_tags());
-    bucket.listings.insert(String::new(), Fact::Present(Listing::default()));
-    bucket.objects.insert(key, Fact::Present(Object { body: body.into(), ..Object::default() }));
+    bucket
+        .listings
+        .insert(String::new(), Fact::Present(Listing::default()));
+    bucket.objects.insert(
+        key,
+        Fact::Present(Object {
+            body: body.into(),
+            ..Object::default()
+        }),
+    );
 }
 
 pub fn inventory(clues: &[Clue]) -> Inventory {
     let mut inventory = empty_account(&stack());
-    inventory.bucket_mut("shared").listings.insert("a".into(), Fact::Present(Listing::default()));
+    inventory
+        .bucket_mut("shared")
+        .listings
+        .insert("a".into(), Fact::Present(Listing::default()));
     let issuer = |url: &str| url.parse::<Issuer>().unwrap();
     let distribution = |path: &str, tags| LiveDistribution {
         id: "E2".into(),
@@ -67,30 +86,58 @@ pub fn inventory(clues: &[Clue]) -> Inventory {
     };
     let add_role = |inventory: &mut Inventory, url: &str, tags| {
         let name = format!("role-{}", inventory.roles.len());
-        let trust = trust::with_subjects(&Policy::default(), &inventory.provider_arn(&issuer(url)), &[], &["a".into()]);
+        let trust = trust::with_subjects(
+            &Policy::default(),
+            &inventory.provider_arn(&issuer(url)),
+            &[],
+            &["a".into()],
+        );
         let arn = format!("arn:aws:iam::{ACCOUNT}:role/{name}");
         let summary = RoleSummary::new(&arn, &trust.to_string(), None, 0).unwrap();
-        inventory.roles.insert(name, Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None }));
+        inventory.roles.insert(
+            name,
+            Fact::Present(LiveRole {
+                summary,
+                tags,
+                boundary: None,
+                last_used: None,
+            }),
+        );
     };
     for clue in clues {
         match *clue {
-            Clue::Region(region) => inventory = empty_account(&Stack { region: region.parse().unwrap(), ..stack() }),
+            Clue::Region(region) => {
+                inventory = empty_account(&Stack {
+                    region: region.parse().unwrap(),
+                    ..stack()
+                })
+            }
             Clue::Discovery(path, url) => {
                 let body = documents::discovery(url, &["RS256"].into()).to_string();
-                put_object(&mut inventory, stack().bucket().folder(path).key(DISCOVERY), body);
+                put_object(
+                    &mut inventory,
+                    stack().bucket().folder(path).key(DISCOVERY),
+                    body,
+                );
             }
-            Clue::Provider(url) => {
-                drop(inventory.providers.insert(issuer(url), Fact::Present(LiveProvider::default())))
-            }
+            Clue::Provider(url) => drop(
+                inventory
+                    .providers
+                    .insert(issuer(url), Fact::Present(LiveProvider::default())),
+            ),
             Clue::Trusted(url) => add_role(&mut inventory, url, owner_tags()),
             Clue::TrustedByOthers(url) => add_role(&mut inventory, url, Tags::new()),
             Clue::OurDistribution => inventory.cloudfront.put(distribution("", owner_tags())),
-            Clue::TheirDistribution(path) => inventory.cloudfront.put(distribution(path, Tags::new())),
-            Clue::OurIdentity => {
-                inventory.cloudfront.accesses.push(AccessRef { kind: AccessKind::Identity, id: "E1".into() })
+            Clue::TheirDistribution(path) => {
+                inventory.cloudfront.put(distribution(path, Tags::new()))
             }
+            Clue::OurIdentity => inventory.cloudfront.accesses.push(AccessRef {
+                kind: AccessKind::Identity,
+                id: "E1".into(),
+            }),
             Clue::CloudFrontDenied => {
-                inventory.cloudfront.distributions_unseen = Some(denied("cloudfront:ListDistributions"));
+                inventory.cloudfront.distributions_unseen =
+                    Some(denied("cloudfront:ListDistributions"));
             }
         }
     }

@@ -122,12 +122,16 @@ impl LiveBucket {
     }
 
     pub fn listing(&self, folder: &str) -> &Fact<Listing> {
-        self.listings.get(folder).unwrap_or(const { &Fact::NOT_ASKED })
+        self.listings
+            .get(folder)
+            .unwrap_or(const { &Fact::NOT_ASKED })
     }
 
     /// From the first page of the whole bucket's listing.
     pub fn listed_keys(&self) -> &[String] {
-        self.listing("").present().map_or(&[], |listing| &listing.keys)
+        self.listing("")
+            .present()
+            .map_or(&[], |listing| &listing.keys)
     }
 
     pub fn object(&self, key: &str) -> &Fact<Object> {
@@ -141,14 +145,20 @@ impl LiveBucket {
     fn is_listed_without(&self, key: &str) -> bool {
         self.listings.iter().any(|(folder, listing)| {
             let is_inside = folder.is_empty() || key.starts_with(&format!("{folder}/"));
-            let lacks_it = |listing: &Listing| !listing.is_cut && !listing.keys.iter().any(|listed| listed == key);
+            let lacks_it = |listing: &Listing| {
+                !listing.is_cut && !listing.keys.iter().any(|listed| listed == key)
+            };
             is_inside && listing.present().is_some_and(lacks_it)
         })
     }
 
     pub fn ownership(&self, stack: &Stack) -> Ownership {
         let ownership = self.ownership_in_any_region(&stack.name);
-        match self.region.as_ref().filter(|region| **region != stack.region) {
+        match self
+            .region
+            .as_ref()
+            .filter(|region| **region != stack.region)
+        {
             Some(region) if matches!(ownership, Ownership::Ours | Ownership::Unknown(_)) => {
                 Ownership::InOtherRegion(region.clone())
             }
@@ -160,10 +170,15 @@ impl LiveBucket {
         let (listing, tags) = match (self.listing(""), &self.tags) {
             _ if self.is_another_accounts => return Ownership::AnotherAccounts,
             (Fact::Absent, _) | (_, Fact::Absent) => return Ownership::Absent,
-            (Fact::Unknown(read), _) | (_, Fact::Unknown(read)) => return Ownership::Unknown(read.clone()),
+            (Fact::Unknown(read), _) | (_, Fact::Unknown(read)) => {
+                return Ownership::Unknown(read.clone());
+            }
             (Fact::Present(listing), Fact::Present(tags)) => (listing, tags),
         };
-        let other_object = listing.keys.iter().find(|key| !DOCUMENTS.contains(&key.as_str()));
+        let other_object = listing
+            .keys
+            .iter()
+            .find(|key| !DOCUMENTS.contains(&key.as_str()));
         match (tags::owner(tags, stack), other_object) {
             (Owner::Other(other), _) => Ownership::AnotherStacks(other),
             (Owner::Nobody, Some(key)) => Ownership::InOtherUse(key.clone()),
@@ -184,9 +199,13 @@ impl Ownership {
     /// What follows the bucket's name in a sentence, if it is someone else's.
     pub fn why_not_ours(&self) -> Option<String> {
         match self {
-            Self::AnotherAccounts => Some("belongs to another account (or a policy denies s3:ListBucket on it)".into()),
+            Self::AnotherAccounts => {
+                Some("belongs to another account (or a policy denies s3:ListBucket on it)".into())
+            }
             Self::AnotherStacks(other) => Some(format!("is tagged for the stack {other}")),
-            Self::InOtherUse(key) => Some(format!("has no owner tag, and holds other objects such as {key}")),
+            Self::InOtherUse(key) => Some(format!(
+                "has no owner tag, and holds other objects such as {key}"
+            )),
             Self::Absent | Self::Ours | Self::InOtherRegion(_) | Self::Unknown(_) => None,
         }
     }
@@ -203,7 +222,11 @@ impl Ownership {
             ),
             _ => {
                 let reason = self.why_not_ours()?;
-                Some(Refusal::NotOurs.because(format!("the bucket {name} {reason}")).hint("choose another --name"))
+                Some(
+                    Refusal::NotOurs
+                        .because(format!("the bucket {name} {reason}"))
+                        .hint("choose another --name"),
+                )
             }
         }
     }

@@ -35,11 +35,20 @@ impl LiveDistribution {
 
     /// The folder of `bucket` from which it would serve this issuer, if the issuer's host is one of its names.
     pub fn folder_for(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<Folder> {
-        self.answers_for(issuer).then(|| bucket.folder(&format!("{}/{}", self.origin_path, issuer.host_and_path().1)))
+        self.answers_for(issuer).then(|| {
+            bucket.folder(&format!(
+                "{}/{}",
+                self.origin_path,
+                issuer.host_and_path().1
+            ))
+        })
     }
 
     pub fn answers_for(&self, issuer: &Issuer) -> bool {
-        self.aliases.iter().chain([&self.domain]).any(|name| name == issuer.host_and_path().0)
+        self.aliases
+            .iter()
+            .chain([&self.domain])
+            .any(|name| name == issuer.host_and_path().0)
     }
 
     pub fn reads(&self, bucket: &BucketRef) -> bool {
@@ -52,9 +61,16 @@ impl LiveDistribution {
     }
 
     pub fn is_ours(&self, name: &StackName, bucket: &BucketRef) -> Result<bool, FailedRead> {
-        let owner = self.tags.known()?.map_or(Owner::Nobody, |tags| tags::owner(tags, name));
+        let owner = self
+            .tags
+            .known()?
+            .map_or(Owner::Nobody, |tags| tags::owner(tags, name));
         Ok(match owner {
-            Owner::Nobody => self.comment == name.owner_key() && self.reads(bucket) && self.origin_path.is_empty(),
+            Owner::Nobody => {
+                self.comment == name.owner_key()
+                    && self.reads(bucket)
+                    && self.origin_path.is_empty()
+            }
             owner => owner == Owner::Us,
         })
     }
@@ -80,12 +96,21 @@ pub struct CloudFront {
 
 impl CloudFront {
     pub fn empty() -> Self {
-        Self { distributions: Vec::new(), distributions_unseen: None, accesses: Vec::new(), accesses_unseen: None }
+        Self {
+            distributions: Vec::new(),
+            distributions_unseen: None,
+            accesses: Vec::new(),
+            accesses_unseen: None,
+        }
     }
 
     pub fn unread() -> Self {
         let unseen = Some(FailedRead::NotAsked);
-        Self { distributions_unseen: unseen.clone(), accesses_unseen: unseen, ..Self::empty() }
+        Self {
+            distributions_unseen: unseen.clone(),
+            accesses_unseen: unseen,
+            ..Self::empty()
+        }
     }
 
     pub fn distribution(&self, id: &str) -> Option<&LiveDistribution> {
@@ -94,7 +119,11 @@ impl CloudFront {
 
     /// Adds it, or replaces an earlier view of it.
     pub fn put(&mut self, distribution: LiveDistribution) {
-        match self.distributions.iter_mut().find(|live| live.id == distribution.id) {
+        match self
+            .distributions
+            .iter_mut()
+            .find(|live| live.id == distribution.id)
+        {
             Some(earlier) => *earlier = distribution,
             None => self.distributions.push(distribution),
         }

@@ -118,7 +118,9 @@ impl Inventory {
     pub fn of_empty_account(stack: &Stack, state: State, time: i64) -> Self {
         let own_buckets = [stack.bucket(), stack.regional_bucket(&state.account)];
         Self {
-            buckets: own_buckets.map(|bucket| (bucket.name, LiveBucket::missing())).into(),
+            buckets: own_buckets
+                .map(|bucket| (bucket.name, LiveBucket::missing()))
+                .into(),
             cloudfront: CloudFront::empty(),
             provider_listing: Fact::Present(Rc::default()),
             role_listing: Fact::Present(Rc::default()),
@@ -137,7 +139,11 @@ impl Inventory {
     }
 
     pub fn provider(&self, issuer: &Issuer) -> &Fact<LiveProvider> {
-        let is_unlisted = || self.provider_listing.present().is_some_and(|listed| !listed.contains(issuer));
+        let is_unlisted = || {
+            self.provider_listing
+                .present()
+                .is_some_and(|listed| !listed.contains(issuer))
+        };
         match self.providers.get(issuer) {
             Some(Fact::Unknown(_)) | None if is_unlisted() => &Fact::Absent,
             Some(fact) => fact,
@@ -146,11 +152,15 @@ impl Inventory {
     }
 
     pub fn bucket(&self, name: &str) -> &LiveBucket {
-        self.buckets.get(name).unwrap_or(const { &LiveBucket::UNREAD })
+        self.buckets
+            .get(name)
+            .unwrap_or(const { &LiveBucket::UNREAD })
     }
 
     pub fn bucket_mut(&mut self, name: &str) -> &mut LiveBucket {
-        self.buckets.entry(name.into()).or_insert(LiveBucket::UNREAD)
+        self.buckets
+            .entry(name.into())
+            .or_insert(LiveBucket::UNREAD)
     }
 
     pub fn document(&self, folder: &Folder, name: &str) -> &Fact<Object> {
@@ -163,14 +173,23 @@ impl Inventory {
     pub fn role(&self, name: &str) -> &Fact<LiveRole> {
         match self.roles.get(&name.to_lowercase()) {
             Some(fact) => fact,
-            None if self.role_listing.present().is_some_and(|listing| listing.rules_out(name)) => &Fact::Absent,
+            None if self
+                .role_listing
+                .present()
+                .is_some_and(|listing| listing.rules_out(name)) =>
+            {
+                &Fact::Absent
+            }
             None => const { &Fact::NOT_ASKED },
         }
     }
 
     /// A lookup is newer than the listing, which serves where there was none.
     pub fn role_summary(&self, name: &str) -> Fact<&RoleSummary> {
-        let listed = self.role_listing.present().and_then(|listing| listing.get(name));
+        let listed = self
+            .role_listing
+            .present()
+            .and_then(|listing| listing.get(name));
         match (self.role(name), listed) {
             (Fact::Unknown(_), Some(summary)) => Fact::Present(summary),
             (fact, _) => fact.as_ref().map(|role| &role.summary),
@@ -179,11 +198,22 @@ impl Inventory {
 
     /// The roles that are known to trust this issuer, whoever's they are.
     pub fn roles_trusting(&self, issuer: &Issuer) -> Vec<&RoleSummary> {
-        let listed = self.role_listing.present().into_iter().flat_map(|listing| listing.trusting(issuer));
+        let listed = self
+            .role_listing
+            .present()
+            .into_iter()
+            .flat_map(|listing| listing.trusting(issuer));
         let only_listed = listed.filter(|role| self.role(role.name()).unknown().is_some());
-        let looked_up = self.roles.values().filter_map(Fact::present).map(|role| &role.summary);
+        let looked_up = self
+            .roles
+            .values()
+            .filter_map(Fact::present)
+            .map(|role| &role.summary);
         let provider = self.provider_arn(issuer);
-        let mut all: Vec<_> = looked_up.chain(only_listed).filter(|role| role.trusts(&provider)).collect();
+        let mut all: Vec<_> = looked_up
+            .chain(only_listed)
+            .filter(|role| role.trusts(&provider))
+            .collect();
         all.sort_by_key(|role| role.name());
         all
     }
@@ -192,32 +222,56 @@ impl Inventory {
         if self.role(role).is_absent() {
             return const { &RolePolicies::NONE };
         }
-        self.role_policies.get(&role.to_lowercase()).unwrap_or(const { &RolePolicies::UNREAD })
+        self.role_policies
+            .get(&role.to_lowercase())
+            .unwrap_or(const { &RolePolicies::UNREAD })
     }
 
     pub fn policies_mut(&mut self, role: &str) -> &mut RolePolicies {
-        self.role_policies.entry(role.to_lowercase()).or_insert(RolePolicies::UNREAD)
+        self.role_policies
+            .entry(role.to_lowercase())
+            .or_insert(RolePolicies::UNREAD)
     }
 
     /// The managed policies of a role that its mark does not show as credstrap's.
     pub fn unmarked_attachments(&self, role: &str) -> Vec<PolicyArn> {
-        let added = self.role(role).present().map(|live| Added::read(&live.tags)).unwrap_or_default();
-        let attached = self.policies_of(role).attached.present().into_iter().flatten();
-        attached.filter(|arn| !added.has(Addition::ManagedPolicy, *arn)).cloned().collect()
+        let added = self
+            .role(role)
+            .present()
+            .map(|live| Added::read(&live.tags))
+            .unwrap_or_default();
+        let attached = self
+            .policies_of(role)
+            .attached
+            .present()
+            .into_iter()
+            .flatten();
+        attached
+            .filter(|arn| !added.has(Addition::ManagedPolicy, *arn))
+            .cloned()
+            .collect()
     }
 
     /// Those that have the stack's owner tag.
     pub fn our_roles(&self) -> impl Iterator<Item = &LiveRole> {
-        self.roles.values().filter_map(Fact::present).filter(|role| role.is_ours(&self.stack.name))
+        self.roles
+            .values()
+            .filter_map(Fact::present)
+            .filter(|role| role.is_ours(&self.stack.name))
     }
 
     pub fn is_our_role(&self, name: &str) -> bool {
-        self.role(name).present().is_some_and(|role| role.is_ours(&self.stack.name))
+        self.role(name)
+            .present()
+            .is_some_and(|role| role.is_ours(&self.stack.name))
     }
 
     /// IAM's default, unless the account is known to have more.
     pub fn trust_limit(&self) -> usize {
-        self.trust_limit.present().copied().unwrap_or(trust::DEFAULT_LIMIT)
+        self.trust_limit
+            .present()
+            .copied()
+            .unwrap_or(trust::DEFAULT_LIMIT)
     }
 
     /// The stack's roles but for the workloads'.
@@ -226,29 +280,46 @@ impl Inventory {
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &LiveRole)> {
-        self.our_roles().filter_map(|role| Some((role.workload()?, role)))
+        self.our_roles()
+            .filter_map(|role| Some((role.workload()?, role)))
     }
 
     /// What all of the stack's roles have in common.
-    pub fn shared_by_roles<'a, T: PartialEq>(&'a self, of: impl Fn(&'a LiveRole) -> T) -> Option<T> {
+    pub fn shared_by_roles<'a, T: PartialEq>(
+        &'a self,
+        of: impl Fn(&'a LiveRole) -> T,
+    ) -> Option<T> {
         let mut values = self.our_roles().map(of);
         let first = values.next()?;
         values.all(|other| other == first).then_some(first)
     }
 
     pub fn check_roles_are_readable(&self) -> Result<()> {
-        self.roles.values().filter_map(Fact::unknown).try_for_each(|read| Err(read.into()))
+        self.roles
+            .values()
+            .filter_map(Fact::unknown)
+            .try_for_each(|read| Err(read.into()))
     }
 
     /// Why roles that may be the stack's could not be read. Other people's are often out of a policy's reach.
     pub fn unseen_roles(&self) -> Vec<&FailedRead> {
         let records = self.state.resources.roles.values();
-        let own: BTreeSet<_> = records.filter(|it| !it.supplied).map(|it| it.arn.name().to_lowercase()).collect();
+        let own: BTreeSet<_> = records
+            .filter(|it| !it.supplied)
+            .map(|it| it.arn.name().to_lowercase())
+            .collect();
         let may_be_ours = |name: &String| {
-            let listed = self.role_listing.present().and_then(|listing| listing.get(name));
+            let listed = self
+                .role_listing
+                .present()
+                .and_then(|listing| listing.get(name));
             own.contains(name) || listed.is_some_and(|role| role.may_belong_to(&self.stack.name))
         };
-        self.roles.iter().filter(|(name, _)| may_be_ours(name)).filter_map(|(_, fact)| fact.unknown()).collect()
+        self.roles
+            .iter()
+            .filter(|(name, _)| may_be_ours(name))
+            .filter_map(|(_, fact)| fact.unknown())
+            .collect()
     }
 
     pub fn file(&self, path: &Path) -> &Fact<Vec<u8>> {

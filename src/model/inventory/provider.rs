@@ -13,6 +13,8 @@ pub struct LiveProvider {
 
 impl LiveProvider {
     pub fn missing_audiences(&self) -> impl Iterator<Item = &'static str> {
-        AUDIENCES.into_iter().filter(|wanted| !self.audiences.iter().any(|live| live == wanted))
+        AUDIENCES
+            .into_iter()
+            .filter(|wanted| !self.audiences.iter().any(|live| live == wanted))
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Fact;
-use crate::model::names::{PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role};
+use crate::model::names::{
+    PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role,
+};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::{self, Tags, mark};
 
@@ -35,7 +37,12 @@ pub struct LiveRole {
 impl RoleSummary {
     /// From IAM's texts.
     pub fn new(arn: &str, trust: &str, description: Option<&str>, created: i64) -> Option<Self> {
-        Some(Self::described(arn.parse().ok()?, Policy::from_iam(trust), description, created))
+        Some(Self::described(
+            arn.parse().ok()?,
+            Policy::from_iam(trust),
+            description,
+            created,
+        ))
     }
 
     pub fn described(arn: RoleArn, trust: Policy, description: Option<&str>, created: i64) -> Self {
@@ -68,11 +75,14 @@ impl RoleSummary {
             return named == stack;
         }
 
-        self.name().to_lowercase().starts_with(&role::prefix(stack).to_lowercase())
-            && self
-                .secret
-                .as_ref()
-                .is_none_or(|secret| role::spellings(stack, secret).iter().any(|it| it == self.name()))
+        self.name()
+            .to_lowercase()
+            .starts_with(&role::prefix(stack).to_lowercase())
+            && self.secret.as_ref().is_none_or(|secret| {
+                role::spellings(stack, secret)
+                    .iter()
+                    .any(|it| it == self.name())
+            })
     }
 }
 
@@ -88,11 +98,19 @@ impl LiveRole {
 
     /// The workload whose role it is: by its description, or else by its mark and its trust.
     pub fn workload(&self) -> Option<ServiceAccount> {
-        let RoleSummary { workload, trust, providers, .. } = &self.summary;
+        let RoleSummary {
+            workload,
+            trust,
+            providers,
+            ..
+        } = &self.summary;
         if workload.is_some() || !self.is_a_workloads() {
             return workload.clone().map(|(_, account)| account);
         }
-        let subjects: BTreeSet<_> = providers.iter().flat_map(|it| trust::subjects(trust, it)).collect();
+        let subjects: BTreeSet<_> = providers
+            .iter()
+            .flat_map(|it| trust::subjects(trust, it))
+            .collect();
         ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
     }
 }
@@ -107,8 +125,16 @@ pub struct RolePolicies {
 }
 
 impl RolePolicies {
-    pub const UNREAD: Self = Self { own: Fact::NOT_ASKED, others: Fact::NOT_ASKED, attached: Fact::NOT_ASKED };
-    pub const NONE: Self = Self { own: Fact::Absent, others: Fact::Absent, attached: Fact::Absent };
+    pub const UNREAD: Self = Self {
+        own: Fact::NOT_ASKED,
+        others: Fact::NOT_ASKED,
+        attached: Fact::NOT_ASKED,
+    };
+    pub const NONE: Self = Self {
+        own: Fact::Absent,
+        others: Fact::Absent,
+        attached: Fact::Absent,
+    };
 }
 
 /// What IAM's simulation says of the permissions that a role is to have.

@@ -29,7 +29,10 @@ impl RoleListing {
 
     /// For a listing that has tags.
     pub fn of_some<'a>(roles: impl IntoIterator<Item = (&'a RoleSummary, &'a Tags)>) -> Self {
-        let mut listing = Self { is_partial: true, ..Self::default() };
+        let mut listing = Self {
+            is_partial: true,
+            ..Self::default()
+        };
         for (role, tags) in roles {
             listing.add(role.clone(), tags::owners(tags));
         }
@@ -38,8 +41,15 @@ impl RoleListing {
 
     fn add(&mut self, role: RoleSummary, stacks: impl IntoIterator<Item = StackName>) {
         let key = role.name().to_lowercase();
-        for provider in role.providers.iter().filter(|provider| provider.account == role.arn.account()) {
-            self.by_issuer.entry(provider.issuer.clone()).or_default().push(key.clone());
+        for provider in role
+            .providers
+            .iter()
+            .filter(|provider| provider.account == role.arn.account())
+        {
+            self.by_issuer
+                .entry(provider.issuer.clone())
+                .or_default()
+                .push(key.clone());
         }
         for stack in stacks {
             self.by_stack.entry(stack).or_default().push(key.clone());
@@ -61,15 +71,29 @@ impl RoleListing {
     }
 
     pub fn trusting(&self, issuer: &Issuer) -> impl Iterator<Item = &RoleSummary> + use<'_> {
-        self.by_issuer.get(issuer).into_iter().flatten().map(|key| &self.roles[key])
+        self.by_issuer
+            .get(issuer)
+            .into_iter()
+            .flatten()
+            .map(|key| &self.roles[key])
     }
 
     /// Those whose name, description or tags say that they may be this stack's. Some may come twice.
     pub fn likely_of(&self, stack: &StackName) -> Vec<&RoleSummary> {
         let prefix = role::prefix(stack).to_lowercase();
-        let by_prefix = self.roles.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
-        let by_name = by_prefix.map(|(_, role)| role).filter(|role| role.may_belong_to(stack));
-        let named = self.by_stack.get(stack).into_iter().flatten().map(|key| &self.roles[key]);
+        let by_prefix = self
+            .roles
+            .range(prefix.clone()..)
+            .take_while(|(key, _)| key.starts_with(&prefix));
+        let by_name = by_prefix
+            .map(|(_, role)| role)
+            .filter(|role| role.may_belong_to(stack));
+        let named = self
+            .by_stack
+            .get(stack)
+            .into_iter()
+            .flatten()
+            .map(|key| &self.roles[key]);
         by_name.chain(named).collect()
     }
 }

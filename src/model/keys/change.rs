@@ -46,12 +46,24 @@ impl KeyChange {
 
     /// The kids that are to be published, and that `keys` lacks.
     pub fn lacking_in(&self, keys: &Jwks) -> BTreeSet<String> {
-        let copied = self.copied.keys.kids().into_iter().filter(|kid| !keys.has_kid(kid) && !self.retire.contains(kid));
-        self.add.iter().filter(|key| !keys.has(key)).map(PublicKey::kid).chain(copied).collect()
+        let copied = self
+            .copied
+            .keys
+            .kids()
+            .into_iter()
+            .filter(|kid| !keys.has_kid(kid) && !self.retire.contains(kid));
+        self.add
+            .iter()
+            .filter(|key| !keys.has(key))
+            .map(PublicKey::kid)
+            .chain(copied)
+            .collect()
     }
 
     fn leaving(&self, before: &Jwks) -> Vec<String> {
-        let is_added = |kid: &String| self.copied.keys.has_kid(kid) || self.add.iter().any(|key| key.kid() == *kid);
+        let is_added = |kid: &String| {
+            self.copied.keys.has_kid(kid) || self.add.iter().any(|key| key.kid() == *kid)
+        };
         let mut kids = before.kids();
         kids.retain(|kid| self.retire.contains(kid) || self.copied.are_all && !is_added(kid));
         kids
@@ -59,21 +71,36 @@ impl KeyChange {
 
     /// Those of the keys afterwards.
     pub fn algorithms(&self, before: &Jwks) -> BTreeSet<&'static str> {
-        let mut algorithms = self.applied_to(before, &Jwks::default()).as_ref().unwrap_or(before).algorithms();
+        let mut algorithms = self
+            .applied_to(before, &Jwks::default())
+            .as_ref()
+            .unwrap_or(before)
+            .algorithms();
         algorithms.extend(self.awaits_key.then_some("RS256"));
         algorithms
     }
 
     pub fn details(&self, before: &Jwks) -> Vec<Detail> {
-        let gained = self.lacking_in(before).into_iter().map(|kid| Detail::gain(format!("key {kid}")));
-        let lost = self.leaving(before).into_iter().map(|kid| Detail::loss(format!("key {kid}")));
-        gained.chain(self.awaits_key.then(|| Detail::gain("the new key"))).chain(lost).collect()
+        let gained = self
+            .lacking_in(before)
+            .into_iter()
+            .map(|kid| Detail::gain(format!("key {kid}")));
+        let lost = self
+            .leaving(before)
+            .into_iter()
+            .map(|kid| Detail::loss(format!("key {kid}")));
+        gained
+            .chain(self.awaits_key.then(|| Detail::gain("the new key")))
+            .chain(lost)
+            .collect()
     }
 
     pub fn applied_to(&self, before: &Jwks, retired: &Jwks) -> Result<Jwks> {
         if self.is_first && !before.kids().is_empty() && self.adds_to(before) {
             return Err(Refusal::KeyConflict
-                .because("another run has published the issuer's first key, so this run's key is not")
+                .because(
+                    "another run has published the issuer's first key, so this run's key is not",
+                )
                 .hint("move this run's key files away, since they must not go to an installer"));
         }
         let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
@@ -99,12 +126,17 @@ impl KeyChange {
 
 pub fn is_retired(kid: &str) -> Error {
     Refusal::KeyConflict
-        .because(format!("the key {kid} is retired, and is never published again"))
+        .because(format!(
+            "the key {kid} is retired, and is never published again"
+        ))
         .hint("use the cluster's current key, or a new one")
 }
 
 pub fn no_key_left(kids: &[String]) -> Error {
     Refusal::EndsLogin
-        .because(format!("removing {} would leave no published key", join(kids)))
+        .because(format!(
+            "removing {} would leave no published key",
+            join(kids)
+        ))
         .hint("add the cluster's key first, with `credstrap keys add`")
 }

@@ -44,11 +44,18 @@ impl SigningKey {
     }
 
     pub fn private(&self) -> Option<&PrivateKey> {
-        if let Self::Pair(private) = self { Some(private) } else { None }
+        if let Self::Pair(private) = self {
+            Some(private)
+        } else {
+            None
+        }
     }
 }
 
 pub fn no_public_key(output: &Path) -> Error {
-    Error::input(format!("there is no public key at {}", output.join(PUBLIC_FILE).display()))
-        .hint("run create-key-pair first, or pass --public-key-file")
+    Error::input(format!(
+        "there is no public key at {}",
+        output.join(PUBLIC_FILE).display()
+    ))
+    .hint("run create-key-pair first, or pass --public-key-file")
 }

@@ -27,8 +27,15 @@ impl PrivateKey {
         let key = rsa::PrivateKey::from_pkcs1_der(der)
             .or_else(|_| rsa::PrivateKey::from_pkcs8_der(der))
             .map_err(|_| format!("not an RSA private key of {RSA_SIZES}"))?;
-        let pkcs1 = key.to_pkcs1_der().map_err(|cause| cause.to_string())?.as_bytes().to_vec();
-        Ok(Self { pkcs1, public: PublicKey::rsa(key.as_public_key())? })
+        let pkcs1 = key
+            .to_pkcs1_der()
+            .map_err(|cause| cause.to_string())?
+            .as_bytes()
+            .to_vec();
+        Ok(Self {
+            pkcs1,
+            public: PublicKey::rsa(key.as_public_key())?,
+        })
     }
 
     /// PKCS#1: the installer takes nothing else.
@@ -55,5 +62,8 @@ pub(super) fn single_block(text: &str) -> Result<pem::Pem, String> {
 }
 
 pub(super) fn to_pem(label: &str, der: &[u8]) -> String {
-    pem::encode_config(&pem::Pem::new(label, der), pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
+    pem::encode_config(
+        &pem::Pem::new(label, der),
+        pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF),
+    )
 }

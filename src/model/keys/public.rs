@@ -23,9 +23,24 @@ struct Curve {
 }
 
 static CURVES: [Curve; 3] = [
-    Curve { name: "P-256", algorithm: "ES256", coordinate_bytes: 32, parser: &signature::ECDSA_P256_SHA256_ASN1 },
-    Curve { name: "P-384", algorithm: "ES384", coordinate_bytes: 48, parser: &signature::ECDSA_P384_SHA384_ASN1 },
-    Curve { name: "P-521", algorithm: "ES512", coordinate_bytes: 66, parser: &signature::ECDSA_P521_SHA512_ASN1 },
+    Curve {
+        name: "P-256",
+        algorithm: "ES256",
+        coordinate_bytes: 32,
+        parser: &signature::ECDSA_P256_SHA256_ASN1,
+    },
+    Curve {
+        name: "P-384",
+        algorithm: "ES384",
+        coordinate_bytes: 48,
+        parser: &signature::ECDSA_P384_SHA384_ASN1,
+    },
+    Curve {
+        name: "P-521",
+        algorithm: "ES512",
+        coordinate_bytes: 66,
+        parser: &signature::ECDSA_P521_SHA512_ASN1,
+    },
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,21 +53,36 @@ impl PublicKey {
     /// Any number of PEM keys, or a JSON Web Key Set. The result has at least one key, and none twice.
     pub fn all_in(text: &str) -> Result<Vec<Self>, String> {
         let keys: Vec<_> = if text.trim_start().starts_with('{') {
-            let set: Value = serde_json::from_str(text).map_err(|cause| format!("damaged JSON: {cause}"))?;
-            let entries = set["keys"].as_array().ok_or("expected a key set, which has the list `keys`")?;
+            let set: Value =
+                serde_json::from_str(text).map_err(|cause| format!("damaged JSON: {cause}"))?;
+            let entries = set["keys"]
+                .as_array()
+                .ok_or("expected a key set, which has the list `keys`")?;
             numbered(entries.iter().map(Self::from_jwk).collect())?
         } else {
-            numbered(pem::parse_many(text).map_err(|_| "damaged PEM text")?.iter().map(Self::from_block).collect())?
+            numbered(
+                pem::parse_many(text)
+                    .map_err(|_| "damaged PEM text")?
+                    .iter()
+                    .map(Self::from_block)
+                    .collect(),
+            )?
         };
         let mut distinct: Vec<Self> = Vec::new();
         for key in keys {
             match distinct.iter().find(|other| other.kid() == key.kid()) {
-                Some(other) if *other != key => return Err(format!("two keys have the kid {}", key.kid())),
+                Some(other) if *other != key => {
+                    return Err(format!("two keys have the kid {}", key.kid()));
+                }
                 Some(_) => {}
                 None => distinct.push(key),
             }
         }
-        if distinct.is_empty() { Err("expected PEM keys or a key set, and found no key".into()) } else { Ok(distinct) }
+        if distinct.is_empty() {
+            Err("expected PEM keys or a key set, and found no key".into())
+        } else {
+            Ok(distinct)
+        }
     }
 
     pub fn from_pem(text: &str) -> Result<Self, String> {
@@ -65,9 +95,14 @@ impl PublicKey {
             return Err("this is a private key, not a public one".into());
         }
         let der = block.contents();
-        match rsa::PublicKey::from_public_key_der(der).or_else(|_| rsa::PublicKey::from_pkcs1_der(der)) {
+        match rsa::PublicKey::from_public_key_der(der)
+            .or_else(|_| rsa::PublicKey::from_pkcs1_der(der))
+        {
             Ok(key) => Self::rsa(&key),
-            Err(_) => CURVES.iter().find_map(|curve| Self::on_curve(curve, der)).ok_or_else(unsupported),
+            Err(_) => CURVES
+                .iter()
+                .find_map(|curve| Self::on_curve(curve, der))
+                .ok_or_else(unsupported),
         }
     }
 
@@ -76,14 +111,28 @@ impl PublicKey {
         if !entry["d"].is_null() {
             return Err("this is a private key, not a public one".into());
         }
-        if entry["use"].as_str().is_some_and(|purpose| purpose != "sig") {
+        if entry["use"]
+            .as_str()
+            .is_some_and(|purpose| purpose != "sig")
+        {
             return Err("this key is not for signatures".into());
         }
-        let bytes = |field: &str| URL_SAFE_NO_PAD.decode(entry[field].as_str()?.trim_end_matches('=')).ok();
-        let mut key = match CURVES.iter().find(|curve| entry["kty"] == "EC" && entry["crv"] == curve.name) {
+        let bytes = |field: &str| {
+            URL_SAFE_NO_PAD
+                .decode(entry[field].as_str()?.trim_end_matches('='))
+                .ok()
+        };
+        let mut key = match CURVES
+            .iter()
+            .find(|curve| entry["kty"] == "EC" && entry["crv"] == curve.name)
+        {
             Some(curve) => {
-                let point = bytes("x").zip(bytes("y")).map(|(x, y)| [vec![UNCOMPRESSED], x, y].concat());
-                point.and_then(|point| Self::on_curve(curve, &point)).ok_or_else(unsupported)?
+                let point = bytes("x")
+                    .zip(bytes("y"))
+                    .map(|(x, y)| [vec![UNCOMPRESSED], x, y].concat());
+                point
+                    .and_then(|point| Self::on_curve(curve, &point))
+                    .ok_or_else(unsupported)?
             }
             None => {
                 let parts = bytes("n").zip(bytes("e")).filter(|_| entry["kty"] == "RSA");
@@ -100,9 +149,15 @@ impl PublicKey {
 
     pub(super) fn rsa(key: &rsa::PublicKey) -> Result<Self, String> {
         if key.size() < SMALLEST_BYTES {
-            return Err(format!("the key has {} bits, and needs {RSA_SIZES}", key.size() * 8));
+            return Err(format!(
+                "the key has {} bits, and needs {RSA_SIZES}",
+                key.size() * 8
+            ));
         }
-        let spki = key.to_public_key_der().map_err(|cause| cause.to_string())?.into_vec();
+        let spki = key
+            .to_public_key_der()
+            .map_err(|cause| cause.to_string())?
+            .into_vec();
         let [n, e] = [key.n_bytes(), key.e_bytes()].map(|bytes| URL_SAFE_NO_PAD.encode(bytes));
         Ok(Self {
             jwk: json!({"use": "sig", "kty": "RSA", "kid": kid_of(&spki), "alg": "RS256", "n": n, "e": e}),
@@ -112,9 +167,15 @@ impl PublicKey {
 
     /// From SPKI or a bare point.
     fn on_curve(curve: &Curve, bytes: &[u8]) -> Option<Self> {
-        let spki = ParsedPublicKey::new(curve.parser, bytes).ok()?.as_der().ok()?.as_ref().to_vec();
-        let point =
-            spki.get(spki.len().checked_sub(2 * curve.coordinate_bytes + 1)?..)?.strip_prefix(&[UNCOMPRESSED])?;
+        let spki = ParsedPublicKey::new(curve.parser, bytes)
+            .ok()?
+            .as_der()
+            .ok()?
+            .as_ref()
+            .to_vec();
+        let point = spki
+            .get(spki.len().checked_sub(2 * curve.coordinate_bytes + 1)?..)?
+            .strip_prefix(&[UNCOMPRESSED])?;
         let (x, y) = point.split_at(curve.coordinate_bytes);
         let [x, y] = [x, y].map(|bytes| URL_SAFE_NO_PAD.encode(bytes));
         let jwk = json!({"use": "sig", "kty": "EC", "kid": kid_of(&spki), "crv": curve.name, "alg": curve.algorithm, "x": x, "y": y});
@@ -136,7 +197,10 @@ impl PublicKey {
 
 /// What an entry of a key set signs with.
 pub(super) fn algorithm_of(entry: &Value) -> &'static str {
-    CURVES.iter().find(|curve| entry["crv"] == curve.name).map_or("RS256", |curve| curve.algorithm)
+    CURVES
+        .iter()
+        .find(|curve| entry["crv"] == curve.name)
+        .map_or("RS256", |curve| curve.algorithm)
 }
 
 /// The key ID that Kubernetes puts in its tokens.
@@ -151,9 +215,17 @@ fn unsupported() -> String {
 /// Among several keys, a fault names its key.
 fn numbered(keys: Vec<Result<PublicKey, String>>) -> Result<Vec<PublicKey>, String> {
     let count = keys.len();
-    let name =
-        |index: usize, why: String| if count == 1 { why } else { format!("key {} of {count}: {why}", index + 1) };
-    keys.into_iter().enumerate().map(|(index, key)| key.map_err(|why| name(index, why))).collect()
+    let name = |index: usize, why: String| {
+        if count == 1 {
+            why
+        } else {
+            format!("key {} of {count}: {why}", index + 1)
+        }
+    };
+    keys.into_iter()
+        .enumerate()
+        .map(|(index, key)| key.map_err(|why| name(index, why)))
+        .collect()
 }
 
 #[cfg(test)]
@@ -170,14 +242,33 @@ mod tests {
             &signature::ECDSA_P384_SHA384_ASN1_SIGNING,
             &signature::ECDSA_P521_SHA512_ASN1_SIGNING,
         ];
-        let ders =
-            signers.map(|it| EcdsaKeyPair::generate(it).unwrap().public_key().as_der().unwrap().as_ref().to_vec());
-        let elliptic: String = ders.iter().map(|der| pem::encode(&pem::Pem::new("PUBLIC KEY", &**der))).collect();
+        let ders = signers.map(|it| {
+            EcdsaKeyPair::generate(it)
+                .unwrap()
+                .public_key()
+                .as_der()
+                .unwrap()
+                .as_ref()
+                .to_vec()
+        });
+        let elliptic: String = ders
+            .iter()
+            .map(|der| pem::encode(&pem::Pem::new("PUBLIC KEY", &**der)))
+            .collect();
         let keys = PublicKey::all_in(&format!("{0}{elliptic}{0}", key(0).public.to_pem())).unwrap();
         let entries: Vec<_> = keys.iter().map(PublicKey::jwk).collect();
-        assert_eq!(entries.iter().map(algorithm_of).collect::<Vec<_>>(), ["RS256", "ES256", "ES384", "ES512"]);
-        assert_eq!(keys[1..].iter().map(PublicKey::kid).collect::<Vec<_>>(), ders.map(|der| kid_of(&der)));
-        assert_eq!(PublicKey::all_in(&json!({"keys": entries}).to_string()).unwrap(), keys);
+        assert_eq!(
+            entries.iter().map(algorithm_of).collect::<Vec<_>>(),
+            ["RS256", "ES256", "ES384", "ES512"]
+        );
+        assert_eq!(
+            keys[1..].iter().map(PublicKey::kid).collect::<Vec<_>>(),
+            ders.map(|der| kid_of(&der))
+        );
+        assert_eq!(
+            PublicKey::all_in(&json!({"keys": entries}).to_string()).unwrap(),
+            keys
+        );
     }
 
     #[test]

@@ -32,24 +32,43 @@ impl Jwks {
     }
 
     pub fn kids(&self) -> Vec<String> {
-        self.keys.iter().filter_map(|key| key["kid"].as_str()).map(String::from).collect()
+        self.keys
+            .iter()
+            .filter_map(|key| key["kid"].as_str())
+            .map(String::from)
+            .collect()
     }
 
     /// A key's type and its size in bits.
     pub fn describe(&self, kid: &str) -> (Option<String>, Option<usize>) {
-        let entry = self.keys.iter().rfind(|key| key["kid"] == kid).unwrap_or(&Value::Null);
-        let modulus = entry["n"].as_str().and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
+        let entry = self
+            .keys
+            .iter()
+            .rfind(|key| key["kid"] == kid)
+            .unwrap_or(&Value::Null);
+        let modulus = entry["n"]
+            .as_str()
+            .and_then(|text| URL_SAFE_NO_PAD.decode(text.trim_end_matches('=')).ok());
         let of_modulus = modulus.and_then(|bytes| {
             let first = bytes.iter().position(|byte| *byte != 0)?;
             Some((bytes.len() - first) * 8 - bytes[first].leading_zeros() as usize)
         });
-        let of_curve = entry["crv"].as_str().and_then(|curve| curve.strip_prefix("P-")?.parse().ok());
-        (entry["kty"].as_str().map(String::from), of_modulus.or(of_curve))
+        let of_curve = entry["crv"]
+            .as_str()
+            .and_then(|curve| curve.strip_prefix("P-")?.parse().ok());
+        (
+            entry["kty"].as_str().map(String::from),
+            of_modulus.or(of_curve),
+        )
     }
 
     /// What the discovery document has to list. With no key yet, that of the keys that credstrap makes.
     pub fn algorithms(&self) -> BTreeSet<&'static str> {
-        self.keys.iter().map(super::public::algorithm_of).chain(self.keys.is_empty().then_some("RS256")).collect()
+        self.keys
+            .iter()
+            .map(super::public::algorithm_of)
+            .chain(self.keys.is_empty().then_some("RS256"))
+            .collect()
     }
 
     pub fn has_kid(&self, kid: &str) -> bool {
@@ -65,8 +84,15 @@ impl Jwks {
     /// Whether STS would find this very key: of two entries with one kid, it takes the last.
     pub fn has(&self, key: &PublicKey) -> bool {
         let wanted = key.jwk();
-        let entry = self.keys.iter().rfind(|entry| entry["kid"] == wanted["kid"]);
-        entry.is_some_and(|entry| ["kty", "n", "e", "crv", "x", "y"].iter().all(|field| entry[field] == wanted[field]))
+        let entry = self
+            .keys
+            .iter()
+            .rfind(|entry| entry["kid"] == wanted["kid"]);
+        entry.is_some_and(|entry| {
+            ["kty", "n", "e", "crv", "x", "y"]
+                .iter()
+                .all(|field| entry[field] == wanted[field])
+        })
     }
 
     pub fn add(&mut self, key: &PublicKey) -> Result<()> {
@@ -80,8 +106,11 @@ impl Jwks {
 
     /// Takes the entries whose kids this set lacks.
     pub fn merge(&mut self, other: Self) {
-        let new: Vec<_> =
-            other.keys.into_iter().filter(|key| !self.keys.iter().any(|it| it["kid"] == key["kid"])).collect();
+        let new: Vec<_> = other
+            .keys
+            .into_iter()
+            .filter(|key| !self.keys.iter().any(|it| it["kid"] == key["kid"]))
+            .collect();
         self.keys.extend(new);
     }
 
@@ -90,7 +119,10 @@ impl Jwks {
             return Ok(());
         }
         Err(Refusal::Impossible
-            .because(format!("keys.json has {} keys, and STS reads at most {KEY_LIMIT}", self.keys.len()))
+            .because(format!(
+                "keys.json has {} keys, and STS reads at most {KEY_LIMIT}",
+                self.keys.len()
+            ))
             .hint("remove an unused one with `credstrap keys remove`"))
     }
 

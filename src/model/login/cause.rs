@@ -35,8 +35,14 @@ pub enum Outage {
     BucketGone(String),
     #[error("the bucket {bucket} has no {key}")]
     DocumentMissing { bucket: String, key: String },
-    #[error("the policy and the public access block of the bucket {bucket} do not let {reader} read {key}")]
-    Forbidden { bucket: String, key: String, reader: &'static str },
+    #[error(
+        "the policy and the public access block of the bucket {bucket} do not let {reader} read {key}"
+    )]
+    Forbidden {
+        bucket: String,
+        key: String,
+        reader: &'static str,
+    },
     #[error("the discovery document has no {0}")]
     FieldMissing(&'static str),
     #[error("the discovery document names another issuer, {0}")]

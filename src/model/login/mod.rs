@@ -45,7 +45,11 @@ impl Login {
     }
 
     pub fn cause(&self) -> Option<&Cause> {
-        if let Self::Fails(cause) = self { Some(cause) } else { None }
+        if let Self::Fails(cause) = self {
+            Some(cause)
+        } else {
+            None
+        }
     }
 
     fn unreachable(outage: Outage) -> Self {
@@ -65,8 +69,16 @@ pub struct IssuerLinks {
 impl IssuerLinks {
     pub fn of(inventory: &Inventory, issuer: &Issuer) -> Self {
         let (documents, keys) = served_keys(inventory, issuer);
-        let audiences = inventory.provider(issuer).as_ref().map(|provider| provider.audiences.clone());
-        Self { issuer: issuer.clone(), audiences, documents, keys }
+        let audiences = inventory
+            .provider(issuer)
+            .as_ref()
+            .map(|provider| provider.audiences.clone());
+        Self {
+            issuer: issuer.clone(),
+            audiences,
+            documents,
+            keys,
+        }
     }
 
     pub fn kids(&self) -> Vec<String> {
@@ -82,8 +94,12 @@ impl IssuerLinks {
             Fact::Unknown(read) => Login::Unknown(read.clone()),
         };
         let key = match (&self.keys, kid) {
-            (Some(keys), Some(kid)) if !keys.has_kid(kid) => Login::Fails(Cause::KeyNotPublished(Some(kid.into()))),
-            (Some(keys), None) if keys.kids().is_empty() => Login::Fails(Cause::KeyNotPublished(None)),
+            (Some(keys), Some(kid)) if !keys.has_kid(kid) => {
+                Login::Fails(Cause::KeyNotPublished(Some(kid.into())))
+            }
+            (Some(keys), None) if keys.kids().is_empty() => {
+                Login::Fails(Cause::KeyNotPublished(None))
+            }
             _ => Login::Works,
         };
         provider.and(self.documents.clone()).and(key)
@@ -91,7 +107,8 @@ impl IssuerLinks {
 
     /// Whether STS would let a token of this issuer assume the role of this name.
     pub fn login(&self, inventory: &Inventory, claims: &Claims, role: &str) -> Login {
-        self.validate(&claims.audience, claims.kid.as_deref()).and(trust_link(inventory, claims, role))
+        self.validate(&claims.audience, claims.kid.as_deref())
+            .and(trust_link(inventory, claims, role))
     }
 }
 
@@ -99,8 +116,15 @@ impl IssuerLinks {
 pub fn trust_link(inventory: &Inventory, claims: &Claims, role: &str) -> Login {
     let provider = inventory.provider_arn(&claims.issuer);
     match inventory.role_summary(role) {
-        Fact::Present(live) if trust::admits(&live.trust, &provider, &claims.subject, &claims.audience) => Login::Works,
-        Fact::Present(_) => Login::Fails(Cause::TrustMismatch { role: role.into(), subject: claims.subject.clone() }),
+        Fact::Present(live)
+            if trust::admits(&live.trust, &provider, &claims.subject, &claims.audience) =>
+        {
+            Login::Works
+        }
+        Fact::Present(_) => Login::Fails(Cause::TrustMismatch {
+            role: role.into(),
+            subject: claims.subject.clone(),
+        }),
         Fact::Absent => Login::Fails(Cause::NoSuchRole(role.into())),
         Fact::Unknown(read) => Login::Unknown(read),
     }
@@ -109,7 +133,9 @@ pub fn trust_link(inventory: &Inventory, claims: &Claims, role: &str) -> Login {
 /// Follows the discovery document to the key set. The keys may be known although it is not known who may read them.
 fn served_keys(inventory: &Inventory, issuer: &Issuer) -> (Login, Option<Jwks>) {
     let discovery = served::at(inventory, &format!("{issuer}/{DISCOVERY}"));
-    let Some(body) = discovery.body else { return (discovery.access, None) };
+    let Some(body) = discovery.body else {
+        return (discovery.access, None);
+    };
     let url = match keys_url(body, issuer) {
         Ok(url) => url,
         Err(outage) => return (discovery.access.and(Login::unreachable(outage)), None),
@@ -119,9 +145,12 @@ fn served_keys(inventory: &Inventory, issuer: &Issuer) -> (Login, Option<Jwks>) 
     match key_set.body.map(Jwks::parse) {
         None => (access, None),
         Some(None) => (access.and(Login::unreachable(Outage::NoKeySet(url))), None),
-        Some(Some(keys)) if keys.most_of_one_type() > KEY_LIMIT => {
-            (access.and(Login::unreachable(Outage::TooManyKeys(keys.most_of_one_type()))), None)
-        }
+        Some(Some(keys)) if keys.most_of_one_type() > KEY_LIMIT => (
+            access.and(Login::unreachable(Outage::TooManyKeys(
+                keys.most_of_one_type(),
+            ))),
+            None,
+        ),
         Some(Some(keys)) => (access, Some(keys)),
     }
 }

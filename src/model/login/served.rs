@@ -35,13 +35,28 @@ pub fn at<'a>(inventory: &'a Inventory, url: &str) -> Served<'a> {
     let configured = as_configured(inventory, url);
     let seen = match inventory.served.get(url) {
         None => return configured,
-        Some(Fetched::Body(body)) => return Served { access: Login::Works, body: Some(body) },
-        Some(&Fetched::Status(status @ ..500)) => Login::unreachable(Outage::Answers { url: url.into(), status }),
+        Some(Fetched::Body(body)) => {
+            return Served {
+                access: Login::Works,
+                body: Some(body),
+            };
+        }
+        Some(&Fetched::Status(status @ ..500)) => Login::unreachable(Outage::Answers {
+            url: url.into(),
+            status,
+        }),
         // A gateway's 5xx is how many proxies say that they have no route.
         Some(other) => Login::Unknown(other.failed_read(url)),
     };
-    let access = if configured.access.cause().is_some() { configured.access } else { seen };
-    Served { access, ..configured }
+    let access = if configured.access.cause().is_some() {
+        configured.access
+    } else {
+        seen
+    };
+    Served {
+        access,
+        ..configured
+    }
 }
 
 /// Whether the inventory's buckets and distributions decide what this URL serves.
@@ -51,7 +66,11 @@ pub fn is_hosted_in_aws(inventory: &Inventory, url: &str) -> bool {
 }
 
 fn distribution_at<'a>(inventory: &'a Inventory, address: &str) -> Option<&'a LiveDistribution> {
-    inventory.cloudfront.distributions.iter().find(|live| live.answers_for(&Issuer::at(address)))
+    inventory
+        .cloudfront
+        .distributions
+        .iter()
+        .find(|live| live.answers_for(&Issuer::at(address)))
 }
 
 fn as_configured<'a>(inventory: &'a Inventory, url: &str) -> Served<'a> {
@@ -65,19 +84,35 @@ fn as_configured<'a>(inventory: &'a Inventory, url: &str) -> Served<'a> {
         None if inventory.located().has_lost_distribution(&Issuer::at(host)) => {
             refused(Outage::DistributionGone(host.into()))
         }
-        None => unknown(inventory.cloudfront.distributions_unseen.clone().unwrap_or(FailedRead::NotAsked)),
+        None => unknown(
+            inventory
+                .cloudfront
+                .distributions_unseen
+                .clone()
+                .unwrap_or(FailedRead::NotAsked),
+        ),
     }
 }
 
 fn refused<'a>(outage: Outage) -> Served<'a> {
-    Served { access: Login::unreachable(outage), body: None }
+    Served {
+        access: Login::unreachable(outage),
+        body: None,
+    }
 }
 
 fn unknown<'a>(read: FailedRead) -> Served<'a> {
-    Served { access: Login::Unknown(read), body: None }
+    Served {
+        access: Login::Unknown(read),
+        body: None,
+    }
 }
 
-fn through_distribution<'a>(inventory: &'a Inventory, live: &LiveDistribution, path: &str) -> Served<'a> {
+fn through_distribution<'a>(
+    inventory: &'a Inventory,
+    live: &LiveDistribution,
+    path: &str,
+) -> Served<'a> {
     if !live.enabled {
         return refused(Outage::DistributionDisabled(live.id.clone()));
     }
@@ -90,43 +125,86 @@ fn through_distribution<'a>(inventory: &'a Inventory, live: &LiveDistribution, p
         Some(_) => Reader::Distribution(&live.arn),
     };
     let key = format!("{}/{path}", live.origin_path);
-    from_bucket(inventory, origin.bucket, key.trim_start_matches('/'), reader)
+    from_bucket(
+        inventory,
+        origin.bucket,
+        key.trim_start_matches('/'),
+        reader,
+    )
 }
 
-fn from_bucket<'a>(inventory: &'a Inventory, name: &str, key: &str, reader: Reader<'_>) -> Served<'a> {
-    let (bucket, partition) = (inventory.bucket(name), inventory.stack.region.partition().id);
+fn from_bucket<'a>(
+    inventory: &'a Inventory,
+    name: &str,
+    key: &str,
+    reader: Reader<'_>,
+) -> Served<'a> {
+    let (bucket, partition) = (
+        inventory.bucket(name),
+        inventory.stack.region.partition().id,
+    );
     let body = match bucket.object(key) {
         _ if bucket.is_missing() => return refused(Outage::BucketGone(name.into())),
-        Fact::Absent => return refused(Outage::DocumentMissing { bucket: name.into(), key: key.into() }),
+        Fact::Absent => {
+            return refused(Outage::DocumentMissing {
+                bucket: name.into(),
+                key: key.into(),
+            });
+        }
         Fact::Unknown(read) => Err(read.clone()),
         Fact::Present(object) => Ok(object.body.as_slice()),
     };
-    let may_read = may_read(bucket, key, &format!("arn:{partition}:s3:::{name}/{key}"), reader);
+    let may_read = may_read(
+        bucket,
+        key,
+        &format!("arn:{partition}:s3:::{name}/{key}"),
+        reader,
+    );
     let access = match both(may_read, body.clone().map(|_| true)) {
         Ok(true) => Login::Works,
         Ok(false) => {
-            let reader = if matches!(reader, Reader::Anyone) { "anonymous callers" } else { "the distribution" };
-            Login::unreachable(Outage::Forbidden { bucket: name.into(), key: key.into(), reader })
+            let reader = if matches!(reader, Reader::Anyone) {
+                "anonymous callers"
+            } else {
+                "the distribution"
+            };
+            Login::unreachable(Outage::Forbidden {
+                bucket: name.into(),
+                key: key.into(),
+                reader,
+            })
         }
         Err(read) => Login::Unknown(read),
     };
-    Served { access, body: body.ok() }
+    Served {
+        access,
+        body: body.ok(),
+    }
 }
 
 fn may_read(bucket: &LiveBucket, key: &str, arn: &str, reader: Reader<'_>) -> Answer {
-    let of_policy = |question: &dyn Fn(&Policy) -> Answer| bucket.policy.known()?.map_or(Ok(false), question);
-    let of_block = |flag: fn(&BlockFlags) -> bool| bucket.block.known().map(|flags| flags.is_some_and(flag));
+    let of_policy =
+        |question: &dyn Fn(&Policy) -> Answer| bucket.policy.known()?.map_or(Ok(false), question);
+    let of_block =
+        |flag: fn(&BlockFlags) -> bool| bucket.block.known().map(|flags| flags.is_some_and(flag));
 
     // With a public policy, a restricted bucket serves only its own account and AWS's services.
     let is_a_service = matches!(reader, Reader::Distribution(_));
-    let is_restricted = both(of_block(|flags| flags.restrict_public_buckets), of_policy(&|it| Ok(is_public(it))));
+    let is_restricted = both(
+        of_block(|flags| flags.restrict_public_buckets),
+        of_policy(&|it| Ok(is_public(it))),
+    );
     let is_shut_out = both(is_restricted, Ok(!is_a_service));
-    let by_policy = both(of_policy(&|policy| applies(policy, Grant::allows, arn, reader)), not(is_shut_out));
+    let by_policy = both(
+        of_policy(&|policy| applies(policy, Grant::allows, arn, reader)),
+        not(is_shut_out),
+    );
 
-    let has_acl = bucket
-        .object(key)
-        .known()
-        .and_then(|it| it.map_or(Ok(false), |it| it.public_acl.known().map(|acl| acl.is_some())));
+    let has_acl = bucket.object(key).known().and_then(|it| {
+        it.map_or(Ok(false), |it| {
+            it.public_acl.known().map(|acl| acl.is_some())
+        })
+    });
     let by_acl = both(has_acl, not(of_block(|flags| flags.ignore_public_acls)));
 
     let is_denied = of_policy(&|policy| applies(policy, |grant| !grant.allows(), arn, reader));
@@ -139,7 +217,12 @@ pub fn policy_allows(policy: &Policy, arn: &str, reader: Reader<'_>) -> bool {
 }
 
 /// Whether any of the chosen grants applies to this read.
-fn applies(policy: &Policy, is_chosen: impl Fn(&Grant) -> bool, arn: &str, reader: Reader<'_>) -> Answer {
+fn applies(
+    policy: &Policy,
+    is_chosen: impl Fn(&Grant) -> bool,
+    arn: &str,
+    reader: Reader<'_>,
+) -> Answer {
     let principal = match reader {
         Reader::Anyone => "*".into(),
         Reader::Identity(id) => format!("{IDENTITY_PREFIX}{id}"),
@@ -147,8 +230,13 @@ fn applies(policy: &Policy, is_chosen: impl Fn(&Grant) -> bool, arn: &str, reade
     };
     let mut answer = Ok(false);
     for grant in policy.grants().iter().filter(|grant| is_chosen(grant)) {
-        if grant.covers_principal(&principal) && grant.covers_action("s3:GetObject") && grant.covers_resource(arn) {
-            let tests = grant.tests().map(|(operator, key, values)| passes(operator, key, values, reader));
+        if grant.covers_principal(&principal)
+            && grant.covers_action("s3:GetObject")
+            && grant.covers_resource(arn)
+        {
+            let tests = grant
+                .tests()
+                .map(|(operator, key, values)| passes(operator, key, values, reader));
             answer = either(answer, tests.fold(Ok(true), both));
         }
     }
@@ -161,12 +249,17 @@ fn passes(operator: &str, key: &str, values: &BTreeSet<String>, reader: Reader<'
     match (key.to_lowercase().as_str(), reader) {
         ("aws:securetransport", _) if operator.starts_with("Bool") => Ok(values.contains("true")),
         ("aws:sourcearn", Reader::Distribution(arn)) if is_comparison => {
-            let is_listed = values.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(arn));
+            let is_listed = values
+                .iter()
+                .any(|pattern| wildmatch::WildMatch::new(pattern).matches(arn));
             Ok(is_listed != operator.contains("Not"))
         }
         _ => {
             let message = format!("the bucket policy tests {key}, which only a request can settle");
-            Err(FailedRead::Failed(Box::new(Error::new(Kind::Check, message))))
+            Err(FailedRead::Failed(Box::new(Error::new(
+                Kind::Check,
+                message,
+            ))))
         }
     }
 }

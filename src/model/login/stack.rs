@@ -11,42 +11,83 @@ impl Located<'_> {
     /// The issuers that the cluster's tokens may carry. One that has lost its provider is among them.
     pub fn issuers_for_logins(&self) -> Vec<Issuer> {
         match self.issuers() {
-            none if none.is_empty() => Vec::from_iter(self.issuer().filter(|it| self.is_trusted_by_anyone(it))),
+            none if none.is_empty() => {
+                Vec::from_iter(self.issuer().filter(|it| self.is_trusted_by_anyone(it)))
+            }
             in_service => in_service,
         }
     }
 
     /// `None` for a stack that nothing could log in to yet.
     pub fn logins(&self) -> Option<Login> {
-        let issuers: Vec<_> = self.issuers_for_logins().iter().map(|it| IssuerLinks::of(self.inventory, it)).collect();
+        let issuers: Vec<_> = self
+            .issuers_for_logins()
+            .iter()
+            .map(|it| IssuerLinks::of(self.inventory, it))
+            .collect();
         let audience = self.audience();
-        let of_issuers = issuers.iter().map(|links| links.validate(audience, None)).reduce(Login::and)?;
-        let of_roles = self.inventory.our_roles().map(|role| self.logins_to(role, &issuers, audience));
-        let unseen = self.inventory.unseen_roles().into_iter().chain(self.inventory.role_listing.failure());
-        Some(of_roles.chain(unseen.cloned().map(Login::Unknown)).fold(of_issuers, Login::and))
+        let of_issuers = issuers
+            .iter()
+            .map(|links| links.validate(audience, None))
+            .reduce(Login::and)?;
+        let of_roles = self
+            .inventory
+            .our_roles()
+            .map(|role| self.logins_to(role, &issuers, audience));
+        let unseen = self
+            .inventory
+            .unseen_roles()
+            .into_iter()
+            .chain(self.inventory.role_listing.failure());
+        Some(
+            of_roles
+                .chain(unseen.cloned().map(Login::Unknown))
+                .fold(of_issuers, Login::and),
+        )
     }
 
     /// That of the operators' tokens.
     fn audience(&self) -> &'static str {
         let is_kubernetes = self.has_mark(Key::Platform.mark());
-        if is_kubernetes { Platform::Kubernetes } else { Platform::OpenShift }.audience()
+        if is_kubernetes {
+            Platform::Kubernetes
+        } else {
+            Platform::OpenShift
+        }
+        .audience()
     }
 
     /// During a migration, a role may trust only one of the two issuers so far.
     fn logins_to(&self, role: &LiveRole, issuers: &[IssuerLinks], audience: &str) -> Login {
         let (inventory, summary) = (self.inventory, &role.summary);
-        let audience = if role.is_a_workloads() { WEBHOOK_AUDIENCE } else { audience };
-        let is_trusted = |links: &&IssuerLinks| summary.trusts(&inventory.provider_arn(&links.issuer));
+        let audience = if role.is_a_workloads() {
+            WEBHOOK_AUDIENCE
+        } else {
+            audience
+        };
+        let is_trusted =
+            |links: &&IssuerLinks| summary.trusts(&inventory.provider_arn(&links.issuer));
         let trusted: Vec<_> = issuers.iter().filter(is_trusted).collect();
 
         let mut verdict = Login::Works;
-        for links in if trusted.is_empty() { issuers.iter().collect() } else { trusted } {
+        for links in if trusted.is_empty() {
+            issuers.iter().collect()
+        } else {
+            trusted
+        } {
             let subjects = match role.workload() {
                 Some(account) => vec![account.subject()],
-                None => trust::example_subjects(&summary.trust, &inventory.provider_arn(&links.issuer)),
+                None => {
+                    trust::example_subjects(&summary.trust, &inventory.provider_arn(&links.issuer))
+                }
             };
             for subject in subjects {
-                let claims = Claims { issuer: links.issuer.clone(), subject, audience: audience.into(), kid: None };
+                let claims = Claims {
+                    issuer: links.issuer.clone(),
+                    subject,
+                    audience: audience.into(),
+                    kid: None,
+                };
                 verdict = verdict.and(links.login(inventory, &claims, summary.name()));
             }
         }

@@ -24,7 +24,11 @@ impl Issuer {
     }
 
     pub fn provider(&self, region: &Region, account: &str) -> ProviderArn {
-        ProviderArn { partition: region.partition(), account: account.into(), issuer: self.clone() }
+        ProviderArn {
+            partition: region.partition(),
+            account: account.into(),
+            issuer: self.clone(),
+        }
     }
 
     /// The host, and the path without its first slash.
@@ -47,8 +51,11 @@ impl FromStr for Issuer {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let rest = text.strip_prefix("https://").filter(|rest| is_issuer_location(rest));
-        rest.map(Self::at).ok_or_else(|| format!("`{text}` is not an https URL"))
+        let rest = text
+            .strip_prefix("https://")
+            .filter(|rest| is_issuer_location(rest));
+        rest.map(Self::at)
+            .ok_or_else(|| format!("`{text}` is not an https URL"))
     }
 }
 
@@ -72,7 +79,11 @@ impl ProviderArn {
 
 impl fmt::Display for ProviderArn {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "arn:{}:iam::{}:oidc-provider/{}", self.partition.id, self.account, self.issuer.0)
+        write!(
+            formatter,
+            "arn:{}:iam::{}:oidc-provider/{}",
+            self.partition.id, self.account, self.issuer.0
+        )
     }
 }
 
@@ -81,8 +92,14 @@ impl FromStr for ProviderArn {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match split_iam_arn(text, "oidc-provider/") {
-            Some((partition, account, issuer)) if is_account(account) && is_issuer_location(issuer) => {
-                Ok(Self { partition, account: account.into(), issuer: Issuer::at(issuer) })
+            Some((partition, account, issuer))
+                if is_account(account) && is_issuer_location(issuer) =>
+            {
+                Ok(Self {
+                    partition,
+                    account: account.into(),
+                    issuer: Issuer::at(issuer),
+                })
             }
             _ => Err("expected arn:aws:iam::ACCOUNT:oidc-provider/HOST".into()),
         }
@@ -95,7 +112,11 @@ impl FromStr for AccountId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if is_account(text) { Ok(Self(text.into())) } else { Err("expected an account's twelve digits".into()) }
+        if is_account(text) {
+            Ok(Self(text.into()))
+        } else {
+            Err("expected an account's twelve digits".into())
+        }
     }
 }
 
@@ -117,7 +138,10 @@ checked_text!(RoleArn);
 
 impl RoleArn {
     pub fn new(partition: &Partition, account: &str, path: &str, name: &str) -> Self {
-        Self(format!("arn:{}:iam::{account}:role{path}{name}", partition.id))
+        Self(format!(
+            "arn:{}:iam::{account}:role{path}{name}",
+            partition.id
+        ))
     }
 
     pub fn name(&self) -> &str {
@@ -125,7 +149,8 @@ impl RoleArn {
     }
 
     pub fn path(&self) -> &str {
-        self.find('/').map_or("/", |start| &self[start..self.len() - self.name().len()])
+        self.find('/')
+            .map_or("/", |start| &self[start..self.len() - self.name().len()])
     }
 
     pub fn account(&self) -> &str {
@@ -151,7 +176,9 @@ impl FromStr for PolicyArn {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match split_iam_arn(text, "policy/") {
-            Some((_, account, _)) if is_account(account) || account == "aws" => Ok(Self(text.into())),
+            Some((_, account, _)) if is_account(account) || account == "aws" => {
+                Ok(Self(text.into()))
+            }
             _ => Err("expected arn:aws:iam::ACCOUNT:policy/NAME".into()),
         }
     }
@@ -169,7 +196,12 @@ impl FromStr for IamPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.starts_with('/') && text.ends_with('/') && text != "//" && text.len() <= 512 && is_printable(text) {
+        if text.starts_with('/')
+            && text.ends_with('/')
+            && text != "//"
+            && text.len() <= 512
+            && is_printable(text)
+        {
             Ok(Self(text.into()))
         } else {
             Err("expected up to 512 printable characters that begin and end with /, such as /openshift/".into())
@@ -179,10 +211,14 @@ impl FromStr for IamPath {
 
 /// Partition, account, and what follows `kind`.
 fn split_iam_arn<'a>(text: &'a str, kind: &str) -> Option<(&'static Partition, &'a str, &'a str)> {
-    let ["arn", partition, "iam", "", account, resource] = text.splitn(6, ':').collect::<Vec<_>>()[..] else {
+    let ["arn", partition, "iam", "", account, resource] =
+        text.splitn(6, ':').collect::<Vec<_>>()[..]
+    else {
         return None;
     };
-    let name = resource.strip_prefix(kind).filter(|name| !name.is_empty() && is_printable(name))?;
+    let name = resource
+        .strip_prefix(kind)
+        .filter(|name| !name.is_empty() && is_printable(name))?;
     Some((Partition::named(partition)?, account, name))
 }
 

@@ -20,12 +20,20 @@ impl BucketRef {
     }
 
     pub fn host(&self) -> String {
-        format!("{}.s3.{}.{}", self.name, self.region, self.region.partition().dns_suffix)
+        format!(
+            "{}.s3.{}.{}",
+            self.name,
+            self.region,
+            self.region.partition().dns_suffix
+        )
     }
 
     /// `path` may begin or end with a slash.
     pub fn folder(&self, path: &str) -> Folder {
-        Folder { bucket: self.clone(), path: path.trim_matches('/').into() }
+        Folder {
+            bucket: self.clone(),
+            path: path.trim_matches('/').into(),
+        }
     }
 
     /// Whether `host` is one of S3's names for this bucket, in any region.
@@ -45,7 +53,11 @@ pub struct Folder {
 impl Folder {
     /// The object key of a document.
     pub fn key(&self, document: &str) -> String {
-        if self.path.is_empty() { document.into() } else { format!("{}/{document}", self.path) }
+        if self.path.is_empty() {
+            document.into()
+        } else {
+            format!("{}/{document}", self.path)
+        }
     }
 
     /// The issuer, if S3 itself serves the documents.
@@ -72,20 +84,39 @@ impl<'a> S3Url<'a> {
     /// Takes it without the scheme. A host that only starts like one of S3's is none.
     pub fn parse(url: &'a str) -> Option<Self> {
         let (host, path) = url.split_once('/').unwrap_or((url, ""));
-        let head = Partition::all().find_map(|partition| host.strip_suffix(partition.dns_suffix)?.strip_suffix('.'))?;
-        let starts_service =
-            |index: &usize| (*index == 0 || head[..*index].ends_with('.')) && head[*index..].starts_with("s3");
-        let start = head.char_indices().map(|(index, _)| index).rfind(starts_service)?;
+        let head = Partition::all()
+            .find_map(|partition| host.strip_suffix(partition.dns_suffix)?.strip_suffix('.'))?;
+        let starts_service = |index: &usize| {
+            (*index == 0 || head[..*index].ends_with('.')) && head[*index..].starts_with("s3")
+        };
+        let start = head
+            .char_indices()
+            .map(|(index, _)| index)
+            .rfind(starts_service)?;
         let mut endpoint = &head[start + 2..];
-        for variant in ["-website", "-fips", "-accelerate", "-external-1", ".dualstack"] {
+        for variant in [
+            "-website",
+            "-fips",
+            "-accelerate",
+            "-external-1",
+            ".dualstack",
+        ] {
             endpoint = endpoint.strip_prefix(variant).unwrap_or(endpoint);
         }
-        let region = if endpoint.is_empty() { None } else { Some(endpoint.strip_prefix(['.', '-'])?.parse().ok()?) };
+        let region = if endpoint.is_empty() {
+            None
+        } else {
+            Some(endpoint.strip_prefix(['.', '-'])?.parse().ok()?)
+        };
         let (bucket, path) = match start {
             0 => path.split_once('/').unwrap_or((path, "")),
             _ => (&head[..start - 1], path),
         };
-        (!bucket.is_empty()).then_some(Self { bucket, region, path })
+        (!bucket.is_empty()).then_some(Self {
+            bucket,
+            region,
+            path,
+        })
     }
 }
 
@@ -96,10 +127,19 @@ mod tests {
     #[test]
     fn every_style_of_s3_url_names_its_bucket_and_look_alikes_do_not() {
         for (url, expected) in [
-            ("a-oidc.s3.eu-west-1.amazonaws.com", Some("a-oidc eu-west-1 ")),
-            ("a.s3.b.s3-eu-west-1.amazonaws.com/c/d", Some("a.s3.b eu-west-1 c/d")),
+            (
+                "a-oidc.s3.eu-west-1.amazonaws.com",
+                Some("a-oidc eu-west-1 "),
+            ),
+            (
+                "a.s3.b.s3-eu-west-1.amazonaws.com/c/d",
+                Some("a.s3.b eu-west-1 c/d"),
+            ),
             ("a.s3.amazonaws.com", Some("a - ")),
-            ("s3.dualstack.cn-north-1.amazonaws.com.cn/a/b", Some("a cn-north-1 b")),
+            (
+                "s3.dualstack.cn-north-1.amazonaws.com.cn/a/b",
+                Some("a cn-north-1 b"),
+            ),
             ("a.s3-website-us-east-1.amazonaws.com", Some("a us-east-1 ")),
             ("a-oidc.s3.storage.example", None),
             ("a-oidc.s3.eu-west-1.amazonaws.com.example", None),
@@ -107,8 +147,14 @@ mod tests {
             ("s3thing.execute-api.eu-west-1.amazonaws.com/a", None),
             ("s3.amazonaws.com", None),
         ] {
-            let spelt =
-                |url: S3Url<'_>| format!("{} {} {}", url.bucket, url.region.as_deref().unwrap_or("-"), url.path);
+            let spelt = |url: S3Url<'_>| {
+                format!(
+                    "{} {} {}",
+                    url.bucket,
+                    url.region.as_deref().unwrap_or("-"),
+                    url.path
+                )
+            };
             assert_eq!(S3Url::parse(url).map(spelt).as_deref(), expected, "{url}");
         }
     }

@@ -10,12 +10,19 @@ impl FromStr for BucketName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let name = text.strip_prefix("s3://").unwrap_or(text).trim_end_matches('/');
+        let name = text
+            .strip_prefix("s3://")
+            .unwrap_or(text)
+            .trim_end_matches('/');
         let is_name = (3..=63).contains(&name.len())
             && made_of(name, ".-")
             && !name.contains(char::is_uppercase)
             && name.trim_matches(['.', '-']) == name;
-        if is_name { Ok(Self(name.into())) } else { Err("expected a bucket's name".into()) }
+        if is_name {
+            Ok(Self(name.into()))
+        } else {
+            Err("expected a bucket's name".into())
+        }
     }
 }
 
@@ -34,12 +41,20 @@ impl FromStr for BucketPath {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let path = Self(text.strip_prefix("s3://").unwrap_or(text).trim_end_matches('/').into());
+        let path = Self(
+            text.strip_prefix("s3://")
+                .unwrap_or(text)
+                .trim_end_matches('/')
+                .into(),
+        );
         let (bucket, prefix) = path.bucket_and_prefix();
         bucket.parse::<BucketName>()?;
         let is_step = |step: &str| !step.trim_matches('.').is_empty() && made_of(step, "._-");
         if path.len() > 200 || !prefix.is_empty() && !prefix.split('/').all(is_step) {
-            return Err("expected BUCKET/PREFIX: up to 200 letters, digits and ._-, with single slashes".into());
+            return Err(
+                "expected BUCKET/PREFIX: up to 200 letters, digits and ._-, with single slashes"
+                    .into(),
+            );
         }
         Ok(path)
     }
@@ -66,7 +81,9 @@ impl FromStr for IssuerUrl {
             return Err("expected a public host name in lower case, with no port".into());
         }
         if path.contains(".well-known") || issuer.without_scheme().contains("//") {
-            return Err("expected the issuer itself, with single slashes and without /.well-known/…".into());
+            return Err(
+                "expected the issuer itself, with single slashes and without /.well-known/…".into(),
+            );
         }
         Ok(Self(issuer.to_string()))
     }
@@ -104,7 +121,9 @@ fn for_cloudfront(text: &str, service: &str, kind: &str) -> Result<String, Strin
         {
             Ok(text.into())
         }
-        _ => Err(format!("expected arn:aws:{service}:us-east-1:ACCOUNT:{kind}…")),
+        _ => Err(format!(
+            "expected arn:aws:{service}:us-east-1:ACCOUNT:{kind}…"
+        )),
     }
 }
 
@@ -138,10 +157,23 @@ mod tests {
     #[test]
     fn places_have_one_spelling() {
         for text in ["shared/a/b", "s3://shared/a/b/"] {
-            assert_eq!(text.parse::<BucketPath>().unwrap().bucket_and_prefix(), ("shared", "a/b"));
+            assert_eq!(
+                text.parse::<BucketPath>().unwrap().bucket_and_prefix(),
+                ("shared", "a/b")
+            );
         }
-        assert_eq!(&*"https://id.example/a/".parse::<IssuerUrl>().unwrap(), "https://id.example/a");
-        for text in ["", "Shared", "shared//a", "shared/../a", "shared/a b", "shared/*"] {
+        assert_eq!(
+            &*"https://id.example/a/".parse::<IssuerUrl>().unwrap(),
+            "https://id.example/a"
+        );
+        for text in [
+            "",
+            "Shared",
+            "shared//a",
+            "shared/../a",
+            "shared/a b",
+            "shared/*",
+        ] {
             assert!(text.parse::<BucketPath>().is_err(), "{text}");
         }
         for text in [

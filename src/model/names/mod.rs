@@ -73,5 +73,6 @@ pub const AUDIENCES: [&str; 2] = [AUDIENCE, WEBHOOK_AUDIENCE];
 
 /// Whether `text` has only ASCII letters, digits and the characters of `others`.
 pub fn made_of(text: &str, others: &str) -> bool {
-    text.chars().all(|character| character.is_ascii_alphanumeric() || others.contains(character))
+    text.chars()
+        .all(|character| character.is_ascii_alphanumeric() || others.contains(character))
 }

@@ -3,7 +3,9 @@ use serde::{Deserialize, Serialize};
 use crate::model::expected_one_of;
 
 /// How CloudFront reads a private bucket: with an origin access identity, or an origin access control.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
+)]
 #[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = expected_one_of::<AccessKind>)]
 pub enum AccessKind {
     Identity,

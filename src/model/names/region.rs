@@ -14,7 +14,12 @@ const fn partition(
     region_prefix: &'static str,
     home_region: &'static str,
 ) -> Partition {
-    Partition { id, dns_suffix, region_prefix, home_region }
+    Partition {
+        id,
+        dns_suffix,
+        region_prefix,
+        home_region,
+    }
 }
 
 static COMMERCIAL: Partition = partition("aws", "amazonaws.com", "", "us-east-1");
@@ -35,7 +40,12 @@ const WITH_ORIGIN_IDENTITIES: &str = "af-south-1 ap-east-1 ap-northeast-1 ap-nor
     us-west-1 us-west-2";
 
 /// With the above, those in IAM's table of where it records the use of roles. Any other counts as having no record.
-const ALSO_WITH_RECORDS_OF_USE: [&str; 4] = ["ap-southeast-4", "il-central-1", "us-gov-east-1", "us-gov-west-1"];
+const ALSO_WITH_RECORDS_OF_USE: [&str; 4] = [
+    "ap-southeast-4",
+    "il-central-1",
+    "us-gov-east-1",
+    "us-gov-west-1",
+];
 
 impl Partition {
     pub fn named(id: &str) -> Option<&'static Self> {
@@ -67,11 +77,16 @@ impl Default for Region {
 
 impl Region {
     pub fn partition(&self) -> &'static Partition {
-        OTHERS.iter().find(|partition| self.starts_with(partition.region_prefix)).unwrap_or(&COMMERCIAL)
+        OTHERS
+            .iter()
+            .find(|partition| self.starts_with(partition.region_prefix))
+            .unwrap_or(&COMMERCIAL)
     }
 
     pub fn has_origin_identities(&self) -> bool {
-        WITH_ORIGIN_IDENTITIES.split(' ').any(|region| region == self.0)
+        WITH_ORIGIN_IDENTITIES
+            .split(' ')
+            .any(|region| region == self.0)
     }
 
     pub fn records_use_of_roles(&self) -> bool {
@@ -83,10 +98,14 @@ impl FromStr for Region {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase());
-        let is_number = |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
+        let is_word =
+            |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_lowercase());
+        let is_number =
+            |word: &str| !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit());
         match text.rsplit_once('-') {
-            Some((area, number)) if area.contains('-') && area.split('-').all(is_word) && is_number(number) => {
+            Some((area, number))
+                if area.contains('-') && area.split('-').all(is_word) && is_number(number) =>
+            {
                 Ok(Self(text.into()))
             }
             _ => Err("expected an AWS region, such as eu-central-1".into()),
@@ -109,7 +128,14 @@ mod tests {
         ] {
             let region: Region = region.parse().unwrap();
             let partition = region.partition();
-            assert_eq!((partition.id, partition.dns_suffix, region.has_origin_identities()), (id, suffix, identities));
+            assert_eq!(
+                (
+                    partition.id,
+                    partition.dns_suffix,
+                    region.has_origin_identities()
+                ),
+                (id, suffix, identities)
+            );
         }
     }
 
@@ -124,13 +150,25 @@ mod tests {
             ("cn-north-1", false),
             ("xx-future-1", false),
         ] {
-            assert_eq!(region.parse::<Region>().unwrap().records_use_of_roles(), expected, "{region}");
+            assert_eq!(
+                region.parse::<Region>().unwrap().records_use_of_roles(),
+                expected,
+                "{region}"
+            );
         }
     }
 
     #[test]
     fn zones_and_typos_are_not_regions() {
-        for text in ["", "us-east-1a", "US-EAST-1", "useast1", "us-1", "us--1", "us-east-1/x"] {
+        for text in [
+            "",
+            "us-east-1a",
+            "US-EAST-1",
+            "useast1",
+            "us-1",
+            "us--1",
+            "us-east-1/x",
+        ] {
             assert!(text.parse::<Region>().is_err(), "{text}");
         }
     }

@@ -28,13 +28,21 @@ pub fn workload_description(stack: &StackName, account: &ServiceAccount) -> Stri
 }
 
 pub fn described_workload(description: &str) -> Option<(StackName, ServiceAccount)> {
-    let (stack, account) = description.strip_prefix("Role of ")?.split_once(" for the service account ")?;
+    let (stack, account) = description
+        .strip_prefix("Role of ")?
+        .split_once(" for the service account ")?;
     Some((stack.parse().ok()?, account.parse().ok()?))
 }
 
 /// A workload's role is named as a request's is.
 pub fn workload_spellings(stack: &StackName, account: &ServiceAccount) -> [String; 2] {
-    spellings(stack, &SecretRef { namespace: account.namespace.clone(), name: account.name.clone() })
+    spellings(
+        stack,
+        &SecretRef {
+            namespace: account.namespace.clone(),
+            name: account.name.clone(),
+        },
+    )
 }
 
 pub fn uncut(stack: &StackName, secret: &SecretRef) -> String {
@@ -45,7 +53,10 @@ pub fn uncut(stack: &StackName, secret: &SecretRef) -> String {
 pub fn spellings(stack: &StackName, secret: &SecretRef) -> [String; 2] {
     let uncut = uncut(stack, secret);
     let hash = short_digest(format!("{stack}/{secret}"));
-    [cut(&uncut, NAME_LIMIT).into(), format!("{}-{hash}", cut(&uncut, HASHED_STEM))]
+    [
+        cut(&uncut, NAME_LIMIT).into(),
+        format!("{}-{hash}", cut(&uncut, HASHED_STEM)),
+    ]
 }
 
 /// What all of a stack's role names start with.
@@ -69,7 +80,9 @@ pub fn assign<'a>(
     secrets.sort();
     let mut names = BTreeMap::new();
     for secret in &secrets {
-        let held = spellings(stack, secret).into_iter().find(|name| holder(name).as_ref() == Some(*secret));
+        let held = spellings(stack, secret)
+            .into_iter()
+            .find(|name| holder(name).as_ref() == Some(*secret));
         names.extend(held.map(|name| ((*secret).clone(), name)));
     }
     let mut given: BTreeSet<String> = names.values().cloned().collect();
@@ -96,7 +109,8 @@ mod tests {
     #[test]
     fn a_taken_name_gets_the_documented_hash() {
         let stack: StackName = "x".repeat(60).parse().unwrap();
-        let secrets: [SecretRef; 2] = ["openshift-a/creds", "openshift-b/creds"].map(|text| text.parse().unwrap());
+        let secrets: [SecretRef; 2] =
+            ["openshift-a/creds", "openshift-b/creds"].map(|text| text.parse().unwrap());
         let names = assign(&stack, &secrets, |_| None, |_| false);
         assert_eq!(names[&secrets[0]], format!("{stack}-ope"));
         assert_eq!(names[&secrets[1]], format!("{}-9a6e9ff2", "x".repeat(55)));

@@ -33,7 +33,10 @@ impl FromStr for SecretRef {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split_once('/') {
             Some((namespace, name)) if is_dns_label(namespace) && is_dns_subdomain(name) => {
-                Ok(Self { namespace: namespace.into(), name: name.into() })
+                Ok(Self {
+                    namespace: namespace.into(),
+                    name: name.into(),
+                })
             }
             _ => Err(format!("`{text}` is not NAMESPACE/SECRET")),
         }
@@ -52,6 +55,8 @@ pub fn is_dns_subdomain(text: &str) -> bool {
 
 fn is_label_text(text: &str) -> bool {
     !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-')
         && text.trim_matches('-') == text
 }

@@ -21,7 +21,11 @@ impl ServiceAccount {
     }
 
     pub fn from_subject(subject: &str) -> Option<Self> {
-        subject.strip_prefix(SUBJECT_START)?.replacen(':', "/", 1).parse().ok()
+        subject
+            .strip_prefix(SUBJECT_START)?
+            .replacen(':', "/", 1)
+            .parse()
+            .ok()
     }
 }
 
@@ -35,8 +39,9 @@ impl FromStr for ServiceAccount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let SecretRef { namespace, name } =
-            text.parse().map_err(|_| format!("`{text}` is not NAMESPACE/SERVICE_ACCOUNT"))?;
+        let SecretRef { namespace, name } = text
+            .parse()
+            .map_err(|_| format!("`{text}` is not NAMESPACE/SERVICE_ACCOUNT"))?;
         Ok(Self { namespace, name })
     }
 }

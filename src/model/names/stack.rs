@@ -27,7 +27,10 @@ impl StackName {
             return Some((bucket.strip_suffix("-oidc")?.parse().ok()?, None));
         };
         let (name, place) = rest.rsplit_once("-oidc-")?;
-        Some((name.parse().ok()?, Some(place.split_once('-')?.1.parse().ok()?)))
+        Some((
+            name.parse().ok()?,
+            Some(place.split_once('-')?.1.parse().ok()?),
+        ))
     }
 
     pub fn bucket(&self) -> String {
@@ -41,7 +44,9 @@ impl StackName {
             && !self.contains(char::is_uppercase)
             && !self.starts_with(['.', '-'])
             && !self.contains("..")
-            && !["xn--", "sthree-", "amzn-s3-demo-"].iter().any(|reserved| self.starts_with(reserved))
+            && !["xn--", "sthree-", "amzn-s3-demo-"]
+                .iter()
+                .any(|reserved| self.starts_with(reserved))
     }
 
     /// A dot would break the wildcard certificate of the bucket's host name.
@@ -49,8 +54,13 @@ impl StackName {
         if self.fits_bucket() && !self.contains('.') {
             return Ok(());
         }
-        Err(Error::input(format!("--name {self} does not make a usable bucket name ({})", self.bucket()))
-            .hint("use up to 58 lower-case letters, digits and hyphens, starting with a letter or digit"))
+        Err(Error::input(format!(
+            "--name {self} does not make a usable bucket name ({})",
+            self.bucket()
+        ))
+        .hint(
+            "use up to 58 lower-case letters, digits and hyphens, starting with a letter or digit",
+        ))
     }
 }
 
@@ -77,10 +87,17 @@ pub struct Stack {
 impl Stack {
     /// The stack's own bucket, if it is in the namespace in which no other account can take its name.
     pub fn regional_bucket(&self, account: &str) -> BucketRef {
-        BucketRef { name: format!("{}-{account}-{}-an", self.name.bucket(), self.region), ..self.bucket() }
+        BucketRef {
+            name: format!("{}-{account}-{}-an", self.name.bucket(), self.region),
+            ..self.bucket()
+        }
     }
 
     pub fn bucket(&self) -> BucketRef {
-        BucketRef { name: self.name.bucket(), region: self.region.clone(), is_own: true }
+        BucketRef {
+            name: self.name.bucket(),
+            region: self.region.clone(),
+            is_own: true,
+        }
     }
 }

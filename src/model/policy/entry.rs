@@ -42,18 +42,28 @@ impl Statement {
 
     /// `None` for a statement that a request cannot express.
     pub fn from_iam(statement: &Value) -> Option<Self> {
-        let listed = |key: &str| Some(texts(&statement[key]).collect::<Vec<_>>()).filter(|items| !items.is_empty());
+        let listed = |key: &str| {
+            Some(texts(&statement[key]).collect::<Vec<_>>()).filter(|items| !items.is_empty())
+        };
         Some(Self {
             effect: statement["Effect"].as_str()?.into(),
             action: listed("Action")?,
             resource: listed("Resource")?,
-            policy_condition: statement["Condition"].as_object().cloned().unwrap_or_default(),
+            policy_condition: statement["Condition"]
+                .as_object()
+                .cloned()
+                .unwrap_or_default(),
         })
     }
 
     fn to_iam(&self) -> Value {
-        let resource = if let [only] = &self.resource[..] { json!(only) } else { json!(self.resource) };
-        let mut statement = json!({"Effect": self.effect, "Action": self.action, "Resource": resource});
+        let resource = if let [only] = &self.resource[..] {
+            json!(only)
+        } else {
+            json!(self.resource)
+        };
+        let mut statement =
+            json!({"Effect": self.effect, "Action": self.action, "Resource": resource});
         if !self.policy_condition.is_empty() {
             statement["Condition"] = json!(self.policy_condition);
         }
@@ -68,10 +78,24 @@ pub fn policy(statements: &[Statement]) -> Policy {
 /// About how many permissions the statements spell out. Policies are compared one such permission at a time.
 pub fn combinations(statements: &[Statement]) -> usize {
     let count = |statement: &Statement| {
-        let tests = || statement.policy_condition.values().filter_map(Value::as_object).flatten();
+        let tests = || {
+            statement
+                .policy_condition
+                .values()
+                .filter_map(Value::as_object)
+                .flatten()
+        };
         let values: usize = tests().map(|(_, values)| many(values).len()).sum();
-        let subjects = tests().filter(|(key, _)| key.ends_with(":sub")).map(|(_, values)| many(values).len()).max();
-        let factors = [statement.action.len(), statement.resource.len(), values.max(1), subjects.unwrap_or(1)];
+        let subjects = tests()
+            .filter(|(key, _)| key.ends_with(":sub"))
+            .map(|(_, values)| many(values).len())
+            .max();
+        let factors = [
+            statement.action.len(),
+            statement.resource.len(),
+            values.max(1),
+            subjects.unwrap_or(1),
+        ];
         factors.into_iter().fold(1, usize::saturating_mul)
     };
     statements.iter().map(count).fold(0, usize::saturating_add)
@@ -88,10 +112,15 @@ pub fn read_all(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<Statem
     check_combinations(source, field, &statements).map(|()| statements)
 }
 
-pub fn check_combinations(source: &mut Source<'_>, field: &Field<'_>, statements: &[Statement]) -> Option<()> {
+pub fn check_combinations(
+    source: &mut Source<'_>,
+    field: &Field<'_>,
+    statements: &[Statement],
+) -> Option<()> {
     if combinations(statements) > COMBINATION_LIMIT {
-        let reason =
-            format!("more than the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value");
+        let reason = format!(
+            "more than the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value"
+        );
         return source.reject(field, reason);
     }
     Some(())
@@ -99,7 +128,10 @@ pub fn check_combinations(source: &mut Source<'_>, field: &Field<'_>, statements
 
 fn is_in_iams_spelling(statement: &Node) -> bool {
     let has = |key: &&str| !statement.get(key).is_null();
-    !["effect", "action"].iter().any(has) && ["Statement", "Effect", "Action", "NotAction"].iter().any(has)
+    !["effect", "action"].iter().any(has)
+        && ["Statement", "Effect", "Action", "NotAction"]
+            .iter()
+            .any(has)
 }
 
 fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
@@ -107,18 +139,32 @@ fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
     if !field.node.is_map() {
         return None;
     }
-    let effect = source.text(&field.get("effect"), "Allow or Deny", |text| text == "Allow" || text == "Deny");
-    let action = source.texts(&field.get("action"), "an action such as ec2:DescribeInstances", is_action);
+    let effect = source.text(&field.get("effect"), "Allow or Deny", |text| {
+        text == "Allow" || text == "Deny"
+    });
+    let action = source.texts(
+        &field.get("action"),
+        "an action such as ec2:DescribeInstances",
+        is_action,
+    );
     let resource = source.texts(&field.get("resource"), "an ARN or \"*\"", is_resource);
     let condition = condition(source, &field.get("policyCondition"));
     known_keys?;
-    Some(Statement { effect: effect?, action: action?, resource: resource?, policy_condition: condition? })
+    Some(Statement {
+        effect: effect?,
+        action: action?,
+        resource: resource?,
+        policy_condition: condition?,
+    })
 }
 
 pub fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<String, Value>> {
     let problems_before = source.problems.len();
     if !field.node.is_null() && !field.node.is_map() {
-        return source.reject(field, "expected a mapping of operators, such as StringEquals");
+        return source.reject(
+            field,
+            "expected a mapping of operators, such as StringEquals",
+        );
     }
     for (operator, tests) in field.entries() {
         if !is_operator(operator) {
@@ -128,16 +174,27 @@ pub fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<Strin
         }
         for (key, values) in tests.entries() {
             source.filled(&values, key);
-            source.texts(&values, "a value in Latin-1, as IAM demands", is_policy_text);
+            source.texts(
+                &values,
+                "a value in Latin-1, as IAM demands",
+                is_policy_text,
+            );
         }
     }
-    let operators = field.node.entries().iter().map(|(operator, tests)| (operator.clone(), tests.to_json()));
+    let operators = field
+        .node
+        .entries()
+        .iter()
+        .map(|(operator, tests)| (operator.clone(), tests.to_json()));
     (source.problems.len() == problems_before).then(|| operators.collect())
 }
 
 pub fn is_action(text: &str) -> bool {
     let is_part = |part: &str| !part.is_empty() && made_of(part, "-_*?");
-    text == "*" || text.split_once(':').is_some_and(|(service, name)| is_part(service) && is_part(name))
+    text == "*"
+        || text
+            .split_once(':')
+            .is_some_and(|(service, name)| is_part(service) && is_part(name))
 }
 
 pub fn is_resource(text: &str) -> bool {
@@ -149,6 +206,11 @@ fn is_policy_text(text: &str) -> bool {
 }
 
 fn is_operator(text: &str) -> bool {
-    let name = text.strip_prefix("ForAnyValue:").or(text.strip_prefix("ForAllValues:")).unwrap_or(text);
-    OPERATORS.split(' ').any(|known| known == name.strip_suffix("IfExists").unwrap_or(name))
+    let name = text
+        .strip_prefix("ForAnyValue:")
+        .or(text.strip_prefix("ForAllValues:"))
+        .unwrap_or(text);
+    OPERATORS
+        .split(' ')
+        .any(|known| known == name.strip_suffix("IfExists").unwrap_or(name))
 }

@@ -8,23 +8,43 @@ use super::{Grant, Policy, trust};
 use crate::model::names::ProviderArn;
 
 const WRITES: [&str; 3] = ["s3:PutObject", "s3:ReplicateObject", "s3:DeleteObject"];
-const WAYS_IN: [&str; 3] = ["sts:AssumeRole", "sts:AssumeRoleWithWebIdentity", "sts:AssumeRoleWithSAML"];
+const WAYS_IN: [&str; 3] = [
+    "sts:AssumeRole",
+    "sts:AssumeRoleWithWebIdentity",
+    "sts:AssumeRoleWithSAML",
+];
 /// No policy names this, so only a wildcard or a negation takes it in.
 const UNHEARD_OF: &str = "q7zx0unheard";
 const CALLER_KEYS: [&str; 2] = ["aws:PrincipalAccount", "aws:PrincipalArn"];
 /// They say on whose behalf a service or an access point acts.
-const SOURCE_KEYS: [&str; 4] = ["aws:SourceAccount", "aws:SourceOwner", "aws:SourceArn", "s3:DataAccessPointAccount"];
+const SOURCE_KEYS: [&str; 4] = [
+    "aws:SourceAccount",
+    "aws:SourceOwner",
+    "aws:SourceArn",
+    "s3:DataAccessPointAccount",
+];
 
-const PLACE_KEYS: [&str; 5] = ["aws:PrincipalOrgID", "aws:SourceIp", "aws:SourceVpc", "aws:SourceVpce", "aws:userid"];
+const PLACE_KEYS: [&str; 5] = [
+    "aws:PrincipalOrgID",
+    "aws:SourceIp",
+    "aws:SourceVpc",
+    "aws:SourceVpce",
+    "aws:userid",
+];
 
 /// The principals outside `account` that a bucket policy lets write any of these objects.
 pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BTreeSet<String> {
     let (allows, denies): (Vec<_>, Vec<_>) = policy.grants().into_iter().partition(Grant::allows);
     let can_write = |grant: &Grant| {
-        let mut attempts = WRITES.iter().flat_map(|action| objects.iter().map(move |object| (action, object)));
+        let mut attempts = WRITES
+            .iter()
+            .flat_map(|action| objects.iter().map(move |object| (action, object)));
         attempts.any(|(action, object)| {
             let covers = |it: &Grant| it.covers_action(action) && it.covers_resource(object);
-            covers(grant) && !denies.iter().any(|deny| covers(deny) && shuts_out(deny, grant, account))
+            covers(grant)
+                && !denies
+                    .iter()
+                    .any(|deny| covers(deny) && shuts_out(deny, grant, account))
         })
     };
     let is_pinned = |grant: &Grant| {
@@ -34,17 +54,31 @@ pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BT
                 && values.iter().all(|it| is_inside(it, account))
         })
     };
-    let writers = allows.into_iter().filter(|grant| can_write(grant) && !is_pinned(grant));
-    writers.filter_map(|grant| grant.principal).filter(|it| !is_inside(it, account) && !is_deleted(it)).collect()
+    let writers = allows
+        .into_iter()
+        .filter(|grant| can_write(grant) && !is_pinned(grant));
+    writers
+        .filter_map(|grant| grant.principal)
+        .filter(|it| !is_inside(it, account) && !is_deleted(it))
+        .collect()
 }
 
 /// As S3 judges a bucket policy: by any statement for everyone that no condition ties to certain callers or networks.
 pub fn is_public(policy: &Policy) -> bool {
     let is_tied = |grant: &Grant| {
-        let is_telling = |key| [&CALLER_KEYS[..], &SOURCE_KEYS, &PLACE_KEYS].iter().any(|keys| is_among(key, keys));
-        grant.tests().any(|(operator, key, _)| is_strict(operator) && is_telling(key))
+        let is_telling = |key| {
+            [&CALLER_KEYS[..], &SOURCE_KEYS, &PLACE_KEYS]
+                .iter()
+                .any(|keys| is_among(key, keys))
+        };
+        grant
+            .tests()
+            .any(|(operator, key, _)| is_strict(operator) && is_telling(key))
     };
-    policy.grants().iter().any(|grant| grant.allows() && grant.principal.as_deref() == Some("*") && !is_tied(grant))
+    policy
+        .grants()
+        .iter()
+        .any(|grant| grant.allows() && grant.principal.as_deref() == Some("*") && !is_tied(grant))
 }
 
 /// A statement that ends what [`outside_writers`] finds, and takes nothing from any reader.
@@ -56,11 +90,16 @@ pub fn deny_outside_writers(account: &str, objects: &[String]) -> Value {
 /// Whether `deny` applies to each outside caller that `allow` lets in.
 fn shuts_out(deny: &Grant, allow: &Grant, account: &str) -> bool {
     let spares_only_insiders = |(operator, key, values): (&str, &str, &BTreeSet<String>)| {
-        operator.contains("Not") && is_among(key, &CALLER_KEYS) && values.iter().all(|it| is_inside(it, account))
+        operator.contains("Not")
+            && is_among(key, &CALLER_KEYS)
+            && values.iter().all(|it| is_inside(it, account))
     };
     let names_them = |principal: &String| {
         principal == "*"
-            || allow.principal.as_ref().is_some_and(|allowed| allowed == principal || is_inside(allowed, principal))
+            || allow
+                .principal
+                .as_ref()
+                .is_some_and(|allowed| allowed == principal || is_inside(allowed, principal))
     };
     deny.principal.as_ref().is_some_and(names_them) && deny.tests().all(spares_only_insiders)
 }
@@ -70,7 +109,8 @@ fn is_among(key: &str, keys: &[&str]) -> bool {
 }
 
 fn is_inside(account_or_arn: &str, account: &str) -> bool {
-    account_or_arn == account || account_or_arn.starts_with("arn:") && account_or_arn.split(':').nth(4) == Some(account)
+    account_or_arn == account
+        || account_or_arn.starts_with("arn:") && account_or_arn.split(':').nth(4) == Some(account)
 }
 
 /// A deleted role or user reads back as its unique ID, which nobody can have again.
@@ -79,7 +119,11 @@ fn is_deleted(principal: &str) -> bool {
 }
 
 /// Whether any service account at all could log in through `provider`.
-pub fn is_open<'a>(policy: &Policy, provider: &ProviderArn, mut audiences: impl Iterator<Item = &'a str>) -> bool {
+pub fn is_open<'a>(
+    policy: &Policy,
+    provider: &ProviderArn,
+    mut audiences: impl Iterator<Item = &'a str>,
+) -> bool {
     let subject = format!("system:serviceaccount:{UNHEARD_OF}:{UNHEARD_OF}");
     audiences.any(|audience| trust::admits(policy, provider, &subject, audience))
 }
@@ -88,28 +132,40 @@ pub fn is_open<'a>(policy: &Policy, provider: &ProviderArn, mut audiences: impl 
 pub fn principals_let_in(trust: &Policy, role: &str) -> BTreeSet<String> {
     let is_only_itself = |grant: &Grant| {
         let pins_it = |(operator, key, values): (&str, &str, &BTreeSet<String>)| {
-            is_strict(operator) && key.eq_ignore_ascii_case("aws:PrincipalArn") && values.iter().all(|arn| arn == role)
+            is_strict(operator)
+                && key.eq_ignore_ascii_case("aws:PrincipalArn")
+                && values.iter().all(|arn| arn == role)
         };
         grant.principal.as_deref() == Some(role) || grant.tests().any(pins_it)
     };
-    let lets_in = |grant: &Grant| grant.allows() && WAYS_IN.iter().any(|action| grant.covers_action(action));
-    let grants = trust.grants().into_iter().filter(|grant| lets_in(grant) && !is_only_itself(grant));
+    let lets_in =
+        |grant: &Grant| grant.allows() && WAYS_IN.iter().any(|action| grant.covers_action(action));
+    let grants = trust
+        .grants()
+        .into_iter()
+        .filter(|grant| lets_in(grant) && !is_only_itself(grant));
     grants.filter_map(|grant| grant.principal).collect()
 }
 
 /// Whether a test fails for a caller who lacks the key or has another value.
 fn is_strict(operator: &str) -> bool {
-    !["Not", "IfExists", "ForAllValues", "Null"].iter().any(|word| operator.contains(word))
+    !["Not", "IfExists", "ForAllValues", "Null"]
+        .iter()
+        .any(|word| operator.contains(word))
 }
 
 /// Whether it allows actions of every service, or lets the role give itself more.
 pub fn is_administrators(policy: &Policy) -> bool {
     let any_action = format!("{UNHEARD_OF}:{UNHEARD_OF}");
     let is_enough = |it: &Grant| {
-        [&*any_action, "iam:PutRolePolicy", "iam:AttachRolePolicy"].iter().any(|action| it.covers_action(action))
+        [&*any_action, "iam:PutRolePolicy", "iam:AttachRolePolicy"]
+            .iter()
+            .any(|action| it.covers_action(action))
     };
     let grants = policy.grants();
-    grants.iter().any(|it| it.allows() && is_enough(it) && it.covers_resource(UNHEARD_OF))
+    grants
+        .iter()
+        .any(|it| it.allows() && is_enough(it) && it.covers_resource(UNHEARD_OF))
 }
 
 #[cfg(test)]
@@ -120,7 +176,9 @@ mod tests {
 
     fn statement(fields: Value) -> Value {
         let mut all = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:Put*", "Resource": "arn:aws:s3:::b/*"});
-        all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        all.as_object_mut()
+            .unwrap()
+            .extend(fields.as_object().unwrap().clone());
         all
     }
 
@@ -134,11 +192,26 @@ mod tests {
             (json!({"Action": null, "NotAction": "s3:Delete*"}), true),
             (json!({"Action": null, "NotAction": "s3:*Object"}), false),
             (json!({"Resource": "arn:aws:s3:::b/logs/*"}), false),
-            (json!({"Resource": null, "NotResource": "arn:aws:s3:::b/logs/*"}), true),
-            (json!({"Principal": {"AWS": format!("arn:aws:iam::{OURS}:role/ci")}}), false),
-            (json!({"Principal": {"AWS": [OURS, "arn:aws:iam::111111111111:root"]}}), true),
-            (json!({"Principal": null, "NotPrincipal": {"AWS": OURS}}), true),
-            (json!({"Principal": {"Service": "logging.s3.amazonaws.com"}}), true),
+            (
+                json!({"Resource": null, "NotResource": "arn:aws:s3:::b/logs/*"}),
+                true,
+            ),
+            (
+                json!({"Principal": {"AWS": format!("arn:aws:iam::{OURS}:role/ci")}}),
+                false,
+            ),
+            (
+                json!({"Principal": {"AWS": [OURS, "arn:aws:iam::111111111111:root"]}}),
+                true,
+            ),
+            (
+                json!({"Principal": null, "NotPrincipal": {"AWS": OURS}}),
+                true,
+            ),
+            (
+                json!({"Principal": {"Service": "logging.s3.amazonaws.com"}}),
+                true,
+            ),
             (when("StringEquals", "aws:SourceAccount"), false),
             (when("StringEquals", "AWS:principalaccount"), false),
             (when("StringEqualsIfExists", "aws:SourceAccount"), true),
@@ -146,31 +219,62 @@ mod tests {
             (when("StringEquals", "aws:PrincipalOrgID"), true),
         ] {
             let allow = statement(fields);
-            let writers = |statements: &[Value]| outside_writers(&Policy::of(statements.to_vec()), OURS, &objects);
-            assert_eq!(!writers(std::slice::from_ref(&allow)).is_empty(), is_exposed, "{allow}");
+            let writers = |statements: &[Value]| {
+                outside_writers(&Policy::of(statements.to_vec()), OURS, &objects)
+            };
+            assert_eq!(
+                !writers(std::slice::from_ref(&allow)).is_empty(),
+                is_exposed,
+                "{allow}"
+            );
             let tls_only = statement(
                 json!({"Effect": "Deny", "Action": "*", "Condition": {"Bool": {"aws:SecureTransport": false}}}),
             );
-            assert_eq!(!writers(&[allow.clone(), tls_only]).is_empty(), is_exposed, "{allow}");
+            assert_eq!(
+                !writers(&[allow.clone(), tls_only]).is_empty(),
+                is_exposed,
+                "{allow}"
+            );
             assert!(writers(&[allow, deny_outside_writers(OURS, &objects)]).is_empty());
         }
     }
 
     #[test]
     fn open_trust_is_found_by_meaning() {
-        let provider: ProviderArn = format!("arn:aws:iam::{OURS}:oidc-provider/id").parse().unwrap();
+        let provider: ProviderArn = format!("arn:aws:iam::{OURS}:oidc-provider/id")
+            .parse()
+            .unwrap();
         for (condition, expected) in [
             (json!({}), true),
             (json!({"StringEquals": {"id:aud": "openshift"}}), true),
-            (json!({"StringLike": {"id:sub": "system:serviceaccount:*"}}), true),
-            (json!({"StringNotEquals": {"id:sub": "system:serviceaccount:a:b"}}), true),
-            (json!({"ForAllValues:StringEquals": {"other:sub": "system:serviceaccount:a:b"}}), true),
-            (json!({"StringEquals": {"id:sub": "system:serviceaccount:*"}}), false),
-            (json!({"StringLike": {"id:sub": "system:serviceaccount:shop:*"}}), false),
+            (
+                json!({"StringLike": {"id:sub": "system:serviceaccount:*"}}),
+                true,
+            ),
+            (
+                json!({"StringNotEquals": {"id:sub": "system:serviceaccount:a:b"}}),
+                true,
+            ),
+            (
+                json!({"ForAllValues:StringEquals": {"other:sub": "system:serviceaccount:a:b"}}),
+                true,
+            ),
+            (
+                json!({"StringEquals": {"id:sub": "system:serviceaccount:*"}}),
+                false,
+            ),
+            (
+                json!({"StringLike": {"id:sub": "system:serviceaccount:shop:*"}}),
+                false,
+            ),
         ] {
             let fields = json!({"Principal": {"Federated": provider}, "Action": "sts:*", "Resource": null, "Condition": condition});
             assert_eq!(
-                is_open(&Policy::of([statement(fields)]), &provider, ["openshift"].into_iter()),
+                is_open(
+                    &Policy::of([statement(fields)]),
+                    &provider,
+                    ["openshift"].into_iter()
+                ),
                 expected,
                 "{condition}"
             );
@@ -186,7 +290,10 @@ mod tests {
             (json!({"Action": "sts:*", "Principal": {"AWS": OURS}}), true),
             (json!({"Action": "sts:TagSession"}), false),
             (json!({"Action": "sts:AssumeRole", "Effect": "Deny"}), false),
-            (json!({"Action": "sts:AssumeRole", "Principal": {"AWS": role}}), false),
+            (
+                json!({"Action": "sts:AssumeRole", "Principal": {"AWS": role}}),
+                false,
+            ),
             (when("ArnLike", &role), false),
             (when("ArnLike", &format!("{role}*")), true),
             (when("ArnNotLike", &role), true),
@@ -203,12 +310,22 @@ mod tests {
     fn an_administrator_is_found_by_meaning() {
         for (fields, expected) in [
             (json!({"Action": "*", "Resource": "*"}), true),
-            (json!({"Action": null, "NotAction": "ec2:*", "Resource": "*"}), true),
+            (
+                json!({"Action": null, "NotAction": "ec2:*", "Resource": "*"}),
+                true,
+            ),
             (json!({"Action": "iam:*", "Resource": "*"}), true),
-            (json!({"Action": ["iam:PassRole", "s3:*"], "Resource": "*"}), false),
+            (
+                json!({"Action": ["iam:PassRole", "s3:*"], "Resource": "*"}),
+                false,
+            ),
             (json!({"Action": "*"}), false),
         ] {
-            assert_eq!(is_administrators(&Policy::of([statement(fields.clone())])), expected, "{fields}");
+            assert_eq!(
+                is_administrators(&Policy::of([statement(fields.clone())])),
+                expected,
+                "{fields}"
+            );
         }
     }
 }

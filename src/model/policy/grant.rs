@@ -58,8 +58,16 @@ pub struct Grant {
 impl Grant {
     pub fn all_in(statement: &Value) -> Vec<Self> {
         let effect = statement["Effect"].as_str().unwrap_or_default();
-        let principals = entries(principals(&statement["Principal"]), principals(&statement["NotPrincipal"]));
-        let listed = |key: &str| entries(texts(&statement[key]).collect(), texts(&statement[format!("Not{key}")]));
+        let principals = entries(
+            principals(&statement["Principal"]),
+            principals(&statement["NotPrincipal"]),
+        );
+        let listed = |key: &str| {
+            entries(
+                texts(&statement[key]).collect(),
+                texts(&statement[format!("Not{key}")]),
+            )
+        };
         let (actions, resources) = (listed("Action"), listed("Resource"));
         let mut grants = Vec::new();
         for condition in per_subject(condition(&statement["Condition"])) {
@@ -84,32 +92,50 @@ impl Grant {
 
     /// Whether it came from `NotAction` or `NotResource`, which a request cannot express.
     pub fn is_negated(&self) -> bool {
-        self.action.0.starts_with(ALL_BUT) || self.resource.as_ref().is_some_and(|text| text.starts_with(ALL_BUT))
+        self.action.0.starts_with(ALL_BUT)
+            || self
+                .resource
+                .as_ref()
+                .is_some_and(|text| text.starts_with(ALL_BUT))
     }
 
     pub fn covers_action(&self, action: &str) -> bool {
-        covers(&self.action.0, |pattern| WildMatch::new_case_insensitive(pattern).matches(action))
+        covers(&self.action.0, |pattern| {
+            WildMatch::new_case_insensitive(pattern).matches(action)
+        })
     }
 
     pub fn covers_resource(&self, arn: &str) -> bool {
-        self.resource.as_ref().is_some_and(|entry| covers(entry, |pattern| WildMatch::new(pattern).matches(arn)))
+        self.resource
+            .as_ref()
+            .is_some_and(|entry| covers(entry, |pattern| WildMatch::new(pattern).matches(arn)))
     }
 
     /// `*` stands for an anonymous caller.
     pub fn covers_principal(&self, principal: &str) -> bool {
-        self.principal.as_ref().is_some_and(|entry| covers(entry, |named| named == "*" || named == principal))
+        self.principal
+            .as_ref()
+            .is_some_and(|entry| covers(entry, |named| named == "*" || named == principal))
     }
 
     /// Each test of the condition: operator, key and values.
     pub fn tests(&self) -> impl Iterator<Item = (&str, &str, &BTreeSet<String>)> {
         let operators = self.condition.iter();
-        operators.flat_map(|(operator, keys)| keys.iter().map(|(key, values)| (operator.as_str(), &*key.0, values)))
+        operators.flat_map(|(operator, keys)| {
+            keys.iter()
+                .map(|(key, values)| (operator.as_str(), &*key.0, values))
+        })
     }
 }
 
 impl fmt::Display for Grant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{}{}", if self.allows() { "" } else { "deny " }, self.action.0)?;
+        write!(
+            formatter,
+            "{}{}",
+            if self.allows() { "" } else { "deny " },
+            self.action.0
+        )?;
         if let Some(resource) = &self.resource {
             write!(formatter, " on {resource}")?;
         }
@@ -117,7 +143,12 @@ impl fmt::Display for Grant {
             write!(formatter, " for {principal}")?;
         }
         for (index, (operator, key, values)) in self.tests().enumerate() {
-            write!(formatter, " {} {key} {operator} {}", if index == 0 { "if" } else { "and" }, join(values))?;
+            write!(
+                formatter,
+                " {} {key} {operator} {}",
+                if index == 0 { "if" } else { "and" },
+                join(values)
+            )?;
         }
         Ok(())
     }
@@ -125,7 +156,10 @@ impl fmt::Display for Grant {
 
 /// Whether an entry, which may be a negated list, takes in what `matches` looks for.
 fn covers(entry: &str, matches: impl Fn(&str) -> bool) -> bool {
-    entry.strip_prefix(ALL_BUT).map_or_else(|| matches(entry), |excluded| !excluded.split(", ").any(&matches))
+    entry.strip_prefix(ALL_BUT).map_or_else(
+        || matches(entry),
+        |excluded| !excluded.split(", ").any(&matches),
+    )
 }
 
 fn entries(listed: Vec<String>, excluded: impl IntoIterator<Item = String>) -> Vec<Option<String>> {
@@ -140,18 +174,32 @@ fn entries(listed: Vec<String>, excluded: impl IntoIterator<Item = String>) -> V
 fn condition(value: &Value) -> Condition {
     let keys = |tests: &Value| {
         let tests = tests.as_object().into_iter().flatten();
-        tests.map(|(key, values)| (Caseless(key.clone()), texts(values).collect())).collect()
+        tests
+            .map(|(key, values)| (Caseless(key.clone()), texts(values).collect()))
+            .collect()
     };
-    value.as_object().into_iter().flatten().map(|(operator, tests)| (operator.clone(), keys(tests))).collect()
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(operator, tests)| (operator.clone(), keys(tests)))
+        .collect()
 }
 
 /// Splits a list of trusted subjects, so that each account is gained or lost by itself.
 fn per_subject(condition: Condition) -> Vec<Condition> {
-    let subjects = condition.get("StringEquals").and_then(|keys| keys.iter().find(|(key, _)| key.0.ends_with(":sub")));
-    let Some((key, subjects)) = subjects else { return vec![condition] };
+    let subjects = condition
+        .get("StringEquals")
+        .and_then(|keys| keys.iter().find(|(key, _)| key.0.ends_with(":sub")));
+    let Some((key, subjects)) = subjects else {
+        return vec![condition];
+    };
     let narrowed = |subject: &String| {
         let mut narrowed = condition.clone();
-        narrowed.entry("StringEquals".into()).or_default().insert(key.clone(), [subject.clone()].into());
+        narrowed
+            .entry("StringEquals".into())
+            .or_default()
+            .insert(key.clone(), [subject.clone()].into());
         narrowed
     };
     subjects.iter().map(narrowed).collect()
@@ -160,7 +208,11 @@ fn per_subject(condition: Condition) -> Vec<Condition> {
 /// The principals of a `Principal` element, each in one spelling.
 fn principals(element: &Value) -> Vec<String> {
     match element.as_object() {
-        Some(kinds) => kinds.values().flat_map(texts).map(|text| canonical(&text)).collect(),
+        Some(kinds) => kinds
+            .values()
+            .flat_map(texts)
+            .map(|text| canonical(&text))
+            .collect(),
         None => texts(element).collect(),
     }
 }
@@ -169,13 +221,20 @@ fn canonical(principal: &str) -> String {
     if principal.contains(":cloudfront:user/") {
         return principal.replace('_', " ");
     }
-    principal.strip_suffix(":root").and_then(|arn| arn.rsplit(':').next()).unwrap_or(principal).into()
+    principal
+        .strip_suffix(":root")
+        .and_then(|arn| arn.rsplit(':').next())
+        .unwrap_or(principal)
+        .into()
 }
 
 /// The statement without the matching principals, or `None` if it names no others.
 pub fn without_principals(statement: &Value, matches: impl Fn(&str) -> bool) -> Option<Value> {
     let element = &statement["Principal"];
-    if !principals(element).iter().any(|principal| matches(principal)) {
+    if !principals(element)
+        .iter()
+        .any(|principal| matches(principal))
+    {
         return Some(statement.clone());
     }
     let mut kept = Map::new();

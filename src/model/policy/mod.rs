@@ -34,12 +34,18 @@ impl Default for Policy {
 impl Policy {
     pub fn of(statements: impl IntoIterator<Item = Value>) -> Self {
         let statements = statements.into_iter().collect();
-        Self(Rc::new(Map::from_iter([("Version".into(), json!("2012-10-17")), ("Statement".into(), statements)])))
+        Self(Rc::new(Map::from_iter([
+            ("Version".into(), json!("2012-10-17")),
+            ("Statement".into(), statements),
+        ])))
     }
 
     /// AWS stores only valid JSON, so anything else reads as a policy that grants nothing.
     pub fn parse(text: &str) -> Self {
-        serde_json::from_str(text).map(Rc::new).map(Self).unwrap_or_default()
+        serde_json::from_str(text)
+            .map(Rc::new)
+            .map(Self)
+            .unwrap_or_default()
     }
 
     /// IAM sends its documents percent-encoded.
@@ -66,7 +72,10 @@ impl Policy {
 
     /// The size that IAM counts against its limits.
     pub fn size(&self) -> usize {
-        self.to_string().chars().filter(|character| !character.is_whitespace()).count()
+        self.to_string()
+            .chars()
+            .filter(|character| !character.is_whitespace())
+            .count()
     }
 
     pub fn to_json(&self) -> Value {
@@ -75,7 +84,11 @@ impl Policy {
 
     /// Replaces our part of a shared policy. `is_ours` picks principals of `Allow` statements; a statement
     /// that also names others stays for them.
-    pub fn with_ours(&self, is_ours: impl Fn(&Value, &str) -> bool, ours: impl IntoIterator<Item = Value>) -> Self {
+    pub fn with_ours(
+        &self,
+        is_ours: impl Fn(&Value, &str) -> bool,
+        ours: impl IntoIterator<Item = Value>,
+    ) -> Self {
         let theirs = self.statements().iter().filter_map(|statement| {
             if statement["Effect"] != "Allow" {
                 return Some(statement.clone());
@@ -99,8 +112,16 @@ impl Policy {
 
     fn changes_described(&self, after: &Self, describe: impl Fn(&Grant) -> String) -> Vec<Detail> {
         let (before, after) = (self.grants(), after.grants());
-        let gained = after.difference(&before).map(|grant| Detail::gain(describe(grant)));
-        gained.chain(before.difference(&after).map(|grant| Detail::loss(describe(grant)))).collect()
+        let gained = after
+            .difference(&before)
+            .map(|grant| Detail::gain(describe(grant)));
+        gained
+            .chain(
+                before
+                    .difference(&after)
+                    .map(|grant| Detail::loss(describe(grant))),
+            )
+            .collect()
     }
 }
 

@@ -9,7 +9,9 @@ fn policy(statement: Value) -> Policy {
 }
 
 fn allow(actions: &BTreeSet<String>, resources: &BTreeSet<String>) -> Policy {
-    policy(json!({"Effect": "Allow", "Action": actions, "Resource": resources, "Condition": {"Bool": {"a:b": true}}}))
+    policy(
+        json!({"Effect": "Allow", "Action": actions, "Resource": resources, "Condition": {"Bool": {"a:b": true}}}),
+    )
 }
 
 proptest! {
@@ -53,7 +55,12 @@ fn effect_condition_negation_and_resource_case_all_count() {
         json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::a", "Condition": {"Bool": {"a:b": true}}}),
     ];
     assert_eq!(
-        variants.clone().map(|variant| policy(variant).digest()).iter().collect::<BTreeSet<_>>().len(),
+        variants
+            .clone()
+            .map(|variant| policy(variant).digest())
+            .iter()
+            .collect::<BTreeSet<_>>()
+            .len(),
         variants.len()
     );
 }
@@ -63,10 +70,18 @@ fn principals_compare_as_aws_rewrites_them() {
     let identity = "arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity E1";
     for (written, read_back) in [
         (json!("*"), json!({"AWS": "*"})),
-        (json!({"AWS": "123456789012"}), json!({"AWS": ["arn:aws:iam::123456789012:root"]})),
-        (json!({"AWS": identity}), json!({"AWS": identity.replace(' ', "_")})),
+        (
+            json!({"AWS": "123456789012"}),
+            json!({"AWS": ["arn:aws:iam::123456789012:root"]}),
+        ),
+        (
+            json!({"AWS": identity}),
+            json!({"AWS": identity.replace(' ', "_")}),
+        ),
     ] {
-        let with = |principal| policy(json!({"Effect": "Allow", "Principal": principal, "Action": "s3:GetObject"}));
+        let with = |principal| {
+            policy(json!({"Effect": "Allow", "Principal": principal, "Action": "s3:GetObject"}))
+        };
         assert!(with(written).means(&with(read_back)));
     }
 }
@@ -88,52 +103,106 @@ fn replacing_our_part_keeps_other_principals_and_denials() {
     let before = Policy::of([shared, denial]);
     assert_eq!(
         before.changes_to(&before.with_ours(|_, principal| principal == "ours", [ours])),
-        [Detail::gain("a:New for ours"), Detail::loss("a:Old for ours")]
+        [
+            Detail::gain("a:New for ours"),
+            Detail::loss("a:Old for ours")
+        ]
     );
 }
 
 #[test]
 fn trust_is_judged_as_sts_would() {
-    let provider: ProviderArn = "arn:aws:iam::123456789012:oidc-provider/id.example".parse().unwrap();
+    let provider: ProviderArn = "arn:aws:iam::123456789012:oidc-provider/id.example"
+        .parse()
+        .unwrap();
     let statement = |effect: &str, condition: Value| json!({"Effect": effect, "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
     let allow = |condition| statement("Allow", condition);
     for (statements, is_admitted) in [
-        (vec![allow(json!({"StringEquals": {"id.example:sub": ["x", "ns:a"]}}))], true),
+        (
+            vec![allow(
+                json!({"StringEquals": {"id.example:sub": ["x", "ns:a"]}}),
+            )],
+            true,
+        ),
         (
             vec![allow(
                 json!({"StringLike": {"id.example:sub": "ns:*"}, "StringEquals": {"id.example:aud": "openshift"}}),
             )],
             true,
         ),
-        (vec![allow(json!({"StringEquals": {"id.example:sub": "ns:*"}}))], false),
-        (vec![allow(json!({"StringEquals": {"other.example:sub": "ns:a"}}))], false),
-        (vec![allow(json!({"StringEquals": {"id.example:aud": "sts.amazonaws.com"}}))], false),
-        (vec![allow(json!({})), statement("Deny", json!({"StringNotEquals": {"id.example:sub": "ns:b"}}))], false),
+        (
+            vec![allow(json!({"StringEquals": {"id.example:sub": "ns:*"}}))],
+            false,
+        ),
+        (
+            vec![allow(
+                json!({"StringEquals": {"other.example:sub": "ns:a"}}),
+            )],
+            false,
+        ),
+        (
+            vec![allow(
+                json!({"StringEquals": {"id.example:aud": "sts.amazonaws.com"}}),
+            )],
+            false,
+        ),
+        (
+            vec![
+                allow(json!({})),
+                statement(
+                    "Deny",
+                    json!({"StringNotEquals": {"id.example:sub": "ns:b"}}),
+                ),
+            ],
+            false,
+        ),
         (vec![], false),
     ] {
         let trust = Policy::of(statements);
-        assert_eq!(trust::admits(&trust, &provider, "ns:a", "openshift"), is_admitted, "{trust}");
+        assert_eq!(
+            trust::admits(&trust, &provider, "ns:a", "openshift"),
+            is_admitted,
+            "{trust}"
+        );
     }
 }
 
 #[test]
 fn a_change_of_subjects_keeps_the_conditions_that_people_added() {
-    let [provider, dead]: [ProviderArn; 2] = ["id.example", "old.example"]
-        .map(|host| format!("arn:aws:iam::123456789012:oidc-provider/{host}").parse().unwrap());
+    let [provider, dead]: [ProviderArn; 2] = ["id.example", "old.example"].map(|host| {
+        format!("arn:aws:iam::123456789012:oidc-provider/{host}")
+            .parse()
+            .unwrap()
+    });
     let allow = |provider: &ProviderArn, condition: Value| json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
     let only = |subjects: Value| json!({"StringEquals": {"id.example:sub": subjects}});
     let from_office = |subjects: Value| json!({"StringEquals": {"id.example:sub": subjects}, "IpAddress": {"aws:SourceIp": "10.0.0.0/8"}});
     let with_audience = |host: &str, subjects: Value| json!({"StringEquals": {format!("{host}:sub"): subjects, format!("{host}:aud"): "openshift"}});
     for (before, after) in [
         (vec![], vec![only(json!(["a", "b"]))]),
-        (vec![allow(&provider, from_office(json!(["a", "x"])))], vec![from_office(json!(["a", "b"]))]),
         (
-            vec![allow(&provider, only(json!("a"))), allow(&provider, from_office(json!("x")))],
+            vec![allow(&provider, from_office(json!(["a", "x"])))],
+            vec![from_office(json!(["a", "b"]))],
+        ),
+        (
+            vec![
+                allow(&provider, only(json!("a"))),
+                allow(&provider, from_office(json!("x"))),
+            ],
             vec![only(json!("a")), from_office(json!("b"))],
         ),
-        (vec![allow(&provider, json!({"StringLike": {"id.example:sub": "*"}}))], vec![only(json!(["a", "b"]))]),
         (
-            vec![allow(&provider, json!({"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}}))],
+            vec![allow(
+                &provider,
+                json!({"StringLike": {"id.example:sub": "*"}}),
+            )],
+            vec![only(json!(["a", "b"]))],
+        ),
+        (
+            vec![allow(
+                &provider,
+                json!({"IpAddress": {"aws:SourceIp": "10.0.0.0/8"}}),
+            )],
             vec![from_office(json!(["a", "b"]))],
         ),
         (
@@ -147,6 +216,13 @@ fn a_change_of_subjects_keeps_the_conditions_that_people_added() {
             std::slice::from_ref(&dead),
             &["a".into(), "b".into()],
         );
-        assert!(result.means(&Policy::of(after.into_iter().map(|condition| allow(&provider, condition)))), "{result}");
+        assert!(
+            result.means(&Policy::of(
+                after
+                    .into_iter()
+                    .map(|condition| allow(&provider, condition))
+            )),
+            "{result}"
+        );
     }
 }

@@ -19,27 +19,58 @@ pub const DEFAULT_LIMIT: usize = 2048;
 
 /// `before`, with exactly these subjects trusted through `provider`. Its statements keep the conditions that
 /// people added, and a new subject joins the strictest. Statements for `dead` providers pass to this one.
-pub fn with_subjects(before: &Policy, provider: &ProviderArn, dead: &[ProviderArn], subjects: &[String]) -> Policy {
-    let sources = if providers(before).contains(provider) { std::slice::from_ref(provider) } else { dead };
+pub fn with_subjects(
+    before: &Policy,
+    provider: &ProviderArn,
+    dead: &[ProviderArn],
+    subjects: &[String],
+) -> Policy {
+    let sources = if providers(before).contains(provider) {
+        std::slice::from_ref(provider)
+    } else {
+        dead
+    };
     let mut ours: Vec<_> = sources
         .iter()
         .flat_map(|source| restated(before, source, provider))
         .filter(|it| it["Effect"] == "Allow")
         .collect();
     if ours.is_empty() {
-        ours.push(json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": ACTION}));
+        ours.push(
+            json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": ACTION}),
+        );
     }
     let key = format!("{}:sub", provider.issuer.without_scheme());
-    let mut lists: Vec<_> = ours.iter_mut().map(|statement| take_subjects(statement, &key, subjects)).collect();
-    let added: Vec<_> = subjects.iter().filter(|it| !lists.iter().any(|list| list.contains(it))).cloned().collect();
-    let tests = |statement: &Value| Grant::all_in(statement).first().map_or(0, |grant| grant.tests().count());
-    lists[(0..ours.len()).rev().max_by_key(|index| tests(&ours[*index])).unwrap_or_default()].extend(added);
-    let ours = ours.into_iter().zip(lists).filter(|(_, list)| !list.is_empty()).map(|(mut statement, list)| {
-        statement["Condition"]["StringEquals"][&key] = json!(list);
-        statement
-    });
+    let mut lists: Vec<_> = ours
+        .iter_mut()
+        .map(|statement| take_subjects(statement, &key, subjects))
+        .collect();
+    let added: Vec<_> = subjects
+        .iter()
+        .filter(|it| !lists.iter().any(|list| list.contains(it)))
+        .cloned()
+        .collect();
+    let tests = |statement: &Value| {
+        Grant::all_in(statement)
+            .first()
+            .map_or(0, |grant| grant.tests().count())
+    };
+    lists[(0..ours.len())
+        .rev()
+        .max_by_key(|index| tests(&ours[*index]))
+        .unwrap_or_default()]
+    .extend(added);
+    let ours = ours
+        .into_iter()
+        .zip(lists)
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(mut statement, list)| {
+            statement["Condition"]["StringEquals"][&key] = json!(list);
+            statement
+        });
     let is_ours = |statement: &Value, principal: &str| {
-        is_for_web_identity(statement) && sources.iter().any(|source| source.to_string() == principal)
+        is_for_web_identity(statement)
+            && sources.iter().any(|source| source.to_string() == principal)
     };
     before.with_ours(is_ours, ours)
 }
@@ -47,11 +78,16 @@ pub fn with_subjects(before: &Policy, provider: &ProviderArn, dead: &[ProviderAr
 /// `trust`, in which a statement for `provider` that takes any audience takes only the usual two.
 pub fn with_audiences(trust: &Policy, provider: &ProviderArn) -> Policy {
     trust.with_statements(trust.statements().iter().cloned().map(|mut statement| {
-        let is_ours = statement["Effect"] == "Allow" && statement["Principal"] == json!({"Federated": provider});
-        if is_ours && !Grant::all_in(&statement).iter().flat_map(Grant::tests).any(|(_, key, _)| key.ends_with(":aud"))
+        let is_ours = statement["Effect"] == "Allow"
+            && statement["Principal"] == json!({"Federated": provider});
+        if is_ours
+            && !Grant::all_in(&statement)
+                .iter()
+                .flat_map(Grant::tests)
+                .any(|(_, key, _)| key.ends_with(":aud"))
         {
-            statement["Condition"]["StringEquals"][format!("{}:aud", provider.issuer.without_scheme())] =
-                json!(AUDIENCES);
+            statement["Condition"]["StringEquals"]
+                [format!("{}:aud", provider.issuer.without_scheme())] = json!(AUDIENCES);
         }
         statement
     }))
@@ -59,8 +95,9 @@ pub fn with_audiences(trust: &Policy, provider: &ProviderArn) -> Policy {
 
 /// Whether it has the test that [`with_audiences`] adds, which other tools do not write.
 pub fn names_both_audiences(trust: &Policy) -> bool {
-    let is_it =
-        |(_, key, values): (&str, &str, &BTreeSet<String>)| key.ends_with(":aud") && values.iter().eq(AUDIENCES);
+    let is_it = |(_, key, values): (&str, &str, &BTreeSet<String>)| {
+        key.ends_with(":aud") && values.iter().eq(AUDIENCES)
+    };
     trust.grants().iter().flat_map(Grant::tests).any(is_it)
 }
 
@@ -72,13 +109,19 @@ pub fn beside(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Policy {
 /// The statements that [`beside`] adds. A policy that lets the same accounts in through `to` needs none.
 pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
     let is_kept_in = |subject: &String| {
-        AUDIENCES.iter().all(|audience| admits(trust, to, subject, audience) || !admits(trust, from, subject, audience))
+        AUDIENCES.iter().all(|audience| {
+            admits(trust, to, subject, audience) || !admits(trust, from, subject, audience)
+        })
     };
     if providers(trust).contains(to) && subjects(trust, from).iter().all(is_kept_in) {
         return Vec::new();
     }
     let (mut statements, grants) = (restated(trust, from, to), trust.grants());
-    statements.retain(|statement| !Grant::all_in(statement).iter().all(|grant| grants.contains(grant)));
+    statements.retain(|statement| {
+        !Grant::all_in(statement)
+            .iter()
+            .all(|grant| grants.contains(grant))
+    });
     statements
 }
 
@@ -86,30 +129,56 @@ pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Valu
 /// claims, so no copy of such a statement means the same.
 pub fn tests_claims_of_unnamed(trust: &Policy, provider: &ProviderArn) -> bool {
     let start = format!("{}:", provider.issuer.without_scheme().to_lowercase());
-    let tests_it = |grant: &Grant| grant.tests().any(|(_, key, _)| key.to_lowercase().starts_with(&start));
-    trust.grants().iter().any(|grant| grant.principal.as_deref() == Some("*") && tests_it(grant))
+    let tests_it = |grant: &Grant| {
+        grant
+            .tests()
+            .any(|(_, key, _)| key.to_lowercase().starts_with(&start))
+    };
+    trust
+        .grants()
+        .iter()
+        .any(|grant| grant.principal.as_deref() == Some("*") && tests_it(grant))
 }
 
 pub fn without(trust: &Policy, provider: &ProviderArn) -> Policy {
     let arn = provider.to_string();
-    trust.with_statements(trust.statements().iter().filter_map(|it| without_principals(it, |named| named == arn)))
+    trust.with_statements(
+        trust
+            .statements()
+            .iter()
+            .filter_map(|it| without_principals(it, |named| named == arn)),
+    )
 }
 
 /// The statements about tokens through `from`, as they would read for `to`.
 fn restated(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
-    let names_it =
-        |statement: &&Value| Grant::all_in(statement).iter().any(|it| it.principal == Some(from.to_string()));
+    let names_it = |statement: &&Value| {
+        Grant::all_in(statement)
+            .iter()
+            .any(|it| it.principal == Some(from.to_string()))
+    };
     let restate = |mut statement: Value| {
         // A Sid is unique in a policy, and the statement may stay for other principals.
         if statement["Principal"] != json!({"Federated": to}) {
-            statement.as_object_mut().map(|fields| fields.shift_remove("Sid"));
+            statement
+                .as_object_mut()
+                .map(|fields| fields.shift_remove("Sid"));
         }
         statement["Principal"] = json!({"Federated": to});
-        let operators = statement.get_mut("Condition").and_then(Value::as_object_mut).into_iter().flatten();
+        let operators = statement
+            .get_mut("Condition")
+            .and_then(Value::as_object_mut)
+            .into_iter()
+            .flatten();
         for tests in operators.filter_map(|(_, tests)| tests.as_object_mut()) {
             let renamed = |(key, values): (String, Value)| match key.rsplit_once(':') {
-                Some((issuer, claim)) if issuer.eq_ignore_ascii_case(from.issuer.without_scheme()) => {
-                    (format!("{}:{}", to.issuer.without_scheme(), claim.to_lowercase()), values)
+                Some((issuer, claim))
+                    if issuer.eq_ignore_ascii_case(from.issuer.without_scheme()) =>
+                {
+                    (
+                        format!("{}:{}", to.issuer.without_scheme(), claim.to_lowercase()),
+                        values,
+                    )
                 }
                 _ => (key, values),
             };
@@ -117,22 +186,45 @@ fn restated(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> 
         }
         statement
     };
-    trust.statements().iter().filter(names_it).filter(|it| is_for_web_identity(it)).cloned().map(restate).collect()
+    trust
+        .statements()
+        .iter()
+        .filter(names_it)
+        .filter(|it| is_for_web_identity(it))
+        .cloned()
+        .map(restate)
+        .collect()
 }
 
 fn is_for_web_identity(statement: &Value) -> bool {
-    Grant::all_in(statement).iter().any(|grant| grant.covers_action(ACTION))
+    Grant::all_in(statement)
+        .iter()
+        .any(|grant| grant.covers_action(ACTION))
 }
 
 /// Removes the test that says whom a statement lets in, and returns those of `subjects` that passed it.
 fn take_subjects(statement: &mut Value, key: &str, subjects: &[String]) -> Vec<String> {
-    for operator in ["StringEquals", "ForAnyValue:StringEquals", "StringLike", "ForAnyValue:StringLike"] {
-        let Some(operators) = statement.get_mut("Condition").and_then(Value::as_object_mut) else { break };
-        let Some(values) = operators.get_mut(operator).and_then(|it| it.as_object_mut()?.shift_remove(key)) else {
+    for operator in [
+        "StringEquals",
+        "ForAnyValue:StringEquals",
+        "StringLike",
+        "ForAnyValue:StringLike",
+    ] {
+        let Some(operators) = statement
+            .get_mut("Condition")
+            .and_then(Value::as_object_mut)
+        else {
+            break;
+        };
+        let Some(values) = operators
+            .get_mut(operator)
+            .and_then(|it| it.as_object_mut()?.shift_remove(key))
+        else {
             continue;
         };
         operators.retain(|_, tests| *tests != json!({}));
-        let passes = |subject: &&String| texts(&values).any(|value| is_match(operator, &value, subject));
+        let passes =
+            |subject: &&String| texts(&values).any(|value| is_match(operator, &value, subject));
         return subjects.iter().filter(passes).cloned().collect();
     }
     subjects.to_vec()
@@ -149,36 +241,68 @@ fn is_match(operator: &str, value: &str, claim: &str) -> bool {
 /// Whether a login also depends on something other than the token, such as where it comes from.
 pub fn has_other_conditions(trust: &Policy, provider: &ProviderArn) -> bool {
     let grants = web_identity_grants(trust, provider);
-    grants.iter().flat_map(Grant::tests).any(|(_, key, _)| !key.ends_with(":sub") && !key.ends_with(":aud"))
+    grants
+        .iter()
+        .flat_map(Grant::tests)
+        .any(|(_, key, _)| !key.ends_with(":sub") && !key.ends_with(":aud"))
 }
 
 pub fn providers(trust: &Policy) -> Vec<ProviderArn> {
-    let principals: BTreeSet<_> =
-        trust.grants().into_iter().filter(Grant::allows).map(|grant| grant.principal).collect();
-    principals.into_iter().filter_map(|principal| principal?.parse().ok()).collect()
+    let principals: BTreeSet<_> = trust
+        .grants()
+        .into_iter()
+        .filter(Grant::allows)
+        .map(|grant| grant.principal)
+        .collect();
+    principals
+        .into_iter()
+        .filter_map(|principal| principal?.parse().ok())
+        .collect()
 }
 
 /// The subjects that the policy names one by one.
 pub fn subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
     let grants = web_identity_grants(trust, provider);
-    let named = grants.iter().filter(|grant| grant.allows()).flat_map(Grant::tests);
-    let named = named.filter(|(operator, key, _)| key.ends_with(":sub") && !operator.contains("Not"));
-    named.flat_map(|(.., values)| values).filter(|subject| !subject.contains(['*', '?'])).cloned().collect()
+    let named = grants
+        .iter()
+        .filter(|grant| grant.allows())
+        .flat_map(Grant::tests);
+    let named =
+        named.filter(|(operator, key, _)| key.ends_with(":sub") && !operator.contains("Not"));
+    named
+        .flat_map(|(.., values)| values)
+        .filter(|subject| !subject.contains(['*', '?']))
+        .cloned()
+        .collect()
 }
 
 /// A subject for each name or pattern that an `Allow` lists. If none lists any, one that stands for all.
 pub fn example_subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
-    let examples: Vec<_> = listed(trust, provider, "sub").iter().map(|it| it.replace(['*', '?'], "x")).collect();
-    if examples.is_empty() { vec![ANY_SUBJECT.into()] } else { examples }
+    let examples: Vec<_> = listed(trust, provider, "sub")
+        .iter()
+        .map(|it| it.replace(['*', '?'], "x"))
+        .collect();
+    if examples.is_empty() {
+        vec![ANY_SUBJECT.into()]
+    } else {
+        examples
+    }
 }
 
 /// The names and patterns that the policy's `Allow` statements list for a claim.
 pub fn listed(trust: &Policy, provider: &ProviderArn, claim: &str) -> BTreeSet<String> {
     let grants = web_identity_grants(trust, provider);
-    let tests = grants.iter().filter(|grant| grant.allows()).flat_map(Grant::tests);
-    let is_about_it = |key: &str| key.rsplit_once(':').is_some_and(|(_, name)| name.eq_ignore_ascii_case(claim));
-    let lists =
-        tests.filter(|(operator, key, _)| is_about_it(key) && operator.contains("String") && !operator.contains("Not"));
+    let tests = grants
+        .iter()
+        .filter(|grant| grant.allows())
+        .flat_map(Grant::tests);
+    let is_about_it = |key: &str| {
+        key.rsplit_once(':')
+            .is_some_and(|(_, name)| name.eq_ignore_ascii_case(claim))
+    };
+    let lists = tests.filter(|(operator, key, _)| {
+        is_about_it(key) && operator.contains("String") && !operator.contains("Not")
+    });
     lists.flat_map(|(.., values)| values).cloned().collect()
 }
 
@@ -186,19 +310,29 @@ pub fn listed(trust: &Policy, provider: &ProviderArn, claim: &str) -> BTreeSet<S
 pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &str) -> bool {
     let outcome = |operator: &str, key: &str, values: &BTreeSet<String>| {
         let (issuer, claim) = key.rsplit_once(':')?;
-        let claim =
-            [("sub", subject), ("aud", audience)].into_iter().find(|(name, _)| name.eq_ignore_ascii_case(claim))?.1;
+        let claim = [("sub", subject), ("aud", audience)]
+            .into_iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(claim))?
+            .1;
         let is_present = issuer.eq_ignore_ascii_case(provider.issuer.without_scheme());
         match operator {
             "Null" => Some(values.contains(&(!is_present).to_string())),
             _ if !operator.contains("String") => None,
-            _ if is_present => Some(values.iter().any(|it| is_match(operator, it, claim)) != operator.contains("Not")),
+            _ if is_present => Some(
+                values.iter().any(|it| is_match(operator, it, claim)) != operator.contains("Not"),
+            ),
             _ if operator.starts_with("ForAnyValue") => Some(operator.ends_with("IfExists")),
-            _ => Some(["Not", "IfExists", "ForAllValues"].iter().any(|word| operator.contains(word))),
+            _ => Some(
+                ["Not", "IfExists", "ForAllValues"]
+                    .iter()
+                    .any(|word| operator.contains(word)),
+            ),
         }
     };
     let applies = |grant: &&Grant| {
-        grant.tests().all(|(operator, key, values)| outcome(operator, key, values).unwrap_or(grant.allows()))
+        grant
+            .tests()
+            .all(|(operator, key, values)| outcome(operator, key, values).unwrap_or(grant.allows()))
     };
     let grants = web_identity_grants(trust, provider);
     let applying: Vec<_> = grants.iter().filter(applies).collect();
@@ -208,25 +342,44 @@ pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &
 /// Like [`Policy::changes_to`], with the usual statement shortened to the account that it trusts.
 pub fn changes(before: &Policy, after: &Policy) -> Vec<Detail> {
     let describe = |grant: &Grant| match grant.tests().collect::<Vec<_>>()[..] {
-        [("StringEquals", key, subjects)] if grant.allows() && grant.action.0 == ACTION && key.ends_with(":sub") => {
-            format!("trust {} from {}", crate::model::join(subjects), key.trim_end_matches(":sub"))
+        [("StringEquals", key, subjects)]
+            if grant.allows() && grant.action.0 == ACTION && key.ends_with(":sub") =>
+        {
+            format!(
+                "trust {} from {}",
+                crate::model::join(subjects),
+                key.trim_end_matches(":sub")
+            )
         }
-        [("StringEquals", audience, audiences), ("StringEquals", key, subjects)]
-            if grant.allows() && grant.action.0 == ACTION && audience.ends_with(":aud") && key.ends_with(":sub") =>
+        [
+            ("StringEquals", audience, audiences),
+            ("StringEquals", key, subjects),
+        ] if grant.allows()
+            && grant.action.0 == ACTION
+            && audience.ends_with(":aud")
+            && key.ends_with(":sub") =>
         {
             let [subjects, audiences] = [subjects, audiences].map(crate::model::join);
-            format!("trust {subjects} from {} for {audiences}", key.trim_end_matches(":sub"))
+            format!(
+                "trust {subjects} from {} for {audiences}",
+                key.trim_end_matches(":sub")
+            )
         }
         _ => format!("trust {grant}"),
     };
     let pending = ProviderArn::pending().issuer;
-    before.changes_described(after, |grant| describe(grant).replace(pending.without_scheme(), "the new issuer"))
+    before.changes_described(after, |grant| {
+        describe(grant).replace(pending.without_scheme(), "the new issuer")
+    })
 }
 
 fn web_identity_grants(trust: &Policy, provider: &ProviderArn) -> Vec<Grant> {
     let arn = provider.to_string();
     let concerns = |grant: &Grant| {
-        grant.principal.as_deref().is_some_and(|principal| principal == arn || principal == "*")
+        grant
+            .principal
+            .as_deref()
+            .is_some_and(|principal| principal == arn || principal == "*")
             && grant.covers_action(ACTION)
     };
     trust.grants().into_iter().filter(concerns).collect()

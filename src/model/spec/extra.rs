@@ -33,10 +33,14 @@ pub fn matches(pattern: &str, secret: &SecretRef) -> bool {
 
 /// Everything that the matching keys give a role, or `None` if no key matches.
 pub fn for_secret(extras: &Extras, secret: &SecretRef) -> Option<Extra> {
-    let matching = extras.iter().filter(|(pattern, _)| matches(pattern, secret));
-    matching.map(|(_, extra)| extra.clone()).reduce(|mut all, extra| {
-        all.statement_entries.extend(extra.statement_entries);
-        all.managed_policy_arns.extend(extra.managed_policy_arns);
-        all
-    })
+    let matching = extras
+        .iter()
+        .filter(|(pattern, _)| matches(pattern, secret));
+    matching
+        .map(|(_, extra)| extra.clone())
+        .reduce(|mut all, extra| {
+            all.statement_entries.extend(extra.statement_entries);
+            all.managed_policy_arns.extend(extra.managed_policy_arns);
+            all
+        })
 }

@@ -35,7 +35,10 @@ pub struct Spec {
 impl Spec {
     /// For a command that changes only the settings of these groups, and takes nothing away by leaving it out.
     pub fn only(mut self, groups: u8) -> Self {
-        Key::SETTINGS.iter().filter(|key| !key.is_in(groups)).for_each(|key| self.value(*key).clear(None));
+        Key::SETTINGS
+            .iter()
+            .filter(|key| !key.is_in(groups))
+            .for_each(|key| self.value(*key).clear(None));
         if self.file.take().is_some() {
             self.unsets.retain(|unset| unset.key.is_in(groups));
         }
@@ -45,7 +48,8 @@ impl Spec {
 
     /// An OpenShift cluster cannot do without requests. An add-on may be workloads alone.
     pub fn needs_requests(&self, platform: Platform) -> bool {
-        platform == Platform::OpenShift && (self.inputs.provider.is_none() || self.workloads.is_empty())
+        platform == Platform::OpenShift
+            && (self.inputs.provider.is_none() || self.workloads.is_empty())
     }
 
     pub fn has(&self, key: Key) -> bool {
@@ -78,9 +82,16 @@ impl Spec {
 
     /// The settings in force once this has been applied.
     pub fn applied_to(&self, recorded: &Settings) -> Settings {
-        let left_out =
-            Key::SETTINGS.iter().filter(|key| self.leaves_out(**key)).map(|key| Unset { key: *key, item: None });
-        let mut settings = recorded.clone().without(&left_out.chain(self.unsets.clone()).collect::<Vec<_>>());
+        let left_out = Key::SETTINGS
+            .iter()
+            .filter(|key| self.leaves_out(**key))
+            .map(|key| Unset {
+                key: *key,
+                item: None,
+            });
+        let mut settings = recorded
+            .clone()
+            .without(&left_out.chain(self.unsets.clone()).collect::<Vec<_>>());
         if self.unsets_by_name(Key::IamPath) {
             // Recorded, or the next run would learn the old path again from the roles that keep it.
             settings.iam_path = Some(IamPath::default());
@@ -91,7 +102,10 @@ impl Spec {
 
 impl Settings {
     pub fn without(self, unsets: &[Unset]) -> Self {
-        let mut spec = Spec { settings: self, ..Spec::default() };
+        let mut spec = Spec {
+            settings: self,
+            ..Spec::default()
+        };
         for unset in unsets {
             spec.value(unset.key).clear(unset.item.as_deref());
             if unset.key == Key::Escrow {
@@ -107,13 +121,24 @@ impl Settings {
 
     /// One setting's values, as its flag takes them.
     pub fn texts(&self, key: Key) -> Vec<String> {
-        Spec { settings: self.clone(), ..Spec::default() }.value(key).texts()
+        Spec {
+            settings: self.clone(),
+            ..Spec::default()
+        }
+        .value(key)
+        .texts()
     }
 
     /// With what the marks among these tags say on top.
     pub fn with_marks(self, marks: &[(Key, &str)], tags: &Tags) -> Self {
-        let mut spec = Spec { settings: self, ..Spec::default() };
-        for (key, text) in marks.iter().filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?))) {
+        let mut spec = Spec {
+            settings: self,
+            ..Spec::default()
+        };
+        for (key, text) in marks
+            .iter()
+            .filter_map(|(key, mark)| Some((key, tags::value(tags, mark)?)))
+        {
             // A mark that someone has spoilt says nothing.
             drop(spec.value(*key).read(text.as_ref()));
         }
@@ -127,7 +152,14 @@ impl Settings {
             Shape::Files => format!("--{} for {text}", key.flag()),
             _ => format!("--{} {text}", key.flag()),
         };
-        Key::SETTINGS.iter().flat_map(|key| self.texts(*key).into_iter().map(move |text| spell(key, text))).collect()
+        Key::SETTINGS
+            .iter()
+            .flat_map(|key| {
+                self.texts(*key)
+                    .into_iter()
+                    .map(move |text| spell(key, text))
+            })
+            .collect()
     }
 
     pub fn platform(&self) -> Platform {

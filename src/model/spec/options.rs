@@ -10,8 +10,8 @@ use super::Spec;
 use super::extra::Extras;
 use super::value::{Shape, Value};
 use crate::model::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, Platform, PolicyArn,
-    ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace,
+    Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::model::tags::Tags;
 
@@ -151,8 +151,13 @@ struct Declaration(&'static str, &'static str, &'static str, u8);
 
 impl Key {
     /// The settings that say where the issuer lives. Leaving one out never moves it.
-    pub const OF_HOST: [Self; 5] =
-        [Self::Private, Self::ExistingBucket, Self::IssuerUrl, Self::Certificate, Self::Namespace];
+    pub const OF_HOST: [Self; 5] = [
+        Self::Private,
+        Self::ExistingBucket,
+        Self::IssuerUrl,
+        Self::Certificate,
+        Self::Namespace,
+    ];
     /// The settings that the provider holds as marks, and the marks' keys, which are stored.
     pub const MARKED: [(Self, &str); 5] = [
         (Self::Protect, crate::model::tags::mark::PROTECT),
@@ -163,12 +168,17 @@ impl Key {
     ];
 
     /// Settings that the roles show. Without OpenShift a stack may have no role yet, and its provider holds these too.
-    pub const MARKED_FOR_ROLES: [(Self, &str); 2] =
-        [(Self::IamPath, "credstrap/iam-path"), (Self::Boundary, "credstrap/permissions-boundary-arn")];
+    pub const MARKED_FOR_ROLES: [(Self, &str); 2] = [
+        (Self::IamPath, "credstrap/iam-path"),
+        (Self::Boundary, "credstrap/permissions-boundary-arn"),
+    ];
 
     /// The key of its mark; empty if it has none.
     pub fn mark(self) -> &'static str {
-        Self::MARKED.iter().find(|(key, _)| *key == self).map_or("", |(_, mark)| mark)
+        Self::MARKED
+            .iter()
+            .find(|(key, _)| *key == self)
+            .map_or("", |(_, mark)| mark)
     }
 
     pub fn flag(self) -> &'static str {

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Shape, Spec};
 use crate::model::names::{
-    AccessRef, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName, is_account, made_of,
+    AccessRef, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName,
+    is_account, made_of,
 };
 
 /// Version 2 only adds fields, so a file of version 1 reads as it is.
@@ -73,7 +74,9 @@ impl State {
         let resources = &mut self.resources;
         resources.distribution.take_if(|id| !is_id(id));
         resources.origin_access.take_if(|access| !is_id(&access.id));
-        resources.roles.retain(|_, record| is_role(record.arn.name()));
+        resources
+            .roles
+            .retain(|_, record| is_role(record.arn.name()));
         let is_typable = |key: &Key| {
             let read = |text: &String| Spec::default().value(*key).read(text.as_ref()).is_ok();
             key.shape() == Shape::Files || self.settings.texts(*key).iter().all(read)

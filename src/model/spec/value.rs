@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use super::extra::Extras;
 use crate::model::error::{Error, Result};
 use crate::model::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace, Platform, PolicyArn,
-    ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace,
+    Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::model::tags::{self, Tags};
 
@@ -53,7 +53,11 @@ impl Value for bool {
     fn read(&mut self, text: &OsStr) -> Result<()> {
         let is_in = |words: &str| words.split(' ').any(|word| text.eq_ignore_ascii_case(word));
         *self = is_in("true t yes y on 1");
-        if *self || is_in("false f no n off 0") { Ok(()) } else { Err(Error::usage("expected true or false")) }
+        if *self || is_in("false f no n off 0") {
+            Ok(())
+        } else {
+            Err(Error::usage("expected true or false"))
+        }
     }
 
     fn texts(&self) -> Vec<String> {
@@ -90,15 +94,36 @@ macro_rules! parsed_from_text {
     )+};
 }
 
-parsed_from_text!(AccessKind, AccountId, IamPath, PolicyArn, ProviderArn, Region, StackName, String);
+parsed_from_text!(
+    AccessKind,
+    AccountId,
+    IamPath,
+    PolicyArn,
+    ProviderArn,
+    Region,
+    StackName,
+    String
+);
 
-parsed_from_text!(BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, Platform, WebAclArn);
+parsed_from_text!(
+    BucketName,
+    BucketPath,
+    CertificateArn,
+    IssuerUrl,
+    Namespace,
+    Platform,
+    WebAclArn
+);
 
 impl Scalar for PathBuf {
     const IS_PATH: bool = true;
 
     fn parse(text: &OsStr) -> Result<Self> {
-        if text.is_empty() { Err(Error::usage("expected a path")) } else { Ok(text.into()) }
+        if text.is_empty() {
+            Err(Error::usage("expected a path"))
+        } else {
+            Ok(text.into())
+        }
     }
 
     fn text(&self) -> String {
@@ -164,9 +189,14 @@ impl Entries for Tags {
 
 impl Entries for BTreeMap<SecretRef, RoleArn> {
     fn parse(text: &OsStr) -> Result<Self> {
-        let (secret, arn) =
-            unicode(text)?.split_once('=').ok_or_else(|| Error::usage("expected NAMESPACE/SECRET=ARN"))?;
-        Ok([(secret.parse().map_err(Error::usage)?, arn.parse().map_err(Error::usage)?)].into())
+        let (secret, arn) = unicode(text)?
+            .split_once('=')
+            .ok_or_else(|| Error::usage("expected NAMESPACE/SECRET=ARN"))?;
+        Ok([(
+            secret.parse().map_err(Error::usage)?,
+            arn.parse().map_err(Error::usage)?,
+        )]
+        .into())
     }
 }
 
@@ -189,7 +219,9 @@ where
 
     fn read(&mut self, text: &OsStr) -> Result<()> {
         for (key, value) in Self::parse(text)? {
-            if Self::SHAPE == Shape::Pairs && self.get(&key).is_some_and(|earlier| *earlier != value) {
+            if Self::SHAPE == Shape::Pairs
+                && self.get(&key).is_some_and(|earlier| *earlier != value)
+            {
                 return Err(Error::usage(format!("{key} is given two values")));
             }
             self.insert(key, value);
@@ -215,5 +247,7 @@ where
 }
 
 fn unicode(text: &OsStr) -> Result<&str> {
-    text.to_str().filter(|text| !text.is_empty()).ok_or_else(|| Error::usage("expected text in UTF-8"))
+    text.to_str()
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| Error::usage("expected text in UTF-8"))
 }

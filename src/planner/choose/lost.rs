@@ -15,12 +15,19 @@ pub enum WayOut {
 
 impl Located<'_> {
     pub fn is_lost_side(&self, side: &Side) -> bool {
-        side.is_registered && side.location.issuer.as_ref().is_some_and(|issuer| self.is_lost(issuer))
+        side.is_registered
+            && side
+                .location
+                .issuer
+                .as_ref()
+                .is_some_and(|issuer| self.is_lost(issuer))
     }
 
     pub fn way_out(&self, lost: &Issuer) -> WayOut {
         match &self.migration {
-            Some(migration) if migration.new.location.issuer.as_ref() == Some(lost) => WayOut::Migrate(" --abort"),
+            Some(migration) if migration.new.location.issuer.as_ref() == Some(lost) => {
+                WayOut::Migrate(" --abort")
+            }
             Some(migration) if migration.new.is_registered => WayOut::Migrate(" --finish"),
             Some(_) => WayOut::Migrate(""),
             None if self.host_of(lost).is_some() || self.unread_documents().is_some() => {

@@ -37,7 +37,10 @@ pub enum EscrowSigns {
 
 /// A bucket with its tags, or else the provider, has the mark if there is an escrow.
 pub fn escrow_signs(located: &Located<'_>) -> EscrowSigns {
-    let is_tagged = located.own.tags().is_some_and(|tags| tags::is_ours(tags, &located.stack.name));
+    let is_tagged = located
+        .own
+        .tags()
+        .is_some_and(|tags| tags::is_ours(tags, &located.stack.name));
     if located.has_mark(mark::ESCROW.0) || located.inventory.state.settings.escrow_key {
         EscrowSigns::Marked
     } else if is_tagged || !located.outside.is_empty() {
@@ -53,12 +56,21 @@ pub fn objects_to_check(own: &OwnBucket<'_>) -> Vec<String> {
     if !own.ownership.is_ours() || keys.len() > OBJECTS_TO_CHECK {
         return Vec::new();
     }
-    keys.iter().filter(|key| !own.live.objects.contains_key(*key)).cloned().collect()
+    keys.iter()
+        .filter(|key| !own.live.objects.contains_key(*key))
+        .cloned()
+        .collect()
 }
 
 impl<'a> Findings<'a> {
     pub fn new(located: &'a Located<'a>) -> Self {
-        Self { located, removals: Vec::new(), held: BTreeSet::new(), problems: Vec::new(), warnings: Vec::new() }
+        Self {
+            located,
+            removals: Vec::new(),
+            held: BTreeSet::new(),
+            problems: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     pub fn remove(&mut self, removal: Removal) {
@@ -68,7 +80,9 @@ impl<'a> Findings<'a> {
     /// In the order of a run.
     pub fn resources(&self) -> Resources {
         let mut list = Resources::default();
-        self.removals.iter().for_each(|(phase, removal)| list.add_during(*phase, removal.clone()));
+        self.removals
+            .iter()
+            .for_each(|(phase, removal)| list.add_during(*phase, removal.clone()));
         list.0.sort_by_key(|listed| listed.phase);
         for listed in &mut list.0 {
             listed.is_held = listed.phase.is_some_and(|phase| self.held.contains(&phase));
@@ -78,9 +92,14 @@ impl<'a> Findings<'a> {
 
     /// Holds back this phase, and all that has to follow it.
     fn hold_from(&mut self, first: Phase, problem: Error) {
-        let in_order =
-            [Phase::RemoveProviders, Phase::RemoveDistributions, Phase::RemoveAccesses, Phase::RemoveBuckets];
-        self.held.extend(in_order.into_iter().filter(|phase| *phase >= first));
+        let in_order = [
+            Phase::RemoveProviders,
+            Phase::RemoveDistributions,
+            Phase::RemoveAccesses,
+            Phase::RemoveBuckets,
+        ];
+        self.held
+            .extend(in_order.into_iter().filter(|phase| *phase >= first));
         self.problems.push(problem);
     }
 
@@ -96,12 +115,22 @@ impl<'a> Findings<'a> {
     /// Returns the issuers whose providers go.
     pub(super) fn providers(&mut self) -> Vec<Issuer> {
         let (located, inventory) = (self.located, self.located.inventory);
-        if let Some(read) = inventory.provider_listing.unknown().filter(|_| !located.has_lead()) {
+        if let Some(read) = inventory
+            .provider_listing
+            .unknown()
+            .filter(|_| !located.has_lead())
+        {
             self.keep_names(read.into());
         }
         self.warnings.extend(located.passed_over());
-        let ours: Vec<_> = inventory.providers.keys().filter(|issuer| self.is_our_provider(issuer)).cloned().collect();
-        ours.iter().for_each(|issuer| self.remove(Removal::Provider(inventory.provider_arn(issuer))));
+        let ours: Vec<_> = inventory
+            .providers
+            .keys()
+            .filter(|issuer| self.is_our_provider(issuer))
+            .cloned()
+            .collect();
+        ours.iter()
+            .for_each(|issuer| self.remove(Removal::Provider(inventory.provider_arn(issuer))));
         ours
     }
 
@@ -118,34 +147,51 @@ impl<'a> Findings<'a> {
             }
             Fact::Unknown(_) => return false,
         };
-        let Some(host) = host.filter(|_| owner != Owner::Us) else { return owner == Owner::Us };
+        let Some(host) = host.filter(|_| owner != Owner::Us) else {
+            return owner == Owner::Us;
+        };
         // Anyone can make a document name an issuer, so that alone does not make its provider ours.
         let is_vouched_for = !matches!(host, Host::Cdn(_))
             || located.trusted.contains(issuer)
-            || located.other_distributions.iter().any(|other| other.answers_for(issuer));
+            || located
+                .other_distributions
+                .iter()
+                .any(|other| other.answers_for(issuer));
         let ownership = &located.own.ownership;
         let whose = match owner {
             Owner::Other(other) => format!("is tagged for the stack {other}"),
-            _ if is_vouched_for && matches!(ownership, Ownership::Ours | Ownership::Absent) => return true,
+            _ if is_vouched_for && matches!(ownership, Ownership::Ours | Ownership::Absent) => {
+                return true;
+            }
             _ => "has no owner tag".into(),
         };
         if ownership.is_ours() {
-            let hint =
-                "have that provider deleted first: while it exists, whoever takes the bucket's name could log in";
-            self.keep_names(Refusal::NotOurs.because(format!("the identity provider for {issuer} {whose}")).hint(hint));
+            let hint = "have that provider deleted first: while it exists, whoever takes the bucket's name could log in";
+            self.keep_names(
+                Refusal::NotOurs
+                    .because(format!("the identity provider for {issuer} {whose}"))
+                    .hint(hint),
+            );
         }
         false
     }
 
     pub(super) fn roles(&mut self, issuers: &[Issuer]) {
         let inventory = self.located.inventory;
-        self.problems.extend(inventory.role_listing.unknown().map(Error::from));
-        self.problems.extend(inventory.unseen_roles().into_iter().map(Error::from));
+        self.problems
+            .extend(inventory.role_listing.unknown().map(Error::from));
+        self.problems
+            .extend(inventory.unseen_roles().into_iter().map(Error::from));
         for role in inventory.our_roles() {
             self.remove(Removal::Role(role.summary.name().into()));
         }
-        let trusting = issuers.iter().flat_map(|issuer| inventory.roles_trusting(issuer)).map(RoleSummary::name);
-        let others: BTreeSet<_> = trusting.filter(|name| !inventory.is_our_role(name)).collect();
+        let trusting = issuers
+            .iter()
+            .flat_map(|issuer| inventory.roles_trusting(issuer))
+            .map(RoleSummary::name);
+        let others: BTreeSet<_> = trusting
+            .filter(|name| !inventory.is_our_role(name))
+            .collect();
         if !others.is_empty() {
             self.warnings.push(format!(
                 "these roles are not ours and are kept, but stop working without the identity provider: {}",
@@ -158,9 +204,14 @@ impl<'a> Findings<'a> {
         let stack = self.located.stack.name.clone();
         match &self.located.inventory.escrow {
             Fact::Present(live) if live.is_ours(&stack) && !live.scheduled_for_deletion => {
-                self.remove(Removal::Secret { stack, arn: Some(live.arn.clone()) });
+                self.remove(Removal::Secret {
+                    stack,
+                    arn: Some(live.arn.clone()),
+                });
             }
-            Fact::Unknown(read) if escrow_signs(self.located) == EscrowSigns::Marked => self.keep_bucket(read.into()),
+            Fact::Unknown(read) if escrow_signs(self.located) == EscrowSigns::Marked => {
+                self.keep_bucket(read.into())
+            }
             _ => {}
         }
     }
@@ -170,7 +221,11 @@ impl<'a> Findings<'a> {
         for folder in self.located.shared_folders().into_iter().filter(is_chosen) {
             match self.our_documents_in(&folder) {
                 Ok(keys) if keys.is_empty() => {}
-                Ok(keys) => self.remove(Removal::Objects { bucket: folder.bucket.clone(), keys, folder: Some(folder) }),
+                Ok(keys) => self.remove(Removal::Objects {
+                    bucket: folder.bucket.clone(),
+                    keys,
+                    folder: Some(folder),
+                }),
                 // The provider is all that leads a rerun to these documents.
                 Err(problem) => self.hold_from(Phase::RemoveProviders, problem),
             }
@@ -181,9 +236,16 @@ impl<'a> Findings<'a> {
         self.located.listing_of(folder).known()?;
         let mut keys = Vec::new();
         for name in DOCUMENTS {
-            let Some(object) = self.located.document(folder, name).known()? else { continue };
+            let Some(object) = self.located.document(folder, name).known()? else {
+                continue;
+            };
             let unclear = |read| Refusal::cannot_tell(&format!("whose {folder}/{name} is"), &read);
-            if object.tags.known().map_err(unclear)?.is_some_and(|tags| tags::is_ours(tags, &self.located.stack.name)) {
+            if object
+                .tags
+                .known()
+                .map_err(unclear)?
+                .is_some_and(|tags| tags::is_ours(tags, &self.located.stack.name))
+            {
                 keys.push(folder.key(name));
             }
         }
@@ -203,8 +265,15 @@ impl<'a> Findings<'a> {
         if let Some(read) = located.cloudfront_unknown.as_ref().filter(|_| may_be_read) {
             self.keep_bucket(read.into());
         }
-        for other in located.other_distributions.iter().filter(|_| located.own.ownership.is_ours()) {
-            let problem = format!("the distribution {} ({}) reads the bucket and is not ours", other.id, other.domain);
+        for other in located
+            .other_distributions
+            .iter()
+            .filter(|_| located.own.ownership.is_ours())
+        {
+            let problem = format!(
+                "the distribution {} ({}) reads the bucket and is not ours",
+                other.id, other.domain
+            );
             let hint = "delete that distribution first: whoever takes the bucket's name would be served through it";
             self.keep_bucket(Refusal::NotOurs.because(problem).hint(hint));
         }
@@ -213,9 +282,17 @@ impl<'a> Findings<'a> {
     pub fn accesses_unused_by(&mut self, users: &[&LiveDistribution]) {
         let located = self.located;
         for access in located.accesses {
-            if users.iter().all(|user| user.access.as_ref() != Some(access)) {
-                let (stack, bucket) = (located.stack.name.clone(), Some(located.own.bucket.clone()));
-                self.remove(Removal::Access { access: access.clone(), stack, bucket });
+            if users
+                .iter()
+                .all(|user| user.access.as_ref() != Some(access))
+            {
+                let (stack, bucket) =
+                    (located.stack.name.clone(), Some(located.own.bucket.clone()));
+                self.remove(Removal::Access {
+                    access: access.clone(),
+                    stack,
+                    bucket,
+                });
             }
         }
     }
@@ -227,7 +304,9 @@ impl<'a> Findings<'a> {
             _ if own.ownership.is_ours() => self.our_bucket(own, issuers),
             // The stack has no need of a bucket of its name.
             _ if !self.located.outside.is_empty() => {}
-            Some(reason) => self.warnings.push(format!("the bucket {name} {reason}, and is left alone")),
+            Some(reason) => self
+                .warnings
+                .push(format!("the bucket {name} {reason}, and is left alone")),
             None => self.problems.extend(own.ownership.obstacle(&own.bucket)),
         }
     }
@@ -236,16 +315,31 @@ impl<'a> Findings<'a> {
         let (located, bucket) = (self.located, own.bucket.clone());
         let is_ours = |key: &String| {
             let tags = own.live.object_tags.get(key).and_then(Fact::present);
-            own.live.objects.contains_key(key) || tags.is_some_and(|tags| tags::is_ours(tags, &located.stack.name))
+            own.live.objects.contains_key(key)
+                || tags.is_some_and(|tags| tags::is_ours(tags, &located.stack.name))
         };
-        let (keys, theirs): (Vec<_>, Vec<_>) = own.live.listed_keys().iter().cloned().partition(is_ours);
+        let (keys, theirs): (Vec<_>, Vec<_>) =
+            own.live.listed_keys().iter().cloned().partition(is_ours);
         if theirs.is_empty() {
-            return self.remove(Removal::Bucket { bucket, keys, stack: located.stack.name.clone(), issuers });
+            return self.remove(Removal::Bucket {
+                bucket,
+                keys,
+                stack: located.stack.name.clone(),
+                issuers,
+            });
         }
         let unread = own.live.object_tags.values().find_map(Fact::unknown);
-        self.problems.push(unread.map_or_else(|| not_empty(&bucket, theirs), Error::from));
+        self.problems
+            .push(unread.map_or_else(|| not_empty(&bucket, theirs), Error::from));
         if !keys.is_empty() {
-            self.removals.push((Phase::RemoveBuckets, Removal::Objects { bucket, keys, folder: None }));
+            self.removals.push((
+                Phase::RemoveBuckets,
+                Removal::Objects {
+                    bucket,
+                    keys,
+                    folder: None,
+                },
+            ));
         }
     }
 
@@ -253,10 +347,15 @@ impl<'a> Findings<'a> {
     /// Returns what is left.
     pub(super) fn postpone_the_wait(&mut self) -> Vec<String> {
         let distributions = &self.located.distributions;
-        if distributions.iter().all(|ours| !ours.enabled && ours.deployed) {
+        if distributions
+            .iter()
+            .all(|ours| !ours.enabled && ours.deployed)
+        {
             return Vec::new();
         }
-        let later = self.removals.extract_if(.., |(phase, _)| *phase >= Phase::RemoveDistributions);
+        let later = self
+            .removals
+            .extract_if(.., |(phase, _)| *phase >= Phase::RemoveDistributions);
         let postponed = later.map(|(_, removal)| removal.change().title()).collect();
         for ours in distributions.iter().filter(|ours| ours.enabled) {
             self.remove(Removal::Disabling(ours.id.clone()));

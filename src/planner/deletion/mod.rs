@@ -33,13 +33,26 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     found.escrow();
     found.shared_documents(|_| true);
     found.cloudfront();
-    for own in located.own_buckets().filter(|own| own.bucket == located.own.bucket || own.ownership.is_ours()) {
+    for own in located
+        .own_buckets()
+        .filter(|own| own.bucket == located.own.bucket || own.ownership.is_ours())
+    {
         found.bucket(own, located.issuers_with_a_host());
     }
-    let postponed = if wanted.switches.no_wait { found.postpone_the_wait() } else { Vec::new() };
+    let postponed = if wanted.switches.no_wait {
+        found.postpone_the_wait()
+    } else {
+        Vec::new()
+    };
     let roles_go_last = wanted.switches.roles_go_last;
-    let own_issuers = located.all_issuers().into_iter().filter(|issuer| located.owns(issuer)).map(Ending::Issuer);
-    let own_roles = inventory.our_roles().map(|role| Ending::Role(role.summary.name().into()));
+    let own_issuers = located
+        .all_issuers()
+        .into_iter()
+        .filter(|issuer| located.owns(issuer))
+        .map(Ending::Issuer);
+    let own_roles = inventory
+        .our_roles()
+        .map(|role| Ending::Role(role.summary.name().into()));
     let blueprint = Blueprint {
         resources: found.resources(),
         stages: stages(roles_go_last),
@@ -48,7 +61,10 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         endings: own_issuers.chain(own_roles).collect(),
         ..Blueprint::default()
     };
-    Ok(Deletion { blueprint, postponed })
+    Ok(Deletion {
+        blueprint,
+        postponed,
+    })
 }
 
 fn stages(roles_go_last: bool) -> Stages {
@@ -60,6 +76,10 @@ fn stages(roles_go_last: bool) -> Stages {
     let accesses = stages.then_writes("Origin access", &[Phase::RemoveAccesses]);
     // The bucket goes last: its documents and tags lead a rerun to everything else.
     let bucket = stages.writes("Bucket", &[Phase::RemoveBuckets], &[escrow, accesses]);
-    stages.writes("Roles", &[Phase::RemoveRoles], &Vec::from_iter(roles_go_last.then_some(bucket)));
+    stages.writes(
+        "Roles",
+        &[Phase::RemoveRoles],
+        &Vec::from_iter(roles_go_last.then_some(bucket)),
+    );
     stages
 }

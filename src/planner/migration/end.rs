@@ -18,9 +18,13 @@ use crate::planner::{Blueprint, Desired, Ending, Phase, Removal};
 
 pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
     let mut blueprint = Blueprint::default();
-    let Some(providers) = Providers::of(inventory, migration) else { return blueprint };
+    let Some(providers) = Providers::of(inventory, migration) else {
+        return blueprint;
+    };
     let Providers { kept, left } = &providers;
-    blueprint.endings.insert(Ending::Issuer(left.issuer.clone()));
+    blueprint
+        .endings
+        .insert(Ending::Issuer(left.issuer.clone()));
     for role in inventory.roles_trusting(&left.issuer) {
         let name = role.name();
         if !inventory.is_our_role(name) {
@@ -28,28 +32,47 @@ pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
                 "the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"
             ));
         } else if role.trusts(kept) {
-            blueprint.resources.add(TrustEdit { role: name.into(), from: left.clone(), change: TrustChange::Distrust });
+            blueprint.resources.add(TrustEdit {
+                role: name.into(),
+                from: left.clone(),
+                change: TrustChange::Distrust,
+            });
         }
     }
     if migration.kept_and_left().1.is_registered {
         blueprint.refusals = providers.roles_behind(inventory, &[]);
-        blueprint.refusals.extend(check_has_a_successor(inventory, &providers).err());
+        blueprint
+            .refusals
+            .extend(check_has_a_successor(inventory, &providers).err());
         blueprint.resources.add(Removal::Provider(left.clone()));
     }
     let title = format!("The end of trust in {}", left.issuer);
-    blueprint.stages.then_writes(&title, &[Phase::Roles, Phase::RemoveProviders]);
+    blueprint
+        .stages
+        .then_writes(&title, &[Phase::Roles, Phase::RemoveProviders]);
     blueprint
 }
 
 /// An issuer that may work does not go in favour of one that is known not to.
-fn check_has_a_successor(inventory: &Inventory, Providers { kept, left }: &Providers) -> Result<()> {
-    let verdict = |provider: &ProviderArn| IssuerLinks::of(inventory, &provider.issuer).validate(AUDIENCE, None);
+fn check_has_a_successor(
+    inventory: &Inventory,
+    Providers { kept, left }: &Providers,
+) -> Result<()> {
+    let verdict = |provider: &ProviderArn| {
+        IssuerLinks::of(inventory, &provider.issuer).validate(AUDIENCE, None)
+    };
     match (verdict(kept), verdict(left)) {
         (Login::Fails(cause), Login::Unknown(read)) if read.permission().is_some() => {
-            Err(Refusal::cannot_tell(&format!("whether {} is all that works, since {cause}", left.issuer), &read))
+            Err(Refusal::cannot_tell(
+                &format!("whether {} is all that works, since {cause}", left.issuer),
+                &read,
+            ))
         }
         (Login::Fails(cause), Login::Works | Login::Unknown(_)) => {
-            let problem = format!("logins through {}, which is to stay, fail: {cause}", kept.issuer);
+            let problem = format!(
+                "logins through {}, which is to stay, fail: {cause}",
+                kept.issuer
+            );
             Err(Refusal::EndsLogin
                 .because(problem)
                 .hint("repair it with create-all --keep-keys, then run the same command again"))
@@ -82,15 +105,29 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
         None => await_earlier_change(&mut serving.stages, located, &kept),
     }
     for listed in found.resources().0 {
-        let part = if listed.phase >= Some(Phase::RemoveAccesses) { &mut rest } else { &mut serving };
+        let part = if listed.phase >= Some(Phase::RemoveAccesses) {
+            &mut rest
+        } else {
+            &mut serving
+        };
         part.resources.0.push(listed);
     }
-    serving.stages.then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);
-    serving.stages.then_writes("Documents", &[Phase::RemoveDocuments]);
-    rest.stages.then_writes("Origin access", &[Phase::RemoveAccesses]);
+    serving
+        .stages
+        .then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);
+    serving
+        .stages
+        .then_writes("Documents", &[Phase::RemoveDocuments]);
+    rest.stages
+        .then_writes("Origin access", &[Phase::RemoveAccesses]);
     rest.stages.then_writes("Bucket", &[Phase::RemoveBuckets]);
     // Other people's objects keep a bucket, but must not keep the migration open.
-    serving.warnings = found.problems.into_iter().map(|problem| problem.message).chain(found.warnings).collect();
+    serving.warnings = found
+        .problems
+        .into_iter()
+        .map(|problem| problem.message)
+        .chain(found.warnings)
+        .collect();
     Ok(Remains { serving, rest })
 }
 
@@ -98,11 +135,13 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
 pub(super) fn check_readers_are_seen(located: &Located<'_>, migration: &Migration) -> Result<()> {
     let (kept, left) = migration.kept_and_left();
     let (kept, left) = (&kept.location.host, &left.location.host);
-    let frees_a_bucket = left.own_bucket().is_some_and(|bucket| kept.own_bucket() != Some(bucket));
+    let frees_a_bucket = left
+        .own_bucket()
+        .is_some_and(|bucket| kept.own_bucket() != Some(bucket));
     match &located.cloudfront_unknown {
-        Some(read) if frees_a_bucket || left.access().or(kept.access()).is_some() => {
-            Err(Refusal::cannot_tell("which distributions read the stack's bucket", read))
-        }
+        Some(read) if frees_a_bucket || left.access().or(kept.access()).is_some() => Err(
+            Refusal::cannot_tell("which distributions read the stack's bucket", read),
+        ),
         _ => Ok(()),
     }
 }
@@ -120,28 +159,58 @@ fn at_the_root(location: &Location) -> Location {
 
 fn find<'a>(located: &'a Located<'a>, kept: &Location, left: &Host) -> Result<Findings<'a>> {
     let mut found = Findings::new(located);
-    let serving = kept.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
-    for other in located.distributions.iter().filter(|it| serving.is_none_or(|kept| kept.id != it.id)) {
+    let serving = kept
+        .issuer
+        .as_ref()
+        .and_then(|issuer| located.distribution_of(issuer));
+    for other in located
+        .distributions
+        .iter()
+        .filter(|it| serving.is_none_or(|kept| kept.id != it.id))
+    {
         found.remove(Removal::Distribution(other.id.clone()));
     }
     found.accesses_unused_by(&[&located.other_distributions[..], serving.as_slice()].concat());
     found.shared_documents(|folder| left.folder() == Some(folder));
     Error::all(found.problems.clone())?;
 
-    let Some(bucket) = left.own_bucket() else { return Ok(found) };
+    let Some(bucket) = left.own_bucket() else {
+        return Ok(found);
+    };
     if kept.host.own_bucket() != Some(bucket) {
-        if !located.other_distributions.iter().any(|other| other.reads(bucket)) {
+        if !located
+            .other_distributions
+            .iter()
+            .any(|other| other.reads(bucket))
+        {
             found.bucket(located.own_bucket(bucket), Vec::new());
             return Ok(found);
         }
-        found.warnings.push(format!("the bucket {} is kept: someone else's distribution reads it", bucket.name));
+        found.warnings.push(format!(
+            "the bucket {} is kept: someone else's distribution reads it",
+            bucket.name
+        ));
     }
-    let folders: BTreeSet<_> = left.folder().cloned().into_iter().chain([bucket.folder(ASIDE)]).collect();
-    for folder in folders.into_iter().filter(|folder| kept.host.folder() != Some(folder)) {
-        let present = DOCUMENTS.into_iter().filter(|name| !located.document(&folder, name).is_absent());
+    let folders: BTreeSet<_> = left
+        .folder()
+        .cloned()
+        .into_iter()
+        .chain([bucket.folder(ASIDE)])
+        .collect();
+    for folder in folders
+        .into_iter()
+        .filter(|folder| kept.host.folder() != Some(folder))
+    {
+        let present = DOCUMENTS
+            .into_iter()
+            .filter(|name| !located.document(&folder, name).is_absent());
         let keys: Vec<_> = present.map(|name| folder.key(name)).collect();
         if !keys.is_empty() {
-            found.remove(Removal::Objects { bucket: bucket.clone(), keys, folder: Some(folder) });
+            found.remove(Removal::Objects {
+                bucket: bucket.clone(),
+                keys,
+                folder: Some(folder),
+            });
         }
     }
     Ok(found)

@@ -19,13 +19,23 @@ pub use end::{Remains, cut_trust, remains};
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
     located.check_issuers_are_seen()?;
-    let (spec, given) = (&wanted.spec, HostOptions::from_settings(&wanted.spec.settings));
-    let old = located.migration.as_ref().map(|it| it.old.location.clone()).or(located.location());
+    let (spec, given) = (
+        &wanted.spec,
+        HostOptions::from_settings(&wanted.spec.settings),
+    );
+    let old = located
+        .migration
+        .as_ref()
+        .map(|it| it.old.location.clone())
+        .or(located.location());
     let mut asked = old.as_ref().map(HostOptions::of).unwrap_or_default();
     let removes = |key| spec.unsets_by_name(key) || spec.switched_off.contains(&key);
     let keeps_namespace = spec.settings.namespace.is_none() && !removes(Key::Namespace);
-    let is_regional =
-        given.is_regional || asked.is_regional && keeps_namespace && given.existing.is_none() && !given.is_elsewhere();
+    let is_regional = given.is_regional
+        || asked.is_regional
+            && keeps_namespace
+            && given.existing.is_none()
+            && !given.is_elsewhere();
     if given.names_host() {
         asked = given;
     } else if [Key::Private, Key::ExistingBucket].into_iter().any(removes) {
@@ -41,7 +51,8 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
         ))
         .hint("pass --create-private-s3-bucket, --existing-bucket, --issuer-url or --bucket-namespace"));
     }
-    let is_hardened = spec.settings.harden || located.has_mark(Key::Harden.mark()) && !removes(Key::Harden);
+    let is_hardened =
+        spec.settings.harden || located.has_mark(Key::Harden.mark()) && !removes(Key::Harden);
     located.migration_to(&HostOptions {
         is_regional,
         is_hardened,
@@ -54,23 +65,39 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
 pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migration>> {
     located.check_issuers_are_seen()?;
     let Some(found) = &located.migration else {
-        let nothing = Refusal::Missing.because(format!("{} has no issuer in service", located.stack.name));
-        return located.in_service().map(|_| None).ok_or(nothing.hint("check --name and --region"));
+        let nothing =
+            Refusal::Missing.because(format!("{} has no issuer in service", located.stack.name));
+        return located
+            .in_service()
+            .map(|_| None)
+            .ok_or(nothing.hint("check --name and --region"));
     };
-    let migration = Migration { direction, ..found.clone() };
+    let migration = Migration {
+        direction,
+        ..found.clone()
+    };
     let (kept, _) = migration.kept_and_left();
     if found.is_ending && found.direction != direction {
-        let flag = if direction == Direction::Aborting { "--finish" } else { "--abort" };
+        let flag = if direction == Direction::Aborting {
+            "--finish"
+        } else {
+            "--abort"
+        };
         return Err(Refusal::OutOfOrder
             .because(format!("{flag} has begun to remove {}", kept.name()))
-            .hint(format!("run {flag} to its end; another migration can follow")));
+            .hint(format!(
+                "run {flag} to its end; another migration can follow"
+            )));
     }
     if !kept.is_registered {
         return Err(Refusal::OutOfOrder
             .because(format!("the new issuer, {}, is not ready", kept.name()))
             .hint("run migrate-issuer without --finish"));
     }
-    kept.location.issuer.iter().try_for_each(|issuer| located.check_is_not_lost(issuer))?;
+    kept.location
+        .issuer
+        .iter()
+        .try_for_each(|issuer| located.check_is_not_lost(issuer))?;
     located.check_roles_are_seen()?;
     end::check_readers_are_seen(located, &migration)?;
     Ok(Some(migration))
@@ -87,7 +114,10 @@ impl Providers {
     pub fn of(inventory: &Inventory, migration: &Migration) -> Option<Self> {
         let (kept, left) = migration.kept_and_left();
         let arn = |side: &Side| Some(inventory.provider_arn(side.location.issuer.as_ref()?));
-        Some(Self { kept: arn(kept)?, left: arn(left)? })
+        Some(Self {
+            kept: arn(kept)?,
+            left: arn(left)?,
+        })
     }
 
     /// A problem for each role, but the `excused`, that would lose logins without the provider that is to go.
@@ -95,7 +125,10 @@ impl Providers {
         let excused: BTreeSet<_> = excused.iter().map(|name| name.to_lowercase()).collect();
         let mut problems = Vec::new();
         for role in inventory.roles_trusting(&self.left.issuer) {
-            let (name, needed) = (role.name(), trust::lacking(&role.trust, &self.left, &self.kept));
+            let (name, needed) = (
+                role.name(),
+                trust::lacking(&role.trust, &self.left, &self.kept),
+            );
             if needed.is_empty() || excused.contains(&name.to_lowercase()) {
                 continue;
             }

@@ -27,9 +27,13 @@ impl<'a> RoleIndex<'a> {
         let records = state.resources.roles.iter().rev();
         Self {
             by_workload,
-            recorded_secrets: records.map(|(secret, record)| (record.arn.name().into(), secret.clone())).collect(),
+            recorded_secrets: records
+                .map(|(secret, record)| (record.arn.name().into(), secret.clone()))
+                .collect(),
             shared_path: inventory.shared_by_roles(|role| role.summary.arn.path()),
-            shared_boundary: inventory.shared_by_roles(|role| role.boundary.clone()).flatten(),
+            shared_boundary: inventory
+                .shared_by_roles(|role| role.boundary.clone())
+                .flatten(),
             assigned: BTreeSet::new(),
         }
     }

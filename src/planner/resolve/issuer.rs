@@ -15,10 +15,21 @@ use crate::planner::{Goal, Move};
 impl Resolver<'_> {
     /// A stack of roles alone is verified against the provider that they trust.
     pub(super) fn provider_of_add_on(&self) -> Option<ProviderArn> {
-        let (located, state, settings) = (self.located, &self.desired.state, &self.desired.settings);
-        let recorded = state.resources.provider.as_ref().filter(|_| state.resources.bucket.is_none());
-        let trusted = located.trusted.first().filter(|_| located.location().is_none());
-        let issuer = located.in_service().or(recorded.map(|arn| &arn.issuer)).or(trusted)?;
+        let (located, state, settings) =
+            (self.located, &self.desired.state, &self.desired.settings);
+        let recorded = state
+            .resources
+            .provider
+            .as_ref()
+            .filter(|_| state.resources.bucket.is_none());
+        let trusted = located
+            .trusted
+            .first()
+            .filter(|_| located.location().is_none());
+        let issuer = located
+            .in_service()
+            .or(recorded.map(|arn| &arn.issuer))
+            .or(trusted)?;
         let is_named = settings.existing_bucket.is_some() || settings.issuer_url.is_some();
         let is_own = is_named || located.host_of(issuer).is_some() || located.is_tagged(issuer);
         (self.wanted.goal == Goal::Verify && !is_own)
@@ -29,13 +40,16 @@ impl Resolver<'_> {
         let desired = &mut self.desired;
         if provider.account != desired.state.account {
             let account = &desired.state.account;
-            desired.problems.push(
-                Refusal::WrongPlace
-                    .because(format!("{provider} is in another account than these credentials' {account}")),
-            );
-        } else if self.located.provider(&provider.issuer).is_absent() && !self.inventory.is_offline {
-            let problem = Refusal::Missing.because(format!("the identity provider {provider} does not exist"));
-            desired.problems.push(problem.hint("run create-identity-provider first"));
+            desired.problems.push(Refusal::WrongPlace.because(format!(
+                "{provider} is in another account than these credentials' {account}"
+            )));
+        } else if self.located.provider(&provider.issuer).is_absent() && !self.inventory.is_offline
+        {
+            let problem = Refusal::Missing
+                .because(format!("the identity provider {provider} does not exist"));
+            desired
+                .problems
+                .push(problem.hint("run create-identity-provider first"));
         }
         if desired.state.resources.bucket.is_none() {
             desired.state.resources.provider = Some(provider.clone());
@@ -53,7 +67,11 @@ impl Resolver<'_> {
         } else if !self.wanted.spec.workloads.is_empty()
             || self.inventory.our_roles().count() == 0 && located.location().is_none()
         {
-            let unreadable = located.inventory.providers.values().find_map(|it| it.unknown().cloned().map(Error::from));
+            let unreadable = located
+                .inventory
+                .providers
+                .values()
+                .find_map(|it| it.unknown().cloned().map(Error::from));
             let missing = Refusal::Missing
                 .because(format!("{} has no identity provider", stack.name))
                 .hint("check --name and --region; `credstrap list` shows the stacks");
@@ -71,7 +89,10 @@ impl Resolver<'_> {
             HostOptions::from_settings(&wanted.spec.settings)
         };
         let choice = match migration {
-            Err(refusal) => Choice { refusal: Some(refusal), ..Choice::default() },
+            Err(refusal) => Choice {
+                refusal: Some(refusal),
+                ..Choice::default()
+            },
             Ok(None) => located.choose(&asked, &HostOptions::from_settings(&desired.settings)),
             Ok(Some(migration)) => {
                 let (main, _) = migration.sides(wanted.is_migrating());
@@ -84,7 +105,9 @@ impl Resolver<'_> {
 
         desired.problems.extend(choice.refusal);
         desired.warnings.extend(choice.warning);
-        desired.provider = choice.issuer.map(|issuer| issuer.provider(&wanted.stack.region, &desired.state.account));
+        desired.provider = choice
+            .issuer
+            .map(|issuer| issuer.provider(&wanted.stack.region, &desired.state.account));
         desired.state.region = wanted.stack.region.clone();
         if let Some(location) = &choice.location {
             self.record_host(location);
@@ -95,39 +118,63 @@ impl Resolver<'_> {
 
     /// The settings come to describe the host, whatever they asked for.
     fn record_host(&mut self, location: &Location) {
-        let (spec, located, desired, host) = (&self.wanted.spec, self.located, &mut self.desired, &location.host);
-        let live = location.issuer.as_ref().and_then(|issuer| located.distribution_of(issuer));
+        let (spec, located, desired, host) = (
+            &self.wanted.spec,
+            self.located,
+            &mut self.desired,
+            &location.host,
+        );
+        let live = location
+            .issuer
+            .as_ref()
+            .and_then(|issuer| located.distribution_of(issuer));
         // Someone may have renewed it by hand, and the recorded one may have expired. A domain that was set up by
         // hand keeps its TLS policy until the flag is given.
-        let live = live.filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
+        let live = live
+            .filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
         let in_use = live.and_then(|live| live.certificate.as_ref()?.parse().ok());
         let given = spec.settings.certificate.clone().filter(|_| {
-            desired.migration.is_none() || HostOptions::from_settings(&spec.settings).url == location.issuer
+            desired.migration.is_none()
+                || HostOptions::from_settings(&spec.settings).url == location.issuer
         });
         let certificate = given.or(in_use).or(desired.settings.certificate.clone());
         let place = HostOptions::of(location);
         for settings in [&mut desired.settings, &mut desired.state.settings] {
             (settings.private, settings.origin_access) = (place.is_private, place.access);
             settings.existing_bucket = place.existing.clone().filter(|_| !host.is_managed());
-            settings.issuer_url = place.url.as_ref().and_then(|it| it.to_string().parse().ok());
+            settings.issuer_url = place
+                .url
+                .as_ref()
+                .and_then(|it| it.to_string().parse().ok());
             settings.certificate = certificate.clone().filter(|_| location.alias().is_some());
             settings.namespace = place.is_regional.then(Namespace::account_regional);
         }
-        let lacking =
-            Key::OF_HOST.into_iter().filter(|key| !desired.settings.texts(*key).is_empty() && !spec.has(*key));
+        let lacking = Key::OF_HOST
+            .into_iter()
+            .filter(|key| !desired.settings.texts(*key).is_empty() && !spec.has(*key));
         if let (Some(file), lacking) = (&spec.file, join(lacking.map(Key::flag)))
             && !lacking.is_empty()
         {
-            desired.warnings.push(format!("the issuer stays where it is, although {} lacks {lacking}", file.display()));
+            desired.warnings.push(format!(
+                "the issuer stays where it is, although {} lacks {lacking}",
+                file.display()
+            ));
         }
     }
 
     /// A setting that only state or a mark has, and that the issuer has moved away from, ends.
     fn drop_outlived(&mut self, hosts: &[Host]) {
-        let (is_managed, is_private) =
-            (hosts.iter().any(Host::is_managed), hosts.iter().any(|it| it.access().is_some()));
-        for (key, is_met) in [(Key::Harden, is_managed), (Key::AccessLog, is_managed), (Key::WebAcl, is_private)] {
-            let is_given = self.wanted.spec.has(key) && self.wanted.goal != Goal::Migrate(Move::Settle);
+        let (is_managed, is_private) = (
+            hosts.iter().any(Host::is_managed),
+            hosts.iter().any(|it| it.access().is_some()),
+        );
+        for (key, is_met) in [
+            (Key::Harden, is_managed),
+            (Key::AccessLog, is_managed),
+            (Key::WebAcl, is_private),
+        ] {
+            let is_given =
+                self.wanted.spec.has(key) && self.wanted.goal != Goal::Migrate(Move::Settle);
             if !is_met && !is_given && self.located.in_service().is_some() {
                 self.desired.settings.clear(key);
                 self.desired.state.settings.clear(key);
@@ -137,7 +184,13 @@ impl Resolver<'_> {
 
     fn harden(&mut self, location: &Location) {
         let mut hosts = vec![location.host.clone()];
-        hosts.extend(self.desired.migration.iter().flat_map(Migration::registered).map(|it| it.location.host.clone()));
+        hosts.extend(
+            self.desired
+                .migration
+                .iter()
+                .flat_map(Migration::registered)
+                .map(|it| it.location.host.clone()),
+        );
         self.drop_outlived(&hosts);
         let (spec, desired) = (&self.wanted.spec, &mut self.desired);
         // A migration's new host has to suit the flags that are given for it.
@@ -148,7 +201,9 @@ impl Resolver<'_> {
                 hosts.iter().any(test)
             }
         };
-        let lacks_alias = location.alias().is_none() && desired.migration.is_none() && !self.wanted.is_migrating();
+        let lacks_alias = location.alias().is_none()
+            && desired.migration.is_none()
+            && !self.wanted.is_migrating();
         let (before, after): (&Settings, &Settings) = (&desired.state.settings, &desired.settings);
         let mut need = |is_asked: bool, key: Key, is_met: bool, what: &str| {
             if is_asked && !is_met {
@@ -160,8 +215,18 @@ impl Resolver<'_> {
             }
         };
         let own_bucket = "a bucket that credstrap manages, which this issuer lacks";
-        need(after.harden, Key::Harden, suits(Key::Harden, Host::is_managed), own_bucket);
-        need(after.access_log.is_some(), Key::AccessLog, suits(Key::AccessLog, Host::is_managed), own_bucket);
+        need(
+            after.harden,
+            Key::Harden,
+            suits(Key::Harden, Host::is_managed),
+            own_bucket,
+        );
+        need(
+            after.access_log.is_some(),
+            Key::AccessLog,
+            suits(Key::AccessLog, Host::is_managed),
+            own_bucket,
+        );
         need(
             true,
             Key::AccessLog,
@@ -180,18 +245,39 @@ impl Resolver<'_> {
             !lacks_alias,
             "--create-private-s3-bucket and --issuer-url",
         );
-        for (key, arn) in [(Key::Certificate, after.certificate.as_deref()), (Key::WebAcl, after.web_acl.as_deref())] {
+        for (key, arn) in [
+            (Key::Certificate, after.certificate.as_deref()),
+            (Key::WebAcl, after.web_acl.as_deref()),
+        ] {
             let part = |index| arn.and_then(|arn| arn.split(':').nth(index));
-            need(arn.is_some(), key, part(3) == Some("us-east-1"), "an ARN in us-east-1, where CloudFront looks");
+            need(
+                arn.is_some(),
+                key,
+                part(3) == Some("us-east-1"),
+                "an ARN in us-east-1, where CloudFront looks",
+            );
             let (account, is_known) = (&desired.state.account, !self.inventory.is_offline);
-            need(arn.is_some() && is_known, key, part(4) == Some(account), &format!("an ARN of the account {account}"));
+            need(
+                arn.is_some() && is_known,
+                key,
+                part(4) == Some(account),
+                &format!("an ARN of the account {account}"),
+            );
         }
-        let by_name =
-            |key| self.wanted.spec.unsets_by_name(key) || self.inventory.is_offline && self.wanted.spec.unsets(key);
+        let by_name = |key| {
+            self.wanted.spec.unsets_by_name(key)
+                || self.inventory.is_offline && self.wanted.spec.unsets(key)
+        };
         desired.hardening = Hardening {
             is_on: after.harden,
-            access_log: Setting::new(after.access_log.clone(), before.access_log.is_some() || by_name(Key::AccessLog)),
-            web_acl: Setting::new(after.web_acl.clone(), before.web_acl.is_some() || by_name(Key::WebAcl)),
+            access_log: Setting::new(
+                after.access_log.clone(),
+                before.access_log.is_some() || by_name(Key::AccessLog),
+            ),
+            web_acl: Setting::new(
+                after.web_acl.clone(),
+                before.web_acl.is_some() || by_name(Key::WebAcl),
+            ),
             certificate: after.certificate.clone(),
         };
     }

@@ -14,7 +14,12 @@ use crate::planner::Goal;
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {
         let (located, local) = (self.located, &self.wanted.key);
-        let Some(host) = self.desired.location.as_ref().map(|location| location.host.clone()) else {
+        let Some(host) = self
+            .desired
+            .location
+            .as_ref()
+            .map(|location| location.host.clone())
+        else {
             self.desired.key = local.clone();
             return;
         };
@@ -31,16 +36,27 @@ impl Resolver<'_> {
         self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
         let published = located.published(&host);
         // What others publish may be out of this host's sight.
-        let has_key = !published.kids().is_empty() || host.folder().is_none() && located.in_service().is_some();
+        let has_key = !published.kids().is_empty()
+            || host.folder().is_none() && located.in_service().is_some();
         let is_kept = self.desired.keeps_keys && matches!(key, SigningKey::NotMade);
-        self.desired.key = if is_kept && has_key { SigningKey::Elsewhere } else { key };
-        if let (Host::Elsewhere(_), Some(read)) = (&host, located.document_at(&host, KEYS).unknown()) {
+        self.desired.key = if is_kept && has_key {
+            SigningKey::Elsewhere
+        } else {
+            key
+        };
+        if let (Host::Elsewhere(_), Some(read)) =
+            (&host, located.document_at(&host, KEYS).unknown())
+        {
             self.without_sight_of_the_keys(read);
         }
         if is_kept && self.wanted.goal != Goal::Verify && !self.wanted.switches.aws_only {
-            self.desired.problems.extend(self.check_needs_no_key(&host, has_key).err());
+            self.desired
+                .problems
+                .extend(self.check_needs_no_key(&host, has_key).err());
         }
-        if self.wanted.goal != Goal::Verify && !(is_kept && (has_key || located.in_service().is_some())) {
+        if self.wanted.goal != Goal::Verify
+            && !(is_kept && (has_key || located.in_service().is_some()))
+        {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
         }
@@ -52,30 +68,35 @@ impl Resolver<'_> {
             _ if self.wanted.goal == Goal::Verify => {}
             SigningKey::NotMade => self.desired.problems.push(read.into()),
             SigningKey::Elsewhere => {}
-            _ => self
-                .desired
-                .warnings
-                .push(format!("no key set is written to {DIRECTORY}/: {}", Error::from(read).with_remedy())),
+            _ => self.desired.warnings.push(format!(
+                "no key set is written to {DIRECTORY}/: {}",
+                Error::from(read).with_remedy()
+            )),
         }
     }
 
     /// Of several keys, those that are retired are passed over.
     fn without_retired(&mut self, key: SigningKey, retired: &Jwks) -> SigningKey {
-        let (gone, rest): (Vec<_>, Vec<_>) =
-            key.all_public().iter().cloned().partition(|it| retired.has_kid(&it.kid()));
+        let (gone, rest): (Vec<_>, Vec<_>) = key
+            .all_public()
+            .iter()
+            .cloned()
+            .partition(|it| retired.has_kid(&it.kid()));
         if gone.is_empty() || rest.is_empty() {
             return key;
         }
-        self.desired
-            .warnings
-            .push(format!("these keys are retired, and not published: {}", join(gone.iter().map(|it| it.kid()))));
+        self.desired.warnings.push(format!(
+            "these keys are retired, and not published: {}",
+            join(gone.iter().map(|it| it.kid()))
+        ));
         SigningKey::PublicOnly(rest)
     }
 
     /// For a run that has no key, and is to make none if the issuer has one.
     fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
         let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
-        let lacks_escrow = escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
+        let lacks_escrow =
+            escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
         match has_key {
             false if is_in_service => Err(Refusal::KeyConflict.because(
                 "the issuer has lost its keys, and a new key would not let its cluster log in",
@@ -97,7 +118,9 @@ impl Resolver<'_> {
         let secret = secret_name(name);
         let held: Option<&PrivateKey> = match &self.inventory.escrow {
             // Recorded state that has since been dropped may be all that made the run look.
-            Fact::Unknown(denial) if self.desired.state.settings.escrow_key => return Err(denial.clone().into()),
+            Fact::Unknown(denial) if self.desired.state.settings.escrow_key => {
+                return Err(denial.clone().into());
+            }
             Fact::Present(live)
                 if is_on
                     && live.is_ours(name)
@@ -116,10 +139,14 @@ impl Resolver<'_> {
         };
         let is_retired = |kid: String| retired.has_kid(&kid);
         let key = match (held, local.public()) {
-            (Some(held), None) if is_retired(held.public.kid()) => SigningKey::PublicOnly(vec![held.public.clone()]),
+            (Some(held), None) if is_retired(held.public.kid()) => {
+                SigningKey::PublicOnly(vec![held.public.clone()])
+            }
             (Some(held), _) if is_retired(held.public.kid()) => local.clone(),
             (Some(held), Some(public))
-                if !local.all_public().contains(&held.public) && is_on && !is_retired(public.kid()) =>
+                if !local.all_public().contains(&held.public)
+                    && is_on
+                    && !is_retired(public.kid()) =>
             {
                 return Err(Refusal::KeyConflict
                     .because(format!(
@@ -129,14 +156,22 @@ impl Resolver<'_> {
                     ))
                     .hint("to restore the escrowed key, use an --output-dir without key files"));
             }
-            (Some(held), _) if local.all_public().iter().all(|public| held.public == *public) => {
+            (Some(held), _)
+                if local
+                    .all_public()
+                    .iter()
+                    .all(|public| held.public == *public) =>
+            {
                 SigningKey::Pair(held.clone())
             }
             _ => local.clone(),
         };
         match &key {
             SigningKey::PublicOnly(keys)
-                if is_on && held.is_none() && !is_retired(keys[0].kid()) && !self.wanted.switches.aws_only =>
+                if is_on
+                    && held.is_none()
+                    && !is_retired(keys[0].kid())
+                    && !self.wanted.switches.aws_only =>
             {
                 Err(escrow_needs_key())
             }
@@ -146,10 +181,15 @@ impl Resolver<'_> {
 
     fn check_publishing(&mut self, published: &Jwks) -> Result<()> {
         let kids = published.kids();
-        self.wanted.check_is_the_issuers_cluster(published, &self.located.issuers())?;
+        self.wanted
+            .check_is_the_issuers_cluster(published, &self.located.issuers())?;
         match self.desired.key.public() {
-            None if self.wanted.goal == Goal::Issuer => return Err(local::no_public_key(&self.wanted.output)),
-            Some(key) if self.desired.key_is_retired && kids.is_empty() => return Err(is_retired(&key.kid())),
+            None if self.wanted.goal == Goal::Issuer => {
+                return Err(local::no_public_key(&self.wanted.output));
+            }
+            Some(key) if self.desired.key_is_retired && kids.is_empty() => {
+                return Err(is_retired(&key.kid()));
+            }
             Some(key) if self.desired.key_is_retired => {
                 self.desired.warnings.push(format!(
                     "the signing key {} is retired: it is not published, and must not go to an installer",
@@ -157,7 +197,16 @@ impl Resolver<'_> {
                 ));
                 return Ok(());
             }
-            Some(_) if self.desired.key.all_public().iter().all(|key| published.has_kid(&key.kid())) => return Ok(()),
+            Some(_)
+                if self
+                    .desired
+                    .key
+                    .all_public()
+                    .iter()
+                    .all(|key| published.has_kid(&key.kid())) =>
+            {
+                return Ok(());
+            }
             _ => {}
         }
         if !kids.is_empty() {
@@ -171,6 +220,7 @@ impl Resolver<'_> {
 }
 
 fn escrow_needs_key() -> Error {
-    Error::input("--escrow-key needs the private key, which this run does not have")
-        .hint("put serviceaccount-signer.private into the output directory, or pass --unset escrow-key")
+    Error::input("--escrow-key needs the private key, which this run does not have").hint(
+        "put serviceaccount-signer.private into the output directory, or pass --unset escrow-key",
+    )
 }

@@ -18,14 +18,19 @@ impl Resolver<'_> {
         let located = self.located;
         Ok(match self.wanted.goal {
             Goal::Migrate(Move::Settle) => None,
-            Goal::Migrate(Move::Steer(Direction::Forward)) => target(self.wanted, located)?.map(|it| Migration {
-                direction: Direction::Forward,
-                is_ending: false,
-                ..it
-            }),
+            Goal::Migrate(Move::Steer(Direction::Forward)) => {
+                target(self.wanted, located)?.map(|it| Migration {
+                    direction: Direction::Forward,
+                    is_ending: false,
+                    ..it
+                })
+            }
             Goal::Migrate(Move::Steer(direction)) => Some(Migration {
                 direction,
-                ..located.migration.clone().ok_or_else(|| Error::overtaken("the migration"))?
+                ..located
+                    .migration
+                    .clone()
+                    .ok_or_else(|| Error::overtaken("the migration"))?
             }),
             _ => located.migration.clone(),
         })
@@ -33,19 +38,34 @@ impl Resolver<'_> {
 
     pub(super) fn trust_edits(&mut self) {
         let (wanted, inventory, desired) = (self.wanted, self.inventory, &mut self.desired);
-        let Some(from) = desired.other_provider() else { return };
-        let is_concerned = |role: &LiveRole| {
-            role.summary.trusts(&from) || desired.provider.as_ref().is_some_and(|it| role.summary.trusts(it))
+        let Some(from) = desired.other_provider() else {
+            return;
         };
-        let mut names: BTreeSet<_> =
-            inventory.our_roles().filter(|role| is_concerned(role)).map(|role| role.summary.name()).collect();
+        let is_concerned = |role: &LiveRole| {
+            role.summary.trusts(&from)
+                || desired
+                    .provider
+                    .as_ref()
+                    .is_some_and(|it| role.summary.trusts(it))
+        };
+        let mut names: BTreeSet<_> = inventory
+            .our_roles()
+            .filter(|role| is_concerned(role))
+            .map(|role| role.summary.name())
+            .collect();
         let mut problems = Vec::new();
         for name in &wanted.included_roles {
             match inventory.role(name) {
-                Fact::Present(role) if is_concerned(role) => drop(names.insert(role.summary.name())),
-                Fact::Present(_) => problems
-                    .push(Error::input(format!("--include-role: the role {name} does not trust {}", from.issuer))),
-                Fact::Absent => problems.push(Error::input(format!("--include-role: there is no role {name}"))),
+                Fact::Present(role) if is_concerned(role) => {
+                    drop(names.insert(role.summary.name()))
+                }
+                Fact::Present(_) => problems.push(Error::input(format!(
+                    "--include-role: the role {name} does not trust {}",
+                    from.issuer
+                ))),
+                Fact::Absent => problems.push(Error::input(format!(
+                    "--include-role: there is no role {name}"
+                ))),
                 Fact::Unknown(denial) => problems.push(denial.clone().into()),
             }
         }

@@ -57,10 +57,20 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         problems: Vec::new(),
         warnings: located.passed_over(),
     };
-    let mut resolver =
-        Resolver { wanted, inventory, located, desired, added: located.added(), index: RoleIndex::default() };
+    let mut resolver = Resolver {
+        wanted,
+        inventory,
+        located,
+        desired,
+        added: located.added(),
+        index: RoleIndex::default(),
+    };
     resolver.settings();
-    match wanted.given_provider().cloned().or_else(|| resolver.provider_of_add_on()) {
+    match wanted
+        .given_provider()
+        .cloned()
+        .or_else(|| resolver.provider_of_add_on())
+    {
         Some(provider) => resolver.given_issuer(provider),
         None if let Err(doubt) = resolver.check_sees_enough() => return resolver.refusing(doubt),
         None if wanted.goal == Goal::Workloads => resolver.issuer_in_service(),

@@ -41,16 +41,23 @@ impl Resolver<'_> {
         for (index, spec) in specs.into_iter().enumerate() {
             let secret = spec.secret.clone();
             let role = if spec.is_supplied {
-                self.supplied(spec).map(|role| AnyRole::Supplied(role.into()))
+                self.supplied(spec)
+                    .map(|role| AnyRole::Supplied(role.into()))
             } else {
                 Ok(AnyRole::Own(self.own(spec, index).into()))
             };
             match role {
-                Ok(role) => self.add_role(Assigned { secret, workload: None, role }),
+                Ok(role) => self.add_role(Assigned {
+                    secret,
+                    workload: None,
+                    role,
+                }),
                 Err(problem) => self.desired.problems.push(problem),
             }
         }
-        self.desired.problems.extend(self.wanted.unmatched_options());
+        self.desired
+            .problems
+            .extend(self.wanted.unmatched_options());
         self.check_manifest_names();
         if self.wanted.goal != Goal::Issuer {
             self.workloads();
@@ -67,37 +74,68 @@ impl Resolver<'_> {
     }
 
     fn check_manifest_names(&mut self) {
-        for request in self.wanted.active_requests().iter().filter(|_| !self.wanted.switches.aws_only) {
+        for request in self
+            .wanted
+            .active_requests()
+            .iter()
+            .filter(|_| !self.wanted.switches.aws_only)
+        {
             let path = manifests::secret_path(&self.wanted.output, &request.secret);
             // One that cannot be understood is replaced.
             if let Ok(Some(manifest)) = Manifest::at(self.inventory, &path) {
-                self.desired.problems.extend(manifest.check_not_anothers(&path, &request.secret).err());
+                self.desired
+                    .problems
+                    .extend(manifest.check_not_anothers(&path, &request.secret).err());
             }
         }
     }
 
     fn second_provider(&self) -> Option<SecondProvider> {
         if let Some(migration) = &self.desired.migration {
-            return Some(SecondProvider { arn: self.desired.other_provider()?, is_leaving: migration.is_ending });
+            return Some(SecondProvider {
+                arn: self.desired.other_provider()?,
+                is_leaving: migration.is_ending,
+            });
         }
         let main = self.desired.provider.as_ref()?;
         let (twin, is_leaving) = self.located.twin_of(&main.issuer)?;
-        Some(SecondProvider { arn: ProviderArn { issuer: twin.clone(), ..main.clone() }, is_leaving })
+        Some(SecondProvider {
+            arn: ProviderArn {
+                issuer: twin.clone(),
+                ..main.clone()
+            },
+            is_leaving,
+        })
     }
 
     /// A role that has no room for the mark does without: the provider and the other roles have it.
     fn with_protection(&self, tagging: Tagging, live: Option<&LiveRole>) -> Tagging {
-        if live.is_some_and(|it| it.tags.len() >= tags::TAG_LIMIT && !it.tags.contains_key(mark::PROTECT)) {
+        if live.is_some_and(|it| {
+            it.tags.len() >= tags::TAG_LIMIT && !it.tags.contains_key(mark::PROTECT)
+        }) {
             return tagging;
         }
-        tagging.marked(mark::PROTECT, self.desired.settings.protect.then_some("true"))
+        tagging.marked(
+            mark::PROTECT,
+            self.desired.settings.protect.then_some("true"),
+        )
     }
 
     /// A role that kept the mark would keep the whole stack protected.
     fn protect_the_rest(&mut self) {
-        let stale: BTreeSet<_> = self.desired.stale_roles.iter().map(|role| role.summary.arn.clone()).collect();
+        let stale: BTreeSet<_> = self
+            .desired
+            .stale_roles
+            .iter()
+            .map(|role| role.summary.arn.clone())
+            .collect();
         for live in self.inventory.our_roles() {
-            let RoleSummary { arn, secret, providers, .. } = &live.summary;
+            let RoleSummary {
+                arn,
+                secret,
+                providers,
+                ..
+            } = &live.summary;
             let tagging = self.with_protection(Tagging::default(), Some(live));
             let is_covered = self.index.is_assigned(arn.name()) || stale.contains(arn);
             if !is_covered && tagging.diff(&live.tags).keys().next().is_some() {
@@ -114,10 +152,19 @@ impl Resolver<'_> {
     fn requested(&self) -> Vec<RoleSpec> {
         let (requests, inventory) = (self.wanted.active_requests(), self.inventory);
         let holder = |name: &str| match inventory.role(name).present() {
-            Some(role) => role.summary.secret.clone().or_else(|| self.recorded_secret(name)),
+            Some(role) => role
+                .summary
+                .secret
+                .clone()
+                .or_else(|| self.recorded_secret(name)),
             None => self.recorded_secret(name).filter(|_| inventory.is_offline),
         };
-        let is_a_workloads = |name: &str| inventory.role(name).present().is_some_and(LiveRole::is_a_workloads);
+        let is_a_workloads = |name: &str| {
+            inventory
+                .role(name)
+                .present()
+                .is_some_and(LiveRole::is_a_workloads)
+        };
         let names = role::assign(
             &self.wanted.stack.name,
             requests.iter().map(|request| &request.secret),
@@ -138,14 +185,25 @@ impl Resolver<'_> {
     /// Without requests: every role that AWS or state knows of, for the subjects that either names.
     fn known(&self) -> Vec<RoleSpec> {
         let records = &self.desired.state.resources.roles;
-        let recorded = records.iter().map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
-        let found =
-            self.inventory.request_roles().map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
+        let recorded = records
+            .iter()
+            .map(|(secret, record)| (record.arn.name(), Some(secret), Some(record)));
+        let found = self
+            .inventory
+            .request_roles()
+            .map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
         let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&RoleRecord>)| {
-            let (live, providers) = (self.inventory.role(name).present(), self.desired.providers());
+            let (live, providers) = (
+                self.inventory.role(name).present(),
+                self.desired.providers(),
+            );
             let mut subjects: Vec<_> = live
                 .iter()
-                .flat_map(|role| providers.iter().flat_map(|it| trust::subjects(&role.summary.trust, it)))
+                .flat_map(|role| {
+                    providers
+                        .iter()
+                        .flat_map(|it| trust::subjects(&role.summary.trust, it))
+                })
                 .collect();
             subjects.extend(record.iter().flat_map(|record| record.subjects.clone()));
             subjects.sort();
@@ -161,7 +219,8 @@ impl Resolver<'_> {
             }
         };
         let unrecorded = found.filter(|(name, secret, _)| {
-            self.recorded_secret(name).is_none() && secret.is_none_or(|it| !records.contains_key(it))
+            self.recorded_secret(name).is_none()
+                && secret.is_none_or(|it| !records.contains_key(it))
         });
         recorded.chain(unrecorded).map(spec).collect()
     }
@@ -173,10 +232,21 @@ impl Resolver<'_> {
     /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack file that has
     /// none removes only one that credstrap set.
     fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
-        let (spec, asked) = (&self.wanted.spec, self.desired.settings.permissions_boundary.clone());
-        let present = live.map_or_else(|| self.index.shared_boundary.clone(), |live| live.boundary.clone());
-        let is_ours = present.as_ref().is_some_and(|arn| self.added.has(Addition::Boundary, arn));
-        match Setting::new(asked, spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours) {
+        let (spec, asked) = (
+            &self.wanted.spec,
+            self.desired.settings.permissions_boundary.clone(),
+        );
+        let present = live.map_or_else(
+            || self.index.shared_boundary.clone(),
+            |live| live.boundary.clone(),
+        );
+        let is_ours = present
+            .as_ref()
+            .is_some_and(|arn| self.added.has(Addition::Boundary, arn));
+        match Setting::new(
+            asked,
+            spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours,
+        ) {
             Setting::Keep if live.is_none() => Setting::new(present, false),
             boundary => boundary,
         }
@@ -185,21 +255,36 @@ impl Resolver<'_> {
     pub(super) fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
         let (wanted, settings, state) = (self.wanted, &self.desired.settings, &self.desired.state);
         let live = self.inventory.role(&spec.name).present();
-        let shared_path = self.index.shared_path.filter(|_| !wanted.spec.unsets(Key::IamPath));
+        let shared_path = self
+            .index
+            .shared_path
+            .filter(|_| !wanted.spec.unsets(Key::IamPath));
         let path = settings.iam_path.as_deref().or(shared_path).unwrap_or("/");
-        let new_arn = || RoleArn::new(wanted.stack.region.partition(), &state.account, path, &spec.name);
+        let new_arn = || {
+            RoleArn::new(
+                wanted.stack.region.partition(),
+                &state.account,
+                path,
+                &spec.name,
+            )
+        };
         let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());
         let boundary = self.boundary(live);
-        let boundary_after =
-            boundary.value().or(live.and_then(|live| live.boundary.as_ref()).filter(|_| boundary.is_kept()));
+        let boundary_after = boundary.value().or(live
+            .and_then(|live| live.boundary.as_ref())
+            .filter(|_| boundary.is_kept()));
         let added = Added::default()
             .with(Addition::Tag, self.desired.tagging.user_keys())
-            .with(Addition::Boundary, boundary_after.filter(|arn| self.added.has(Addition::Boundary, arn)));
+            .with(
+                Addition::Boundary,
+                boundary_after.filter(|arn| self.added.has(Addition::Boundary, arn)),
+            );
         let secret = spec.secret.as_ref();
         let unsets_extra = wanted.spec.unsets(Key::ExtraPermissions);
         let extra_of = |extras| secret.and_then(|secret| extra::for_secret(extras, secret));
-        let is_recalled =
-            !unsets_extra && wanted.goal != Goal::Verify && extra_of(&wanted.spec.settings.extra_permissions).is_none();
+        let is_recalled = !unsets_extra
+            && wanted.goal != Goal::Verify
+            && extra_of(&wanted.spec.settings.extra_permissions).is_none();
         let extra = extra_of(&settings.extra_permissions).map(|it| ExtraPolicies {
             policy: it.policy(),
             managed: it.managed_policy_arns,
@@ -219,14 +304,21 @@ impl Resolver<'_> {
             ),
             provider: self.desired.provider.clone(),
             second: self.second_provider(),
-            dead_providers: live.iter().flat_map(|live| &live.summary.providers).filter(is_dead).cloned().collect(),
+            dead_providers: live
+                .iter()
+                .flat_map(|live| &live.summary.providers)
+                .filter(is_dead)
+                .cloned()
+                .collect(),
             subjects: spec.subjects,
             keeps_trust: false,
             workload: None,
             policy: spec.policy,
             boundary,
             extra: Setting::new(extra, unsets_extra),
-            tagging: self.with_protection(self.desired.tagging.clone(), live).listing(added),
+            tagging: self
+                .with_protection(self.desired.tagging.clone(), live)
+                .listing(added),
             written: record.map_or_else(Written::default, |record| Written {
                 policy_digest: record.policy_digest.clone(),
                 extra_digest: record.extra_digest.clone(),
@@ -234,11 +326,19 @@ impl Resolver<'_> {
             }),
             arn,
         };
-        let asked: Option<&IamPath> =
-            if wanted.goal == Goal::Verify { settings } else { &wanted.spec.settings }.iam_path.as_ref();
+        let asked: Option<&IamPath> = if wanted.goal == Goal::Verify {
+            settings
+        } else {
+            &wanted.spec.settings
+        }
+        .iam_path
+        .as_ref();
         if let Some(path) = asked.filter(|path| ***path != *role.arn.path()) {
-            let warning =
-                format!("the role {} stays at {}: IAM cannot move it to {path}", role.name(), role.arn.path());
+            let warning = format!(
+                "the role {} stays at {}: IAM cannot move it to {path}",
+                role.name(),
+                role.arn.path()
+            );
             self.desired.warnings.push(warning);
         }
         role
@@ -246,15 +346,34 @@ impl Resolver<'_> {
 
     pub(super) fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
         let (stack, desired, inventory) = (&self.wanted.stack, &mut self.desired, self.inventory);
-        let purpose = spec.secret.as_ref().map_or(spec.name.clone(), ToString::to_string);
-        let given = spec.secret.as_ref().and_then(|secret| desired.settings.role_arns.get(secret));
-        let (name, account) = (given.map_or(&*spec.name, RoleArn::name), &desired.state.account);
-        let (main, live) = (desired.provider.clone().unwrap_or_else(ProviderArn::pending), inventory.role(name));
+        let purpose = spec
+            .secret
+            .as_ref()
+            .map_or(spec.name.clone(), ToString::to_string);
+        let given = spec
+            .secret
+            .as_ref()
+            .and_then(|secret| desired.settings.role_arns.get(secret));
+        let (name, account) = (
+            given.map_or(&*spec.name, RoleArn::name),
+            &desired.state.account,
+        );
+        let (main, live) = (
+            desired
+                .provider
+                .clone()
+                .unwrap_or_else(ProviderArn::pending),
+            inventory.role(name),
+        );
         // Its owners may be yet to follow a migration.
         let is_behind = |other: &ProviderArn| {
-            live.present().is_some_and(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
+            live.present()
+                .is_some_and(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
         };
-        let provider = desired.other_provider().filter(is_behind).unwrap_or(main.clone());
+        let provider = desired
+            .other_provider()
+            .filter(is_behind)
+            .unwrap_or(main.clone());
         if provider != main {
             desired.warnings.push(format!(
                 "the supplied role {name} does not trust {} yet; `credstrap migrate-issuer` prints what it needs",
@@ -263,7 +382,9 @@ impl Resolver<'_> {
         }
         let arn = match (live, given) {
             _ if inventory.is_offline => {
-                given.cloned().unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
+                given
+                    .cloned()
+                    .unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
             }
             _ if self.located.provider(&provider.issuer).is_absent() => {
                 return Err(Refusal::Missing.because("the issuer does not exist yet, so no supplied role can trust it").hint(
@@ -271,9 +392,9 @@ impl Resolver<'_> {
                 ));
             }
             (_, Some(arn)) if arn.account() != account => {
-                return Err(
-                    Refusal::WrongPlace.because(format!("{arn} is not in the identity provider's account, {account}"))
-                );
+                return Err(Refusal::WrongPlace.because(format!(
+                    "{arn} is not in the identity provider's account, {account}"
+                )));
             }
             (Fact::Present(live), Some(arn)) if live.summary.arn != *arn => {
                 return Err(Refusal::UnfitRole
@@ -282,28 +403,38 @@ impl Resolver<'_> {
             }
             (Fact::Present(live), _) if live.is_ours(&stack.name) => {
                 return Err(Refusal::UnfitRole
-                    .because(format!("the supplied role {name} has the owner tag, so `delete` would remove it"))
-                    .hint(format!("remove its tag {}, or let credstrap manage the role", stack.name.owner_key())));
+                    .because(format!(
+                        "the supplied role {name} has the owner tag, so `delete` would remove it"
+                    ))
+                    .hint(format!(
+                        "remove its tag {}, or let credstrap manage the role",
+                        stack.name.owner_key()
+                    )));
             }
             (Fact::Present(live), _) => live.summary.arn.clone(),
             (Fact::Unknown(_), Some(arn)) if desired.settings.skip_role_check => arn.clone(),
             (Fact::Unknown(denial), _) => return Err(denial.clone().into()),
             (Fact::Absent, _) => {
                 return Err(Refusal::Missing
-                    .because(format!("the supplied role {name}, for {purpose}, does not exist"))
-                    .hint("have it made (see `credstrap export`), or name another with --role-arn"));
+                    .because(format!(
+                        "the supplied role {name}, for {purpose}, does not exist"
+                    ))
+                    .hint(
+                        "have it made (see `credstrap export`), or name another with --role-arn",
+                    ));
             }
         };
-        if spec
-            .secret
-            .is_some_and(|secret| extra::for_secret(&self.wanted.spec.settings.extra_permissions, &secret).is_some())
-        {
-            desired
-                .warnings
-                .push(format!("the role {name} is supplied, so it gets no extra permissions from credstrap"));
+        if spec.secret.is_some_and(|secret| {
+            extra::for_secret(&self.wanted.spec.settings.extra_permissions, &secret).is_some()
+        }) {
+            desired.warnings.push(format!(
+                "the role {name} is supplied, so it gets no extra permissions from credstrap"
+            ));
         }
-        let (trust, skips_check) =
-            (live.present().map(|live| live.summary.trust.clone()), desired.settings.skip_role_check);
+        let (trust, skips_check) = (
+            live.present().map(|live| live.summary.trust.clone()),
+            desired.settings.skip_role_check,
+        );
         Ok(SuppliedRole {
             arn,
             purpose,

@@ -18,41 +18,100 @@ impl Resolver<'_> {
         self.desired.state.settings.escrow_key |= self.located.has_mark(mark::ESCROW.0);
         // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
         if wanted.goal != Goal::Verify && spec.file.is_none() {
-            self.catch_up(if tagged > 1 { &common_tags } else { const { &Tags::new() } });
+            self.catch_up(if tagged > 1 {
+                &common_tags
+            } else {
+                const { &Tags::new() }
+            });
         }
         let recorded = &mut self.desired.state.settings;
-        let for_roles = Key::MARKED_FOR_ROLES.into_iter().filter(|_| self.inventory.our_roles().count() == 0);
+        let for_roles = Key::MARKED_FOR_ROLES
+            .into_iter()
+            .filter(|_| self.inventory.our_roles().count() == 0);
         let marks: Vec<_> = Key::MARKED.into_iter().chain(for_roles).collect();
-        *recorded = self.located.tag_sets().fold(recorded.clone(), |settings, tags| settings.with_marks(&marks, tags));
-        for (key, value) in self.located.tag_sets().flatten().filter(|(key, _)| self.added.has(Addition::Tag, key)) {
-            recorded.tags.entry(key.clone()).or_insert_with(|| value.clone());
+        *recorded = self
+            .located
+            .tag_sets()
+            .fold(recorded.clone(), |settings, tags| {
+                settings.with_marks(&marks, tags)
+            });
+        for (key, value) in self
+            .located
+            .tag_sets()
+            .flatten()
+            .filter(|(key, _)| self.added.has(Addition::Tag, key))
+        {
+            recorded
+                .tags
+                .entry(key.clone())
+                .or_insert_with(|| value.clone());
         }
-        let boundaries = recorded.permissions_boundary.iter().chain(&spec.settings.permissions_boundary);
+        let boundaries = recorded
+            .permissions_boundary
+            .iter()
+            .chain(&spec.settings.permissions_boundary);
         self.added = self.added.clone().with(Addition::Boundary, boundaries);
         let desired = &mut self.desired;
-        let (before, after) = (desired.state.settings.clone(), spec.applied_to(&desired.state.settings));
-        let named = spec.unsets.iter().filter(|unset| unset.key == Key::Tag).filter_map(|unset| unset.item.as_ref());
-        let remove = before.tags.keys().chain(named).filter(|key| !after.tags.contains_key(*key)).cloned().collect();
-        desired.tagging = Tagging { remove, inherited: common_tags, ..Tagging::new(&wanted.stack.name, &after.tags) };
-        for flag in spec.switched_off.iter().filter(|key| !after.texts(**key).is_empty()).map(|key| key.flag()) {
-            desired.warnings.push(format!("--{flag}=false leaves the recorded setting on; --unset {flag} removes it"));
+        let (before, after) = (
+            desired.state.settings.clone(),
+            spec.applied_to(&desired.state.settings),
+        );
+        let named = spec
+            .unsets
+            .iter()
+            .filter(|unset| unset.key == Key::Tag)
+            .filter_map(|unset| unset.item.as_ref());
+        let remove = before
+            .tags
+            .keys()
+            .chain(named)
+            .filter(|key| !after.tags.contains_key(*key))
+            .cloned()
+            .collect();
+        desired.tagging = Tagging {
+            remove,
+            inherited: common_tags,
+            ..Tagging::new(&wanted.stack.name, &after.tags)
+        };
+        for flag in spec
+            .switched_off
+            .iter()
+            .filter(|key| !after.texts(**key).is_empty())
+            .map(|key| key.flag())
+        {
+            desired.warnings.push(format!(
+                "--{flag}=false leaves the recorded setting on; --unset {flag} removes it"
+            ));
         }
-        if spec.unsets.iter().any(|unset| unset.key == Key::Tag && unset.item.is_none()) && before.tags.is_empty() {
-            desired.warnings.push("no tag is known as credstrap's; name each one with --unset tag:KEY".into());
-        }
-        if let Some(file) = spec.file.as_ref().filter(|_| after.escrow_key && !spec.settings.escrow_key) {
-            let file = file.display();
+        if spec
+            .unsets
+            .iter()
+            .any(|unset| unset.key == Key::Tag && unset.item.is_none())
+            && before.tags.is_empty()
+        {
             desired
                 .warnings
-                .push(format!("the key stays in escrow, although {file} lacks that; `escrow-key: false` ends it"));
+                .push("no tag is known as credstrap's; name each one with --unset tag:KEY".into());
+        }
+        if let Some(file) = spec
+            .file
+            .as_ref()
+            .filter(|_| after.escrow_key && !spec.settings.escrow_key)
+        {
+            let file = file.display();
+            desired.warnings.push(format!(
+                "the key stays in escrow, although {file} lacks that; `escrow-key: false` ends it"
+            ));
         }
         if after.tags.len() > USER_TAG_LIMIT {
-            desired
-                .problems
-                .push(Error::input(format!("--tag: at most {USER_TAG_LIMIT} tags fit beside credstrap's own")));
+            desired.problems.push(Error::input(format!(
+                "--tag: at most {USER_TAG_LIMIT} tags fit beside credstrap's own"
+            )));
         }
         if spec.settings.kms_key_id.is_some() && !after.escrow_key {
-            desired.problems.push(Error::input("--kms-key-id is for an escrowed key").hint("add --escrow-key"));
+            desired
+                .problems
+                .push(Error::input("--kms-key-id is for an escrowed key").hint("add --escrow-key"));
         }
         let is_chosen = spec.file.is_some() || spec.switched_off.contains(&Key::KeepKeys);
         desired.keeps_keys = wanted.keeps_keys() || (before.protect || after.protect) && !is_chosen;
@@ -61,17 +120,29 @@ impl Resolver<'_> {
 
     /// Whether state records resources, and all of them are gone.
     fn is_of_deleted_stack(&self) -> bool {
-        let (resources, inventory, located) = (&self.desired.state.resources, self.inventory, self.located);
-        let own_roles: Vec<_> = resources.roles.values().filter(|record| !record.supplied).collect();
+        let (resources, inventory, located) =
+            (&self.desired.state.resources, self.inventory, self.located);
+        let own_roles: Vec<_> = resources
+            .roles
+            .values()
+            .filter(|record| !record.supplied)
+            .collect();
         let has_issuer = resources.bucket.is_some() || resources.origin_access.is_some();
         let issuer_is_gone = self.wanted.given_provider().is_none()
             && matches!(located.own.ownership, Ownership::Absent)
             && !located.has_private_parts();
         !inventory.is_offline
-            && if has_issuer { issuer_is_gone } else { !own_roles.is_empty() }
-            && own_roles.iter().all(|record| inventory.role(record.arn.name()).is_absent())
+            && if has_issuer {
+                issuer_is_gone
+            } else {
+                !own_roles.is_empty()
+            }
+            && own_roles
+                .iter()
+                .all(|record| inventory.role(record.arn.name()).is_absent())
             && resources.provider.as_ref().is_none_or(|arn| {
-                located.provider(&arn.issuer).is_absent() || !has_issuer && self.wanted.given_provider() != Some(arn)
+                located.provider(&arn.issuer).is_absent()
+                    || !has_issuer && self.wanted.given_provider() != Some(arn)
             })
     }
 
@@ -79,20 +150,30 @@ impl Resolver<'_> {
     fn catch_up(&mut self, common_tags: &Tags) {
         let (given, recorded) = (&self.wanted.spec.settings, &mut self.desired.state.settings);
         let mut adopt = |what: &str, old: &str, new: &str| {
-            self.desired
-                .warnings
-                .push(format!("the whole stack has {what} {new}, so that replaces the recorded {old}"));
+            self.desired.warnings.push(format!(
+                "the whole stack has {what} {new}, so that replaces the recorded {old}"
+            ));
         };
-        for (key, old) in recorded.tags.iter_mut().filter(|(key, _)| !given.tags.contains_key(*key)) {
+        for (key, old) in recorded
+            .tags
+            .iter_mut()
+            .filter(|(key, _)| !given.tags.contains_key(*key))
+        {
             if let Some(new) = common_tags.get(key).filter(|new| *new != old) {
                 adopt(&format!("as its tag {key}"), old, new);
                 old.clone_from(new);
             }
         }
-        let boundaries: Vec<_> = self.inventory.our_roles().map(|role| &role.boundary).collect();
-        if let (Some(old), [Some(new), _, ..], None) =
-            (&mut recorded.permissions_boundary, &boundaries[..], &given.permissions_boundary)
-            && old != new
+        let boundaries: Vec<_> = self
+            .inventory
+            .our_roles()
+            .map(|role| &role.boundary)
+            .collect();
+        if let (Some(old), [Some(new), _, ..], None) = (
+            &mut recorded.permissions_boundary,
+            &boundaries[..],
+            &given.permissions_boundary,
+        ) && old != new
             && boundaries.iter().all(|other| other.as_ref() == Some(new))
         {
             adopt("the permissions boundary", old, new);

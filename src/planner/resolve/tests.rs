@@ -36,8 +36,11 @@ impl Case {
 
     fn escrowed(&mut self, index: usize) -> &mut Self {
         self.wanted.spec.settings.escrow_key = true;
-        self.inventory.escrow =
-            Fact::Present(Secret { tags: owner_tags(), key: Some(key(index)), ..Secret::default() });
+        self.inventory.escrow = Fact::Present(Secret {
+            tags: owner_tags(),
+            key: Some(key(index)),
+            ..Secret::default()
+        });
         self
     }
 
@@ -68,7 +71,11 @@ impl Case {
     /// An empty `secret` makes it someone else's.
     fn role(&mut self, name: &str, secret: &str) -> &mut LiveRole {
         let secret: Option<SecretRef> = secret.parse().ok();
-        let tags = if secret.is_some() { owner_tags() } else { Default::default() };
+        let tags = if secret.is_some() {
+            owner_tags()
+        } else {
+            Default::default()
+        };
         let summary = RoleSummary {
             arn: arn(name),
             secret,
@@ -77,13 +84,24 @@ impl Case {
             providers: Vec::new(),
             created: 0,
         };
-        let role = Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None });
-        let Fact::Present(role) = self.inventory.roles.entry(name.into()).or_insert(role) else { unreachable!() };
+        let role = Fact::Present(LiveRole {
+            summary,
+            tags,
+            boundary: None,
+            last_used: None,
+        });
+        let Fact::Present(role) = self.inventory.roles.entry(name.into()).or_insert(role) else {
+            unreachable!()
+        };
         role
     }
 
     fn supplies(&mut self, secret: &str, name: &str) -> &mut Self {
-        self.wanted.spec.settings.role_arns.insert(secret.parse().unwrap(), arn(name));
+        self.wanted
+            .spec
+            .settings
+            .role_arns
+            .insert(secret.parse().unwrap(), arn(name));
         self
     }
 
@@ -94,7 +112,9 @@ impl Case {
 }
 
 fn arn(name: &str) -> RoleArn {
-    format!("arn:aws:iam::123456789012:role/{name}").parse().unwrap()
+    format!("arn:aws:iam::123456789012:role/{name}")
+        .parse()
+        .unwrap()
 }
 
 #[track_caller]
@@ -103,18 +123,31 @@ fn assert_outcomes(spell: fn(&Desired) -> String, cases: &[(Setup, &str)]) {
         let desired = Case::resolved(*setup);
         let outcome = match desired.problems.first() {
             Some(problem) => format!("refused: {problem}"),
-            None => format!("{}{}", spell(&desired), if desired.warnings.is_empty() { "" } else { ", with a warning" }),
+            None => format!(
+                "{}{}",
+                spell(&desired),
+                if desired.warnings.is_empty() {
+                    ""
+                } else {
+                    ", with a warning"
+                }
+            ),
         };
         let is_that_refusal = expected
             .strip_prefix("refused: ")
             .is_some_and(|words| outcome.starts_with("refused") && outcome.contains(words));
-        assert!(outcome == *expected || is_that_refusal, "{outcome} is not {expected}");
+        assert!(
+            outcome == *expected || is_that_refusal,
+            "{outcome} is not {expected}"
+        );
     }
 }
 
 #[test]
 fn which_key_is_published() {
-    let spell = |desired: &Desired| match (0..2).find(|index| desired.key.public() == Some(&key(*index).public)) {
+    let spell = |desired: &Desired| match (0..2)
+        .find(|index| desired.key.public() == Some(&key(*index).public))
+    {
         _ if desired.key_is_retired => "none".into(),
         Some(index) => format!("key {index}"),
         None => "new".into(),
@@ -125,14 +158,41 @@ fn which_key_is_published() {
             (|_| (), "new"),
             (|case| _ = case.listed(KEYS, 0), "new, with a warning"),
             (|case| _ = case.local(0).listed(KEYS, 0), "key 0"),
-            (|case| _ = case.local(1).listed(KEYS, 0), "key 1, with a warning"),
-            (|case| _ = case.local(1).listed(KEYS, 0).listed(RETIRED_KEYS, 1), "none, with a warning"),
-            (|case| _ = case.local(1).listed(RETIRED_KEYS, 1), "refused: is retired"),
+            (
+                |case| _ = case.local(1).listed(KEYS, 0),
+                "key 1, with a warning",
+            ),
+            (
+                |case| _ = case.local(1).listed(KEYS, 0).listed(RETIRED_KEYS, 1),
+                "none, with a warning",
+            ),
+            (
+                |case| _ = case.local(1).listed(RETIRED_KEYS, 1),
+                "refused: is retired",
+            ),
             (|case| _ = case.escrowed(0).listed(KEYS, 0), "key 0"),
-            (|case| _ = case.escrowed(0).local(1), "refused: differs from the one escrowed"),
-            (|case| _ = case.escrowed(0).local(1).listed(KEYS, 1).listed(RETIRED_KEYS, 0), "key 1"),
-            (|case| _ = case.escrowed(0).listed(KEYS, 1).listed(RETIRED_KEYS, 0), "none, with a warning"),
-            (|case| case.wanted.goal = Goal::Issuer, "refused: no public key"),
+            (
+                |case| _ = case.escrowed(0).local(1),
+                "refused: differs from the one escrowed",
+            ),
+            (
+                |case| {
+                    _ = case
+                        .escrowed(0)
+                        .local(1)
+                        .listed(KEYS, 1)
+                        .listed(RETIRED_KEYS, 0)
+                },
+                "key 1",
+            ),
+            (
+                |case| _ = case.escrowed(0).listed(KEYS, 1).listed(RETIRED_KEYS, 0),
+                "none, with a warning",
+            ),
+            (
+                |case| case.wanted.goal = Goal::Issuer,
+                "refused: no public key",
+            ),
         ],
     );
 }
@@ -140,33 +200,73 @@ fn which_key_is_published() {
 #[test]
 fn which_role_serves_a_request_and_which_are_stale() {
     let spell = |desired: &Desired| {
-        let stale = desired.stale_roles.iter().map(|role| format!("stale {}", role.summary.name()));
-        join(desired.roles.iter().map(|role| role.arn().name().to_string()).chain(stale))
+        let stale = desired
+            .stale_roles
+            .iter()
+            .map(|role| format!("stale {}", role.summary.name()));
+        join(
+            desired
+                .roles
+                .iter()
+                .map(|role| role.arn().name().to_string())
+                .chain(stale),
+        )
     };
     assert_outcomes(
         spell,
         &[
             (|case| _ = case.requests(&["a/b"]), "prod-a-b"),
-            (|case| _ = case.requests(&["a/b-c"]).role("prod-a-b-c", "a-b/c"), "prod-a-b-c-40286eb5, with a warning"),
-            (|case| _ = case.requests(&["a/b"]).supplies("a/b", "theirs").role("theirs", ""), "theirs"),
-            (|case| _ = case.requests(&["a/b"]).supplies("a/b", "theirs"), "refused: does not exist"),
             (
-                |case| _ = case.requests(&["a/b"]).supplies("a/b", "ours").role("ours", "a/b"),
+                |case| _ = case.requests(&["a/b-c"]).role("prod-a-b-c", "a-b/c"),
+                "prod-a-b-c-40286eb5, with a warning",
+            ),
+            (
+                |case| {
+                    _ = case
+                        .requests(&["a/b"])
+                        .supplies("a/b", "theirs")
+                        .role("theirs", "")
+                },
+                "theirs",
+            ),
+            (
+                |case| _ = case.requests(&["a/b"]).supplies("a/b", "theirs"),
+                "refused: does not exist",
+            ),
+            (
+                |case| {
+                    _ = case
+                        .requests(&["a/b"])
+                        .supplies("a/b", "ours")
+                        .role("ours", "a/b")
+                },
                 "refused: has the owner tag",
             ),
-            (|case| _ = case.requests(&["a/b"]).supplies("x/y", "theirs"), "refused: matches no request"),
+            (
+                |case| _ = case.requests(&["a/b"]).supplies("x/y", "theirs"),
+                "refused: matches no request",
+            ),
             (
                 |case| {
                     case.role("prod-a-b", "a/b");
-                    case.requests(&["a/b"]).supplies("a/b", "theirs").prunes().role("theirs", "");
+                    case.requests(&["a/b"])
+                        .supplies("a/b", "theirs")
+                        .prunes()
+                        .role("theirs", "");
                 },
                 "theirs, stale prod-a-b",
             ),
-            (|case| _ = case.requests(&["a/b"]).prunes().role("prod-x-y", "x/y"), "refused: every role of the stack"),
+            (
+                |case| _ = case.requests(&["a/b"]).prunes().role("prod-x-y", "x/y"),
+                "refused: every role of the stack",
+            ),
             (
                 |case| {
                     case.role("prod-a-b", "a/b");
-                    case.requests(&["a/b"]).prunes().role("prod-x-y", "x/y").last_used = Some(0);
+                    case.requests(&["a/b"])
+                        .prunes()
+                        .role("prod-x-y", "x/y")
+                        .last_used = Some(0);
                 },
                 "refused: 24 hours",
             ),

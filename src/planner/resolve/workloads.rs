@@ -21,11 +21,16 @@ impl Resolver<'_> {
     pub(super) fn workloads(&mut self) {
         let (wanted, inventory) = (self.wanted, self.inventory);
         for (account, workload) in &wanted.spec.workloads {
-            let role = self.check_fits(account, workload).and_then(|()| self.role_name(account, workload));
+            let role = self
+                .check_fits(account, workload)
+                .and_then(|()| self.role_name(account, workload));
             self.assign(account, role, Some(workload));
         }
         let is_pruned = wanted.switches.prune && wanted.spec.file.is_some();
-        for (account, role) in inventory.workloads().filter(|_| wanted.goal != Goal::Workloads && !is_pruned) {
+        for (account, role) in inventory
+            .workloads()
+            .filter(|_| wanted.goal != Goal::Workloads && !is_pruned)
+        {
             if !wanted.spec.workloads.contains_key(&account) {
                 self.assign(&account, Ok(role.summary.name().into()), None);
             }
@@ -51,9 +56,20 @@ impl Resolver<'_> {
                 "{account}: a name of more than {ACCOUNT_NAME_LIMIT} characters does not fit its file"
             )));
         }
-        let (ours, grants) = (self.wanted.stack.region.partition().id, workload.policy.grants());
-        let is_foreign = |arn: &&String| arn.split(':').nth(1).is_some_and(|it| it != ours && !it.contains(['*', '$']));
-        match grants.iter().filter_map(|it| it.resource.as_ref()).find(is_foreign) {
+        let (ours, grants) = (
+            self.wanted.stack.region.partition().id,
+            workload.policy.grants(),
+        );
+        let is_foreign = |arn: &&String| {
+            arn.split(':')
+                .nth(1)
+                .is_some_and(|it| it != ours && !it.contains(['*', '$']))
+        };
+        match grants
+            .iter()
+            .filter_map(|it| it.resource.as_ref())
+            .find(is_foreign)
+        {
             Some(arn) => Err(Error::input(format!(
                 "{account}: the policy names {arn}, and IAM takes only the partition {ours} here"
             ))
@@ -83,41 +99,72 @@ impl Resolver<'_> {
                 || live.is_ours(stack)
                 || live.workload().is_some_and(|other| other != *account)
         };
-        let gated =
-            || self.wanted.requests.iter().flat_map(|requests| &requests.gated).map(|it| role::spellings(stack, it));
+        let gated = || {
+            self.wanted
+                .requests
+                .iter()
+                .flat_map(|requests| &requests.gated)
+                .map(|it| role::spellings(stack, it))
+        };
         let is_taken = |name: &str| {
             self.index.is_assigned(name)
                 || self.recorded_secret(name).is_some()
                 || gated().any(|[cut, _]| cut == name)
-                || self.inventory.role(name).present().is_some_and(is_for_another)
+                || self
+                    .inventory
+                    .role(name)
+                    .present()
+                    .is_some_and(is_for_another)
         };
-        let candidates =
-            given.map_or_else(|| role::workload_spellings(stack, account).into(), |name| vec![name.to_string()]);
-        candidates.iter().find(|name| !is_taken(name)).cloned().ok_or_else(|| {
-            Refusal::NotOurs
-                .because(format!(
-                    "the role {}, needed for {account}, is a request's or another workload's",
-                    candidates[0]
-                ))
-                .hint("choose another --role-name")
-        })
+        let candidates = given.map_or_else(
+            || role::workload_spellings(stack, account).into(),
+            |name| vec![name.to_string()],
+        );
+        candidates
+            .iter()
+            .find(|name| !is_taken(name))
+            .cloned()
+            .ok_or_else(|| {
+                Refusal::NotOurs
+                    .because(format!(
+                        "the role {}, needed for {account}, is a request's or another workload's",
+                        candidates[0]
+                    ))
+                    .hint("choose another --role-name")
+            })
     }
 
     /// Without `workload`, its permissions are left alone.
-    fn assign(&mut self, account: &ServiceAccount, name: Result<String>, workload: Option<&Workload>) {
+    fn assign(
+        &mut self,
+        account: &ServiceAccount,
+        name: Result<String>,
+        workload: Option<&Workload>,
+    ) {
         match name.and_then(|name| self.role_of(account, name, workload)) {
-            Ok(role) => self.add_role(Assigned { secret: None, workload: Some(account.clone()), role }),
+            Ok(role) => self.add_role(Assigned {
+                secret: None,
+                workload: Some(account.clone()),
+                role,
+            }),
             Err(problem) => self.desired.problems.push(problem),
         }
     }
 
-    fn role_of(&mut self, account: &ServiceAccount, name: String, workload: Option<&Workload>) -> Result<AnyRole> {
+    fn role_of(
+        &mut self,
+        account: &ServiceAccount,
+        name: String,
+        workload: Option<&Workload>,
+    ) -> Result<AnyRole> {
         let stack = &self.wanted.stack.name;
         let is_others = self
             .inventory
             .role(&name)
             .present()
-            .map_or(self.wanted.goal != Goal::Workloads, |live| !live.is_ours(stack));
+            .map_or(self.wanted.goal != Goal::Workloads, |live| {
+                !live.is_ours(stack)
+            });
         let spec = RoleSpec {
             name,
             secret: None,
@@ -127,18 +174,27 @@ impl Resolver<'_> {
             is_supplied: self.desired.settings.existing_roles && is_others,
         };
         if spec.is_supplied {
-            let role =
-                SuppliedRole { purpose: account.to_string(), audience: WEBHOOK_AUDIENCE, ..self.supplied(spec)? };
+            let role = SuppliedRole {
+                purpose: account.to_string(),
+                audience: WEBHOOK_AUDIENCE,
+                ..self.supplied(spec)?
+            };
             return Ok(AnyRole::Supplied(role.into()));
         }
         let role = self.own(spec, self.desired.roles.len());
-        let extra = workload.map(|it| ExtraPolicies { managed: it.managed.clone(), ..ExtraPolicies::default() });
+        let extra = workload.map(|it| ExtraPolicies {
+            managed: it.managed.clone(),
+            ..ExtraPolicies::default()
+        });
         Ok(AnyRole::Own(Box::new(Role {
             description: role::workload_description(stack, account),
             workload: Some(account.clone()),
             keeps_trust: workload.is_none(),
             extra: Setting::new(extra, false),
-            tagging: role.tagging.clone().marked(mark::WORKLOAD.0, Some(mark::WORKLOAD.1)),
+            tagging: role
+                .tagging
+                .clone()
+                .marked(mark::WORKLOAD.0, Some(mark::WORKLOAD.1)),
             ..role
         })))
     }
@@ -147,7 +203,11 @@ impl Resolver<'_> {
     fn check_cluster(&mut self) {
         let (wanted, desired) = (self.wanted, &mut self.desired);
         let is_needed = wanted.goal == Goal::Workloads || !wanted.spec.workloads.is_empty();
-        let Some(cluster) = wanted.cluster.as_ref().filter(|_| is_needed && !desired.is_its_cluster(wanted)) else {
+        let Some(cluster) = wanted
+            .cluster
+            .as_ref()
+            .filter(|_| is_needed && !desired.is_its_cluster(wanted))
+        else {
             return;
         };
         let problem = format!(
@@ -161,7 +221,9 @@ impl Resolver<'_> {
                     .hint("check --kubeconfig and its current context, or leave the flag out"),
             );
         } else {
-            desired.warnings.push(format!("no service account is annotated: {problem}"));
+            desired
+                .warnings
+                .push(format!("no service account is annotated: {problem}"));
         }
     }
 }

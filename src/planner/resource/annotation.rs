@@ -19,8 +19,13 @@ impl Annotation {
     /// It is not made: Helm would refuse to install the chart that has it.
     fn missing_account(&self) -> Diff {
         let (label, file) = (self.label(), manifests::service_account_file(&self.account));
-        let warning = format!("the cluster has no {label} to annotate; apply {file}, or run this again once it exists");
-        Diff { warnings: vec![warning], ..Diff::hidden() }
+        let warning = format!(
+            "the cluster has no {label} to annotate; apply {file}, or run this again once it exists"
+        );
+        Diff {
+            warnings: vec![warning],
+            ..Diff::hidden()
+        }
     }
 }
 
@@ -34,7 +39,11 @@ impl Converge for Annotation {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        let named = match inventory.service_accounts.get(&self.account).unwrap_or(const { &Fact::NOT_ASKED }) {
+        let named = match inventory
+            .service_accounts
+            .get(&self.account)
+            .unwrap_or(const { &Fact::NOT_ASKED })
+        {
             Fact::Present(named) => named.as_ref(),
             Fact::Absent if self.is_leaving => None,
             Fact::Absent => return self.missing_account(),
@@ -44,10 +53,16 @@ impl Converge for Annotation {
         let names_it = named.is_some_and(|arn| *arn == *self.role);
         let details = match (self.is_leaving, names_it) {
             (true, true) => Vec::from_iter(lost),
-            (false, false) => [Detail::gain(format!("role {}", self.role))].into_iter().chain(lost).collect(),
+            (false, false) => [Detail::gain(format!("role {}", self.role))]
+                .into_iter()
+                .chain(lost)
+                .collect(),
             _ => Vec::new(),
         };
-        let edit = Edit::Annotate(self.account.clone(), (!self.is_leaving).then(|| self.role.clone()));
+        let edit = Edit::Annotate(
+            self.account.clone(),
+            (!self.is_leaving).then(|| self.role.clone()),
+        );
         Diff::default().updating(Write::new(edit).details(details))
     }
 

@@ -21,11 +21,21 @@ pub struct Block {
 
 impl Block {
     fn wanted(&self) -> BlockFlags {
-        BlockFlags { block_public_policy: !self.is_public, restrict_public_buckets: !self.is_public, ..BlockFlags::ALL }
+        BlockFlags {
+            block_public_policy: !self.is_public,
+            restrict_public_buckets: !self.is_public,
+            ..BlockFlags::ALL
+        }
     }
 
     fn put(&self, flags: BlockFlags) -> Write {
-        Write::new(Edit::Bucket(self.bucket.clone(), BucketEdit::Block { flags, is_optional: false }))
+        Write::new(Edit::Bucket(
+            self.bucket.clone(),
+            BucketEdit::Block {
+                flags,
+                is_optional: false,
+            },
+        ))
     }
 
     fn blind_put(&self) -> Write {
@@ -33,7 +43,10 @@ impl Block {
             (true, true) => self.put(self.wanted()).during(Phase::IfForbidden),
             (true, false) => self.put(self.wanted()),
             (false, _) => {
-                let edit = BucketEdit::Block { flags: self.wanted(), is_optional: true };
+                let edit = BucketEdit::Block {
+                    flags: self.wanted(),
+                    is_optional: true,
+                };
                 Write::new(Edit::Bucket(self.bucket.clone(), edit)).during(Phase::AfterPolicy)
             }
         }
@@ -47,7 +60,9 @@ impl Block {
             restrict_public_buckets: live.restrict_public_buckets && wanted.restrict_public_buckets,
             ..live
         };
-        let open = self.put(opened).details((opened != live).then(|| Detail::gain("public policies are allowed")));
+        let open = self
+            .put(opened)
+            .details((opened != live).then(|| Detail::gain("public policies are allowed")));
         let diff = Diff::default().updating(open);
         match &self.acl_doubt {
             Some(read) if !live.ignore_public_acls && self.is_public => {
@@ -60,13 +75,22 @@ impl Block {
             Some(read) if opened != wanted && !self.is_public => {
                 return diff.refusing(
                     Aspect::Settings,
-                    Refusal::cannot_tell("whether blocking public access would shut the issuer down", read),
+                    Refusal::cannot_tell(
+                        "whether blocking public access would shut the issuer down",
+                        read,
+                    ),
                 );
             }
             _ => {}
         }
-        let blocked = if self.is_public { "public ACLs are blocked" } else { "all public access is blocked" };
-        let shut = self.put(wanted).details((opened != wanted).then(|| Detail::gain(blocked)));
+        let blocked = if self.is_public {
+            "public ACLs are blocked"
+        } else {
+            "all public access is blocked"
+        };
+        let shut = self
+            .put(wanted)
+            .details((opened != wanted).then(|| Detail::gain(blocked)));
         diff.updating(shut.about(Aspect::Settings).during(Phase::AfterPolicy))
     }
 }

@@ -30,7 +30,11 @@ impl Converge for Bucket {
                 let tags = self.tagging.for_new();
                 // An SCP may demand the user's tags at once. They take one more permission, so they are not sent otherwise.
                 let sends_tags = self.tagging.has_user_tags();
-                let create = BucketEdit::Create { stack: self.stack.clone(), tags: tags.clone(), sends_tags };
+                let create = BucketEdit::Create {
+                    stack: self.stack.clone(),
+                    tags: tags.clone(),
+                    sends_tags,
+                };
                 Diff::create(Write::new(edit(create)).during(Phase::Bucket))
                     .with(Write::new(edit(BucketEdit::Tags(tags))))
             }

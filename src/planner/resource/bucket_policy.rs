@@ -56,7 +56,10 @@ impl Principal {
         let text = |known: &Option<String>| known.clone().unwrap_or("(the new one)".into());
         let (sid, principal) = match self {
             Self::Anyone => (PUBLIC_SID, json!("*")),
-            Self::Identity(id) => (PRIVATE_SID, json!({"AWS": format!("{IDENTITY_PREFIX}{}", text(id))})),
+            Self::Identity(id) => (
+                PRIVATE_SID,
+                json!({"AWS": format!("{IDENTITY_PREFIX}{}", text(id))}),
+            ),
             Self::Distribution(_) => (PRIVATE_SID, json!({"Service": CLOUDFRONT_SERVICE})),
         };
         let objects = format!("{}/*", bucket.arn());
@@ -72,24 +75,34 @@ impl Principal {
         let sid = statement["Sid"].as_str().unwrap_or_default();
         // A deleted identity reads back as an opaque ID, and S3 rejects a policy that still names it.
         let is_opaque = principal.len() > 12
-            && principal.chars().all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit());
+            && principal
+                .chars()
+                .all(|letter| letter.is_ascii_uppercase() || letter.is_ascii_digit());
         let is_earlier = [PUBLIC_SID, PRIVATE_SID, SECOND_SID, LEAVING_SID].contains(&sid)
             || sid == CCOCTL_PRIVATE_SID && (principal.starts_with(IDENTITY_PREFIX) || is_opaque);
         // A demand for TLS keeps nobody out.
-        let only_demands_tls =
-            |grant: &Grant| grant.tests().all(|(_, key, _)| key.eq_ignore_ascii_case("aws:SecureTransport"));
+        let only_demands_tls = |grant: &Grant| {
+            grant
+                .tests()
+                .all(|(_, key, _)| key.eq_ignore_ascii_case("aws:SecureTransport"))
+        };
         let is_public = principal == "*" && Grant::all_in(statement).iter().all(only_demands_tls);
-        is_earlier || is_public || !matches!(self, Self::Anyone) && self.is_named(statement, principal)
+        is_earlier
+            || is_public
+            || !matches!(self, Self::Anyone) && self.is_named(statement, principal)
     }
 
     fn is_named(&self, statement: &Value, principal: &str) -> bool {
         match self {
             Self::Anyone => principal == "*",
-            Self::Identity(id) => {
-                id.as_ref().is_some_and(|id| principal.strip_prefix(IDENTITY_PREFIX) == Some(id.as_str()))
-            }
+            Self::Identity(id) => id
+                .as_ref()
+                .is_some_and(|id| principal.strip_prefix(IDENTITY_PREFIX) == Some(id.as_str())),
             Self::Distribution(arn) => arn.as_ref().is_some_and(|arn| {
-                principal == CLOUDFRONT_SERVICE && statement["Condition"].to_string().contains(&format!(":\"{arn}\""))
+                principal == CLOUDFRONT_SERVICE
+                    && statement["Condition"]
+                        .to_string()
+                        .contains(&format!(":\"{arn}\""))
             }),
         }
     }
@@ -97,12 +110,25 @@ impl Principal {
     /// Our statement as it replaces those in `before`. If all of them have a condition, dropping it would widen access.
     fn restated(&self, bucket: &BucketRef, before: &Policy) -> Value {
         let is_ours = |statement: &&Value| {
-            let mut named = Grant::all_in(statement).into_iter().filter(Grant::allows).filter_map(|it| it.principal);
-            named.any(|principal| self.claims(statement, &principal) && self.is_named(statement, &principal))
+            let mut named = Grant::all_in(statement)
+                .into_iter()
+                .filter(Grant::allows)
+                .filter_map(|it| it.principal);
+            named.any(|principal| {
+                self.claims(statement, &principal) && self.is_named(statement, &principal)
+            })
         };
-        let conditions: Vec<_> = before.statements().iter().filter(is_ours).map(|it| &it["Condition"]).collect();
+        let conditions: Vec<_> = before
+            .statements()
+            .iter()
+            .filter(is_ours)
+            .map(|it| &it["Condition"])
+            .collect();
         let mut statement = self.statement(bucket);
-        if let Some(condition) = conditions.first().filter(|_| conditions.iter().all(|it| it.is_object())) {
+        if let Some(condition) = conditions
+            .first()
+            .filter(|_| conditions.iter().all(|it| it.is_object()))
+        {
             statement["Condition"] = Value::clone(condition);
         }
         statement
@@ -111,21 +137,28 @@ impl Principal {
 
 /// Whether it is sure to let anyone read both of the documents that STS asks for.
 pub fn serves_anyone(policy: &Policy, folder: &Folder) -> bool {
-    document_arns(folder).iter().all(|arn| login::policy_allows(policy, arn, BucketReader::Anyone))
+    document_arns(folder)
+        .iter()
+        .all(|arn| login::policy_allows(policy, arn, BucketReader::Anyone))
 }
 
 /// Whether it lets someone, such as a distribution, read both.
 pub fn serves_someone(policy: &Policy, folder: &Folder) -> bool {
     let grants = policy.grants();
     let is_served = |arn: &String| {
-        grants.iter().any(|it| it.allows() && it.covers_action("s3:GetObject") && it.covers_resource(arn))
+        grants
+            .iter()
+            .any(|it| it.allows() && it.covers_action("s3:GetObject") && it.covers_resource(arn))
     };
     document_arns(folder).iter().all(is_served)
 }
 
 /// Whether our public statement would, with any condition that someone has added to it.
 pub fn will_serve_anyone(before: &Policy, folder: &Folder) -> bool {
-    serves_anyone(&Policy::of([Principal::Anyone.restated(&folder.bucket, before)]), folder)
+    serves_anyone(
+        &Policy::of([Principal::Anyone.restated(&folder.bucket, before)]),
+        folder,
+    )
 }
 
 fn document_arns(folder: &Folder) -> [String; 2] {
@@ -134,8 +167,13 @@ fn document_arns(folder: &Folder) -> [String; 2] {
 
 /// The origin access identities that a policy lets in.
 pub fn identities_in(policy: &Policy) -> Vec<String> {
-    let principals = policy.grants().into_iter().filter_map(|grant| grant.principal);
-    principals.filter_map(|principal| principal.strip_prefix(IDENTITY_PREFIX).map(String::from)).collect()
+    let principals = policy
+        .grants()
+        .into_iter()
+        .filter_map(|grant| grant.principal);
+    principals
+        .filter_map(|principal| principal.strip_prefix(IDENTITY_PREFIX).map(String::from))
+        .collect()
 }
 
 impl BucketPolicy {
@@ -144,21 +182,41 @@ impl BucketPolicy {
     }
 
     fn put(&self, policy: Policy) -> Write {
-        let is_public = self.readers().any(|reader| matches!(reader, Principal::Anyone));
-        Write::new(Edit::Bucket(self.bucket.clone(), BucketEdit::Policy { policy, is_public }))
+        let is_public = self
+            .readers()
+            .any(|reader| matches!(reader, Principal::Anyone));
+        Write::new(Edit::Bucket(
+            self.bucket.clone(),
+            BucketEdit::Policy { policy, is_public },
+        ))
     }
 
     /// One write lets the readers in. A leaving identity goes with a second, once no edge uses it.
     fn update(&self, before: &Policy) -> Diff {
         let live = Fact::Present(before.clone());
-        let is_let_in = self.leaving.as_ref().is_some_and(|id| identities_in(before).contains(id));
+        let is_let_in = self
+            .leaving
+            .as_ref()
+            .is_some_and(|id| identities_in(before).contains(id));
         let (between, last) = (self.after(&live, is_let_in), self.after(&live, false));
         let (old, new) = (before.grants(), between.grants());
         let only_adds_denials = old.is_subset(&new) && !new.difference(&old).any(Grant::allows);
-        let aspect = if only_adds_denials { Aspect::Settings } else { Aspect::Login };
-        let first = self.put(between.clone()).details(before.changes_to(&between)).about(aspect);
-        let second = self.put(last.clone()).details(between.changes_to(&last)).about(Aspect::Settings);
-        Diff::default().updating(first.rereading()).updating(second.during(Phase::AfterDeployment).rereading())
+        let aspect = if only_adds_denials {
+            Aspect::Settings
+        } else {
+            Aspect::Login
+        };
+        let first = self
+            .put(between.clone())
+            .details(before.changes_to(&between))
+            .about(aspect);
+        let second = self
+            .put(last.clone())
+            .details(between.changes_to(&last))
+            .about(Aspect::Settings);
+        Diff::default()
+            .updating(first.rereading())
+            .updating(second.during(Phase::AfterDeployment).rereading())
     }
 
     /// It may hold other people's statements, so it is replaced only when it cannot be working.
@@ -171,7 +229,10 @@ impl BucketPolicy {
             self.bucket.name,
             read.in_short()
         );
-        let put = Write { warning: Some(warning), ..self.put(self.after(&Fact::Absent, false)) };
+        let put = Write {
+            warning: Some(warning),
+            ..self.put(self.after(&Fact::Absent, false))
+        };
         match (self.is_in_service && self.principal.is_known(), &self.veto) {
             (true, Some(_)) => Diff::default().unseen(Aspect::Login, read, "it is left as it is"),
             (true, None) => Diff::default().blindly(put.during(Phase::IfForbidden), "it", read),
@@ -183,21 +244,35 @@ impl BucketPolicy {
         let before = live.present().cloned().unwrap_or_default();
         let leaving = self.leaving.clone().map(|id| Principal::Identity(Some(id)));
         let is_ours = |statement: &Value, principal: &str| {
-            leaving.iter().chain(self.readers()).any(|it| it.claims(statement, principal))
+            leaving
+                .iter()
+                .chain(self.readers())
+                .any(|it| it.claims(statement, principal))
         };
-        let mut ours: Vec<_> = self.readers().map(|reader| reader.restated(&self.bucket, &before)).collect();
+        let mut ours: Vec<_> = self
+            .readers()
+            .map(|reader| reader.restated(&self.bucket, &before))
+            .collect();
         ours.dedup();
         if let [first, second] = &mut ours[..]
             && first["Sid"] == second["Sid"]
         {
             second["Sid"] = json!(SECOND_SID);
         }
-        if let Some(mut statement) = leaving.as_ref().filter(|_| keeps_leaving).map(|it| it.statement(&self.bucket)) {
+        if let Some(mut statement) = leaving
+            .as_ref()
+            .filter(|_| keeps_leaving)
+            .map(|it| it.statement(&self.bucket))
+        {
             statement["Sid"] = json!(LEAVING_SID);
             ours.push(statement);
         }
         let tls_only = self.tls_only(&before);
-        if self.demands_tls && !Policy::of([tls_only.clone()]).grants().is_subset(&before.grants()) {
+        if self.demands_tls
+            && !Policy::of([tls_only.clone()])
+                .grants()
+                .is_subset(&before.grants())
+        {
             ours.push(tls_only);
         }
         before.with_ours(is_ours, ours)
@@ -208,8 +283,9 @@ impl BucketPolicy {
         let condition = json!({"Bool": {"aws:SecureTransport": "false"}});
         // S3 rejects a policy with one Sid twice.
         let is_free = |sid: &String| beside.statements().iter().all(|it| it["Sid"] != **sid);
-        let sid =
-            std::iter::once(TLS_SID.to_string()).chain((2..).map(|count| format!("{TLS_SID}{count}"))).find(is_free);
+        let sid = std::iter::once(TLS_SID.to_string())
+            .chain((2..).map(|count| format!("{TLS_SID}{count}")))
+            .find(is_free);
         json!({"Sid": sid, "Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": resources, "Condition": condition})
     }
 }
@@ -245,7 +321,10 @@ impl Converge for BucketPolicy {
             match reader {
                 Principal::Anyone => {}
                 Principal::Identity(id) => fill(id, generated.access_id(AccessKind::Identity)),
-                Principal::Distribution(arn) => fill(arn, generated.distribution.as_ref().map(|new| new.arn.clone())),
+                Principal::Distribution(arn) => fill(
+                    arn,
+                    generated.distribution.as_ref().map(|new| new.arn.clone()),
+                ),
             }
         }
     }

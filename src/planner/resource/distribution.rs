@@ -39,7 +39,12 @@ pub struct ViewerSettings {
 
 impl Distribution {
     /// One that is yet to be made.
-    pub fn new(stack: StackName, folder: Folder, access_kind: AccessKind, tagging: Tagging) -> Self {
+    pub fn new(
+        stack: StackName,
+        folder: Folder,
+        access_kind: AccessKind,
+        tagging: Tagging,
+    ) -> Self {
         Self {
             reference: stack.to_string(),
             stack,
@@ -56,11 +61,16 @@ impl Distribution {
 
     /// Empty for the bucket's root.
     pub fn origin_path(&self) -> String {
-        format!("/{}", self.folder.path).trim_end_matches('/').into()
+        format!("/{}", self.folder.path)
+            .trim_end_matches('/')
+            .into()
     }
 
     pub fn access(&self) -> Option<AccessRef> {
-        Some(AccessRef { kind: self.access_kind, id: self.access_id.clone()? })
+        Some(AccessRef {
+            kind: self.access_kind,
+            id: self.access_id.clone()?,
+        })
     }
 
     /// What keeps it from serving the issuer.
@@ -70,7 +80,9 @@ impl Distribution {
             repairs.push(Detail::note("it is disabled"));
         }
         let origin = live.origins.first().map_or("nothing", String::as_str);
-        if origin != self.folder.bucket.host() && origin != format!("{}.s3.amazonaws.com", self.folder.bucket.name) {
+        if origin != self.folder.bucket.host()
+            && origin != format!("{}.s3.amazonaws.com", self.folder.bucket.name)
+        {
             repairs.push(Detail::note(format!("its origin is {origin}")));
         }
         if live.access.is_none() {
@@ -79,30 +91,51 @@ impl Distribution {
         if self.sets_path && live.origin_path != self.origin_path() {
             repairs.push(Detail::gain(format!("origin path /{}", self.folder.path)));
         }
-        if let Some(alias) = self.viewer.alias.as_ref().filter(|alias| !live.aliases.contains(alias)) {
+        if let Some(alias) = self
+            .viewer
+            .alias
+            .as_ref()
+            .filter(|alias| !live.aliases.contains(alias))
+        {
             repairs.push(Detail::gain(format!("alias {alias}")));
         }
         repairs
     }
 
     fn update(&self, live: &LiveDistribution, tags: &Tags) -> Diff {
-        let is_switch = live.access.as_ref().is_some_and(|access| access.kind != self.access_kind);
+        let is_switch = live
+            .access
+            .as_ref()
+            .is_some_and(|access| access.kind != self.access_kind);
         // No listing showed that access when the plan was made.
         let is_other = live.access.is_some() && live.access != self.access();
         if is_other && !(is_switch && self.viewer.has_root_object) {
             return Diff::fault(Error::overtaken("the distribution"));
         }
         let mut details = self.repairs(live);
-        let aspect = if details.is_empty() { Aspect::Settings } else { Aspect::Login };
-        details.extend(viewer_changes(&self.viewer, live));
-        details.extend(is_switch.then(|| Detail::gain(format!("origin access {}", self.access_kind))));
-        let update = Write::new(Edit::UpdateDistribution(Box::new(self.clone()))).details(details).about(aspect);
-        let retag = |change| Edit::TagDistribution { id: live.id.clone(), arn: live.arn.clone(), change };
-        Diff::default().retagging(self.tagging.diff(tags), retag).updating(if is_switch {
-            update.during(Phase::Switch)
+        let aspect = if details.is_empty() {
+            Aspect::Settings
         } else {
-            update
-        })
+            Aspect::Login
+        };
+        details.extend(viewer_changes(&self.viewer, live));
+        details
+            .extend(is_switch.then(|| Detail::gain(format!("origin access {}", self.access_kind))));
+        let update = Write::new(Edit::UpdateDistribution(Box::new(self.clone())))
+            .details(details)
+            .about(aspect);
+        let retag = |change| Edit::TagDistribution {
+            id: live.id.clone(),
+            arn: live.arn.clone(),
+            change,
+        };
+        Diff::default()
+            .retagging(self.tagging.diff(tags), retag)
+            .updating(if is_switch {
+                update.during(Phase::Switch)
+            } else {
+                update
+            })
     }
 }
 
@@ -110,15 +143,31 @@ impl Distribution {
 fn viewer_changes(wanted: &ViewerSettings, live: &LiveDistribution) -> Vec<Detail> {
     let mut changes = Vec::new();
     if let Some(arn) = &wanted.certificate {
-        changes.extend((live.certificate.as_deref() != Some(arn)).then(|| Detail::gain(format!("certificate {arn}"))));
+        changes.extend(
+            (live.certificate.as_deref() != Some(arn))
+                .then(|| Detail::gain(format!("certificate {arn}"))),
+        );
         changes.extend((!is_new_tls(&live.oldest_tls)).then(|| Detail::gain(OLDEST_TLS)));
     }
-    if !wanted.web_acl.is_kept() && wanted.web_acl.value().map(|arn| &**arn) != live.web_acl.as_deref() {
-        changes.extend(wanted.web_acl.value().map(|arn| Detail::gain(format!("web ACL {arn}"))));
-        changes.extend(live.web_acl.as_ref().map(|arn| Detail::loss(format!("web ACL {arn}"))));
+    if !wanted.web_acl.is_kept()
+        && wanted.web_acl.value().map(|arn| &**arn) != live.web_acl.as_deref()
+    {
+        changes.extend(
+            wanted
+                .web_acl
+                .value()
+                .map(|arn| Detail::gain(format!("web ACL {arn}"))),
+        );
+        changes.extend(
+            live.web_acl
+                .as_ref()
+                .map(|arn| Detail::loss(format!("web ACL {arn}"))),
+        );
     }
-    changes
-        .extend((wanted.has_root_object && live.root_object.is_empty()).then(|| Detail::gain("a default root object")));
+    changes.extend(
+        (wanted.has_root_object && live.root_object.is_empty())
+            .then(|| Detail::gain("a default root object")),
+    );
     changes
 }
 
@@ -132,7 +181,11 @@ impl Converge for Distribution {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        let Some(live) = self.id.as_ref().and_then(|id| inventory.cloudfront.distribution(id)) else {
+        let Some(live) = self
+            .id
+            .as_ref()
+            .and_then(|id| inventory.cloudfront.distribution(id))
+        else {
             return Diff::create(Write::new(Edit::CreateDistribution(Box::new(self.clone()))));
         };
         match live.tags.known() {
@@ -147,6 +200,9 @@ impl Converge for Distribution {
 
     fn fill(&mut self, generated: &Generated) {
         fill(&mut self.access_id, generated.access_id(self.access_kind));
-        fill(&mut self.id, generated.distribution.as_ref().map(|new| new.id.clone()));
+        fill(
+            &mut self.id,
+            generated.distribution.as_ref().map(|new| new.id.clone()),
+        );
     }
 }

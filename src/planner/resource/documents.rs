@@ -46,8 +46,18 @@ pub(super) struct Document {
 }
 
 impl Document {
-    pub fn new(name: &'static str, body: String, changes: impl IntoIterator<Item = Detail>) -> Self {
-        Self { name, body, metadata: BTreeMap::new(), changes: changes.into_iter().collect(), is_forced: false }
+    pub fn new(
+        name: &'static str,
+        body: String,
+        changes: impl IntoIterator<Item = Detail>,
+    ) -> Self {
+        Self {
+            name,
+            body,
+            metadata: BTreeMap::new(),
+            changes: changes.into_iter().collect(),
+            is_forced: false,
+        }
     }
 }
 
@@ -62,15 +72,30 @@ impl Documents {
             return Diff::fault(refusal);
         }
         let (key, tags) = (self.folder.key(content.name), self.tags_for(Some(live)));
-        let fitting = Tagging { set: tags.clone(), ..self.tagging.clone() };
-        let retagged = live.tags.present().map(|present| fitting.diff(present)).unwrap_or_default();
+        let fitting = Tagging {
+            set: tags.clone(),
+            ..self.tagging.clone()
+        };
+        let retagged = live
+            .tags
+            .present()
+            .map(|present| fitting.diff(present))
+            .unwrap_or_default();
         if content.changes.is_empty() && !content.is_forced {
-            let edit = Edit::TagObject { bucket: self.folder.bucket.clone(), key, tags };
+            let edit = Edit::TagObject {
+                bucket: self.folder.bucket.clone(),
+                key,
+                tags,
+            };
             return Diff::default().updating(Write::tags(edit, &retagged));
         }
-        let put = self.upload(&content, Some(live)).details(content.changes.into_iter().chain(retagged.details()));
+        let put = self
+            .upload(&content, Some(live))
+            .details(content.changes.into_iter().chain(retagged.details()));
         match live.public_acl.unknown().filter(|_| self.may_rely_on_acls) {
-            Some(read) => Diff::default().with(put).refusing(Aspect::Login, unseen_acl(&key, read)),
+            Some(read) => Diff::default()
+                .with(put)
+                .refusing(Aspect::Login, unseen_acl(&key, read)),
             None => Diff::default().with(put),
         }
     }
@@ -78,8 +103,13 @@ impl Documents {
     fn check_not_anothers(&self, live: &Object) -> Result<()> {
         match live.tags.present().map(|tags| self.tagging.owner_of(tags)) {
             Some(Owner::Other(other)) if !self.folder.bucket.is_own => {
-                let problem = format!("the documents in {} are tagged for the stack {other}", self.folder);
-                Err(Refusal::NotOurs.because(problem).hint("choose another prefix"))
+                let problem = format!(
+                    "the documents in {} are tagged for the stack {other}",
+                    self.folder
+                );
+                Err(Refusal::NotOurs
+                    .because(problem)
+                    .hint("choose another prefix"))
             }
             _ => Ok(()),
         }
@@ -92,17 +122,28 @@ impl Documents {
             body: content.body.clone(),
             metadata: content.metadata.clone(),
             tags: self.tags_for(live),
-            has_public_acl: self.may_rely_on_acls && live.is_some_and(|object| object.public_acl.is_present()),
-            condition: live.map_or(UploadCondition::Absent, |object| UploadCondition::Etag(object.etag.clone())),
+            has_public_acl: self.may_rely_on_acls
+                && live.is_some_and(|object| object.public_acl.is_present()),
+            condition: live.map_or(UploadCondition::Absent, |object| {
+                UploadCondition::Etag(object.etag.clone())
+            }),
         })))
     }
 
     /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
     fn tags_for(&self, live: Option<&Object>) -> Tags {
         let present = live.and_then(|object| object.tags.present());
-        let all = present.map_or_else(|| self.tagging.for_new(), |tags| self.tagging.diff(tags).applied_to(tags));
+        let all = present.map_or_else(
+            || self.tagging.for_new(),
+            |tags| self.tagging.diff(tags).applied_to(tags),
+        );
         let mut ranked: Vec<_> = all.into_iter().collect();
-        ranked.sort_by_key(|(key, _)| (!tags::is_reserved(key), !present.is_some_and(|tags| tags.contains_key(key))));
+        ranked.sort_by_key(|(key, _)| {
+            (
+                !tags::is_reserved(key),
+                !present.is_some_and(|tags| tags.contains_key(key)),
+            )
+        });
         ranked.into_iter().take(OBJECT_TAG_LIMIT).collect()
     }
 }
@@ -117,7 +158,11 @@ fn unseen_acl(key: &str, read: &FailedRead) -> Error {
 
 impl Discovery {
     pub fn issuer(&self) -> String {
-        self.provider.as_ref().map_or(ISSUER_URL_PLACEHOLDER.into(), |provider| provider.issuer.to_string())
+        self.provider
+            .as_ref()
+            .map_or(ISSUER_URL_PLACEHOLDER.into(), |provider| {
+                provider.issuer.to_string()
+            })
     }
 }
 
@@ -132,15 +177,28 @@ impl Converge for Discovery {
 
     fn diff(&self, inventory: &Inventory) -> Diff {
         let live = inventory.document(&self.documents.folder, DISCOVERY);
-        let (body, issuer) = (live.present().map_or(&[][..], |object| &object.body), self.issuer());
+        let (body, issuer) = (
+            live.present().map_or(&[][..], |object| &object.body),
+            self.issuer(),
+        );
         let corrections = documents::discovery_faults(body, &issuer, &self.algorithms);
-        let gained = corrections.iter().map(|(field, value)| Detail::gain(format!("{field}: {value}")));
+        let gained = corrections
+            .iter()
+            .map(|(field, value)| Detail::gain(format!("{field}: {value}")));
         let other = documents::issuer_in(body).filter(|named| named.to_string() != issuer);
-        let changes: Vec<_> = gained.chain(other.map(|named| Detail::loss(format!("issuer: \"{named}\"")))).collect();
+        let changes: Vec<_> = gained
+            .chain(other.map(|named| Detail::loss(format!("issuer: \"{named}\""))))
+            .collect();
 
-        let mut fields = documents::parse_discovery(body).as_object().cloned().unwrap_or_default();
+        let mut fields = documents::parse_discovery(body)
+            .as_object()
+            .cloned()
+            .unwrap_or_default();
         fields.extend(corrections);
-        self.documents.diff(inventory, Document::new(DISCOVERY, format!("{:#}\n", Value::Object(fields)), changes))
+        self.documents.diff(
+            inventory,
+            Document::new(DISCOVERY, format!("{:#}\n", Value::Object(fields)), changes),
+        )
     }
 
     fn is_waiting(&self) -> bool {

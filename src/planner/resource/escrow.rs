@@ -36,7 +36,11 @@ pub enum EscrowedKey {
 
 impl Escrow {
     fn known_key(&self) -> Option<&PrivateKey> {
-        if let EscrowedKey::Known(key) = &self.key { Some(key) } else { None }
+        if let EscrowedKey::Known(key) = &self.key {
+            Some(key)
+        } else {
+            None
+        }
     }
 
     fn write(&self, edit: SecretEdit) -> Write {
@@ -45,34 +49,54 @@ impl Escrow {
 
     /// The ARN of the wanted KMS key, if Secrets Manager can use it.
     fn kms_arn(&self, inventory: &Inventory) -> Result<Option<String>> {
-        let (Some(key), region) = (self.kms_key.value(), &inventory.stack.region) else { return Ok(None) };
-        let in_arn = key.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2));
+        let (Some(key), region) = (self.kms_key.value(), &inventory.stack.region) else {
+            return Ok(None);
+        };
+        let in_arn = key
+            .strip_prefix("arn:")
+            .and_then(|arn| arn.split(':').nth(2));
         let reason = match in_arn.filter(|named| *named != &**region) {
             Some(other) => format!("is in {other}"),
-            None => match inventory.kms_keys.get(key).unwrap_or(&Fact::NOT_ASKED).known()? {
+            None => match inventory
+                .kms_keys
+                .get(key)
+                .unwrap_or(&Fact::NOT_ASKED)
+                .known()?
+            {
                 None => "does not exist".into(),
                 Some(live) if !live.is_enabled => format!("is not enabled ({})", live.state),
-                Some(live) if !live.is_for_symmetric_encryption => "is not a symmetric encryption key".into(),
+                Some(live) if !live.is_for_symmetric_encryption => {
+                    "is not a symmetric encryption key".into()
+                }
                 Some(live) => return Ok(Some(live.arn.clone())),
             },
         };
         let hint = format!("pass an enabled symmetric key of {region} as --kms-key-id");
-        Err(Refusal::Impossible.because(format!("the KMS key {key} {reason}")).hint(hint))
+        Err(Refusal::Impossible
+            .because(format!("the KMS key {key} {reason}"))
+            .hint(hint))
     }
 
     fn compare(&self, inventory: &Inventory) -> Result<Diff> {
         let (secret, kms_arn) = (inventory.escrow.known()?, self.kms_arn(inventory)?);
         match secret {
             None => {
-                let create =
-                    SecretEdit::Create { key: self.known_key().cloned(), kms_arn, tags: self.tagging.for_new() };
+                let create = SecretEdit::Create {
+                    key: self.known_key().cloned(),
+                    kms_arn,
+                    tags: self.tagging.for_new(),
+                };
                 Ok(Diff::create(self.write(create)))
             }
-            Some(secret) if secret.is_ours(&self.stack) => Ok(self.update(secret, kms_arn.as_deref())),
+            Some(secret) if secret.is_ours(&self.stack) => {
+                Ok(self.update(secret, kms_arn.as_deref()))
+            }
             Some(_) => {
                 let (name, stack) = (secret_name(&self.stack), &self.stack);
                 let problem = format!("the secret {name} exists and has no owner tag of {stack}");
-                Err(Refusal::NotOurs.because(problem).hint("choose another --name"))
+                Err(Refusal::NotOurs
+                    .because(problem)
+                    .hint("choose another --name"))
             }
         }
     }
@@ -81,15 +105,27 @@ impl Escrow {
         let held = secret.key.as_ref().map(|key| key.public.kid());
         let ours = self.known_key().map(|key| key.public.kid());
         if held.is_some() && held != ours && held != self.replaces {
-            return Diff::fault(Error::overtaken(format!("the secret {}", secret_name(&self.stack))));
+            return Diff::fault(Error::overtaken(format!(
+                "the secret {}",
+                secret_name(&self.stack)
+            )));
         }
-        let mut diff = Diff { whole: secret.is_released().then_some(Action::Create), ..Diff::default() };
+        let mut diff = Diff {
+            whole: secret.is_released().then_some(Action::Create),
+            ..Diff::default()
+        };
         if secret.scheduled_for_deletion {
-            diff = diff.with(self.write(SecretEdit::Restore).details([Detail::note("its deletion is cancelled")]));
+            diff = diff.with(
+                self.write(SecretEdit::Restore)
+                    .details([Detail::note("its deletion is cancelled")]),
+            );
         }
         let resets = matches!(self.kms_key, Setting::Clear) || secret.is_released();
         let present = secret.kms_key.as_deref().unwrap_or(DEFAULT_KMS_KEY);
-        if let Some(kms_key) = kms_arn.or(resets.then_some(DEFAULT_KMS_KEY)).filter(|wanted| *wanted != present) {
+        if let Some(kms_key) = kms_arn
+            .or(resets.then_some(DEFAULT_KMS_KEY))
+            .filter(|wanted| *wanted != present)
+        {
             let encrypt = self.write(SecretEdit::Encrypt(kms_key.into()));
             diff = diff.with(encrypt.details([Detail::gain(format!("KMS key {kms_key}"))]));
         }
@@ -98,12 +134,25 @@ impl Escrow {
             EscrowedKey::New | EscrowedKey::Known(_) => held.is_none() || held != ours,
         };
         if lacks_key {
-            let value = SecretEdit::Value { key: self.known_key().cloned(), replaced_version: secret.version.clone() };
-            diff = diff.with(self.write(value).details([Detail::gain("the signing key")]).rereading());
+            let value = SecretEdit::Value {
+                key: self.known_key().cloned(),
+                replaced_version: secret.version.clone(),
+            };
+            diff = diff.with(
+                self.write(value)
+                    .details([Detail::gain("the signing key")])
+                    .rereading(),
+            );
         }
         // Last: while the tag is there, no run mistakes the old value for this stack's key.
-        let tags = self.tagging.clone().marked(RELEASED, None).diff(&secret.tags);
-        diff.retagging(tags, |change| Edit::Secret(self.stack.clone(), SecretEdit::Tags(change)))
+        let tags = self
+            .tagging
+            .clone()
+            .marked(RELEASED, None)
+            .diff(&secret.tags);
+        diff.retagging(tags, |change| {
+            Edit::Secret(self.stack.clone(), SecretEdit::Tags(change))
+        })
     }
 }
 
@@ -117,7 +166,8 @@ impl Converge for Escrow {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        self.compare(inventory).unwrap_or_else(|fault| Diff::default().refusing(Aspect::Settings, fault))
+        self.compare(inventory)
+            .unwrap_or_else(|fault| Diff::default().refusing(Aspect::Settings, fault))
     }
 
     fn is_waiting(&self) -> bool {

@@ -46,29 +46,46 @@ pub struct KeyFiles {
 }
 
 pub fn manifest_label(path: &Path) -> String {
-    format!("manifest {}", path.file_name().unwrap_or_default().display())
+    format!(
+        "manifest {}",
+        path.file_name().unwrap_or_default().display()
+    )
 }
 
 impl TextFile {
     pub fn manifest(path: PathBuf, content: Content) -> Self {
-        Self { label: manifest_label(&path), path, content, phase: Phase::Manifests }
+        Self {
+            label: manifest_label(&path),
+            path,
+            content,
+            phase: Phase::Manifests,
+        }
     }
 
     /// `None` while it depends on something that is yet to be made.
     pub fn text(&self) -> Result<Option<String>> {
         Ok(match &self.content {
             Content::Text(text) => Some(text.clone()),
-            Content::Authentication(issuer) => issuer.as_ref().map(|it| manifests::authentication(&it.to_string())),
-            Content::KeySet { before, retired, change } => {
-                Some(change.applied_to(before, retired)?.to_text()).filter(|_| !change.awaits_key)
-            }
+            Content::Authentication(issuer) => issuer
+                .as_ref()
+                .map(|it| manifests::authentication(&it.to_string())),
+            Content::KeySet {
+                before,
+                retired,
+                change,
+            } => Some(change.applied_to(before, retired)?.to_text()).filter(|_| !change.awaits_key),
         })
     }
 
     fn compare(&self, inventory: &Inventory) -> Result<Diff> {
         let (live, text) = (inventory.file(&self.path).known()?, self.text()?);
-        let is_right = live.zip(text.as_ref()).is_some_and(|(live, text)| live == text.as_bytes());
-        let write = Write::new(Edit::WriteFile { path: self.path.clone(), content: text.unwrap_or_default() });
+        let is_right = live
+            .zip(text.as_ref())
+            .is_some_and(|(live, text)| live == text.as_bytes());
+        let write = Write::new(Edit::WriteFile {
+            path: self.path.clone(),
+            content: text.unwrap_or_default(),
+        });
         Ok(match live {
             None => Diff::create(write),
             Some(_) if is_right => Diff::default(),
@@ -101,7 +118,9 @@ impl Converge for TextFile {
     fn fill(&mut self, generated: &Generated) {
         match &mut self.content {
             Content::Text(_) => {}
-            Content::Authentication(issuer) => fill(issuer, generated.provider().map(|provider| provider.issuer)),
+            Content::Authentication(issuer) => {
+                fill(issuer, generated.provider().map(|provider| provider.issuer))
+            }
             Content::KeySet { change, .. } => change.fill(generated.key.as_ref()),
         }
     }
@@ -109,7 +128,11 @@ impl Converge for TextFile {
 
 impl KeyFiles {
     pub fn diff_for(&self, missing: &[&str]) -> Diff {
-        let edit = Edit::SaveKeyFiles { output: self.output.clone(), platform: self.platform, key: self.key.clone() };
+        let edit = Edit::SaveKeyFiles {
+            output: self.output.clone(),
+            platform: self.platform,
+            key: self.key.clone(),
+        };
         if missing == local::files_for(self.platform) {
             return Diff::create(Write::new(edit));
         }
@@ -128,7 +151,9 @@ impl Converge for KeyFiles {
 
     fn diff(&self, inventory: &Inventory) -> Diff {
         let names = local::files_for(self.platform).iter().copied();
-        let missing: Vec<_> = names.filter(|name| !inventory.file(&self.output.join(name)).is_present()).collect();
+        let missing: Vec<_> = names
+            .filter(|name| !inventory.file(&self.output.join(name)).is_present())
+            .collect();
         self.diff_for(&missing)
     }
 

@@ -57,7 +57,9 @@ impl Lifecycle {
 
     /// The documents that have no enabled rule. A rule of ours whose days someone has changed is in order.
     pub fn lacking(enabled: &[String]) -> impl Iterator<Item = &'static str> {
-        DOCUMENTS.into_iter().filter(|document| !enabled.contains(&Self::rule_id(document)))
+        DOCUMENTS
+            .into_iter()
+            .filter(|document| !enabled.contains(&Self::rule_id(document)))
     }
 }
 
@@ -72,10 +74,17 @@ impl Converge for Lifecycle {
 
     fn diff(&self, inventory: &Inventory) -> Diff {
         let put = setting(&self.0, BucketEdit::ExpireOldVersions);
-        let gained = |document| Detail::gain(format!("old versions of {document} expire after {} days", Self::DAYS));
+        let gained = |document| {
+            Detail::gain(format!(
+                "old versions of {document} expire after {} days",
+                Self::DAYS
+            ))
+        };
         match &inventory.bucket(&self.0.name).lifecycle {
             Fact::Absent => Diff::create(put),
-            Fact::Present(enabled) => Diff::default().updating(put.details(Self::lacking(enabled).map(gained))),
+            Fact::Present(enabled) => {
+                Diff::default().updating(put.details(Self::lacking(enabled).map(gained)))
+            }
             // It may hold other people's rules.
             Fact::Unknown(read) => Diff::default().refusing(Aspect::Settings, read),
         }
@@ -100,6 +109,7 @@ impl Converge for AccessLog {
         let after = self.target.as_deref();
         let gained = after.map(|target| Detail::gain(format!("to {target}")));
         let lost = before.map(|target| Detail::loss(format!("to {target}")));
-        Diff::default().updating(put.details(gained.into_iter().chain(lost).filter(|_| before != after)))
+        Diff::default()
+            .updating(put.details(gained.into_iter().chain(lost).filter(|_| before != after)))
     }
 }

@@ -43,7 +43,9 @@ impl KeySet {
     fn ages(&self, live: Option<&Object>, before: &Jwks, after: &Jwks) -> BTreeMap<String, String> {
         let mut stamps = Vec::new();
         for kid in after.kids() {
-            let here = live.filter(|_| before.has_kid(&kid)).and_then(|it| documents::published_since(it, &kid));
+            let here = live
+                .filter(|_| before.has_kid(&kid))
+                .and_then(|it| documents::published_since(it, &kid));
             let since = self.change.copied.since.get(&kid).copied().or(here);
             stamps.extend(since.map(|since| format!("{}{since}", short_digest(&kid))));
         }
@@ -73,7 +75,8 @@ impl Converge for KeySet {
             ..Document::new(KEYS, after.to_text(), self.change.details(&before))
         };
         let mut diff = self.documents.diff(inventory, document);
-        diff.faults.extend(fault.filter(|_| live.unknown().is_none()));
+        diff.faults
+            .extend(fault.filter(|_| live.unknown().is_none()));
         diff
     }
 
@@ -91,13 +94,20 @@ impl RetiredKeys {
         let folder = &self.documents.folder;
         let mut retired = documents::retired_in(inventory.document(folder, RETIRED_KEYS))?;
         let gained = self.kids.iter().filter(|kid| !retired.has_kid(kid));
-        let gained: Vec<_> = gained.map(|kid| Detail::gain(format!("key {kid}"))).collect();
+        let gained: Vec<_> = gained
+            .map(|kid| Detail::gain(format!("key {kid}")))
+            .collect();
         self.kids.iter().for_each(|kid| retired.add_kid(kid));
         if !self.kids.is_empty() {
             let keys = inventory.document(folder, KEYS);
             keys.known()?;
             // Two removals both write this list conditionally, so one of them sees the other here.
-            if documents::keys_in(keys).kids().iter().chain(&self.coming).all(|kid| retired.has_kid(kid)) {
+            if documents::keys_in(keys)
+                .kids()
+                .iter()
+                .chain(&self.coming)
+                .all(|kid| retired.has_kid(kid))
+            {
                 return Err(no_key_left(&self.kids));
             }
         }
@@ -115,9 +125,16 @@ impl Converge for RetiredKeys {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        if self.kids.is_empty() && inventory.document(&self.documents.folder, RETIRED_KEYS).is_absent() {
+        if self.kids.is_empty()
+            && inventory
+                .document(&self.documents.folder, RETIRED_KEYS)
+                .is_absent()
+        {
             return Diff::hidden();
         }
-        self.document(inventory).map_or_else(Diff::fault, |document| self.documents.diff(inventory, document))
+        self.document(inventory)
+            .map_or_else(Diff::fault, |document| {
+                self.documents.diff(inventory, document)
+            })
     }
 }

@@ -123,16 +123,24 @@ impl Resource {
 
     /// What tells it from others of its label.
     pub fn id(&self) -> Option<String> {
-        if let Self::Removal(removal) = self { removal.id() } else { None }
+        if let Self::Removal(removal) = self {
+            removal.id()
+        } else {
+            None
+        }
     }
 
     /// What ccoctl logs once it is there. Pipelines search for these lines.
     pub fn ccoctl_line(&self, is_new: bool) -> Option<String> {
         match (self, is_new) {
-            (Self::Provider(it), true) => Some(format!("Identity Provider created with ARN: {}", it.arn.as_ref()?)),
-            (Self::Provider(it), false) => {
-                Some(format!("Existing Identity Provider created with ARN: {}", it.arn.as_ref()?))
-            }
+            (Self::Provider(it), true) => Some(format!(
+                "Identity Provider created with ARN: {}",
+                it.arn.as_ref()?
+            )),
+            (Self::Provider(it), false) => Some(format!(
+                "Existing Identity Provider created with ARN: {}",
+                it.arn.as_ref()?
+            )),
             (Self::Role(role), true) => Some(format!("Role {} created", role.arn)),
             (Self::Role(role), false) => Some(format!("Existing role {} found", role.arn)),
             _ => None,
@@ -179,18 +187,34 @@ pub struct Resources(pub Vec<Listed>);
 
 impl Resources {
     pub fn add(&mut self, resource: impl Into<Resource>) {
-        self.0.push(Listed { resource: resource.into(), twin: None, phase: None, is_held: false });
+        self.0.push(Listed {
+            resource: resource.into(),
+            twin: None,
+            phase: None,
+            is_held: false,
+        });
     }
 
     pub fn add_during(&mut self, phase: Phase, resource: impl Into<Resource>) {
-        self.0.push(Listed { resource: resource.into(), twin: None, phase: Some(phase), is_held: false });
+        self.0.push(Listed {
+            resource: resource.into(),
+            twin: None,
+            phase: Some(phase),
+            is_held: false,
+        });
     }
 
     pub fn add_twins(&mut self, twins: Self, suffix: &str) {
-        self.0.extend(twins.0.into_iter().map(|listed| Listed { twin: Some(suffix.into()), ..listed }));
+        self.0.extend(twins.0.into_iter().map(|listed| Listed {
+            twin: Some(suffix.into()),
+            ..listed
+        }));
     }
 
     pub fn add_all_during(&mut self, phase: Phase, others: Self) {
-        self.0.extend(others.0.into_iter().map(|listed| Listed { phase: Some(phase), ..listed }));
+        self.0.extend(others.0.into_iter().map(|listed| Listed {
+            phase: Some(phase),
+            ..listed
+        }));
     }
 }

@@ -42,16 +42,24 @@ impl Provider {
 
     fn update(&self, issuer: &Issuer, live: &LiveProvider) -> Diff {
         if let Owner::Other(other) = tags::owner(&live.tags, &self.stack) {
-            let fault = format!("the identity provider for {issuer} is tagged for the stack {other}");
-            return Diff::fault(Refusal::NotOurs.because(fault).hint("choose another --name"));
+            let fault =
+                format!("the identity provider for {issuer} is tagged for the stack {other}");
+            return Diff::fault(
+                Refusal::NotOurs
+                    .because(fault)
+                    .hint("choose another --name"),
+            );
         }
         let mut diff = Diff::default();
-        diff.warnings.extend(self.tagging.check_room(Some(&live.tags), LABEL));
+        diff.warnings
+            .extend(self.tagging.check_room(Some(&live.tags), LABEL));
         for audience in live.missing_audiences() {
             let write = Write::new(self.edit(ProviderEdit::AddAudience(audience)));
             diff = diff.with(write.details([Detail::gain(format!("audience {audience}"))]));
         }
-        diff = diff.retagging(self.tagging.diff(&live.tags), |change| self.edit(ProviderEdit::Tags(change)));
+        diff = diff.retagging(self.tagging.diff(&live.tags), |change| {
+            self.edit(ProviderEdit::Tags(change))
+        });
         for write in &mut diff.writes {
             // Unlike the other marks, this one is all there is to its setting.
             if let Edit::Provider(_, ProviderEdit::Tags(change)) = &write.edit
@@ -78,13 +86,16 @@ impl Converge for Provider {
             Some(live) if !(self.has_new_domain && live.is_unasked()) => live,
             _ => &Fact::Absent,
         };
-        if let Some(fault) = self.check_room(live.present().map_or(&Tags::new(), |live| &live.tags)) {
+        if let Some(fault) = self.check_room(live.present().map_or(&Tags::new(), |live| &live.tags))
+        {
             return Diff::fault(fault);
         }
         match (live, &self.arn) {
             (Fact::Unknown(read), _) => Diff::fault(read),
             (Fact::Present(live), Some(arn)) => self.update(&arn.issuer, live),
-            _ => Diff::create(Write::new(self.edit(ProviderEdit::Create(self.tagging.for_new())))),
+            _ => Diff::create(Write::new(
+                self.edit(ProviderEdit::Create(self.tagging.for_new())),
+            )),
         }
     }
 

@@ -19,7 +19,10 @@ impl Removal {
 
     /// As a plan shows it.
     pub fn change(&self) -> Change {
-        Change { id: self.id(), ..Change::new(Action::Delete, self.label()).at(self.place()) }
+        Change {
+            id: self.id(),
+            ..Change::new(Action::Delete, self.label()).at(self.place())
+        }
     }
 }
 
@@ -53,12 +56,22 @@ impl Converge for Removal {
     fn diff(&self, _: &Inventory) -> Diff {
         let write = Write::new(Edit::Remove(self.clone()));
         match self {
-            Self::Disabling(_) => Diff::default().with(write.details([Detail::note("it is disabled")])),
-            _ => Diff { whole: Some(Action::Delete), ..Diff::default() }.with(write),
+            Self::Disabling(_) => {
+                Diff::default().with(write.details([Detail::note("it is disabled")]))
+            }
+            _ => Diff {
+                whole: Some(Action::Delete),
+                ..Diff::default()
+            }
+            .with(write),
         }
     }
 
     fn place(&self) -> Place {
-        if matches!(self, Self::File { .. }) { Place::File } else { Place::Aws }
+        if matches!(self, Self::File { .. }) {
+            Place::File
+        } else {
+            Place::Aws
+        }
     }
 }

@@ -6,8 +6,8 @@ use super::*;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::host::testing::{self, stack};
 use crate::model::inventory::{
-    BlockFlags, Listing, LiveBucket, LiveDistribution, LiveProvider, LiveRole, Object, RolePolicies, RoleSummary,
-    Secret,
+    BlockFlags, Listing, LiveBucket, LiveDistribution, LiveProvider, LiveRole, Object,
+    RolePolicies, RoleSummary, Secret,
 };
 use crate::model::keys::KeyChange;
 use crate::model::names::{AccessKind, AccessRef, BucketRef, ProviderArn};
@@ -21,7 +21,9 @@ fn tagging() -> Tagging {
 }
 
 fn provider_arn() -> ProviderArn {
-    "arn:aws:iam::123456789012:oidc-provider/id.example".parse().unwrap()
+    "arn:aws:iam::123456789012:oidc-provider/id.example"
+        .parse()
+        .unwrap()
 }
 
 fn denied<T>() -> Fact<T> {
@@ -37,7 +39,11 @@ fn object(body: impl ToString) -> Fact<Object> {
 }
 
 fn documents() -> Documents {
-    Documents { folder: stack().bucket().folder(""), tagging: tagging(), may_rely_on_acls: false }
+    Documents {
+        folder: stack().bucket().folder(""),
+        tagging: tagging(),
+        may_rely_on_acls: false,
+    }
 }
 
 fn allowing(action: &str) -> Policy {
@@ -55,14 +61,18 @@ fn assert_diffs<T>(
         let mut inventory = testing::empty_account(&stack());
         put(&mut inventory, live);
         let spelt = resource.diff(&inventory).spelt();
-        let starts_right = expected.strip_suffix('…').is_some_and(|start| spelt.starts_with(start));
+        let starts_right = expected
+            .strip_suffix('…')
+            .is_some_and(|start| spelt.starts_with(start));
         assert!(spelt == expected || starts_right, "{spelt}");
     }
 }
 
 fn existing_bucket(inventory: &mut Inventory) -> &mut LiveBucket {
     let bucket = inventory.bucket_mut(&stack().bucket().name);
-    bucket.listings.insert(String::new(), Fact::Present(Listing::default()));
+    bucket
+        .listings
+        .insert(String::new(), Fact::Present(Listing::default()));
     bucket
 }
 
@@ -72,12 +82,19 @@ fn put_document(inventory: &mut Inventory, name: &str, live: Fact<Object>) {
 
 #[test]
 fn bucket() {
-    let bucket = bucket::Bucket { bucket: stack().bucket(), stack: stack().name, tagging: tagging() };
+    let bucket = bucket::Bucket {
+        bucket: stack().bucket(),
+        stack: stack().name,
+        tagging: tagging(),
+    };
     assert_diffs(
         &bucket,
         |inventory, tags| existing_bucket(inventory).tags = tags,
         [
-            (Fact::Absent, "Create s3:CreateBucket@Bucket s3:PutBucketTagging"),
+            (
+                Fact::Absent,
+                "Create s3:CreateBucket@Bucket s3:PutBucketTagging",
+            ),
             (Fact::Present(Tags::new()), "Update s3:PutBucketTagging"),
             (Fact::Present(tagging().for_new()), "Unchanged"),
             (denied(), "Unchanged !a:Get is denied…"),
@@ -87,28 +104,55 @@ fn bucket() {
 
 #[test]
 fn block_opens_before_the_policy_and_shuts_after_it() {
-    let flags = |[block_public_acls, ignore_public_acls, block_public_policy, restrict_public_buckets]: [bool; 4]| {
-        BlockFlags { block_public_acls, ignore_public_acls, block_public_policy, restrict_public_buckets }
+    let flags = |[
+        block_public_acls,
+        ignore_public_acls,
+        block_public_policy,
+        restrict_public_buckets,
+    ]: [bool; 4]| {
+        BlockFlags {
+            block_public_acls,
+            ignore_public_acls,
+            block_public_policy,
+            restrict_public_buckets,
+        }
     };
     let put = |inventory: &mut Inventory, block| {
         if let Some(block) = block {
             existing_bucket(inventory).block = block;
         }
     };
-    let block = |is_public| block::Block { bucket: stack().bucket(), is_public, is_in_service: true, acl_doubt: None };
+    let block = |is_public| block::Block {
+        bucket: stack().bucket(),
+        is_public,
+        is_in_service: true,
+        acl_doubt: None,
+    };
     assert_diffs(
         &block(true),
         put,
         [
             (None, "Create s3:PutBucketPublicAccessBlock"),
-            (Some(Fact::Present(flags([true, true, false, false]))), "Unchanged"),
-            (Some(Fact::Present(flags([true; 4]))), "Update s3:PutBucketPublicAccessBlock"),
-            (Some(Fact::Absent), "Update s3:PutBucketPublicAccessBlock@AfterPolicy"),
+            (
+                Some(Fact::Present(flags([true, true, false, false]))),
+                "Unchanged",
+            ),
+            (
+                Some(Fact::Present(flags([true; 4]))),
+                "Update s3:PutBucketPublicAccessBlock",
+            ),
+            (
+                Some(Fact::Absent),
+                "Update s3:PutBucketPublicAccessBlock@AfterPolicy",
+            ),
             (
                 Some(Fact::Present(flags([false, false, true, true]))),
                 "Update s3:PutBucketPublicAccessBlock s3:PutBucketPublicAccessBlock@AfterPolicy",
             ),
-            (Some(denied()), "Unreadable s3:PutBucketPublicAccessBlock@IfForbidden"),
+            (
+                Some(denied()),
+                "Unreadable s3:PutBucketPublicAccessBlock@IfForbidden",
+            ),
         ],
     );
     assert_diffs(
@@ -120,7 +164,10 @@ fn block_opens_before_the_policy_and_shuts_after_it() {
                 Some(Fact::Present(flags([true, true, false, false]))),
                 "Update s3:PutBucketPublicAccessBlock@AfterPolicy",
             ),
-            (Some(denied()), "Unreadable s3:PutBucketPublicAccessBlock@AfterPolicy"),
+            (
+                Some(denied()),
+                "Unreadable s3:PutBucketPublicAccessBlock@AfterPolicy",
+            ),
         ],
     );
 }
@@ -146,20 +193,30 @@ fn bucket_policy() {
         [
             (Fact::Absent, "Create s3:PutBucketPolicy"),
             (Fact::Present(Policy::of([public.clone()])), "Unchanged"),
-            (Fact::Present(Policy::default()), "Update s3:PutBucketPolicy"),
+            (
+                Fact::Present(Policy::default()),
+                "Update s3:PutBucketPolicy",
+            ),
             (denied(), "Unreadable s3:PutBucketPolicy@IfForbidden"),
         ],
     );
     assert_diffs(
         &policy(false, Some(crate::model::error::Error::refused("no"))),
         put,
-        [(denied(), "Unreadable s3:PutBucketPolicy !no"), (Fact::Present(Policy::of([public])), "Unchanged")],
+        [
+            (denied(), "Unreadable s3:PutBucketPolicy !no"),
+            (Fact::Present(Policy::of([public])), "Unchanged"),
+        ],
     );
 }
 
 #[test]
 fn discovery_document() {
-    let discovery = Discovery { documents: documents(), provider: Some(provider_arn()), algorithms: ["RS256"].into() };
+    let discovery = Discovery {
+        documents: documents(),
+        provider: Some(provider_arn()),
+        algorithms: ["RS256"].into(),
+    };
     let mut extended = documents::discovery("https://id.example", &["RS256"].into());
     extended["theirs"] = json!(1);
     assert_diffs(
@@ -169,17 +226,29 @@ fn discovery_document() {
             (Fact::Absent, "Create s3:PutObject"),
             (object(&extended), "Unchanged"),
             (
-                object(&extended).map(|it| Object { tags: Fact::Present(Tags::new()), ..it }),
+                object(&extended).map(|it| Object {
+                    tags: Fact::Present(Tags::new()),
+                    ..it
+                }),
                 "Update s3:PutObjectTagging",
             ),
-            (object(documents::discovery("https://other.example", &["RS256"].into())), "Update s3:PutObject"),
+            (
+                object(documents::discovery(
+                    "https://other.example",
+                    &["RS256"].into(),
+                )),
+                "Update s3:PutObject",
+            ),
         ],
     );
 }
 
 #[test]
 fn key_set_and_retired_keys() {
-    let (kid, both) = (key(0).public.kid(), json!({"keys": [key(0).public.jwk(), key(1).public.jwk()]}));
+    let (kid, both) = (
+        key(0).public.kid(),
+        json!({"keys": [key(0).public.jwk(), key(1).public.jwk()]}),
+    );
     let live = |keys, retired: &str| (keys, object(json!({"keys": [{"kid": retired}]})));
     let put = |inventory: &mut Inventory, (keys, retired)| {
         put_document(inventory, KEYS, keys);
@@ -187,7 +256,10 @@ fn key_set_and_retired_keys() {
     };
     let adding = key_set::KeySet {
         documents: documents(),
-        change: KeyChange { add: vec![key(0).public], ..KeyChange::default() },
+        change: KeyChange {
+            add: vec![key(0).public],
+            ..KeyChange::default()
+        },
     };
     assert_diffs(
         &adding,
@@ -195,18 +267,31 @@ fn key_set_and_retired_keys() {
         [
             (live(object(&both), ""), "Unchanged"),
             (live(object("damaged"), ""), "Update s3:PutObject"),
-            (live(object("{\"keys\": []}"), &kid), "Update s3:PutObject !the key…"),
+            (
+                live(object("{\"keys\": []}"), &kid),
+                "Update s3:PutObject !the key…",
+            ),
         ],
     );
     let live = |list| (object(&both), list);
     assert_diffs(
-        &RetiredKeys { documents: documents(), kids: vec![kid.clone()], coming: Vec::new() },
+        &RetiredKeys {
+            documents: documents(),
+            kids: vec![kid.clone()],
+            coming: Vec::new(),
+        },
         put,
         [
             (live(Fact::Absent), "Create s3:PutObject"),
             (live(object(json!({"keys": [{"kid": kid}]}))), "Unchanged"),
-            (live(object(json!({"keys": [{"kid": key(1).public.kid()}]}))), "Unchanged !removing…"),
-            (live(object("damaged")), "Unchanged !retired-keys.json in the bucket is damaged"),
+            (
+                live(object(json!({"keys": [{"kid": key(1).public.kid()}]}))),
+                "Unchanged !removing…",
+            ),
+            (
+                live(object("damaged")),
+                "Unchanged !retired-keys.json in the bucket is damaged",
+            ),
         ],
     );
 }
@@ -214,16 +299,33 @@ fn key_set_and_retired_keys() {
 #[test]
 fn distribution_and_origin_access() {
     let (access_id, kind) = (Some("E1".to_string()), AccessKind::Identity);
-    let access = OriginAccess { stack: stack().name, kind, id: access_id.clone(), replaces_identity: false };
+    let access = OriginAccess {
+        stack: stack().name,
+        kind,
+        id: access_id.clone(),
+        replaces_identity: false,
+    };
     assert_diffs(&access, |_, ()| (), [((), "Unchanged")]);
     assert_diffs(
         &OriginAccess { id: None, ..access },
         |_, ()| (),
-        [((), "Create cloudfront:CreateCloudFrontOriginAccessIdentity@Bucket")],
+        [(
+            (),
+            "Create cloudfront:CreateCloudFrontOriginAccessIdentity@Bucket",
+        )],
     );
     let new = Distribution::new(stack().name, stack().bucket().folder(""), kind, tagging());
-    let wanted = Distribution { id: Some("E2".into()), access_id, ..new };
-    let access = |id: &str| Some(AccessRef { kind, id: id.into() });
+    let wanted = Distribution {
+        id: Some("E2".into()),
+        access_id,
+        ..new
+    };
+    let access = |id: &str| {
+        Some(AccessRef {
+            kind,
+            id: id.into(),
+        })
+    };
     let sound = LiveDistribution {
         id: "E2".into(),
         enabled: true,
@@ -238,13 +340,25 @@ fn distribution_and_origin_access() {
         [
             (None, "Create cloudfront:CreateDistribution"),
             (Some(sound.clone()), "Unchanged"),
-            (Some(LiveDistribution { enabled: false, ..sound.clone() }), "Update cloudfront:UpdateDistribution"),
             (
-                Some(LiveDistribution { tags: Fact::Present(Tags::new()), ..sound.clone() }),
+                Some(LiveDistribution {
+                    enabled: false,
+                    ..sound.clone()
+                }),
+                "Update cloudfront:UpdateDistribution",
+            ),
+            (
+                Some(LiveDistribution {
+                    tags: Fact::Present(Tags::new()),
+                    ..sound.clone()
+                }),
                 "Update cloudfront:TagResource",
             ),
             (
-                Some(LiveDistribution { access: access("E9"), ..sound }),
+                Some(LiveDistribution {
+                    access: access("E9"),
+                    ..sound
+                }),
                 "Unchanged !the distribution changed during this run",
             ),
         ],
@@ -271,7 +385,13 @@ fn provider() {
         |inventory, live| drop(inventory.providers.insert(provider_arn().issuer, live)),
         [
             (Fact::Absent, "Create iam:CreateOpenIDConnectProvider"),
-            (live(&["theirs", "sts.amazonaws.com", "openshift"], tagging().for_new()), "Unchanged"),
+            (
+                live(
+                    &["theirs", "sts.amazonaws.com", "openshift"],
+                    tagging().for_new(),
+                ),
+                "Unchanged",
+            ),
             (
                 live(&["openshift"], Tags::new()),
                 "Update iam:AddClientIDToOpenIDConnectProvider iam:TagOpenIDConnectProvider",
@@ -293,9 +413,18 @@ fn escrow() {
         kms_key: Setting::Keep,
         tagging: tagging(),
     };
-    let holding = |key| Secret { tags: tagging().for_new(), key, ..Default::default() };
-    let mut released = Secret { scheduled_for_deletion: true, ..holding(None) };
-    released.tags.insert("credstrap/released".into(), "true".into());
+    let holding = |key| Secret {
+        tags: tagging().for_new(),
+        key,
+        ..Default::default()
+    };
+    let mut released = Secret {
+        scheduled_for_deletion: true,
+        ..holding(None)
+    };
+    released
+        .tags
+        .insert("credstrap/released".into(), "true".into());
     assert_diffs(
         &wanted,
         |inventory, secret| inventory.escrow = secret,
@@ -320,10 +449,16 @@ fn escrow() {
 
 #[test]
 fn role() {
-    let mut wanted =
-        role::Role::new(stack().name, "arn:aws:iam::123456789012:role/prod-a-b".parse().unwrap(), tagging());
-    (wanted.provider, wanted.subjects, wanted.policy) =
-        (Some(provider_arn()), vec!["a".into()], Some(allowing("s3:Get")));
+    let mut wanted = role::Role::new(
+        stack().name,
+        "arn:aws:iam::123456789012:role/prod-a-b".parse().unwrap(),
+        tagging(),
+    );
+    (wanted.provider, wanted.subjects, wanted.policy) = (
+        Some(provider_arn()),
+        vec!["a".into()],
+        Some(allowing("s3:Get")),
+    );
     let live = |provider: ProviderArn, subject: &str, tags, policy| {
         let trust = trust::with_subjects(&Policy::default(), &provider, &[], &[subject.into()]);
         let summary = RoleSummary {
@@ -334,29 +469,58 @@ fn role() {
             providers: vec![provider],
             created: 0,
         };
-        (Fact::Present(LiveRole { summary, tags, boundary: None, last_used: None }), policy)
+        (
+            Fact::Present(LiveRole {
+                summary,
+                tags,
+                boundary: None,
+                last_used: None,
+            }),
+            policy,
+        )
     };
     let put = |inventory: &mut Inventory, (role, own)| {
         inventory.roles.insert("prod-a-b".into(), role);
-        *inventory.policies_mut("prod-a-b") = RolePolicies { own, ..RolePolicies::NONE };
+        *inventory.policies_mut("prod-a-b") = RolePolicies {
+            own,
+            ..RolePolicies::NONE
+        };
     };
     let ours = |subject, policy| live(provider_arn(), subject, tagging().for_new(), policy);
     assert_diffs(
         &wanted,
         put,
         [
-            ((Fact::Absent, Fact::Absent), "Create iam:CreateRole iam:PutRolePolicy"),
-            (ours("a", Fact::Present(allowing("S3:get"))), "Unchanged"),
-            (ours("b", Fact::Present(allowing("s3:Put"))), "Update iam:UpdateAssumeRolePolicy iam:PutRolePolicy"),
-            (ours("a", denied()), "Update iam:PutRolePolicy"),
-            (live(provider_arn(), "a", Tags::new(), Fact::Absent), "Unchanged !the role prod-a-b…"),
             (
-                live(ProviderArn::pending(), "a", tagging().for_new(), Fact::Absent),
+                (Fact::Absent, Fact::Absent),
+                "Create iam:CreateRole iam:PutRolePolicy",
+            ),
+            (ours("a", Fact::Present(allowing("S3:get"))), "Unchanged"),
+            (
+                ours("b", Fact::Present(allowing("s3:Put"))),
+                "Update iam:UpdateAssumeRolePolicy iam:PutRolePolicy",
+            ),
+            (ours("a", denied()), "Update iam:PutRolePolicy"),
+            (
+                live(provider_arn(), "a", Tags::new(), Fact::Absent),
+                "Unchanged !the role prod-a-b…",
+            ),
+            (
+                live(
+                    ProviderArn::pending(),
+                    "a",
+                    tagging().for_new(),
+                    Fact::Absent,
+                ),
                 "Unchanged !the roles of prod serve the issuer…",
             ),
         ],
     );
     let mut recorded = wanted.clone();
     recorded.written.policy_digest = Some(allowing("s3:Get").digest());
-    assert_diffs(&recorded, put, [(ours("a", denied()), "Unreadable iam:PutRolePolicy")]);
+    assert_diffs(
+        &recorded,
+        put,
+        [(ours("a", denied()), "Unreadable iam:PutRolePolicy")],
+    );
 }

@@ -50,11 +50,18 @@ pub type Watcher<'a> = &'a mut dyn FnMut(&Plan, &Inventory, &Inventory);
 
 impl Command {
     /// Changes `truth` as a run would that reads it through `see`.
-    pub fn run(self, truth: &mut Inventory, see: &dyn Fn(&Inventory) -> Inventory, watch: Watcher<'_>) -> Result<()> {
+    pub fn run(
+        self,
+        truth: &mut Inventory,
+        see: &dyn Fn(&Inventory) -> Inventory,
+        watch: Watcher<'_>,
+    ) -> Result<()> {
         for round in self.rounds() {
             let mut seen = see(truth);
             seen.leads.target = self.moves().then(Default::default);
-            let Some(blueprint) = round(&seen)? else { break };
+            let Some(blueprint) = round(&seen)? else {
+                break;
+            };
             find_no_files(&mut seen, &blueprint);
             let plan = planner::plan(blueprint, &seen)?;
             watch(&plan, &seen, truth);
@@ -67,18 +74,26 @@ impl Command {
     }
 
     fn moves(self) -> bool {
-        matches!(self, Self::MoveToPrivate | Self::MoveToPublic | Self::Finish | Self::Abort)
+        matches!(
+            self,
+            Self::MoveToPrivate | Self::MoveToPublic | Self::Finish | Self::Abort
+        )
     }
 
     fn wanted(self, goal: Goal) -> Wanted {
         let mut spec = Spec::default();
         spec.settings.private = matches!(self, Self::CreateHardened | Self::MoveToPrivate);
         spec.settings.harden = self == Self::CreateHardened;
-        spec.unsets.extend((self == Self::MoveToPublic).then(|| "create-private-s3-bucket".parse().unwrap()));
+        spec.unsets.extend(
+            (self == Self::MoveToPublic).then(|| "create-private-s3-bucket".parse().unwrap()),
+        );
         let mut wanted = Wanted::new(spec, goal, stack());
         if goal == Goal::Everything {
             wanted.key = SigningKey::Pair(key((self == Self::CreateWithSecondKey).into()));
-            wanted.requests = Some(Requests { active: ["alpha", "beta"].map(request).into(), ..Requests::default() });
+            wanted.requests = Some(Requests {
+                active: ["alpha", "beta"].map(request).into(),
+                ..Requests::default()
+            });
         }
         wanted
     }
@@ -91,32 +106,52 @@ impl Command {
     fn rounds(self) -> Vec<Round> {
         let plain = self.wanted(Goal::Other);
         match self {
-            Self::Create | Self::CreateWithSecondKey | Self::CreateHardened => vec![self.converging(Goal::Everything)],
-            Self::AddKey | Self::RemoveKey => vec![Box::new(move |seen| self.key_change(&plain, seen))],
+            Self::Create | Self::CreateWithSecondKey | Self::CreateHardened => {
+                vec![self.converging(Goal::Everything)]
+            }
+            Self::AddKey | Self::RemoveKey => {
+                vec![Box::new(move |seen| self.key_change(&plain, seen))]
+            }
             Self::MoveToPrivate | Self::MoveToPublic => {
-                let has_target: Round =
-                    Box::new(move |seen| Ok(migration::target(&plain, &seen.located())?.map(|_| Blueprint::default())));
-                vec![has_target, self.converging(Goal::Migrate(Move::Steer(Direction::Forward)))]
+                let has_target: Round = Box::new(move |seen| {
+                    Ok(migration::target(&plain, &seen.located())?.map(|_| Blueprint::default()))
+                });
+                vec![
+                    has_target,
+                    self.converging(Goal::Migrate(Move::Steer(Direction::Forward))),
+                ]
             }
             Self::Finish => self.ending(Direction::Finishing),
             Self::Abort => self.ending(Direction::Aborting),
-            Self::Delete => vec![Box::new(move |seen| Ok(Some(planner::deletion(&plain, seen)?.blueprint)))],
+            Self::Delete => vec![Box::new(move |seen| {
+                Ok(Some(planner::deletion(&plain, seen)?.blueprint))
+            })],
         }
     }
 
     fn key_change(self, wanted: &Wanted, seen: &Inventory) -> Result<Option<Blueprint>> {
         let (location, second) = (keys::location(wanted, seen)?, key(1).public);
         let published = Published::at(seen, &location);
-        let change =
-            if self == Self::AddKey { published.adding(&[second])? } else { published.removing(&[second.kid()])? };
-        change.map(|change| published.blueprint(&change, &wanted.output)).transpose()
+        let change = if self == Self::AddKey {
+            published.adding(&[second])?
+        } else {
+            published.removing(&[second.kid()])?
+        };
+        change
+            .map(|change| published.blueprint(&change, &wanted.output))
+            .transpose()
     }
 
     fn ending(self, direction: Direction) -> Vec<Round> {
         let steer = Goal::Migrate(Move::Steer(direction));
-        let while_migrating = |plan: Box<dyn Fn(&Inventory, Migration) -> Result<Blueprint>>| -> Round {
-            Box::new(move |seen| migration::ending(&seen.located(), direction)?.map(|it| plan(seen, it)).transpose())
-        };
+        let while_migrating =
+            |plan: Box<dyn Fn(&Inventory, Migration) -> Result<Blueprint>>| -> Round {
+                Box::new(move |seen| {
+                    migration::ending(&seen.located(), direction)?
+                        .map(|it| plan(seen, it))
+                        .transpose()
+                })
+            };
         let remains = move |seen: &Inventory, it: Migration| {
             migration::remains(&seen.located(), &resolve(&self.wanted(steer), seen), &it)
         };
@@ -124,7 +159,11 @@ impl Command {
             while_migrating(Box::new(move |seen, it| {
                 let wanted = self.wanted(steer);
                 let is_registered = it.kept_and_left().1.is_registered;
-                Ok(if is_registered { resolve(&wanted, seen).blueprint(&wanted, seen) } else { Blueprint::default() })
+                Ok(if is_registered {
+                    resolve(&wanted, seen).blueprint(&wanted, seen)
+                } else {
+                    Blueprint::default()
+                })
             })),
             while_migrating(Box::new(|seen, it| Ok(migration::cut_trust(seen, &it)))),
             while_migrating(Box::new(move |seen, it| Ok(remains(seen, it)?.serving))),
@@ -139,7 +178,11 @@ fn request(namespace: &str) -> Request {
     Request {
         secret: format!("{namespace}/aws").parse().unwrap(),
         service_accounts: ["operator".into()].into(),
-        statements: fixture::allowed().statements().iter().filter_map(Statement::from_iam).collect(),
+        statements: fixture::allowed()
+            .statements()
+            .iter()
+            .filter_map(Statement::from_iam)
+            .collect(),
         token_path: None,
         origin: format!("{namespace}.yaml"),
         is_preview: false,
@@ -152,9 +195,10 @@ fn find_no_files(seen: &mut Inventory, blueprint: &Blueprint) {
     for listed in &blueprint.resources.0 {
         let paths = match &listed.resource {
             Resource::TextFile(file) => vec![file.path.clone()],
-            Resource::KeyFiles(files) => {
-                local::files_for(Platform::OpenShift).iter().map(|name| files.output.join(name)).collect()
-            }
+            Resource::KeyFiles(files) => local::files_for(Platform::OpenShift)
+                .iter()
+                .map(|name| files.output.join(name))
+                .collect(),
             _ => Vec::new(),
         };
         for path in paths {

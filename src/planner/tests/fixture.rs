@@ -96,11 +96,22 @@ pub struct Role {
 /// Each file's name without its extension, and its content.
 pub fn all() -> Vec<(String, Fixture)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/inventories");
-    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "yaml"));
+    let mut paths: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    paths.retain(|path| {
+        path.extension()
+            .is_some_and(|extension| extension == "yaml")
+    });
     paths.sort();
-    let read = |path: &Path| serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
-    paths.iter().map(|path| (path.file_stem().unwrap().display().to_string(), read(path))).collect()
+    let read =
+        |path: &Path| serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    paths
+        .iter()
+        .map(|path| (path.file_stem().unwrap().display().to_string(), read(path)))
+        .collect()
 }
 
 pub fn named(name: &str) -> Fixture {
@@ -114,7 +125,9 @@ pub fn role_name(namespace: &str) -> String {
 impl Fixture {
     /// As a command would read it.
     pub fn seen(&self, truth: &Inventory) -> Inventory {
-        self.unreadable.iter().fold(truth.clone(), |so_far, fact| hiding::hidden(&so_far, fact))
+        self.unreadable
+            .iter()
+            .fold(truth.clone(), |so_far, fact| hiding::hidden(&so_far, fact))
     }
 
     /// With every fact known.
@@ -123,17 +136,29 @@ impl Fixture {
         if let Some(bucket) = &self.bucket {
             *inventory.bucket_mut(&stack().bucket().name) = bucket.live();
         }
-        inventory.cloudfront.accesses.extend(self.identity.as_deref().map(identity));
-        inventory.cloudfront.distributions =
-            self.distributions.iter().map(|it| it.live(self.identity.as_deref())).collect();
+        inventory
+            .cloudfront
+            .accesses
+            .extend(self.identity.as_deref().map(identity));
+        inventory.cloudfront.distributions = self
+            .distributions
+            .iter()
+            .map(|it| it.live(self.identity.as_deref()))
+            .collect();
         for (issuer, provider) in &self.providers {
-            inventory.providers.insert(issuer.clone(), Fact::Present(provider.live()));
+            inventory
+                .providers
+                .insert(issuer.clone(), Fact::Present(provider.live()));
         }
         for (namespace, role) in &self.roles {
             let live = role.live(namespace, &inventory);
-            inventory.roles.insert(role_name(namespace), Fact::Present(live));
-            *inventory.policies_mut(&role_name(namespace)) =
-                RolePolicies { own: Fact::Present(allowed()), ..RolePolicies::NONE };
+            inventory
+                .roles
+                .insert(role_name(namespace), Fact::Present(live));
+            *inventory.policies_mut(&role_name(namespace)) = RolePolicies {
+                own: Fact::Present(allowed()),
+                ..RolePolicies::NONE
+            };
         }
         relist(&mut inventory);
         inventory
@@ -142,13 +167,28 @@ impl Fixture {
 
 /// Brings the listings up to date, and looks up each provider that something leads to.
 pub fn relist(inventory: &mut Inventory) {
-    let roles = inventory.roles.values().filter_map(Fact::present).map(|role| role.summary.clone());
+    let roles = inventory
+        .roles
+        .values()
+        .filter_map(Fact::present)
+        .map(|role| role.summary.clone());
     inventory.role_listing = Fact::Present(Rc::new(RoleListing::of_all(roles)));
-    let providers = inventory.providers.iter().filter(|(_, fact)| fact.is_present());
-    inventory.provider_listing = Fact::Present(Rc::new(providers.map(|(issuer, _)| issuer.clone()).collect()));
-    let domains = inventory.cloudfront.distributions.iter().map(LiveDistribution::issuer);
-    let leads: Vec<_> =
-        domains.chain(inventory.located().trusted).chain([stack().bucket().folder("").s3_issuer()]).collect();
+    let providers = inventory
+        .providers
+        .iter()
+        .filter(|(_, fact)| fact.is_present());
+    inventory.provider_listing = Fact::Present(Rc::new(
+        providers.map(|(issuer, _)| issuer.clone()).collect(),
+    ));
+    let domains = inventory
+        .cloudfront
+        .distributions
+        .iter()
+        .map(LiveDistribution::issuer);
+    let leads: Vec<_> = domains
+        .chain(inventory.located().trusted)
+        .chain([stack().bucket().folder("").s3_issuer()])
+        .collect();
     for issuer in leads {
         inventory.providers.entry(issuer).or_insert(Fact::Absent);
     }
@@ -160,18 +200,30 @@ pub fn allowed() -> Policy {
 }
 
 fn identity(id: &str) -> AccessRef {
-    AccessRef { kind: AccessKind::Identity, id: id.into() }
+    AccessRef {
+        kind: AccessKind::Identity,
+        id: id.into(),
+    }
 }
 
 impl Bucket {
     fn live(&self) -> LiveBucket {
-        let objects: BTreeMap<_, _> = self.folders.iter().flat_map(|(path, folder)| folder.objects(path)).collect();
-        let listing = Listing { keys: objects.keys().cloned().collect(), is_cut: false };
+        let objects: BTreeMap<_, _> = self
+            .folders
+            .iter()
+            .flat_map(|(path, folder)| folder.objects(path))
+            .collect();
+        let listing = Listing {
+            keys: objects.keys().cloned().collect(),
+            is_cut: false,
+        };
         let statements = self.policy.iter().map(Statement::to_json);
         LiveBucket {
             listings: [(String::new(), Fact::Present(listing))].into(),
             tags: Fact::Present(owner_tags()),
-            policy: (!self.policy.is_empty()).then(|| Policy::of(statements)).into(),
+            policy: (!self.policy.is_empty())
+                .then(|| Policy::of(statements))
+                .into(),
             block: match self.block {
                 Block::None => Fact::Absent,
                 Block::Acls => Fact::Present(BlockFlags {
@@ -193,9 +245,12 @@ impl Statement {
             "anyone" => json!("*"),
             id => json!({"AWS": format!("{IDENTITY_PREFIX}{id}")}),
         };
-        let resource = format!("{}/{}", stack().bucket().arn(), self.objects.as_deref().unwrap_or("*"));
-        let mut statement =
-            json!({"Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": resource});
+        let resource = format!(
+            "{}/{}",
+            stack().bucket().arn(),
+            self.objects.as_deref().unwrap_or("*")
+        );
+        let mut statement = json!({"Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": resource});
         if let Some(sid) = &self.sid {
             statement["Sid"] = json!(sid);
         }
@@ -210,7 +265,12 @@ impl Folder {
     fn objects(&self, path: &str) -> Vec<(String, Fact<Object>)> {
         let key_set = |indexes: &Vec<usize>| json!({"keys": Value::from_iter(indexes.iter().map(|index| key(*index).public.jwk()))});
         let bodies = [
-            (DISCOVERY, self.issuer.as_ref().map(|issuer| documents::discovery(issuer, &["RS256"].into()))),
+            (
+                DISCOVERY,
+                self.issuer
+                    .as_ref()
+                    .map(|issuer| documents::discovery(issuer, &["RS256"].into())),
+            ),
             (KEYS, self.keys.as_ref().map(key_set)),
             (RETIRED_KEYS, self.retired.as_ref().map(key_set)),
         ];
@@ -221,7 +281,10 @@ impl Folder {
             ..Object::default()
         };
         let folder = stack().bucket().folder(path);
-        bodies.into_iter().filter_map(|(name, body)| Some((folder.key(name), Fact::Present(object(body?))))).collect()
+        bodies
+            .into_iter()
+            .filter_map(|(name, body)| Some((folder.key(name), Fact::Present(object(body?)))))
+            .collect()
     }
 }
 
@@ -236,7 +299,11 @@ impl Distribution {
             deployed: true,
             origins: vec![stack().bucket().host()],
             origin_path: self.path.clone(),
-            access: self.theirs_with_identity.as_deref().or(our_identity).map(identity),
+            access: self
+                .theirs_with_identity
+                .as_deref()
+                .or(our_identity)
+                .map(identity),
             tags: Fact::Present(if is_ours { owner_tags() } else { Tags::new() }),
             ..LiveDistribution::default()
         }
@@ -245,24 +312,50 @@ impl Distribution {
 
 impl Provider {
     fn live(&self) -> LiveProvider {
-        let mut tags = if self.untagged { Tags::new() } else { owner_tags() };
-        tags.extend(self.migration.clone().map(|text| (mark::MIGRATION.into(), text)));
-        let audiences = self.audiences.clone().unwrap_or(AUDIENCES.map(String::from).into());
-        LiveProvider { audiences, tags, created: None }
+        let mut tags = if self.untagged {
+            Tags::new()
+        } else {
+            owner_tags()
+        };
+        tags.extend(
+            self.migration
+                .clone()
+                .map(|text| (mark::MIGRATION.into(), text)),
+        );
+        let audiences = self
+            .audiences
+            .clone()
+            .unwrap_or(AUDIENCES.map(String::from).into());
+        LiveProvider {
+            audiences,
+            tags,
+            created: None,
+        }
     }
 }
 
 impl Role {
     fn live(&self, namespace: &str, inventory: &Inventory) -> LiveRole {
-        let accounts = ["operator"].into_iter().chain(self.more_accounts.iter().map(String::as_str));
-        let subjects: Vec<_> = accounts.map(|account| format!("system:serviceaccount:{namespace}:{account}")).collect();
+        let accounts = ["operator"]
+            .into_iter()
+            .chain(self.more_accounts.iter().map(String::as_str));
+        let subjects: Vec<_> = accounts
+            .map(|account| format!("system:serviceaccount:{namespace}:{account}"))
+            .collect();
         let mut policy = Policy::default();
         for issuer in &self.trusts {
             policy = trust::with_subjects(&policy, &inventory.provider_arn(issuer), &[], &subjects);
         }
-        let arn = format!("arn:aws:iam::{ACCOUNT}:role/{}", role_name(namespace)).parse().unwrap();
+        let arn = format!("arn:aws:iam::{ACCOUNT}:role/{}", role_name(namespace))
+            .parse()
+            .unwrap();
         let description = role::description(&format!("{namespace}/aws").parse().unwrap());
         let summary = RoleSummary::described(arn, policy, Some(&description), 0);
-        LiveRole { summary, tags: owner_tags(), boundary: None, last_used: None }
+        LiveRole {
+            summary,
+            tags: owner_tags(),
+            boundary: None,
+            last_used: None,
+        }
     }
 }

@@ -24,13 +24,25 @@ fn logins(inventory: &Inventory) -> String {
 /// In the order of their phases. Writes to files are left out.
 fn writes(plan: &Plan) -> Vec<String> {
     let mut lines = Vec::new();
-    for step in plan.steps.iter().filter(|step| step.change.scope == Place::Aws && !step.listed.is_held) {
-        let line =
-            |write: &crate::planner::Write| (write.phase, format!("{}: {}", step.change.resource, write.edit.action()));
+    for step in plan
+        .steps
+        .iter()
+        .filter(|step| step.change.scope == Place::Aws && !step.listed.is_held)
+    {
+        let line = |write: &crate::planner::Write| {
+            (
+                write.phase,
+                format!("{}: {}", step.change.resource, write.edit.action()),
+            )
+        };
         lines.extend(step.diff.writes.iter().map(line));
     }
     lines.sort_by_key(|(phase, _)| *phase);
-    let left = plan.leftovers.iter().flatten().map(|problem| format!("left: {problem}"));
+    let left = plan
+        .leftovers
+        .iter()
+        .flatten()
+        .map(|problem| format!("left: {problem}"));
     lines
         .into_iter()
         .map(|(phase, line)| format!("{:<19} {line}", format!("{:?}", phase.unwrap())))
@@ -42,20 +54,34 @@ fn transcript(fixture: &Fixture) -> Result<String, std::fmt::Error> {
     let mut text = format!("logins: {}\n", logins(&fixture.seen(&fixture.truth())));
     for command in Command::VARIANTS {
         let (mut truth, mut lines) = (fixture.truth(), Vec::new());
-        let result =
-            command.run(&mut truth, &|truth| fixture.seen(truth), &mut |plan, _, _| lines.extend(writes(plan)));
+        let result = command.run(
+            &mut truth,
+            &|truth| fixture.seen(truth),
+            &mut |plan, _, _| lines.extend(writes(plan)),
+        );
         writeln!(text, "\n$ {command}")?;
         lines.iter().try_for_each(|line| writeln!(text, "{line}"))?;
         match result {
             Ok(()) if lines.is_empty() => writeln!(text, "no write")?,
             Ok(()) => writeln!(text, "logins: {}", logins(&truth))?,
             Err(error) => {
-                let reason = error.reason.map_or(serde_json::json!(error.kind), |reason| serde_json::json!(reason));
-                writeln!(text, "refused ({}): {}", reason.as_str().unwrap(), error.with_remedy())?;
+                let reason = error
+                    .reason
+                    .map_or(serde_json::json!(error.kind), |reason| {
+                        serde_json::json!(reason)
+                    });
+                writeln!(
+                    text,
+                    "refused ({}): {}",
+                    reason.as_str().unwrap(),
+                    error.with_remedy()
+                )?;
             }
         }
     }
-    Ok([0, 1].iter().fold(text, |text, index| text.replace(&key(*index).public.kid(), &format!("KEY{index}"))))
+    Ok([0, 1].iter().fold(text, |text, index| {
+        text.replace(&key(*index).public.kid(), &format!("KEY{index}"))
+    }))
 }
 
 #[test]

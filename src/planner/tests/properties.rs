@@ -63,23 +63,44 @@ impl Damage {
             }),
             Self::PolicyDemandsTls => {
                 let condition = json!({"Bool": {"aws:SecureTransport": "true"}});
-                bucket.policy.iter_mut().for_each(|statement| statement.condition = Some(condition.clone()));
+                bucket
+                    .policy
+                    .iter_mut()
+                    .for_each(|statement| statement.condition = Some(condition.clone()));
             }
             Self::NoDiscovery => folders.take(1).for_each(|folder| folder.issuer = None),
             Self::NoKeySet => folders.take(1).for_each(|folder| folder.keys = None),
             Self::SecondKey => folders.for_each(|folder| folder.keys = Some(vec![0, 1])),
-            Self::HalfRemovedKey => folders.next_back().into_iter().for_each(|folder| folder.retired = Some(vec![1])),
-            Self::DisabledDistribution => account.distributions.iter_mut().for_each(|it| it.disabled = true),
+            Self::HalfRemovedKey => folders
+                .next_back()
+                .into_iter()
+                .for_each(|folder| folder.retired = Some(vec![1])),
+            Self::DisabledDistribution => account
+                .distributions
+                .iter_mut()
+                .for_each(|it| it.disabled = true),
             Self::NoDistribution => account.distributions.clear(),
             Self::NoProvider => drop(account.providers.pop_first()),
-            Self::NoWebhookAudience => {
-                account.providers.values_mut().for_each(|it| it.audiences = Some(vec!["openshift".into()]))
-            }
+            Self::NoWebhookAudience => account
+                .providers
+                .values_mut()
+                .for_each(|it| it.audiences = Some(vec!["openshift".into()])),
             Self::NoRole => drop(account.roles.pop_last()),
-            Self::ExtraAccount => roles.for_each(|role| role.more_accounts = vec!["stranger".into()]),
+            Self::ExtraAccount => {
+                roles.for_each(|role| role.more_accounts = vec!["stranger".into()])
+            }
             Self::TrustInCi => {
-                roles.next().into_iter().for_each(|role| role.trusts.push(CI.parse().unwrap()));
-                account.providers.insert(CI.parse().unwrap(), Provider { untagged: true, ..Provider::default() });
+                roles
+                    .next()
+                    .into_iter()
+                    .for_each(|role| role.trusts.push(CI.parse().unwrap()));
+                account.providers.insert(
+                    CI.parse().unwrap(),
+                    Provider {
+                        untagged: true,
+                        ..Provider::default()
+                    },
+                );
             }
         }
     }
@@ -94,22 +115,45 @@ struct Case {
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    let readable = fixture::all().into_iter().filter(|(_, it)| it.unreadable.is_empty()).map(|(name, _)| name);
-    let (damage, command) = (prop::collection::vec(select(Damage::VARIANTS), 0..4), select(Command::VARIANTS));
-    (select(Vec::from_iter(readable)), damage, prop::option::of(command.clone()), command)
-        .prop_map(|(fixture, damage, earlier, command)| Case { fixture, damage, earlier, command })
+    let readable = fixture::all()
+        .into_iter()
+        .filter(|(_, it)| it.unreadable.is_empty())
+        .map(|(name, _)| name);
+    let (damage, command) = (
+        prop::collection::vec(select(Damage::VARIANTS), 0..4),
+        select(Command::VARIANTS),
+    );
+    (
+        select(Vec::from_iter(readable)),
+        damage,
+        prop::option::of(command.clone()),
+        command,
+    )
+        .prop_map(|(fixture, damage, earlier, command)| Case {
+            fixture,
+            damage,
+            earlier,
+            command,
+        })
 }
 
 impl Case {
     fn account(&self) -> Inventory {
         let mut fixture = fixture::named(&self.fixture);
-        self.damage.iter().for_each(|damage| damage.apply(&mut fixture));
+        self.damage
+            .iter()
+            .for_each(|damage| damage.apply(&mut fixture));
         let mut truth = fixture.truth();
         // Its keys are the same, so that someone else's statement admits a login that works.
-        let (discovery, keys) =
-            (json!({"issuer": CI, "jwks_uri": format!("{CI}/k")}), json!({"keys": [key(0).public.jwk()]}));
+        let (discovery, keys) = (
+            json!({"issuer": CI, "jwks_uri": format!("{CI}/k")}),
+            json!({"keys": [key(0).public.jwk()]}),
+        );
         for (path, body) in [(DISCOVERY, discovery), ("k", keys)] {
-            truth.served.insert(format!("{CI}/{path}"), Fetched::Body(body.to_string().into()));
+            truth.served.insert(
+                format!("{CI}/{path}"),
+                Fetched::Body(body.to_string().into()),
+            );
         }
         if let Some(earlier) = self.earlier {
             let _ = earlier.run(&mut truth, &Inventory::clone, &mut |_, _, _| ());
@@ -118,18 +162,30 @@ impl Case {
     }
 
     /// Runs the command, and panics if any write of it, in any order, ends a login that it is not meant to.
-    fn run_watched(&self, truth: &mut Inventory, see: &dyn Fn(&Inventory) -> Inventory) -> Result<()> {
-        let guarded: Vec<_> =
-            working_logins(truth).into_iter().filter(|(claims, _)| !self.is_meant_to_end(claims, truth)).collect();
-        self.command.run(truth, see, &mut |plan, seen, truth| assert_keeps(&guarded, plan, seen, truth))
+    fn run_watched(
+        &self,
+        truth: &mut Inventory,
+        see: &dyn Fn(&Inventory) -> Inventory,
+    ) -> Result<()> {
+        let guarded: Vec<_> = working_logins(truth)
+            .into_iter()
+            .filter(|(claims, _)| !self.is_meant_to_end(claims, truth))
+            .collect();
+        self.command.run(truth, see, &mut |plan, seen, truth| {
+            assert_keeps(&guarded, plan, seen, truth)
+        })
     }
 
     fn is_meant_to_end(&self, claims: &Claims, before: &Inventory) -> bool {
         let (located, second) = (before.located(), key(1).public.kid());
         let is_on = |side: fn(&Migration) -> &Side| {
-            located.migration.as_ref().is_some_and(|it| side(it).location.issuer.as_ref() == Some(&claims.issuer))
+            located
+                .migration
+                .as_ref()
+                .is_some_and(|it| side(it).location.issuer.as_ref() == Some(&claims.issuer))
         };
-        let is_removed = self.command == Command::RemoveKey || located.retired_kids().contains(&second);
+        let is_removed =
+            self.command == Command::RemoveKey || located.retired_kids().contains(&second);
         match self.command {
             _ if is_removed && claims.kid == Some(second) => true,
             Command::Delete => true,
@@ -164,20 +220,27 @@ fn working_logins(account: &Inventory) -> Vec<(Claims, String)> {
 
 fn assert_keeps(logins: &[(Claims, String)], plan: &Plan, seen: &Inventory, truth: &Inventory) {
     for schedule in Schedule::ALL {
-        let outage = schedule.play(plan, seen, &mut Played::new(truth.clone()), |now, step, edit| {
-            for same_issuer in logins.chunk_by(|one, next| one.0.issuer == next.0.issuer) {
-                let links = IssuerLinks::of(now, &same_issuer[0].0.issuer);
-                let mut verdicts = same_issuer.iter().map(|(claims, role)| links.login(now, claims, role));
-                if let Some(login) = verdicts.find(|login| !matches!(login, Login::Works)) {
-                    return Err(format!(
-                        "{schedule:?}: after {} on the {}: {login:?}",
-                        edit.action(),
-                        step.change.resource
-                    ));
+        let outage = schedule.play(
+            plan,
+            seen,
+            &mut Played::new(truth.clone()),
+            |now, step, edit| {
+                for same_issuer in logins.chunk_by(|one, next| one.0.issuer == next.0.issuer) {
+                    let links = IssuerLinks::of(now, &same_issuer[0].0.issuer);
+                    let mut verdicts = same_issuer
+                        .iter()
+                        .map(|(claims, role)| links.login(now, claims, role));
+                    if let Some(login) = verdicts.find(|login| !matches!(login, Login::Works)) {
+                        return Err(format!(
+                            "{schedule:?}: after {} on the {}: {login:?}",
+                            edit.action(),
+                            step.change.resource
+                        ));
+                    }
                 }
-            }
-            Ok(())
-        });
+                Ok(())
+            },
+        );
         assert_eq!(outage, Ok(()));
     }
 }

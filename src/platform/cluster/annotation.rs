@@ -20,13 +20,20 @@ impl Cluster {
     pub async fn annotated_role(&self, account: &ServiceAccount) -> Result<Fact<Option<String>>> {
         let live = self.service_accounts(account).get_opt(&account.name).await;
         let live = live.map_err(self.failed(&format!("read the ServiceAccount {account}")))?;
-        Ok(live.map(|live| live.annotations().get(ROLE_ANNOTATION).cloned()).into())
+        Ok(live
+            .map(|live| live.annotations().get(ROLE_ANNOTATION).cloned())
+            .into())
     }
 
     /// Without a role, it removes the annotation.
     pub async fn annotate(&self, account: &ServiceAccount, role: Option<&RoleArn>) -> Result<()> {
         let patch = Patch::Merge(json!({"metadata": {"annotations": {ROLE_ANNOTATION: role}}}));
-        let patched = self.service_accounts(account).patch(&account.name, &PatchParams::default(), &patch).await;
-        patched.map(drop).map_err(self.failed(&format!("annotate the ServiceAccount {account}")))
+        let patched = self
+            .service_accounts(account)
+            .patch(&account.name, &PatchParams::default(), &patch)
+            .await;
+        patched
+            .map(drop)
+            .map_err(self.failed(&format!("annotate the ServiceAccount {account}")))
     }
 }

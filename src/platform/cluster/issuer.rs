@@ -16,25 +16,40 @@ const SERVERS: &str = "openshift-kube-apiserver";
 impl Cluster {
     /// The one that the cluster is set to. `None` if OpenShift has no other than its own.
     pub async fn issuer(&self) -> Result<Option<String>> {
-        let authentication = self.custom("config.openshift.io", "Authentication").get_opt("cluster").await;
-        let Some(object) = authentication.map_err(self.failed("read the Authentication `cluster`"))? else {
-            return Ok(self.get_json("/.well-known/openid-configuration").await?["issuer"].as_str().map(String::from));
+        let authentication = self
+            .custom("config.openshift.io", "Authentication")
+            .get_opt("cluster")
+            .await;
+        let Some(object) =
+            authentication.map_err(self.failed("read the Authentication `cluster`"))?
+        else {
+            return Ok(
+                self.get_json("/.well-known/openid-configuration").await?["issuer"]
+                    .as_str()
+                    .map(String::from),
+            );
         };
         let live = object.data["spec"]["serviceAccountIssuer"].as_str();
-        Ok(live.filter(|issuer| !["", OPENSHIFTS_OWN].contains(issuer)).map(String::from))
+        Ok(live
+            .filter(|issuer| !["", OPENSHIFTS_OWN].contains(issuer))
+            .map(String::from))
     }
 
     /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.
     pub async fn check_issuer(&self, expected: &[Issuer]) -> Result<Issuer> {
         let live = self.issuer().await?.unwrap_or("not set".into());
-        expected.iter().find(|issuer| issuer.to_string() == live).cloned().ok_or_else(|| {
-            Error::refused(format!(
-                "the serviceAccountIssuer of the cluster at {} is {live}, not this stack's {}",
-                self.url,
-                join(expected)
-            ))
-            .hint("check --kubeconfig and its current context")
-        })
+        expected
+            .iter()
+            .find(|issuer| issuer.to_string() == live)
+            .cloned()
+            .ok_or_else(|| {
+                Error::refused(format!(
+                    "the serviceAccountIssuer of the cluster at {} is {live}, not this stack's {}",
+                    self.url,
+                    join(expected)
+                ))
+                .hint("check --kubeconfig and its current context")
+            })
     }
 
     /// Returns whether that is a change.
@@ -47,20 +62,32 @@ impl Cluster {
             .custom("config.openshift.io", "Authentication")
             .patch("cluster", &PatchParams::default(), &patch)
             .await;
-        patched.map(|_| true).map_err(self.failed("patch the Authentication `cluster`"))
+        patched
+            .map(|_| true)
+            .map_err(self.failed("patch the Authentication `cluster`"))
     }
 
     /// What shows that some API server still signs as another issuer, if anything does.
     pub async fn lags_behind(&self, issuer: &Issuer) -> Result<Option<String>> {
         let (nodes, wanted) = (self.node_issuers().await?, issuer.to_string());
-        let behind = join(nodes.iter().filter(|(_, its)| its.as_ref() != Some(&wanted)).map(|(node, _)| node));
+        let behind = join(
+            nodes
+                .iter()
+                .filter(|(_, its)| its.as_ref() != Some(&wanted))
+                .map(|(node, _)| node),
+        );
         if !behind.is_empty() {
-            return Ok(Some(format!("the API servers on {behind} do not sign as {issuer} yet")));
+            return Ok(Some(format!(
+                "the API servers on {behind} do not sign as {issuer} yet"
+            )));
         }
         for _ in 0..TOKENS_TO_SAMPLE {
             let token = self.probe_token().await?;
             if token.issuer != wanted {
-                return Ok(Some(format!("the cluster still signs tokens as {}, not as {issuer}", token.issuer)));
+                return Ok(Some(format!(
+                    "the cluster still signs tokens as {}, not as {issuer}",
+                    token.issuer
+                )));
             }
         }
         Ok(None)
@@ -69,16 +96,27 @@ impl Cluster {
     /// Each of OpenShift's masters, with the issuer of the revision that it runs. The operator's conditions would
     /// not do: they say "rolled out" just after a patch too.
     async fn node_issuers(&self) -> Result<Vec<(String, Option<String>)>> {
-        let operator = self.custom("operator.openshift.io", "KubeAPIServer").get_opt("cluster").await;
-        let status =
-            operator.map_err(self.failed("read the KubeAPIServer `cluster`"))?.map(|it| it.data["status"].clone());
-        let (maps, mut nodes) = (Api::<ConfigMap>::namespaced(self.client.clone(), SERVERS), Vec::new());
+        let operator = self
+            .custom("operator.openshift.io", "KubeAPIServer")
+            .get_opt("cluster")
+            .await;
+        let status = operator
+            .map_err(self.failed("read the KubeAPIServer `cluster`"))?
+            .map(|it| it.data["status"].clone());
+        let (maps, mut nodes) = (
+            Api::<ConfigMap>::namespaced(self.client.clone(), SERVERS),
+            Vec::new(),
+        );
         for node in many(&status.unwrap_or_default()["nodeStatuses"]) {
             let name = format!("config-{}", node["currentRevision"]);
-            let map =
-                maps.get_opt(&name).await.map_err(self.failed(&format!("read the ConfigMap {SERVERS}/{name}")))?;
-            let config: Option<Value> = map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
-            let issuer = config.and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next());
+            let map = maps
+                .get_opt(&name)
+                .await
+                .map_err(self.failed(&format!("read the ConfigMap {SERVERS}/{name}")))?;
+            let config: Option<Value> =
+                map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
+            let issuer = config
+                .and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next());
             nodes.push((node["nodeName"].as_str().unwrap_or_default().into(), issuer));
         }
         Ok(nodes)

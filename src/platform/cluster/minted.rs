@@ -16,8 +16,10 @@ pub struct Provisioned {
 
 impl Cluster {
     pub async fn provisioned(&self) -> Result<Vec<Provisioned>> {
-        let listed =
-            self.custom("cloudcredential.openshift.io", "CredentialsRequest").list(&ListParams::default()).await;
+        let listed = self
+            .custom("cloudcredential.openshift.io", "CredentialsRequest")
+            .list(&ListParams::default())
+            .await;
         let read = |request: &DynamicObject| {
             let (spec, status) = (&request.data["spec"], &request.data["status"]);
             let text = |value: &Value| value.as_str().filter(|it| !it.is_empty()).map(String::from);
@@ -26,19 +28,27 @@ impl Cluster {
                 name: text(&spec["secretRef"]["name"])?,
             };
             let user = text(&status["providerStatus"]["user"]).map(|user| {
-                let policy = text(&status["providerStatus"]["policy"]).unwrap_or(format!("{user}-policy"));
+                let policy =
+                    text(&status["providerStatus"]["policy"]).unwrap_or(format!("{user}-policy"));
                 (user, policy)
             });
             (spec["providerSpec"]["kind"] == "AWSProviderSpec" && status["provisioned"] == true)
                 .then_some(Provisioned { secret, user })
         };
-        Ok(listed.map_err(self.failed("list the CredentialsRequests"))?.iter().filter_map(read).collect())
+        Ok(listed
+            .map_err(self.failed("list the CredentialsRequests"))?
+            .iter()
+            .filter_map(read)
+            .collect())
     }
 
     /// Returns whether that is a change.
     pub async fn set_manual_mode(&self) -> Result<bool> {
         let api = self.custom("operator.openshift.io", "CloudCredential");
-        let live = api.get("cluster").await.map_err(self.failed("read the CloudCredential `cluster`"))?;
+        let live = api
+            .get("cluster")
+            .await
+            .map_err(self.failed("read the CloudCredential `cluster`"))?;
         if live.data["spec"]["credentialsMode"] == "Manual" {
             return Ok(false);
         }

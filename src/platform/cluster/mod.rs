@@ -40,7 +40,9 @@ pub struct Cluster {
 impl Cluster {
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
         let unusable = |cause: &(dyn std::error::Error + 'static)| {
-            let name = kubeconfig.map_or("the default kubeconfig".into(), |path| path.display().to_string());
+            let name = kubeconfig.map_or("the default kubeconfig".into(), |path| {
+                path.display().to_string()
+            });
             Error::input(format!("cannot use {name}: {}", root_cause(cause)))
                 .hint("pass --kubeconfig, or set KUBECONFIG")
         };
@@ -48,15 +50,25 @@ impl Cluster {
         let mut config = match file {
             Ok(file) => {
                 let own_proxy = proxy::in_kubeconfig(&file);
-                let config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
+                let config =
+                    Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
                 proxy::as_kubectl(config.map_err(|cause| unusable(&cause))?, own_proxy)
             }
-            Err(cause) => Config::incluster().ok().filter(|_| kubeconfig.is_none()).ok_or_else(|| unusable(&cause))?,
+            Err(cause) => Config::incluster()
+                .ok()
+                .filter(|_| kubeconfig.is_none())
+                .ok_or_else(|| unusable(&cause))?,
         };
-        (config.connect_timeout, config.read_timeout, config.write_timeout) =
-            (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
+        (
+            config.connect_timeout,
+            config.read_timeout,
+            config.write_timeout,
+        ) = (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
         let url = config.cluster_url.to_string();
-        Ok(Self { client: Client::try_from(config).map_err(|cause| unusable(&cause))?, url })
+        Ok(Self {
+            client: Client::try_from(config).map_err(|cause| unusable(&cause))?,
+            url,
+        })
     }
 
     /// The kid on a token that is requested now.
@@ -65,21 +77,30 @@ impl Cluster {
     }
 
     async fn probe_token(&self) -> Result<Token> {
-        let accounts =
-            Api::<ServiceAccount>::all(self.client.clone()).list_metadata(&ListParams::default().limit(1)).await;
+        let accounts = Api::<ServiceAccount>::all(self.client.clone())
+            .list_metadata(&ListParams::default().limit(1))
+            .await;
         for account in accounts.map_err(self.failed("list service accounts"))? {
-            let (namespace, name) =
-                (account.metadata.namespace.unwrap_or_default(), account.metadata.name.unwrap_or_default());
+            let (namespace, name) = (
+                account.metadata.namespace.unwrap_or_default(),
+                account.metadata.name.unwrap_or_default(),
+            );
             if let Some(token) = self.token(&namespace, &name, PROBE_AUDIENCE).await? {
                 return Ok(token);
             }
         }
-        Err(Error::new(Kind::Cluster, "the cluster has no service account to request a token for"))
+        Err(Error::new(
+            Kind::Cluster,
+            "the cluster has no service account to request a token for",
+        ))
     }
 
     /// `None` if the service account does not exist.
     pub async fn token_for_subject(&self, subject: &str, audience: &str) -> Result<Option<Token>> {
-        match subject.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
+        match subject
+            .strip_prefix("system:serviceaccount:")
+            .and_then(|rest| rest.split_once(':'))
+        {
             Some((namespace, name)) => self.token(namespace, name, audience).await,
             None => Ok(None),
         }
@@ -92,25 +113,41 @@ impl Cluster {
             "spec": {"audiences": [audience], "expirationSeconds": TOKEN_SECONDS},
         });
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
-        match accounts.create_subresource::<_, Value>("token", name, &PostParams::default(), &request).await {
+        match accounts
+            .create_subresource::<_, Value>("token", name, &PostParams::default(), &request)
+            .await
+        {
             Ok(reply) => Ok(reply["status"]["token"].as_str().and_then(Token::parse)),
             Err(error) if has_status(&error, 404) => Ok(None),
-            Err(error) => Err(self.failed(&format!("request a token for {namespace}/{name}"))(error)),
+            Err(error) => Err(self
+                .failed(&format!("request a token for {namespace}/{name}"))(
+                error
+            )),
         }
     }
 
     /// The credentials file in a live Secret.
     pub async fn credentials(&self, secret: &SecretRef) -> Result<Option<String>> {
-        Ok(self.secret(&secret.namespace, &secret.name).await?.and_then(|live| text_in(&live, "credentials")))
+        Ok(self
+            .secret(&secret.namespace, &secret.name)
+            .await?
+            .and_then(|live| text_in(&live, "credentials")))
     }
 
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>> {
-        self.secrets(namespace).get_opt(name).await.map_err(self.failed(&format!("read the Secret {namespace}/{name}")))
+        self.secrets(namespace)
+            .get_opt(name)
+            .await
+            .map_err(self.failed(&format!("read the Secret {namespace}/{name}")))
     }
 
     pub async fn has_namespace(&self, name: &str) -> Result<bool> {
-        let namespace = Api::<Namespace>::all(self.client.clone()).get_opt(name).await;
-        Ok(namespace.map_err(self.failed(&format!("read the namespace {name}")))?.is_some())
+        let namespace = Api::<Namespace>::all(self.client.clone())
+            .get_opt(name)
+            .await;
+        Ok(namespace
+            .map_err(self.failed(&format!("read the namespace {name}")))?
+            .is_some())
     }
 
     fn secrets(&self, namespace: &str) -> Api<Secret> {
@@ -119,28 +156,48 @@ impl Cluster {
 
     /// One of OpenShift's cluster-wide `v1` kinds.
     fn custom(&self, group: &str, kind: &str) -> Api<DynamicObject> {
-        Api::all_with(self.client.clone(), &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)))
+        Api::all_with(
+            self.client.clone(),
+            &ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)),
+        )
     }
 
     async fn get_json(&self, path: &'static str) -> Result<Value> {
         let mut request = http::Request::new(Vec::new());
         *request.uri_mut() = http::Uri::from_static(path);
-        self.client.request(request).await.map_err(self.failed(&format!("read {path}")))
+        self.client
+            .request(request)
+            .await
+            .map_err(self.failed(&format!("read {path}")))
     }
 
     fn failed(&self, attempt: &str) -> impl Fn(kube::Error) -> Error {
         move |error| match &error {
             kube::Error::Api(status) => {
-                let kind = if status.code == 403 { Kind::Denied } else { Kind::Cluster };
-                let error = Error::new(kind, format!("cannot {attempt}: {} ({})", status.message.trim(), status.code));
+                let kind = if status.code == 403 {
+                    Kind::Denied
+                } else {
+                    Kind::Cluster
+                };
+                let error = Error::new(
+                    kind,
+                    format!(
+                        "cannot {attempt}: {} ({})",
+                        status.message.trim(),
+                        status.code
+                    ),
+                );
                 error.hint(if [401, 403].contains(&status.code) {
                     "log in as a cluster administrator"
                 } else {
                     "fix the cause, then run the same command again"
                 })
             }
-            _ => Error::new(Kind::Cluster, format!("cannot {attempt} at {}: {}", self.url, root_cause(&error)))
-                .hint("check --kubeconfig and the network, then run the same command again"),
+            _ => Error::new(
+                Kind::Cluster,
+                format!("cannot {attempt} at {}: {}", self.url, root_cause(&error)),
+            )
+            .hint("check --kubeconfig and the network, then run the same command again"),
         }
     }
 }

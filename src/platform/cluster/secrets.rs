@@ -34,18 +34,23 @@ pub type Secrets = BTreeMap<SecretRef, Secret>;
 /// Parses every file before anything is applied, and fails with all their problems.
 pub fn read(directory: &Path) -> Result<Secrets> {
     let (mut secrets, mut problems) = (Secrets::new(), Vec::new());
-    for path in files::yaml_in(directory)
-        .map_err(|cause| Error::io("read the directory", directory, cause).hint("check --output-dir"))?
-    {
+    for path in files::yaml_in(directory).map_err(|cause| {
+        Error::io("read the directory", directory, cause).hint("check --output-dir")
+    })? {
         let bad = |reason: String| Error::input(format!("{}: {reason}", path.display()));
         let documents = files::read_text(&path).and_then(|text| yaml::parse(&text).map_err(bad));
-        for object in keep(&mut problems, documents).iter().flat_map(yaml::objects) {
+        for object in keep(&mut problems, documents)
+            .iter()
+            .flat_map(yaml::objects)
+        {
             if object.get("kind").text().as_deref() != Some("Secret") {
                 continue;
             }
             match parse(object) {
                 Ok((name, secret)) if secrets.get(&name).is_some_and(|other| *other != secret) => {
-                    problems.push(bad(format!("another manifest has a different Secret {name}")));
+                    problems.push(bad(format!(
+                        "another manifest has a different Secret {name}"
+                    )));
                 }
                 Ok((name, secret)) => drop(secrets.insert(name, secret)),
                 Err(reason) => problems.push(bad(reason)),
@@ -54,7 +59,10 @@ pub fn read(directory: &Path) -> Result<Secrets> {
     }
     Error::all(problems)?;
     if secrets.is_empty() {
-        return Err(Error::input(format!("no Secret in {}", directory.display())).hint("check --output-dir"));
+        return Err(
+            Error::input(format!("no Secret in {}", directory.display()))
+                .hint("check --output-dir"),
+        );
     }
     Ok(secrets)
 }
@@ -62,7 +70,8 @@ pub fn read(directory: &Path) -> Result<Secrets> {
 /// Moves `stringData` into `data`, as the API server does, so that it can be compared with a live Secret.
 fn parse(object: &yaml::Node) -> Result<(SecretRef, Secret), String> {
     // serde's message would quote the value, which may be secret.
-    let mut secret: Secret = serde_json::from_value(object.to_json()).map_err(|_| "not a valid v1 Secret")?;
+    let mut secret: Secret =
+        serde_json::from_value(object.to_json()).map_err(|_| "not a valid v1 Secret")?;
     let (Some(namespace), Some(name)) = (&secret.metadata.namespace, &secret.metadata.name) else {
         return Err("a Secret needs metadata.namespace and metadata.name".into());
     };
@@ -71,22 +80,36 @@ fn parse(object: &yaml::Node) -> Result<(SecretRef, Secret), String> {
         if text.contains(PLACEHOLDER_START) {
             return Err("it still has a dry run's placeholder".into());
         }
-        secret.data.get_or_insert_default().insert(key, ByteString(text.into_bytes()));
+        secret
+            .data
+            .get_or_insert_default()
+            .insert(key, ByteString(text.into_bytes()));
     }
     (secret.metadata.resource_version, secret.metadata.uid) = (None, None);
     Ok((name, secret))
 }
 
 /// Goes on after a failure, and reports them all.
-pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, others: OtherKeys, journal: &Journal) -> Result<()> {
+pub async fn apply_all(
+    cluster: &Cluster,
+    secrets: &Secrets,
+    others: OtherKeys,
+    journal: &Journal,
+) -> Result<()> {
     let mut problems = Vec::new();
     for (name, secret) in secrets {
         match apply(cluster, name, secret, others).await {
             Ok(action) => {
-                journal.outcome().add(Change::new(action, format!("Secret {name}")).at(Place::Cluster));
+                journal
+                    .outcome()
+                    .add(Change::new(action, format!("Secret {name}")).at(Place::Cluster));
                 journal.note(format!(
                     "Applied Secret {name}{}",
-                    if action == Action::Unchanged { " (unchanged)" } else { "" }
+                    if action == Action::Unchanged {
+                        " (unchanged)"
+                    } else {
+                        ""
+                    }
                 ));
             }
             Err(problem) => problems.push(problem),
@@ -96,30 +119,56 @@ pub async fn apply_all(cluster: &Cluster, secrets: &Secrets, others: OtherKeys, 
 }
 
 /// Labels and annotations that others added to a live Secret stay.
-async fn apply(cluster: &Cluster, name: &SecretRef, wanted: &Secret, others: OtherKeys) -> Result<Action> {
-    let (api, attempt) = (cluster.secrets(&name.namespace), format!("apply the Secret {name}"));
+async fn apply(
+    cluster: &Cluster,
+    name: &SecretRef,
+    wanted: &Secret,
+    others: OtherKeys,
+) -> Result<Action> {
+    let (api, attempt) = (
+        cluster.secrets(&name.namespace),
+        format!("apply the Secret {name}"),
+    );
     let live = loop {
         match cluster.secret(&name.namespace, &name.name).await? {
             Some(live) => break live,
             None => match api.create(&PostParams::default(), wanted).await {
                 Err(error) if has_status(&error, 409) => {}
-                other => return other.map(|_| Action::Create).map_err(cluster.failed(&attempt)),
+                other => {
+                    return other
+                        .map(|_| Action::Create)
+                        .map_err(cluster.failed(&attempt));
+                }
             },
         }
     };
-    let names_role = text_in(wanted, "credentials").as_deref().and_then(role_in).is_some();
+    let names_role = text_in(wanted, "credentials")
+        .as_deref()
+        .and_then(role_in)
+        .is_some();
     let goes = |key: &&String| {
-        wanted.data.as_ref().is_none_or(|data| !data.contains_key(*key))
+        wanted
+            .data
+            .as_ref()
+            .is_none_or(|data| !data.contains_key(*key))
             && (others == OtherKeys::Go || names_role && STATIC_KEYS.contains(&key.as_str()))
     };
-    let leaving: Vec<_> = live.data.iter().flat_map(BTreeMap::keys).filter(goes).collect();
+    let leaving: Vec<_> = live
+        .data
+        .iter()
+        .flat_map(BTreeMap::keys)
+        .filter(goes)
+        .collect();
     if leaving.is_empty() && has_all_of(&live, wanted) {
         return Ok(Action::Unchanged);
     }
     // One write, in which null removes a key.
     let mut patch = json!(wanted);
     for key in leaving {
-        (patch["data"][key], patch["metadata"]["annotations"][LAST_APPLIED]) = (Value::Null, Value::Null);
+        (
+            patch["data"][key],
+            patch["metadata"]["annotations"][LAST_APPLIED],
+        ) = (Value::Null, Value::Null);
     }
     api.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch))
         .await
@@ -128,8 +177,14 @@ async fn apply(cluster: &Cluster, name: &SecretRef, wanted: &Secret, others: Oth
 }
 
 fn has_all_of(live: &Secret, wanted: &Secret) -> bool {
-    fn contains<T: PartialEq>(live: &Option<BTreeMap<String, T>>, wanted: &Option<BTreeMap<String, T>>) -> bool {
-        wanted.iter().flatten().all(|(key, value)| live.as_ref().and_then(|live| live.get(key)) == Some(value))
+    fn contains<T: PartialEq>(
+        live: &Option<BTreeMap<String, T>>,
+        wanted: &Option<BTreeMap<String, T>>,
+    ) -> bool {
+        wanted
+            .iter()
+            .flatten()
+            .all(|(key, value)| live.as_ref().and_then(|live| live.get(key)) == Some(value))
     }
     contains(&live.data, &wanted.data)
         && contains(&live.metadata.labels, &wanted.metadata.labels)

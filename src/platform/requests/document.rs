@@ -9,7 +9,12 @@ use crate::model::yaml::Node;
 
 const KIND: &str = "CredentialsRequest";
 const AWS_SPEC: &str = "AWSProviderSpec";
-const FEATURE_SETS: [&str; 4] = ["Default", "TechPreviewNoUpgrade", "DevPreviewNoUpgrade", "CustomNoUpgrade"];
+const FEATURE_SETS: [&str; 4] = [
+    "Default",
+    "TechPreviewNoUpgrade",
+    "DevPreviewNoUpgrade",
+    "CustomNoUpgrade",
+];
 const DELETE: &str = "release.openshift.io/delete";
 const FEATURE_SET: &str = "release.openshift.io/feature-set";
 const FEATURE_GATE: &str = "release.openshift.io/feature-gate";
@@ -37,28 +42,54 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
     if annotations.get(DELETE).text().as_deref() == Some("true") {
         return Some(Reading::Deleted);
     }
-    let is_spec_kind =
-        |kind: &str| kind == AWS_SPEC || kind.ends_with("ProviderSpec") && !kind.to_lowercase().starts_with("aws");
-    if source.text(&spec.get("providerSpec").get("kind"), "a kind such as AWSProviderSpec", is_spec_kind)? != AWS_SPEC {
+    let is_spec_kind = |kind: &str| {
+        kind == AWS_SPEC
+            || kind.ends_with("ProviderSpec") && !kind.to_lowercase().starts_with("aws")
+    };
+    if source.text(
+        &spec.get("providerSpec").get("kind"),
+        "a kind such as AWSProviderSpec",
+        is_spec_kind,
+    )? != AWS_SPEC
+    {
         return Some(Reading::OtherCloud);
     }
     for key in [DELETE, FEATURE_SET, FEATURE_GATE] {
         let field = root.get("metadata").get("annotations").get(key);
-        source.each(&field, |source, item| source.filled(item, &item.node.text().unwrap_or_default()))?;
+        source.each(&field, |source, item| {
+            source.filled(item, &item.node.text().unwrap_or_default())
+        })?;
     }
     let (sets, gates) = features_of(annotations);
     let is_in = |set: &str| sets.iter().any(|listed| listed == set);
     let is_default = sets.is_empty() || is_in("Default");
     if !(is_default || features == FeatureSet::TechPreview && is_in("TechPreviewNoUpgrade")) {
-        let part = |key| spec.node.get("secretRef").get(key).text().unwrap_or_default();
-        return Some(Reading::Gated(format!("{}/{}", part("namespace"), part("name")).parse().ok()));
+        let part = |key| {
+            spec.node
+                .get("secretRef")
+                .get(key)
+                .text()
+                .unwrap_or_default()
+        };
+        return Some(Reading::Gated(
+            format!("{}/{}", part("namespace"), part("name"))
+                .parse()
+                .ok(),
+        ));
     }
     // Unknown fields are fine here, but a condition that slipped out of its statement would widen the role.
-    let strays = [&root, &spec, &spec.get("providerSpec")].map(|parent| parent.get("policyCondition"));
+    let strays =
+        [&root, &spec, &spec.get("providerSpec")].map(|parent| parent.get("policyCondition"));
     if let Some(stray) = strays.iter().find(|stray| !stray.node.is_null()) {
         return source.reject(stray, "belongs inside a statement; check its indentation");
     }
-    request(source, &spec).map(|request| Reading::Active(Request { is_preview: !is_default, gates, ..request }))
+    request(source, &spec).map(|request| {
+        Reading::Active(Request {
+            is_preview: !is_default,
+            gates,
+            ..request
+        })
+    })
 }
 
 fn has_kind(object: &Node, kind: &str) -> bool {
@@ -73,37 +104,65 @@ fn other_kind(source: &mut Source<'_>, root: &Field<'_>) -> Option<Reading> {
             "the request is wrapped in a Template; fill it with `oc process --local -o yaml -f FILE`",
         )
     } else if !spec.get("providerSpec").is_null() && !spec.get("secretRef").is_null() {
-        source.reject(&root.get("kind"), format!("this looks like a request, but its kind is not {KIND}"))
+        source.reject(
+            &root.get("kind"),
+            format!("this looks like a request, but its kind is not {KIND}"),
+        )
     } else {
         Some(Reading::OtherKind)
     }
 }
 
 fn holds_request(node: &Node) -> bool {
-    let nested = |item: &Node| has_kind(item, KIND) || item.entries().iter().any(|(_, value)| holds_request(value));
+    let nested = |item: &Node| {
+        has_kind(item, KIND) || item.entries().iter().any(|(_, value)| holds_request(value))
+    };
     node.items().iter().any(nested)
 }
 
 /// The feature sets and the single gates that a request names.
 fn features_of(annotations: &Node) -> (Vec<String>, Vec<String>) {
     let listed = |key: &str| -> Vec<String> {
-        let values = annotations.get(key).items().iter().filter_map(Node::text).collect::<Vec<_>>().join(",");
-        values.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+        let values = annotations
+            .get(key)
+            .items()
+            .iter()
+            .filter_map(Node::text)
+            .collect::<Vec<_>>()
+            .join(",");
+        values
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !name.is_empty())
+            .map(String::from)
+            .collect()
     };
     // Old releases put the set where new ones name gates.
-    let (old_sets, gates) = listed(FEATURE_GATE).into_iter().partition(|name| FEATURE_SETS.contains(&name.as_str()));
-    (Some(listed(FEATURE_SET)).filter(|sets| !sets.is_empty()).unwrap_or(old_sets), gates)
+    let (old_sets, gates) = listed(FEATURE_GATE)
+        .into_iter()
+        .partition(|name| FEATURE_SETS.contains(&name.as_str()));
+    (
+        Some(listed(FEATURE_SET))
+            .filter(|sets| !sets.is_empty())
+            .unwrap_or(old_sets),
+        gates,
+    )
 }
 
 fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
     let secret = secret(source, &spec.get("secretRef"));
-    let accounts = source.texts(&spec.get("serviceAccountNames"), "a service account's name", is_dns_subdomain);
+    let accounts = source.texts(
+        &spec.get("serviceAccountNames"),
+        "a service account's name",
+        is_dns_subdomain,
+    );
     let statements = statements(source, &spec.get("providerSpec"));
     let path = spec.get("cloudTokenPath");
     let token_path = if path.node.is_null() || path.node.text().as_deref() == Some("") {
         None
     } else {
-        let is_path = |text: &str| text.starts_with('/') && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_path =
+            |text: &str| text.starts_with('/') && text.bytes().all(|byte| byte.is_ascii_graphic());
         Some(source.text(&path, "an absolute path without spaces", is_path)?)
     };
     Some(Request {
@@ -120,14 +179,23 @@ fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
 fn secret(source: &mut Source<'_>, field: &Field<'_>) -> Option<SecretRef> {
     let namespace = source.text(&field.get("namespace"), "a namespace's name", is_dns_label);
     let name = source.text(&field.get("name"), "a Secret's name", is_dns_subdomain);
-    let secret = SecretRef { namespace: namespace?, name: name? };
+    let secret = SecretRef {
+        namespace: namespace?,
+        name: name?,
+    };
     if secret.manifest_name().len() > FILE_NAME_LIMIT {
-        return source.reject(field, format!("its manifest's file name would pass {FILE_NAME_LIMIT} characters"));
+        return source.reject(
+            field,
+            format!("its manifest's file name would pass {FILE_NAME_LIMIT} characters"),
+        );
     }
     Some(secret)
 }
 
-fn statements(source: &mut Source<'_>, provider_spec: &Field<'_>) -> Option<Vec<statement::Statement>> {
+fn statements(
+    source: &mut Source<'_>,
+    provider_spec: &Field<'_>,
+) -> Option<Vec<statement::Statement>> {
     let field = provider_spec.get("statementEntries");
     if field.node.items().is_empty() {
         return source.reject(&field, "missing or empty; expected a list of statements");
@@ -135,8 +203,9 @@ fn statements(source: &mut Source<'_>, provider_spec: &Field<'_>) -> Option<Vec<
     let statements = statement::read_all(source, &field)?;
     match statement::policy(&statements).size() {
         ..=INLINE_LIMIT => Some(statements),
-        size => {
-            source.reject(&field, format!("the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}"))
-        }
+        size => source.reject(
+            &field,
+            format!("the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}"),
+        ),
     }
 }

@@ -31,10 +31,13 @@ pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
     for directory in directories {
         let mut aws_requests = 0;
         let problems_before = problems.len();
-        let paths = files::yaml_in(directory).map_err(|cause| Error::io("read the directory", directory, cause));
+        let paths = files::yaml_in(directory)
+            .map_err(|cause| Error::io("read the directory", directory, cause));
         for path in keep(&mut problems, paths) {
             match files::read_text(&path) {
-                Ok(text) => aws_requests += requests.add_file(&path, &text, features, &mut problems)?,
+                Ok(text) => {
+                    aws_requests += requests.add_file(&path, &text, features, &mut problems)?
+                }
                 Err(problem) => problems.push(problem),
             }
         }
@@ -43,14 +46,20 @@ pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
         }
     }
     if problems.is_empty() && requests.active.is_empty() {
-        problems.push(requests.none_in(&join(directories.iter().map(|directory| directory.display()))));
+        problems.push(requests.none_in(&join(
+            directories.iter().map(|directory| directory.display()),
+        )));
     }
     Error::all(problems).map(|()| requests)
 }
 
 impl Requests {
     fn none_in(&self, place: &str) -> Error {
-        Error::input(format!("no AWS CredentialsRequest in {place}{}", self.skipped())).hint(if self.gated.is_empty() {
+        Error::input(format!(
+            "no AWS CredentialsRequest in {place}{}",
+            self.skipped()
+        ))
+        .hint(if self.gated.is_empty() {
             format!("only *.yaml and *.yml directly in it are read; fill it with `{EXTRACT}`")
         } else {
             "pass --enable-tech-preview for tech-preview requests".into()
@@ -58,12 +67,21 @@ impl Requests {
     }
 
     /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the reading.
-    fn add_file(&mut self, path: &Path, text: &str, features: FeatureSet, problems: &mut Vec<Error>) -> Result<usize> {
+    fn add_file(
+        &mut self,
+        path: &Path,
+        text: &str,
+        features: FeatureSet,
+        problems: &mut Vec<Error>,
+    ) -> Result<usize> {
         let mut source = Source::new(path, text);
         let mut aws_requests = 0;
         for object in source.documents().iter().flat_map(yaml::objects) {
             let reading = document::read(&mut source, object, features);
-            aws_requests += usize::from(matches!(reading, Some(Reading::Active(_) | Reading::Gated(_))));
+            aws_requests += usize::from(matches!(
+                reading,
+                Some(Reading::Active(_) | Reading::Gated(_))
+            ));
             match reading {
                 Some(Reading::Active(request)) => {
                     self.combinations += statement::combinations(&request.statements);
@@ -94,12 +112,19 @@ impl Requests {
 
     fn add(&mut self, request: Request) -> Result<()> {
         let manifest = request.secret.manifest_name();
-        let Some(other) = self.active.iter_mut().find(|other| other.secret.manifest_name() == manifest) else {
+        let Some(other) = self
+            .active
+            .iter_mut()
+            .find(|other| other.secret.manifest_name() == manifest)
+        else {
             self.active.push(request);
             return Ok(());
         };
         let conflict = if other.secret != request.secret {
-            format!("{} would share the manifest {manifest} with {} in {}", request.secret, other.secret, other.origin)
+            format!(
+                "{} would share the manifest {manifest} with {} in {}",
+                request.secret, other.secret, other.origin
+            )
         } else if other.is_preview != request.is_preview {
             // A release has one request for each feature set, and a cluster applies only its own.
             if request.is_preview {
@@ -107,10 +132,16 @@ impl Requests {
             }
             return Ok(());
         } else if !other.asks_the_same_as(&request) {
-            format!("{} is also requested, differently, in {}", request.secret, other.origin)
+            format!(
+                "{} is also requested, differently, in {}",
+                request.secret, other.origin
+            )
         } else {
             return Ok(());
         };
-        Err(Error::input(format!("{}: spec.secretRef: {conflict}", request.origin)))
+        Err(Error::input(format!(
+            "{}: spec.secretRef: {conflict}",
+            request.origin
+        )))
     }
 }

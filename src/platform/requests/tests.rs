@@ -9,7 +9,9 @@ const CLEAN: &str = include_str!("../../../testdata/requests/volumes.yaml");
 
 fn read_files(files: &[(&str, &[u8])]) -> Result<Requests> {
     let directory = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, content)| std::fs::write(directory.path().join(name), content).unwrap());
+    files
+        .iter()
+        .for_each(|(name, content)| std::fs::write(directory.path().join(name), content).unwrap());
     super::read(&[directory.path().into()], FeatureSet::Default)
 }
 
@@ -50,23 +52,68 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         ("PowerShell", utf16(&with_mark, u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&with_mark, u16::to_be_bytes)),
         ("UTF-16 without a mark", utf16(CLEAN, u16::to_le_bytes)),
-        ("Windows-1252 comment", [b"# caf\xe9\n", CLEAN.as_bytes()].concat()),
+        (
+            "Windows-1252 comment",
+            [b"# caf\xe9\n", CLEAN.as_bytes()].concat(),
+        ),
         ("Ctrl-Z", format!("{CLEAN}\x1a").into()),
-        ("joined, twice the same", format!("{with_mark}---\n{with_mark}").into()),
-        ("empty documents", format!("---\n# note\n---\n{CLEAN}---\n").into()),
-        ("other kinds", format!("kind: ConfigMap\n---\n{CLEAN}").into()),
-        ("other clouds", format!("{}---\n{CLEAN}", edited("AWSProviderSpec", "GCPProviderSpec")).into()),
-        ("JSON list", format!("{:#}", json!({"kind": "List", "items": [as_json]})).into()),
-        ("string for list", edited("[driver]", "driver").replace("[kms:CreateGrant]", "kms:CreateGrant").into()),
-        ("list for string", edited("resource: \"*\"", "resource: [\"*\"]").into()),
-        ("unknown field", edited("    statementEntries", "    stsIAMRoleARN: x\n    statementEntries").into()),
+        (
+            "joined, twice the same",
+            format!("{with_mark}---\n{with_mark}").into(),
+        ),
+        (
+            "empty documents",
+            format!("---\n# note\n---\n{CLEAN}---\n").into(),
+        ),
+        (
+            "other kinds",
+            format!("kind: ConfigMap\n---\n{CLEAN}").into(),
+        ),
+        (
+            "other clouds",
+            format!(
+                "{}---\n{CLEAN}",
+                edited("AWSProviderSpec", "GCPProviderSpec")
+            )
+            .into(),
+        ),
+        (
+            "JSON list",
+            format!("{:#}", json!({"kind": "List", "items": [as_json]})).into(),
+        ),
+        (
+            "string for list",
+            edited("[driver]", "driver")
+                .replace("[kms:CreateGrant]", "kms:CreateGrant")
+                .into(),
+        ),
+        (
+            "list for string",
+            edited("resource: \"*\"", "resource: [\"*\"]").into(),
+        ),
+        (
+            "unknown field",
+            edited(
+                "    statementEntries",
+                "    stsIAMRoleARN: x\n    statementEntries",
+            )
+            .into(),
+        ),
         (
             "merge key",
-            format!("base: &base {{effect: Allow, resource: x}}\n{}", edited("effect: Allow", "<<: *base")).into(),
+            format!(
+                "base: &base {{effect: Allow, resource: x}}\n{}",
+                edited("effect: Allow", "<<: *base")
+            )
+            .into(),
         ),
     ];
     for (variant, content) in variants {
-        let requests = read_files(&[("A.YML", &content), ("notes.md", b"["), ("._A.YML", b"\0\0")]);
+        let requests = read_files(&[
+            ("A.YML", &content),
+            ("notes.md", b"["),
+            ("._A.YML", b"\0\0"),
+        ]);
         let requests = requests.unwrap_or_else(|error| panic!("{variant}: {error}"));
         assert!(
             matches!(&requests.active[..], [only] if only.secret == clean.secret && only.asks_the_same_as(&clean)),
@@ -77,15 +124,30 @@ fn files_as_people_save_them_read_like_the_clean_one() {
 
 #[test]
 fn bad_requests_are_named_with_line_and_field() {
-    let many_actions = (0..700).map(|index| format!("kms:SomeAction{index}")).collect::<Vec<_>>().join(",");
+    let many_actions = (0..700)
+        .map(|index| format!("kms:SomeAction{index}"))
+        .collect::<Vec<_>>()
+        .join(",");
     for (text, expected) in [
         (
             edited("policyCondition", "policyConditon"),
             "a.yaml, line 21: spec.providerSpec.statementEntries[1].policyConditon: unknown field",
         ),
-        (edited("        policyCondition:\n", "    policyCondition:\n"), "belongs inside a statement"),
-        (edited("        policyCondition:\n", "policyCondition:\n"), "belongs inside a statement"),
-        (edited("        policyCondition:\n", "\u{a0}\u{a0}policyCondition:\n"), "invisible character"),
+        (
+            edited("        policyCondition:\n", "    policyCondition:\n"),
+            "belongs inside a statement",
+        ),
+        (
+            edited("        policyCondition:\n", "policyCondition:\n"),
+            "belongs inside a statement",
+        ),
+        (
+            edited(
+                "        policyCondition:\n",
+                "\u{a0}\u{a0}policyCondition:\n",
+            ),
+            "invisible character",
+        ),
         (CLEAN.replace("  ", "\t"), "not tabs"),
         (format!("```yaml\n{CLEAN}```\n"), "Markdown"),
         (
@@ -96,15 +158,42 @@ fn bad_requests_are_named_with_line_and_field() {
             edited("effect: Allow", "effect: allow"),
             "line 15: spec.providerSpec.statementEntries[0].effect: `allow` is not Allow or Deny",
         ),
-        (edited("kms:CreateGrant", "kms:A kms:B"), "`kms:A kms:B` is not an action"),
-        (edited("[driver]", "[]"), "line 10: spec.serviceAccountNames: missing or empty"),
-        (edited("namespace: volumes", "namespace: ../etc"), "`../etc` is not a namespace's name"),
-        (edited("resource: \"*\"", "resource: arn:aws:s3:::${BUCKET}"), "unfilled template parameter"),
-        (edited("AWSProviderSpec", "AwsProviderSpec"), "`AwsProviderSpec` is not a kind"),
-        (edited("kind: CredentialsRequest", "kind: CredentialRequest"), "looks like a request"),
-        (edited("kms:CreateGrant", &many_actions), "IAM allows a role 10240"),
-        (edited("effect: Allow", "effect: Deny\n        effect: Allow"), "duplicate mapping key `effect`"),
-        (format!("{CLEAN}---\n{}", edited("[driver]", "[other]")), "volumes/aws is also requested, differently, in"),
+        (
+            edited("kms:CreateGrant", "kms:A kms:B"),
+            "`kms:A kms:B` is not an action",
+        ),
+        (
+            edited("[driver]", "[]"),
+            "line 10: spec.serviceAccountNames: missing or empty",
+        ),
+        (
+            edited("namespace: volumes", "namespace: ../etc"),
+            "`../etc` is not a namespace's name",
+        ),
+        (
+            edited("resource: \"*\"", "resource: arn:aws:s3:::${BUCKET}"),
+            "unfilled template parameter",
+        ),
+        (
+            edited("AWSProviderSpec", "AwsProviderSpec"),
+            "`AwsProviderSpec` is not a kind",
+        ),
+        (
+            edited("kind: CredentialsRequest", "kind: CredentialRequest"),
+            "looks like a request",
+        ),
+        (
+            edited("kms:CreateGrant", &many_actions),
+            "IAM allows a role 10240",
+        ),
+        (
+            edited("effect: Allow", "effect: Deny\n        effect: Allow"),
+            "duplicate mapping key `effect`",
+        ),
+        (
+            format!("{CLEAN}---\n{}", edited("[driver]", "[other]")),
+            "volumes/aws is also requested, differently, in",
+        ),
         (
             format!(
                 "{}---\n{}",
@@ -113,39 +202,62 @@ fn bad_requests_are_named_with_line_and_field() {
             ),
             "would share the manifest",
         ),
-        ("kind: Template\nobjects: [{kind: CredentialsRequest}]".into(), "wrapped in a Template"),
+        (
+            "kind: Template\nobjects: [{kind: CredentialsRequest}]".into(),
+            "wrapped in a Template",
+        ),
         ("spec: [unclosed\nkind: x\n".into(), "line 2"),
         ("kind: ConfigMap".into(), "(skipped: 1 of other kinds)"),
     ] {
         let message = read(&text).unwrap_err().message;
-        assert!(message.contains(expected), "{expected} is not in: {message}");
+        assert!(
+            message.contains(expected),
+            "{expected} is not in: {message}"
+        );
     }
 }
 
 #[test]
 fn all_bad_requests_are_listed_in_one_go() {
     let twice_bad = edited("[driver]", "[]").replacen("Allow", "Permit", 1);
-    let message = read_files(&[("a.yaml", twice_bad.as_bytes()), ("b.yaml", b"[")]).unwrap_err().message;
+    let message = read_files(&[("a.yaml", twice_bad.as_bytes()), ("b.yaml", b"[")])
+        .unwrap_err()
+        .message;
     assert!(
-        ["3 problems", "serviceAccountNames", "Permit", "b.yaml"].iter().all(|word| message.contains(word)),
+        ["3 problems", "serviceAccountNames", "Permit", "b.yaml"]
+            .iter()
+            .all(|word| message.contains(word)),
         "{message}"
     );
 }
 
 #[test]
 fn input_beyond_the_limits_is_refused() {
-    let levels = (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9)));
+    let levels = (1..12).map(|level| {
+        format!(
+            "l{level}: &l{level} [{}]\n",
+            format!("*l{},", level - 1).repeat(9)
+        )
+    });
     let wide = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(100));
-    let thousand_and_one = (0..1001).map(|index| edited("name: aws", &format!("name: s{index}")) + "---\n").collect();
+    let thousand_and_one = (0..1001)
+        .map(|index| edited("name: aws", &format!("name: s{index}")) + "---\n")
+        .collect();
     for (text, expected) in [
         (format!("{CLEAN}#{}", "x".repeat(4 << 20)), "4 MiB"),
-        (format!("l0: &l0 x\n{}", levels.collect::<String>()), "alias"),
+        (
+            format!("l0: &l0 x\n{}", levels.collect::<String>()),
+            "alias",
+        ),
         (wide, "alias"),
         ("[".repeat(1 << 20), "recursion"),
         (thousand_and_one, "1000"),
     ] {
         let message = read(&text).unwrap_err().message;
-        assert!(message.contains(expected) && message.contains("limit"), "{expected} is not in: {message}");
+        assert!(
+            message.contains(expected) && message.contains("limit"),
+            "{expected} is not in: {message}"
+        );
     }
 }
 
@@ -153,22 +265,33 @@ fn input_beyond_the_limits_is_refused() {
 fn feature_sets_gate_and_single_gates_do_not() {
     for (annotation, by_default, in_preview) in [
         ("feature-set: TechPreviewNoUpgrade", false, true),
-        ("feature-set: CustomNoUpgrade, TechPreviewNoUpgrade", false, true),
+        (
+            "feature-set: CustomNoUpgrade, TechPreviewNoUpgrade",
+            false,
+            true,
+        ),
         ("feature-set: DevPreviewNoUpgrade", false, false),
         ("feature-set: Default,OKD", true, true),
         ("feature-gate: TechPreviewNoUpgrade", false, true),
         ("feature-gate: SomeSingleGate", true, true),
         ("delete: true", false, false),
     ] {
-        let text =
-            edited("metadata:\n", &format!("metadata:\n  annotations:\n    release.openshift.io/{annotation}\n"));
+        let text = edited(
+            "metadata:\n",
+            &format!("metadata:\n  annotations:\n    release.openshift.io/{annotation}\n"),
+        );
         let is_active = |features| {
             let mut requests = Requests::default();
-            requests.add_file(Path::new("a.yaml"), &text, features, &mut Vec::new()).unwrap();
+            requests
+                .add_file(Path::new("a.yaml"), &text, features, &mut Vec::new())
+                .unwrap();
             !requests.active.is_empty()
         };
         assert_eq!(
-            (is_active(FeatureSet::Default), is_active(FeatureSet::TechPreview)),
+            (
+                is_active(FeatureSet::Default),
+                is_active(FeatureSet::TechPreview)
+            ),
             (by_default, in_preview),
             "{annotation}"
         );
@@ -206,18 +329,39 @@ proptest! {
 }
 
 fn annotated(annotation: &str) -> String {
-    edited("metadata:\n", &format!("metadata:\n  annotations: {{release.openshift.io/{annotation}}}\n"))
+    edited(
+        "metadata:\n",
+        &format!("metadata:\n  annotations: {{release.openshift.io/{annotation}}}\n"),
+    )
 }
 
 #[test]
 fn a_tech_preview_twin_replaces_its_default_request() {
     let preview = annotated("feature-set: TechPreviewNoUpgrade").replace("[driver]", "[preview]");
-    for files in [[&annotated("feature-set: Default"), &preview], [&preview, &CLEAN.into()]] {
+    for files in [
+        [&annotated("feature-set: Default"), &preview],
+        [&preview, &CLEAN.into()],
+    ] {
         let directory = tempfile::tempdir().unwrap();
-        std::fs::write(directory.path().join("a.yaml"), format!("{}---\n{}", files[0], files[1])).unwrap();
-        for (features, account) in [(FeatureSet::Default, "driver"), (FeatureSet::TechPreview, "preview")] {
-            let active = super::read(&[directory.path().into()], features).unwrap().active;
-            assert_eq!(active.iter().flat_map(|it| &it.service_accounts).collect::<Vec<_>>(), [account]);
+        std::fs::write(
+            directory.path().join("a.yaml"),
+            format!("{}---\n{}", files[0], files[1]),
+        )
+        .unwrap();
+        for (features, account) in [
+            (FeatureSet::Default, "driver"),
+            (FeatureSet::TechPreview, "preview"),
+        ] {
+            let active = super::read(&[directory.path().into()], features)
+                .unwrap()
+                .active;
+            assert_eq!(
+                active
+                    .iter()
+                    .flat_map(|it| &it.service_accounts)
+                    .collect::<Vec<_>>(),
+                [account]
+            );
         }
     }
 }
@@ -236,19 +380,38 @@ fn a_parameter_is_unfilled_wherever_it_stands() {
         edited("resource: \"*\"", "resource: arn:aws:s3:::${ID:-a}"),
         annotated("feature-set: '${ID}'"),
     ] {
-        assert!(read(&text).unwrap_err().message.contains("unfilled"), "{text}");
+        assert!(
+            read(&text).unwrap_err().message.contains("unfilled"),
+            "{text}"
+        );
     }
 }
 
 #[test]
 fn requests_that_spell_out_too_many_permissions_are_refused() {
     let wide = |actions: usize| {
-        let list = |prefix: &str, count: usize| format!("[{}]", join((0..count).map(|n| format!("'{prefix}:{n}'"))));
-        edited("[kms:CreateGrant]", &list("a", actions))
-            .replace("resource: \"*\"", &format!("resource: {}", list("arn", 100)))
+        let list = |prefix: &str, count: usize| {
+            format!("[{}]", join((0..count).map(|n| format!("'{prefix}:{n}'"))))
+        };
+        edited("[kms:CreateGrant]", &list("a", actions)).replace(
+            "resource: \"*\"",
+            &format!("resource: {}", list("arn", 100)),
+        )
     };
     assert!(read(&wide(150)).is_ok());
-    assert!(read(&wide(250)).unwrap_err().message.contains("limit of 20000 combinations"));
-    let many: Vec<_> = (0..15).map(|n| wide(150).replace("name: aws", &format!("name: aws{n}"))).collect();
-    assert!(read(&many.join("---\n")).unwrap_err().message.contains("limit of 200000 combinations"));
+    assert!(
+        read(&wide(250))
+            .unwrap_err()
+            .message
+            .contains("limit of 20000 combinations")
+    );
+    let many: Vec<_> = (0..15)
+        .map(|n| wide(150).replace("name: aws", &format!("name: aws{n}")))
+        .collect();
+    assert!(
+        read(&many.join("---\n"))
+            .unwrap_err()
+            .message
+            .contains("limit of 200000 combinations")
+    );
 }

@@ -19,7 +19,9 @@ pub struct FileDrift {
 
 impl FileDrift {
     pub fn wanted_roles(&self) -> impl Iterator<Item = &Role> {
-        self.found.iter().flat_map(|(desired, _)| desired.own_roles())
+        self.found
+            .iter()
+            .flat_map(|(desired, _)| desired.own_roles())
     }
 }
 
@@ -31,11 +33,22 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
         Err(error) => return report.failed(&path, error),
     };
     if !file.has(Key::Requests) && file.needs_requests(desired.settings.platform()) {
-        let gap = format!("{path} has no credentials-requests-dir, so its roles are not compared with their requests");
+        let gap = format!(
+            "{path} has no credentials-requests-dir, so its roles are not compared with their requests"
+        );
         report.unchecked.push(gap);
     }
-    let profile = file.inputs.profile.as_ref().map(|it| format!(" --profile {}", shell_word(it))).unwrap_or_default();
-    for fault in steps.iter().flat_map(Step::faults).chain(desired.problems.iter().cloned()) {
+    let profile = file
+        .inputs
+        .profile
+        .as_ref()
+        .map(|it| format!(" --profile {}", shell_word(it)))
+        .unwrap_or_default();
+    for fault in steps
+        .iter()
+        .flat_map(Step::faults)
+        .chain(desired.problems.iter().cloned())
+    {
         if fault.kind == Kind::Denied {
             report.failed(&path, &fault);
         } else {
@@ -50,10 +63,24 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
     for step in steps.iter().filter(|step| step.is_shown()) {
         let (resource, details) = (&step.change.resource, join(&step.change.details));
         if !step.diff.unreadable.is_empty() {
-            report.add(Concern::Unreadable, resource, details, "credstrap permissions --audit".into());
+            report.add(
+                Concern::Unreadable,
+                resource,
+                details,
+                "credstrap permissions --audit".into(),
+            );
         } else if step.is_drift() {
-            let detail = if step.creates() { "it is missing".into() } else { format!("{path} needs: {details}") };
-            report.add(Concern::Drift, resource, detail, format!("credstrap create-all -f {path}{profile}"));
+            let detail = if step.creates() {
+                "it is missing".into()
+            } else {
+                format!("{path} needs: {details}")
+            };
+            report.add(
+                Concern::Drift,
+                resource,
+                detail,
+                format!("credstrap create-all -f {path}{profile}"),
+            );
         }
     }
 }

@@ -47,16 +47,39 @@ impl Findings {
         findings
     }
 
-    pub(super) fn add(&mut self, id: Concern, resource: impl ToString, detail: impl ToString, remedy: String) {
-        let (account, stack) = (self.account.clone(), self.stack.as_ref().map(|stack| stack.name.clone()));
+    pub(super) fn add(
+        &mut self,
+        id: Concern,
+        resource: impl ToString,
+        detail: impl ToString,
+        remedy: String,
+    ) {
+        let (account, stack) = (
+            self.account.clone(),
+            self.stack.as_ref().map(|stack| stack.name.clone()),
+        );
         let (resource, detail) = (resource.to_string(), detail.to_string());
-        self.all.push(Finding { id, severity: id.severity(), account, stack, resource, detail, remedy });
+        self.all.push(Finding {
+            id,
+            severity: id.severity(),
+            account,
+            stack,
+            resource,
+            detail,
+            remedy,
+        });
     }
 
     pub(super) fn unreadable(&mut self, resource: &str, read: &FailedRead) {
-        let Some(permission) = read.permission() else { return self.failed(resource, &read.into()) };
-        if self.denied.insert((self.stack.as_ref().map(|it| it.name.clone()), permission.into())) {
-            let remedy = format!("credstrap permissions --audit  # prints a policy with {permission}");
+        let Some(permission) = read.permission() else {
+            return self.failed(resource, &read.into());
+        };
+        if self.denied.insert((
+            self.stack.as_ref().map(|it| it.name.clone()),
+            permission.into(),
+        )) {
+            let remedy =
+                format!("credstrap permissions --audit  # prints a policy with {permission}");
             self.add(Concern::Unreadable, resource, read, remedy);
         }
     }
@@ -86,14 +109,27 @@ impl Findings {
     }
 
     pub(super) fn credstrap(&self, command: &str) -> String {
-        let name = self.stack.as_ref().map(|stack| format!(" --name {}", stack.name)).unwrap_or_default();
-        let region = self.stack.as_ref().map_or(&self.region, |stack| &stack.region);
-        format!("credstrap {command}{name} --region {region}{}", self.profile_flag())
+        let name = self
+            .stack
+            .as_ref()
+            .map(|stack| format!(" --name {}", stack.name))
+            .unwrap_or_default();
+        let region = self
+            .stack
+            .as_ref()
+            .map_or(&self.region, |stack| &stack.region);
+        format!(
+            "credstrap {command}{name} --region {region}{}",
+            self.profile_flag()
+        )
     }
 
     /// A shell refuses `${NAME:?}` until that variable is set, so a remedy with a gap does no harm.
     pub(super) fn with_requests(&self, command: &str) -> String {
-        format!("{} --credentials-requests-dir \"${{REQUESTS_DIR:?}}\"", self.credstrap(command))
+        format!(
+            "{} --credentials-requests-dir \"${{REQUESTS_DIR:?}}\"",
+            self.credstrap(command)
+        )
     }
 
     /// `create-all`, as it puts back what a stack lacks.
@@ -106,6 +142,9 @@ impl Findings {
     }
 
     fn profile_flag(&self) -> String {
-        self.profile.as_ref().map(|profile| format!(" --profile {}", shell_word(profile))).unwrap_or_default()
+        self.profile
+            .as_ref()
+            .map(|profile| format!(" --profile {}", shell_word(profile)))
+            .unwrap_or_default()
     }
 }

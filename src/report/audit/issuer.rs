@@ -38,7 +38,11 @@ pub fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
     }
 }
 
-fn gone(report: &mut Findings, issuer: &Issuer, bucket @ BucketRef { name, region, .. }: &BucketRef) {
+fn gone(
+    report: &mut Findings,
+    issuer: &Issuer,
+    bucket @ BucketRef { name, region, .. }: &BucketRef,
+) {
     // Only the account in such a name can make it.
     if bucket.is_account_regional() {
         return;
@@ -64,7 +68,9 @@ fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
         "the bucket {} belongs to another account, whose owner can assume every role that trusts this provider",
         bucket.name
     );
-    let remedy = report.aws_cli(&format!("iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"));
+    let remedy = report.aws_cli(&format!(
+        "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
+    ));
     report.add(Concern::IssuerClaimable, arn, detail, remedy);
 }
 
@@ -72,17 +78,33 @@ pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
     let account = &stack.inventory.account;
     for folder in stack.folders_in_use() {
         let (bucket, resource) = (&folder.bucket, folder.bucket.arn());
-        let Some(policy) = report.known(&resource, &stack.inventory.bucket(&bucket.name).policy) else { continue };
+        let Some(policy) = report.known(&resource, &stack.inventory.bucket(&bucket.name).policy)
+        else {
+            continue;
+        };
         let objects = [DISCOVERY, KEYS].map(|name| format!("{resource}/{}", folder.key(name)));
         let writers = exposure::outside_writers(policy, account, &objects);
         if writers.is_empty() {
             continue;
         }
-        let guarded = policy.with_ours(|_, _| false, [exposure::deny_outside_writers(account, &objects)]);
-        let put =
-            format!("s3api put-bucket-policy --bucket {} --policy {}", bucket.name, shell_word(guarded.to_string()));
-        let detail =
-            format!("its policy lets {} write the issuer's documents, and so assume every role", join(writers));
-        report.add(Concern::ForeignWriter, resource, detail, report.aws_cli(&put) + "  # adds a Deny");
+        let guarded = policy.with_ours(
+            |_, _| false,
+            [exposure::deny_outside_writers(account, &objects)],
+        );
+        let put = format!(
+            "s3api put-bucket-policy --bucket {} --policy {}",
+            bucket.name,
+            shell_word(guarded.to_string())
+        );
+        let detail = format!(
+            "its policy lets {} write the issuer's documents, and so assume every role",
+            join(writers)
+        );
+        report.add(
+            Concern::ForeignWriter,
+            resource,
+            detail,
+            report.aws_cli(&put) + "  # adds a Deny",
+        );
     }
 }

@@ -11,10 +11,17 @@ pub fn check(report: &mut Findings, stack: &Located<'_>) {
     let name = &stack.stack.name;
     match stack.logins() {
         None | Some(Login::Works) => {}
-        Some(Login::Unknown(read)) => report.unchecked.push(format!("the logins of {name} are not checked: {read}")),
+        Some(Login::Unknown(read)) => report
+            .unchecked
+            .push(format!("the logins of {name} are not checked: {read}")),
         Some(Login::Fails(cause)) => {
             let detail = format!("logins fail ({}): {cause}", cause.name());
-            report.add(Concern::LoginsFail, format!("stack {name}"), detail, remedy(report, stack, &cause));
+            report.add(
+                Concern::LoginsFail,
+                format!("stack {name}"),
+                detail,
+                remedy(report, stack, &cause),
+            );
         }
     }
 }
@@ -22,11 +29,16 @@ pub fn check(report: &mut Findings, stack: &Located<'_>) {
 fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
     if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
         return match stack.way_out(lost) {
-            WayOut::Migrate(flags) => report.credstrap(&format!("migrate-issuer{flags} --kubeconfig")),
+            WayOut::Migrate(flags) => {
+                report.credstrap(&format!("migrate-issuer{flags} --kubeconfig"))
+            }
             WayOut::StartAfresh => {
                 let arn = report.provider_arn(lost);
-                let removal = format!("iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}");
-                report.aws_cli(&removal) + "  # then create-all, with the cluster's key, makes another issuer"
+                let removal = format!(
+                    "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
+                );
+                report.aws_cli(&removal)
+                    + "  # then create-all, with the cluster's key, makes another issuer"
             }
         };
     }

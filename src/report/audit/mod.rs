@@ -22,22 +22,40 @@ pub use upkeep::Limits;
 /// By ARN, the roles as state or a stack file wants them.
 pub type WantedRoles<'a> = BTreeMap<&'a RoleArn, &'a Role>;
 
-pub fn check_account(report: &mut Findings, survey: &Survey, wanted: &WantedRoles<'_>, limits: &Limits) {
+pub fn check_account(
+    report: &mut Findings,
+    survey: &Survey,
+    wanted: &WantedRoles<'_>,
+    limits: &Limits,
+) {
     report.turn_to(None);
-    survey.gaps.iter().for_each(|gap| report.unreadable("the account", gap));
+    survey
+        .gaps
+        .iter()
+        .for_each(|gap| report.unreadable("the account", gap));
     for (name, error) in &survey.failures {
-        report.turn_to(Some(&Stack { name: name.clone(), region: report.region.clone() }));
+        report.turn_to(Some(&Stack {
+            name: name.clone(),
+            region: report.region.clone(),
+        }));
         report.failed("the stack", error);
     }
-    let of_any_stack: BTreeSet<_> =
-        survey.stacks.iter().flat_map(Inventory::our_roles).map(|it| &it.summary.arn).collect();
+    let of_any_stack: BTreeSet<_> = survey
+        .stacks
+        .iter()
+        .flat_map(Inventory::our_roles)
+        .map(|it| &it.summary.arn)
+        .collect();
     for stack in survey.stacks.iter().map(Inventory::located) {
         check_stack(report, &stack, wanted, &of_any_stack);
         upkeep::check(report, &stack, limits);
     }
     report.turn_to(None);
     for (issuer, stray) in &survey.strays {
-        stray.source.iter().for_each(|source| issuer::check_source(report, issuer, source));
+        stray
+            .source
+            .iter()
+            .for_each(|source| issuer::check_source(report, issuer, source));
         trust::check_stray(report, issuer, stray, &survey.roles, &of_any_stack);
     }
 }
@@ -50,13 +68,21 @@ pub fn check_stack(
     of_any_stack: &BTreeSet<&RoleArn>,
 ) {
     report.turn_to(Some(stack.stack));
-    stack.failed_reads().iter().for_each(|read| report.unreadable("the stack", read));
+    stack
+        .failed_reads()
+        .iter()
+        .for_each(|read| report.unreadable("the stack", read));
     issuer::check_claims(report, stack);
     issuer::check_writers(report, stack);
     logins::check(report, stack);
     trust::check(report, stack, of_any_stack);
     for role in stack.inventory.our_roles() {
-        policies::check(report, stack.inventory, role, wanted.get(&role.summary.arn).copied());
+        policies::check(
+            report,
+            stack.inventory,
+            role,
+            wanted.get(&role.summary.arn).copied(),
+        );
     }
 }
 
@@ -68,6 +94,9 @@ pub fn check_claims(report: &mut Findings, survey: &Survey) {
     }
     report.turn_to(None);
     for (issuer, stray) in &survey.strays {
-        stray.source.iter().for_each(|source| issuer::check_source(report, issuer, source));
+        stray
+            .source
+            .iter()
+            .for_each(|source| issuer::check_source(report, issuer, source));
     }
 }

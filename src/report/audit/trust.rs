@@ -21,18 +21,31 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, of_any_stack: &BTreeSet
         check_principals(report, stack, &role.summary, &expected);
     }
     for issuer in stack.all_issuers() {
-        let Some(live) = stack.provider(&issuer).present() else { continue };
+        let Some(live) = stack.provider(&issuer).present() else {
+            continue;
+        };
         let provider = inventory.provider_arn(&issuer);
         for role in inventory.our_roles() {
             let is_a_requests = !role.is_a_workloads();
-            if !check_open(report, &role.summary, &provider, &live.audiences, is_a_requests) {
+            if !check_open(
+                report,
+                &role.summary,
+                &provider,
+                &live.audiences,
+                is_a_requests,
+            ) {
                 check_widened(report, role, &provider);
             }
         }
-        let is_strangers =
-            |role: &&RoleSummary| !inventory.is_our_role(role.name()) && !of_any_stack.contains(&role.arn);
+        let is_strangers = |role: &&RoleSummary| {
+            !inventory.is_our_role(role.name()) && !of_any_stack.contains(&role.arn)
+        };
         if stack.owns(&issuer) {
-            for role in inventory.roles_trusting(&issuer).into_iter().filter(is_strangers) {
+            for role in inventory
+                .roles_trusting(&issuer)
+                .into_iter()
+                .filter(is_strangers)
+            {
                 check_open(report, role, &provider, &live.audiences, false);
             }
         }
@@ -48,15 +61,25 @@ pub fn check_stray(
     of_any_stack: &BTreeSet<&RoleArn>,
 ) {
     let provider = report.provider_arn(issuer);
-    let audiences = stray.provider.present().map_or(&[][..], |live| &live.audiences);
+    let audiences = stray
+        .provider
+        .present()
+        .map_or(&[][..], |live| &live.audiences);
     let names_service_accounts = |role: &RoleSummary| {
-        trust::listed(&role.trust, &provider, "sub").iter().any(|subject| subject.starts_with("system:"))
+        trust::listed(&role.trust, &provider, "sub")
+            .iter()
+            .any(|subject| subject.starts_with("system:"))
     };
     let is_kubernetes = issuer.host_and_path().0.starts_with("oidc.eks.")
-        || audiences.iter().any(|audience| audience == Platform::OpenShift.audience())
+        || audiences
+            .iter()
+            .any(|audience| audience == Platform::OpenShift.audience())
         || stray.source.is_some()
         || roles.trusting(issuer).any(names_service_accounts);
-    for role in roles.trusting(issuer).filter(|role| is_kubernetes && !of_any_stack.contains(&role.arn)) {
+    for role in roles
+        .trusting(issuer)
+        .filter(|role| is_kubernetes && !of_any_stack.contains(&role.arn))
+    {
         check_open(report, role, &provider, audiences, false);
     }
 }
@@ -69,10 +92,22 @@ fn check_open(
     audiences: &[String],
     is_a_requests: bool,
 ) -> bool {
-    let is_open = exposure::is_open(&role.trust, provider, audiences.iter().map(String::as_str).chain(AUDIENCES));
+    let is_open = exposure::is_open(
+        &role.trust,
+        provider,
+        audiences.iter().map(String::as_str).chain(AUDIENCES),
+    );
     if is_open {
-        let detail = format!("any service account with a token from {} can assume it", provider.issuer);
-        report.add(Concern::OpenTrust, &role.arn, detail, narrowing(report, role, provider, is_a_requests));
+        let detail = format!(
+            "any service account with a token from {} can assume it",
+            provider.issuer
+        );
+        report.add(
+            Concern::OpenTrust,
+            &role.arn,
+            detail,
+            narrowing(report, role, provider, is_a_requests),
+        );
     }
     is_open
 }
@@ -80,8 +115,11 @@ fn check_open(
 /// credstrap writes no pattern, one subject for a workload, and the accounts of one namespace for a request.
 fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn) {
     let subjects = trust::listed(&role.summary.trust, provider, "sub");
-    let accounts = subjects.iter().map(|it| ServiceAccount::from_subject(it).filter(|_| !it.contains(['*', '?'])));
-    let namespaces: Option<BTreeSet<_>> = accounts.map(|account| Some(account?.namespace)).collect();
+    let accounts = subjects
+        .iter()
+        .map(|it| ServiceAccount::from_subject(it).filter(|_| !it.contains(['*', '?'])));
+    let namespaces: Option<BTreeSet<_>> =
+        accounts.map(|account| Some(account?.namespace)).collect();
     let limit = if role.is_a_workloads() { 1 } else { usize::MAX };
     if subjects.len() > limit || namespaces.is_none_or(|all| all.len() > 1) {
         let remedy = narrowing(report, &role.summary, provider, !role.is_a_workloads());
@@ -94,44 +132,85 @@ fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn)
     }
 }
 
-fn narrowing(report: &Findings, role: &RoleSummary, provider: &ProviderArn, is_a_requests: bool) -> String {
+fn narrowing(
+    report: &Findings,
+    role: &RoleSummary,
+    provider: &ProviderArn,
+    is_a_requests: bool,
+) -> String {
     if is_a_requests && role.trusts(provider) {
-        return report.with_requests(&format!("create-iam-roles --identity-provider-arn {provider}"));
+        return report.with_requests(&format!(
+            "create-iam-roles --identity-provider-arn {provider}"
+        ));
     }
-    let subject = role.workload.as_ref().map_or(SUBJECT_GAP.into(), |(_, account)| account.subject());
+    let subject = role
+        .workload
+        .as_ref()
+        .map_or(SUBJECT_GAP.into(), |(_, account)| account.subject());
     let named = role.trust.with_ours(|_, principal| principal == "*", []);
     let narrowed = trust::with_subjects(&named, provider, &[], &[subject]).to_string();
     let pieces: Vec<_> = narrowed.split(SUBJECT_GAP).map(shell_word).collect();
-    put_trust(report, role, &pieces.join("\"system:serviceaccount:${NAMESPACE:?}:${SERVICE_ACCOUNT:?}\""))
+    put_trust(
+        report,
+        role,
+        &pieces.join("\"system:serviceaccount:${NAMESPACE:?}:${SERVICE_ACCOUNT:?}\""),
+    )
 }
 
 fn put_trust(report: &Findings, role: &RoleSummary, document: &str) -> String {
-    report.aws_cli(&format!("iam update-assume-role-policy --role-name {} --policy-document {document}", role.name()))
+    report.aws_cli(&format!(
+        "iam update-assume-role-policy --role-name {} --policy-document {document}",
+        role.name()
+    ))
 }
 
 /// The ARNs of the stack's own, and of those that it has or had. An add-on follows the migration of the stack whose issuer it uses.
 fn expected_providers(stack: &Located<'_>) -> BTreeSet<String> {
-    let in_service = stack.in_service().and_then(|issuer| stack.provider(issuer).present());
-    let owners: Vec<_> = in_service.into_iter().flat_map(|live| tags::owners(&live.tags)).collect();
+    let in_service = stack
+        .in_service()
+        .and_then(|issuer| stack.provider(issuer).present());
+    let owners: Vec<_> = in_service
+        .into_iter()
+        .flat_map(|live| tags::owners(&live.tags))
+        .collect();
     let is_twin_or_gone = |issuer: &&Issuer| match stack.provider(issuer) {
         Fact::Present(live) => owners.iter().any(|owner| tags::is_ours(&live.tags, owner)),
         fact => fact.is_absent(),
     };
-    let issuers = stack.trusted.iter().filter(is_twin_or_gone).cloned().chain(stack.all_issuers());
-    issuers.map(|issuer| stack.inventory.provider_arn(&issuer).to_string()).collect()
+    let issuers = stack
+        .trusted
+        .iter()
+        .filter(is_twin_or_gone)
+        .cloned()
+        .chain(stack.all_issuers());
+    issuers
+        .map(|issuer| stack.inventory.provider_arn(&issuer).to_string())
+        .collect()
 }
 
-fn check_principals(report: &mut Findings, stack: &Located<'_>, role: &RoleSummary, expected: &BTreeSet<String>) {
+fn check_principals(
+    report: &mut Findings,
+    stack: &Located<'_>,
+    role: &RoleSummary,
+    expected: &BTreeSet<String>,
+) {
     let mut foreign = exposure::principals_let_in(&role.trust, &role.arn);
     foreign.retain(|principal| !expected.contains(principal));
     if foreign.is_empty() {
         return;
     }
-    let rest = role.trust.with_ours(|_, principal| foreign.contains(principal), []);
+    let rest = role
+        .trust
+        .with_ours(|_, principal| foreign.contains(principal), []);
     let remedy = if rest.grants().iter().any(Grant::allows) {
         put_trust(report, role, &shell_word(rest.to_string()))
     } else {
         report.repair(stack) + "  # and then audit again"
     };
-    report.add(Concern::ForeignTrust, &role.arn, format!("it trusts {}", join(foreign)), remedy);
+    report.add(
+        Concern::ForeignTrust,
+        &role.arn,
+        format!("it trusts {}", join(foreign)),
+        remedy,
+    );
 }

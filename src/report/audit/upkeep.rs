@@ -21,8 +21,16 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
         check_keys(report, located, &location, limits.key_age);
     }
     if let Some(migration) = &located.migration {
-        let remedy = report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag()));
-        report.add(Concern::MigrationOpen, &resource, format!("it is moving {}", migration.entry()), remedy);
+        let remedy = report.credstrap(&format!(
+            "migrate-issuer{} --kubeconfig",
+            migration.next_flag()
+        ));
+        report.add(
+            Concern::MigrationOpen,
+            &resource,
+            format!("it is moving {}", migration.entry()),
+            remedy,
+        );
     }
     // What cannot be read would count as missing, and as never used.
     if !stack.failed_reads().is_empty() {
@@ -31,8 +39,17 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
     let (missing, may_serve_others) = (stack.missing(), stack.may_serve_another_account());
     if !missing.is_empty() {
         let remedy = report.repair(stack);
-        let doubt = if may_serve_others { "; its issuer may serve another account" } else { "" };
-        report.add(Concern::Incomplete, &resource, format!("it lacks: {}{doubt}", join(missing)), remedy);
+        let doubt = if may_serve_others {
+            "; its issuer may serve another account"
+        } else {
+            ""
+        };
+        report.add(
+            Concern::Incomplete,
+            &resource,
+            format!("it lacks: {}{doubt}", join(missing)),
+            remedy,
+        );
     }
     let last_sign = stack.last_built().max(stack.last_used());
     let is_recorded = stack.region_without_records().is_none();
@@ -41,18 +58,31 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
         && last_sign.is_some_and(|time| stack.inventory.is_older(time, limits.unused_for))
     {
         let detail = match stack.last_used() {
-            Some(time) => format!("no role on its provider was used after {}", time::rfc3339(time)),
+            Some(time) => format!(
+                "no role on its provider was used after {}",
+                time::rfc3339(time)
+            ),
             None => "IAM records no use of any role on its provider".into(),
         };
-        report.add(Concern::Unused, resource, detail, report.credstrap("delete --dry-run"));
+        report.add(
+            Concern::Unused,
+            resource,
+            detail,
+            report.credstrap("delete --dry-run"),
+        );
     }
 }
 
 fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Location) {
-    let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else { return };
+    let Some(bucket) = location.host.folder().map(|folder| &folder.bucket) else {
+        return;
+    };
     let own = bucket.is_own.then(|| located.own_bucket(bucket));
-    let grants =
-        own.as_ref().and_then(|own| own.live.policy.present()).map(|policy| policy.grants()).unwrap_or_default();
+    let grants = own
+        .as_ref()
+        .and_then(|own| own.live.policy.present())
+        .map(|policy| policy.grants())
+        .unwrap_or_default();
     let is_for_anyone = |it: &Grant| {
         it.allows()
             && it.principal.as_deref() == Some("*")
@@ -65,32 +95,59 @@ fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Locati
         {
             return;
         }
-        Some(migration) => report.credstrap(&format!("migrate-issuer{} --kubeconfig", migration.next_flag())),
+        Some(migration) => report.credstrap(&format!(
+            "migrate-issuer{} --kubeconfig",
+            migration.next_flag()
+        )),
         None if !location.host.is_public() => report.with_requests("create-all --keep-keys"),
         None if bucket.region.partition().has_cloudfront() => {
             report.credstrap("migrate-issuer --create-private-s3-bucket --kubeconfig")
         }
         None => report.credstrap("migrate-issuer --issuer-url \"${ISSUER_URL:?}\" --kubeconfig"),
     };
-    report.add(Concern::PublicBucket, bucket.arn(), "anyone can read it", remedy);
+    report.add(
+        Concern::PublicBucket,
+        bucket.arn(),
+        "anyone can read it",
+        remedy,
+    );
 }
 
 fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location, limit: Duration) {
-    let (Some(object), Some(issuer)) = (located.document_at(&location.host, KEYS).present(), &location.issuer) else {
+    let (Some(object), Some(issuer)) = (
+        located.document_at(&location.host, KEYS).present(),
+        &location.issuer,
+    ) else {
         return;
     };
-    let (kids, resource) = (located.published(&location.host).kids(), format!("{issuer}/{KEYS}"));
+    let (kids, resource) = (
+        located.published(&location.host).kids(),
+        format!("{issuer}/{KEYS}"),
+    );
     if kids.len() > 1 {
-        let detail = format!("it has {} keys, and each signs for every role: {}", kids.len(), join(&kids));
-        let remedy = report.credstrap("verify --kubeconfig") + "  # names those in use; `keys remove` takes the others";
+        let detail = format!(
+            "it has {} keys, and each signs for every role: {}",
+            kids.len(),
+            join(&kids)
+        );
+        let remedy = report.credstrap("verify --kubeconfig")
+            + "  # names those in use; `keys remove` takes the others";
         report.add(Concern::SeveralKeys, &resource, detail, remedy);
     }
     for kid in kids {
-        if let Some(since) =
-            documents::published_since(object, &kid).filter(|since| located.inventory.is_older(*since, limit))
+        if let Some(since) = documents::published_since(object, &kid)
+            .filter(|since| located.inventory.is_older(*since, limit))
         {
-            let detail = format!("the key {kid} has been published since {}", time::rfc3339(since));
-            report.add(Concern::OldKey, &resource, detail, report.credstrap("rotate-signing-key"));
+            let detail = format!(
+                "the key {kid} has been published since {}",
+                time::rfc3339(since)
+            );
+            report.add(
+                Concern::OldKey,
+                &resource,
+                detail,
+                report.credstrap("rotate-signing-key"),
+            );
         }
     }
 }

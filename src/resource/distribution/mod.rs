@@ -25,19 +25,41 @@ const REFUSAL_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Describe for Distribution {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
-        let actions = "GetDistribution UpdateDistribution DeleteDistribution ListTagsForResource TagResource";
+        let actions =
+            "GetDistribution UpdateDistribution DeleteDistribution ListTagsForResource TagResource";
         vec![
-            allow("CreateDistribution", "cloudfront", "CreateDistribution", anything()),
-            allow("Distribution", "cloudfront", actions, [scope.arn("cloudfront", "distribution/*")])
-                .and_if(scope.removes_tags, "UntagResource"),
-            allow("WebAcl", "wafv2", "GetWebACL", self.viewer.web_acl.value().map(ToString::to_string)),
+            allow(
+                "CreateDistribution",
+                "cloudfront",
+                "CreateDistribution",
+                anything(),
+            ),
+            allow(
+                "Distribution",
+                "cloudfront",
+                actions,
+                [scope.arn("cloudfront", "distribution/*")],
+            )
+            .and_if(scope.removes_tags, "UntagResource"),
+            allow(
+                "WebAcl",
+                "wafv2",
+                "GetWebACL",
+                self.viewer.web_acl.value().map(ToString::to_string),
+            ),
         ]
     }
 
     fn render(&self) -> Vec<(String, Value)> {
         let kind = self.access_kind;
-        let access = AccessRef { kind, id: format!("<enter_cloudfront_origin_access_{kind}_here>") };
-        vec![("08-cloudfront-distribution.json".into(), config::cli_input(self, &access))]
+        let access = AccessRef {
+            kind,
+            id: format!("<enter_cloudfront_origin_access_{kind}_here>"),
+        };
+        vec![(
+            "08-cloudfront-distribution.json".into(),
+            config::cli_input(self, &access),
+        )]
     }
 }
 
@@ -49,35 +71,64 @@ pub enum Created {
 
 pub async fn create(aws: &Aws, wanted: &Distribution) -> Result<Created> {
     let access = wanted.access().ok_or_else(Error::undescribed)?;
-    let config = config::new(wanted, &access).map_err(|cause| Error::new(Kind::Aws, cause.to_string()))?;
+    let config =
+        config::new(wanted, &access).map_err(|cause| Error::new(Kind::Aws, cause.to_string()))?;
     let tags = config::tag_list(&wanted.tagging.for_new());
-    let input = DistributionConfigWithTags::builder().distribution_config(config).tags(tags).build();
-    let request = aws.cloudfront().create_distribution_with_tags().distribution_config_with_tags(input);
+    let input = DistributionConfigWithTags::builder()
+        .distribution_config(config)
+        .tags(tags)
+        .build();
+    let request = aws
+        .cloudfront()
+        .create_distribution_with_tags()
+        .distribution_config_with_tags(input);
     let call = aws.call("cloudfront:CreateDistribution", &wanted.stack);
-    let call = call.waiting_out("InvalidOriginAccessIdentity").waiting_out("InvalidOriginAccessControl");
+    let call = call
+        .waiting_out("InvalidOriginAccessIdentity")
+        .waiting_out("InvalidOriginAccessControl");
     match call.send(|| request.clone().send()).await {
         Err(conflict) if conflict.is("DistributionAlreadyExists") => {
             find_after(aws, wanted, &conflict).await.map(Created::Found)
         }
-        reply => from_reply(reply?.distribution()).map(Created::New).ok_or_else(Error::undescribed),
+        reply => from_reply(reply?.distribution())
+            .map(Created::New)
+            .ok_or_else(Error::undescribed),
     }
 }
 
 /// The distribution that has our caller reference, if it is ours.
-async fn find_after(aws: &Aws, wanted: &Distribution, conflict: &AwsError) -> Result<LiveDistribution> {
+async fn find_after(
+    aws: &Aws,
+    wanted: &Distribution,
+    conflict: &AwsError,
+) -> Result<LiveDistribution> {
     let taken = |by: &str| {
-        let problem = format!("another distribution has the caller reference {}: {by}", wanted.reference);
+        let problem = format!(
+            "another distribution has the caller reference {}: {by}",
+            wanted.reference
+        );
         Error::refused(problem).hint("choose another --name")
     };
     let (stack, bucket) = (&wanted.stack, &wanted.folder.bucket);
-    let named = conflict.message.rsplit_once("Already exists: ").map(|(_, id)| id.trim_matches([' ', '.']));
+    let named = conflict
+        .message
+        .rsplit_once("Already exists: ")
+        .map(|(_, id)| id.trim_matches([' ', '.']));
     let mut backoff = Backoff::start();
     while backoff.again_within(PROPAGATION_PATIENCE).await {
         let candidates = match named {
             Some(id) => Vec::from_iter(get(aws, id).await?),
-            None => list(aws).await?.concerning(stack, std::slice::from_ref(bucket)).into_iter().cloned().collect(),
+            None => list(aws)
+                .await?
+                .concerning(stack, std::slice::from_ref(bucket))
+                .into_iter()
+                .cloned()
+                .collect(),
         };
-        for candidate in candidates.into_iter().filter(|it| Some(&it.id) != wanted.sibling.as_ref()) {
+        for candidate in candidates
+            .into_iter()
+            .filter(|it| Some(&it.id) != wanted.sibling.as_ref())
+        {
             match with_tags(aws, candidate).await? {
                 Some(live) if live.is_ours(stack, bucket)? => return Ok(live),
                 Some(other) if named.is_some() => return Err(taken(&other.id)),
@@ -89,27 +140,53 @@ async fn find_after(aws: &Aws, wanted: &Distribution, conflict: &AwsError) -> Re
 }
 
 pub async fn repair(aws: &Aws, wanted: &Distribution) -> Result<()> {
-    let (id, access) = wanted.id.as_ref().zip(wanted.access()).ok_or_else(Error::undescribed)?;
+    let (id, access) = wanted
+        .id
+        .as_ref()
+        .zip(wanted.access())
+        .ok_or_else(Error::undescribed)?;
     Ok(update(aws, id, |config| config::repair(config, wanted, &access)).await?)
 }
 
 pub async fn retag(call: Call<'_>, aws: &Aws, arn: &str, change: &TagChange) -> Result<()> {
     if change.only_removes() {
-        let keys = TagKeys::builder().set_items(Some(change.remove.clone())).build();
-        call.send(|| aws.cloudfront().untag_resource().resource(arn).tag_keys(keys.clone()).send()).await?;
+        let keys = TagKeys::builder()
+            .set_items(Some(change.remove.clone()))
+            .build();
+        call.send(|| {
+            aws.cloudfront()
+                .untag_resource()
+                .resource(arn)
+                .tag_keys(keys.clone())
+                .send()
+        })
+        .await?;
     } else {
         let tags = config::tag_list(&change.set);
-        call.send(|| aws.cloudfront().tag_resource().resource(arn).tags(tags.clone()).send()).await?;
+        call.send(|| {
+            aws.cloudfront()
+                .tag_resource()
+                .resource(arn)
+                .tags(tags.clone())
+                .send()
+        })
+        .await?;
     }
     Ok(())
 }
 
 /// Only `--timeout` ends this wait.
 pub async fn await_deployed(aws: &Aws, id: &str) -> Result<()> {
-    aws.journal.log(format!("Waiting for CloudFront to deploy the distribution {id}; this takes minutes"));
+    aws.journal.log(format!(
+        "Waiting for CloudFront to deploy the distribution {id}; this takes minutes"
+    ));
     loop {
-        let call = aws.call("cloudfront:GetDistribution", id).waiting_out("NoSuchDistribution");
-        let reply = call.send(|| aws.cloudfront().get_distribution().id(id).send()).await?;
+        let call = aws
+            .call("cloudfront:GetDistribution", id)
+            .waiting_out("NoSuchDistribution");
+        let reply = call
+            .send(|| aws.cloudfront().get_distribution().id(id).send())
+            .await?;
         if from_reply(reply.distribution()).is_some_and(|live| live.deployed) {
             return Ok(());
         }
@@ -138,8 +215,14 @@ async fn update(aws: &Aws, id: &str, edit: impl Fn(&mut DistributionConfig)) -> 
                 .distribution_config(after.clone())
                 .send()
         };
-        match aws.call("cloudfront:UpdateDistribution", id).send(request).await {
-            Err(error) if error.is("PreconditionFailed") && backoff.again_within(REFUSAL_PATIENCE).await => {}
+        match aws
+            .call("cloudfront:UpdateDistribution", id)
+            .send(request)
+            .await
+        {
+            Err(error)
+                if error.is("PreconditionFailed")
+                    && backoff.again_within(REFUSAL_PATIENCE).await => {}
             other => return other.map(drop),
         }
     }
@@ -151,16 +234,30 @@ pub async fn delete(aws: &Aws, id: &str) -> Result<()> {
     while let Some((live, _, etag)) = get_with_config(aws, id).await? {
         if live.enabled {
             disable(aws, id).await?;
-            aws.journal.log(format!("Waiting for CloudFront to disable the distribution {id}; this takes minutes"));
+            aws.journal.log(format!(
+                "Waiting for CloudFront to disable the distribution {id}; this takes minutes"
+            ));
             continue;
         }
         if live.deployed {
-            let request = || aws.cloudfront().delete_distribution().id(id).set_if_match(etag.clone()).send();
-            match aws.call("cloudfront:DeleteDistribution", id).send(request).await.or_absent() {
+            let request = || {
+                aws.cloudfront()
+                    .delete_distribution()
+                    .id(id)
+                    .set_if_match(etag.clone())
+                    .send()
+            };
+            match aws
+                .call("cloudfront:DeleteDistribution", id)
+                .send(request)
+                .await
+                .or_absent()
+            {
                 Err(error) if error.is("DistributionNotDisabled") => {}
                 Err(error)
                     if error.is("PreconditionFailed")
-                        && first_refusal.get_or_insert_with(Instant::now).elapsed() < REFUSAL_PATIENCE => {}
+                        && first_refusal.get_or_insert_with(Instant::now).elapsed()
+                            < REFUSAL_PATIENCE => {}
                 other => return Ok(other.map(drop)?),
             }
         }

@@ -18,9 +18,9 @@ const DYNAMIC_REFERENCE: &str = "{{resolve:";
 pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
     let (mut resources, mut outputs) = (Map::new(), Map::new());
     let capitalised = |word: &str| format!("{}{}", word[..1].to_uppercase(), &word[1..]);
-    for (role, id) in
-        roles.iter().zip(identifiers(roles, journal, |words| words.iter().map(|word| capitalised(word)).collect()))
-    {
+    for (role, id) in roles.iter().zip(identifiers(roles, journal, |words| {
+        words.iter().map(|word| capitalised(word)).collect()
+    })) {
         let mut properties = role.properties(role.trust(&RoleFacts::NONE).to_json(), &tags(role));
         let inline = role
             .inline_policies()
@@ -36,10 +36,19 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
             );
             return Err(Error::input(problem).hint("change that text, or use --format terraform"));
         }
-        outputs.insert(format!("{id}Arn"), json!({"Value": {"Fn::GetAtt": [id, "Arn"]}}));
-        resources.insert(id, json!({"Type": "AWS::IAM::Role", "Properties": properties}));
+        outputs.insert(
+            format!("{id}Arn"),
+            json!({"Value": {"Fn::GetAtt": [id, "Arn"]}}),
+        );
+        resources.insert(
+            id,
+            json!({"Type": "AWS::IAM::Role", "Properties": properties}),
+        );
     }
-    let issuer = roles.first().map(|role| role.provider().issuer.to_string()).unwrap_or_default();
+    let issuer = roles
+        .first()
+        .map(|role| role.provider().issuer.to_string())
+        .unwrap_or_default();
     let template = json!({
         "AWSTemplateFormatVersion": "2010-09-09",
         "Description": format!("IAM roles for the operators of the OpenShift cluster with the issuer {issuer}"),
@@ -51,14 +60,24 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
 
 pub fn terraform(roles: &[Role], journal: &Journal) -> String {
     let mut blocks = Vec::new();
-    for (role, id) in roles.iter().zip(identifiers(roles, journal, |words| words.join("_"))) {
+    for (role, id) in roles
+        .iter()
+        .zip(identifiers(roles, journal, |words| words.join("_")))
+    {
         let mut simple = vec![
             ("name".into(), quoted(role.name())),
             ("path".into(), quoted(role.arn.path())),
             ("description".into(), quoted(&role.description)),
         ];
-        simple.extend(role.boundary.value().map(|arn| ("permissions_boundary".into(), quoted(arn))));
-        let tags: Vec<_> = tags(role).iter().map(|(key, value)| (quoted(key), quoted(value))).collect();
+        simple.extend(
+            role.boundary
+                .value()
+                .map(|arn| ("permissions_boundary".into(), quoted(arn))),
+        );
+        let tags: Vec<_> = tags(role)
+            .iter()
+            .map(|(key, value)| (quoted(key), quoted(value)))
+            .collect();
         blocks.push(format!(
             "resource \"aws_iam_role\" \"{id}\" {{\n{}\n  tags = {{\n{}  }}\n\n  assume_role_policy = {}}}\n",
             aligned(&simple, 2),
@@ -92,14 +111,26 @@ fn tags(role: &Role) -> Tags {
 }
 
 /// A name for each role that stays the same when requests come and go, so that upgrades update in place.
-fn identifiers(roles: &[Role], journal: &Journal, spell: impl Fn(&[&str]) -> String) -> Vec<String> {
+fn identifiers(
+    roles: &[Role],
+    journal: &Journal,
+    spell: impl Fn(&[&str]) -> String,
+) -> Vec<String> {
     let (mut identifiers, mut names) = (BTreeMap::new(), BTreeMap::new());
     let mut all = Vec::new();
     for role in roles {
         let secret = role::purpose(&role.description);
-        let words = secret[..secret.len().min(200)].split(['-', '.', '/']).filter(|word| !word.is_empty());
-        let mut words: Vec<_> =
-            [if role.workload.is_some() { "workload" } else { "role" }].into_iter().chain(words).collect();
+        let words = secret[..secret.len().min(200)]
+            .split(['-', '.', '/'])
+            .filter(|word| !word.is_empty());
+        let mut words: Vec<_> = [if role.workload.is_some() {
+            "workload"
+        } else {
+            "role"
+        }]
+        .into_iter()
+        .chain(words)
+        .collect();
         let (hash, usual) = (short_digest(secret), spell(&words));
         let warn = |rival: &str, what: String| {
             journal.warn(format!(
@@ -113,7 +144,9 @@ fn identifiers(roles: &[Role], journal: &Journal, spell: impl Fn(&[&str]) -> Str
                 words.push(&hash);
             }
         }
-        if let Ok([cut, _]) = secret.parse().map(|secret| role::spellings(&role.stack, &secret))
+        if let Ok([cut, _]) = secret
+            .parse()
+            .map(|secret| role::spellings(&role.stack, &secret))
             && let Some(rival) = names.insert(cut.clone(), secret)
         {
             warn(rival, format!("the role name {cut}"));
@@ -125,12 +158,22 @@ fn identifiers(roles: &[Role], journal: &Journal, spell: impl Fn(&[&str]) -> Str
 
 /// Attributes as `fmt` lays them out.
 fn aligned(attributes: &[(String, String)], indent: usize) -> String {
-    let width = attributes.iter().map(|(key, _)| key.chars().count()).max().unwrap_or_default();
-    attributes.iter().map(|(key, value)| format!("{:indent$}{key:width$} = {value}\n", "")).collect()
+    let width = attributes
+        .iter()
+        .map(|(key, _)| key.chars().count())
+        .max()
+        .unwrap_or_default();
+    attributes
+        .iter()
+        .map(|(key, value)| format!("{:indent$}{key:width$} = {value}\n", ""))
+        .collect()
 }
 
 fn heredoc(document: &Value) -> String {
-    let lines: String = literal(&format!("{document:#}")).lines().map(|line| format!("    {line}\n")).collect();
+    let lines: String = literal(&format!("{document:#}"))
+        .lines()
+        .map(|line| format!("    {line}\n"))
+        .collect();
     format!("<<-POLICY\n{lines}  POLICY\n")
 }
 

@@ -21,19 +21,32 @@ impl Describe for Role {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
         // IAM checks a lookup of a role that does not exist against its name without a path.
         let prefix = role::prefix(&self.stack);
-        let pattern = if self.name().starts_with(&prefix) { prefix + "*" } else { self.name().into() };
-        let ours = ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{pattern}")));
+        let pattern = if self.name().starts_with(&prefix) {
+            prefix + "*"
+        } else {
+            self.name().into()
+        };
+        let ours =
+            ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{pattern}")));
         let actions = "GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
             PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
         let managed = self.managed_policies();
         vec![
             match self.boundary.value() {
-                Some(arn) => allow("RolesWithBoundary", "iam", "CreateRole PutRolePermissionsBoundary", ours.clone())
-                    .when(json!({"StringEquals": {"iam:PermissionsBoundary": arn}})),
+                Some(arn) => allow(
+                    "RolesWithBoundary",
+                    "iam",
+                    "CreateRole PutRolePermissionsBoundary",
+                    ours.clone(),
+                )
+                .when(json!({"StringEquals": {"iam:PermissionsBoundary": arn}})),
                 None => allow("Roles", "iam", "CreateRole", ours.clone()),
             },
             allow("Roles", "iam", actions, ours.clone())
-                .and_if(matches!(self.boundary, Setting::Clear), "DeleteRolePermissionsBoundary")
+                .and_if(
+                    matches!(self.boundary, Setting::Clear),
+                    "DeleteRolePermissionsBoundary",
+                )
                 .and_if(scope.removes_tags, "UntagRole"),
             allow(
                 "LeaveInstanceProfiles",
@@ -53,17 +66,29 @@ impl Describe for Role {
         if provider.account == ProviderArn::pending().account {
             trust = trust.replace(&provider.to_string(), "<enter_identity_provider_arn_here>");
         }
-        let trust = trust.replace(ProviderArn::pending().issuer.without_scheme(), "<enter_issuer_url_here>");
+        let trust = trust.replace(
+            ProviderArn::pending().issuer.without_scheme(),
+            "<enter_issuer_url_here>",
+        );
         let mut files = vec![(
             format!("05-{stem}-role.json"),
-            self.properties(json!(trust), &self.final_tagging(&RoleFacts::NONE).for_new()),
+            self.properties(
+                json!(trust),
+                &self.final_tagging(&RoleFacts::NONE).for_new(),
+            ),
         )];
-        for ((policy_name, policy), (number, kind)) in self.inline_policies().zip([("06", "policy"), ("07", "extra")]) {
+        for ((policy_name, policy), (number, kind)) in self
+            .inline_policies()
+            .zip([("06", "policy"), ("07", "extra")])
+        {
             let input = json!({"RoleName": name, "PolicyName": policy_name, "PolicyDocument": policy.to_string()});
             files.push((format!("{number}-{stem}-{kind}.json"), input));
         }
         for (count, arn) in self.managed_policies().iter().enumerate() {
-            files.push((format!("08-{stem}-attach-{count}.json"), json!({"RoleName": name, "PolicyArn": arn})));
+            files.push((
+                format!("08-{stem}-attach-{count}.json"),
+                json!({"RoleName": name, "PolicyArn": arn}),
+            ));
         }
         files
     }
@@ -91,6 +116,11 @@ impl Role {
 impl Describe for TrustEdit {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
         let arns = ["/", "/*/"].map(|path| scope.arn("iam", &format!("role{path}{}", self.role)));
-        vec![allow("MigrateTrust", "iam", "GetRole UpdateAssumeRolePolicy", arns)]
+        vec![allow(
+            "MigrateTrust",
+            "iam",
+            "GetRole UpdateAssumeRolePolicy",
+            arns,
+        )]
     }
 }

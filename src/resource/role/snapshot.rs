@@ -33,17 +33,29 @@ pub(super) async fn all(aws: &Aws) -> Option<Rc<BTreeMap<String, Rc<Details>>>> 
         return None;
     }
     let request = |marker| {
-        aws.iam().get_account_authorization_details().filter(EntityType::Role).max_items(1000).set_marker(marker).send()
+        aws.iam()
+            .get_account_authorization_details()
+            .filter(EntityType::Role)
+            .max_items(1000)
+            .set_marker(marker)
+            .send()
     };
-    let listing = aws.call("iam:GetAccountAuthorizationDetails", "").impatient().once(async |call| {
-        let pages = call.pages(request, |page| {
-            (
-                page.role_detail_list.into_iter().flatten().filter_map(entry).collect(),
-                page.marker.filter(|_| page.is_truncated),
-            )
+    let listing = aws
+        .call("iam:GetAccountAuthorizationDetails", "")
+        .impatient()
+        .once(async |call| {
+            let pages = call.pages(request, |page| {
+                (
+                    page.role_detail_list
+                        .into_iter()
+                        .flatten()
+                        .filter_map(entry)
+                        .collect(),
+                    page.marker.filter(|_| page.is_truncated),
+                )
+            });
+            Some(Rc::new(pages.await.ok()?.into_iter().collect()))
         });
-        Some(Rc::new(pages.await.ok()?.into_iter().collect()))
-    });
     listing.await
 }
 
@@ -53,14 +65,26 @@ fn entry(role: RoleDetail) -> Option<(String, Rc<Details>)> {
     if tags::owners(&tags).next().is_none() && !trust.contains("oidc-provider") {
         return None;
     }
-    let inline =
-        role.role_policy_list.into_iter().flatten().filter_map(|it| Some((it.policy_name?, it.policy_document?)));
-    let attached = role.attached_managed_policies.into_iter().flatten().filter_map(|it| it.policy_arn?.parse().ok());
+    let inline = role
+        .role_policy_list
+        .into_iter()
+        .flatten()
+        .filter_map(|it| Some((it.policy_name?, it.policy_document?)));
+    let attached = role
+        .attached_managed_policies
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it.policy_arn?.parse().ok());
     let details = Details {
         summary: RoleSummary::new(&role.arn?, &trust, None, role.create_date?.secs())?,
         tags,
-        boundary: role.permissions_boundary.and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
-        last_used: role.role_last_used.and_then(|used| used.last_used_date).map(|time| time.secs()),
+        boundary: role
+            .permissions_boundary
+            .and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
+        last_used: role
+            .role_last_used
+            .and_then(|used| used.last_used_date)
+            .map(|time| time.secs()),
         inline: inline.collect(),
         attached: attached.collect(),
     };

@@ -26,7 +26,11 @@ impl Stack {
             &format!("{}/admin", self.account),
             &json!({"action": action, "region": self.region, "parameters": parameters}),
         );
-        if reply["Error"].is_null() { Ok(reply) } else { Err(reply) }
+        if reply["Error"].is_null() {
+            Ok(reply)
+        } else {
+            Err(reply)
+        }
     }
 
     #[track_caller]
@@ -48,19 +52,25 @@ impl Stack {
     }
 
     pub fn make_bucket(&self) {
-        self.s3("CreateBucket", json!({"CreateBucketConfiguration": {"LocationConstraint": self.region}}));
+        self.s3(
+            "CreateBucket",
+            json!({"CreateBucketConfiguration": {"LocationConstraint": self.region}}),
+        );
     }
 
     /// Returns its ARN.
     pub fn make_policy(&self, name: &str) -> String {
         text(
-            &self.admin("iam:CreatePolicy", json!({"PolicyName": name, "PolicyDocument": allow(&["sqs:*"])}))["Policy"]
-                ["Arn"],
+            &self.admin(
+                "iam:CreatePolicy",
+                json!({"PolicyName": name, "PolicyDocument": allow(&["sqs:*"])}),
+            )["Policy"]["Arn"],
         )
     }
 
     pub fn make_provider(&self, url: &str) -> String {
-        let input = json!({"Url": url, "ClientIDList": ["openshift"], "ThumbprintList": ["A".repeat(40)]});
+        let input =
+            json!({"Url": url, "ClientIDList": ["openshift"], "ThumbprintList": ["A".repeat(40)]});
         text(&self.admin("iam:CreateOpenIDConnectProvider", input)["OpenIDConnectProviderArn"])
     }
 
@@ -71,7 +81,12 @@ impl Stack {
             "Origins": {"Quantity": 1, "Items": [{"Id": "origin", "DomainName": origin}]},
             "DefaultCacheBehavior": {"TargetOriginId": "origin", "ViewerProtocolPolicy": "https-only"},
         });
-        text(&self.admin("cloudfront:CreateDistribution", json!({"DistributionConfig": config}))["Distribution"]["Id"])
+        text(
+            &self.admin(
+                "cloudfront:CreateDistribution",
+                json!({"DistributionConfig": config}),
+            )["Distribution"]["Id"],
+        )
     }
 
     pub fn edit_distribution(&self, edit: impl FnOnce(&mut Value)) {
@@ -97,11 +112,21 @@ impl Stack {
     }
 
     pub fn calls(&self) -> Vec<Value> {
-        self.configure(json!({}))["calls"].as_array().unwrap().clone()
+        self.configure(json!({}))["calls"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     pub fn writes(&self) -> Vec<String> {
-        each(&self.calls().into_iter().filter(|call| call["write"] == true).collect(), "action")
+        each(
+            &self
+                .calls()
+                .into_iter()
+                .filter(|call| call["write"] == true)
+                .collect(),
+            "action",
+        )
     }
 
     pub fn bucket(&self) -> String {
@@ -121,21 +146,32 @@ impl Stack {
     }
 
     pub fn fetch(&self, url: &str) -> Value {
-        self.sandbox.control(&format!("{}/fetch", self.account), &json!({"url": url}))
+        self.sandbox
+            .control(&format!("{}/fetch", self.account), &json!({"url": url}))
     }
 
     pub fn published_kids(&self) -> Vec<String> {
-        each(&self.fetch(&format!("{}/keys.json", self.issuer()))["keys"], "kid")
+        each(
+            &self.fetch(&format!("{}/keys.json", self.issuer()))["keys"],
+            "kid",
+        )
     }
 
     pub fn issuer(&self) -> String {
-        text(&self.manifest("cluster-authentication-02-config.yaml")["spec"]["serviceAccountIssuer"])
+        text(
+            &self.manifest("cluster-authentication-02-config.yaml")["spec"]["serviceAccountIssuer"],
+        )
     }
 
     pub fn role_arn(&self, namespace: &str) -> String {
-        let credentials =
-            text(&self.manifest(&format!("{namespace}-aws-credentials.yaml"))["stringData"]["credentials"]);
-        credentials.lines().find_map(|line| line.strip_prefix("role_arn = ")).unwrap().into()
+        let credentials = text(
+            &self.manifest(&format!("{namespace}-aws-credentials.yaml"))["stringData"]["credentials"],
+        );
+        credentials
+            .lines()
+            .find_map(|line| line.strip_prefix("role_arn = "))
+            .unwrap()
+            .into()
     }
 
     fn manifest(&self, name: &str) -> Value {
@@ -144,19 +180,38 @@ impl Stack {
 
     /// The sorted actions in all inline policies of the role that the manifest names.
     pub fn granted(&self, namespace: &str) -> Vec<String> {
-        let role = self.role_arn(namespace).rsplit('/').next().unwrap().to_string();
+        let role = self
+            .role_arn(namespace)
+            .rsplit('/')
+            .next()
+            .unwrap()
+            .to_string();
         let mut actions = Vec::new();
-        for name in self.admin("iam:ListRolePolicies", json!({"RoleName": role}))["PolicyNames"].as_array().unwrap() {
-            let policy = self.admin("iam:GetRolePolicy", json!({"RoleName": role, "PolicyName": name}));
+        for name in self.admin("iam:ListRolePolicies", json!({"RoleName": role}))["PolicyNames"]
+            .as_array()
+            .unwrap()
+        {
+            let policy = self.admin(
+                "iam:GetRolePolicy",
+                json!({"RoleName": role, "PolicyName": name}),
+            );
             let statements = policy["PolicyDocument"]["Statement"].as_array().unwrap();
-            actions.extend(statements.iter().flat_map(|statement| statement["Action"].as_array().unwrap()).map(text));
+            actions.extend(
+                statements
+                    .iter()
+                    .flat_map(|statement| statement["Action"].as_array().unwrap())
+                    .map(text),
+            );
         }
         actions.sort();
         actions
     }
 
     pub fn can_log_in(&self, namespace: &str, account: &str, key: &Key) -> bool {
-        self.assumes(&self.role_arn(namespace), &key.token(&self.issuer(), &format!("{namespace}:{account}")))
+        self.assumes(
+            &self.role_arn(namespace),
+            &key.token(&self.issuer(), &format!("{namespace}:{account}")),
+        )
     }
 
     pub fn installer_key(&self) -> Key {
@@ -165,20 +220,37 @@ impl Stack {
 
     pub fn ids(&self, kind: &str) -> Vec<String> {
         let list = |action, pointer, field| {
-            let mut ids = each(self.admin(action, json!({})).pointer(pointer).unwrap_or(&Value::Null), field);
+            let mut ids = each(
+                self.admin(action, json!({}))
+                    .pointer(pointer)
+                    .unwrap_or(&Value::Null),
+                field,
+            );
             ids.sort();
             ids
         };
         match kind {
             "buckets" => list("s3:ListBuckets", "/Buckets", "Name"),
-            "distributions" => list("cloudfront:ListDistributions", "/DistributionList/Items", "Id"),
+            "distributions" => list(
+                "cloudfront:ListDistributions",
+                "/DistributionList/Items",
+                "Id",
+            ),
             "identities" => list(
                 "cloudfront:ListCloudFrontOriginAccessIdentities",
                 "/CloudFrontOriginAccessIdentityList/Items",
                 "Id",
             ),
-            "controls" => list("cloudfront:ListOriginAccessControls", "/OriginAccessControlList/Items", "Id"),
-            "providers" => list("iam:ListOpenIDConnectProviders", "/OpenIDConnectProviderList", "Arn"),
+            "controls" => list(
+                "cloudfront:ListOriginAccessControls",
+                "/OriginAccessControlList/Items",
+                "Id",
+            ),
+            "providers" => list(
+                "iam:ListOpenIDConnectProviders",
+                "/OpenIDConnectProviderList",
+                "Arn",
+            ),
             "roles" => list("iam:ListRoles", "/Roles", "RoleName"),
             "secrets" => list("secretsmanager:ListSecrets", "/SecretList", "Name"),
             _ => panic!("unknown kind {kind}"),
@@ -208,7 +280,12 @@ impl Stack {
             assert!(self.granted(namespace).contains(&action.into()));
         }
         assert!(!self.can_log_in("alpha", "stranger", &key));
-        assert!(!private || self.fetch(&format!("{}/keys.json", self.bucket_url())).is_null());
+        assert!(
+            !private
+                || self
+                    .fetch(&format!("{}/keys.json", self.bucket_url()))
+                    .is_null()
+        );
         let owner = format!("openshift.io/cloud-credential-operator/{}", self.name);
         assert!(self.tag_keys().iter().all(|keys| keys.contains(&owner)));
     }
@@ -219,14 +296,15 @@ impl Stack {
             self.s3("GetBucketTagging", json!({}))["TagSet"].take(),
             self.s3("GetObjectTagging", json!({"Key": DISCOVERY}))["TagSet"].take(),
             self.s3("GetObjectTagging", json!({"Key": "keys.json"}))["TagSet"].take(),
-            self.admin("iam:GetOpenIDConnectProvider", json!({"OpenIDConnectProviderArn": self.provider()}))["Tags"]
+            self.admin(
+                "iam:GetOpenIDConnectProvider",
+                json!({"OpenIDConnectProviderArn": self.provider()}),
+            )["Tags"]
                 .take(),
         ];
-        sets.extend(
-            self.ids("roles")
-                .iter()
-                .map(|role| self.admin("iam:GetRole", json!({"RoleName": role}))["Role"]["Tags"].take()),
-        );
+        sets.extend(self.ids("roles").iter().map(|role| {
+            self.admin("iam:GetRole", json!({"RoleName": role}))["Role"]["Tags"].take()
+        }));
         let arns = self
             .ids("distributions")
             .into_iter()
@@ -246,14 +324,22 @@ impl Stack {
 
     /// The ARNs of whatever credstrap created and has not deleted, of any kind.
     pub fn made(&self) -> Vec<String> {
-        self.configure(json!({}))["made"].as_object().unwrap().keys().cloned().collect()
+        self.configure(json!({}))["made"]
+            .as_object()
+            .unwrap()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     /// Runs `work`, and requires the logins of both roles from these issuers to work after each of its writes.
     #[track_caller]
     pub fn without_outage<T>(&self, issuers: &[&str], work: impl FnOnce() -> T) -> T {
         let probe = |issuer: &str, namespace: &str| json!({"role_arn": self.usual_arn(namespace), "token": FIRST.token(issuer, &format!("{namespace}:operator"))});
-        let probes: Value = issuers.iter().flat_map(|issuer| ["alpha", "beta"].map(|it| probe(issuer, it))).collect();
+        let probes: Value = issuers
+            .iter()
+            .flat_map(|issuer| ["alpha", "beta"].map(|it| probe(issuer, it)))
+            .collect();
         self.configure(json!({"probes": probes, "outages": []}));
         let result = work();
         assert_eq!(self.configure(json!({"probes": []}))["outages"], json!([]));
@@ -261,17 +347,25 @@ impl Stack {
     }
 
     pub fn usual_arn(&self, namespace: &str) -> String {
-        format!("arn:aws:iam::{}:role/{}", self.account, self.role(namespace))
+        format!(
+            "arn:aws:iam::{}:role/{}",
+            self.account,
+            self.role(namespace)
+        )
     }
 
     /// Whether alpha's operator gets its usual role with this issuer and key.
     pub fn accepts(&self, issuer: &str, key: &Key) -> bool {
-        self.assumes(&self.usual_arn("alpha"), &key.token(issuer, "alpha:operator"))
+        self.assumes(
+            &self.usual_arn("alpha"),
+            &key.token(issuer, "alpha:operator"),
+        )
     }
 
     pub fn assumes(&self, role: &str, token: &str) -> bool {
         let input = json!({"RoleArn": role, "RoleSessionName": "test", "WebIdentityToken": token});
-        self.try_admin("sts:AssumeRoleWithWebIdentity", input).is_ok()
+        self.try_admin("sts:AssumeRoleWithWebIdentity", input)
+            .is_ok()
     }
 }
 
@@ -289,7 +383,9 @@ impl Stack {
     }
 
     pub fn remove_bucket(&self) {
-        self.objects(&self.bucket()).iter().for_each(|key| drop(self.s3("DeleteObject", json!({"Key": key}))));
+        self.objects(&self.bucket())
+            .iter()
+            .for_each(|key| drop(self.s3("DeleteObject", json!({"Key": key}))));
         self.s3("DeleteBucket", json!({}));
     }
 }

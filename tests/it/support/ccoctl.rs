@@ -31,7 +31,9 @@ impl Stack {
     pub fn make_cdn(&self, bucket: &str, folder: &str) -> String {
         let config = json!({"CloudFrontOriginAccessIdentityConfig": {"CallerReference": bucket, "Comment": "theirs"}});
         let identity = self.admin("cloudfront:CreateCloudFrontOriginAccessIdentity", config);
-        let id = identity["CloudFrontOriginAccessIdentity"]["Id"].as_str().unwrap();
+        let id = identity["CloudFrontOriginAccessIdentity"]["Id"]
+            .as_str()
+            .unwrap();
         self.let_read(
             bucket,
             json!({"AWS": format!("arn:aws:iam::cloudfront:user/CloudFront Origin Access Identity {id}")}),
@@ -46,14 +48,23 @@ impl Stack {
             "CallerReference": bucket, "Comment": self.name, "Enabled": true, "Origins": {"Quantity": 1, "Items": [origin]},
             "DefaultCacheBehavior": {"TargetOriginId": "origin", "ViewerProtocolPolicy": "https-only"},
         });
-        let made = self.admin("cloudfront:CreateDistribution", json!({"DistributionConfig": config}));
-        format!("https://{}", made["Distribution"]["DomainName"].as_str().unwrap())
+        let made = self.admin(
+            "cloudfront:CreateDistribution",
+            json!({"DistributionConfig": config}),
+        );
+        format!(
+            "https://{}",
+            made["Distribution"]["DomainName"].as_str().unwrap()
+        )
     }
 
     pub fn let_read(&self, bucket: &str, principal: Value, folder: &str) {
         let is_private = principal != "*";
         let block = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true, "BlockPublicPolicy": is_private, "RestrictPublicBuckets": is_private});
-        self.admin("s3:PutPublicAccessBlock", json!({"Bucket": bucket, "PublicAccessBlockConfiguration": block}));
+        self.admin(
+            "s3:PutPublicAccessBlock",
+            json!({"Bucket": bucket, "PublicAccessBlockConfiguration": block}),
+        );
         let statement = json!({"Sid": "1", "Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{bucket}/{folder}*")});
         self.admin(
             "s3:PutBucketPolicy",
@@ -63,7 +74,8 @@ impl Stack {
 
     pub fn make_documents(&self, folder: &str, issuer: &str, mut input: Value) {
         for (name, body) in documents(issuer) {
-            (input["Key"], input["Body"]) = (json!(format!("{folder}{name}")), json!(body.to_string()));
+            (input["Key"], input["Body"]) =
+                (json!(format!("{folder}{name}")), json!(body.to_string()));
             self.s3("PutObject", input.clone());
         }
     }
@@ -75,13 +87,20 @@ impl Stack {
 
     fn make_tagged_bucket(&self) {
         let place = json!({"LocationConstraint": self.region});
-        self.s3("CreateBucket", json!({"CreateBucketConfiguration": place, "ObjectOwnership": "ObjectWriter"}));
-        self.s3("PutBucketTagging", json!({"Tagging": {"TagSet": self.owner_tags()}}));
+        self.s3(
+            "CreateBucket",
+            json!({"CreateBucketConfiguration": place, "ObjectOwnership": "ObjectWriter"}),
+        );
+        self.s3(
+            "PutBucketTagging",
+            json!({"Tagging": {"TagSet": self.owner_tags()}}),
+        );
     }
 
     fn make_provider_and_roles(&self, issuer: &str, tags: Value) -> String {
         let input = json!({"Url": issuer, "ClientIDList": ["openshift", "sts.amazonaws.com"], "ThumbprintList": ["A".repeat(40)], "Tags": tags});
-        let provider = self.admin("iam:CreateOpenIDConnectProvider", input)["OpenIDConnectProviderArn"].take();
+        let provider =
+            self.admin("iam:CreateOpenIDConnectProvider", input)["OpenIDConnectProviderArn"].take();
         for (namespace, action) in [("alpha", "ec2:DescribeInstances"), ("beta", "s3:GetObject")] {
             let trust = trust(provider.as_str().unwrap(), &format!("{namespace}:operator"));
             let description = format!("OpenShift role for {namespace}/aws");
@@ -106,5 +125,8 @@ pub fn documents(issuer: &str) -> [(&'static str, Value); 2] {
         "subject_types_supported": ["public"], "id_token_signing_alg_values_supported": ["RS256"],
         "claims_supported": ["aud", "exp", "sub", "iat", "iss"],
     });
-    [(DISCOVERY, discovery), ("keys.json", json!({"keys": [FIRST.jwk()]}))]
+    [
+        (DISCOVERY, discovery),
+        ("keys.json", json!({"keys": [FIRST.jwk()]})),
+    ]
 }

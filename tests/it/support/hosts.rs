@@ -10,17 +10,26 @@ impl Stack {
             "s3:CreateBucket",
             json!({"Bucket": name, "CreateBucketConfiguration": {"LocationConstraint": self.region}}),
         );
-        self.admin("s3:PutObject", json!({"Bucket": name, "Key": "neighbour/keys.json", "Body": "{}"}));
+        self.admin(
+            "s3:PutObject",
+            json!({"Bucket": name, "Key": "neighbour/keys.json", "Body": "{}"}),
+        );
         if !is_public {
             return (name.clone(), self.make_cdn(&name, ""));
         }
         self.admin("s3:DeletePublicAccessBlock", json!({"Bucket": name}));
         self.let_read(&name, json!("*"), "");
-        (name.clone(), format!("https://{name}.s3.{}.amazonaws.com", self.region))
+        (
+            name.clone(),
+            format!("https://{name}.s3.{}.amazonaws.com", self.region),
+        )
     }
 
     pub fn objects(&self, bucket: &str) -> Vec<String> {
-        super::each(&self.admin("s3:ListObjectsV2", json!({"Bucket": bucket}))["Contents"], "Key")
+        super::each(
+            &self.admin("s3:ListObjectsV2", json!({"Bucket": bucket}))["Contents"],
+            "Key",
+        )
     }
 
     pub fn own_url(&self) -> String {
@@ -34,12 +43,17 @@ impl Stack {
 
     /// The account's first.
     pub fn distribution(&self) -> Value {
-        self.admin("cloudfront:GetDistribution", json!({"Id": self.ids("distributions")[0]}))["Distribution"].take()
+        self.admin(
+            "cloudfront:GetDistribution",
+            json!({"Id": self.ids("distributions")[0]}),
+        )["Distribution"]
+            .take()
     }
 
     /// Serves the documents for the first key at [`Self::own_url`].
     pub fn publish_elsewhere(&self) {
-        let sites = documents(&self.own_url()).map(|(name, body)| (format!("{}/{name}", self.own_url()), body));
+        let sites = documents(&self.own_url())
+            .map(|(name, body)| (format!("{}/{name}", self.own_url()), body));
         self.configure(json!({"sites": Value::Object(sites.into_iter().collect())}));
     }
 
@@ -55,7 +69,11 @@ impl Stack {
             json!({"Bucket": logs, "Policy": json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()}),
         );
         let acl = format!("arn:aws:wafv2:us-east-1:{}:global/webacl/a/1", self.account);
-        vec!["--harden".into(), format!("--access-log-bucket={logs}"), format!("--web-acl-arn={acl}")]
+        vec![
+            "--harden".into(),
+            format!("--access-log-bucket={logs}"),
+            format!("--web-acl-arn={acl}"),
+        ]
     }
 
     /// With no state and no flag, a rerun writes nothing and the other commands agree with it.
@@ -64,12 +82,23 @@ impl Stack {
         let mut stack = self.elsewhere(Some(&FIRST));
         stack.run("verify", &[]).succeeds();
         let file = stack.write_file(stack.run("describe", &[]).succeeds().stdout);
-        assert_eq!(stack.run("plan", &["-f", &file, "--aws-only", "--json"]).succeeds().json()["changes"], json!([]));
+        assert_eq!(
+            stack
+                .run("plan", &["-f", &file, "--aws-only", "--json"])
+                .succeeds()
+                .json()["changes"],
+            json!([])
+        );
         stack.forget_calls();
         stack.create(&[]).succeeds();
-        assert!(stack.writes().is_empty() && stack.issuer() == issuer && stack.accepts(issuer, &FIRST));
+        assert!(
+            stack.writes().is_empty() && stack.issuer() == issuer && stack.accepts(issuer, &FIRST)
+        );
         stack.new_machine(None);
         let listed = stack.run("list", &["--json"]).succeeds().json()["stacks"][0].take();
-        assert_eq!(json!([listed["issuer"], listed["complete"]]), json!([issuer, true]));
+        assert_eq!(
+            json!([listed["issuer"], listed["complete"]]),
+            json!([issuer, true])
+        );
     }
 }

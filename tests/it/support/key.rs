@@ -20,8 +20,14 @@ pub struct Key(pub rsa::PrivateKey);
 impl Key {
     pub fn generate() -> Self {
         Self(
-            rsa::PrivateKey::from_pkcs8_der(KeyPair::generate(KeySize::Rsa2048).unwrap().as_der().unwrap().as_ref())
-                .unwrap(),
+            rsa::PrivateKey::from_pkcs8_der(
+                KeyPair::generate(KeySize::Rsa2048)
+                    .unwrap()
+                    .as_der()
+                    .unwrap()
+                    .as_ref(),
+            )
+            .unwrap(),
         )
     }
 
@@ -30,7 +36,10 @@ impl Key {
     }
 
     pub fn private_pem(&self) -> String {
-        pem::encode(&pem::Pem::new("RSA PRIVATE KEY", self.0.to_pkcs1_der().unwrap().as_bytes()))
+        pem::encode(&pem::Pem::new(
+            "RSA PRIVATE KEY",
+            self.0.to_pkcs1_der().unwrap().as_bytes(),
+        ))
     }
 
     /// Labelled as a cluster labels it.
@@ -47,8 +56,12 @@ impl Key {
         let claims = json!({"iss": issuer, "sub": format!("system:serviceaccount:{account}"), "aud": ["openshift"], "iat": now, "exp": now + 600});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = Some(self.kid());
-        jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(self.0.to_pkcs1_der().unwrap().as_bytes()))
-            .unwrap()
+        jsonwebtoken::encode(
+            &header,
+            &claims,
+            &EncodingKey::from_rsa_der(self.0.to_pkcs1_der().unwrap().as_bytes()),
+        )
+        .unwrap()
     }
 
     pub fn jwk(&self) -> serde_json::Value {
@@ -59,6 +72,10 @@ impl Key {
     }
 
     fn spki(&self) -> Vec<u8> {
-        self.0.as_public_key().to_public_key_der().unwrap().into_vec()
+        self.0
+            .as_public_key()
+            .to_public_key_der()
+            .unwrap()
+            .into_vec()
     }
 }

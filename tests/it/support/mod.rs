@@ -24,7 +24,10 @@ pub const MODES: [&[&str]; 2] = [&[], &[PRIVATE]];
 pub const DISCOVERY: &str = ".well-known/openid-configuration";
 
 pub fn documented_permissions() -> Value {
-    serde_json::from_str(include_str!("../../../testdata/documented-permissions.json")).unwrap()
+    serde_json::from_str(include_str!(
+        "../../../testdata/documented-permissions.json"
+    ))
+    .unwrap()
 }
 
 pub fn request(namespace: &str, action: &str) -> Value {
@@ -69,9 +72,21 @@ impl Stack {
         ]);
         let (out, requests) = Default::default();
         let (name, region) = (format!("t{account}"), "eu-central-1");
-        let mut stack = Self { name, account, region, out, requests, environment, folder, sandbox };
+        let mut stack = Self {
+            name,
+            account,
+            region,
+            out,
+            requests,
+            environment,
+            folder,
+            sandbox,
+        };
         stack.new_machine(Some(&FIRST));
-        stack.write_requests(&[request("alpha", "ec2:DescribeInstances"), request("beta", "s3:GetObject")]);
+        stack.write_requests(&[
+            request("alpha", "ec2:DescribeInstances"),
+            request("beta", "s3:GetObject"),
+        ]);
         stack
     }
 
@@ -85,13 +100,21 @@ impl Stack {
     pub fn new_machine(&mut self, key: Option<&Key>) {
         self.out = self.new_folder();
         if let Some(key) = key {
-            fs::write(self.out.join("serviceaccount-signer.private"), key.private_pem()).unwrap();
+            fs::write(
+                self.out.join("serviceaccount-signer.private"),
+                key.private_pem(),
+            )
+            .unwrap();
         }
     }
 
     pub fn write_requests(&mut self, requests: &[Value]) {
         self.requests = self.new_folder();
-        fs::write(self.requests.join("all.yaml"), json!({"kind": "List", "items": requests}).to_string()).unwrap();
+        fs::write(
+            self.requests.join("all.yaml"),
+            json!({"kind": "List", "items": requests}).to_string(),
+        )
+        .unwrap();
     }
 
     /// Returns the path.
@@ -104,7 +127,10 @@ impl Stack {
     /// With this stack's name, region and directories. Returns the path.
     pub fn stack_file(&self, mut settings: Value) -> String {
         let own = json!({"name": self.name, "region": self.region, "output-dir": self.out, "credentials-requests-dir": self.requests});
-        settings.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
+        settings
+            .as_object_mut()
+            .unwrap()
+            .extend(own.as_object().unwrap().clone());
         self.write_file(settings)
     }
 
@@ -122,21 +148,36 @@ impl Stack {
 
     pub fn bare_command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_credstrap"));
-        command.args(arguments).env_clear().envs(&self.environment).current_dir(self.folder.path());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments)
+            .env_clear()
+            .envs(&self.environment)
+            .current_dir(self.folder.path());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     /// `verb` with the flags that name this stack and its files.
     pub fn command(&self, verb: &str, flags: &[&str]) -> Command {
         let mut command = self.bare_command(&verb.split(' ').collect::<Vec<_>>());
-        let name = if verb == "cleanup" { "--name-prefix" } else { "--name" };
-        command.args([name, &self.name, "--region", self.region]).args(flags);
+        let name = if verb == "cleanup" {
+            "--name-prefix"
+        } else {
+            "--name"
+        };
+        command
+            .args([name, &self.name, "--region", self.region])
+            .args(flags);
         if !["delete", "cleanup"].contains(&verb) {
             command.arg("--output-dir").arg(&self.out);
         }
         if ["create-all", "create-iam-roles", "plan", "verify", "export"].contains(&verb) {
-            command.arg("--credentials-requests-dir").arg(&self.requests);
+            command
+                .arg("--credentials-requests-dir")
+                .arg(&self.requests);
         }
         command
     }
@@ -164,16 +205,30 @@ impl Stack {
     /// The same stack, with other credentials and an output directory of its own.
     pub fn elsewhere(&self, key: Option<&Key>) -> Self {
         let mut other = self.clone();
-        other.environment.insert("AWS_ACCESS_KEY_ID".into(), format!("OTHER{}", self.account));
+        other
+            .environment
+            .insert("AWS_ACCESS_KEY_ID".into(), format!("OTHER{}", self.account));
         other.new_machine(key);
         other
     }
 
     /// Holds a run just before one of its writes, counted from 0, for as long as `meanwhile` takes.
-    pub fn held_at<T>(&self, write: usize, verb: &str, flags: &[&str], meanwhile: impl FnOnce() -> T) -> (Outcome, T) {
-        self.configure(json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}));
+    pub fn held_at<T>(
+        &self,
+        write: usize,
+        verb: &str,
+        flags: &[&str],
+        meanwhile: impl FnOnce() -> T,
+    ) -> (Outcome, T) {
+        self.configure(
+            json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}),
+        );
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_held = || self.sandbox.control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_held = || {
+            self.sandbox
+                .control(&format!("{}/halted", self.account), &json!({}))
+                == true
+        };
         wait_until(|| is_held() || child.try_wait().unwrap().is_some());
         self.configure(json!({"rules": []}));
         let result = meanwhile();
@@ -185,7 +240,11 @@ impl Stack {
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_frozen = || self.sandbox.control(&format!("{}/halted", self.account), &json!({})) == true;
+        let is_frozen = || {
+            self.sandbox
+                .control(&format!("{}/halted", self.account), &json!({}))
+                == true
+        };
         wait_until(|| is_frozen() || child.try_wait().unwrap().is_some());
         let fired = is_frozen();
         child.kill().unwrap();
@@ -213,11 +272,19 @@ pub fn wait_until(mut condition: impl FnMut() -> bool) {
 
 impl Outcome {
     pub fn of(output: std::process::Output) -> Self {
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         for forbidden in ["panicked at", "PRIVATE KEY", "eyJ"] {
-            assert!(!stdout.contains(forbidden) && !stderr.contains(forbidden), "{stdout}{stderr}");
+            assert!(
+                !stdout.contains(forbidden) && !stderr.contains(forbidden),
+                "{stdout}{stderr}"
+            );
         }
-        Self { code: output.status.code().unwrap_or(-1), stdout, stderr }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout,
+            stderr,
+        }
     }
 
     #[track_caller]
@@ -239,7 +306,9 @@ impl Outcome {
     #[track_caller]
     pub fn says(self, words: &[&str]) -> Self {
         let all = format!("{}{}", self.stdout, self.stderr);
-        words.iter().for_each(|word| assert!(all.contains(word), "{word} is not in: {all}"));
+        words
+            .iter()
+            .for_each(|word| assert!(all.contains(word), "{word} is not in: {all}"));
         self
     }
 
@@ -250,5 +319,9 @@ impl Outcome {
 
 /// One text field of each item of a list.
 pub fn each(list: &Value, field: &str) -> Vec<String> {
-    list.as_array().into_iter().flatten().map(|item| item[field].as_str().unwrap().to_string()).collect()
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .map(|item| item[field].as_str().unwrap().to_string())
+        .collect()
 }

@@ -30,8 +30,13 @@ fn start() -> Sandbox {
         .spawn()
         .unwrap();
     let mut line = String::new();
-    BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-    Sandbox { environment: serde_json::from_str(&line).expect("the sandbox did not start"), _process: process }
+    BufReader::new(process.stdout.take().unwrap())
+        .read_line(&mut line)
+        .unwrap();
+    Sandbox {
+        environment: serde_json::from_str(&line).expect("the sandbox did not start"),
+        _process: process,
+    }
 }
 
 impl Sandbox {
@@ -40,9 +45,16 @@ impl Sandbox {
     }
 
     pub fn control(&self, path: &str, body: &Value) -> Value {
-        static AGENT: LazyLock<ureq::Agent> =
-            LazyLock::new(|| ureq::Agent::config_builder().proxy(None).build().new_agent());
-        let mut reply = AGENT.post(format!("{}/_sandbox/{path}", self.url())).send(body.to_string()).unwrap();
+        static AGENT: LazyLock<ureq::Agent> = LazyLock::new(|| {
+            ureq::Agent::config_builder()
+                .proxy(None)
+                .build()
+                .new_agent()
+        });
+        let mut reply = AGENT
+            .post(format!("{}/_sandbox/{path}", self.url()))
+            .send(body.to_string())
+            .unwrap();
         serde_json::from_str(&reply.body_mut().read_to_string().unwrap()).unwrap()
     }
 }

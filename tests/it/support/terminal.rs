@@ -9,7 +9,17 @@ impl Stack {
     pub fn on_terminal(&self, verb: &str, flags: &[&str]) -> Outcome {
         let inner = self.command(verb, flags);
         let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/python"));
-        command.args(["-m", "sandbox.terminal", &serde_json::to_string(&self.environment).unwrap()]);
-        Outcome::of(command.arg(inner.get_program()).args(inner.get_args()).output().unwrap())
+        command.args([
+            "-m",
+            "sandbox.terminal",
+            &serde_json::to_string(&self.environment).unwrap(),
+        ]);
+        Outcome::of(
+            command
+                .arg(inner.get_program())
+                .args(inner.get_args())
+                .output()
+                .unwrap(),
+        )
     }
 }

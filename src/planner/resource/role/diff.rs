@@ -33,17 +33,33 @@ impl Role {
 
     /// What the mark lists is marked before it is added, and until it is removed.
     pub(super) fn compare(&self, live: &RoleFacts<'_>) -> Diff {
-        let (last, tags) = (self.final_tagging(live), live.role.present().map(|found| &found.tags));
+        let (last, tags) = (
+            self.final_tagging(live),
+            live.role.present().map(|found| &found.tags),
+        );
         // Tags and the boundary leave before the first write of the mark, and policies after it.
-        let lingering = [Addition::ManagedPolicy, Addition::ExtraPolicy, Addition::WorkloadPolicy]
-            .map(|kind| live.added().only(kind));
-        let first =
-            last.clone().listing(lingering.into_iter().fold(last.added.clone().unwrap_or_default(), Added::and));
+        let lingering = [
+            Addition::ManagedPolicy,
+            Addition::ExtraPolicy,
+            Addition::WorkloadPolicy,
+        ]
+        .map(|kind| live.added().only(kind));
+        let first = last.clone().listing(
+            lingering
+                .into_iter()
+                .fold(last.added.clone().unwrap_or_default(), Added::and),
+        );
         let mut diff = self.compare_with(live, &first);
-        diff.warnings.extend(last.check_room(tags, &super::label(self.name())));
-        let Some(tags) = tags.filter(|_| diff.faults.is_empty()) else { return diff };
+        diff.warnings
+            .extend(last.check_room(tags, &super::label(self.name())));
+        let Some(tags) = tags.filter(|_| diff.faults.is_empty()) else {
+            return diff;
+        };
         let change = last.diff(&first.diff(tags).applied_to(tags));
-        diff.updating(Write::tags(self.edit(RoleEdit::Tags(change.clone())), &change))
+        diff.updating(Write::tags(
+            self.edit(RoleEdit::Tags(change.clone())),
+            &change,
+        ))
     }
 
     fn compare_with(&self, live: &RoleFacts<'_>, tagging: &Tagging) -> Diff {
@@ -52,20 +68,40 @@ impl Role {
         let mut diff = match live.role {
             Fact::Unknown(denial) => return Diff::fault(denial),
             Fact::Absent => {
-                let boundary = self.boundary.value().map(|arn| Detail::gain(format!("permissions boundary {arn}")));
-                Diff::create(self.write(self.creation(live)).details(trust.chain(boundary)))
+                let boundary = self
+                    .boundary
+                    .value()
+                    .map(|arn| Detail::gain(format!("permissions boundary {arn}")));
+                Diff::create(
+                    self.write(self.creation(live))
+                        .details(trust.chain(boundary)),
+                )
             }
             Fact::Present(found) => match self.check_is_for_us(found) {
                 Err(fault) => return Diff::fault(fault),
                 // The boundary comes first, so that new permissions are never without it.
                 Ok(()) => Diff::default()
                     .updating(self.boundary(found))
-                    .updating(self.write(RoleEdit::Trust(new_trust)).details(trust).rereading())
-                    .retagging(tagging.diff(&found.tags), |change| self.edit(RoleEdit::Tags(change))),
+                    .updating(
+                        self.write(RoleEdit::Trust(new_trust))
+                            .details(trust)
+                            .rereading(),
+                    )
+                    .retagging(tagging.diff(&found.tags), |change| {
+                        self.edit(RoleEdit::Tags(change))
+                    }),
             },
         };
-        diff.faults.extend(self.check_trust_size(live).err().map(|fault| (Aspect::Login, fault)));
-        diff.faults.extend(self.check_policy_size(live).err().map(|fault| (Aspect::Permissions, fault)));
+        diff.faults.extend(
+            self.check_trust_size(live)
+                .err()
+                .map(|fault| (Aspect::Login, fault)),
+        );
+        diff.faults.extend(
+            self.check_policy_size(live)
+                .err()
+                .map(|fault| (Aspect::Permissions, fault)),
+        );
         if self.leaves_extra_alone(live) {
             diff.warnings.extend(self.extra.value().map(|_| {
                 format!(
@@ -77,7 +113,9 @@ impl Role {
         }
         // IAM limits their sum, so the policy that shrinks goes first.
         let size = |policy: Option<&Policy>| policy.map_or(0, Policy::size);
-        let diff = if size(self.extra.value().and_then(|extra| extra.policy.as_ref())) < size(live.extra_policy()) {
+        let diff = if size(self.extra.value().and_then(|extra| extra.policy.as_ref()))
+            < size(live.extra_policy())
+        {
             self.own_policy(self.extra_policy(diff, live), live)
         } else {
             self.extra_policy(self.own_policy(diff, live), live)
@@ -93,23 +131,31 @@ impl Role {
             (Owner::Us, Some(other)) if role::description(other) != self.description => {
                 format!("is the role of {other}")
             }
-            (Owner::Us, _) if found.workload() != self.workload => found
-                .workload()
-                .map_or("is no workload's".into(), |other| format!("is the role of the workload {other}")),
+            (Owner::Us, _) if found.workload() != self.workload => {
+                found.workload().map_or("is no workload's".into(), |other| {
+                    format!("is the role of the workload {other}")
+                })
+            }
             (Owner::Us, _) => return self.check_not_repointed(summary),
         };
         let hint = match self.workload {
             Some(_) => "choose another --role-name",
-            None => "choose another --name; or, if the role was made for this cluster, pass --existing-roles",
+            None => {
+                "choose another --name; or, if the role was made for this cluster, pass --existing-roles"
+            }
         };
         Err(Refusal::NotOurs
-            .because(format!("the role {}, needed for {purpose}, exists and {reason}", summary.name()))
+            .because(format!(
+                "the role {}, needed for {purpose}, exists and {reason}",
+                summary.name()
+            ))
             .hint(hint))
     }
 
     fn check_not_repointed(&self, summary: &RoleSummary) -> Result<()> {
         let others = summary.providers.iter().filter(|other| {
-            !self.dead_providers.contains(other) && self.second.as_ref().is_none_or(|it| it.arn != **other)
+            !self.dead_providers.contains(other)
+                && self.second.as_ref().is_none_or(|it| it.arn != **other)
         });
         let others = join(others.map(|other| &other.issuer));
         if others.is_empty() || summary.providers.contains(&self.provider()) {
@@ -117,7 +163,10 @@ impl Role {
         }
         let ours = Issuer::describe(self.provider.as_ref().map(|provider| &provider.issuer));
         Err(Refusal::IssuerWouldChange
-            .because(format!("the roles of {} serve the issuer {others}, not {ours}", self.stack))
+            .because(format!(
+                "the roles of {} serve the issuer {others}, not {ours}",
+                self.stack
+            ))
             .hint("changing them would lock that cluster out: choose another --name"))
     }
 
@@ -135,9 +184,16 @@ impl Role {
     /// IAM's limit is on all inline policies together, other people's too.
     pub fn check_policy_size(&self, live: &RoleFacts<'_>) -> Result<()> {
         let keeps_extra = self.leaves_extra_alone(live);
-        let theirs = live.other_policies.present().into_iter().flatten().map(|(name, policy)| (name.as_str(), policy));
+        let theirs = live
+            .other_policies
+            .present()
+            .into_iter()
+            .flatten()
+            .map(|(name, policy)| (name.as_str(), policy));
         let theirs = theirs.filter(|(name, _)| *name != EXTRA_POLICY || keeps_extra);
-        let ours = self.inline_policies().filter(|(name, _)| *name != EXTRA_POLICY || !keeps_extra);
+        let ours = self
+            .inline_policies()
+            .filter(|(name, _)| *name != EXTRA_POLICY || !keeps_extra);
         match theirs.chain(ours).map(|(_, policy)| policy.size()).sum() {
             ..=INLINE_LIMIT => Ok(()),
             size => Err(Error::input(format!(
@@ -161,21 +217,31 @@ impl Role {
 
     pub fn policy_changes(&self, live: &RoleFacts<'_>) -> Vec<Detail> {
         let before = live.policy.present().cloned().unwrap_or_default();
-        self.policy.as_ref().map(|after| before.changes_to(after)).unwrap_or_default()
+        self.policy
+            .as_ref()
+            .map(|after| before.changes_to(after))
+            .unwrap_or_default()
     }
 
     fn boundary(&self, found: &LiveRole) -> Write {
         let after = self.boundary.value();
 
         let gained = after.map(|arn| Detail::gain(format!("permissions boundary {arn}")));
-        let lost = found.boundary.as_ref().map(|arn| Detail::loss(format!("permissions boundary {arn}")));
+        let lost = found
+            .boundary
+            .as_ref()
+            .map(|arn| Detail::loss(format!("permissions boundary {arn}")));
         let differs = !self.boundary.is_kept() && after != found.boundary.as_ref();
-        let write = self.write(RoleEdit::Boundary(after.cloned())).about(Aspect::Settings);
+        let write = self
+            .write(RoleEdit::Boundary(after.cloned()))
+            .about(Aspect::Settings);
         write.details(gained.into_iter().chain(lost).filter(|_| differs))
     }
 
     fn own_policy(&self, diff: Diff, live: &RoleFacts<'_>) -> Diff {
-        let Some(policy) = &self.policy else { return diff };
+        let Some(policy) = &self.policy else {
+            return diff;
+        };
         let write = match policy.statements() {
             [] => self.write(RoleEdit::DeletePolicy(self.name().into())),
             _ => self.write(RoleEdit::PutPolicy(self.name().into(), policy.clone())),
@@ -185,7 +251,8 @@ impl Role {
             return diff.updating(write.details(self.policy_changes(live)));
         };
         let may_differ = self.written.policy_digest != Some(policy.digest());
-        let detail = may_differ.then(|| Detail::note("state does not show the request's policy as written"));
+        let detail =
+            may_differ.then(|| Detail::note("state does not show the request's policy as written"));
         diff.blindly(write.details(detail), "its policy", denial)
     }
 
@@ -195,7 +262,10 @@ impl Role {
             Some(policy) => self.write(RoleEdit::PutPolicy(EXTRA_POLICY.into(), policy)),
             None => self.write(RoleEdit::DeletePolicy(EXTRA_POLICY.into())),
         };
-        let (write, before) = (write.about(Aspect::Settings), live.extra_policy().cloned().unwrap_or_default());
+        let (write, before) = (
+            write.about(Aspect::Settings),
+            live.extra_policy().cloned().unwrap_or_default(),
+        );
         match live.other_policies.unknown() {
             Some(denial) => diff.blindly(write, "its extra policy", denial),
             None => diff.updating(write.details(before.changes_to(&after.unwrap_or_default()))),
@@ -204,18 +274,31 @@ impl Role {
 
     fn attachments(&self, mut diff: Diff, live: &RoleFacts<'_>) -> Diff {
         let (after, denial) = (self.managed_policies(), live.attached.unknown());
-        let has = |arn: &PolicyArn| live.attached.present().is_some_and(|attached| attached.contains(arn));
+        let has = |arn: &PolicyArn| {
+            live.attached
+                .present()
+                .is_some_and(|attached| attached.contains(arn))
+        };
         for arn in after.iter().filter(|arn| !has(arn)) {
-            let write = self.write(RoleEdit::Attach(arn.clone())).about(Aspect::Settings);
-            diff = match denial
-                .filter(|_| self.written.attached.contains(arn) || live.added().has(Addition::ManagedPolicy, arn))
-            {
+            let write = self
+                .write(RoleEdit::Attach(arn.clone()))
+                .about(Aspect::Settings);
+            diff = match denial.filter(|_| {
+                self.written.attached.contains(arn)
+                    || live.added().has(Addition::ManagedPolicy, arn)
+            }) {
                 Some(denial) => diff.blindly(write, &format!("the attachment of {arn}"), denial),
                 None => diff.with(write.details([Detail::gain(format!("managed policy {arn}"))])),
             };
         }
-        for arn in self.attached_by_us(live).difference(&after).filter(|arn| denial.is_some() || has(arn)) {
-            let write = self.write(RoleEdit::Detach(arn.clone())).about(Aspect::Settings);
+        for arn in self
+            .attached_by_us(live)
+            .difference(&after)
+            .filter(|arn| denial.is_some() || has(arn))
+        {
+            let write = self
+                .write(RoleEdit::Detach(arn.clone()))
+                .about(Aspect::Settings);
             diff = diff.with(write.details([Detail::loss(format!("managed policy {arn}"))]));
         }
         diff

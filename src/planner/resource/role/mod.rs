@@ -92,7 +92,11 @@ impl<'a> RoleFacts<'a> {
     };
 
     pub fn of(inventory: &'a Inventory, name: &str) -> Self {
-        let RolePolicies { own, others, attached } = inventory.policies_of(name);
+        let RolePolicies {
+            own,
+            others,
+            attached,
+        } = inventory.policies_of(name);
         Self {
             role: inventory.role(name),
             policy: own,
@@ -107,11 +111,17 @@ impl<'a> RoleFacts<'a> {
     }
 
     pub fn added(&self) -> Added {
-        self.role.present().map(|role| Added::read(&role.tags)).unwrap_or_default()
+        self.role
+            .present()
+            .map(|role| Added::read(&role.tags))
+            .unwrap_or_default()
     }
 
     fn trust(&self) -> Policy {
-        self.role.present().map(|role| role.summary.trust.clone()).unwrap_or_default()
+        self.role
+            .present()
+            .map(|role| role.summary.trust.clone())
+            .unwrap_or_default()
     }
 }
 
@@ -141,7 +151,8 @@ impl Role {
     /// One of which nothing is asked but its tags.
     pub fn new(stack: StackName, arn: RoleArn, tagging: Tagging) -> Self {
         let (description, origin, file_stem, provider, second, dead_providers) = Default::default();
-        let (subjects, keeps_trust, workload, policy, boundary, extra, written) = Default::default();
+        let (subjects, keeps_trust, workload, policy, boundary, extra, written) =
+            Default::default();
         Self {
             stack,
             arn,
@@ -168,37 +179,57 @@ impl Role {
 
     /// They count towards the size of a policy that is about to change.
     pub fn needs_other_policies(&self, live: &RoleFacts<'_>) -> bool {
-        !self.extra.is_kept() || live.policy.unknown().is_none() && !self.policy_changes(live).is_empty()
+        !self.extra.is_kept()
+            || live.policy.unknown().is_none() && !self.policy_changes(live).is_empty()
     }
 
     /// Listing them is beyond the documented permissions, so it takes a sign of one.
     pub fn needs_attachments(&self, live: &RoleFacts<'_>) -> bool {
         let is_marked = !live.added().only(Addition::ManagedPolicy).is_empty();
-        !self.extra.is_kept() && (is_marked || !self.written.attached.is_empty() || !self.managed_policies().is_empty())
+        !self.extra.is_kept()
+            && (is_marked
+                || !self.written.attached.is_empty()
+                || !self.managed_policies().is_empty())
     }
 
     pub fn needs_trust_limit(&self, live: &RoleFacts<'_>) -> bool {
-        self.new_trust(live).is_some_and(|trust| trust.size() > trust::DEFAULT_LIMIT)
+        self.new_trust(live)
+            .is_some_and(|trust| trust.size() > trust::DEFAULT_LIMIT)
     }
 
     pub fn provider(&self) -> ProviderArn {
-        self.provider.as_ref().cloned().unwrap_or_else(ProviderArn::pending)
+        self.provider
+            .as_ref()
+            .cloned()
+            .unwrap_or_else(ProviderArn::pending)
     }
 
     /// Whether its statements for this provider are to admit exactly its subjects.
     pub fn has_say_over(&self, provider: &ProviderArn) -> bool {
-        let is_second = self.second.as_ref().is_some_and(|second| second.arn == *provider);
-        self.provider.as_ref() == Some(provider) || is_second || self.dead_providers.contains(provider)
+        let is_second = self
+            .second
+            .as_ref()
+            .is_some_and(|second| second.arn == *provider);
+        self.provider.as_ref() == Some(provider)
+            || is_second
+            || self.dead_providers.contains(provider)
     }
 
     pub fn trust(&self, live: &RoleFacts<'_>) -> Policy {
         let providers = self.providers().filter(|_| self.workload.is_some());
-        providers.fold(self.trust_for_any_audience(live), |policy, provider| trust::with_audiences(&policy, &provider))
+        providers.fold(self.trust_for_any_audience(live), |policy, provider| {
+            trust::with_audiences(&policy, &provider)
+        })
     }
 
     /// Those that it has to trust.
     fn providers(&self) -> impl Iterator<Item = ProviderArn> {
-        [self.provider()].into_iter().chain(self.second.iter().filter(|it| !it.is_leaving).map(|it| it.arn.clone()))
+        [self.provider()].into_iter().chain(
+            self.second
+                .iter()
+                .filter(|it| !it.is_leaving)
+                .map(|it| it.arn.clone()),
+        )
     }
 
     fn trust_for_any_audience(&self, live: &RoleFacts<'_>) -> Policy {
@@ -219,12 +250,21 @@ impl Role {
 
     /// The trust policy to write, if the live one does not mean the same.
     pub fn new_trust(&self, live: &RoleFacts<'_>) -> Option<Policy> {
-        let admits = |provider, subject| AUDIENCES.iter().any(|it| trust::admits(&live.trust(), provider, subject, it));
+        let admits = |provider, subject| {
+            AUDIENCES
+                .iter()
+                .any(|it| trust::admits(&live.trust(), provider, subject, it))
+        };
         let providers: Vec<_> = self.providers().collect();
-        if self.keeps_trust && providers.iter().all(|provider| self.subjects.iter().all(|it| admits(provider, it))) {
+        if self.keeps_trust
+            && providers
+                .iter()
+                .all(|provider| self.subjects.iter().all(|it| admits(provider, it)))
+        {
             return None;
         }
-        Some(self.trust(live)).filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))
+        Some(self.trust(live))
+            .filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))
     }
 
     /// Name and content of each inline policy.
@@ -238,49 +278,82 @@ impl Role {
     }
 
     pub fn managed_policies(&self) -> BTreeSet<PolicyArn> {
-        self.extra.value().map(|extra| extra.managed.clone()).unwrap_or_default()
+        self.extra
+            .value()
+            .map(|extra| extra.managed.clone())
+            .unwrap_or_default()
     }
 
     /// With the mark as it is once the role's writes are done.
     pub fn final_tagging(&self, live: &RoleFacts<'_>) -> Tagging {
-        let (before, extra) = (live.added(), self.extra.value().and_then(|extra| extra.policy.as_ref()));
+        let (before, extra) = (
+            live.added(),
+            self.extra.value().and_then(|extra| extra.policy.as_ref()),
+        );
         let added = self.tagging.added.clone().unwrap_or_default();
         // State holds the digests of the requests' policies alone.
         let added = match &self.policy {
-            Some(policy) => added.with(Addition::WorkloadPolicy, self.workload.as_ref().map(|_| policy.digest())),
+            Some(policy) => added.with(
+                Addition::WorkloadPolicy,
+                self.workload.as_ref().map(|_| policy.digest()),
+            ),
             None => added.and(before.only(Addition::WorkloadPolicy)),
         };
-        self.tagging.clone().listing(if self.leaves_extra_alone(live) {
-            added.and(before.only(Addition::ManagedPolicy)).and(before.only(Addition::ExtraPolicy))
-        } else {
-            // Attachments that cannot be listed cannot be detached either.
-            let unseen = live.attached.unknown().map(|_| before.only(Addition::ManagedPolicy)).unwrap_or_default();
-            added
-                .with(Addition::ManagedPolicy, self.managed_policies())
-                .with(Addition::ExtraPolicy, extra.map(Policy::digest))
-                .and(unseen)
-        })
+        self.tagging
+            .clone()
+            .listing(if self.leaves_extra_alone(live) {
+                added
+                    .and(before.only(Addition::ManagedPolicy))
+                    .and(before.only(Addition::ExtraPolicy))
+            } else {
+                // Attachments that cannot be listed cannot be detached either.
+                let unseen = live
+                    .attached
+                    .unknown()
+                    .map(|_| before.only(Addition::ManagedPolicy))
+                    .unwrap_or_default();
+                added
+                    .with(Addition::ManagedPolicy, self.managed_policies())
+                    .with(Addition::ExtraPolicy, extra.map(Policy::digest))
+                    .and(unseen)
+            })
     }
 
     /// Whether state or the mark shows that credstrap wrote this as the extra policy.
     pub fn wrote_extra(&self, live: &RoleFacts<'_>, policy: &Policy) -> bool {
-        self.written.extra_digest == Some(policy.digest()) || live.added().has(Addition::ExtraPolicy, &policy.digest())
+        self.written.extra_digest == Some(policy.digest())
+            || live.added().has(Addition::ExtraPolicy, &policy.digest())
     }
 
     /// The attachments that state or the mark shows as credstrap's.
     pub fn attached_by_us(&self, live: &RoleFacts<'_>) -> BTreeSet<PolicyArn> {
         let (added, attached) = (live.added(), live.attached.present().into_iter().flatten());
-        attached.filter(|arn| added.has(Addition::ManagedPolicy, arn)).chain(&self.written.attached).cloned().collect()
+        attached
+            .filter(|arn| added.has(Addition::ManagedPolicy, arn))
+            .chain(&self.written.attached)
+            .cloned()
+            .collect()
     }
 
     /// What the role holds of ours once its writes are done.
     pub fn written_after(&self, live: &RoleFacts<'_>) -> Written {
         let policy_digest = self.policy.as_ref().map(Policy::digest);
         if self.leaves_extra_alone(live) {
-            return Written { policy_digest, ..self.written.clone() };
+            return Written {
+                policy_digest,
+                ..self.written.clone()
+            };
         }
-        let extra_digest = self.extra.value().and_then(|extra| extra.policy.as_ref()).map(Policy::digest);
-        Written { policy_digest, extra_digest, attached: self.managed_policies() }
+        let extra_digest = self
+            .extra
+            .value()
+            .and_then(|extra| extra.policy.as_ref())
+            .map(Policy::digest);
+        Written {
+            policy_digest,
+            extra_digest,
+            attached: self.managed_policies(),
+        }
     }
 }
 

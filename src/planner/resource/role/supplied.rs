@@ -39,25 +39,41 @@ impl Converge for SuppliedRole {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        let live = inventory.simulations.get(&(self.arn.clone(), self.purpose.clone())).cloned().unwrap_or_default();
+        let live = inventory
+            .simulations
+            .get(&(self.arn.clone(), self.purpose.clone()))
+            .cloned()
+            .unwrap_or_default();
         let (mut diff, arn) = (Diff::default(), &self.arn);
         let is_out = |subject: &&String| {
-            self.trust.as_ref().is_some_and(|it| !trust::admits(it, &self.provider, subject, self.audience))
+            self.trust
+                .as_ref()
+                .is_some_and(|it| !trust::admits(it, &self.provider, subject, self.audience))
         };
         let untrusted = join(self.subjects.iter().filter(is_out));
         if !untrusted.is_empty() {
             let fault = Refusal::UnfitRole
-                .because(format!("the role {arn} does not trust {untrusted} from {}", self.provider))
+                .because(format!(
+                    "the role {arn} does not trust {untrusted} from {}",
+                    self.provider
+                ))
                 .hint("have its trust policy changed; `credstrap export` prints the right one");
-            if self.skips_check { diff.warnings.push(fault.message) } else { diff.faults.push((Aspect::Login, fault)) }
+            if self.skips_check {
+                diff.warnings.push(fault.message)
+            } else {
+                diff.faults.push((Aspect::Login, fault))
+            }
         }
         if !live.missing.is_empty() {
             let fault = Refusal::UnfitRole.because(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
                 .hint("have these added; if the role has them and an SCP or a condition misleads the simulation, pass --skip-role-check");
             diff.faults.push((Aspect::Permissions, fault));
         }
-        diff.warnings
-            .extend(live.unchecked.iter().map(|why| format!("some permissions of {arn} are not checked: {why}")));
+        diff.warnings.extend(
+            live.unchecked
+                .iter()
+                .map(|why| format!("some permissions of {arn} are not checked: {why}")),
+        );
         diff
     }
 }
@@ -73,9 +89,15 @@ impl Converge for ManagedPolicy {
 
     fn diff(&self, inventory: &Inventory) -> Diff {
         // The documented permissions cannot look, and then IAM has the last word.
-        if inventory.managed_policies.get(&self.0).is_some_and(Fact::is_absent) {
-            return Diff::hidden()
-                .refusing(Aspect::Settings, Error::input(format!("the {} does not exist", self.label())));
+        if inventory
+            .managed_policies
+            .get(&self.0)
+            .is_some_and(Fact::is_absent)
+        {
+            return Diff::hidden().refusing(
+                Aspect::Settings,
+                Error::input(format!("the {} does not exist", self.label())),
+            );
         }
         Diff::hidden()
     }

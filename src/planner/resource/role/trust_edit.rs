@@ -44,7 +44,10 @@ impl TrustEdit {
         let (name, issuer, size) = (&self.role, &self.from.issuer, after.size());
         let (problem, hint) = match self.target() {
             None if after.grants().iter().any(Grant::allows) => return None,
-            None => (format!("the role {name} would trust no one without {issuer}"), "run migrate-issuer again"),
+            None => (
+                format!("the role {name} would trust no one without {issuer}"),
+                "run migrate-issuer again",
+            ),
             Some(_) if size > limit => (
                 format!(
                     "with both issuers, the trust policy of {name} would have {size} characters, and IAM allows {limit}"
@@ -79,12 +82,18 @@ impl Converge for TrustEdit {
             Fact::Unknown(read) => return Diff::fault(read),
         };
         let after = self.after(before);
-        if let Some(fault) = self.fault(before, &after, inventory.trust_limit()).filter(|_| !after.means(before)) {
+        if let Some(fault) = self
+            .fault(before, &after, inventory.trust_limit())
+            .filter(|_| !after.means(before))
+        {
             return Diff::fault(fault);
         }
         let details = trust::changes(before, &after);
-        Diff::default()
-            .updating(Write::new(Edit::Role(self.role.clone(), RoleEdit::Trust(after))).details(details).rereading())
+        Diff::default().updating(
+            Write::new(Edit::Role(self.role.clone(), RoleEdit::Trust(after)))
+                .details(details)
+                .rereading(),
+        )
     }
 
     fn is_waiting(&self) -> bool {
