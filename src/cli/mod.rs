@@ -4,6 +4,7 @@ mod commands;
 mod dispatch;
 mod flags;
 mod help;
+mod task;
 mod values;
 
 use std::process::ExitCode;

@@ -6,10 +6,15 @@ use clap::{ArgAction, Args};
 
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
+use crate::commands::{audit, cleanup};
+use crate::config::{self, Arguments};
+use crate::model::error::Result;
 use crate::model::names::{AccountId, Region};
-use crate::model::spec::Key;
 use crate::model::spec::group::OVERVIEW;
+use crate::model::spec::{Inputs, Key, Spec};
+use crate::report::audit::Limits;
 use crate::report::finding::Severity;
+use crate::system::Journal;
 
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]
@@ -27,6 +32,61 @@ pub struct Audit {
     /// Report a stack that has not been used for longer
     #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = duration)]
     pub unused_for: Duration,
+}
+
+impl Audit {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let Self {
+            options,
+            fail_on,
+            max_key_age: key_age,
+            unused_for,
+        } = self;
+        let (profiles, values): (Vec<_>, Vec<_>) = options
+            .0
+            .values
+            .into_iter()
+            .partition(|(key, _)| *key == Key::Profile);
+        let profiles = profiles
+            .iter()
+            .map(|(_, name)| name.to_string_lossy().into())
+            .collect();
+        let flags = config::read(&Arguments {
+            files: Vec::new(),
+            values: values.clone(),
+            unsets: Vec::new(),
+        })?;
+        // These flags choose what to audit, and change no file's stack.
+        let values = values
+            .into_iter()
+            .filter(|(key, _)| ![Key::Name, Key::Region].contains(key))
+            .collect();
+        let mut files = config::read_all(&Arguments {
+            values,
+            ..options.0
+        })?;
+        files.retain(|spec| {
+            spec.file.is_some()
+                && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name)
+        });
+        files.iter_mut().for_each(|spec| {
+            spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone())
+        });
+        audit::run(
+            flags,
+            audit::Order {
+                profiles,
+                files,
+                fail_on,
+                limits: Limits {
+                    key_age,
+                    unused_for,
+                },
+            },
+            journal,
+        )
+        .await
+    }
 }
 
 #[derive(Args)]
@@ -49,4 +109,29 @@ pub struct Cleanup {
     /// The AWS profile whose credentials to use
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
+}
+
+impl Cleanup {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let inputs = Inputs {
+            region: self.region,
+            account: self.account,
+            profile: self.profile,
+            ..Inputs::default()
+        };
+        let order = cleanup::Order {
+            prefix: self.name_prefix,
+            unused_for: self.unused_for,
+            is_confirmed: self.yes,
+        };
+        cleanup::run(
+            Spec {
+                inputs,
+                ..Spec::default()
+            },
+            order,
+            journal,
+        )
+        .await
+    }
 }

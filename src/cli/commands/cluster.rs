@@ -5,10 +5,17 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::cli::flags::{Options, Switch, hidden, required};
+use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::role_name;
+use crate::commands::{cluster, convert, migration, rotation};
+use crate::config;
+use crate::model::error::Result;
+use crate::model::host::Direction;
 use crate::model::spec::Key;
 use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
+use crate::planner::{Goal, Move};
 use crate::platform::cluster::upgrade::Version;
+use crate::system::Journal;
 
 #[derive(Args)]
 pub struct ClusterFlags {
@@ -26,6 +33,15 @@ pub struct Rotate {
     /// Remove the old keys, once nothing uses them
     #[arg(long, switch = ())]
     pub finish: bool,
+}
+
+impl Rotate {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let job = Task::new(Goal::Other, journal)
+            .job(&self.target.options)
+            .await?;
+        rotation::run(&job, self.target.kubeconfig.as_deref(), self.finish).await
+    }
 }
 
 #[derive(Args)]
@@ -52,6 +68,31 @@ pub struct MigrateIssuer {
     pub dry_run: bool,
 }
 
+impl MigrateIssuer {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        at_most_one(&[
+            ("finish", self.finish),
+            ("abort", self.abort),
+            ("dry-run", self.dry_run),
+        ])?;
+        let direction = match (self.finish, self.abort) {
+            (true, _) => Direction::Finishing,
+            (_, true) => Direction::Aborting,
+            _ => Direction::Forward,
+        };
+        let task = Task::new(Goal::Migrate(Move::Steer(direction)), journal);
+        let mut job = task.job(&self.options).await?;
+        job.wanted.included_roles = self.include_role;
+        let order = migration::Order {
+            direction,
+            kubeconfig: self.kubeconfig,
+            old_tokens_expired: self.old_tokens_expired,
+            is_dry_run: self.dry_run,
+        };
+        migration::run(job, order).await
+    }
+}
+
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name, Key::Requests])))]
 #[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden), mut_arg(Key::KeysFromCluster.flag(), hidden))]
@@ -66,6 +107,14 @@ pub struct Convert {
     pub finish: bool,
 }
 
+impl Convert {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let task = Task::new(Goal::Everything, journal).needing(&[Key::Name, Key::Requests]);
+        let job = task.job(&self.options).await?;
+        convert::run(job, self.kubeconfig.flatten().as_deref(), self.finish).await
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Apply {
     /// Create or update each Secret in manifests/
@@ -75,6 +124,14 @@ pub enum Apply {
     Secrets(ClusterFlags),
 }
 
+impl Apply {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let Self::Secrets(target) = self;
+        let spec = config::read(&target.options.0)?;
+        cluster::apply_secrets(spec, target.kubeconfig.as_deref(), journal).await
+    }
+}
+
 #[derive(Args)]
 pub struct SetUpgradeableTo {
     /// Such as 4.19, v4.19 or 4.19.3
@@ -82,4 +139,17 @@ pub struct SetUpgradeableTo {
     pub version: Version,
     #[command(flatten)]
     pub target: ClusterFlags,
+}
+
+impl SetUpgradeableTo {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let spec = config::read(&self.target.options.0)?;
+        cluster::set_upgradeable_to(
+            spec,
+            self.target.kubeconfig.as_deref(),
+            self.version,
+            journal,
+        )
+        .await
+    }
 }

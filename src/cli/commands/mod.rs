@@ -2,6 +2,8 @@
 
 mod account;
 mod cluster;
+mod keys;
+mod printing;
 mod stack;
 mod workloads;
 
@@ -20,6 +22,8 @@ use crate::ui::Verbosity;
 
 pub use account::*;
 pub use cluster::*;
+pub use keys::*;
+pub use printing::*;
 pub use stack::*;
 pub use workloads::*;
 

@@ -2,13 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::Args;
 
-use crate::cli::flags::{FILE, Options, Switch, hidden, hide, many_stacks, required};
-use crate::cli::values::{name_prefix, role_name};
-use crate::model::names::{PolicyArn, RoleName};
+use crate::cli::flags::{FILE, Options, Switch, hidden, many_stacks, required};
+use crate::cli::task::Task;
+use crate::commands::{Job, converge, delete, offline, verify};
+use crate::model::error::{Error, Result};
 use crate::model::spec::Key;
-use crate::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, STACK, VERIFY};
+use crate::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, VERIFY};
+use crate::planner::{Goal, Switches};
+use crate::system::Journal;
 
 // The flags for one run of a creating command. The commands that describe such a run take them too.
 #[derive(Args)]
@@ -27,6 +30,32 @@ pub struct RunFlags<const GROUPS: u8> {
     pub kubeconfig: Option<Option<PathBuf>>,
 }
 
+impl<const GROUPS: u8> RunFlags<GROUPS> {
+    fn switches(&self) -> Switches {
+        Switches {
+            no_wait: self.no_wait,
+            is_offline: self.dry_run,
+            ..Switches::default()
+        }
+    }
+
+    fn check_has_one_cluster(&self) -> Result<()> {
+        if self.kubeconfig.is_some() && self.options.0.name_many() {
+            return Err(Error::usage("--kubeconfig is for one stack"));
+        }
+        Ok(())
+    }
+
+    async fn create(&self, job: Job) -> Result<()> {
+        let job = job.with_kubeconfig(&self.kubeconfig).await?;
+        if self.dry_run {
+            offline::dry_run(&job).await
+        } else {
+            Box::pin(converge::run(job)).await
+        }
+    }
+}
+
 #[derive(Args)]
 pub struct Pruning {
     /// Delete our roles, and their manifests, that no request uses or that have left the stack file
@@ -43,11 +72,40 @@ pub struct CreateAll {
     pub pruning: Pruning,
 }
 
+impl CreateAll {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        self.run.check_has_one_cluster()?;
+        let switches = Switches {
+            prune: self.pruning.prune,
+            ..self.run.switches()
+        };
+        let task = Task::new(Goal::Everything, journal)
+            .needing(&[Key::Name, Key::Requests])
+            .with(switches);
+        task.on_each(&self.run.options, async |job| self.run.create(job).await)
+            .await
+    }
+}
+
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name])))]
 pub struct CreateIdentityProvider {
     #[command(flatten)]
     pub run: RunFlags<ISSUER>,
+}
+
+impl CreateIdentityProvider {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let task = Task::new(Goal::Issuer, journal)
+            .needing(&[Key::Name])
+            .with(self.run.switches());
+        let job = task.job(&self.run.options).await?;
+        if job.wanted.given_provider().is_some() {
+            let problem = "a stack with identity-provider-arn has no issuer of its own";
+            return Err(Error::usage(problem).hint("use create-all"));
+        }
+        self.run.create(job).await
+    }
 }
 
 #[derive(Args)]
@@ -57,6 +115,19 @@ pub struct CreateIamRoles {
     pub run: RunFlags<{ ROLES | PROVIDER }>,
     #[command(flatten)]
     pub pruning: Pruning,
+}
+
+impl CreateIamRoles {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let switches = Switches {
+            prune: self.pruning.prune,
+            ..self.run.switches()
+        };
+        let task = Task::new(Goal::Everything, journal)
+            .needing(&[Key::Name, Key::Requests, Key::Provider])
+            .with(switches);
+        self.run.create(task.job(&self.run.options).await?).await
+    }
 }
 
 #[derive(Args)]
@@ -72,6 +143,19 @@ pub struct Delete {
     /// End once the distribution is disabled; a later delete finishes
     #[arg(long, switch = ())]
     pub no_wait: bool,
+}
+
+impl Delete {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let switches = Switches {
+            no_wait: self.no_wait,
+            ..Switches::default()
+        };
+        let task = Task::new(Goal::Other, journal)
+            .needing(&[Key::Name])
+            .with(switches);
+        delete::run(&task.job(&self.options).await?, self.dry_run).await
+    }
 }
 
 #[derive(Args)]
@@ -91,6 +175,26 @@ pub struct Plan {
     pub aws_only: bool,
 }
 
+impl Plan {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        self.run.check_has_one_cluster()?;
+        let switches = Switches {
+            prune: self.pruning.prune,
+            aws_only: self.aws_only,
+            is_offline: false,
+            ..self.run.switches()
+        };
+        let plan = async |job: Job| {
+            let job = job.with_kubeconfig(&self.run.kubeconfig).await?;
+            Box::pin(converge::plan(&job, self.check)).await
+        };
+        let task = Task::new(Goal::Everything, journal)
+            .needing(&[Key::Requests])
+            .with(switches);
+        task.on_each(&self.run.options, plan).await
+    }
+}
+
 #[derive(Args)]
 #[command(mut_arg(Key::PublicKeyFile.flag(), |flag| flag.help("Check that this key is published, instead of the output directory's")))]
 #[command(mut_arg(FILE, many_stacks))]
@@ -108,87 +212,30 @@ pub struct Verify {
     pub kubeconfig: Option<Option<PathBuf>>,
 }
 
-#[derive(Args)]
-#[command(mut_args(required(&[Key::Requests, Key::Provider])))]
-pub struct Export {
-    #[command(flatten)]
-    pub options: Options<{ ROLES | PROVIDER }>,
-    /// The language to print
-    #[arg(long)]
-    pub format: Format,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    Cloudformation,
-    Terraform,
-}
-
-#[derive(Args)]
-// It takes the flags of the run that its policy is for, although these change nothing in it.
-#[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune"])))]
-#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
-pub struct Permissions {
-    #[command(flatten)]
-    pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
-    #[command(flatten)]
-    pub pruning: Pruning,
-    /// Print the policy for `plan --aws-only` instead
-    #[arg(long, switch = ())]
-    pub read_only: bool,
-    /// Also allow migrate-issuer to the host that these flags name
-    #[arg(long, switch = ())]
-    pub migrate_issuer: bool,
-    /// Print the read-only policy for list and audit instead; needs no --name
-    #[arg(long, switch = ())]
-    pub audit: bool,
-    /// Print the policy for cleanup with this --name-prefix instead; needs no --name
-    #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
-    pub cleanup: Option<String>,
-    /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
-    #[arg(long, value_name = "NAME", value_parser = role_name)]
-    pub include_role: Vec<String>,
-    /// Also allow `workloads add` with this managed policy; repeatable
-    #[arg(long, value_name = "ARN")]
-    pub policy_arn: Vec<PolicyArn>,
-    /// Also allow `workloads add` with this name for its role
-    #[arg(long, value_name = "NAME")]
-    pub role_name: Option<RoleName>,
-}
-
-#[derive(Subcommand)]
-pub enum Keys {
-    /// Show the published keys
-    #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
-    List(Options<STACK>),
-    /// Publish a key beside the others
-    #[command(
-        after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub"
-    )]
-    Add {
-        #[command(flatten)]
-        options: Options<STACK>,
-        /// One or more keys, as PEM or a JWKS
-        #[arg(
-            long,
-            value_name = "FILE",
-            required_unless_present = "keys_from_cluster"
-        )]
-        public_key_file: Option<PathBuf>,
-        /// Publish the public keys of the cluster that --kubeconfig names
-        #[arg(long, switch = ())]
-        keys_from_cluster: bool,
-        /// The cluster for --keys-from-cluster [without FILE: as kubectl]
-        #[arg(long, value_name = "FILE", num_args = 0..=1)]
-        kubeconfig: Option<Option<PathBuf>>,
-    },
-    /// Retire a key for good
-    #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
-    Remove {
-        #[command(flatten)]
-        options: Options<STACK>,
-        /// The key's ID, as `keys list` shows it; repeatable
-        #[arg(long, required = true, allow_hyphen_values = true)]
-        kid: Vec<String>,
-    },
+impl Verify {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let Self {
+            options,
+            token_file,
+            kubeconfig,
+            strict,
+        } = self;
+        if options.0.name_many() && (token_file.is_some() || kubeconfig.is_some()) {
+            return Err(Error::usage(
+                "--token-file and --kubeconfig are for one stack",
+            ));
+        }
+        let verify = async |job| {
+            Box::pin(verify::run(
+                &job,
+                token_file.clone(),
+                kubeconfig.clone(),
+                strict,
+            ))
+            .await
+        };
+        Task::new(Goal::Verify, journal)
+            .on_each(&options, verify)
+            .await
+    }
 }

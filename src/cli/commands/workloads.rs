@@ -5,8 +5,14 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use crate::cli::flags::Options;
+use crate::cli::task::Task;
+use crate::commands::workloads;
+use crate::config::workload;
+use crate::model::error::Result;
 use crate::model::names::{PolicyArn, RoleName, ServiceAccount};
 use crate::model::spec::group::STACK;
+use crate::planner::Goal;
+use crate::system::Journal;
 
 #[derive(Subcommand)]
 pub enum Workloads {
@@ -25,6 +31,38 @@ pub enum Workloads {
         after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1"
     )]
     Remove(OneWorkload),
+}
+
+impl Workloads {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let task = Task::new(Goal::Workloads, journal);
+
+        match self {
+            Self::Add(AddWorkload {
+                target,
+                policy_file,
+                policy_arn,
+                role_name,
+            }) => {
+                let workload = workload::from_flags(&policy_file, policy_arn, role_name)?;
+                let job = task
+                    .job(&target.options)
+                    .await?
+                    .with_kubeconfig(&target.kubeconfig)
+                    .await?;
+                workloads::add(job, target.service_account, workload).await
+            }
+            Self::List(options) => workloads::list(task.job(&options).await?).await,
+            Self::Remove(target) => {
+                let job = task
+                    .job(&target.options)
+                    .await?
+                    .with_kubeconfig(&target.kubeconfig)
+                    .await?;
+                workloads::remove(job, target.service_account).await
+            }
+        }
+    }
 }
 
 #[derive(Args)]

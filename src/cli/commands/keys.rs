@@ -1,0 +1,81 @@
+//! The flags of `keys`.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+
+use crate::cli::flags::{Options, Switch};
+use crate::cli::task::Task;
+use crate::commands::keys;
+use crate::model::error::{Error, Result};
+use crate::model::keys::local::SigningKey;
+use crate::model::spec::group::STACK;
+use crate::planner::Goal;
+use crate::system::{Journal, key_files};
+
+#[derive(Subcommand)]
+pub enum Keys {
+    /// Show the published keys
+    #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
+    List(Options<STACK>),
+    /// Publish a key beside the others
+    #[command(
+        after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub"
+    )]
+    Add {
+        #[command(flatten)]
+        options: Options<STACK>,
+        /// One or more keys, as PEM or a JWKS
+        #[arg(
+            long,
+            value_name = "FILE",
+            required_unless_present = "keys_from_cluster"
+        )]
+        public_key_file: Option<PathBuf>,
+        /// Publish the public keys of the cluster that --kubeconfig names
+        #[arg(long, switch = ())]
+        keys_from_cluster: bool,
+        /// The cluster for --keys-from-cluster [without FILE: as kubectl]
+        #[arg(long, value_name = "FILE", num_args = 0..=1)]
+        kubeconfig: Option<Option<PathBuf>>,
+    },
+    /// Retire a key for good
+    #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
+    Remove {
+        #[command(flatten)]
+        options: Options<STACK>,
+        /// The key's ID, as `keys list` shows it; repeatable
+        #[arg(long, required = true, allow_hyphen_values = true)]
+        kid: Vec<String>,
+    },
+}
+
+impl Keys {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let task = Task::new(Goal::Other, journal);
+        match self {
+            Self::List(options) => keys::list(&task.job(&options).await?).await,
+            Self::Remove { options, kid } => keys::remove(&task.job(&options).await?, &kid).await,
+            Self::Add {
+                options,
+                public_key_file,
+                keys_from_cluster,
+                kubeconfig,
+            } => {
+                if keys_from_cluster == public_key_file.is_some() {
+                    return Err(Error::usage(
+                        "pass either --public-key-file or --keys-from-cluster",
+                    ));
+                }
+                let given = public_key_file
+                    .as_deref()
+                    .map(key_files::read_public)
+                    .transpose()?;
+                let mut job = task.job(&options).await?;
+                job.wanted.key = given.map(SigningKey::PublicOnly).unwrap_or_default();
+                job.wanted.spec.inputs.keys_from_cluster = keys_from_cluster;
+                keys::add(&job.with_kubeconfig(&kubeconfig).await?).await
+            }
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The flags of the commands that print for a security team.
+
+use clap::{Args, ValueEnum};
+
+use super::{Pruning, RunFlags};
+use crate::cli::flags::{Options, Switch, hide, required};
+use crate::cli::task::{Task, at_most_one};
+use crate::cli::values::{name_prefix, role_name};
+use crate::commands::Job;
+use crate::commands::offline::{self, Language};
+use crate::commands::permissions::{self, Purpose};
+use crate::config::{self, workload};
+use crate::model::error::Result;
+use crate::model::names::{PolicyArn, RoleName};
+use crate::model::spec::Key;
+use crate::model::spec::group::{ISSUER, PROVIDER, ROLES};
+use crate::planner::{Goal, Switches};
+use crate::system::Journal;
+
+#[derive(Args)]
+#[command(mut_args(required(&[Key::Requests, Key::Provider])))]
+pub struct Export {
+    #[command(flatten)]
+    pub options: Options<{ ROLES | PROVIDER }>,
+    /// The language to print
+    #[arg(long)]
+    pub format: Format,
+}
+
+impl Export {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let language = match self.format {
+            Format::Terraform => Language::Terraform,
+            Format::Cloudformation => Language::CloudFormation,
+        };
+        let task = Task::new(Goal::Everything, journal).needing(&[Key::Requests, Key::Provider]);
+        offline::export(task.job(&self.options).await?, language)
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Cloudformation,
+    Terraform,
+}
+
+#[derive(Args)]
+// It takes the flags of the run that its policy is for, although these change nothing in it.
+#[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune"])))]
+#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
+pub struct Permissions {
+    #[command(flatten)]
+    pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
+    #[command(flatten)]
+    pub pruning: Pruning,
+    /// Print the policy for `plan --aws-only` instead
+    #[arg(long, switch = ())]
+    pub read_only: bool,
+    /// Also allow migrate-issuer to the host that these flags name
+    #[arg(long, switch = ())]
+    pub migrate_issuer: bool,
+    /// Print the read-only policy for list and audit instead; needs no --name
+    #[arg(long, switch = ())]
+    pub audit: bool,
+    /// Print the policy for cleanup with this --name-prefix instead; needs no --name
+    #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
+    pub cleanup: Option<String>,
+    /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
+    #[arg(long, value_name = "NAME", value_parser = role_name)]
+    pub include_role: Vec<String>,
+    /// Also allow `workloads add` with this managed policy; repeatable
+    #[arg(long, value_name = "ARN")]
+    pub policy_arn: Vec<PolicyArn>,
+    /// Also allow `workloads add` with this name for its role
+    #[arg(long, value_name = "NAME")]
+    pub role_name: Option<RoleName>,
+}
+
+impl Permissions {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let Self {
+            read_only,
+            migrate_issuer,
+            audit,
+            cleanup,
+            ..
+        } = self;
+        at_most_one(&[
+            ("read-only", read_only),
+            ("migrate-issuer", migrate_issuer),
+            ("audit", audit),
+            ("cleanup", cleanup.is_some()),
+        ])?;
+        let spec = config::read(&self.run.options.0)?;
+        if audit || cleanup.is_some() {
+            return permissions::print_for_account(&spec, cleanup.as_deref(), journal).await;
+        }
+        let purpose = match (read_only, migrate_issuer) {
+            (true, _) => Purpose::Planning,
+            (_, true) => Purpose::Migration,
+            _ => Purpose::WholeLife,
+        };
+        let mut job = Job::new(spec, Goal::Other, Switches::default(), journal).await?;
+        job.wanted.included_roles = self.include_role;
+        permissions::print(
+            job,
+            workload::from_flags(&[], self.policy_arn, self.role_name)?,
+            purpose,
+        )
+    }
+}

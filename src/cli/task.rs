@@ -1,0 +1,109 @@
+//! From the options of a command to its jobs.
+
+use super::flags::Options;
+use crate::commands::{Job, fleet};
+use crate::config;
+use crate::model::error::{Error, Kind, Result};
+use crate::model::spec::{Key, Spec};
+use crate::planner::{Goal, Switches};
+use crate::system::Journal;
+
+/// clap's own conflicts would count `--flag=false` too.
+pub fn at_most_one(switches: &[(&str, bool)]) -> Result<()> {
+    match switches
+        .iter()
+        .filter(|(_, is_on)| *is_on)
+        .collect::<Vec<_>>()[..]
+    {
+        [(one, _), (other, _), ..] => Err(Error::usage(format!(
+            "--{one} cannot be used with --{other}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// How a command turns options into jobs.
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    goal: Goal,
+    /// What a stack file must have, unless a flag gives it.
+    needs: &'static [Key],
+    switches: Switches,
+    journal: &'a Journal,
+}
+
+impl<'a> Task<'a> {
+    pub fn new(goal: Goal, journal: &'a Journal) -> Self {
+        Self {
+            goal,
+            needs: &[],
+            switches: Switches::default(),
+            journal,
+        }
+    }
+
+    pub fn needing(self, needs: &'static [Key]) -> Self {
+        Self { needs, ..self }
+    }
+
+    pub fn with(self, switches: Switches) -> Self {
+        Self { switches, ..self }
+    }
+
+    pub async fn job<const GROUPS: u8>(self, options: &Options<GROUPS>) -> Result<Job> {
+        let spec = config::read(&options.0)?;
+        Error::all(self.lacking(&spec))?;
+        // Only the stack may show that it needs no requests, so without a region both are named.
+        let may_lack = self.needs.contains(&Key::Requests)
+            && !spec.has(Key::Requests)
+            && spec.needs_requests(spec.settings.platform());
+        Job::new(spec, self.goal, self.switches, self.journal)
+            .await
+            .map_err(|error| match error.kind {
+                Kind::Usage if may_lack => {
+                    error.hint("an OpenShift cluster needs --credentials-requests-dir too")
+                }
+                _ => error,
+            })
+    }
+
+    pub async fn on_each<const GROUPS: u8>(
+        self,
+        options: &Options<GROUPS>,
+        work: impl AsyncFn(Job) -> Result<()>,
+    ) -> Result<()> {
+        if !options.0.name_many() {
+            return work(self.job(options).await?).await;
+        }
+        let specs = config::read_all(&options.0)?;
+        Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
+        Box::pin(fleet::run(
+            specs,
+            self.goal,
+            self.switches,
+            self.journal,
+            work,
+        ))
+        .await
+    }
+
+    fn lacking(self, spec: &Spec) -> Vec<Error> {
+        let Some(file) = &spec.file else {
+            return Vec::new();
+        };
+        let lacking = self
+            .needs
+            .iter()
+            .filter(|key| {
+                !spec.has(**key)
+                    && (**key != Key::Requests || spec.needs_requests(spec.settings.platform()))
+            })
+            .map(|key| key.flag());
+        lacking
+            .map(|flag| {
+                Error::input(format!("{}: has no {flag}", file.display()))
+                    .hint(format!("add that key, or pass --{flag}"))
+            })
+            .collect()
+    }
+}
