@@ -4,17 +4,18 @@ use std::collections::BTreeSet;
 
 use super::{Job, observe};
 use crate::config::file;
-use crate::model::Setting;
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::names::role::workload_spellings;
-use crate::model::names::{AccessKind, IamPath, PolicyArn, ServiceAccount};
+use crate::model::names::{AccessKind, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount};
 use crate::model::policy::Policy;
 use crate::model::policy::entry::Statement;
+use crate::model::refusal::Refusal;
 use crate::model::spec::extra::Extra;
-use crate::model::spec::{Inputs, Spec, Workload};
+use crate::model::spec::{Inputs, Settings, Spec, Workload, Workloads};
 use crate::model::tags::{self, Owner, Tags};
+use crate::model::{Fact, Setting};
 use crate::planner::resource::role::{EXTRA_POLICY, RoleFacts};
 use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
 use crate::planner::{Desired, Goal, Switches, resolve};
@@ -22,115 +23,72 @@ use crate::system::Journal;
 
 pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
     // A file only names the stack here.
-    let spec = Spec {
-        inputs: Inputs {
-            requests: Vec::new(),
-            public_key_file: None,
-            ..given.inputs
-        },
-        ..Spec::default()
+    let inputs = Inputs {
+        requests: Vec::new(),
+        public_key_file: None,
+        ..given.inputs
     };
-    let job = &Job::new(
-        spec,
-        Goal::Verify,
-        Switches {
-            aws_only: true,
-            ..Switches::default()
+    let switches = Switches {
+        aws_only: true,
+        ..Switches::default()
+    };
+    let job = Job::new(
+        Spec {
+            inputs,
+            ..Spec::default()
         },
+        Goal::Verify,
+        switches,
         journal,
     )
     .await?;
-    let view = job
-        .journal
-        .stage("Reading AWS", observe::open(job, &job.read_state()?))
+    let view = journal
+        .stage("Reading AWS", observe::open(&job, &job.read_state()?))
         .await?;
-    let (inventory, desired) = (&view.inventory, resolve(&job.wanted, &view.inventory));
-    let located = &inventory.located();
-    located
-        .obstacle(located.location().as_ref().map(|location| &location.host))
-        .filter(|_| !desired.is_add_on)
-        .map_or(Ok(()), Err)?;
-    if located.location().is_none() && inventory.our_roles().count() == 0 && !desired.is_add_on {
-        return Err(
-            Error::refused(format!("there is no stack {}", job.wanted.stack.name))
-                .hint("`credstrap list` shows the stacks"),
-        );
-    }
-    // A file that lacks what could not be read would take it away.
-    inventory.check_roles_are_readable()?;
-    Error::all(desired.problems.clone())?;
+    let desired = resolve(&job.wanted, &view.inventory);
+    check_is_seen_whole(&view.inventory, &desired)?;
+    let inventory = view.completed(&without_policies(&desired), None).await?;
 
-    let mut spec = Spec {
-        settings: desired.settings.clone(),
+    let inputs = Inputs {
+        name: Some(inventory.stack.name.clone()),
+        region: Some(inventory.stack.region.clone()),
+        account: inventory.account.parse().ok(),
+        profile: job.wanted.spec.inputs.profile.clone(),
+        provider: desired.provider.clone().filter(|_| desired.is_add_on),
+        ..Inputs::default()
+    };
+    let spec = Spec {
+        inputs,
+        settings: live_settings(&inventory, &desired)?,
+        workloads: live_workloads(&inventory, &desired, journal)?,
         ..Spec::default()
     };
-    let (inputs, settings) = (&mut spec.inputs, &mut spec.settings);
-    (inputs.name, inputs.region) = (
-        Some(job.wanted.stack.name.clone()),
-        Some(job.wanted.stack.region.clone()),
-    );
-    (inputs.account, inputs.profile) = (
-        view.aws.account.parse().ok(),
-        job.wanted.spec.inputs.profile.clone(),
-    );
-    inputs.provider = desired
-        .provider
-        .as_ref()
-        .filter(|_| desired.is_add_on)
-        .cloned();
-    settings
-        .origin_access
-        .take_if(|kind| *kind == AccessKind::Identity);
-    settings.escrow_key &= !inventory.escrow.is_absent();
-    let secret = if settings.escrow_key {
-        inventory.escrow.known()?
-    } else {
-        None
-    };
-    settings.kms_key_id = secret.and_then(|secret| secret.kms_key.clone());
-    settings
-        .kms_key_id
-        .take_if(|key| key.ends_with("alias/aws/secretsmanager"));
-    settings.tags = tags_on_everything(inventory, &desired);
-    if inventory.our_roles().count() > 0 {
-        settings.permissions_boundary = inventory
-            .shared_by_roles(|role| role.boundary.clone())
-            .flatten();
-        settings.iam_path = settings.iam_path.take().or(inventory
-            .shared_by_roles(|role| role.summary.arn.path())
-            .and_then(|it| it.parse().ok()));
-    }
-    settings
-        .iam_path
-        .take_if(|path| *path == IamPath::default());
-    let trusting = inventory
-        .roles
-        .values()
-        .filter_map(|fact| fact.present())
-        .filter(|role| {
-            tags::owner(&role.tags, &job.wanted.stack.name) == Owner::Nobody
-                && desired
-                    .provider
-                    .as_ref()
-                    .is_some_and(|provider| role.summary.providers.contains(provider))
-        });
-    for summary in trusting
-        .map(|role| &role.summary)
-        .filter(|_| !desired.settings.existing_roles)
-    {
-        if let Some(secret) = summary.secret.clone() {
-            settings
-                .role_arns
-                .entry(secret)
-                .or_insert_with(|| summary.arn.clone());
+    let reminder =
+        "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
+    journal.outcome().set_provider(desired.provider.as_ref());
+    journal.outcome().text = Some(file::write(&spec)? + reminder);
+    Ok(())
+}
+
+/// A file that lacks what could not be read would take it away.
+fn check_is_seen_whole(inventory: &Inventory, desired: &Desired) -> Result<()> {
+    let located = inventory.located();
+    let host = located.location().map(|location| location.host);
+    if !desired.is_add_on {
+        located.obstacle(host.as_ref()).map_or(Ok(()), Err)?;
+        if host.is_none() && inventory.our_roles().next().is_none() {
+            let problem = format!("there is no stack {}", inventory.stack.name);
+            return Err(Refusal::Missing
+                .because(problem)
+                .hint("`credstrap list` shows the stacks"));
         }
     }
-    let owned: Vec<_> = desired
-        .roles
-        .iter()
-        .filter_map(|it| Some((it.secret.as_ref()?, it.own()?)))
-        .collect();
-    // Wanting none of their policies makes a run read them all.
+    inventory.check_roles_are_readable()?;
+    Error::all(desired.problems.clone())
+}
+
+/// Wanting none of the roles' policies makes a run read them all.
+fn without_policies(desired: &Desired) -> Resources {
     let mut stripped = Resources::default();
     for role in desired.own_roles() {
         let policy = role.workload.as_ref().map(|_| Policy::default());
@@ -140,39 +98,97 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
             ..role.clone()
         });
     }
-    let inventory = &view.completed(&stripped, None).await?;
-    let extras = owned
-        .iter()
-        .map(|(_, role)| extra_of(inventory, role))
-        .collect::<Result<Vec<_>>>()?;
-    let extras = owned
-        .iter()
-        .map(|(secret, _)| secret.to_string())
-        .zip(extras);
-    settings.extra_permissions = extras
-        .filter(|(_, extra)| *extra != Extra::default())
-        .collect();
+    stripped
+}
 
-    for (account, role) in desired
-        .own_roles()
-        .filter_map(|role| Some((role.workload.clone()?, role)))
+/// Defaults are left out.
+fn live_settings(inventory: &Inventory, desired: &Desired) -> Result<Settings> {
+    let mut settings = desired.settings.clone();
+    settings
+        .origin_access
+        .take_if(|kind| *kind == AccessKind::Identity);
+    settings.tags = tags_on_everything(inventory, desired);
+
+    settings.escrow_key &= !inventory.escrow.is_absent();
+    let secret = if settings.escrow_key {
+        inventory.escrow.known()?
+    } else {
+        None
+    };
+    let kms_key = secret.and_then(|secret| secret.kms_key.clone());
+    settings.kms_key_id = kms_key.filter(|key| !key.ends_with("alias/aws/secretsmanager"));
+
+    if inventory.our_roles().next().is_some() {
+        let shared_path = inventory.shared_by_roles(|role| role.summary.arn.path());
+        settings.iam_path = settings
+            .iam_path
+            .or(shared_path.and_then(|path| path.parse().ok()));
+        settings.permissions_boundary = inventory
+            .shared_by_roles(|role| role.boundary.clone())
+            .flatten();
+    }
+    settings
+        .iam_path
+        .take_if(|path| *path == IamPath::default());
+    if !settings.existing_roles {
+        for (secret, arn) in supplied_roles(inventory, desired) {
+            settings.role_arns.entry(secret).or_insert(arn);
+        }
+    }
+    settings.extra_permissions.clear();
+    for (secret, role) in desired
+        .roles
+        .iter()
+        .filter_map(|it| Some((it.secret.as_ref()?, it.own()?)))
     {
-        let workload = workload_of(inventory, role, &account)?;
+        let extra = extra_of(inventory, role)?;
+        if extra != Extra::default() {
+            settings.extra_permissions.insert(secret.to_string(), extra);
+        }
+    }
+    Ok(settings)
+}
+
+/// The roles of no stack that trust this one's provider, and whose descriptions name a request.
+fn supplied_roles(inventory: &Inventory, desired: &Desired) -> Vec<(SecretRef, RoleArn)> {
+    let is_supplied = |role: &&LiveRole| {
+        let is_nobodys = tags::owner(&role.tags, &inventory.stack.name) == Owner::Nobody;
+        is_nobodys
+            && desired
+                .provider
+                .as_ref()
+                .is_some_and(|provider| role.summary.trusts(provider))
+    };
+    let roles = inventory
+        .roles
+        .values()
+        .filter_map(Fact::present)
+        .filter(is_supplied);
+    roles
+        .filter_map(|role| Some((role.summary.secret.clone()?, role.summary.arn.clone())))
+        .collect()
+}
+
+fn live_workloads(
+    inventory: &Inventory,
+    desired: &Desired,
+    journal: &Journal,
+) -> Result<Workloads> {
+    let mut workloads = Workloads::new();
+    for role in desired.own_roles() {
+        let Some(account) = &role.workload else {
+            continue;
+        };
+        let workload = workload_of(inventory, role, account)?;
         if workload.policy.statements().is_empty() && workload.managed.is_empty() {
-            job.journal.warn(format!(
+            journal.warn(format!(
                 "the role of {account} has no policy of credstrap's, so that workload is left out"
             ));
         } else {
-            spec.workloads.insert(account, workload);
+            workloads.insert(account.clone(), workload);
         }
     }
-    let reminder =
-        "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
-    job.journal
-        .outcome()
-        .set_provider(desired.provider.as_ref());
-    job.journal.outcome().text = Some(file::write(&spec)? + reminder);
-    Ok(())
+    Ok(workloads)
 }
 
 /// A tag that a scanner put on every resource but the documents is not the stack's.

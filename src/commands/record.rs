@@ -71,9 +71,11 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
     let (mut written, mut removed) = (BTreeSet::new(), BTreeSet::new());
     for progress in run.progress().iter().filter(|progress| progress.is_done()) {
         match progress.step.resource() {
-            Resource::Role(role) => drop(written.insert(role.name())),
+            Resource::Role(role) => {
+                written.insert(role.name());
+            }
             Resource::Removal(removal) if let Removal::Role(name) = &**removal => {
-                drop(removed.insert(name.as_str()))
+                removed.insert(name.as_str());
             }
             _ => {}
         }

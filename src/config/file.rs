@@ -163,20 +163,19 @@ fn read_key(
             };
             let is_path =
                 matches!(shape, Shape::Path | Shape::Paths | Shape::Files) && !text.is_empty();
-            if source.filled(&place, &text).is_some() {
-                match spec.take(
-                    key,
-                    if is_path {
-                        directory.join(&text).into()
-                    } else {
-                        text.into()
-                    },
-                ) {
-                    Err(error) if error.kind == Kind::Usage => {
-                        drop(source.reject::<()>(&place, error))
-                    }
-                    other => source.problems.extend(other.err()),
+            if source.filled(&place, &text).is_none() {
+                continue;
+            }
+            let value = if is_path {
+                directory.join(&text).into()
+            } else {
+                text.into()
+            };
+            match spec.take(key, value) {
+                Err(error) if error.kind == Kind::Usage => {
+                    source.reject::<()>(&place, error);
                 }
+                other => source.problems.extend(other.err()),
             }
         }
     }

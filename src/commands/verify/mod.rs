@@ -24,7 +24,7 @@ use crate::planner::resource::Resource;
 use crate::planner::{Aspect, Desired, Step, resolve};
 use crate::platform::cluster::Cluster;
 use crate::report::audit::{self, Findings};
-use crate::report::finding::{Concern, Finding};
+use crate::report::finding::Concern;
 use crate::report::outcome::{Check, Status};
 use crate::system::files;
 use crate::system::token::Token;
@@ -36,6 +36,25 @@ enum Tokens {
     Signed,
     File(Token),
     Cluster(Cluster),
+}
+
+impl Tokens {
+    async fn from_flags(
+        token_file: Option<PathBuf>,
+        kubeconfig: Option<Option<PathBuf>>,
+    ) -> Result<Self> {
+        match (token_file, kubeconfig) {
+            (Some(path), _) => {
+                let no_token =
+                    || Error::input(format!("{}: not a service-account token", path.display()));
+                Token::parse(&files::read_text(&path)?)
+                    .map(Self::File)
+                    .ok_or_else(no_token)
+            }
+            (None, Some(path)) => Cluster::connect(path.as_deref()).await.map(Self::Cluster),
+            (None, None) => Ok(Self::Signed),
+        }
+    }
 }
 
 struct Verifier<'a> {
@@ -126,16 +145,7 @@ pub async fn run(
     is_strict: bool,
 ) -> Result<()> {
     let journal = &job.journal;
-    let tokens = match (token_file, kubeconfig) {
-        (Some(path), _) => {
-            let token = Token::parse(&files::read_text(&path)?);
-            Tokens::File(token.ok_or_else(|| {
-                Error::input(format!("{}: not a service-account token", path.display()))
-            })?)
-        }
-        (None, Some(path)) => Tokens::Cluster(Cluster::connect(path.as_deref()).await?),
-        (None, None) => Tokens::Signed,
-    };
+    let tokens = Tokens::from_flags(token_file, kubeconfig).await?;
     let look = async {
         let mut view = observe::open(job, &job.read_state()?).await?;
         let desired = resolve(&job.wanted, &view.inventory);
@@ -146,7 +156,7 @@ pub async fn run(
     };
     let (view, desired, steps) = journal.stage("Reading AWS", look).await?;
     journal.outcome().set_provider(desired.provider.as_ref());
-    report_roles(&job, &desired, &view.inventory);
+    report_roles(job, &desired, &view.inventory);
     desired
         .warnings
         .iter()
@@ -173,50 +183,9 @@ pub async fn run(
     let signer = verifier.token_source(keys.as_ref()).await;
     verifier.roles(signer.as_ref()).await;
 
-    let findings = findings(job, inventory, &desired);
-    for finding in &findings {
-        journal.warn(finding);
-        if is_strict || finding.id == Concern::LoginsFail {
-            verifier.check(
-                finding.id.to_string(),
-                failed(
-                    format!("{}: {}", finding.resource, finding.detail),
-                    &finding.remedy,
-                ),
-            );
-        }
-    }
-    journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
-    let is_untagged = |step: &&Step| {
-        step.diff
-            .needed()
-            .any(|write| write.aspect == Aspect::OwnerTag)
-    };
-    match join(
-        steps
-            .iter()
-            .filter(is_untagged)
-            .map(|step| &step.change.resource),
-    ) {
-        none if none.is_empty() => {}
-        some => journal.warn(format!(
-            "these lack the owner tag or the tag Name, which create-all --keep-keys adds: {some}"
-        )),
-    }
-
-    let checks = journal.outcome().checks.clone().unwrap_or_default();
-    match join(
-        checks
-            .iter()
-            .filter(|check| check.status == Status::Failed)
-            .map(|check| &check.name),
-    ) {
-        none if none.is_empty() => Ok(()),
-        names => Err(
-            Error::new(Kind::Check, format!("these checks failed: {names}"))
-                .hint("each names its remedy"),
-        ),
-    }
+    verifier.findings(is_strict);
+    verifier.warn_of_missing_tags();
+    verifier.result()
 }
 
 /// What the issuers serve, and all that `audit` would read of this stack.
@@ -258,19 +227,64 @@ async fn with_live_facts(view: &View, desired: &Desired) -> Result<Inventory> {
     served.and(policies).map(|()| reader.finish())
 }
 
-/// Those that `audit` would call critical or high.
-fn findings(job: &Job, inventory: &Inventory, desired: &Desired) -> Vec<Finding> {
-    let mut report = Findings::new(
-        &inventory.account,
-        &inventory.stack.region,
-        job.wanted.spec.inputs.profile.as_deref(),
-    );
-    let wanted = desired.own_roles().map(|role| (&role.arn, role)).collect();
-    audit::check_stack(&mut report, &inventory.located(), &wanted, &BTreeSet::new());
-    report.sorted()
-}
-
 impl Verifier<'_> {
+    /// Those that `audit` would call critical or high.
+    fn findings(&self, is_strict: bool) {
+        let (inventory, journal) = (self.inventory, &self.job.journal);
+        let profile = self.job.wanted.spec.inputs.profile.as_deref();
+        let mut report = Findings::new(&inventory.account, &inventory.stack.region, profile);
+        let wanted = self
+            .desired
+            .own_roles()
+            .map(|role| (&role.arn, role))
+            .collect();
+        audit::check_stack(&mut report, &inventory.located(), &wanted, &BTreeSet::new());
+
+        let findings = report.sorted();
+        for finding in &findings {
+            journal.warn(finding);
+            if is_strict || finding.id == Concern::LoginsFail {
+                let problem = format!("{}: {}", finding.resource, finding.detail);
+                self.check(finding.id.to_string(), failed(problem, &finding.remedy));
+            }
+        }
+        journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
+    }
+
+    fn warn_of_missing_tags(&self) {
+        let is_untagged = |step: &&Step| {
+            step.diff
+                .needed()
+                .any(|write| write.aspect == Aspect::OwnerTag)
+        };
+        let untagged = join(
+            self.steps
+                .iter()
+                .filter(is_untagged)
+                .map(|step| &step.change.resource),
+        );
+        if !untagged.is_empty() {
+            self.job.journal.warn(format!("these lack the owner tag or the tag Name, which create-all --keep-keys adds: {untagged}"));
+        }
+    }
+
+    fn result(&self) -> Result<()> {
+        let outcome = self.job.journal.outcome();
+        let failures = outcome
+            .checks
+            .iter()
+            .flatten()
+            .filter(|check| check.status == Status::Failed);
+        let names = join(failures.map(|check| &check.name));
+        if names.is_empty() {
+            return Ok(());
+        }
+        Err(
+            Error::new(Kind::Check, format!("these checks failed: {names}"))
+                .hint("each names its remedy"),
+        )
+    }
+
     fn check(&self, name: impl Into<String>, verdict: Verdict) {
         self.check_of_role(name, verdict, None);
     }
