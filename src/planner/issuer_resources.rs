@@ -1,24 +1,15 @@
 //! The one list of an issuer's resources.
 
+use super::Phase;
 use super::folder_move::FolderMove;
-use super::resource::{
-    AccessLog, Block, Bucket, BucketPolicy, Discovery, Distribution, Documents, KeySet, Lifecycle,
-    OriginAccess, Principal, Provider, Resources, RetiredKeys, Versioning, ViewerSettings,
-};
-use super::{Phase, Removal};
+use super::resource::{Distribution, OriginAccess, Provider, Resources, ViewerSettings};
 use crate::model::added::{Added, Addition};
-use crate::model::documents::{self, KEYS};
-use crate::model::error::{Error, Kind};
 use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
-use crate::model::names::{
-    AccessKind, BucketName, BucketRef, CertificateArn, Folder, ProviderArn, WebAclArn,
-};
-use crate::model::refusal::Refusal;
+use crate::model::names::{BucketName, CertificateArn, ProviderArn, WebAclArn};
 use crate::model::tags::{Tagging, mark};
-use crate::model::{Fact, FailedRead, Setting, short_digest};
-use crate::planner::resource::bucket_policy;
+use crate::model::{Setting, short_digest};
 
 /// How the issuer should be.
 pub struct IssuerSpec {
@@ -51,7 +42,7 @@ pub struct Hardening {
 }
 
 /// An issuer's host, with its distribution if it has one.
-type Served<'a> = (&'a Host, Option<&'a Distribution>);
+pub(super) type Served<'a> = (&'a Host, Option<&'a Distribution>);
 
 impl IssuerSpec {
     pub fn add_resources(&self, list: &mut Resources, located: &Located<'_>) {
@@ -122,7 +113,7 @@ impl IssuerSpec {
         self.add_documents(twins, located, other);
     }
 
-    fn marked(&self) -> Tagging {
+    pub(super) fn marked(&self) -> Tagging {
         self.tagging
             .clone()
             .marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
@@ -191,123 +182,12 @@ impl IssuerSpec {
         }
     }
 
-    /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
-    fn add_bucket(
+    pub(super) fn add_distribution(
         &self,
         list: &mut Resources,
         located: &Located<'_>,
-        first: Served<'_>,
-        second: Option<Served<'_>>,
+        it: &Distribution,
     ) {
-        let Some(bucket) = first.0.own_bucket() else {
-            return;
-        };
-        let (stack, is_hardened, is_in_service) = (
-            &located.stack.name,
-            self.hardening.is_on,
-            located.in_service().is_some(),
-        );
-        let managed: Vec<_> = [first]
-            .into_iter()
-            .chain(second)
-            .filter(|(host, _)| host.is_managed())
-            .collect();
-        let uses = |kind| managed.iter().any(|(host, _)| host.access() == Some(kind));
-        let mut tagging = self.marked();
-        if uses(AccessKind::Control) || self.is_migrating && self.migration.is_none() {
-            tagging = tagging.marked(
-                mark::CONTROL.0,
-                uses(AccessKind::Control).then_some(mark::CONTROL.1),
-            );
-        }
-        list.add(Bucket {
-            bucket: bucket.clone(),
-            stack: stack.clone(),
-            tagging,
-        });
-        let mut readers = managed.iter().map(|(_, distribution)| match distribution {
-            None => Principal::Anyone,
-            Some(it) if it.access_kind == AccessKind::Control => {
-                let live = it
-                    .id
-                    .as_ref()
-                    .and_then(|id| located.inventory.cloudfront.distribution(id));
-                Principal::Distribution(live.map(|live| live.arn.clone()))
-            }
-            Some(it) => Principal::Identity(it.access_id.clone()),
-        });
-        let Some(principal) = readers.next() else {
-            return;
-        };
-        list.add(Block {
-            bucket: bucket.clone(),
-            is_public: managed.iter().any(|(host, _)| host.is_public()),
-            is_in_service,
-            acl_doubt: managed
-                .iter()
-                .find_map(|(host, _)| located.acl_doubt(host))
-                .filter(|_| is_in_service),
-        });
-        first
-            .1
-            .into_iter()
-            .for_each(|it| self.add_distribution(list, located, it));
-        // During a migration an identity is the other issuer's, or goes at the end.
-        let is_swapped = uses(AccessKind::Control) && self.migration.is_none();
-        let old_identity = located
-            .accesses
-            .iter()
-            .find(|it| is_swapped && it.kind == AccessKind::Identity);
-        let mut in_use = located
-            .distributions
-            .iter()
-            .filter_map(|ours| ours.access.as_ref());
-        let leaving =
-            old_identity.or(in_use.find(|it| is_swapped && it.kind == AccessKind::Identity));
-        let unseen = located
-            .inventory
-            .cloudfront
-            .accesses_unseen
-            .as_ref()
-            .filter(|_| leaving != old_identity);
-        list.add(BucketPolicy {
-            bucket: bucket.clone(),
-            principal,
-            second: readers.next(),
-            leaving: leaving.map(|it| it.id.clone()),
-            demands_tls: is_hardened,
-            is_in_service,
-            must_change: self.is_migrating
-                && self.migration.as_ref().is_some_and(|it| {
-                    it.old.location.host.own_bucket() == it.new.location.host.own_bucket()
-                }),
-            veto: located
-                .policy_veto(bucket)
-                .or(unseen.map(|read| Refusal::cannot_tell("whose the old identity is", read))),
-        });
-        if is_hardened {
-            list.add(Versioning(bucket.clone()));
-            list.add(Lifecycle(bucket.clone()));
-            if let Some(access) = old_identity.cloned() {
-                list.add_during(
-                    Phase::OldAccess,
-                    Removal::Access {
-                        access,
-                        stack: stack.clone(),
-                        bucket: None,
-                    },
-                );
-            }
-        }
-        if !self.hardening.access_log.is_kept() {
-            list.add(AccessLog {
-                bucket: bucket.clone(),
-                target: self.hardening.access_log.value().cloned(),
-            });
-        }
-    }
-
-    fn add_distribution(&self, list: &mut Resources, located: &Located<'_>, it: &Distribution) {
         let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
         list.add(OriginAccess {
             stack,
@@ -389,106 +269,5 @@ impl Located<'_> {
             access_id: made.map(|access| access.id.clone()),
             ..Distribution::new(self.stack.name.clone(), folder.clone(), *access, tagging)
         })
-    }
-
-    pub fn key_change_for(
-        &self,
-        migration: Option<&Migration>,
-        host: &Host,
-        change: &KeyChange,
-    ) -> KeyChange {
-        migration.map_or_else(|| change.clone(), |it| it.keys_for(host, self, change))
-    }
-
-    pub fn documents_of(&self, host: &Host, tagging: Tagging) -> Option<Documents> {
-        let folder = host.folder()?.clone();
-        Some(Documents {
-            may_rely_on_acls: self.may_rely_on_acls(host, &folder),
-            folder,
-            tagging,
-        })
-    }
-
-    fn may_rely_on_acls(&self, host: &Host, folder: &Folder) -> bool {
-        let live = self.inventory.bucket(&folder.bucket.name);
-        match (host, &live.policy) {
-            _ if !folder.bucket.is_own => true,
-            _ if live
-                .block
-                .present()
-                .is_some_and(|flags| flags.ignore_public_acls) =>
-            {
-                false
-            }
-            (Host::S3(_), Fact::Present(policy)) => !bucket_policy::serves_anyone(policy, folder),
-            (_, Fact::Present(policy)) => !bucket_policy::serves_someone(policy, folder),
-            // No version of ccoctl gave a private bucket's documents an ACL.
-            (Host::CloudFront { .. }, Fact::Unknown(_)) => live.block.unknown().is_none(),
-            _ => true,
-        }
-    }
-
-    /// Why our bucket policy is not sure to serve this host's documents once the run has been at it.
-    fn acl_doubt(&self, host: &Host) -> Option<FailedRead> {
-        let folder = host.folder()?;
-        match &self.inventory.bucket(&folder.bucket.name).policy {
-            Fact::Unknown(read) => Some(read.clone()),
-            Fact::Present(policy)
-                if host.is_public() && !bucket_policy::will_serve_anyone(policy, folder) =>
-            {
-                let reason = Error::new(
-                    Kind::Check,
-                    "the bucket policy's public statement has a condition",
-                );
-                Some(FailedRead::Failed(Box::new(reason)))
-            }
-            _ => None,
-        }
-    }
-
-    /// It lists the algorithms of the keys.
-    pub fn discovery(
-        &self,
-        documents: &Documents,
-        provider: Option<ProviderArn>,
-        change: &KeyChange,
-    ) -> Discovery {
-        let algorithms =
-            change.algorithms(&documents::keys_in(self.document(&documents.folder, KEYS)));
-        Discovery {
-            documents: documents.clone(),
-            provider,
-            algorithms,
-        }
-    }
-
-    pub fn add_key_lists(&self, list: &mut Resources, documents: Documents, change: &KeyChange) {
-        let before = documents::keys_in(self.document(&documents.folder, KEYS));
-        let coming = change.lacking_in(&before).into_iter().collect();
-        list.add(RetiredKeys {
-            documents: documents.clone(),
-            kids: change.retire.clone(),
-            coming,
-        });
-        list.add(KeySet {
-            documents,
-            change: change.clone(),
-        });
-    }
-
-    fn policy_veto(&self, bucket: &BucketRef) -> Option<Error> {
-        let other = self
-            .other_distributions
-            .iter()
-            .find(|other| other.reads(bucket))?;
-        let message = format!(
-            "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
-            bucket.name, other.id, other.domain
-        );
-        Some(
-            Refusal::NotOurs
-                .because(message)
-                .hint("have its owners point it elsewhere, or choose another --name"),
-        )
     }
 }

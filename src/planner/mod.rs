@@ -1,15 +1,17 @@
 //! Decides: from what is wanted and an inventory to typed steps, or to refusals. It does no I/O.
 //!
 //! Each kind of command makes a [`Blueprint`]: resources as they should be, and the order of their writes.
-//! [`plan`] compares those with the inventory.
+//! [`plan()`] compares those with the inventory.
 
 mod backups;
+mod bucket_resources;
 mod check;
 mod choose;
 pub mod cleanup;
 pub mod deletion;
 mod desired;
 mod diff;
+mod document_resources;
 mod doubts;
 mod edit;
 mod folder_move;

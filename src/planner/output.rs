@@ -219,7 +219,7 @@ fn files_of(
             Content::KeySet {
                 before,
                 retired: retired.clone(),
-                change,
+                change: Box::new(change),
             },
         ),
     ];

@@ -70,7 +70,7 @@ pub fn write(path: &Path, content: &str) -> Result<()> {
     stage(path, content, |staged| staged.persist(path))
 }
 
-/// Like [`write`], but fails if the file exists.
+/// Like [`write()`], but fails if the file exists.
 pub fn write_new(path: &Path, content: &str) -> Result<()> {
     stage(path, content, |staged| staged.persist_noclobber(path))
 }

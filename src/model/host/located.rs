@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Host, Location, Migration};
-use crate::model::documents::{self, ASIDE, DISCOVERY, KEYS, RETIRED_KEYS};
+use super::{Host, Migration};
+use crate::model::documents::{self, ASIDE, DISCOVERY};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{
     Fetched, Inventory, LiveBucket, LiveDistribution, LiveProvider, Object, Ownership,
 };
-use crate::model::keys::Jwks;
 use crate::model::names::{
     AccessKind, AccessRef, BucketRef, Folder, Issuer, S3Url, Stack, StackName,
 };
@@ -45,17 +44,6 @@ pub struct OwnBucket<'a> {
     pub bucket: BucketRef,
     pub ownership: Ownership,
     pub live: &'a LiveBucket,
-}
-
-/// What speaks for an issuer being the one in service. An earlier field outweighs all later ones.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Evidence {
-    our_roles_trust_it: bool,
-    they_do_and_its_document_names_it: bool,
-    any_role_trusts_it: bool,
-    our_distribution_serves_it: bool,
-    its_document_names_it: bool,
-    it_leads_to_the_stack: bool,
 }
 
 impl<'a> OwnBucket<'a> {
@@ -227,60 +215,6 @@ impl<'a> Located<'a> {
             .unwrap_or(&self.own)
     }
 
-    /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
-    /// role to go by, a provider that leads to the stack does.
-    pub fn in_service(&self) -> Option<&Issuer> {
-        match &self.migration {
-            Some(migration) => migration.sides(false).0.location.issuer.as_ref(),
-            None => self
-                .candidates()
-                .max_by_key(|issuer| self.evidence_for(issuer)),
-        }
-    }
-
-    /// The issuers that could be in service.
-    fn candidates(&self) -> impl Iterator<Item = &'a Issuer> {
-        self.inventory
-            .providers
-            .keys()
-            .filter(|issuer| match self.provider(issuer) {
-                Fact::Absent => false,
-                Fact::Unknown(_) => self.trusted.contains(*issuer),
-                Fact::Present(_) => self.trusted.contains(*issuer) || self.owns(issuer),
-            })
-    }
-
-    fn evidence_for(&self, issuer: &Issuer) -> Evidence {
-        let host = self.host_of(issuer);
-        let is_named = host
-            .as_ref()
-            .is_some_and(|host| self.named_at(host).as_ref() == Some(issuer));
-        Evidence {
-            our_roles_trust_it: self.trusted.contains(issuer),
-            they_do_and_its_document_names_it: self.trusted.contains(issuer) && is_named,
-            any_role_trusts_it: self.is_trusted_by_anyone(issuer),
-            our_distribution_serves_it: self.distribution_of(issuer).is_some(),
-            its_document_names_it: is_named,
-            it_leads_to_the_stack: host.is_some(),
-        }
-    }
-
-    pub fn is_trusted_by_anyone(&self, issuer: &Issuer) -> bool {
-        self.trusted.contains(issuer) || !self.inventory.roles_trusting(issuer).is_empty()
-    }
-
-    /// Whether one of the stack's roles trusts some issuer, and not this one.
-    pub fn has_lost_trust(&self, issuer: &Issuer) -> bool {
-        let provider = self.inventory.provider_arn(issuer);
-        let mut roles = self.inventory.our_roles().map(|role| &role.summary);
-        roles.any(|role| {
-            role.providers
-                .iter()
-                .any(|it| it.account == provider.account)
-                && !role.trusts(&provider)
-        })
-    }
-
     pub fn provider(&self, issuer: &Issuer) -> &'a Fact<LiveProvider> {
         self.inventory.provider(issuer)
     }
@@ -312,10 +246,6 @@ impl<'a> Located<'a> {
         self.own_buckets().flat_map(OwnBucket::folders)
     }
 
-    pub fn document(&self, folder: &Folder, name: &str) -> &'a Fact<Object> {
-        self.inventory.document(folder, name)
-    }
-
     pub fn own_bucket(&self, bucket: &BucketRef) -> &OwnBucket<'a> {
         self.own_bucket_where(|it| it.name == bucket.name)
     }
@@ -328,89 +258,6 @@ impl<'a> Located<'a> {
 
     fn folder_behind(&self, live: &LiveDistribution, issuer: &Issuer) -> Option<Folder> {
         live.folder_for(issuer, &self.own_bucket_where(|it| live.reads(it)).bucket)
-    }
-
-    /// Whether anything shows the way to the stack's provider, short of reading them all.
-    pub fn has_lead(&self) -> bool {
-        self.in_service().is_some()
-            || !self.distributions.is_empty()
-            || self.folders().next().is_some()
-    }
-
-    /// The issuer in service, and a migration's other one if that has its provider.
-    pub fn issuers(&self) -> Vec<Issuer> {
-        let other = self
-            .migration
-            .as_ref()
-            .map(|it| it.sides(false).1)
-            .filter(|it| it.is_registered);
-        self.in_service()
-            .cloned()
-            .into_iter()
-            .chain(other.and_then(|it| it.location.issuer.clone()))
-            .collect()
-    }
-
-    /// Whether the issuer is the stack's own, and not one that its roles only use.
-    pub fn owns(&self, issuer: &Issuer) -> bool {
-        self.is_tagged(issuer) || self.host_of(issuer).is_some()
-    }
-
-    /// Those in service, and any other that is the stack's own.
-    pub fn all_issuers(&self) -> Vec<Issuer> {
-        let own = self
-            .inventory
-            .providers
-            .keys()
-            .filter(|issuer| self.owns(issuer))
-            .cloned();
-        own.chain(self.issuers())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
-    }
-
-    /// Those that lead to the stack, with a provider or without.
-    pub fn issuers_with_a_host(&self) -> Vec<Issuer> {
-        self.inventory
-            .providers
-            .keys()
-            .filter(|issuer| self.host_of(issuer).is_some())
-            .cloned()
-            .collect()
-    }
-
-    /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
-    pub fn location(&self) -> Option<Location> {
-        let at = |issuer: &Issuer| {
-            Some(Location {
-                issuer: Some(issuer.clone()),
-                host: self.host_of(issuer)?,
-            })
-        };
-        if let Some(issuer) = self.in_service() {
-            return at(issuer);
-        }
-        let root = self.own.bucket.folder("");
-        let can_come_back = |issuer: &&Issuer| {
-            **issuer == root.s3_issuer() || self.distribution_of(issuer).is_some()
-        };
-        let trusted = self.trusted.iter().find(can_come_back).cloned();
-        if let Some(issuer) =
-            trusted.or(self.distributions.first().map(|ours| self.issuer_of(ours)))
-        {
-            return at(&issuer);
-        }
-        if self.has_private_parts() {
-            return Some(Location {
-                issuer: None,
-                host: Host::CloudFront {
-                    folder: root,
-                    access: self.access_kind(None),
-                },
-            });
-        }
-        at(&root.s3_issuer()).filter(|_| self.own.ownership.is_ours())
     }
 
     /// What a distribution is made for, if no provider says so.
@@ -540,27 +387,6 @@ impl<'a> Located<'a> {
             .is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
     }
 
-    /// The issuer that a folder's discovery document names.
-    pub fn named_in(&self, folder: &Folder) -> Option<Issuer> {
-        documents::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
-    }
-
-    pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
-        match host {
-            Host::Elsewhere(issuer) => self
-                .elsewhere
-                .get(&(issuer.clone(), name))
-                .unwrap_or(&Fact::Absent),
-            Host::S3(folder) | Host::CloudFront { folder, .. } | Host::Cdn(folder) => {
-                self.document(folder, name)
-            }
-        }
-    }
-
-    pub fn named_at(&self, host: &Host) -> Option<Issuer> {
-        documents::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
-    }
-
     /// Why a run cannot use this host's bucket.
     pub fn obstacle(&self, host: Option<&Host>) -> Option<Error> {
         match host.filter(|host| !host.is_own()) {
@@ -586,31 +412,5 @@ impl<'a> Located<'a> {
 }
             }
         }
-    }
-
-    pub fn published(&self, host: &Host) -> Jwks {
-        documents::keys_in(self.document_at(host, KEYS))
-    }
-
-    pub fn retired(&self, host: &Host) -> Result<Jwks> {
-        documents::retired_in(self.document_at(host, RETIRED_KEYS))
-    }
-
-    /// Those that either issuer is known to have retired.
-    pub fn retired_kids(&self) -> Vec<String> {
-        let hosts = self
-            .issuers()
-            .into_iter()
-            .filter_map(|issuer| self.host_of(&issuer));
-        hosts
-            .filter_map(|host| self.retired(&host).ok())
-            .flat_map(|retired| retired.kids())
-            .collect()
-    }
-
-    /// The content of a keys.json that is no key set.
-    pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
-        Some(&*self.document_at(host, KEYS).present()?.body)
-            .filter(|body| Jwks::parse(body).is_none())
     }
 }

@@ -1,10 +1,12 @@
 //! Which issuer a stack has, and where its documents are.
 
 mod elsewhere;
+mod in_service;
 mod located;
 mod migration;
 mod options;
 mod overview;
+mod published;
 mod shared;
 #[cfg(test)]
 pub mod testing;

@@ -247,7 +247,7 @@ impl Inventory {
             .into_iter()
             .flatten();
         attached
-            .filter(|arn| !added.has(Addition::ManagedPolicy, *arn))
+            .filter(|arn| !added.has(Addition::ManagedPolicy, arn))
             .cloned()
             .collect()
     }

@@ -57,7 +57,7 @@ impl Resolver<'_> {
         for name in &wanted.included_roles {
             match inventory.role(name) {
                 Fact::Present(role) if is_concerned(role) => {
-                    drop(names.insert(role.summary.name()))
+                    names.insert(role.summary.name());
                 }
                 Fact::Present(_) => problems.push(Error::input(format!(
                     "--include-role: the role {name} does not trust {}",

@@ -31,7 +31,7 @@ pub enum Content {
     KeySet {
         before: Jwks,
         retired: Jwks,
-        change: KeyChange,
+        change: Box<KeyChange>,
     },
 }
 

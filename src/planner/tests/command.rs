@@ -45,6 +45,8 @@ pub enum Command {
 /// Gives `None` if the command has nothing more to do.
 type Round = Box<dyn Fn(&Inventory) -> Result<Option<Blueprint>>>;
 
+type MigrationRound = Box<dyn Fn(&Inventory, Migration) -> Result<Blueprint>>;
+
 /// Sees each plan, with the inventory that it was made from and the account as it really is.
 pub type Watcher<'a> = &'a mut dyn FnMut(&Plan, &Inventory, &Inventory);
 
@@ -144,14 +146,13 @@ impl Command {
 
     fn ending(self, direction: Direction) -> Vec<Round> {
         let steer = Goal::Migrate(Move::Steer(direction));
-        let while_migrating =
-            |plan: Box<dyn Fn(&Inventory, Migration) -> Result<Blueprint>>| -> Round {
-                Box::new(move |seen| {
-                    migration::ending(&seen.located(), direction)?
-                        .map(|it| plan(seen, it))
-                        .transpose()
-                })
-            };
+        let while_migrating = |plan: MigrationRound| -> Round {
+            Box::new(move |seen| {
+                migration::ending(&seen.located(), direction)?
+                    .map(|it| plan(seen, it))
+                    .transpose()
+            })
+        };
         let remains = move |seen: &Inventory, it: Migration| {
             migration::remains(&seen.located(), &resolve(&self.wanted(steer), seen), &it)
         };

@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::model::documents::{DISCOVERY, KEYS};
 use crate::model::host::Located;
-use crate::model::inventory::Source;
+use crate::model::inventory::{Source, Stray};
 use crate::model::names::{BucketRef, Issuer};
 use crate::model::policy::exposure;
 use crate::model::{Fact, join, shell_word};
@@ -20,7 +20,13 @@ pub fn check_claims(report: &mut Findings, stack: &Located<'_>) {
     }
 }
 
-pub fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
+pub fn check_stray(report: &mut Findings, issuer: &Issuer, stray: &Stray) {
+    if let Some(source) = &stray.source {
+        check_source(report, issuer, source);
+    }
+}
+
+fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
     let bucket = &source.folder.bucket;
     match &source.bucket {
         Fact::Present(()) => {}

@@ -52,10 +52,7 @@ pub fn check_account(
     }
     report.turn_to(None);
     for (issuer, stray) in &survey.strays {
-        stray
-            .source
-            .iter()
-            .for_each(|source| issuer::check_source(report, issuer, source));
+        issuer::check_stray(report, issuer, stray);
         trust::check_stray(report, issuer, stray, &survey.roles, &of_any_stack);
     }
 }
@@ -94,9 +91,6 @@ pub fn check_claims(report: &mut Findings, survey: &Survey) {
     }
     report.turn_to(None);
     for (issuer, stray) in &survey.strays {
-        stray
-            .source
-            .iter()
-            .for_each(|source| issuer::check_source(report, issuer, source));
+        issuer::check_stray(report, issuer, stray);
     }
 }
