@@ -10,6 +10,7 @@ use crate::model::error::Result;
 use crate::model::inventory::Fetched;
 use crate::model::login;
 use crate::model::names::{Folder, Issuer};
+use crate::resource::distribution;
 
 impl Reader<'_> {
     /// Gets a URL without credentials, as STS does.
@@ -56,16 +57,31 @@ impl Reader<'_> {
         }
     }
 
-    /// Fetches the issuer that the stack's bucket names, without waiting for IAM to confirm that it is the stack's.
+    /// Fetches the issuer that the stack most likely has, without waiting for IAM to confirm that.
     pub(super) async fn likely_issuer_as_served(&self) {
-        // A reader of its own, so that this does not disturb the search. The calls for the bucket are shared.
+        // A reader of its own, so that this does not disturb the search. Their calls to AWS are shared.
         let scout = Reader::new(self.aws, self.so_far().clone());
-        if scout.own_buckets().await.is_ok()
-            && let Some(issuer) = scout.ask(|located| located.named_in(&located.folders().last()?))
-        {
+        if let Some(issuer) = scout.likely_issuer().await {
             scout.issuer_as_sts_reads_it(&issuer).await;
             self.record().served.extend(scout.finish().served);
         }
+    }
+
+    /// By its distribution, which the first listing shows, or else by its bucket's discovery document.
+    async fn likely_issuer(&self) -> Option<Issuer> {
+        let stack = self.so_far().stack.clone();
+        if self.aws.partition().has_cloudfront()
+            && let Ok(listed) = distribution::list(self.aws).await
+            && let Some(live) = listed.concerning(&stack.name, &[stack.bucket()]).first()
+        {
+            return Some(
+                live.aliases
+                    .first()
+                    .map_or_else(|| live.issuer(), Issuer::at),
+            );
+        }
+        self.own_buckets().await.ok()?;
+        self.ask(|located| located.named_in(&located.folders().last()?))
     }
 
     async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
