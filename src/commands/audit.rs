@@ -1,6 +1,6 @@
 //! `audit`: what is exposed, adrift or neglected in whole accounts. It writes nothing, and logs in as nobody.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
 use futures::join;
@@ -165,10 +165,14 @@ struct Audited {
 async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
     let Target { aws, spec, files } = target;
     let only = spec.inputs.name.as_ref();
+    let internal_files = files.iter().filter(|file| file.settings.internal);
+    let internal: BTreeSet<_> = internal_files
+        .filter_map(|file| file.inputs.name.as_ref())
+        .collect();
     let query = SurveyQuery {
         is_chosen: &|name| only.is_none_or(|only| only == name),
         depth: Depth::Policies,
-        is_internal: spec.settings.internal,
+        is_internal: &|name| spec.settings.internal || internal.contains(name),
         includes_strays: only.is_none(),
     };
     let drifts = aws

@@ -28,7 +28,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     let query = SurveyQuery {
         is_chosen,
         depth: Depth::Parts,
-        is_internal: false,
+        is_internal: &|_| false,
         includes_strays: false,
     };
     let survey = inventory::survey(&aws, &query).await?;

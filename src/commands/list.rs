@@ -22,7 +22,7 @@ pub async fn run(spec: &Spec, journal: &Journal) -> Result<()> {
     let query = SurveyQuery {
         is_chosen: &|name| only.is_none_or(|only| only == name),
         depth: Depth::Logins,
-        is_internal: spec.settings.internal,
+        is_internal: &|_| spec.settings.internal,
         includes_strays: only.is_none(),
     };
     let survey = inventory::survey(&aws, &query).await?;

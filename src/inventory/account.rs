@@ -29,8 +29,8 @@ struct Names {
 pub struct SurveyQuery<'a> {
     pub is_chosen: &'a dyn Fn(&StackName) -> bool,
     pub depth: Depth,
-    /// No issuer's URL is to be contacted.
-    pub is_internal: bool,
+    /// Whether a stack's issuer is not to be contacted.
+    pub is_internal: &'a dyn Fn(&StackName) -> bool,
     /// The providers that are no stack's are wanted too, which takes choosing every stack.
     pub includes_strays: bool,
 }
@@ -275,14 +275,15 @@ async fn stack_in<'a>(
         region,
     };
     let mut unread = Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now());
-    unread.leads.is_internal = query.is_internal;
+    let is_internal = (query.is_internal)(name);
+    unread.leads.is_internal = is_internal;
     let reader = Reader::new(aws, unread);
     let roles = RoleQuery {
         includes_others: true,
         ..RoleQuery::default()
     };
     let head_start = async {
-        if query.depth >= Depth::Logins && !query.is_internal {
+        if query.depth >= Depth::Logins && !is_internal {
             reader.likely_issuer_as_served().await;
         }
     };

@@ -61,10 +61,21 @@ impl Reader<'_> {
     pub(super) async fn likely_issuer_as_served(&self) {
         // A reader of its own, so that this does not disturb the search. Their calls to AWS are shared.
         let scout = Reader::new(self.aws, self.so_far().clone());
-        if let Some(issuer) = scout.likely_issuer().await {
-            scout.issuer_as_sts_reads_it(&issuer).await;
-            self.record().served.extend(scout.finish().served);
+        let Some(issuer) = scout.likely_issuer().await else {
+            return;
+        };
+        // There is time to ask for one document after the other, which needs only one connection.
+        let discovery = format!("{issuer}/{DISCOVERY}");
+        scout.url(discovery.clone()).await;
+        let first = scout.so_far().served[&discovery].clone();
+        if matches!(first, Fetched::NoRoute(_)) {
+            scout
+                .record()
+                .served
+                .insert(format!("{issuer}/{KEYS}"), first);
         }
+        scout.issuer_as_sts_reads_it(&issuer).await;
+        self.record().served.extend(scout.finish().served);
     }
 
     /// By its distribution, which the first listing shows, or else by its bucket's discovery document.

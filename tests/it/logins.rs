@@ -267,3 +267,13 @@ fn audit_says_what_it_did_not_look_at() {
         .says(&["credentials-requests-dir", "not everything"]);
     assert!(!outcome.stdout.contains("No findings"));
 }
+
+#[test]
+fn an_internal_stacks_issuer_is_not_contacted_by_an_overview() {
+    let stack = Stack::created(&[PRIVATE]);
+    let file = stack.stack_file(json!({"create-private-s3-bucket": true, "internal": true}));
+    let fetches = |outcome: Outcome| outcome.succeeds().stderr.contains("GET https://");
+    assert!(fetches(stack.run("audit", &["-v"])));
+    assert!(!fetches(stack.run("list", &["-v", "--internal"])));
+    assert!(!fetches(stack.run_bare(&["audit", "-v", "-f", &file])));
+}
