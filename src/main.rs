@@ -1,7 +1,7 @@
 //! credstrap: a rerunnable replacement for OpenShift's `ccoctl aws`.
 //!
-//! A module may use only those after it: `cli`, `ui`, `workflow`, then `host`, `platform` and `spec`, then
-//! `resource`, `aws` and `base`.
+//! A module may use only those after it: `cli`, `ui`, `workflow`, then `host`, `platform` and
+//! `spec`, then `resource`, `aws` and `base`.
 
 mod aws;
 mod cli;

@@ -13,8 +13,8 @@ use crate::model::error::Retry;
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(300);
 /// How long a write may take to be visible everywhere.
 pub const PROPAGATION_PATIENCE: Duration = Duration::from_secs(120);
-/// How long to wait for something that an earlier step made. It may as well have been deleted since, so after that
-/// the run begins again.
+/// How long to wait for something that an earlier step made. It may as well have been deleted
+/// since, so after that the run begins again.
 pub const LAG_PATIENCE: Duration = Duration::from_secs(20);
 const FAULT_PATIENCE: Duration = Duration::from_secs(60);
 const SHORT_PATIENCE: Duration = Duration::from_secs(4);
@@ -35,7 +35,8 @@ impl Backoff {
         }
     }
 
-    /// Pauses before another try, or returns false once `patience` has passed since the first failure.
+    /// Pauses before another try, or returns false once `patience` has passed since the first
+    /// failure.
     pub async fn again_within(&mut self, patience: Duration) -> bool {
         if self
             .first_failure
@@ -175,7 +176,8 @@ impl Call<'_> {
         }
     }
 
-    /// Every page of a listing. `unpack` gives a page's items, and the marker of the next page if there is one.
+    /// Every page of a listing. `unpack` gives a page's items, and the marker of the next page if
+    /// there is one.
     pub async fn pages<Page, Item, Marker: Clone, E, F>(
         self,
         request: impl Fn(Option<Marker>) -> F,

@@ -1,5 +1,5 @@
-//! Keeps connections open for reuse, but not without bound. Each bucket and each issuer is a host of its own, so a
-//! run on hundreds of stacks would otherwise use up the process's open files.
+//! Keeps connections open for reuse, but not without bound. Each bucket and each issuer is a host
+//! of its own, so a run on hundreds of stacks would otherwise use up the process's open files.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -15,7 +15,8 @@ const PASSING_HOSTS: usize = 12;
 
 pub struct Connections {
     new_pool: Box<dyn Fn() -> SharedHttpConnector + Send + Sync>,
-    /// For the first hosts, and for the latest of the others. Dropping a pool closes its idle connections.
+    /// For the first hosts, and for the latest of the others. Dropping a pool closes its idle
+    /// connections.
     pools: Mutex<(Pool, Pool)>,
 }
 

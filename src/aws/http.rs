@@ -50,7 +50,8 @@ impl Http {
 
     pub fn for_sdk(&self) -> SharedHttpClient {
         let (tls, pool) = (self.tls.clone(), self.pool.clone());
-        // Instance and container credentials bring their own short timeouts, which keep their absence quick.
+        // Instance and container credentials bring their own short timeouts, which keep their
+        // absence quick.
         http_client_fn(move |settings, _| match settings.connect_timeout() {
             Some(timeout) if timeout < CONNECT_TIMEOUT => connector(&tls, settings.clone()),
             _ => pool.clone(),
@@ -100,7 +101,8 @@ fn connector(tls: &TlsContext, settings: HttpConnectorSettings) -> SharedHttpCon
     )
 }
 
-/// The SDK ignores `AWS_CA_BUNDLE` and `ca_bundle`. As in the AWS CLI, a bundle replaces the system's roots.
+/// The SDK ignores `AWS_CA_BUNDLE` and `ca_bundle`. As in the AWS CLI, a bundle replaces the
+/// system's roots.
 async fn trust_store(profile: Option<&str>) -> Result<TrustStore> {
     let chosen = profile.map(|name| name.to_string().into());
     let profiles =

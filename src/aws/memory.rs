@@ -1,4 +1,5 @@
-//! The answers to reads, kept so that finding a stack and planning each of its resources share one call.
+//! The answers to reads, kept so that finding a stack and planning each of its resources share one
+//! call.
 
 use std::any::Any;
 use std::cell::RefCell;

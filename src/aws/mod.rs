@@ -42,11 +42,13 @@ pub enum Reach {
     OneStack,
     /// All roles are read in one call.
     ManyStacks,
-    /// The same, for a run that plans no write: what only a plan needs is not read, and listings are believed.
+    /// The same, for a run that plans no write: what only a plan needs is not read, and listings
+    /// are believed.
     Overview,
 }
 
-/// A service's client configuration. The SDK rejects FIPS together with an endpoint URL, so the URL wins.
+/// A service's client configuration. The SDK rejects FIPS together with an endpoint URL, so the URL
+/// wins.
 macro_rules! configured {
     ($sdk:ident, $service_id:literal, $config:expr) => {{
         let mut builder = $sdk::config::Builder::from($config);

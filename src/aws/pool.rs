@@ -1,4 +1,5 @@
-//! What the stacks of one run share: clients for each profile and region, and rate gates for each account.
+//! What the stacks of one run share: clients for each profile and region, and rate gates for each
+//! account.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -76,7 +77,8 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
         .region(region.clone())
         .http_client(http.for_sdk())
-        // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of eventual consistency.
+        // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of
+        // eventual consistency.
         .retry_config(RetryConfig::disabled())
         .timeout_config(timeouts.build());
     if let Some(profile) = profile {

@@ -77,8 +77,8 @@ fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// Any write can be the last, so a deadline or a signal simply leaves the command where it is. It has a thread of
-/// its own, so that this works while it blocks on a file too.
+/// Any write can be the last, so a deadline or a signal simply leaves the command where it is. It
+/// has a thread of its own, so that this works while it blocks on a file too.
 async fn supervise(
     command: commands::Command,
     timeout: Duration,

@@ -1,4 +1,5 @@
-//! `audit`: what is exposed, adrift or neglected in whole accounts. It writes nothing, and logs in as nobody.
+//! `audit`: what is exposed, adrift or neglected in whole accounts. It writes nothing, and logs in
+//! as nobody.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,5 @@
-//! `apply secrets` and `set-upgradeable-to`: the commands that need a cluster, and AWS at most to name the issuer.
+//! `apply secrets` and `set-upgradeable-to`: the commands that need a cluster, and AWS at most to
+//! name the issuer.
 
 use std::path::Path;
 
@@ -82,7 +83,8 @@ async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
     }
     let mut issuers = stacks.concat();
     if spec.inputs.name.is_none() {
-        // The manifests are what gets applied, so their issuer outranks any state. A migration has a second one.
+        // The manifests are what gets applied, so their issuer outranks any state. A migration has
+        // a second one.
         let Some(named) = manifest_files::issuer_in(output)?.and_then(|issuer| issuer.parse().ok())
         else {
             return Ok(issuers);

@@ -196,8 +196,8 @@ async fn save_what_would_be_lost(job: &Job, prepared: &Prepared) -> Result<()> {
     other_manifests::save_other_stacks(job, prepared).await
 }
 
-/// After a restart: the run set out to make one issuer, and another run's has come into service meanwhile. That one
-/// stands, with any access that this run had opened shut again.
+/// After a restart: the run set out to make one issuer, and another run's has come into service
+/// meanwhile. That one stands, with any access that this run had opened shut again.
 async fn give_way(Prepared { plan, view, .. }: &Prepared, first: &Issuer, other: &Issuer) -> Error {
     let access = [
         Phase::BucketSettings,

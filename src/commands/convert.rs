@@ -1,4 +1,5 @@
-//! `convert`: from long-lived credentials to short-lived ones. The static keys go on working until `--finish`.
+//! `convert`: from long-lived credentials to short-lived ones. The static keys go on working until
+//! `--finish`.
 
 use std::path::Path;
 

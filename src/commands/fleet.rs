@@ -51,7 +51,8 @@ pub async fn run(
     }));
     Error::all(problems)?;
 
-    // Two profiles may lead to one account. Credentials that do not work fail only their own stacks.
+    // Two profiles may lead to one account. Credentials that do not work fail only their own
+    // stacks.
     let connect = async |job: &Job| {
         if switches.is_offline {
             None

@@ -129,7 +129,8 @@ impl Job {
         Ok(())
     }
 
-    /// For looking before any write. Only the first look shares what other stacks read: a later one has to see changes.
+    /// For looking before any write. Only the first look shares what other stacks read: a later one
+    /// has to see changes.
     pub fn first_look(&self, aws: &Aws) -> Aws {
         let shared = self
             .shared_reads
@@ -150,7 +151,8 @@ impl Job {
         Store::lock(&self.wanted.output, &self.wanted.stack.name, &self.journal)
     }
 
-    /// What is wrong with the options and the output directory, as far as that is known without a call.
+    /// What is wrong with the options and the output directory, as far as that is known without a
+    /// call.
     pub fn problems(&self) -> Vec<Error> {
         let wanted = &self.wanted;
         let requests = wanted

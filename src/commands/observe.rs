@@ -74,7 +74,8 @@ impl View {
         Box::pin(Run::new(&self.aws, &plan, &inventory).execute()).await
     }
 
-    /// How each of the stack's resources in AWS differs from what is desired. The inventory gains what that took.
+    /// How each of the stack's resources in AWS differs from what is desired. The inventory gains
+    /// what that took.
     pub async fn compare(&mut self, wanted: &Wanted, desired: &Desired) -> Result<Vec<Step>> {
         let resources = desired.in_aws(wanted, &self.inventory.located());
         self.inventory = self.completed(&resources, None).await?;

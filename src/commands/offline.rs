@@ -1,5 +1,5 @@
-//! The commands that need no credentials: a dry run and `export`. Each describes the stack as it would be in an
-//! empty account.
+//! The commands that need no credentials: a dry run and `export`. Each describes the stack as it
+//! would be in an empty account.
 
 use std::path::Path;
 
@@ -28,7 +28,8 @@ pub enum Language {
     Terraform,
 }
 
-/// Refuses what a real run would, as far as that can be known. The account is `None` if it is not known.
+/// Refuses what a real run would, as far as that can be known. The account is `None` if it is not
+/// known.
 pub(super) fn describe(
     job: &Job,
     edit: impl FnOnce(&mut State),

@@ -54,7 +54,8 @@ async fn owners_of_replaced(
             .recorded()
     });
     let states: Vec<_> = states.collect();
-    // What these credentials cannot see may well exist, and then only a state file can name its stack.
+    // What these credentials cannot see may well exist, and then only a state file can name its
+    // stack.
     let owners =
         |live: Fact<Tags>, records: &dyn Fn(&State) -> bool, unknown: String| -> Vec<String> {
             let recorded = states.iter().find(|state| records(state));

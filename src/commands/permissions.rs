@@ -53,7 +53,8 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
     Ok(())
 }
 
-/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region only tells the partition.
+/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region
+/// only tells the partition.
 pub async fn print_for_account(
     given: &Spec,
     prefix: Option<&str>,
@@ -211,7 +212,8 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
     Ok(needed)
 }
 
-/// Offline, the old host is known only from state. So the stack's own bucket is covered in each of its modes.
+/// Offline, the old host is known only from state. So the stack's own bucket is covered in each of
+/// its modes.
 fn migration(job: &mut Job) -> Result<Vec<Permission>> {
     let place = [
         Key::OF_HOST.as_slice(),

@@ -97,7 +97,8 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
             Some(role) if written.contains(role.name()) => {
                 role.written_after(&RoleFacts::of(inventory, role.name()))
             }
-            // Recorded before they are made: nothing else tells our attachments from other people's.
+            // Recorded before they are made: nothing else tells our attachments from other
+            // people's.
             Some(role) if !role.managed_policies().is_empty() => Written {
                 attached: &role.written.attached | &role.managed_policies(),
                 ..role.written.clone()

@@ -1,5 +1,5 @@
-//! Replacing a cluster's signing key. Each step is recorded before it is taken, so a rerun resumes and
-//! never asks for a second key.
+//! Replacing a cluster's signing key. Each step is recorded before it is taken, so a rerun resumes
+//! and never asks for a second key.
 
 use std::path::Path;
 
@@ -117,7 +117,8 @@ impl Rotator<'_> {
             match self.cluster.next_key().await? {
                 Some(next) if next.public.kid() != rotation.replaced_kid => return Ok(next),
                 Some(old) => {
-                    // Nothing in the cluster waits for keys.json: a key that could not be published would lock everyone out.
+                    // Nothing in the cluster waits for keys.json: a key that could not be published
+                    // would lock everyone out.
                     self.editor.published().keys().check_room()?;
                     self.editor
                         .change(KeyChange {

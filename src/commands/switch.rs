@@ -20,7 +20,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// An API server that has just started may refuse for a moment.
 const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Patches the cluster, and waits until every API server signs as `issuer`. Only `--timeout` ends that wait.
+/// Patches the cluster, and waits until every API server signs as `issuer`. Only `--timeout` ends
+/// that wait.
 pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
     if cluster.set_issuer(issuer).await? {
         let details = vec![Detail::gain(format!("serviceAccountIssuer {issuer}"))];
@@ -54,7 +55,8 @@ pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> 
     journal.stage("The API servers' rollout", wait).await
 }
 
-/// Logs in to each role with fresh tokens of the service accounts that it trusts. `remedy` is for a refusal.
+/// Logs in to each role with fresh tokens of the service accounts that it trusts. `remedy` is for a
+/// refusal.
 pub async fn prove_logins(
     aws: &Aws,
     cluster: &Cluster,
@@ -112,7 +114,8 @@ pub async fn prove_logins(
     Ok(())
 }
 
-/// Refuses while a pod may hold a token of another issuer. `is_vouched` counts where the cluster cannot tell.
+/// Refuses while a pod may hold a token of another issuer. `is_vouched` counts where the cluster
+/// cannot tell.
 pub async fn check_tokens_carry(
     cluster: &Cluster,
     issuer: &Issuer,

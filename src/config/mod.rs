@@ -83,7 +83,8 @@ impl Spec {
                 .filter_map(|(key, text)| self.take(*key, text.clone()).err())
                 .collect::<Vec<_>>(),
         )?;
-        // In a file, `false` removes a setting. On the command line it only keeps the file from setting it.
+        // In a file, `false` removes a setting. On the command line it only keeps the file from
+        // setting it.
         let is_removed = |key: &Key| {
             Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key)
         };

@@ -1,4 +1,5 @@
-//! A role's policy in IAM's own spelling, as vendors publish it. What IAM would refuse is refused here.
+//! A role's policy in IAM's own spelling, as vendors publish it. What IAM would refuse is refused
+//! here.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -165,7 +166,8 @@ fn is_whole_resource(text: &str) -> bool {
     entry::is_resource(text) && (parts.len() == 6 || text.ends_with('*')) && !has_gap
 }
 
-/// One policy with the statements of all. A Sid is unique in a policy, so a repeated one is left out.
+/// One policy with the statements of all. A Sid is unique in a policy, so a repeated one is left
+/// out.
 pub fn merged(policies: &[Policy]) -> Result<Policy, String> {
     let mut sids = BTreeSet::new();
     let policy = Policy::of(policies.iter().flat_map(Policy::statements).cloned().map(

@@ -43,7 +43,8 @@ impl Store {
             .collect()
     }
 
-    /// For commands that change no state: no lock, nothing is saved, and a damaged file stays where it is.
+    /// For commands that change no state: no lock, nothing is saved, and a damaged file stays where
+    /// it is.
     pub fn read(output: &Path, name: &StackName, journal: &Journal) -> Result<Self> {
         Self::open(output, name, None, journal)
     }

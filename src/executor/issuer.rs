@@ -1,4 +1,5 @@
-//! From published documents to a registered provider: the waits, and the proof that the issuer serves.
+//! From published documents to a registered provider: the waits, and the proof that the issuer
+//! serves.
 
 use std::path::Path;
 use std::time::Duration;

@@ -1,5 +1,5 @@
-//! Another run may be under way, on another machine. A second look keeps the end one that the runs which
-//! succeeded would leave, had they run one after the other.
+//! Another run may be under way, on another machine. A second look keeps the end one that the runs
+//! which succeeded would leave, had they run one after the other.
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
-//! Performs a plan's steps in the order that its stages give, and retries and waits. It chooses nothing.
+//! Performs a plan's steps in the order that its stages give, and retries and waits. It chooses
+//! nothing.
 
 mod issuer;
 mod look_again;
@@ -143,7 +144,8 @@ impl<'a> Run<'a> {
             .any(|step| phases.iter().any(|phase| step.is_due(*phase)))
     }
 
-    /// A failure cuts off no resource that has begun. Unless the plan lists its leftovers, it starts no more.
+    /// A failure cuts off no resource that has begun. Unless the plan lists its leftovers, it
+    /// starts no more.
     async fn run_phase(&self, phase: Phase, timing: Timing) -> Result<()> {
         let first_failure = RefCell::new(None);
         let goes_on = || self.plan.leftovers.is_some() || first_failure.borrow().is_none();

@@ -1,5 +1,5 @@
-//! One resource's writes. Each step converges by itself: after a conflict, it reads the resource again and takes the
-//! writes that the planner finds then.
+//! One resource's writes. Each step converges by itself: after a conflict, it reads the resource
+//! again and takes the writes that the planner finds then.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

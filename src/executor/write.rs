@@ -135,7 +135,8 @@ pub(super) async fn remove_latecomer(aws: &Aws, removal: Removal) -> Result<()> 
         .map(|()| aws.journal.did(removal.change()))
 }
 
-/// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone else's.
+/// "In use" may be CloudFront's lag, a distribution of ours that no listing showed yet, or someone
+/// else's.
 async fn remove_access(
     aws: &Aws,
     action: &'static str,
@@ -164,7 +165,8 @@ async fn remove_access(
                     user.id
                 )));
             }
-            // A provider follows the discovery document, and one that it named was found and deleted.
+            // A provider follows the discovery document, and one that it named was found and
+            // deleted.
             remove_latecomer(aws, Removal::Distribution(user.id)).await?;
             backoff = Backoff::start();
         }
@@ -174,7 +176,8 @@ async fn remove_access(
     }
 }
 
-/// Another run may have made a provider since this one looked. With the documents gone, none can make one more.
+/// Another run may have made a provider since this one looked. With the documents gone, none can
+/// make one more.
 async fn cut_trust_again(aws: &Aws, stack: &StackName, issuers: &[Issuer]) -> Result<()> {
     let providers = try_join_all(issuers.iter().map(|issuer| provider::read(aws, issuer))).await?;
     for (issuer, fact) in issuers.iter().zip(providers) {

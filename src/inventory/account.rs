@@ -51,7 +51,8 @@ pub async fn survey(aws: &Aws, query: &SurveyQuery<'_>) -> Result<Survey> {
         .await
 }
 
-/// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the providers' tags.
+/// Stacks whose names the quick listings show are read while IAM, which is slow, still gives the
+/// providers' tags.
 async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result<Survey> {
     let quick = async {
         let (names, buckets) = Names::outside_iam(aws).await?;

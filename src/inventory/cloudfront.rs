@@ -1,5 +1,5 @@
-//! The stack's distributions and origin accesses. A public stack needs neither CloudFront's permissions nor a route
-//! to it, so a failure here only leaves them unknown.
+//! The stack's distributions and origin accesses. A public stack needs neither CloudFront's
+//! permissions nor a route to it, so a failure here only leaves them unknown.
 
 use futures::future::try_join_all;
 use futures::join;
@@ -100,7 +100,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Where nothing says that there is one. CloudFront refuses a second of the same name, so a denial costs nothing.
+    /// Where nothing says that there is one. CloudFront refuses a second of the same name, so a
+    /// denial costs nothing.
     async fn accesses_if_allowed(&self, kind: AccessKind) -> Result<()> {
         let name = self.so_far().stack.name.clone();
         if !self.so_far().cloudfront.has_access(kind)

@@ -1,4 +1,5 @@
-//! What shows who else could log in to a stack, and with what rights. Any read that fails here stays unknown.
+//! What shows who else could log in to a stack, and with what rights. Any read that fails here
+//! stays unknown.
 
 use super::{Reader, each};
 use crate::aws::Aws;
@@ -11,7 +12,8 @@ use crate::model::{Fact, FailedRead};
 use crate::resource::{bucket_policy, distribution, managed_policy, s3};
 
 impl Reader<'_> {
-    /// Whether the buckets behind the stack's issuers exist, where finding the stack has not shown it.
+    /// Whether the buckets behind the stack's issuers exist, where finding the stack has not shown
+    /// it.
     pub async fn sources(&self) {
         for (issuer, marked) in self.ask(issuers_and_folders) {
             let Some(folder) = folder_behind(self.aws, &issuer).await.or(marked) else {
@@ -91,7 +93,8 @@ fn note_failure<T>(fact: &mut Fact<T>, read: Result<()>) {
     }
 }
 
-/// The stack's own issuers that may have a provider, each with the folder that its marks or its name lead to.
+/// The stack's own issuers that may have a provider, each with the folder that its marks or its
+/// name lead to.
 fn issuers_and_folders(located: &Located<'_>) -> Vec<(Issuer, Option<Folder>)> {
     let own = located
         .all_issuers()
@@ -119,7 +122,8 @@ pub(super) async fn source_of(aws: &Aws, issuer: &Issuer) -> Option<Source> {
     })
 }
 
-/// The folder that the issuer's URL leads to, directly or through one of the account's distributions.
+/// The folder that the issuer's URL leads to, directly or through one of the account's
+/// distributions.
 async fn folder_behind(aws: &Aws, issuer: &Issuer) -> Option<Folder> {
     let mut url = issuer.without_scheme().to_string();
     if S3Url::parse(&url).is_none() && aws.partition().has_cloudfront() {

@@ -94,7 +94,8 @@ impl Reader<'_> {
                 .await?;
             self.hosts_outside().await?;
         }
-        // A migration's marks may have made a second bucket count, and its provider may have marks of its own.
+        // A migration's marks may have made a second bucket count, and its provider may have marks
+        // of its own.
         if self.ask(|located| located.second.is_some()) {
             self.providers(self.ask(issuers_named)).await?;
             self.hosts_outside().await?;
@@ -157,7 +158,8 @@ impl Reader<'_> {
             .await
     }
 
-    /// No listing shows another account's distribution, so only a request tells that from one that is gone.
+    /// No listing shows another account's distribution, so only a request tells that from one that
+    /// is gone.
     pub(super) async fn issuers_without_a_distribution(&self) {
         if !self.so_far().leads.is_internal {
             let lost = self.ask(|located| {

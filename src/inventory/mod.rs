@@ -1,4 +1,5 @@
-//! Collects what a command asks for, side by side. A read that is denied is recorded, and the rest goes on.
+//! Collects what a command asks for, side by side. A read that is denied is recorded, and the rest
+//! goes on.
 
 mod account;
 mod buckets;
@@ -27,7 +28,8 @@ pub use account::{Depth, SurveyQuery, survey};
 pub use issuer::{Search, may_be_a_stacks};
 pub use roles::RoleQuery;
 
-/// Reads in progress at once, for one list of things. How many calls are in flight is up to the rate gates.
+/// Reads in progress at once, for one list of things. How many calls are in flight is up to the
+/// rate gates.
 const SIDE_BY_SIDE: usize = 32;
 
 /// An inventory in the making. Each method adds to it what it lacks.

@@ -76,7 +76,8 @@ impl Reader<'_> {
                 self.documents(resource, &it.documents, DISCOVERY, None)
                     .await
             }
-            // In this order: a removal writes the list of retired keys first, so it cannot slip in between.
+            // In this order: a removal writes the list of retired keys first, so it cannot slip in
+            // between.
             Resource::KeySet(it) => {
                 let retired = it.change.adds_to(&Jwks::default()).then_some(RETIRED_KEYS);
                 self.documents(resource, &it.documents, KEYS, retired).await
@@ -143,7 +144,8 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The resource's document, then another that it depends on, and its ACL if an upload could drop that.
+    /// The resource's document, then another that it depends on, and its ACL if an upload could
+    /// drop that.
     async fn documents(
         &self,
         resource: &Resource,

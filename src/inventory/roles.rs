@@ -48,7 +48,8 @@ impl Reader<'_> {
         each(names, read).await
     }
 
-    /// A role of any name may be the stack's. This looks up the chosen ones that trust these issuers.
+    /// A role of any name may be the stack's. This looks up the chosen ones that trust these
+    /// issuers.
     pub async fn roles_trusting(
         &self,
         issuers: &[Issuer],

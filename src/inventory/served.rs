@@ -59,7 +59,8 @@ impl Reader<'_> {
 
     /// Fetches the issuer that the stack most likely has, without waiting for IAM to confirm that.
     pub(super) async fn likely_issuer_as_served(&self) {
-        // A reader of its own, so that this does not disturb the search. Their calls to AWS are shared.
+        // A reader of its own, so that this does not disturb the search. Their calls to AWS are
+        // shared.
         let scout = Reader::new(self.aws, self.so_far().clone());
         let Some(issuer) = scout.likely_issuer().await else {
             return;
@@ -78,7 +79,8 @@ impl Reader<'_> {
         self.record().served.extend(scout.finish().served);
     }
 
-    /// By its distribution, which the first listing shows, or else by its bucket's discovery document.
+    /// By its distribution, which the first listing shows, or else by its bucket's discovery
+    /// document.
     async fn likely_issuer(&self) -> Option<Issuer> {
         let stack = self.so_far().stack.clone();
         if self.aws.partition().has_cloudfront()

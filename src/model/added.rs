@@ -1,5 +1,5 @@
-//! The mark that lists what credstrap added to a role or a provider. With it a run that has no state can take
-//! that away again, and leave what other people added.
+//! The mark that lists what credstrap added to a role or a provider. With it a run that has no
+//! state can take that away again, and leave what other people added.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -28,7 +28,8 @@ pub enum Addition {
     WorkloadPolicy = b'w',
 }
 
-/// Each item is its kind's letter and four characters of a digest, so that all of a stack's tags fit one value.
+/// Each item is its kind's letter and four characters of a digest, so that all of a stack's tags
+/// fit one value.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Added(BTreeSet<String>);
 

@@ -1,4 +1,5 @@
-//! What a run does to one resource, as plans and results show it. The field names are a public format.
+//! What a run does to one resource, as plans and results show it. The field names are a public
+//! format.
 
 use std::fmt;
 

@@ -20,11 +20,12 @@ pub const RETIRED_KEYS: &str = "retired-keys.json";
 
 pub const DOCUMENTS: [&str; 3] = [DISCOVERY, KEYS, RETIRED_KEYS];
 
-/// Two issuers in one bucket need two discovery documents, so a distribution's go into this folder meanwhile.
+/// Two issuers in one bucket need two discovery documents, so a distribution's go into this folder
+/// meanwhile.
 pub const ASIDE: &str = "migration";
 
-/// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of its kid and a
-/// Unix time. A hundred fit S3's 2 KB.
+/// Metadata that keeps the ages of the keys that are older than the object: for each, a digest of
+/// its kid and a Unix time. A hundred fit S3's 2 KB.
 pub const PUBLISHED: &str = "credstrap-published";
 
 pub const ALGORITHMS: &str = "id_token_signing_alg_values_supported";
@@ -47,7 +48,8 @@ pub fn issuer_in(body: &[u8]) -> Option<Issuer> {
     parse_discovery(body)["issuer"].as_str()?.parse().ok()
 }
 
-/// The fields that are missing or wrong, with their right values. Other people's fields and values are fine.
+/// The fields that are missing or wrong, with their right values. Other people's fields and values
+/// are fine.
 pub fn discovery_faults(
     body: &[u8],
     issuer: &str,

@@ -123,7 +123,8 @@ impl Manifest {
             .unwrap_or_default()
     }
 
-    /// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's manifest.
+    /// `a-b/c` and `a/b-c` share a file name, and an earlier run may have written the other's
+    /// manifest.
     pub fn check_not_anothers(&self, path: &Path, secret: &SecretRef) -> Result<()> {
         let part = |key| self.0.get("metadata").get(key).text().unwrap_or_default();
         let present = SecretRef {

@@ -1,4 +1,5 @@
-//! What credstrap reasons about: names, policies, keys, tags, settings, and what AWS holds. It does no I/O.
+//! What credstrap reasons about: names, policies, keys, tags, settings, and what AWS holds. It does
+//! no I/O.
 
 pub mod added;
 pub mod change;

@@ -1,4 +1,5 @@
-//! Does the issuer serve both documents just as credstrap would write them? A login needs less than that.
+//! Does the issuer serve both documents just as credstrap would write them? A login needs less than
+//! that.
 
 use super::documents::{self, DISCOVERY, KEYS};
 use super::error::Result;

@@ -185,7 +185,8 @@ impl<'a> Source<'a> {
     }
 }
 
-/// `${NAME}` and `${NAME:-default}` are a template's; IAM's own variables have a colon, or are `${*}`, `${?}` and `${$}`.
+/// `${NAME}` and `${NAME:-default}` are a template's; IAM's own variables have a colon, or are
+/// `${*}`, `${?}` and `${$}`.
 fn has_unfilled_parameter(text: &str) -> bool {
     text.split("${").skip(1).any(|rest| {
         let name = rest.split('}').next().unwrap_or_default();

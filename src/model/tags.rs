@@ -66,7 +66,8 @@ pub fn is_reserved(key: &str) -> bool {
             .any(|prefix| key.starts_with(prefix))
 }
 
-/// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a whole create.
+/// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a
+/// whole create.
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
     if !(1..=128).contains(&key.chars().count()) || value.chars().count() > VALUE_LIMIT {
@@ -155,8 +156,8 @@ impl Tagging {
         tags
     }
 
-    /// The mark `ADDED`, if it has to be written beside these tags; an error if it does not fit. An empty list is
-    /// written too, since removing a tag takes a permission of its own.
+    /// The mark `ADDED`, if it has to be written beside these tags; an error if it does not fit. An
+    /// empty list is written too, since removing a tag takes a permission of its own.
     fn mark_for(&self, tags: &Tags) -> Result<Option<(String, String)>, ()> {
         let Some(added) = self
             .added
@@ -256,13 +257,15 @@ impl TagChange {
 
 /// The marks' keys and values are stored in AWS, and never change.
 pub mod mark {
-    /// On the provider, unless the documents are in the stack's own bucket: `BUCKET/PREFIX`, or [`ELSEWHERE`].
+    /// On the provider, unless the documents are in the stack's own bucket: `BUCKET/PREFIX`, or
+    /// [`ELSEWHERE`].
     pub const DOCUMENTS: &str = "credstrap/documents";
     /// No bucket's name has a space.
     pub const ELSEWHERE: &str = "published elsewhere";
     /// On the providers of a stack that moves to another issuer: see `host::migration`.
     pub const MIGRATION: &str = "credstrap/migration";
-    /// On the provider, and on each role: an add-on has no provider, and `delete` treats the roles by themselves.
+    /// On the provider, and on each role: an add-on has no provider, and `delete` treats the roles
+    /// by themselves.
     pub const PROTECT: &str = "credstrap/protect";
     /// On a workload's role, which is then known for one even if its description is changed.
     pub const WORKLOAD: (&str, &str) = ("credstrap/workload", "true");
@@ -270,7 +273,7 @@ pub mod mark {
     pub const ADDED: &str = "credstrap/added";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.
     pub const ESCROW: (&str, &str) = ("credstrap/escrow", "secretsmanager");
-    /// On the bucket: a run without state has to list origin access controls, which the documented permissions
-    /// do not allow.
+    /// On the bucket: a run without state has to list origin access controls, which the documented
+    /// permissions do not allow.
     pub const CONTROL: (&str, &str) = ("credstrap/origin-access", "control");
 }

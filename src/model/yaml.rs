@@ -14,7 +14,8 @@ pub struct Node {
     /// The line of the node's key, or else of the node.
     pub line: Option<u64>,
     pub content: Content,
-    /// Where its key and its value stand in the text, if YAML reads them as something other than text.
+    /// Where its key and its value stand in the text, if YAML reads them as something other than
+    /// text.
     places: [Option<Range<usize>>; 2],
     /// How such a value was typed.
     typed: Option<String>,

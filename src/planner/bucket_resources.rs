@@ -13,7 +13,8 @@ use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
 
 impl IssuerSpec {
-    /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another issuer in that bucket.
+    /// The bucket of `first`, if it is the stack's own, and what reads it. `second` is another
+    /// issuer in that bucket.
     pub(super) fn add_bucket(
         &self,
         list: &mut Resources,

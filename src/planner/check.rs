@@ -1,4 +1,5 @@
-//! Plays a plan through in memory, and rejects it if any write ends a login that may have worked before.
+//! Plays a plan through in memory, and rejects it if any write ends a login that may have worked
+//! before.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -227,7 +228,8 @@ fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<C
     admitted
 }
 
-/// A statement that names our provider is ours, and repairing it may end the logins that nobody asked for.
+/// A statement that names our provider is ours, and repairing it may end the logins that nobody
+/// asked for.
 fn claims_through(
     role: &RoleSummary,
     provider: &ProviderArn,

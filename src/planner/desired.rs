@@ -22,7 +22,8 @@ use crate::model::tags::{self, Tagging};
 
 /// It is only fit to act on if it has no problems.
 pub struct Desired {
-    /// Saved before the first write. It still has what `--unset` removes, so that a rerun knows what that was.
+    /// Saved before the first write. It still has what `--unset` removes, so that a rerun knows
+    /// what that was.
     pub state: State,
     /// Saved after the last write.
     pub settings: Settings,
@@ -281,7 +282,8 @@ impl Desired {
         }
     }
 
-    /// Pruning ends a role's logins, and any run finishes the removal of a key that only one issuer has seen.
+    /// Pruning ends a role's logins, and any run finishes the removal of a key that only one issuer
+    /// has seen.
     fn endings(&self, located: &Located<'_>) -> BTreeSet<Ending> {
         let pruned = self
             .stale_roles

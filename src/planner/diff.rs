@@ -1,4 +1,5 @@
-//! What differs between a resource and how it should be, as the writes that would end the difference.
+//! What differs between a resource and how it should be, as the writes that would end the
+//! difference.
 
 use super::{Edit, Phase};
 use crate::model::FailedRead;
@@ -157,7 +158,8 @@ impl Diff {
         self
     }
 
-    /// Adds the two writes with which most services change tags. Untagging comes first, to make room.
+    /// Adds the two writes with which most services change tags. Untagging comes first, to make
+    /// room.
     pub fn retagging(self, change: TagChange, edit: impl Fn(TagChange) -> Edit) -> Self {
         let removed = TagChange {
             remove: change.remove,
@@ -203,7 +205,8 @@ impl Diff {
 
 #[cfg(test)]
 impl Diff {
-    /// For table tests: the action, then each write with its phase if it names one, then each fault.
+    /// For table tests: the action, then each write with its phase if it names one, then each
+    /// fault.
     pub fn spelt(&self) -> String {
         let phase = |write: &Write| {
             write

@@ -47,7 +47,8 @@ impl Located<'_> {
         }
     }
 
-    /// Why our bucket policy is not sure to serve this host's documents once the run has been at it.
+    /// Why our bucket policy is not sure to serve this host's documents once the run has been at
+    /// it.
     pub(super) fn acl_doubt(&self, host: &Host) -> Option<FailedRead> {
         let folder = host.folder()?;
         match &self.inventory.bucket(&folder.bucket.name).policy {

@@ -1,5 +1,5 @@
-//! Whether enough of a stack could be read to tell which issuers it has. Where an unknown could change that, no
-//! command writes; where it could not, they go on.
+//! Whether enough of a stack could be read to tell which issuers it has. Where an unknown could
+//! change that, no command writes; where it could not, they go on.
 
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
@@ -29,7 +29,8 @@ impl Located<'_> {
         )
     }
 
-    /// A migration changes or ends the trust of every role, so it has to know them all, and whose they are.
+    /// A migration changes or ends the trust of every role, so it has to know them all, and whose
+    /// they are.
     pub fn check_roles_are_seen(&self) -> Result<()> {
         let question = format!("which roles {} has", self.stack.name);
         self.unread_roles()
@@ -91,7 +92,8 @@ impl Located<'_> {
             .map(|(_, read)| read)
     }
 
-    /// With nothing else to go by, only the listing leads to a provider whose documents are outside.
+    /// With nothing else to go by, only the listing leads to a provider whose documents are
+    /// outside.
     fn unread_search(&self) -> Option<&FailedRead> {
         self.inventory
             .provider_listing

@@ -159,7 +159,8 @@ pub enum Removal {
         stack: StackName,
         bucket: Option<BucketRef>,
     },
-    /// A provider that another run has made meanwhile for one of these issuers goes before the name is freed.
+    /// A provider that another run has made meanwhile for one of these issuers goes before the name
+    /// is freed.
     Bucket {
         bucket: BucketRef,
         keys: Vec<String>,

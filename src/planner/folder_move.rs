@@ -18,7 +18,8 @@ pub struct FolderMove<'a> {
 }
 
 impl<'a> FolderMove<'a> {
-    /// `None` if the documents are there already, or no distribution of ours is meant to serve them.
+    /// `None` if the documents are there already, or no distribution of ours is meant to serve
+    /// them.
     pub fn new(located: &'a Located<'a>, to: &Location) -> Option<Self> {
         let (Host::CloudFront { folder, .. }, Some(issuer)) = (&to.host, to.issuer.clone()) else {
             return None;
@@ -88,7 +89,8 @@ impl<'a> FolderMove<'a> {
     }
 }
 
-/// Until a change that was under way has ended, some edges may use another folder, or another origin access.
+/// Until a change that was under way has ended, some edges may use another folder, or another
+/// origin access.
 pub fn await_earlier_change(stages: &mut Stages, located: &Located<'_>, location: &Location) {
     let live = location
         .issuer

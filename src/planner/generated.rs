@@ -1,7 +1,7 @@
 //! What only a write can tell, such as a new distribution's domain.
 //!
-//! A resource has `None` where it needs such a value. Once the value is there, it is filled in, and the resource's
-//! writes are worked out again from the same inventory.
+//! A resource has `None` where it needs such a value. Once the value is there, it is filled in, and
+//! the resource's writes are worked out again from the same inventory.
 
 use crate::model::keys::PrivateKey;
 use crate::model::names::{AccessKind, AccessRef, ProviderArn};

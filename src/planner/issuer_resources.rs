@@ -119,7 +119,8 @@ impl IssuerSpec {
             .marked(mark::ESCROW.0, self.has_escrow.then_some(mark::ESCROW.1))
     }
 
-    /// A distribution that changes its origin path serves keys from the earlier one until it is deployed.
+    /// A distribution that changes its origin path serves keys from the earlier one until it is
+    /// deployed.
     fn add_earlier_folders(&self, list: &mut Resources, located: &Located<'_>) {
         let Some(migration) = self.migration.as_ref().filter(|_| !self.is_migrating) else {
             return;

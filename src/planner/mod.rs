@@ -1,7 +1,7 @@
 //! Decides: from what is wanted and an inventory to typed steps, or to refusals. It does no I/O.
 //!
-//! Each kind of command makes a [`Blueprint`]: resources as they should be, and the order of their writes.
-//! [`plan()`] compares those with the inventory.
+//! Each kind of command makes a [`Blueprint`]: resources as they should be, and the order of their
+//! writes. [`plan()`] compares those with the inventory.
 
 mod backups;
 mod bucket_resources;

@@ -47,7 +47,8 @@ impl Desired {
             ready = vec![stages.add("", Work::Register(Box::new(registration)), &ready)];
         }
 
-        // The roles' trust makes an issuer count as the stack's, so one that is outside has to prove itself first.
+        // The roles' trust makes an issuer count as the stack's, so one that is outside has to
+        // prove itself first.
         if self.is_migrating
             || self
                 .location
@@ -90,7 +91,8 @@ impl Desired {
         }
         stages.then_writes("Marking the migration", &[Phase::Announcement]);
         if let Some(moving) = old.and_then(|old| FolderMove::new(located, &old)) {
-            // A policy may let the old reader into the root alone. It is repaired first, unless it waits for the new reader.
+            // A policy may let the old reader into the root alone. It is repaired first, unless it
+            // waits for the new reader.
             let is_waiting = |it: &Listed| {
                 matches!(it.resource, Resource::BucketPolicy(_)) && it.resource.is_waiting()
             };

@@ -1,4 +1,5 @@
-//! What a stack has outside AWS: the files of its output directory, and its workloads' live service accounts.
+//! What a stack has outside AWS: the files of its output directory, and its workloads' live service
+//! accounts.
 
 use std::collections::BTreeSet;
 use std::path::Path;

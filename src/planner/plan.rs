@@ -18,7 +18,8 @@ pub struct Blueprint {
     /// Any of them stops the command before its first write.
     pub refusals: Vec<Error>,
     pub warnings: Vec<String>,
-    /// With this, a failure stops only what depends on it, and the run ends by listing these and what else is left.
+    /// With this, a failure stops only what depends on it, and the run ends by listing these and
+    /// what else is left.
     pub leftovers: Option<Vec<Error>>,
     /// The logins that it is the command's purpose to end. A plan that ends any other is refused.
     pub endings: BTreeSet<Ending>,
@@ -118,7 +119,8 @@ impl Step {
         }
     }
 
-    /// The same step, once values that it waits for are there. `inventory` is the one that it was planned from.
+    /// The same step, once values that it waits for are there. `inventory` is the one that it was
+    /// planned from.
     pub fn filled(&self, generated: &Generated, inventory: &Inventory) -> Self {
         Self::new(self.listed.filled(generated), inventory)
     }
@@ -146,7 +148,8 @@ impl Step {
         self.change.action == Action::Create
     }
 
-    /// Whether a later look at the resource calls for more than this step showed: it is gone, or has more to lose.
+    /// Whether a later look at the resource calls for more than this step showed: it is gone, or
+    /// has more to lose.
     pub fn is_overtaken_by(&self, later: &Self) -> bool {
         let is_unplanned = |detail: &Detail| {
             matches!(detail, Detail::Loss(_)) && !self.change.details.contains(detail)

@@ -4,12 +4,14 @@ use super::play::Played;
 use super::{Edit, Phase, Plan, Registration, Step, Work};
 use crate::model::inventory::Inventory;
 
-/// One way for a run to go. Between them, these try each pair of side-by-side stages both ways round.
+/// One way for a run to go. Between them, these try each pair of side-by-side stages both ways
+/// round.
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     /// Of the stages and resources that may run side by side, the last goes first.
     is_reversed: bool,
-    /// A distribution serves its old configuration until the run waits for it. Its edges differ in this.
+    /// A distribution serves its old configuration until the run waits for it. Its edges differ in
+    /// this.
     deploys_late: bool,
 }
 
@@ -38,7 +40,8 @@ impl Schedule {
         },
     ];
 
-    /// Makes each write in `played`, and then calls `inspect`. `planned_from` is the plan's own inventory.
+    /// Makes each write in `played`, and then calls `inspect`. `planned_from` is the plan's own
+    /// inventory.
     pub fn play<E>(
         self,
         plan: &Plan,

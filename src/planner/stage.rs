@@ -72,7 +72,8 @@ pub enum Work {
     EarlyWrites(Phase),
     /// Until then, some edges serve the distribution's earlier configuration.
     AwaitDeployment(String),
-    /// Fails unless the issuer's distribution can serve this folder, which lies below the one that it serves.
+    /// Fails unless the issuer's distribution can serve this folder, which lies below the one that
+    /// it serves.
     ProbeFolder(Issuer, Folder),
     Register(Box<Registration>),
     SaveState,
@@ -102,8 +103,8 @@ pub struct Registration {
 pub struct Watch {
     /// Where the issuer's documents are.
     pub folder: Option<Folder>,
-    /// A new role meets any rival at its creation, and `delete` takes the issuer along with the roles. So new roles
-    /// are watched only where no issuer is.
+    /// A new role meets any rival at its creation, and `delete` takes the issuer along with the
+    /// roles. So new roles are watched only where no issuer is.
     pub new_roles: bool,
 }
 

@@ -45,7 +45,8 @@ pub struct Switches {
     pub is_offline: bool,
     /// The output directory's keys and manifests are ignored, and no private key is read anywhere.
     pub aws_only: bool,
-    /// A deletion keeps the roles until the issuer is gone. `cleanup` would not go on with an issuer that has none.
+    /// A deletion keeps the roles until the issuer is gone. `cleanup` would not go on with an
+    /// issuer that has none.
     pub roles_go_last: bool,
 }
 

@@ -22,7 +22,8 @@ pub fn api_server_flags(issuer: &Issuer, previous: Option<&str>) -> String {
     flag(&issuer.to_string()) + &flag(previous.unwrap_or(USUAL_ISSUER))
 }
 
-/// For a key that credstrap has made. The API server's earlier `--service-account-key-file` has to stay beside it.
+/// For a key that credstrap has made. The API server's earlier `--service-account-key-file` has to
+/// stay beside it.
 pub fn key_flags() -> String {
     format!(
         "--service-account-signing-key-file={KEY_DIRECTORY}/{}\n--service-account-key-file={KEY_DIRECTORY}/{}\n",

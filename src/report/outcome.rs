@@ -1,4 +1,5 @@
-//! What a command found and did for one stack. `--json` prints it as it is; the field names are a public format.
+//! What a command found and did for one stack. `--json` prints it as it is; the field names are a
+//! public format.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -145,7 +145,8 @@ async fn create(
     }
 }
 
-/// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in use.
+/// The plan is for an empty bucket. A lost reply leaves one; another run may leave one that is in
+/// use.
 async fn check_is_new(
     aws: &Aws,
     bucket: &BucketRef,
@@ -180,7 +181,8 @@ pub async fn read_tags(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Tags>> {
     tags.await
 }
 
-/// What shows whose the bucket of a stack's name is: its listing and its tags, in whatever region it lies.
+/// What shows whose the bucket of a stack's name is: its listing and its tags, in whatever region
+/// it lies.
 pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
     let (root, listing) = s3::placed(aws, bucket.folder("")).await;
     let mut live = LiveBucket {
@@ -214,7 +216,8 @@ pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
     Ok(live)
 }
 
-/// S3 explains a denial to every account of the owner's organisation, so only the listing settles it.
+/// S3 explains a denial to every account of the owner's organisation, so only the listing settles
+/// it.
 async fn may_be_this_accounts(aws: &Aws, bucket: &BucketRef, denial: &AwsError) -> bool {
     match s3::buckets(aws).await {
         Ok(buckets) => buckets.contains_key(&bucket.name),

@@ -122,7 +122,8 @@ pub async fn write(aws: &Aws, stack: &StackName, edit: &SecretEdit) -> Result<Op
             key,
             replaced_version,
         } => {
-            // Two runs that replace one version choose one token, and Secrets Manager takes only the first.
+            // Two runs that replace one version choose one token, and Secrets Manager takes only
+            // the first.
             let token = replaced_version.as_ref().map(sha256_hex);
             let request = secrets
                 .put_secret_value()

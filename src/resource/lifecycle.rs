@@ -1,4 +1,5 @@
-//! The lifecycle rules that expire the documents' old versions, among any number of other people's rules.
+//! The lifecycle rules that expire the documents' old versions, among any number of other people's
+//! rules.
 
 use aws_sdk_s3::types::{
     BucketLifecycleConfiguration, ExpirationStatus, LifecycleRule, LifecycleRuleFilter,

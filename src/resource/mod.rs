@@ -1,4 +1,5 @@
-//! One file for each AWS resource: how to read it, write it and export it, and the permissions for that.
+//! One file for each AWS resource: how to read it, write it and export it, and the permissions for
+//! that.
 
 pub mod access_log;
 pub mod block;

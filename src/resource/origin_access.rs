@@ -226,7 +226,8 @@ async fn create_control(aws: &Aws, name: &StackName) -> AwsResult<Option<String>
     Ok(reply.origin_access_control.map(|control| control.id))
 }
 
-/// Returns the new one. After a lost reply, CloudFront answers with our identity, but with a conflict for a control.
+/// Returns the new one. After a lost reply, CloudFront answers with our identity, but with a
+/// conflict for a control.
 pub async fn create(aws: &Aws, stack: &StackName, kind: AccessKind) -> Result<AccessRef> {
     let created = match kind {
         AccessKind::Identity => create_identity(aws, stack).await,

@@ -115,8 +115,8 @@ fn without_variables(resource: &str) -> String {
     })
 }
 
-/// A request context that meets the grant's own condition, in the stack's region. Without it, conditions
-/// on the role and region-limiting SCPs would deny everything.
+/// A request context that meets the grant's own condition, in the stack's region. Without it,
+/// conditions on the role and region-limiting SCPs would deny everything.
 fn implied_context(grant: &Grant, region: &str) -> Vec<ContextEntry> {
     let entry = |key: &str, kind, value: &str| {
         ContextEntry::builder()

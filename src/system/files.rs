@@ -125,8 +125,8 @@ fn stage(
     attempt().map_err(|cause| Error::io("write", path, cause))
 }
 
-/// A kill can leave a staged file, and `manifests/` and `tls/` go to the installer whole. Only an earlier process can
-/// have left one, so each folder is listed once.
+/// A kill can leave a staged file, and `manifests/` and `tls/` go to the installer whole. Only an
+/// earlier process can have left one, so each folder is listed once.
 fn remove_leftovers(folder: &Path, prefix: &str) {
     thread_local! {
     static STAGED_EARLIER: RefCell<BTreeMap<PathBuf, Vec<String>>> = RefCell::default();

@@ -107,7 +107,8 @@ impl Journal {
         result
     }
 
-    /// Works on some of the stacks at a time, as the progress of the stage that has this title. The results come in any order.
+    /// Works on some of the stacks at a time, as the progress of the stage that has this title. The
+    /// results come in any order.
     pub async fn counting<T, R>(
         &self,
         title: &str,
@@ -134,7 +135,8 @@ impl Journal {
         self.outcome().changes.get_or_insert_default();
     }
 
-    /// Records what a run did to a resource, or that it left it alone. The first thing done to it counts.
+    /// Records what a run did to a resource, or that it left it alone. The first thing done to it
+    /// counts.
     pub fn did(&self, change: Change) {
         let is_news = self.outcome().is_news(&change);
         if is_news {

@@ -106,7 +106,8 @@ fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T>
     let (bytes, unusable) = (files::read(path)?, |reason: &str| {
         Error::input(format!("{}: {reason}", path.display()))
     });
-    // A SEQUENCE whose length takes one or two bytes, or a shorter one that starts with an algorithm.
+    // A SEQUENCE whose length takes one or two bytes, or a shorter one that starts with an
+    // algorithm.
     if matches!(
         bytes[..],
         [0x30, 0x81 | 0x82, ..] | [0x30, _, 0x30, _, 0x06, ..]
@@ -123,8 +124,8 @@ fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T>
 pub struct Generator(mpsc::UnboundedReceiver<PrivateKey>);
 
 impl Generator {
-    /// The search for primes is a matter of luck, so several cores race. The threads are detached: a run
-    /// that ends without the key does not wait for it.
+    /// The search for primes is a matter of luck, so several cores race. The threads are detached:
+    /// a run that ends without the key does not wait for it.
     pub fn start() -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         for _ in 0..std::thread::available_parallelism().map_or(1, |cores| cores.get().min(RACERS))

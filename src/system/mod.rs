@@ -1,4 +1,5 @@
-//! This machine: its files, its clock and its randomness, and the journal through which work is told.
+//! This machine: its files, its clock and its randomness, and the journal through which work is
+//! told.
 
 pub mod clock;
 pub mod files;

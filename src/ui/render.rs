@@ -12,7 +12,8 @@ use crate::report::finding::{Finding, Severity};
 use crate::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
 use crate::report::stack_entry::{LoginsEntry, StackEntry};
 
-/// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that passed.
+/// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that
+/// passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     let mut lines = Vec::new();
     match (&outcome.plan, &outcome.settings) {

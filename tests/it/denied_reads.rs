@@ -97,7 +97,8 @@ impl Case {
         stack.without_outage(&guarded, || stack.run(self.verb, &flags))
     }
 
-    /// Each run ends as the clean one does, or fails and names the permission. None causes an outage.
+    /// Each run ends as the clean one does, or fails and names the permission. None causes an
+    /// outage.
     fn deny_each_read(&self, prepare: Prepare) {
         let mut prepared = prepare();
         self.run(&prepared, None).succeeds();

@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::support::*;
 
-/// The text of every file in the output directory whose name starts so, or that is in such a directory.
+/// The text of every file in the output directory whose name starts so, or that is in such a
+/// directory.
 fn saved(stack: &Stack, prefix: &str) -> String {
     let list = |directory: &std::path::Path| {
         fs::read_dir(directory)

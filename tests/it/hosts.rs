@@ -354,7 +354,8 @@ fn a_hardened_public_bucket_still_serves() {
     );
 }
 
-/// After each kill comes a run with no flag and no state, which must not pull the old identity away either.
+/// After each kill comes a run with no flag and no state, which must not pull the old identity away
+/// either.
 #[test]
 fn hardening_that_is_killed_anywhere_fails_no_login() {
     let case = |write: usize| {

@@ -1,4 +1,5 @@
-//! The model of a login, held against the sandbox's STS, and what the commands make of its verdicts.
+//! The model of a login, held against the sandbox's STS, and what the commands make of its
+//! verdicts.
 
 use crate::support::*;
 
@@ -153,7 +154,8 @@ fn the_model_agrees_with_sts_on_generated_stacks() {
             "failed"
         };
         assert_eq!(verdict(&stack, &[])["status"], expected);
-        // From the configuration alone. No ACL is read, so it cannot vouch for a bucket that may serve by them.
+        // From the configuration alone. No ACL is read, so it cannot vouch for a bucket that may
+        // serve by them.
         let unfetched = verdict(&stack, &["--internal"]);
         assert!(
             unfetched["status"] == expected || unfetched["status"] == "unknown",

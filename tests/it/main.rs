@@ -1,4 +1,5 @@
-//! Drives the real binary against the sandbox. One test binary, because linking the AWS SDK is slow.
+//! Drives the real binary against the sandbox. One test binary, because linking the AWS SDK is
+//! slow.
 
 mod agreement;
 mod audit;

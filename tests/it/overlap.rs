@@ -1,11 +1,12 @@
-//! Two runs at once end as the successful ones would in some order, and no provider outlives its issuer.
+//! Two runs at once end as the successful ones would in some order, and no provider outlives its
+//! issuer.
 
 use crate::support::*;
 
 type Run<'a> = (&'a str, &'a [&'a str]);
 
-/// Holds `first` before each of its writes in turn, and runs `second` meanwhile from a machine with another key.
-/// `judge` gets both machines, and whether each run succeeded.
+/// Holds `first` before each of its writes in turn, and runs `second` meanwhile from a machine with
+/// another key. `judge` gets both machines, and whether each run succeeded.
 fn sweep(
     prepare: impl Fn() -> Stack + Sync,
     first: Run,

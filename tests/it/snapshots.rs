@@ -1,4 +1,5 @@
-//! What users see of each command: exit code, stdout and stderr. `cargo insta review` shows a change.
+//! What users see of each command: exit code, stdout and stderr. `cargo insta review` shows a
+//! change.
 
 use crate::support::*;
 
@@ -100,7 +101,8 @@ impl Transcript {
     }
 }
 
-/// Sorts the lines that `moves` picks among themselves. An indented line stays with the one above it.
+/// Sorts the lines that `moves` picks among themselves. An indented line stays with the one above
+/// it.
 fn sorted(text: &str, moves: impl Fn(&str) -> bool) -> String {
     let joined = text.replace("\n ", "\0");
     let mut moving: Vec<_> = joined.lines().filter(|line| moves(line)).collect();

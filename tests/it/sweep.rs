@@ -2,13 +2,15 @@
 
 use crate::support::*;
 
-/// Kills `verb` before and after each of its writes in turn, and has `judge` go on from there. "Before write n + 1"
-/// and "after write n" leave the same account, so each such state is met with its output directory and without.
+/// Kills `verb` before and after each of its writes in turn, and has `judge` go on from there.
+/// "Before write n + 1" and "after write n" leave the same account, so each such state is met with
+/// its output directory and without.
 fn sweep(prepare: impl Fn() -> (Stack, Vec<String>), verb: &str, judge: impl Fn(&Stack, &[&str])) {
     kill_in_turn(&["freeze-before", "freeze-after"], prepare, verb, judge);
 }
 
-/// Half the work, for long runs: each state is met once, and every other one without the output directory.
+/// Half the work, for long runs: each state is met once, and every other one without the output
+/// directory.
 fn quick_sweep(
     prepare: impl Fn() -> (Stack, Vec<String>),
     verb: &str,
@@ -197,7 +199,8 @@ fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
                 .iter()
                 .any(|call| call["write"] == true && call["status"] == 400);
             stack.deny(&[]);
-            // `delete` tries a role again for as long as IAM reports a conflict, and that may finish the job.
+            // `delete` tries a role again for as long as IAM reports a conflict, and that may
+            // finish the job.
             let is_finished = verb == "delete" && outcome.code == 0 && stack.made().is_empty();
             drop(if fired && !is_finished {
                 outcome.fails(&["Nope"])
@@ -318,8 +321,9 @@ fn a_lost_reply_to_any_write_needs_no_second_run() {
     }
 }
 
-/// Kills the last of `steps` after each of its writes, while the logins that count at that point are tried. Another
-/// machine then reruns `create-all`, and that step. `last` ends the migration, and gives the stack's mode at the end.
+/// Kills the last of `steps` after each of its writes, while the logins that count at that point
+/// are tried. Another machine then reruns `create-all`, and that step. `last` ends the migration,
+/// and gives the stack's mode at the end.
 fn migration_sweep(from: &[&str], steps: &[&[&str]], last: &[&str], ends_private: bool) {
     let (killed, earlier) = steps.split_last().unwrap();
     for write in 0.. {

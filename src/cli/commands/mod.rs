@@ -35,7 +35,8 @@ const OPTIONAL_IF_EMPTY: [&str; 4] = [
     "--region",
 ];
 
-/// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any point.
+/// Prepare AWS for an OpenShift cluster with short-lived credentials. Safe to run again, from any
+/// point.
 #[derive(Parser)]
 #[command(
     name = "credstrap",

@@ -25,7 +25,8 @@ pub struct RunFlags<const GROUPS: u8> {
     #[arg(long, switch = (), hide = GROUPS & ISSUER == 0)]
     pub no_wait: bool,
 
-    /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as kubectl]
+    /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as
+    /// kubectl]
     #[arg(long, value_name = "FILE", num_args = 0..=1)]
     pub kubeconfig: Option<Option<PathBuf>>,
 }

@@ -1,4 +1,5 @@
-//! `--finish` and `--abort`. They differ only in which issuer stays, and in that `--abort` has to point the cluster back.
+//! `--finish` and `--abort`. They differ only in which issuer stays, and in that `--abort` has to
+//! point the cluster back.
 
 use super::Migrator;
 use crate::aws::{Backoff, LAG_PATIENCE};

@@ -1,4 +1,5 @@
-//! `migrate-issuer`: a second issuer beside the first, the cluster's switch, and then the end of one of the two.
+//! `migrate-issuer`: a second issuer beside the first, the cluster's switch, and then the end of
+//! one of the two.
 
 mod end;
 
@@ -123,7 +124,8 @@ impl Migrator {
         Ok(())
     }
 
-    /// The wrong context must not be patched, and a cluster whose key is not published has another problem.
+    /// The wrong context must not be patched, and a cluster whose key is not published has another
+    /// problem.
     async fn check_cluster(&self, view: &View, migration: &Migration) -> Result<()> {
         let Some(cluster) = &self.cluster else {
             return Ok(());

@@ -250,8 +250,8 @@ fn unserved(fault: Fault) -> Verdict {
     }
 }
 
-/// The name of a resource's check, and what that says if nothing needs writing. One without is checked under its
-/// label, and shown only if it fails.
+/// The name of a resource's check, and what that says if nothing needs writing. One without is
+/// checked under its label, and shown only if it fails.
 fn check_of(resource: &Resource) -> Option<(&'static str, String)> {
     Some(match resource {
         Resource::Block(block) if block.is_public => (

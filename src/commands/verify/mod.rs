@@ -1,5 +1,5 @@
-//! `verify` is the plan, in which a needed write is a failure, plus what only a live check shows. What cannot be
-//! checked is skipped, never passed.
+//! `verify` is the plan, in which a needed write is a failure, plus what only a live check shows.
+//! What cannot be checked is skipped, never passed.
 
 mod issuer;
 mod login;

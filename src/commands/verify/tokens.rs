@@ -1,4 +1,5 @@
-//! The link between the published keys and whatever signs the tokens: a local key, a token file or a cluster.
+//! The link between the published keys and whatever signs the tokens: a local key, a token file or
+//! a cluster.
 
 use super::{Tokens, Verdict, Verifier, behind, failed, passed, skipped};
 use crate::model::error::Result;
@@ -13,7 +14,8 @@ const SIGNING_KEY: &str = "signing key";
 const CLUSTER_ISSUER: &str = "cluster issuer";
 
 impl Verifier<'_> {
-    /// `keys` are the published ones, if known. Returns the private key, if the logins are to use it.
+    /// `keys` are the published ones, if known. Returns the private key, if the logins are to use
+    /// it.
     pub(super) async fn token_source(&self, keys: Option<&Jwks>) -> Option<PrivateKey> {
         match self.tokens {
             Tokens::File(token) => self.link("token", self.token(token, keys)),
@@ -44,7 +46,8 @@ impl Verifier<'_> {
                 self.link(SIGNING_KEY, self.local_key(keys));
                 return self.desired.key.private().cloned();
             }
-            // An add-on often shares its directory with the cluster's stack; any other key there proves nothing.
+            // An add-on often shares its directory with the cluster's stack; any other key there
+            // proves nothing.
             Tokens::Signed => {
                 let named = manifest_files::issuer_in(&self.job.wanted.output)
                     .ok()

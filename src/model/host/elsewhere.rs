@@ -1,4 +1,5 @@
-//! An issuer that others publish. Its documents are files in the output directory, on top of what its URL serves.
+//! An issuer that others publish. Its documents are files in the output directory, on top of what
+//! its URL serves.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,7 +33,8 @@ impl Located<'_> {
             .collect())
     }
 
-    /// A key that either side has stays, so that a stale directory cannot drop one that was published since.
+    /// A key that either side has stays, so that a stale directory cannot drop one that was
+    /// published since.
     pub(super) fn documents_elsewhere(
         &self,
     ) -> Result<BTreeMap<(Issuer, &'static str), Fact<Object>>> {
@@ -46,7 +48,8 @@ impl Located<'_> {
             retired.kids().iter().for_each(|kid| keys.remove(kid));
 
             all.insert((issuer.clone(), DISCOVERY), self.served(&issuer, DISCOVERY));
-            // An issuer that IAM knows has had keys, so a set that was not read is not an empty one.
+            // An issuer that IAM knows has had keys, so a set that was not read is not an empty
+            // one.
             let is_unseen =
                 self.served(&issuer, KEYS).unknown().is_some() && saved_keys.is_absent();
             let keys = if is_unseen && !self.provider(&issuer).is_absent() {

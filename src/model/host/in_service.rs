@@ -18,8 +18,8 @@ struct Evidence {
 }
 
 impl<'a> Located<'a> {
-    /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it. With no
-    /// role to go by, a provider that leads to the stack does.
+    /// The issuer that logins go through. The roles' trust decides, and no leftover outvotes it.
+    /// With no role to go by, a provider that leads to the stack does.
     pub fn in_service(&self) -> Option<&Issuer> {
         match &self.migration {
             Some(migration) => migration.sides(false).0.location.issuer.as_ref(),
@@ -122,7 +122,8 @@ impl<'a> Located<'a> {
             .collect()
     }
 
-    /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not its own.
+    /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not
+    /// its own.
     pub fn location(&self) -> Option<Location> {
         let at = |issuer: &Issuer| {
             Some(Location {

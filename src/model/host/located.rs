@@ -1,4 +1,5 @@
-//! What an inventory says of the stack's issuer. It is worked out from the facts, and holds none of its own.
+//! What an inventory says of the stack's issuer. It is worked out from the facts, and holds none of
+//! its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +21,8 @@ pub struct Located<'a> {
     pub stack: &'a Stack,
     /// The bucket of the stack's name, whether it exists or not.
     pub own: OwnBucket<'a>,
-    /// The one under its other possible name, if that counts too, as when the issuer moves between the two.
+    /// The one under its other possible name, if that counts too, as when the issuer moves between
+    /// the two.
     pub second: Option<OwnBucket<'a>>,
     pub distributions: Vec<&'a LiveDistribution>,
     /// Other people's that read the bucket.
@@ -105,7 +107,8 @@ impl Inventory {
         located
     }
 
-    /// Under both possible names, the one that the stack goes by first. One in use beats the one that is asked for.
+    /// Under both possible names, the one that the stack goes by first. One in use beats the one
+    /// that is asked for.
     fn own_buckets(&self) -> (OwnBucket<'_>, OwnBucket<'_>) {
         let global = OwnBucket::of(self, self.stack.bucket());
         let regional = OwnBucket::of(self, self.stack.regional_bucket(&self.account));
@@ -165,7 +168,8 @@ impl<'a> Located<'a> {
         self.cloudfront_unknown = unknown.or(cloudfront.accesses_unseen.clone());
     }
 
-    /// An account-regional name has the region in it, so S3 cannot say that the bucket is in another one.
+    /// An account-regional name has the region in it, so S3 cannot say that the bucket is in
+    /// another one.
     fn notice_other_region(&mut self) {
         let issuers = self
             .tagged_providers()

@@ -1,4 +1,5 @@
-//! A stack that moves to another issuer has two for a while. Each provider's mark says where the other one lives.
+//! A stack that moves to another issuer has two for a while. Each provider's mark says where the
+//! other one lives.
 //!
 //! | On      | Mark          | Meaning                                      |
 //! |---------|---------------|----------------------------------------------|
@@ -67,8 +68,8 @@ impl Migration {
         }
     }
 
-    /// The issuer that a run reports, and the other one. The one that is to stay comes first once it has its provider,
-    /// and for the run that `makes_it`.
+    /// The issuer that a run reports, and the other one. The one that is to stay comes first once
+    /// it has its provider, and for the run that `makes_it`.
     pub fn sides(&self, makes_it: bool) -> (&Side, &Side) {
         let (kept, left) = self.kept_and_left();
         if kept.is_registered || makes_it {
@@ -173,7 +174,8 @@ impl Migration {
         change
     }
 
-    /// Where a login may find keys. While a distribution changes its origin path, that is both of its folders.
+    /// Where a login may find keys. While a distribution changes its origin path, that is both of
+    /// its folders.
     pub fn hosts_in_use(&self, located: &Located<'_>) -> Vec<Host> {
         let mut hosts: Vec<_> = self
             .registered()
@@ -387,8 +389,9 @@ impl<'a> Located<'a> {
         }))
     }
 
-    /// For a run that is given its provider, and looks at nothing else: the other issuer of that provider's
-    /// migration, if the stack's roles trust it. Also returns whether the migration has begun to end.
+    /// For a run that is given its provider, and looks at nothing else: the other issuer of that
+    /// provider's migration, if the stack's roles trust it. Also returns whether the migration has
+    /// begun to end.
     pub fn twin_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
         let owner_and_mark = |issuer| {
             let provider = self.provider(issuer).present()?;

@@ -159,7 +159,8 @@ impl<'a> Located<'a> {
             .find(|own| own.bucket.name == bucket.name && !self.outside.contains_key(issuer))
     }
 
-    /// Whether finding the stack has shown that someone has that bucket. A run that is given its provider has not looked.
+    /// Whether finding the stack has shown that someone has that bucket. A run that is given its
+    /// provider has not looked.
     pub fn has_seen_bucket_of(&self, issuer: &Issuer, bucket: &BucketRef) -> bool {
         let ownership = self
             .own_bucket_behind(issuer, bucket)
@@ -196,7 +197,8 @@ impl<'a> Located<'a> {
         self.users().iter().filter_map(|role| role.last_used).max()
     }
 
-    /// The stack's region or its documents', if IAM records no use of roles there. No record then proves nothing.
+    /// The stack's region or its documents', if IAM records no use of roles there. No record then
+    /// proves nothing.
     pub fn region_without_records(&self) -> Option<Region> {
         let of_documents = self
             .location()
@@ -225,7 +227,8 @@ impl<'a> Located<'a> {
             .chain(bucket)
     }
 
-    /// When its newest part was made. A reinstall makes roles or publishes a key long before it uses them.
+    /// When its newest part was made. A reinstall makes roles or publishes a key long before it
+    /// uses them.
     pub fn last_built(&self) -> Option<i64> {
         let keys = self
             .location()
@@ -300,7 +303,8 @@ impl<'a> Located<'a> {
             .any(|tags| tags::value(tags, mark::PROTECT).is_some())
     }
 
-    /// A tag that is on everything came from `--tag`; one that is only here or there is someone else's.
+    /// A tag that is on everything came from `--tag`; one that is only here or there is someone
+    /// else's.
     pub fn common_tags(&self) -> Tags {
         let is_common = |(key, value): &(String, String)| {
             !tags::is_reserved(key) && self.tag_sets().all(|tags| tags.get(key) == Some(value))

@@ -18,7 +18,8 @@ pub enum DocumentsPlace {
 }
 
 impl Located<'_> {
-    /// What the stack's providers say, by their marks. Without one, an S3 URL still says where its documents are.
+    /// What the stack's providers say, by their marks. Without one, an S3 URL still says where its
+    /// documents are.
     pub fn marked_places(&self) -> Result<Vec<(Issuer, DocumentsPlace)>> {
         let is_own =
             |bucket| StackName::of_bucket(bucket).is_some_and(|(name, _)| name == self.stack.name);

@@ -33,7 +33,8 @@ impl LiveDistribution {
         Issuer::at(&self.domain)
     }
 
-    /// The folder of `bucket` from which it would serve this issuer, if the issuer's host is one of its names.
+    /// The folder of `bucket` from which it would serve this issuer, if the issuer's host is one of
+    /// its names.
     pub fn folder_for(&self, issuer: &Issuer, bucket: &BucketRef) -> Option<Folder> {
         self.answers_for(issuer).then(|| {
             bucket.folder(&format!(

@@ -1,4 +1,5 @@
-//! All that a command has read, as one value. What it has not read is unknown, unless a listing shows it absent.
+//! All that a command has read, as one value. What it has not read is unknown, unless a listing
+//! shows it absent.
 
 mod bucket;
 mod cloudfront;
@@ -301,7 +302,8 @@ impl Inventory {
             .try_for_each(|read| Err(read.into()))
     }
 
-    /// Why roles that may be the stack's could not be read. Other people's are often out of a policy's reach.
+    /// Why roles that may be the stack's could not be read. Other people's are often out of a
+    /// policy's reach.
     pub fn unseen_roles(&self) -> Vec<&FailedRead> {
         let records = self.state.resources.roles.values();
         let own: BTreeSet<_> = records

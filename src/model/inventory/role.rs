@@ -69,7 +69,8 @@ impl RoleSummary {
         self.secret.is_none() && self.workload.is_none() && trust::names_both_audiences(&self.trust)
     }
 
-    /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description tells them apart.
+    /// Whether its tags are worth a call. `prod`'s prefix also fits `prod-2`, but the description
+    /// tells them apart.
     pub fn may_belong_to(&self, stack: &StackName) -> bool {
         if let Some((named, _)) = &self.workload {
             return named == stack;

@@ -78,7 +78,8 @@ impl RoleListing {
             .map(|key| &self.roles[key])
     }
 
-    /// Those whose name, description or tags say that they may be this stack's. Some may come twice.
+    /// Those whose name, description or tags say that they may be this stack's. Some may come
+    /// twice.
     pub fn likely_of(&self, stack: &StackName) -> Vec<&RoleSummary> {
         let prefix = role::prefix(stack).to_lowercase();
         let by_prefix = self

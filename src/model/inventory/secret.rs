@@ -4,7 +4,8 @@ use crate::model::keys::PrivateKey;
 use crate::model::names::StackName;
 use crate::model::tags::{self, Tags};
 
-/// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and refills it.
+/// On a secret whose stack was deleted. Its name stays taken, so the next stack restores and
+/// refills it.
 pub const RELEASED: &str = "credstrap/released";
 
 #[derive(Clone, Debug, Default)]

@@ -50,7 +50,8 @@ pub struct PublicKey {
 }
 
 impl PublicKey {
-    /// Any number of PEM keys, or a JSON Web Key Set. The result has at least one key, and none twice.
+    /// Any number of PEM keys, or a JSON Web Key Set. The result has at least one key, and none
+    /// twice.
     pub fn all_in(text: &str) -> Result<Vec<Self>, String> {
         let keys: Vec<_> = if text.trim_start().starts_with('{') {
             let set: Value =

@@ -62,7 +62,8 @@ impl Jwks {
         )
     }
 
-    /// What the discovery document has to list. With no key yet, that of the keys that credstrap makes.
+    /// What the discovery document has to list. With no key yet, that of the keys that credstrap
+    /// makes.
     pub fn algorithms(&self) -> BTreeSet<&'static str> {
         self.keys
             .iter()

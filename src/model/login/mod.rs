@@ -1,4 +1,5 @@
-//! Whether STS would let a token in, worked out from an inventory. Every verdict on a login comes from here.
+//! Whether STS would let a token in, worked out from an inventory. Every verdict on a login comes
+//! from here.
 //!
 //! The links are STS's, in its order: provider, audience, documents as they are served, key, trust.
 
@@ -36,7 +37,8 @@ pub enum Login {
 }
 
 impl Login {
-    /// The verdict on two links. One that is known to be broken settles it, whatever is unknown of the other.
+    /// The verdict on two links. One that is known to be broken settles it, whatever is unknown of
+    /// the other.
     pub fn and(self, next: Self) -> Self {
         match (&self, &next) {
             (Self::Works, _) | (Self::Unknown(_), Self::Fails(_)) => next,
@@ -57,7 +59,8 @@ impl Login {
     }
 }
 
-/// The links that all tokens of one issuer share. Making it once spares each login the parsing of the documents.
+/// The links that all tokens of one issuer share. Making it once spares each login the parsing of
+/// the documents.
 pub struct IssuerLinks {
     issuer: Issuer,
     audiences: Fact<Vec<String>>,
@@ -130,7 +133,8 @@ pub fn trust_link(inventory: &Inventory, claims: &Claims, role: &str) -> Login {
     }
 }
 
-/// Follows the discovery document to the key set. The keys may be known although it is not known who may read them.
+/// Follows the discovery document to the key set. The keys may be known although it is not known
+/// who may read them.
 fn served_keys(inventory: &Inventory, issuer: &Issuer) -> (Login, Option<Jwks>) {
     let discovery = served::at(inventory, &format!("{issuer}/{DISCOVERY}"));
     let Some(body) = discovery.body else {

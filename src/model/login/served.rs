@@ -1,4 +1,5 @@
-//! What a URL gives STS, which reads it anonymously: through a distribution, a bucket's policy and block, and an ACL.
+//! What a URL gives STS, which reads it anonymously: through a distribution, a bucket's policy and
+//! block, and an ACL.
 
 use std::collections::BTreeSet;
 
@@ -29,8 +30,8 @@ pub enum Reader<'a> {
 /// Yes, no, or why that is not known.
 type Answer = Result<bool, FailedRead>;
 
-/// What a fetch has shown outweighs what the configuration promises, which leaves out firewalls, encryption and an
-/// account's own block. The configuration still names the cause better.
+/// What a fetch has shown outweighs what the configuration promises, which leaves out firewalls,
+/// encryption and an account's own block. The configuration still names the cause better.
 pub fn at<'a>(inventory: &'a Inventory, url: &str) -> Served<'a> {
     let configured = as_configured(inventory, url);
     let seen = match inventory.served.get(url) {
@@ -243,7 +244,8 @@ fn applies(
     answer
 }
 
-/// Nobody has published which addresses, agents or versions of TLS STS uses, so a test of those stays open.
+/// Nobody has published which addresses, agents or versions of TLS STS uses, so a test of those
+/// stays open.
 fn passes(operator: &str, key: &str, values: &BTreeSet<String>, reader: Reader<'_>) -> Answer {
     let is_comparison = operator.starts_with("String") || operator.starts_with("Arn");
     match (key.to_lowercase().as_str(), reader) {

@@ -8,7 +8,8 @@ use crate::model::policy::trust;
 use crate::model::spec::Key;
 
 impl Located<'_> {
-    /// The issuers that the cluster's tokens may carry. One that has lost its provider is among them.
+    /// The issuers that the cluster's tokens may carry. One that has lost its provider is among
+    /// them.
     pub fn issuers_for_logins(&self) -> Vec<Issuer> {
         match self.issuers() {
             none if none.is_empty() => {

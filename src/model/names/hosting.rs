@@ -61,7 +61,8 @@ impl FromStr for BucketPath {
 }
 
 checked_text!(
-    /// An issuer as people type it. Tokens carry it letter for letter, so only one spelling is kept.
+    /// An issuer as people type it. Tokens carry it letter for letter, so only one spelling is
+    /// kept.
     IssuerUrl
 );
 

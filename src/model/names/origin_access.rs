@@ -2,7 +2,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::expected_one_of;
 
-/// How CloudFront reads a private bucket: with an origin access identity, or an origin access control.
+/// How CloudFront reads a private bucket: with an origin access identity, or an origin access
+/// control.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames,
 )]

@@ -33,13 +33,15 @@ static OTHERS: [Partition; 7] = [
     partition("aws-iso-f", "csp.hci.ic.gov", "us-isof-", "us-isof-south-1"),
 ];
 
-/// The regions open by December 2022. The list is closed, so every future region gets an access control.
+/// The regions open by December 2022. The list is closed, so every future region gets an access
+/// control.
 const WITH_ORIGIN_IDENTITIES: &str = "af-south-1 ap-east-1 ap-northeast-1 ap-northeast-2 ap-northeast-3 ap-south-1 \
     ap-south-2 ap-southeast-1 ap-southeast-2 ap-southeast-3 ca-central-1 eu-central-1 eu-central-2 eu-north-1 \
     eu-south-1 eu-south-2 eu-west-1 eu-west-2 eu-west-3 me-central-1 me-south-1 sa-east-1 us-east-1 us-east-2 \
     us-west-1 us-west-2";
 
-/// With the above, those in IAM's table of where it records the use of roles. Any other counts as having no record.
+/// With the above, those in IAM's table of where it records the use of roles. Any other counts as
+/// having no record.
 const ALSO_WITH_RECORDS_OF_USE: [&str; 4] = [
     "ap-southeast-4",
     "il-central-1",

@@ -68,8 +68,8 @@ fn cut(name: &str, limit: usize) -> &str {
     &name[..name.len().min(limit)]
 }
 
-/// A name for each Secret. `holder` gives the request that the role of a name serves, if one is known.
-/// The result does not depend on the order of `secrets`.
+/// A name for each Secret. `holder` gives the request that the role of a name serves, if one is
+/// known. The result does not depend on the order of `secrets`.
 pub fn assign<'a>(
     stack: &StackName,
     secrets: impl IntoIterator<Item = &'a SecretRef>,

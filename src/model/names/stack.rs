@@ -7,7 +7,8 @@ pub const OWNER_PREFIX: &str = "openshift.io/cloud-credential-operator/";
 const TAG_KEY_LIMIT: usize = 128;
 
 checked_text!(
-    /// `--name`. It fits a role name and a tag key; only an issuer needs it to fit a bucket name too.
+    /// `--name`. It fits a role name and a tag key; only an issuer needs it to fit a bucket name
+    /// too.
     StackName
 );
 
@@ -85,7 +86,8 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// The stack's own bucket, if it is in the namespace in which no other account can take its name.
+    /// The stack's own bucket, if it is in the namespace in which no other account can take its
+    /// name.
     pub fn regional_bucket(&self, account: &str) -> BucketRef {
         BucketRef {
             name: format!("{}-{account}-{}-an", self.name.bucket(), self.region),

@@ -75,7 +75,8 @@ pub fn policy(statements: &[Statement]) -> Policy {
     Policy::of(statements.iter().map(Statement::to_iam))
 }
 
-/// About how many permissions the statements spell out. Policies are compared one such permission at a time.
+/// About how many permissions the statements spell out. Policies are compared one such permission
+/// at a time.
 pub fn combinations(statements: &[Statement]) -> usize {
     let count = |statement: &Statement| {
         let tests = || {

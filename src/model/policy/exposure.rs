@@ -63,7 +63,8 @@ pub fn outside_writers(policy: &Policy, account: &str, objects: &[String]) -> BT
         .collect()
 }
 
-/// As S3 judges a bucket policy: by any statement for everyone that no condition ties to certain callers or networks.
+/// As S3 judges a bucket policy: by any statement for everyone that no condition ties to certain
+/// callers or networks.
 pub fn is_public(policy: &Policy) -> bool {
     let is_tied = |grant: &Grant| {
         let is_telling = |key| {

@@ -1,4 +1,5 @@
-//! Policy documents, compared by meaning: AWS reorders lists, unwraps single items and rewrites principals.
+//! Policy documents, compared by meaning: AWS reorders lists, unwraps single items and rewrites
+//! principals.
 
 pub mod entry;
 pub mod exposure;
@@ -82,8 +83,8 @@ impl Policy {
         Value::Object(Map::clone(&self.0))
     }
 
-    /// Replaces our part of a shared policy. `is_ours` picks principals of `Allow` statements; a statement
-    /// that also names others stays for them.
+    /// Replaces our part of a shared policy. `is_ours` picks principals of `Allow` statements; a
+    /// statement that also names others stays for them.
     pub fn with_ours(
         &self,
         is_ours: impl Fn(&Value, &str) -> bool,

@@ -17,8 +17,9 @@ const ANY_SUBJECT: &str = "system:serviceaccount:any-namespace:any-account";
 /// IAM's default quota for a trust policy's size.
 pub const DEFAULT_LIMIT: usize = 2048;
 
-/// `before`, with exactly these subjects trusted through `provider`. Its statements keep the conditions that
-/// people added, and a new subject joins the strictest. Statements for `dead` providers pass to this one.
+/// `before`, with exactly these subjects trusted through `provider`. Its statements keep the
+/// conditions that people added, and a new subject joins the strictest. Statements for `dead`
+/// providers pass to this one.
 pub fn with_subjects(
     before: &Policy,
     provider: &ProviderArn,
@@ -106,7 +107,8 @@ pub fn beside(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Policy {
     trust.with_ours(|_, _| false, lacking(trust, from, to))
 }
 
-/// The statements that [`beside`] adds. A policy that lets the same accounts in through `to` needs none.
+/// The statements that [`beside`] adds. A policy that lets the same accounts in through `to` needs
+/// none.
 pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
     let is_kept_in = |subject: &String| {
         AUDIENCES.iter().all(|audience| {
@@ -125,8 +127,8 @@ pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Valu
     statements
 }
 
-/// Whether a statement tests the claims of `provider`'s tokens without naming it. Another issuer's tokens lack those
-/// claims, so no copy of such a statement means the same.
+/// Whether a statement tests the claims of `provider`'s tokens without naming it. Another issuer's
+/// tokens lack those claims, so no copy of such a statement means the same.
 pub fn tests_claims_of_unnamed(trust: &Policy, provider: &ProviderArn) -> bool {
     let start = format!("{}:", provider.issuer.without_scheme().to_lowercase());
     let tests_it = |grant: &Grant| {
@@ -202,7 +204,8 @@ fn is_for_web_identity(statement: &Value) -> bool {
         .any(|grant| grant.covers_action(ACTION))
 }
 
-/// Removes the test that says whom a statement lets in, and returns those of `subjects` that passed it.
+/// Removes the test that says whom a statement lets in, and returns those of `subjects` that passed
+/// it.
 fn take_subjects(statement: &mut Value, key: &str, subjects: &[String]) -> Vec<String> {
     for operator in [
         "StringEquals",
@@ -276,7 +279,8 @@ pub fn subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
         .collect()
 }
 
-/// A subject for each name or pattern that an `Allow` lists. If none lists any, one that stands for all.
+/// A subject for each name or pattern that an `Allow` lists. If none lists any, one that stands for
+/// all.
 pub fn example_subjects(trust: &Policy, provider: &ProviderArn) -> Vec<String> {
     let examples: Vec<_> = listed(trust, provider, "sub")
         .iter()
@@ -306,7 +310,8 @@ pub fn listed(trust: &Policy, provider: &ProviderArn, claim: &str) -> BTreeSet<S
     lists.flat_map(|(.., values)| values).cloned().collect()
 }
 
-/// Whether STS would let `subject` in. Tests of anything but the token's claims get the benefit of the doubt.
+/// Whether STS would let `subject` in. Tests of anything but the token's claims get the benefit of
+/// the doubt.
 pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &str) -> bool {
     let outcome = |operator: &str, key: &str, values: &BTreeSet<String>| {
         let (issuer, claim) = key.rsplit_once(':')?;

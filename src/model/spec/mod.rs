@@ -33,7 +33,8 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// For a command that changes only the settings of these groups, and takes nothing away by leaving it out.
+    /// For a command that changes only the settings of these groups, and takes nothing away by
+    /// leaving it out.
     pub fn only(mut self, groups: u8) -> Self {
         Key::SETTINGS
             .iter()

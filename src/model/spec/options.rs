@@ -1,4 +1,5 @@
-//! Every option of a stack, declared once. Its flag, its `--unset`, its place in state and its display follow.
+//! Every option of a stack, declared once. Its flag, its `--unset`, its place in state and its
+//! display follow.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -36,7 +37,8 @@ macro_rules! options {
         #[derive(Clone, Debug, Default)]
         pub struct Inputs { $(pub $i_field: $i_type,)+ }
 
-        /// The options that outlive a run: a flag left out keeps its recorded value. The field names are stored.
+        /// The options that outlive a run: a flag left out keeps its recorded value. The field
+        /// names are stored.
         #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
         #[serde(default)]
         pub struct Settings { $(pub $s_field: $s_type,)+ }
@@ -105,17 +107,22 @@ options! {
         Platform platform: Option<Platform> = "platform" "PLATFORM", ISSUER | VERIFY;
         /// Keep the bucket private, and serve it through CloudFront
         Private private: bool = "create-private-s3-bucket" "", ISSUER | HOST;
-        /// How CloudFront reads the bucket: identity or control [default: identity, where the region has them]
+        /// How CloudFront reads the bucket: identity or control [default: identity, where the
+        /// region has them]
         OriginAccess origin_access: Option<AccessKind> = "origin-access" "KIND", ISSUER | HOST;
         /// Keep the documents in this bucket, which credstrap does not manage
         ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]", ISSUER | HOST | DELETE;
-        /// The issuer, if your own domain or CDN serves it; alone, the documents go to issuer/ for you to publish
+        /// The issuer, if your own domain or CDN serves it; alone, the documents go to issuer/ for
+        /// you to publish
         IssuerUrl issuer_url: Option<IssuerUrl> = "issuer-url" "URL", ISSUER | HOST;
-        /// An ACM certificate in us-east-1, with which the private bucket's distribution serves --issuer-url
+        /// An ACM certificate in us-east-1, with which the private bucket's distribution serves
+        /// --issuer-url
         Certificate certificate: Option<CertificateArn> = "certificate-arn" "ARN", ISSUER | HOST;
-        /// With account-regional, the bucket gets a name that no other account can ever take [default: global]
+        /// With account-regional, the bucket gets a name that no other account can ever take
+        /// [default: global]
         Namespace namespace: Option<Namespace> = "bucket-namespace" "NAMESPACE", ISSUER | HOST;
-        /// Demand TLS and keep old versions; if private, also use an origin access control and a root object
+        /// Demand TLS and keep old versions; if private, also use an origin access control and a
+        /// root object
         Harden harden: bool = "harden" "", ISSUER | HOST;
         /// Write the bucket's access log to this bucket
         AccessLog access_log: Option<BucketName> = "access-log-bucket" "BUCKET", ISSUER | HOST;
@@ -167,7 +174,8 @@ impl Key {
         (Self::WebAcl, "credstrap/web-acl-arn"),
     ];
 
-    /// Settings that the roles show. Without OpenShift a stack may have no role yet, and its provider holds these too.
+    /// Settings that the roles show. Without OpenShift a stack may have no role yet, and its
+    /// provider holds these too.
     pub const MARKED_FOR_ROLES: [(Self, &str); 2] = [
         (Self::IamPath, "credstrap/iam-path"),
         (Self::Boundary, "credstrap/permissions-boundary-arn"),

@@ -45,7 +45,8 @@ pub struct RoleRecord {
     pub subjects: Vec<String>,
     /// Someone else's role, which is never written or deleted.
     pub supplied: bool,
-    /// Of the role's own policy as last written; a live policy with another digest was edited by hand.
+    /// Of the role's own policy as last written; a live policy with another digest was edited by
+    /// hand.
     pub policy_digest: Option<String>,
     /// The same for the policy of its extra permissions.
     pub extra_digest: Option<String>,
@@ -66,8 +67,8 @@ pub struct Rotation {
 }
 
 impl State {
-    /// Without the records that would make AWS reject a call; a run finds those resources again. `None` if the
-    /// account or a setting is unusable, since nothing could stand in for those.
+    /// Without the records that would make AWS reject a call; a run finds those resources again.
+    /// `None` if the account or a setting is unusable, since nothing could stand in for those.
     pub fn usable(mut self) -> Option<Self> {
         let is_id = |id: &str| (1..=64).contains(&id.len()) && made_of(id, "");
         let is_role = |name: &str| (1..=64).contains(&name.len()) && made_of(name, "_+=,.@-");

@@ -9,7 +9,8 @@ use crate::model::refusal::Refusal;
 pub enum WayOut {
     /// `migrate-issuer`, with these flags.
     Migrate(&'static str),
-    /// Its keys are gone too, so there is nothing to move: its provider has to go, and then `create-all` runs.
+    /// Its keys are gone too, so there is nothing to move: its provider has to go, and then
+    /// `create-all` runs.
     StartAfresh,
 }
 

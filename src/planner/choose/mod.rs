@@ -21,7 +21,8 @@ pub struct Choice {
 pub(super) const MOVE: &str = "no flag moves an issuer that is in service: leave the flags for its host out, or use `credstrap migrate-issuer`";
 
 impl Located<'_> {
-    /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state may be older than the stack.
+    /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state
+    /// may be older than the stack.
     pub fn choose(&self, asked: &HostOptions, recorded: &HostOptions) -> Choice {
         let (found, in_service) = (self.location(), self.in_service());
         let options = if in_service.is_some() {

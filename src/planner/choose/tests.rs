@@ -2,7 +2,8 @@ use super::*;
 use crate::model::host::testing::Clue::{self, *};
 use crate::model::host::testing::{CLOUDFRONT, DOMAIN, PUBLIC, inventory};
 
-/// `flag` and `state` ask for a private bucket; `bucket PATH`, `url URL` and `domain URL` for the other hosts.
+/// `flag` and `state` ask for a private bucket; `bucket PATH`, `url URL` and `domain URL` for the
+/// other hosts.
 fn outcome(options: &str, facts: &[Clue]) -> String {
     let (kind, place) = options.split_once(' ').unwrap_or((options, ""));
     let asked = HostOptions {

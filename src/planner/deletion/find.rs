@@ -343,8 +343,8 @@ impl<'a> Findings<'a> {
         }
     }
 
-    /// A distribution can be deleted only once CloudFront has disabled it everywhere, and the rest follows it.
-    /// Returns what is left.
+    /// A distribution can be deleted only once CloudFront has disabled it everywhere, and the rest
+    /// follows it. Returns what is left.
     pub(super) fn postpone_the_wait(&mut self) -> Vec<String> {
         let distributions = &self.located.distributions;
         if distributions

@@ -1,5 +1,5 @@
-//! Deleting a stack. Trust is cut before any name is released: whoever claimed the bucket's name could
-//! otherwise mint tokens for a provider that still points at it.
+//! Deleting a stack. Trust is cut before any name is released: whoever claimed the bucket's name
+//! could otherwise mint tokens for a provider that still points at it.
 
 mod find;
 

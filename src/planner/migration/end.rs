@@ -81,8 +81,8 @@ fn check_has_a_successor(
     }
 }
 
-/// What served the issuer, once its provider is gone. The bucket policy is written between the two parts, so that a
-/// reader loses its access before it is deleted.
+/// What served the issuer, once its provider is gone. The bucket policy is written between the two
+/// parts, so that a reader loses its access before it is deleted.
 pub struct Remains {
     pub serving: Blueprint,
     pub rest: Blueprint,

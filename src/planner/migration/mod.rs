@@ -16,7 +16,8 @@ use crate::model::spec::Key;
 
 pub use end::{Remains, cut_trust, remains};
 
-/// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is there already.
+/// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is
+/// there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
     located.check_issuers_are_seen()?;
     let (spec, given) = (
@@ -120,7 +121,8 @@ impl Providers {
         })
     }
 
-    /// A problem for each role, but the `excused`, that would lose logins without the provider that is to go.
+    /// A problem for each role, but the `excused`, that would lose logins without the provider that
+    /// is to go.
     pub fn roles_behind(&self, inventory: &Inventory, excused: &[String]) -> Vec<Error> {
         let excused: BTreeSet<_> = excused.iter().map(|name| name.to_lowercase()).collect();
         let mut problems = Vec::new();

@@ -1,4 +1,5 @@
-//! What every role's decision looks up, gathered once, so that the cost grows no faster than the number of roles.
+//! What every role's decision looks up, gathered once, so that the cost grows no faster than the
+//! number of roles.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -128,8 +128,8 @@ impl Resolver<'_> {
             .issuer
             .as_ref()
             .and_then(|issuer| located.distribution_of(issuer));
-        // Someone may have renewed it by hand, and the recorded one may have expired. A domain that was set up by
-        // hand keeps its TLS policy until the flag is given.
+        // Someone may have renewed it by hand, and the recorded one may have expired. A domain that
+        // was set up by hand keeps its TLS policy until the flag is given.
         let live = live
             .filter(|live| desired.settings.certificate.is_some() || is_new_tls(&live.oldest_tls));
         let in_use = live.and_then(|live| live.certificate.as_ref()?.parse().ok());

@@ -1,4 +1,5 @@
-//! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a refusal.
+//! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a
+//! refusal.
 
 mod index;
 mod issuer;

@@ -229,8 +229,8 @@ impl Resolver<'_> {
         self.index.recorded_secrets.get(role_name).cloned()
     }
 
-    /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack file that has
-    /// none removes only one that credstrap set.
+    /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack
+    /// file that has none removes only one that credstrap set.
     fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
         let (spec, asked) = (
             &self.wanted.spec,

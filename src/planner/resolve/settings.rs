@@ -16,7 +16,8 @@ impl Resolver<'_> {
         }
         let (common_tags, tagged) = (self.located.common_tags(), self.located.tag_sets().count());
         self.desired.state.settings.escrow_key |= self.located.has_mark(mark::ESCROW.0);
-        // `verify` holds the stack to what was recorded. One resource that differs has only drifted.
+        // `verify` holds the stack to what was recorded. One resource that differs has only
+        // drifted.
         if wanted.goal != Goal::Verify && spec.file.is_none() {
             self.catch_up(if tagged > 1 {
                 &common_tags
@@ -146,7 +147,8 @@ impl Resolver<'_> {
             })
     }
 
-    /// State may be older than a run on another machine. A value that the whole stack has is such a run's setting.
+    /// State may be older than a run on another machine. A value that the whole stack has is such a
+    /// run's setting.
     fn catch_up(&mut self, common_tags: &Tags) {
         let (given, recorded) = (&self.wanted.spec.settings, &mut self.desired.state.settings);
         let mut adopt = |what: &str, old: &str, new: &str| {

@@ -93,8 +93,8 @@ impl Resolver<'_> {
         desired.stale_roles = stale;
     }
 
-    /// A role whose request is behind a feature set is not stale; one that a supplied role has replaced is. Also
-    /// returns whether the requests match no role at all.
+    /// A role whose request is behind a feature set is not stale; one that a supplied role has
+    /// replaced is. Also returns whether the requests match no role at all.
     fn without_request(&self) -> (Vec<LiveRole>, bool) {
         let Some(requests) = &self.wanted.requests else {
             return Default::default();

@@ -1,4 +1,5 @@
-//! The decisions about keys and roles, as tables. Those about the issuer are beside `host::Located::choose`.
+//! The decisions about keys and roles, as tables. Those about the issuer are beside
+//! `host::Located::choose`.
 
 use serde_json::json;
 

@@ -17,7 +17,8 @@ use crate::planner::{AnyRole, Assigned, Goal};
 const ACCOUNT_NAME_LIMIT: usize = 250;
 
 impl Resolver<'_> {
-    /// Those that are asked for. A run on the whole stack keeps the others' tags, boundary and trust in repair too.
+    /// Those that are asked for. A run on the whole stack keeps the others' tags, boundary and
+    /// trust in repair too.
     pub(super) fn workloads(&mut self) {
         let (wanted, inventory) = (self.wanted, self.inventory);
         for (account, workload) in &wanted.spec.workloads {

@@ -52,7 +52,8 @@ impl Block {
         }
     }
 
-    /// What serves the documents now, an ACL or a public policy, must go on doing so until our policy does.
+    /// What serves the documents now, an ACL or a public policy, must go on doing so until our
+    /// policy does.
     fn open_then_shut(&self, live: BlockFlags) -> Diff {
         let wanted = self.wanted();
         let opened = BlockFlags {

@@ -28,7 +28,8 @@ impl Converge for Bucket {
         match &inventory.bucket(&self.bucket.name).tags {
             Fact::Absent => {
                 let tags = self.tagging.for_new();
-                // An SCP may demand the user's tags at once. They take one more permission, so they are not sent otherwise.
+                // An SCP may demand the user's tags at once. They take one more permission, so they
+                // are not sent otherwise.
                 let sends_tags = self.tagging.has_user_tags();
                 let create = BucketEdit::Create {
                     stack: self.stack.clone(),

@@ -26,7 +26,8 @@ pub struct BucketPolicy {
     pub principal: Principal,
     /// The reader of the other issuer, during a migration.
     pub second: Option<Principal>,
-    /// An identity that CloudFront's edges may still use. It keeps its access until the deployment is over.
+    /// An identity that CloudFront's edges may still use. It keeps its access until the deployment
+    /// is over.
     pub leaving: Option<String>,
     pub demands_tls: bool,
     /// The issuer has its provider, so it most likely works.
@@ -73,7 +74,8 @@ impl Principal {
     /// Whether a principal of an `Allow` statement is this one, or one that an earlier run let in.
     fn claims(&self, statement: &Value, principal: &str) -> bool {
         let sid = statement["Sid"].as_str().unwrap_or_default();
-        // A deleted identity reads back as an opaque ID, and S3 rejects a policy that still names it.
+        // A deleted identity reads back as an opaque ID, and S3 rejects a policy that still names
+        // it.
         let is_opaque = principal.len() > 12
             && principal
                 .chars()
@@ -107,7 +109,8 @@ impl Principal {
         }
     }
 
-    /// Our statement as it replaces those in `before`. If all of them have a condition, dropping it would widen access.
+    /// Our statement as it replaces those in `before`. If all of them have a condition, dropping it
+    /// would widen access.
     fn restated(&self, bucket: &BucketRef, before: &Policy) -> Value {
         let is_ours = |statement: &&Value| {
             let mut named = Grant::all_in(statement)

@@ -28,7 +28,8 @@ pub struct Distribution {
     pub viewer: ViewerSettings,
 }
 
-/// What the distribution shows its viewers, beyond what ccoctl sets. Whatever is not asked for stays as it is.
+/// What the distribution shows its viewers, beyond what ccoctl sets. Whatever is not asked for
+/// stays as it is.
 #[derive(Clone, Default)]
 pub struct ViewerSettings {
     pub alias: Option<String>,

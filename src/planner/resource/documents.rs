@@ -1,4 +1,5 @@
-//! What the issuer's documents share, and the discovery document. Each is only ever written conditionally.
+//! What the issuer's documents share, and the discovery document. Each is only ever written
+//! conditionally.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +24,8 @@ pub const OBJECT_TAG_LIMIT: usize = 10;
 pub struct Documents {
     pub folder: Folder,
     pub tagging: Tagging,
-    /// No policy is known to serve them, so each may be public by its own ACL, which an overwrite resets.
+    /// No policy is known to serve them, so each may be public by its own ACL, which an overwrite
+    /// resets.
     pub may_rely_on_acls: bool,
 }
 
@@ -130,7 +132,8 @@ impl Documents {
         })))
     }
 
-    /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as fit.
+    /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as
+    /// fit.
     fn tags_for(&self, live: Option<&Object>) -> Tags {
         let present = live.and_then(|object| object.tags.present());
         let all = present.map_or_else(

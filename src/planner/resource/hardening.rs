@@ -55,7 +55,8 @@ impl Lifecycle {
         format!("credstrap old versions of {document}")
     }
 
-    /// The documents that have no enabled rule. A rule of ours whose days someone has changed is in order.
+    /// The documents that have no enabled rule. A rule of ours whose days someone has changed is in
+    /// order.
     pub fn lacking(enabled: &[String]) -> impl Iterator<Item = &'static str> {
         DOCUMENTS
             .into_iter()

@@ -19,8 +19,8 @@ pub struct KeySet {
     pub change: KeyChange,
 }
 
-/// `retired-keys.json`. A kid is listed here before it leaves `keys.json`, so that neither a kill nor a stale
-/// directory can bring it back.
+/// `retired-keys.json`. A kid is listed here before it leaves `keys.json`, so that neither a kill
+/// nor a stale directory can bring it back.
 #[derive(Clone)]
 pub struct RetiredKeys {
     pub documents: Documents,
@@ -39,7 +39,8 @@ impl KeySet {
         self.change.applied_to(before, &retired)
     }
 
-    /// The object's own time will be that of the write, so older keys keep their ages in its metadata.
+    /// The object's own time will be that of the write, so older keys keep their ages in its
+    /// metadata.
     fn ages(&self, live: Option<&Object>, before: &Jwks, after: &Jwks) -> BTreeMap<String, String> {
         let mut stamps = Vec::new();
         for kid in after.kids() {

@@ -152,7 +152,8 @@ impl Resource {
 #[derive(Clone)]
 pub struct Listed {
     pub resource: Resource,
-    /// The list has another of its label, and this tells them apart. A twin has no check, log line or file of its own.
+    /// The list has another of its label, and this tells them apart. A twin has no check, log line
+    /// or file of its own.
     pub twin: Option<String>,
     /// When all its writes are made, if not at their usual times.
     pub phase: Option<Phase>,

@@ -50,7 +50,8 @@ fn allowing(action: &str) -> Policy {
     Policy::of([json!({"Effect": "Allow", "Action": action, "Resource": "*"})])
 }
 
-/// `put` makes each case live in an empty account. An expectation that ends in `…` needs only its start to match.
+/// `put` makes each case live in an empty account. An expectation that ends in `…` needs only its
+/// start to match.
 #[track_caller]
 fn assert_diffs<T>(
     resource: &impl Converge,

@@ -1,4 +1,5 @@
-//! An account as the files in `testdata/inventories` describe it. The stack is `prod`, and keys go by their index.
+//! An account as the files in `testdata/inventories` describe it. The stack is `prod`, and keys go
+//! by their index.
 
 use std::collections::BTreeMap;
 use std::path::Path;

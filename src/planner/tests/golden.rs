@@ -1,4 +1,5 @@
-//! What each command would do to each account in `testdata/inventories`. `cargo insta review` shows a change.
+//! What each command would do to each account in `testdata/inventories`. `cargo insta review` shows
+//! a change.
 
 use std::fmt::Write;
 

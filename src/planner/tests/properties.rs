@@ -161,7 +161,8 @@ impl Case {
         truth
     }
 
-    /// Runs the command, and panics if any write of it, in any order, ends a login that it is not meant to.
+    /// Runs the command, and panics if any write of it, in any order, ends a login that it is not
+    /// meant to.
     fn run_watched(
         &self,
         truth: &mut Inventory,

@@ -93,8 +93,8 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Each of OpenShift's masters, with the issuer of the revision that it runs. The operator's conditions would
-    /// not do: they say "rolled out" just after a patch too.
+    /// Each of OpenShift's masters, with the issuer of the revision that it runs. The operator's
+    /// conditions would not do: they say "rolled out" just after a patch too.
     async fn node_issuers(&self) -> Result<Vec<(String, Option<String>)>> {
         let operator = self
             .custom("operator.openshift.io", "KubeAPIServer")

@@ -1,4 +1,5 @@
-//! What the cloud credential operator has provisioned with long-lived credentials, and making it stop.
+//! What the cloud credential operator has provisioned with long-lived credentials, and making it
+//! stop.
 
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use serde_json::{Value, json};

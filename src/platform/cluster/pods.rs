@@ -15,7 +15,8 @@ const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 const LONGEST_RENEWAL_SECONDS: i64 = 24 * 3600;
 
 impl Cluster {
-    /// Each API server that is a pod, as OpenShift's and kubeadm's are, with the time from which it has run, if it runs.
+    /// Each API server that is a pod, as OpenShift's and kubeadm's are, with the time from which it
+    /// has run, if it runs.
     pub async fn api_server_starts(&self) -> Result<Vec<(String, Option<i64>)>> {
         let mut pods = Vec::new();
         for (namespace, label) in [
@@ -101,7 +102,8 @@ fn old_token_until(pod: &Pod, switch: i64) -> Option<i64> {
     (live_since(pod)? <= switch).then_some(switch + (life * 4 / 5).min(LONGEST_RENEWAL_SECONDS))
 }
 
-/// A restarted container keeps its pod's token, so the pod's start counts. A pending pod may have its token already.
+/// A restarted container keeps its pod's token, so the pod's start counts. A pending pod may have
+/// its token already.
 fn live_since(pod: &Pod) -> Option<i64> {
     let status = pod.status.as_ref();
     if matches!(

@@ -6,7 +6,8 @@ use http::Uri;
 use kube::Config;
 use kube::config::Kubeconfig;
 
-/// Respells `NO_PROXY` so that the kube crate, which reads it from the environment and from nowhere else, takes it.
+/// Respells `NO_PROXY` so that the kube crate, which reads it from the environment and from nowhere
+/// else, takes it.
 ///
 /// # Safety
 /// No other thread may be running.
@@ -19,7 +20,8 @@ pub unsafe fn respell_no_proxy() {
     }
 }
 
-/// Go skips what it cannot read, takes `*` anywhere, and lets a domain stand for its subdomains too.
+/// Go skips what it cannot read, takes `*` anywhere, and lets a domain stand for its subdomains
+/// too.
 fn respelt(list: &str) -> String {
     let items: Vec<_> = list
         .split(',')
@@ -64,7 +66,8 @@ pub(super) fn in_kubeconfig(file: &Kubeconfig) -> Option<Uri> {
     cluster.proxy_url.as_ref()?.parse().ok()
 }
 
-/// A kubeconfig's own proxy always counts. The environment's is not for loopback, and needs no scheme.
+/// A kubeconfig's own proxy always counts. The environment's is not for loopback, and needs no
+/// scheme.
 pub(super) fn as_kubectl(mut config: Config, own_proxy: Option<Uri>) -> Config {
     let host = config
         .cluster_url

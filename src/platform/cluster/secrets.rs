@@ -67,7 +67,8 @@ pub fn read(directory: &Path) -> Result<Secrets> {
     Ok(secrets)
 }
 
-/// Moves `stringData` into `data`, as the API server does, so that it can be compared with a live Secret.
+/// Moves `stringData` into `data`, as the API server does, so that it can be compared with a live
+/// Secret.
 fn parse(object: &yaml::Node) -> Result<(SecretRef, Secret), String> {
     // serde's message would quote the value, which may be secret.
     let mut secret: Secret =

@@ -29,8 +29,8 @@ impl Cluster {
         self.has_namespace(NEXT.0).await
     }
 
-    /// The keys whose tokens AWS has to accept. OpenShift's API servers know legacy and rotated-out keys too, which
-    /// must never be published.
+    /// The keys whose tokens AWS has to accept. OpenShift's API servers know legacy and rotated-out
+    /// keys too, which must never be published.
     pub async fn public_keys(&self) -> Result<Vec<PublicKey>> {
         let known = PublicKey::all_in(&self.get_json("/openid/v1/jwks").await?.to_string());
         let known = known.map_err(|why| {

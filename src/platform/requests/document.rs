@@ -77,7 +77,8 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
                 .ok(),
         ));
     }
-    // Unknown fields are fine here, but a condition that slipped out of its statement would widen the role.
+    // Unknown fields are fine here, but a condition that slipped out of its statement would widen
+    // the role.
     let strays =
         [&root, &spec, &spec.get("providerSpec")].map(|parent| parent.get("policyCondition"));
     if let Some(stray) = strays.iter().find(|stray| !stray.node.is_null()) {

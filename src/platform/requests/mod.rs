@@ -66,7 +66,8 @@ impl Requests {
         })
     }
 
-    /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the reading.
+    /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the
+    /// reading.
     fn add_file(
         &mut self,
         path: &Path,

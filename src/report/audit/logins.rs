@@ -43,7 +43,8 @@ fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
         };
     }
     match cause {
-        // Nothing that credstrap manages is wrong, so it is a firewall, encryption or someone else's host.
+        // Nothing that credstrap manages is wrong, so it is a firewall, encryption or someone
+        // else's host.
         Cause::IssuerUnreachable(Outage::Answers { url, .. }) => {
             format!("curl -i {}  # STS needs a 200", shell_word(url))
         }

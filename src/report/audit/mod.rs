@@ -1,4 +1,5 @@
-//! What is exposed, broken, adrift or neglected, judged from inventories. `audit`, `verify` and `list` all ask here.
+//! What is exposed, broken, adrift or neglected, judged from inventories. `audit`, `verify` and
+//! `list` all ask here.
 
 mod drift;
 mod findings;

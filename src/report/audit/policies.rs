@@ -1,5 +1,5 @@
-//! What was added to a role's permissions. A policy that only denies adds nothing, and removing it could revive
-//! revoked sessions.
+//! What was added to a role's permissions. A policy that only denies adds nothing, and removing it
+//! could revive revoked sessions.
 
 use super::Findings;
 use crate::model::added::{Added, Addition};
@@ -68,7 +68,8 @@ fn only_denies(inventory: &Inventory, arn: &PolicyArn) -> bool {
         || document.is_some_and(|policy| !allows_anything(policy))
 }
 
-/// By state, a stack file or the role's mark. A request's policy has no mark, nor has any that 0.1 wrote.
+/// By state, a stack file or the role's mark. A request's policy has no mark, nor has any that 0.1
+/// wrote.
 fn is_explained(policy: &Policy, kind: Addition, role: &LiveRole, wanted: Option<&Role>) -> bool {
     let is_asked = |wanted: &Role| {
         wanted

@@ -112,7 +112,8 @@ fn check_open(
     is_open
 }
 
-/// credstrap writes no pattern, one subject for a workload, and the accounts of one namespace for a request.
+/// credstrap writes no pattern, one subject for a workload, and the accounts of one namespace for a
+/// request.
 fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn) {
     let subjects = trust::listed(&role.summary.trust, provider, "sub");
     let accounts = subjects
@@ -164,7 +165,8 @@ fn put_trust(report: &Findings, role: &RoleSummary, document: &str) -> String {
     ))
 }
 
-/// The ARNs of the stack's own, and of those that it has or had. An add-on follows the migration of the stack whose issuer it uses.
+/// The ARNs of the stack's own, and of those that it has or had. An add-on follows the migration of
+/// the stack whose issuer it uses.
 fn expected_providers(stack: &Located<'_>) -> BTreeSet<String> {
     let in_service = stack
         .in_service()

@@ -140,7 +140,8 @@ pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
     input
 }
 
-/// Enables the distribution and points its default origin at the bucket; the rest stays as people set it.
+/// Enables the distribution and points its default origin at the bucket; the rest stays as people
+/// set it.
 pub fn repair(config: &mut DistributionConfig, wanted: &Distribution, access: &AccessRef) {
     config.enabled = true;
     set_viewer(config, &wanted.viewer);

@@ -198,7 +198,8 @@ pub async fn disable(aws: &Aws, id: &str) -> Result<()> {
     Ok(update(aws, id, |config| config.enabled = false).await?)
 }
 
-/// CloudFront replaces the whole configuration, so this reads, edits and writes until the ETag holds.
+/// CloudFront replaces the whole configuration, so this reads, edits and writes until the ETag
+/// holds.
 async fn update(aws: &Aws, id: &str, edit: impl Fn(&mut DistributionConfig)) -> AwsResult<()> {
     let mut backoff = Backoff::start();
     while let Some((_, before, etag)) = get_with_config(aws, id).await? {

@@ -61,7 +61,8 @@ macro_rules! live_from {
     }};
 }
 
-/// An account's distributions, indexed once so that each stack finds its own without a pass over all.
+/// An account's distributions, indexed once so that each stack finds its own without a pass over
+/// all.
 #[derive(Default)]
 pub struct Distributions {
     pub all: Vec<LiveDistribution>,

@@ -110,7 +110,8 @@ fn tags(role: &Role) -> Tags {
     tags
 }
 
-/// A name for each role that stays the same when requests come and go, so that upgrades update in place.
+/// A name for each role that stays the same when requests come and go, so that upgrades update in
+/// place.
 fn identifiers(
     roles: &[Role],
     journal: &Journal,

@@ -15,7 +15,8 @@ use crate::model::policy::Policy;
 use crate::resource::iam;
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
-/// An overview makes do with the snapshot, which has no descriptions and only the roles that may concern a stack.
+/// An overview makes do with the snapshot, which has no descriptions and only the roles that may
+/// concern a stack.
 pub async fn list(aws: &Aws) -> AwsResult<Rc<RoleListing>> {
     if aws.reach == Reach::Overview
         && let Some(all) = snapshot::all(aws).await

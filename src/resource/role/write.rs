@@ -181,7 +181,8 @@ pub async fn delete(aws: &Aws, role: &str) -> Result<()> {
             other => return Ok(other.map(drop)?),
         };
         conflicts += 1;
-        // These listings are beyond the documented permissions, and the conflict may be only IAM's lag.
+        // These listings are beyond the documented permissions, and the conflict may be only IAM's
+        // lag.
         let freed = async {
             let attached = read::attached(aws, role).await?;
             try_join_all(attached.iter().map(|arn| detach(aws, role, arn))).await?;

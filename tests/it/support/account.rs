@@ -332,7 +332,8 @@ impl Stack {
             .collect()
     }
 
-    /// Runs `work`, and requires the logins of both roles from these issuers to work after each of its writes.
+    /// Runs `work`, and requires the logins of both roles from these issuers to work after each of
+    /// its writes.
     #[track_caller]
     pub fn without_outage<T>(&self, issuers: &[&str], work: impl FnOnce() -> T) -> T {
         let probe = |issuer: &str, namespace: &str| json!({"role_arn": self.usual_arn(namespace), "token": FIRST.token(issuer, &format!("{namespace}:operator"))});

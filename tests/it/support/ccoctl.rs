@@ -1,4 +1,5 @@
-//! Stacks as ccoctl and its guides leave them, for the usual requests and the first key. Each returns the issuer.
+//! Stacks as ccoctl and its guides leave them, for the usual requests and the first key. Each
+//! returns the issuer.
 
 use super::{DISCOVERY, FIRST, Stack, Value, allow, json, trust};
 
@@ -18,7 +19,8 @@ impl Stack {
         self.make_provider_and_roles(&self.bucket_url(), self.owner_tags())
     }
 
-    /// After the guide to a private bucket: the live documents are under `pvt/`, behind an untagged distribution.
+    /// After the guide to a private bucket: the live documents are under `pvt/`, behind an untagged
+    /// distribution.
     pub fn moved_by_ccoctls_guide(&self) -> String {
         self.make_tagged_bucket();
         self.make_documents("", &self.bucket_url(), json!({}));

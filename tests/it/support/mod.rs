@@ -236,7 +236,8 @@ impl Stack {
         (Outcome::of(child.wait_with_output().unwrap()), result)
     }
 
-    /// Runs until `rule` freezes the account, and kills the run there. False if the rule never fired.
+    /// Runs until `rule` freezes the account, and kills the run there. False if the rule never
+    /// fired.
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
         self.configure(json!({"rules": [rule]}));
         let mut child = self.command(verb, flags).spawn().unwrap();

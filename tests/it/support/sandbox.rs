@@ -1,4 +1,5 @@
-//! The sandboxes that all tests share. One uses a single core, so there are two, and a thread keeps to one of them.
+//! The sandboxes that all tests share. One uses a single core, so there are two, and a thread keeps
+//! to one of them.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};

@@ -205,7 +205,8 @@ impl Role {
         }
     }
 
-    /// State puts back a missing extra policy, but only the flag replaces one that someone else has changed.
+    /// State puts back a missing extra policy, but only the flag replaces one that someone else has
+    /// changed.
     pub fn leaves_extra_alone(&self, live: &RoleFacts<'_>) -> bool {
         let (Some(extra), Some(present)) = (self.extra.value(), live.extra_policy()) else {
             return self.extra.is_kept();

@@ -40,7 +40,8 @@ pub struct Role {
     /// Nothing asks for exactly these subjects, so a trust policy that lets them in stays as it is.
     pub keeps_trust: bool,
     pub workload: Option<ServiceAccount>,
-    /// The inline policy of the role's name. `None` leaves it unread, and one with no statement removes it.
+    /// The inline policy of the role's name. `None` leaves it unread, and one with no statement
+    /// removes it.
     pub policy: Option<Policy>,
     pub boundary: Setting<PolicyArn>,
     pub extra: Setting<ExtraPolicies>,

@@ -1,4 +1,5 @@
-//! A change to which providers a role trusts, and to nothing else of it. The role may be someone else's.
+//! A change to which providers a role trusts, and to nothing else of it. The role may be someone
+//! else's.
 
 use super::fill;
 use crate::model::Fact;
@@ -19,7 +20,8 @@ pub struct TrustEdit {
 
 #[derive(Clone)]
 pub enum TrustChange {
-    /// This provider is to be trusted as `from` is. `None` while its distribution is yet to be made.
+    /// This provider is to be trusted as `from` is. `None` while its distribution is yet to be
+    /// made.
     AlsoTrust(Option<ProviderArn>),
     /// `from` is to be trusted no more.
     Distrust,
