@@ -200,6 +200,15 @@ fn a_lost_distribution_gets_one_successor_by_the_remedy_of_its_finding() {
     stack
         .run("verify", &[])
         .fails(&["logins-fail", "distribution that served", &way_out]);
+    assert!(!stack.run("verify", &[]).stdout.contains("STS refuses"));
+    let remedies = each(
+        &stack.run("audit", &["--json"]).exits(3).json()["findings"],
+        "remedy",
+    );
+    assert!(
+        remedies.iter().all(|remedy| remedy.contains(&way_out)),
+        "{remedies:?}"
+    );
     stack.refuses(&[], &["is gone", &way_out]);
     stack.run("migrate-issuer", &[PRIVATE]).succeeds();
     stack

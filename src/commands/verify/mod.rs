@@ -19,6 +19,7 @@ use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Inventory;
 use crate::model::join;
+use crate::model::login::{Cause, Login};
 use crate::model::names::RoleArn;
 use crate::planner::resource::Resource;
 use crate::planner::{Aspect, Desired, Step, resolve};
@@ -181,6 +182,7 @@ pub async fn run(
         .for_each(|problem| verifier.check("stack", problem.clone().into()));
     let keys = verifier.issuer()?;
     let signer = verifier.token_source(keys.as_ref()).await;
+    verifier.note_failing_issuer();
     verifier.roles(signer.as_ref()).await;
 
     verifier.findings(is_strict);
@@ -249,6 +251,17 @@ impl Verifier<'_> {
             }
         }
         journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());
+    }
+
+    /// A real login that is bound to fail takes half a minute of retries, and STS names no cause.
+    fn note_failing_issuer(&self) {
+        if let Some(Login::Fails(Cause::IssuerUnreachable(_) | Cause::NoProvider(_))) =
+            self.inventory.located().logins()
+        {
+            self.broken_links
+                .borrow_mut()
+                .push(Concern::LoginsFail.to_string());
+        }
     }
 
     fn warn_of_missing_tags(&self) {

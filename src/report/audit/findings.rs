@@ -7,6 +7,7 @@ use crate::model::host::Located;
 use crate::model::names::{Issuer, ProviderArn, Region, Stack, StackName};
 use crate::model::spec::Key;
 use crate::model::{Fact, FailedRead, shell_word};
+use crate::planner::WayOut;
 use crate::report::finding::{self, Concern, Finding};
 
 pub struct Findings {
@@ -132,8 +133,24 @@ impl Findings {
         )
     }
 
-    /// `create-all`, as it puts back what a stack lacks.
+    /// The command that puts back what a stack lacks. No `create-all` brings back a lost issuer.
     pub(super) fn repair(&self, stack: &Located<'_>) -> String {
+        if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
+            return match stack.way_out(lost) {
+                WayOut::Migrate(flags) => {
+                    self.credstrap(&format!("migrate-issuer{flags} --kubeconfig"))
+                }
+                WayOut::StartAfresh => {
+                    let arn = self.provider_arn(lost);
+                    let removal = format!(
+                        "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
+                    );
+                    self.aws_cli(&removal)
+                        + "  # then create-all, with the cluster's key, makes another issuer"
+                }
+            };
+        }
+
         match stack.has_mark(Key::Platform.mark()) {
             _ if !stack.has_own_issuer() => self.credstrap("verify"),
             true => self.credstrap("create-all --keep-keys"),

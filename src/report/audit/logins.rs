@@ -4,7 +4,6 @@ use super::Findings;
 use crate::model::host::Located;
 use crate::model::login::{Cause, Login, Outage};
 use crate::model::shell_word;
-use crate::planner::WayOut;
 use crate::report::finding::Concern;
 
 pub fn check(report: &mut Findings, stack: &Located<'_>) {
@@ -27,21 +26,6 @@ pub fn check(report: &mut Findings, stack: &Located<'_>) {
 }
 
 fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
-    if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
-        return match stack.way_out(lost) {
-            WayOut::Migrate(flags) => {
-                report.credstrap(&format!("migrate-issuer{flags} --kubeconfig"))
-            }
-            WayOut::StartAfresh => {
-                let arn = report.provider_arn(lost);
-                let removal = format!(
-                    "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
-                );
-                report.aws_cli(&removal)
-                    + "  # then create-all, with the cluster's key, makes another issuer"
-            }
-        };
-    }
     match cause {
         // Nothing that credstrap manages is wrong, so it is a firewall, encryption or someone
         // else's host.
