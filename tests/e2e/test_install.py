@@ -53,7 +53,7 @@ def test_verify_reads_no_more_of_the_wrong_cluster(stack, cluster):
     cluster.set_issuer("https://other.example")
     assert failed(statuses()) == ["cluster issuer"]
     stack.account.configure(rules=[{"effect": "404 NoSuchEntity", "action": "iam:GetOpenIDConnectProvider"}])
-    assert failed(statuses()) == ["identity provider", "cluster issuer"]
+    assert failed(statuses()) == ["identity provider", "cluster issuer", "logins-fail"]
 
 
 def test_set_upgradeable_to(stack, cluster):
