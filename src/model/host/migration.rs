@@ -314,7 +314,7 @@ impl<'a> Located<'a> {
         })
     }
 
-    /// The issuer that `wish` describes, as it is or would be beside `first`.
+    /// The issuer that `options` describe, as it is or would be beside `first`.
     pub fn side_beside(&self, first: &Location, options: &HostOptions) -> Result<Side> {
         let root = self.own_bucket_in(options.is_regional).folder("");
         let location = match (&options.existing, &options.url) {

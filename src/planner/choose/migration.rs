@@ -9,7 +9,7 @@ use crate::model::refusal::Refusal;
 use crate::model::tags::{self, mark};
 
 impl Located<'_> {
-    /// The migration to the host that `wish` describes, begun or not. `None` if the issuer lives
+    /// The migration to the host that `options` describe, begun or not. `None` if the issuer lives
     /// there already.
     pub fn migration_to(&self, options: &HostOptions) -> Result<Option<Migration>> {
         let name = &self.stack.name;
