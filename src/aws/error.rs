@@ -114,7 +114,7 @@ impl AwsError {
         if self.is_denied() {
             self.denial()
         } else {
-            FailedRead::Failed(Box::new(self.into()))
+            FailedRead::failed(self.into())
         }
     }
 

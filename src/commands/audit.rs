@@ -190,7 +190,7 @@ async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
         .for_each(|drift| audit::check_drift(&mut report, drift));
     let survey = match survey {
         Err(error) if error.kind == Kind::Denied => Survey {
-            gaps: vec![FailedRead::Failed(error.into())],
+            gaps: vec![FailedRead::failed(error)],
             ..Survey::default()
         },
         other => other?,

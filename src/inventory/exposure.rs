@@ -3,12 +3,12 @@
 
 use super::{Reader, each};
 use crate::aws::Aws;
+use crate::model::Fact;
 use crate::model::documents::DISCOVERY;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::host::{Host, Located};
 use crate::model::inventory::{Fetched, Source};
 use crate::model::names::{BucketRef, Folder, Issuer, S3Url};
-use crate::model::{Fact, FailedRead};
 use crate::resource::{bucket_policy, distribution, managed_policy, s3};
 
 impl Reader<'_> {
@@ -76,20 +76,16 @@ impl Reader<'_> {
             if s3::is_listed(self.aws, &folder.bucket.name).await == Some(true) {
                 let policy = bucket_policy::read(self.aws, &folder.bucket)
                     .await
-                    .unwrap_or_else(unknown);
+                    .unwrap_or_else(Fact::failed);
                 self.record().bucket_mut(&folder.bucket.name).policy = policy;
             }
         }
     }
 }
 
-fn unknown<T>(error: Error) -> Fact<T> {
-    Fact::Unknown(FailedRead::Failed(error.into()))
-}
-
 fn note_failure<T>(fact: &mut Fact<T>, read: Result<()>) {
     if let Err(error) = read {
-        *fact = unknown(error);
+        *fact = Fact::failed(error);
     }
 }
 
@@ -164,7 +160,7 @@ async fn existence(aws: &Aws, issuer: &Issuer, folder: &Folder) -> Fact<()> {
     if folder.bucket.region.partition() != aws.partition() {
         return match aws.fetch(&format!("{issuer}/{DISCOVERY}")).await {
             Fetched::Body(_) => Fact::Present(()),
-            other => unknown(Error::new(Kind::Check, format!("the issuer gives {other}"))),
+            other => Fact::failed(Error::new(Kind::Check, format!("the issuer gives {other}"))),
         };
     }
     if s3::is_listed(aws, &folder.bucket.name).await == Some(true) {

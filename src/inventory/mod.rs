@@ -16,11 +16,11 @@ use std::cell::{Ref, RefCell, RefMut};
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use crate::aws::Aws;
+use crate::model::Fact;
 use crate::model::error::Result;
 use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::names::ProviderArn;
-use crate::model::{Fact, FailedRead};
 use crate::planner::deletion::{EscrowSigns, escrow_signs};
 use crate::resource::escrow;
 
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
             if self.ask(escrow_signs) != EscrowSigns::RuledOut
                 && let Err(error) = self.escrow(false).await
             {
-                self.record().escrow = Fact::Unknown(FailedRead::Failed(error.into()));
+                self.record().escrow = Fact::failed(error);
             }
             Ok(())
         };

@@ -6,16 +6,13 @@ use crate::model::error::Result;
 use crate::model::inventory::Inventory;
 use crate::model::keys::local;
 use crate::model::names::Platform;
-use crate::model::{Fact, FailedRead, manifests};
+use crate::model::{Fact, manifests};
 use crate::planner::Wanted;
 use crate::system::files;
 
 pub fn read_file(inventory: &mut Inventory, path: &Path) {
     let read = || files::exists(path)?.then(|| files::read(path)).transpose();
-    let fact = read().map_or_else(
-        |error| Fact::Unknown(FailedRead::Failed(error.into())),
-        Fact::from,
-    );
+    let fact = read().map_or_else(Fact::failed, Fact::from);
     inventory.files.insert(path.into(), fact);
 }
 

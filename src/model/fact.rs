@@ -26,6 +26,10 @@ pub enum FailedRead {
 }
 
 impl FailedRead {
+    pub fn failed(error: Error) -> Self {
+        Self::Failed(Box::new(error))
+    }
+
     pub fn permission(&self) -> Option<&str> {
         match self {
             Self::Denied { permission, .. } => Some(permission),
@@ -97,6 +101,11 @@ impl<T> From<Option<T>> for Fact<T> {
 
 impl<T> Fact<T> {
     pub const NOT_ASKED: Self = Self::Unknown(FailedRead::NotAsked);
+
+    /// For a read that ended in this error.
+    pub fn failed(error: Error) -> Self {
+        Self::Unknown(FailedRead::failed(error))
+    }
 
     /// For evidence that something is so. `None` is no evidence that it is not.
     pub fn present(&self) -> Option<&T> {

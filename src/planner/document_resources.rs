@@ -60,7 +60,7 @@ impl Located<'_> {
                     Kind::Check,
                     "the bucket policy's public statement has a condition",
                 );
-                Some(FailedRead::Failed(Box::new(reason)))
+                Some(FailedRead::failed(reason))
             }
             _ => None,
         }

@@ -7,7 +7,7 @@ use super::resource::Resources;
 use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
-use crate::model::host::{DIRECTORY, Host, Located, Location};
+use crate::model::host::{Host, Located, Location, unseen_keys};
 use crate::model::inventory::Inventory;
 use crate::model::join;
 use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
@@ -200,12 +200,7 @@ impl<'a> Published<'a> {
 
     pub fn blueprint(&self, change: &KeyChange, output: &Path) -> Result<Blueprint> {
         if self.location.host.folder().is_none() && self.keys().kids().is_empty() {
-            let problem = format!(
-                "neither {} nor the output directory shows the issuer's keys",
-                self.issuer()?
-            );
-            let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
-            return Err(Refusal::Unknown.because(problem).hint(hint));
+            return Err(unseen_keys(&self.issuer()?));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
         let retired = change

@@ -2,6 +2,7 @@
 
 use aws_sdk_iam::types::Tag;
 
+use crate::model::names::PolicyArn;
 use crate::model::tags::Tags;
 
 pub fn from_tags(tags: Option<Vec<Tag>>) -> Tags {
@@ -15,4 +16,15 @@ pub fn to_tags(tags: &Tags) -> Option<Vec<Tag>> {
     tags.iter()
         .map(|(key, value)| Tag::builder().key(key).value(value).build().ok())
         .collect()
+}
+
+pub(super) fn from_boundary(
+    boundary: Option<aws_sdk_iam::types::AttachedPermissionsBoundary>,
+) -> Option<PolicyArn> {
+    boundary?.permissions_boundary_arn?.parse().ok()
+}
+
+/// Unix time.
+pub(super) fn from_last_use(last_use: Option<aws_sdk_iam::types::RoleLastUsed>) -> Option<i64> {
+    Some(last_use?.last_used_date?.secs())
 }

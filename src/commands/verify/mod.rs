@@ -203,13 +203,10 @@ async fn with_live_facts(view: &View, desired: &Desired) -> Result<Inventory> {
         .and_then(|side| Some((side.location.issuer.as_ref()?, Some(&side.location))));
     let served = async {
         for (issuer, location) in main.into_iter().chain(other) {
-            match location.and_then(|location| location.host.folder()) {
-                folder if !is_internal || folder.is_some() => {
-                    reader
-                        .documents_as_served(issuer, folder.filter(|_| is_internal))
-                        .await?
-                }
-                _ => {}
+            let folder = location.and_then(|location| location.host.folder());
+            let through = folder.filter(|_| is_internal);
+            if !is_internal || through.is_some() {
+                reader.documents_as_served(issuer, through).await?;
             }
         }
         reader.issuers_as_served().await;

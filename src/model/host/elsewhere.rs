@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{HostOptions, Located};
+use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::inventory::{Fetched, Object};
 use crate::model::keys::Jwks;
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
-use crate::model::{Fact, FailedRead};
 
 pub const DIRECTORY: &str = "issuer";
 /// For the issuer that is to go, if others publish both of a migration's.
@@ -53,7 +53,7 @@ impl Located<'_> {
             let is_unseen =
                 self.served(&issuer, KEYS).unknown().is_some() && saved_keys.is_absent();
             let keys = if is_unseen && !self.provider(&issuer).is_absent() {
-                unseen_keys(&issuer)
+                Fact::failed(unseen_keys(&issuer))
             } else {
                 object(keys.to_text().into())
             };
@@ -106,10 +106,8 @@ fn object(body: Vec<u8>) -> Fact<Object> {
     })
 }
 
-fn unseen_keys(issuer: &Issuer) -> Fact<Object> {
+pub fn unseen_keys(issuer: &Issuer) -> Error {
     let problem = format!("neither {issuer} nor the output directory shows the issuer's keys");
     let hint = format!("put its keys.json into {DIRECTORY}/, so that no key is dropped");
-    Fact::Unknown(FailedRead::Failed(Box::new(
-        Refusal::Unknown.because(problem).hint(hint),
-    )))
+    Refusal::Unknown.because(problem).hint(hint)
 }

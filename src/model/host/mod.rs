@@ -13,7 +13,7 @@ pub mod testing;
 
 use super::names::{AccessKind, BucketRef, Folder, Issuer};
 
-pub use elsewhere::{DIRECTORY, SECOND_DIRECTORY};
+pub use elsewhere::{DIRECTORY, SECOND_DIRECTORY, unseen_keys};
 pub use located::{Located, OwnBucket};
 pub use migration::{Direction, Migration, MigrationEntry, Side};
 pub use options::HostOptions;

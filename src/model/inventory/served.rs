@@ -27,9 +27,9 @@ impl fmt::Display for Fetched {
 impl Fetched {
     /// For an answer that does not say what is at the URL.
     pub fn failed_read(&self, url: &str) -> FailedRead {
-        FailedRead::Failed(Box::new(Error::new(
+        FailedRead::failed(Error::new(
             Kind::Check,
             format!("cannot reach {url} from this host ({self})"),
-        )))
+        ))
     }
 }

@@ -258,10 +258,7 @@ fn passes(operator: &str, key: &str, values: &BTreeSet<String>, reader: Reader<'
         }
         _ => {
             let message = format!("the bucket policy tests {key}, which only a request can settle");
-            Err(FailedRead::Failed(Box::new(Error::new(
-                Kind::Check,
-                message,
-            ))))
+            Err(FailedRead::failed(Error::new(Kind::Check, message)))
         }
     }
 }

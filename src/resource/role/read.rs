@@ -80,13 +80,8 @@ pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
                 Some(LiveRole {
                     summary: summary_of(&role)?,
                     tags: iam::from_tags(role.tags),
-                    boundary: role
-                        .permissions_boundary
-                        .and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
-                    last_used: role
-                        .role_last_used
-                        .and_then(|used| used.last_used_date)
-                        .map(|time| time.secs()),
+                    boundary: iam::from_boundary(role.permissions_boundary),
+                    last_used: iam::from_last_use(role.role_last_used),
                 })
             }))
     });

@@ -78,13 +78,8 @@ fn entry(role: RoleDetail) -> Option<(String, Rc<Details>)> {
     let details = Details {
         summary: RoleSummary::new(&role.arn?, &trust, None, role.create_date?.secs())?,
         tags,
-        boundary: role
-            .permissions_boundary
-            .and_then(|boundary| boundary.permissions_boundary_arn?.parse().ok()),
-        last_used: role
-            .role_last_used
-            .and_then(|used| used.last_used_date)
-            .map(|time| time.secs()),
+        boundary: iam::from_boundary(role.permissions_boundary),
+        last_used: iam::from_last_use(role.role_last_used),
         inline: inline.collect(),
         attached: attached.collect(),
     };
