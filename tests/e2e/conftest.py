@@ -35,7 +35,8 @@ class Stack:
         with self.start(*arguments) as process:
             output = process.communicate()
         assert process.returncode == code, output
-        assert "PRIVATE KEY" not in str(output) and "eyJ" not in str(output)
+        # A token's claims begin so. A random kid may hold `eyJ` too, but not after a dot.
+        assert "PRIVATE KEY" not in str(output) and ".eyJ" not in str(output)
         return output
 
     def kill_when(self, condition, *arguments):

@@ -275,7 +275,9 @@ impl Outcome {
     pub fn of(output: std::process::Output) -> Self {
         let [stdout, stderr] =
             [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        for forbidden in ["panicked at", "PRIVATE KEY", "eyJ"] {
+        // The last is where the claims of a token begin. A random kid or path may hold `eyJ`, but
+        // not after a dot.
+        for forbidden in ["panicked at", "PRIVATE KEY", ".eyJ"] {
             assert!(
                 !stdout.contains(forbidden) && !stderr.contains(forbidden),
                 "{stdout}{stderr}"
