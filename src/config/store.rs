@@ -159,6 +159,7 @@ impl Store {
 /// `None` for a damaged file.
 fn parse(path: &Path, bytes: &[u8]) -> Result<Option<State>> {
     let value: Value = decode(bytes)
+        .ok()
         .and_then(|text| serde_json::from_str(&text).ok())
         .unwrap_or_default();
     match value["version"].as_u64() {

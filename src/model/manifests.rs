@@ -91,7 +91,7 @@ pub struct Manifest(Node);
 impl Manifest {
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         let unusable = |reason: &str| Error::input(format!("{}: {reason}", path.display()));
-        let text = decode(bytes).ok_or_else(|| unusable("not text; save it as UTF-8"))?;
+        let text = decode(bytes).map_err(|reason| unusable(&reason))?;
         let documents = yaml::parse(&text).map_err(|reason| unusable(&reason))?;
         Ok(Self(documents.into_iter().next().unwrap_or_default()))
     }

@@ -31,4 +31,7 @@ pub mod yaml;
 
 pub use fact::{Fact, FailedRead};
 pub use setting::Setting;
-pub use text::{decode, expected_one_of, join, sha256_hex, shell_word, short_digest, similar};
+pub use text::{
+    check_is_no_web_page, decode, expected_one_of, join, sha256_hex, shell_word, short_digest,
+    similar,
+};

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 pub fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
     items
@@ -49,20 +48,31 @@ pub fn similar(typed: &str, candidates: impl IntoIterator<Item = impl ToString>)
         .collect()
 }
 
-pub fn decode(bytes: &[u8]) -> Option<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| match bytes {
-        [0, 1..=255, ..] => (UTF_16BE, 0),
-        [1..=255, 0, ..] => (UTF_16LE, 0),
-        _ if str::from_utf8(bytes).is_ok() => (UTF_8, 0),
-        _ => (WINDOWS_1252, 0),
-    });
-    let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..])?;
-    // Joined files have a byte-order mark at each seam, and DOS tools end a file with Ctrl-Z.
-    let text = text
-        .trim_end_matches(['\0', '\x1a'])
-        .replace("\r\n", "\n")
-        .replace('\r', "\n");
-    (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
+/// UTF-8, or what a byte-order mark says. A guess at any other encoding could change a name.
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
+    let (text, encoding, has_bad_bytes) = encoding_rs::UTF_8.decode(bytes);
+    let is_bad =
+        |character| character == '\0' || has_bad_bytes && character == char::REPLACEMENT_CHARACTER;
+    match text.lines().position(|line| line.contains(is_bad)) {
+        None => Ok(text.into_owned()),
+        Some(index) => Err(format!(
+            "line {} is not text in {}; save the file as UTF-8",
+            index + 1,
+            encoding.name()
+        )),
+    }
+}
+
+/// What a browser saves in place of the file that it shows.
+pub fn check_is_no_web_page(text: &str) -> Result<(), String> {
+    let start: String = text.trim_start().chars().take(14).collect();
+    if ["<!doctype html", "<html"]
+        .iter()
+        .any(|tag| start.to_lowercase().starts_with(tag))
+    {
+        return Err("this is a web page in HTML; download the raw file instead".into());
+    }
+    Ok(())
 }
 
 /// What to say of a word that names no variant of an enum.

@@ -122,7 +122,10 @@ impl Node {
 
 /// The documents of a file that are not empty.
 pub fn parse(text: &str) -> Result<Vec<Node>, String> {
-    let text = text.trim_start_matches('\u{feff}');
+    // YAML allows a byte-order mark before each document, and joined files have one there.
+    let text = &text
+        .trim_start_matches('\u{feff}')
+        .replace("\n\u{feff}", "\n");
     let options = serde_saphyr::options! {
         with_snippet: false,
         reject_unsupported_tags: true,

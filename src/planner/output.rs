@@ -114,7 +114,7 @@ impl Desired {
             let present = inventory
                 .file(&path)
                 .present()
-                .and_then(|bytes| decode(bytes));
+                .and_then(|bytes| decode(bytes).ok());
             if present == Some(manifests::service_account(&account, &role)) {
                 list.add(Removal::File {
                     label: format!("file {name}"),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use crate::model::error::{Error, Result};
-use crate::model::{decode, short_digest};
+use crate::model::{check_is_no_web_page, decode, short_digest};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 const STAGED: &str = ".credstrap-staged-";
@@ -27,8 +27,13 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 pub fn read_text(path: &Path) -> Result<String> {
-    decode(&read(path)?)
-        .ok_or_else(|| Error::input(format!("{}: not text; save it as UTF-8", path.display())))
+    text_of(path, &read(path)?)
+}
+
+/// The content of the file at `path`, which is no web page.
+pub fn text_of(path: &Path, bytes: &[u8]) -> Result<String> {
+    let text = decode(bytes).and_then(|text| check_is_no_web_page(&text).map(|()| text));
+    text.map_err(|reason| Error::input(format!("{}: {reason}", path.display())))
 }
 
 pub fn yaml_in(directory: &Path) -> io::Result<Vec<PathBuf>> {

@@ -7,7 +7,6 @@ use aws_lc_rs::rsa::{KeyPair, KeySize};
 use tokio::sync::mpsc;
 
 use super::files;
-use crate::model::decode;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::keys::local::{INSTALLER_FILE, PRIVATE_FILE, PUBLIC_FILE, SigningKey, files_for};
 use crate::model::keys::{PrivateKey, PublicKey};
@@ -116,8 +115,7 @@ fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T>
             "convert it with `openssl pkey -inform DER -in FILE`, adding -pubin for a public key";
         return Err(unusable("the key is in DER, and has to be PEM").hint(hint));
     }
-    parse(&decode(&bytes).ok_or_else(|| unusable("not a key in PEM"))?)
-        .map_err(|reason| unusable(&reason))
+    parse(&files::text_of(path, &bytes)?).map_err(|reason| unusable(&reason))
 }
 
 /// A 4096-bit key being made in the background.

@@ -24,7 +24,7 @@ pub struct Jwks {
 
 impl Jwks {
     pub fn parse(body: &[u8]) -> Option<Self> {
-        serde_json::from_str(&decode(body)?).ok()
+        serde_json::from_str(&decode(body).ok()?).ok()
     }
 
     pub fn to_text(&self) -> String {

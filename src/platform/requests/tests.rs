@@ -51,12 +51,6 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         ("classic Mac", CLEAN.replace('\n', "\r").into()),
         ("PowerShell", utf16(&with_mark, u16::to_le_bytes)),
         ("UTF-16 BE", utf16(&with_mark, u16::to_be_bytes)),
-        ("UTF-16 without a mark", utf16(CLEAN, u16::to_le_bytes)),
-        (
-            "Windows-1252 comment",
-            [b"# caf\xe9\n", CLEAN.as_bytes()].concat(),
-        ),
-        ("Ctrl-Z", format!("{CLEAN}\x1a").into()),
         (
             "joined, twice the same",
             format!("{with_mark}---\n{with_mark}").into(),
@@ -118,6 +112,18 @@ fn files_as_people_save_them_read_like_the_clean_one() {
         assert!(
             matches!(&requests.active[..], [only] if only.secret == clean.secret && only.asks_the_same_as(&clean)),
             "{variant}"
+        );
+    }
+}
+
+#[test]
+fn what_does_not_decode_is_refused_with_its_line() {
+    let beside_utf8 = ["# Gehälter\n".as_bytes(), b"# caf\xe9\n", CLEAN.as_bytes()].concat();
+    for (content, line) in [(beside_utf8, 2), (utf16(CLEAN, u16::to_le_bytes), 1)] {
+        let message = read_files(&[("a.yaml", &content)]).unwrap_err().message;
+        assert!(
+            message.contains(&format!("a.yaml: line {line} is not text in UTF-8")),
+            "{message}"
         );
     }
 }
