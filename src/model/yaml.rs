@@ -94,8 +94,15 @@ impl Node {
 
     fn recall_typing(&mut self, text: &str) {
         let typed = |place: &Option<Range<usize>>| Some(text.get(place.clone()?)?.to_string());
-        self.typed = typed(&self.places[1]);
+        self.typed = typed(&self.places[1]).filter(|_| !self.is_null());
         match &mut self.content {
+            // As a number, `004400550066` would be written back as another text.
+            Content::Scalar(value @ Value::Number(_)) => {
+                let canonical = value.to_string();
+                if let Some(typed) = self.typed.clone().filter(|typed| *typed != canonical) {
+                    *value = Value::String(typed);
+                }
+            }
             Content::List(items) => items.iter_mut().for_each(|item| item.recall_typing(text)),
             Content::Map(entries) => {
                 for (key, node) in entries {
@@ -179,8 +186,11 @@ impl<'de> Deserialize<'de> for Node {
         let Spanned { value, defined, .. } = Spanned::deserialize(deserializer)?;
         let bytes = defined.span().byte_offset().zip(defined.span().byte_len());
         let place = bytes.map(|(start, length)| start as usize..(start + length) as usize);
-        let place =
-            place.filter(|_| matches!(&value, Content::Scalar(value) if !value.is_string()));
+        let place = place.filter(|_| match &value {
+            Content::Null => true,
+            Content::Scalar(value) => !value.is_string(),
+            Content::List(_) | Content::Map(_) => false,
+        });
         Ok(Self {
             line: Some(defined.line()),
             content: value,
@@ -228,9 +238,13 @@ impl<'de> Visitor<'de> for ContentVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Node, Node>()? {
-            let name = key.text().ok_or_else(|| {
-                de::Error::custom("a key is not text (an unfilled {{ template }}?)")
-            })?;
+            // A bare `Null` is one of IAM's operators. It gets its spelling back with the other keys.
+            let name = key
+                .text()
+                .or(key.is_null().then(String::new))
+                .ok_or_else(|| {
+                    de::Error::custom("a key is not text (an unfilled {{ template }}?)")
+                })?;
             // Pasted as indentation, they silently move a field out of its parent.
             if name.contains(INVISIBLE) {
                 let name = name.escape_default();

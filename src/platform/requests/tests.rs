@@ -42,6 +42,18 @@ fn a_request_becomes_its_policy() {
 }
 
 #[test]
+fn bare_numbers_and_null_stay_as_typed() {
+    let tests = "Null: {a:b: false}\n          StringEquals: {a:c: [004400550066, 012345670123, 1.10, 1e3, 0x1F, 3600]}\n          Bool:";
+    let request = read(&edited("Bool:", tests)).unwrap().active.remove(0);
+    let condition = &request.statements[1].policy_condition;
+    assert_eq!(condition["Null"], json!({"a:b": false}));
+    assert_eq!(
+        condition["StringEquals"]["a:c"],
+        json!(["004400550066", "012345670123", "1.10", "1e3", "0x1F", 3600])
+    );
+}
+
+#[test]
 fn files_as_people_save_them_read_like_the_clean_one() {
     let clean = read(CLEAN).unwrap().active.remove(0);
     let as_json = yaml::parse(CLEAN).unwrap()[0].to_json();
