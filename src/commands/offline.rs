@@ -100,12 +100,8 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         );
     }
     let located = inventory.located();
-    let fill = |text: String| {
-        text.replace(
-            &format!("-oidc-{}-", ProviderArn::pending().account),
-            "-oidc-<enter_account_id_here>-",
-        )
-    };
+    let fill =
+        |text: String| text.replace(&ProviderArn::pending().account, "<enter_account_id_here>");
     for (name, content) in resource::render(&desired.in_aws(&job.wanted, &located)) {
         let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
         let action = match std::fs::read(&path) {

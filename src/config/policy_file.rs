@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::model::error::{Error, Result};
 use crate::model::names::made_of;
 use crate::model::policy::entry::{self, Statement};
-use crate::model::policy::{INLINE_LIMIT, Policy};
+use crate::model::policy::{INLINE_LIMIT, Policy, gaps};
 use crate::model::source::{Field, Source};
 use crate::system::files;
 
@@ -65,7 +65,9 @@ pub fn read(source: &mut Source<'_>, root: &Field<'_>) -> Option<Policy> {
     let statements = source.each(&list, |source, field| statement(source, field, &mut sids))?;
     entry::check_combinations(source, &list, &statements)?;
     let policy = Policy::of(list.node.items().iter().map(|item| item.to_json()));
-    if version.node.text().as_deref() != Some(VERSION) && policy.to_string().contains("${") {
+    if version.node.text().as_deref() != Some(VERSION)
+        && gaps::filled_for_any_stack(&policy.to_string()).contains("${")
+    {
         return source.reject(
             &version,
             format!("policy variables need the version {VERSION}"),
@@ -117,20 +119,15 @@ fn statement(
     let effect = source.text(&field.get("Effect"), "Allow or Deny", |text| {
         text == "Allow" || text == "Deny"
     });
-    let action = either(
-        source,
-        field,
-        "Action",
-        "an action such as ec2:DescribeInstances",
-        entry::is_action,
-    );
-    let resource = either(
-        source,
-        field,
-        "Resource",
-        "an ARN or \"*\"",
-        is_whole_resource,
-    );
+    let action = either(source, field, "Action").and_then(|actions| {
+        source.texts(
+            &actions,
+            "an action such as ec2:DescribeInstances",
+            entry::is_action,
+        )
+    });
+    let resource = either(source, field, "Resource")
+        .and_then(|resources| entry::resources(source, &resources));
     let condition = entry::condition(source, &field.get("Condition"));
     Some(Statement {
         effect: effect?,
@@ -140,30 +137,14 @@ fn statement(
     })
 }
 
-/// The values of `key`, or of its negation.
-fn either(
-    source: &mut Source<'_>,
-    field: &Field<'_>,
-    key: &str,
-    expected: &str,
-    is_valid: fn(&str) -> bool,
-) -> Option<Vec<String>> {
+/// The field `key`, or else its negation.
+fn either<'a>(source: &mut Source<'_>, field: &Field<'a>, key: &str) -> Option<Field<'a>> {
     let (plain, negated) = (field.get(key), field.get(&format!("Not{key}")));
     match (plain.node.is_null(), negated.node.is_null()) {
         (false, false) => source.reject(&negated, format!("cannot stand beside {key}")),
-        (true, false) => source.texts(&negated, expected, is_valid),
-        _ => source.texts(&plain, expected, is_valid),
+        (true, false) => Some(negated),
+        _ => Some(plain),
     }
-}
-
-/// Vendors leave gaps such as `<account-id>` for people to fill.
-fn is_whole_resource(text: &str) -> bool {
-    let parts: Vec<_> = text.splitn(6, ':').collect();
-    let has_gap = parts
-        .iter()
-        .take(5)
-        .any(|part| part.contains(['<', '>', ' ']) || part.contains("{{"));
-    entry::is_resource(text) && (parts.len() == 6 || text.ends_with('*')) && !has_gap
 }
 
 /// One policy with the statements of all. A Sid is unique in a policy, so a repeated one is left
@@ -250,7 +231,10 @@ mod tests {
                 json!({"Condition": {"Equals": {"a:b": "c"}}}),
                 "condition operators",
             ),
-            (json!({"Resource": "arn:aws:sqs:*:<account>:a"}), "an ARN"),
+            (
+                json!({"Resource": "arn:aws:sqs:*:<account>:a"}),
+                "fill in the account",
+            ),
             (json!({"Resource": "arn:aws:s3:bucket"}), "an ARN"),
             (json!({"Resource": "arn:aws:s3:::${BUCKET}"}), "unfilled"),
             (

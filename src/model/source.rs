@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use super::policy::gaps::has_unfilled_parameter;
 use crate::model::error::Error;
 use crate::model::yaml::{self, Node};
 
@@ -183,13 +184,4 @@ impl<'a> Source<'a> {
         }
         result
     }
-}
-
-/// `${NAME}` and `${NAME:-default}` are a template's; IAM's own variables have a colon, or are
-/// `${*}`, `${?}` and `${$}`.
-fn has_unfilled_parameter(text: &str) -> bool {
-    text.split("${").skip(1).any(|rest| {
-        let name = rest.split('}').next().unwrap_or_default();
-        name.contains(":-") || !name.contains(':') && !["*", "?", "$"].contains(&name)
-    })
 }

@@ -10,6 +10,7 @@ use crate::aws::{Aws, AwsResult};
 use crate::model::error::Result;
 use crate::model::inventory::Simulation;
 use crate::model::names::RoleArn;
+use crate::model::policy::gaps::without_variables;
 use crate::model::policy::{Grant, Policy};
 use crate::planner::resource::SuppliedRole;
 
@@ -102,17 +103,6 @@ async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<S
         .filter(|grant| refused.contains(&probe(grant).to_lowercase()))
         .map(Grant::to_string)
         .collect())
-}
-
-fn without_variables(resource: &str) -> String {
-    let mut parts = resource.split("${");
-    let head = parts.next().unwrap_or_default().to_string();
-    parts.fold(head, |text, part| {
-        format!(
-            "{text}*{}",
-            part.split_once('}').map_or("", |(_, rest)| rest)
-        )
-    })
 }
 
 /// A request context that meets the grant's own condition, in the stack's region. Without it,

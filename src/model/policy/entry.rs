@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::gaps;
 use crate::model::json::{many, texts};
 use crate::model::names::made_of;
 use crate::model::policy::{Grant, Policy};
@@ -148,7 +149,7 @@ fn read(source: &mut Source<'_>, field: &Field<'_>) -> Option<Statement> {
         "an action such as ec2:DescribeInstances",
         is_action,
     );
-    let resource = source.texts(&field.get("resource"), "an ARN or \"*\"", is_resource);
+    let resource = resources(source, &field.get("resource"));
     let condition = condition(source, &field.get("policyCondition"));
     known_keys?;
     Some(Statement {
@@ -180,6 +181,7 @@ pub fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<Strin
                 "a value in Latin-1, as IAM demands",
                 is_policy_text,
             );
+            check_no_gap(source, &values, |value| gaps::in_condition(key, value));
         }
     }
     let operators = field
@@ -198,12 +200,44 @@ pub fn is_action(text: &str) -> bool {
             .is_some_and(|(service, name)| is_part(service) && is_part(name))
 }
 
-pub fn is_resource(text: &str) -> bool {
-    text == "*" || text.starts_with("arn:") && text.trim() == text && is_policy_text(text)
+pub fn resources(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<String>> {
+    let all = source.texts(field, "an ARN or \"*\"", is_resource)?;
+    check_no_gap(source, field, gaps::in_arn).map(|()| all)
 }
 
+/// In an `Allow` a gap grants nothing, and in a `Deny` it forbids nothing.
+fn check_no_gap(
+    source: &mut Source<'_>,
+    field: &Field<'_>,
+    gap_in: impl Fn(&str) -> Option<&'static str>,
+) -> Option<()> {
+    let check = |source: &mut Source<'_>, item: &Field<'_>| {
+        let text = item
+            .node
+            .text()
+            .filter(|text| !gaps::has_unfilled_parameter(text))?;
+        match gap_in(&text) {
+            Some(part) => source.reject(
+                item,
+                format!("`{text}` can never match: fill in the {part}"),
+            ),
+            None => Some(()),
+        }
+    };
+    source.each(field, check).map(drop)
+}
+
+fn is_resource(text: &str) -> bool {
+    let is_whole =
+        gaps::filled_for_any_stack(text).splitn(6, ':').count() == 6 || text.ends_with('*');
+    text == "*"
+        || text.starts_with("arn:") && is_whole && text.trim() == text && is_policy_text(text)
+}
+
+/// The characters that IAM takes in a policy.
 fn is_policy_text(text: &str) -> bool {
-    text.chars().all(|character| character <= '\u{ff}')
+    text.chars()
+        .all(|character| matches!(character, '\t' | '\n' | '\r' | ' '..='\u{ff}'))
 }
 
 fn is_operator(text: &str) -> bool {

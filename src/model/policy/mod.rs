@@ -3,6 +3,7 @@
 
 pub mod entry;
 pub mod exposure;
+pub mod gaps;
 mod grant;
 #[cfg(test)]
 mod tests;

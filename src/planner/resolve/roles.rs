@@ -229,6 +229,10 @@ impl Resolver<'_> {
         self.index.recorded_secrets.get(role_name).cloned()
     }
 
+    pub(super) fn filled(&self, policy: &Policy) -> Policy {
+        policy.filled(&self.wanted.stack.region, &self.desired.state.account)
+    }
+
     /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack
     /// file that has none removes only one that credstrap set.
     fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
@@ -286,7 +290,7 @@ impl Resolver<'_> {
             && wanted.goal != Goal::Verify
             && extra_of(&wanted.spec.settings.extra_permissions).is_none();
         let extra = extra_of(&settings.extra_permissions).map(|it| ExtraPolicies {
-            policy: it.policy(),
+            policy: it.policy().map(|policy| self.filled(&policy)),
             managed: it.managed_policy_arns,
             is_recalled,
         });
@@ -313,7 +317,7 @@ impl Resolver<'_> {
             subjects: spec.subjects,
             keeps_trust: false,
             workload: None,
-            policy: spec.policy,
+            policy: spec.policy.map(|policy| self.filled(&policy)),
             boundary,
             extra: Setting::new(extra, unsets_extra),
             tagging: self
@@ -345,6 +349,7 @@ impl Resolver<'_> {
     }
 
     pub(super) fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
+        let policy = spec.policy.as_ref().map(|policy| self.filled(policy));
         let (stack, desired, inventory) = (&self.wanted.stack, &mut self.desired, self.inventory);
         let purpose = spec
             .secret
@@ -442,7 +447,7 @@ impl Resolver<'_> {
             provider,
             subjects: spec.subjects,
             audience: desired.settings.platform().audience(),
-            policy: spec.policy,
+            policy,
             skips_check,
         })
     }

@@ -59,7 +59,7 @@ impl Resolver<'_> {
         }
         let (ours, grants) = (
             self.wanted.stack.region.partition().id,
-            workload.policy.grants(),
+            self.filled(&workload.policy).grants(),
         );
         let is_foreign = |arn: &&String| {
             arn.split(':')
