@@ -27,6 +27,15 @@ const STATEMENT_KEYS: [&str; 7] = [
 pub fn read_file(path: &Path) -> Result<Policy> {
     // The YAML parser knows the lines, but takes no tabs, with which IAM's console indents.
     let text = files::read_text(path)?.replace('\t', " ");
+    if ["//", "/*"]
+        .iter()
+        .any(|start| text.trim_start().starts_with(start))
+    {
+        return Err(Error::input(format!(
+            "{}: starts with a comment, which JSON does not allow; delete it",
+            path.display()
+        )));
+    }
     if text.trim_start().starts_with('{') {
         let parsed = serde_json::from_str::<serde::de::IgnoredAny>(&text);
         parsed
@@ -34,7 +43,7 @@ pub fn read_file(path: &Path) -> Result<Policy> {
     }
     let mut source = Source::new(path, &text);
     let policy = match &source.documents()[..] {
-        [document] => read(&mut source, &Field::root(document)),
+        [document] => read(&mut source, &unwrapped(Field::root(document))),
         _ => None,
     };
     Error::all(source.problems)?;
@@ -44,6 +53,26 @@ pub fn read_file(path: &Path) -> Result<Policy> {
             path.display()
         ))
     })
+}
+
+/// The AWS CLI takes a file as `file://PATH`, and people copy that.
+pub fn path_in(given: &Path) -> &Path {
+    given
+        .to_str()
+        .and_then(|text| text.strip_prefix("file://"))
+        .map_or(given, Path::new)
+}
+
+/// The policy in the output of `aws iam get-policy-version` or `get-role-policy`.
+fn unwrapped(root: Field<'_>) -> Field<'_> {
+    let wrapped = [
+        root.get("PolicyVersion").get("Document"),
+        root.get("PolicyDocument"),
+    ];
+    wrapped
+        .into_iter()
+        .find(|field| field.node.is_map())
+        .unwrap_or(root)
 }
 
 pub fn read(source: &mut Source<'_>, root: &Field<'_>) -> Option<Policy> {
@@ -215,6 +244,32 @@ mod tests {
             (&json!("A1"), &Value::Null)
         );
         assert!(with(json!({})).is_ok());
+    }
+
+    #[test]
+    fn the_aws_clis_output_is_a_policy() {
+        let policy = json!({"Version": VERSION, "Statement": [{"Effect": "Allow", "Action": "s3:*", "Resource": "*"}]});
+        for output in [
+            json!({"PolicyVersion": {"Document": policy, "VersionId": "v3"}}),
+            json!({"RoleName": "a", "PolicyName": "b", "PolicyDocument": policy}),
+        ] {
+            assert_eq!(from_text(&output.to_string()).unwrap().to_json(), policy);
+        }
+        assert_eq!(
+            path_in(Path::new("file:///a/p.json")),
+            Path::new("/a/p.json")
+        );
+        assert_eq!(path_in(Path::new("file://p.json")), Path::new("p.json"));
+    }
+
+    #[test]
+    fn a_file_that_is_something_else_is_named_as_that() {
+        for (text, cause) in [
+            ("\n<!DOCTYPE html>\n<html>", "web page"),
+            ("// policy.json\n{}", "comment"),
+        ] {
+            assert!(from_text(text).unwrap_err().message.contains(cause));
+        }
     }
 
     #[test]

@@ -25,7 +25,12 @@ pub fn from_flags(
     let mut problems = Vec::new();
     let policies: Vec<_> = files
         .iter()
-        .map(|path| keep(&mut problems, policy_file::read_file(path)))
+        .map(|path| {
+            keep(
+                &mut problems,
+                policy_file::read_file(policy_file::path_in(path)),
+            )
+        })
         .collect();
     Error::all(problems)?;
     let policy = policy_file::merged(&policies)
@@ -86,7 +91,8 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
         if item.node.is_map() {
             return policy_file::read(source, item);
         }
-        let path = directory.join(source.text(item, "a path", |text| !text.is_empty())?);
+        let given = source.text(item, "a path", |text| !text.is_empty())?;
+        let path = directory.join(policy_file::path_in(Path::new(&given)));
         policy_file::read_file(&path)
             .map_err(|problem| source.problems.push(problem))
             .ok()

@@ -53,6 +53,7 @@ impl PublicKey {
     /// Any number of PEM keys, or a JSON Web Key Set. The result has at least one key, and none
     /// twice.
     pub fn all_in(text: &str) -> Result<Vec<Self>, String> {
+        check_is_no_other_kind(text)?;
         let keys: Vec<_> = if text.trim_start().starts_with('{') {
             let set: Value =
                 serde_json::from_str(text).map_err(|cause| format!("damaged JSON: {cause}"))?;
@@ -87,6 +88,7 @@ impl PublicKey {
     }
 
     pub fn from_pem(text: &str) -> Result<Self, String> {
+        check_is_no_other_kind(text)?;
         Self::from_block(&super::pair::single_block(text)?)
     }
 
@@ -213,6 +215,23 @@ fn unsupported() -> String {
     format!("not an RSA public key of {RSA_SIZES}, nor an ECDSA one on P-256, P-384 or P-521")
 }
 
+/// The files that people mistake for a public key in PEM.
+fn check_is_no_other_kind(text: &str) -> Result<(), String> {
+    if text.contains("-----BEGIN CERTIFICATE") {
+        return Err(
+            "this is a certificate; `openssl x509 -pubkey -noout -in FILE` prints its public key"
+                .into(),
+        );
+    }
+    if ["ssh-", "ecdsa-sha2-", "---- BEGIN SSH2"]
+        .iter()
+        .any(|start| text.trim_start().starts_with(start))
+    {
+        return Err("this is an SSH key, and the cluster's signing key is wanted; `ssh-keygen -e -m PKCS8 -f FILE` turns one into PEM".into());
+    }
+    Ok(())
+}
+
 /// Among several keys, a fault names its key.
 fn numbered(keys: Vec<Result<PublicKey, String>>) -> Result<Vec<PublicKey>, String> {
     let count = keys.len();
@@ -288,6 +307,20 @@ mod tests {
             ("kid", &key(0).public.kid(), "two keys"),
         ] {
             assert!(with(field, value).unwrap_err().contains(word), "{field}");
+        }
+    }
+
+    #[test]
+    fn a_certificate_or_an_ssh_key_is_named_as_that() {
+        for (text, cause) in [
+            (
+                "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n",
+                "a certificate",
+            ),
+            ("ssh-rsa AAAAB3NzaC1yc2E admin@bastion\n", "an SSH key"),
+        ] {
+            assert!(PublicKey::all_in(text).unwrap_err().contains(cause));
+            assert!(PublicKey::from_pem(text).unwrap_err().contains(cause));
         }
     }
 }
