@@ -112,12 +112,18 @@ fn read_key(
         source.reject::<()>(field, "expected one value");
         return;
     }
+    if source.at_most(field, super::VALUE_LIMIT).is_none() {
+        return;
+    }
     let items = field.items();
     for item in if items.len() == 1 && field.node.is_map() {
         vec![field.clone()]
     } else {
         items
     } {
+        if source.at_most(&item, super::VALUE_LIMIT).is_none() {
+            return;
+        }
         let texts = match shape {
             Shape::Files if item.node.is_map() => {
                 extra_file::extras_in(source, &item, &mut spec.settings.extra_permissions);

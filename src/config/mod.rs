@@ -11,8 +11,12 @@ use std::path::{Path, PathBuf};
 
 use crate::model::error::{Error, Result, keep};
 use crate::model::spec::{Key, Shape, Spec, Unset};
+use crate::model::tags::{USER_TAG_LIMIT, too_many_tags};
 
 pub use store::Store;
+
+/// For one option in a stack file, and for all flags together. Each request can have a `--role-arn`.
+const VALUE_LIMIT: usize = 1100;
 
 /// The options on a command line, as they were typed.
 #[derive(Clone, Default)]
@@ -65,6 +69,11 @@ pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
 impl Spec {
     /// A flag beats the file: in a mapping key by key, and otherwise whole.
     fn with(mut self, Arguments { values, unsets, .. }: &Arguments) -> Result<Self> {
+        if values.len() > VALUE_LIMIT {
+            return Err(Error::usage(format!(
+                "more than the limit of {VALUE_LIMIT} flags"
+            )));
+        }
         self.settings = self.settings.without(unsets);
         self.unsets.clone_from(unsets);
         for (key, text) in values {
@@ -106,13 +115,16 @@ impl Spec {
         } else {
             self.value(key).read(&text)?;
         }
-        if self.value(key).texts().is_empty() {
+        if key.shape() == Shape::Switch && self.value(key).texts().is_empty() {
             self.switched_off.insert(key);
         }
         Ok(())
     }
 
     fn check(&self) -> Result<()> {
+        if self.settings.tags.len() > USER_TAG_LIMIT {
+            return Err(too_many_tags());
+        }
         let tags = || self.settings.tags.keys();
         if let Some(key) =
             tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key)))

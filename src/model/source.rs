@@ -13,6 +13,9 @@ pub struct Source<'a> {
     pub problems: Vec<Error>,
 }
 
+/// How much of a key a message shows.
+const KEY_SHOWN: usize = 200;
+
 /// A node, with the way to it. A missing field points at the nearest parent that exists.
 #[derive(Clone)]
 pub struct Field<'a> {
@@ -50,6 +53,8 @@ impl<'a> Field<'a> {
     }
 
     fn at_key(&self, key: &str, node: &'a Node) -> Self {
+        // Each of the key's values gets a copy of the path.
+        let key = &key[..key.floor_char_boundary(KEY_SHOWN)];
         self.child(
             node,
             if self.path.is_empty() {
@@ -161,6 +166,14 @@ impl<'a> Source<'a> {
     ) -> Option<Vec<T>> {
         let items: Vec<_> = field.items().iter().map(|item| read(self, item)).collect();
         items.into_iter().collect()
+    }
+
+    /// Rejects a list or a mapping that is too long, before any work is spent on its items.
+    pub fn at_most(&mut self, field: &Field<'_>, limit: usize) -> Option<()> {
+        if field.node.items().len().max(field.node.entries().len()) > limit {
+            return self.reject(field, format!("more than the limit of {limit} values"));
+        }
+        Some(())
     }
 
     /// For mappings in which a misspelt key would silently change what is granted.

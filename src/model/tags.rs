@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::change::Detail;
+use super::error::Error;
 use crate::model::added::Added;
 use crate::model::names::{OWNER_PREFIX, StackName};
 
@@ -64,6 +65,12 @@ pub fn is_reserved(key: &str) -> bool {
         || ["aws:", OWNER_PREFIX, MARK_PREFIX]
             .iter()
             .any(|prefix| key.starts_with(prefix))
+}
+
+pub fn too_many_tags() -> Error {
+    Error::input(format!(
+        "--tag: at most {USER_TAG_LIMIT} tags fit beside credstrap's own"
+    ))
 }
 
 /// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a

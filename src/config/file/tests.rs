@@ -37,6 +37,17 @@ fn values_stay_as_typed() {
 }
 
 #[test]
+fn too_many_tags_are_refused_as_they_are_read() {
+    for (count, expected) in [(47, "at most 46 tags"), (5000, "more than the limit")] {
+        let tags: String = (0..count).map(|index| format!("  k{index}: v\n")).collect();
+        let message = with_flags(&format!("tag:\n{tags}"), &[])
+            .unwrap_err()
+            .message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
 fn a_repeatable_key_takes_one_value_a_list_or_a_mapping() {
     for text in [
         "tag: a=1",

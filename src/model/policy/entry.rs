@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::gaps;
+use super::{INLINE_LIMIT, gaps};
 use crate::model::json::{many, texts};
 use crate::model::names::made_of;
 use crate::model::policy::{Grant, Policy};
@@ -111,7 +111,14 @@ pub fn read_all(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<Statem
         return source.reject(field, reason);
     }
     let statements = source.each(field, read)?;
-    check_combinations(source, field, &statements).map(|()| statements)
+    check_combinations(source, field, &statements)?;
+    match policy(&statements).size() {
+        ..=INLINE_LIMIT => Some(statements),
+        size => source.reject(
+            field,
+            format!("the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}"),
+        ),
+    }
 }
 
 pub fn check_combinations(
@@ -175,6 +182,13 @@ pub fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<Strin
             source.reject::<()>(&tests, "expected a mapping of condition keys to values");
         }
         for (key, values) in tests.entries() {
+            if source.at_most(&values, COMBINATION_LIMIT).is_none() {
+                continue;
+            }
+            if key.len() > INLINE_LIMIT {
+                source.reject::<()>(&values, format!("this key is longer than the {INLINE_LIMIT} characters that IAM allows a role"));
+                continue;
+            }
             source.filled(&values, key);
             source.texts(
                 &values,

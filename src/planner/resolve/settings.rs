@@ -5,7 +5,7 @@ use crate::model::added::Addition;
 use crate::model::error::Error;
 use crate::model::inventory::Ownership;
 use crate::model::spec::{Key, State};
-use crate::model::tags::{Tagging, Tags, USER_TAG_LIMIT, mark};
+use crate::model::tags::{Tagging, Tags, USER_TAG_LIMIT, mark, too_many_tags};
 use crate::planner::Goal;
 
 impl Resolver<'_> {
@@ -105,9 +105,7 @@ impl Resolver<'_> {
             ));
         }
         if after.tags.len() > USER_TAG_LIMIT {
-            desired.problems.push(Error::input(format!(
-                "--tag: at most {USER_TAG_LIMIT} tags fit beside credstrap's own"
-            )));
+            desired.problems.push(too_many_tags());
         }
         if spec.settings.kms_key_id.is_some() && !after.escrow_key {
             desired

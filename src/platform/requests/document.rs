@@ -2,7 +2,7 @@
 
 use super::FeatureSet;
 use crate::model::names::{SecretRef, is_dns_label, is_dns_subdomain};
-use crate::model::policy::{INLINE_LIMIT, entry as statement};
+use crate::model::policy::entry as statement;
 use crate::model::request::Request;
 use crate::model::source::{Field, Source};
 use crate::model::yaml::Node;
@@ -19,6 +19,8 @@ const DELETE: &str = "release.openshift.io/delete";
 const FEATURE_SET: &str = "release.openshift.io/feature-set";
 const FEATURE_GATE: &str = "release.openshift.io/feature-gate";
 const FILE_NAME_LIMIT: usize = 255;
+/// More than fit a trust policy, with any quota.
+const ACCOUNT_LIMIT: usize = 500;
 
 pub enum Reading {
     Active(Request),
@@ -152,11 +154,7 @@ fn features_of(annotations: &Node) -> (Vec<String>, Vec<String>) {
 
 fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
     let secret = secret(source, &spec.get("secretRef"));
-    let accounts = source.texts(
-        &spec.get("serviceAccountNames"),
-        "a service account's name",
-        is_dns_subdomain,
-    );
+    let accounts = service_accounts(source, &spec.get("serviceAccountNames"));
     let statements = statements(source, &spec.get("providerSpec"));
     let path = spec.get("cloudTokenPath");
     let token_path = if path.node.is_null() || path.node.text().as_deref() == Some("") {
@@ -175,6 +173,16 @@ fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
         is_preview: false,
         gates: Vec::new(),
     })
+}
+
+fn service_accounts(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<String>> {
+    if field.node.items().is_empty() {
+        let reason = "missing or empty; add the service accounts that the operator's pods run as. \
+                      For `convert`, you can instead leave the request out and pass --keep-static";
+        return source.reject(field, reason);
+    }
+    source.at_most(field, ACCOUNT_LIMIT)?;
+    source.texts(field, "a service account's name", is_dns_subdomain)
 }
 
 fn secret(source: &mut Source<'_>, field: &Field<'_>) -> Option<SecretRef> {
@@ -201,12 +209,5 @@ fn statements(
     if field.node.items().is_empty() {
         return source.reject(&field, "missing or empty; expected a list of statements");
     }
-    let statements = statement::read_all(source, &field)?;
-    match statement::policy(&statements).size() {
-        ..=INLINE_LIMIT => Some(statements),
-        size => source.reject(
-            &field,
-            format!("the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}"),
-        ),
-    }
+    statement::read_all(source, &field)
 }

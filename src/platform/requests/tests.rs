@@ -280,6 +280,29 @@ fn input_beyond_the_limits_is_refused() {
 }
 
 #[test]
+fn long_lists_are_refused_before_their_items_are_read() {
+    let list = |count| format!("[{}]", join((0..count).map(|index| format!("s{index}"))));
+    let long_key = format!(
+        "StringEquals:\n            ? {}\n            : {}\n          Bool:",
+        "k".repeat(100_000),
+        list(9000)
+    );
+    for (text, expected) in [
+        (
+            edited("[driver]", &list(501)),
+            "serviceAccountNames: more than the limit of 500",
+        ),
+        (edited("Bool:", &long_key), "this key is longer"),
+    ] {
+        let message = read(&text).unwrap_err().message;
+        assert!(
+            message.contains(expected) && message.len() < 1000,
+            "{message}"
+        );
+    }
+}
+
+#[test]
 fn feature_sets_gate_and_single_gates_do_not() {
     for (annotation, by_default, in_preview) in [
         ("feature-set: TechPreviewNoUpgrade", false, true),
