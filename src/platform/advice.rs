@@ -34,6 +34,7 @@ pub fn key_flags() -> String {
 
 pub fn subscription_line(role: &RoleArn) -> String {
     format!(
-        "# For an OLM operator, under its Subscription's spec.config.env:\n- {{name: ROLEARN, value: \"{role}\"}}\n"
+        "# For an OLM operator, under its Subscription's spec.config.env:\n- {{name: ROLEARN, value: {}}}\n",
+        json!(role)
     )
 }

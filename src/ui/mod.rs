@@ -1,5 +1,6 @@
 //! All that users see. Progress and logs go to stderr; results go to stdout.
 
+mod escape;
 mod render;
 mod verbose;
 
@@ -82,8 +83,9 @@ impl Ui {
             Event::Log(line) if self.logs() => self.say(line),
 
             Event::Warning(line) => self.to_stderr(format!(
-                "{} {line}",
-                style("warning:").yellow().bold().for_stderr()
+                "{} {}",
+                style("warning:").yellow().bold().for_stderr(),
+                escape::lines(line)
             )),
             Event::Log(_) => {}
         }
@@ -208,13 +210,15 @@ impl Ui {
         outcome.advice.iter().for_each(|line| self.say(line));
         if let Some(error) = &outcome.error {
             self.to_stderr(format!(
-                "{} {error}",
-                style("error:").red().bold().for_stderr()
+                "{} {}",
+                style("error:").red().bold().for_stderr(),
+                escape::lines(error)
             ));
             error.hint.iter().for_each(|hint| {
                 self.to_stderr(format!(
-                    "{} {hint}",
-                    style("hint:").cyan().bold().for_stderr()
+                    "{} {}",
+                    style("hint:").cyan().bold().for_stderr(),
+                    escape::lines(hint)
                 ))
             });
         }
@@ -231,7 +235,7 @@ impl Ui {
 
     fn say(&self, line: impl std::fmt::Display) {
         if self.verbosity > Verbosity::Quiet {
-            self.to_stderr(line);
+            self.to_stderr(escape::lines(line));
         }
     }
 

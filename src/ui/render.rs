@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use console::style;
 
+use super::escape;
 use crate::model::change::{Action, Change, Detail};
 use crate::model::entries::WorkloadEntry;
 use crate::model::join;
@@ -31,7 +32,7 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
             lines.extend(
                 settings
                     .iter()
-                    .map(|setting| format!("Setting: {setting}"))
+                    .map(|setting| format!("Setting: {}", escape::line(setting)))
                     .chain(changes.iter().map(planned)),
             );
             let [create, update, delete, unchanged, unreadable] = [
@@ -89,9 +90,9 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     );
     let show_key = |it: &KeyEntry| {
         if outcome.describes_keys && !is_quiet {
-            key(it)
+            escape::line(key(it))
         } else {
-            it.kid.clone()
+            escape::line(&it.kid)
         }
     };
     lines.extend(
@@ -121,15 +122,18 @@ fn planned(change: &Change) -> String {
         Action::Unchanged => style("unchanged").dim(),
         Action::Unreadable => style("unreadable").magenta(),
     };
-    let details = change.details.iter().map(|detail| match detail {
-        Detail::Gain(_) => style(detail).green(),
-        Detail::Loss(_) => style(detail).red(),
-        Detail::Note(_) => style(detail).dim(),
+    let details = change.details.iter().map(|detail| {
+        let text = style(escape::line(detail));
+        match detail {
+            Detail::Gain(_) => text.green(),
+            Detail::Loss(_) => text.red(),
+            Detail::Note(_) => text.dim(),
+        }
     });
     let details: String = details
         .map(|detail| format!("\n             {detail}"))
         .collect();
-    format!("{action:<10} {}{details}", change.title())
+    format!("{action:<10} {}{details}", escape::line(change.title()))
 }
 
 pub fn past(change: &Change) -> String {
@@ -201,7 +205,11 @@ fn checks(checks: &[&Check]) -> String {
         ..,
     ] = checks
     else {
-        return format!("{status:<8} {}: {}", checks[0].name, checks[0].detail);
+        return format!(
+            "{status:<8} {}: {}",
+            checks[0].name,
+            escape::lines(&checks[0].detail)
+        );
     };
     let part = |check: &Check| check.name.split(' ').next().unwrap_or_default().to_string();
     let (passed, others): (Vec<&Check>, Vec<&Check>) = checks
@@ -216,7 +224,7 @@ fn checks(checks: &[&Check]) -> String {
             } else {
                 "skipped"
             },
-            check.detail
+            escape::line(&check.detail)
         )
     });
     let passed = (!passed.is_empty() && !has(Status::Failed))
@@ -272,7 +280,7 @@ fn stacks(stacks: &[StackEntry]) -> String {
                 stack.name
             )),
         });
-    let notes: String = moving.chain(troubled).collect();
+    let notes: String = moving.chain(troubled).map(escape::lines).collect();
     table(
         ["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"],
         stacks.iter().map(row),
@@ -302,6 +310,7 @@ fn findings(all: &[Finding], is_partial: bool) -> String {
             ..
         } in group
         {
+            let [resource, detail, remedy] = [resource, detail, remedy].map(escape::line);
             let word = style(format!("{:<8}", severity.to_string()));
             let word = match severity {
                 Severity::Critical | Severity::High => word.red(),
@@ -390,7 +399,10 @@ fn table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
     rows: impl Iterator<Item = [String; COLUMNS]>,
 ) -> String {
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
+    let rows: Vec<_> = [header.map(String::from)]
+        .into_iter()
+        .chain(rows.map(|row| row.map(escape::line)))
+        .collect();
     let width = |column: usize| {
         rows.iter()
             .map(|row| row[column].len())

@@ -51,7 +51,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             .and_then(|span| Some(self.0.of_stack(&span.extensions().get::<StackOfSpan>()?.0)));
         let ui = of_stack.as_ref().unwrap_or(&self.0);
         event.record(&mut |_: &Field, line: &dyn Debug| {
-            ui.to_stderr(style(format!("{line:?}")).dim().for_stderr())
+            ui.to_stderr(
+                style(super::escape::lines(format!("{line:?}")))
+                    .dim()
+                    .for_stderr(),
+            )
         });
     }
 }
