@@ -115,7 +115,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     // A placeholder must never replace a real manifest.
     let save_if_missing = |path: &Path, content: String| -> Result<()> {
         if !files::exists(path)? {
-            files::write_new(path, &content)?;
+            files::write_new(path, &manifests::broken_if_unfilled(content))?;
             journal.did(Change::new(Action::Create, file::manifest_label(path)).at(Place::File));
         }
         Ok(())

@@ -13,6 +13,8 @@ use crate::model::names::{RoleArn, SecretRef, ServiceAccount};
 pub const AUTHENTICATION_FILE: &str = "cluster-authentication-02-config.yaml";
 /// Starts every value that a dry run could not know.
 pub const PLACEHOLDER_START: &str = "<enter_";
+/// It makes the YAML invalid, so that no script can apply a placeholder to a cluster.
+pub const UNFILLED_LINE: &str = "FILL IN THE VALUE IN ANGLE BRACKETS ABOVE AND DELETE THIS LINE\n";
 /// The pod identity webhook reads it, on OpenShift too.
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
@@ -61,6 +63,14 @@ pub fn service_account(account: &ServiceAccount, role_arn: &str) -> String {
     )
 }
 
+pub fn broken_if_unfilled(manifest: String) -> String {
+    if manifest.contains(PLACEHOLDER_START) {
+        manifest + UNFILLED_LINE
+    } else {
+        manifest
+    }
+}
+
 /// Quotes the names that Kubernetes' YAML would read as a number, a boolean or null.
 fn as_yaml_string(name: &str) -> String {
     let is_keyword = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"].contains(&name);
@@ -92,7 +102,8 @@ impl Manifest {
     pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         let unusable = |reason: &str| Error::input(format!("{}: {reason}", path.display()));
         let text = decode(bytes).map_err(|reason| unusable(&reason))?;
-        let documents = yaml::parse(&text).map_err(|reason| unusable(&reason))?;
+        let documents =
+            yaml::parse(&text.replace(UNFILLED_LINE, "")).map_err(|reason| unusable(&reason))?;
         Ok(Self(documents.into_iter().next().unwrap_or_default()))
     }
 

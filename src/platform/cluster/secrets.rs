@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Cluster, has_status, text_in};
 use crate::model::change::{Action, Change, Place};
 use crate::model::error::{Error, Result, keep};
-use crate::model::manifests::{PLACEHOLDER_START, role_in};
+use crate::model::manifests::{PLACEHOLDER_START, UNFILLED_LINE, role_in};
 use crate::model::names::SecretRef;
 use crate::model::yaml;
 use crate::system::{Journal, files};
@@ -38,7 +38,15 @@ pub fn read(directory: &Path) -> Result<Secrets> {
         Error::io("read the directory", directory, cause).hint("check --output-dir")
     })? {
         let bad = |reason: String| Error::input(format!("{}: {reason}", path.display()));
-        let documents = files::read_text(&path).and_then(|text| yaml::parse(&text).map_err(bad));
+        let documents = files::read_text(&path).and_then(|text| {
+            if text.contains(UNFILLED_LINE.trim_end()) {
+                return Err(bad(
+                    "it still has a dry run's placeholder, or the line that says to fill that in"
+                        .into(),
+                ));
+            }
+            yaml::parse(&text).map_err(bad)
+        });
         for object in keep(&mut problems, documents)
             .iter()
             .flat_map(yaml::objects)
