@@ -45,6 +45,18 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+/// Those that [`expand`] passes over. Hidden ones, such as `.git`, are not worth a word.
+pub fn subdirectories(path: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
+    let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> = visible
+        .map(|entry| entry.path())
+        .filter(|path| path.is_dir())
+        .collect();
+    paths.sort();
+    paths
+}
+
 /// Fails with all the problems of the file, and of the files that its settings name.
 pub fn read(path: &Path) -> Result<Spec> {
     let text = files::read_text(path)?;

@@ -12,6 +12,8 @@ use std::path::{Path, PathBuf};
 use crate::model::error::{Error, Result, keep};
 use crate::model::spec::{Key, Shape, Spec, Unset};
 use crate::model::tags::{USER_TAG_LIMIT, too_many_tags};
+use crate::model::{join, shell_word};
+use crate::system::Journal;
 
 pub use store::Store;
 
@@ -28,6 +30,17 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    pub fn warn_of_subdirectories(&self, journal: &Journal) {
+        let all = self
+            .files
+            .iter()
+            .flat_map(|path| file::subdirectories(path));
+        let names = join(all.map(shell_word));
+        if !names.is_empty() {
+            journal.warn(format!("subdirectories are not read; name with -f any of these that holds stack files: {names}"));
+        }
+    }
+
     /// Whether the result is one for each stack, even if that is only one.
     pub fn name_many(&self) -> bool {
         self.files.len() > 1 || self.files.iter().any(|path| path.is_dir())

@@ -42,6 +42,7 @@ impl Audit {
             max_key_age: key_age,
             unused_for,
         } = self;
+        options.0.warn_of_subdirectories(journal);
         let (profiles, values): (Vec<_>, Vec<_>) = options
             .0
             .values
