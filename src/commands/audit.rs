@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use futures::join;
 
-use super::{Job, job, observe};
+use super::accounts::Account;
+use super::{Job, observe};
 use crate::aws::{Aws, Reach};
 use crate::inventory::{self, Depth, SurveyQuery};
 use crate::model::FailedRead;
@@ -81,18 +82,10 @@ async fn targets(
     journal: &Journal,
     problems: &mut Vec<Error>,
 ) -> Vec<Target> {
-    let mut targets: Vec<Target> = Vec::new();
-    let connect = async |spec: Spec| -> Result<Target> {
-        let region = job::region(&spec, spec.inputs.name.as_ref(), journal).await?;
-        let aws = Aws::connect(&spec.login(&region), journal)
-            .await?
-            .reaching(Reach::Overview);
-        spec.check_account(&aws.account)?;
-        Ok(Target {
-            aws,
-            spec,
-            files: Vec::new(),
-        })
+    let without_files = |Account { aws, spec }| Target {
+        aws,
+        spec,
+        files: Vec::new(),
     };
     let with_profile = |profile: Option<String>| {
         let mut spec = flags.clone();
@@ -110,12 +103,9 @@ async fn targets(
         .cloned()
         .map(Some)
         .chain(is_default.then_some(None));
-    for target in join_all(profiles.map(with_profile).map(connect)).await {
-        let target = keep(problems, target.map(Some));
-        targets.extend(
-            target.filter(|new| targets.iter().all(|old| old.aws.account != new.aws.account)),
-        );
-    }
+    let accounts =
+        Account::connect_all(profiles.map(with_profile).collect(), journal, problems).await;
+    let mut targets: Vec<_> = accounts.into_iter().map(without_files).collect();
     let by_account: BTreeMap<_, _> = targets
         .iter()
         .map(|it| (it.aws.account.clone(), it.spec.inputs.profile.clone()))
@@ -139,7 +129,10 @@ async fn targets(
             problems.push(Error::input(problem).hint("give it the key account or profile"));
             continue;
         }
-        let Some(new) = keep(problems, connect(file.clone()).await.map(Some)) else {
+        let Some(new) = keep(
+            problems,
+            Account::connect(file.clone(), journal).await.map(Some),
+        ) else {
             continue;
         };
         match targets
@@ -150,7 +143,7 @@ async fn targets(
             None => targets.push(Target {
                 spec: with_profile(file.inputs.profile.clone()),
                 files: vec![file],
-                ..new
+                aws: new.aws,
             }),
         }
     }

@@ -1,31 +1,55 @@
-//! `list`: one line for each stack in the account.
+//! `list`: one line for each stack in some accounts.
 
-use super::job;
-use crate::aws::{Aws, Reach};
+use futures::future::join_all;
+
+use super::accounts::Account;
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, keep};
+use crate::model::inventory::Survey;
 use crate::model::spec::Spec;
 use crate::report::audit::{self, Findings};
 use crate::report::finding::Concern;
 use crate::report::stack_entry::StackEntry;
 use crate::system::Journal;
 
-pub async fn run(spec: &Spec, journal: &Journal) -> Result<()> {
-    let (region, only) = (
-        job::region(spec, job::name(spec).ok().as_ref(), journal).await?,
-        spec.inputs.name.as_ref(),
-    );
-    let aws = Aws::connect(&spec.login(&region), journal)
-        .await?
-        .reaching(Reach::Overview);
-    spec.check_account(&aws.account)?;
+/// `specs` has one entry for each account.
+pub async fn run(specs: Vec<Spec>, journal: &Journal) -> Result<()> {
+    let mut problems = Vec::new();
+    let accounts = Account::connect_all(specs, journal, &mut problems).await;
+    let surveys = join_all(
+        accounts
+            .iter()
+            .map(|account| Box::pin(survey(account, journal))),
+    )
+    .await;
+    for survey in surveys {
+        let Some(survey) = keep(&mut problems, survey.map(Some)) else {
+            continue;
+        };
+        let entries = survey
+            .stacks
+            .iter()
+            .map(|stack| StackEntry::of(&stack.located()));
+        journal
+            .outcome()
+            .stacks
+            .get_or_insert_default()
+            .extend(entries);
+        problems.extend(survey.failures.into_iter().map(|(_, error)| error));
+    }
+    Error::all(problems)
+}
+
+/// It warns of what it cannot see, and of issuers that others could claim.
+async fn survey(Account { aws, spec }: &Account, journal: &Journal) -> Result<Survey> {
+    let only = spec.inputs.name.as_ref();
     let query = SurveyQuery {
         is_chosen: &|name| only.is_none_or(|only| only == name),
         depth: Depth::Logins,
         is_internal: &|_| spec.settings.internal,
         includes_strays: only.is_none(),
     };
-    let survey = inventory::survey(&aws, &query).await?;
+    let survey = inventory::survey(aws, &query).await?;
     let mut gaps: Vec<_> = survey
         .stacks
         .iter()
@@ -43,12 +67,5 @@ pub async fn run(spec: &Spec, journal: &Journal) -> Result<()> {
         .iter()
         .filter(|it| it.id == Concern::IssuerClaimable)
         .for_each(|finding| journal.warn(finding));
-    journal.outcome().stacks = Some(
-        survey
-            .stacks
-            .iter()
-            .map(|stack| StackEntry::of(&stack.located()))
-            .collect(),
-    );
-    Error::all(survey.failures.into_iter().map(|(_, error)| error))
+    Ok(survey)
 }

@@ -1,5 +1,6 @@
 //! What each command does, and in which order. It tells of that only through a `Journal`.
 
+mod accounts;
 pub mod audit;
 pub mod cleanup;
 pub mod cluster;

@@ -30,6 +30,12 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Each occurrence of a flag that most commands take once.
+    pub fn all_of(&self, key: Key) -> impl Iterator<Item = String> {
+        let given = self.values.iter().filter(move |(flag, _)| *flag == key);
+        given.map(|(_, text)| text.to_string_lossy().into())
+    }
+
     pub fn warn_of_subdirectories(&self, journal: &Journal) {
         let all = self
             .files

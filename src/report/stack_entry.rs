@@ -11,6 +11,7 @@ use crate::model::time;
 #[derive(Debug, Serialize)]
 pub struct StackEntry {
     pub name: StackName,
+    pub account: String,
     pub mode: &'static str,
     pub issuer: Option<Issuer>,
     pub roles: usize,
@@ -37,6 +38,7 @@ impl StackEntry {
         let host = stack.location().map(|location| location.host);
         Self {
             name: stack.stack.name.clone(),
+            account: stack.inventory.account.clone(),
             mode: match host {
                 None if !stack.has_own_issuer() => "roles-only",
                 Some(Host::S3(_)) => "public",

@@ -246,6 +246,11 @@ fn stacks(stacks: &[StackEntry]) -> String {
     let row = |stack: &StackEntry| {
         [
             stack.name.to_string(),
+            stack.account.clone(),
+            stack
+                .region
+                .as_ref()
+                .map_or("-".into(), ToString::to_string),
             stack.mode.into(),
             stack
                 .issuer
@@ -282,7 +287,9 @@ fn stacks(stacks: &[StackEntry]) -> String {
         });
     let notes: String = moving.chain(troubled).map(escape::lines).collect();
     table(
-        ["NAME", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE"],
+        [
+            "NAME", "ACCOUNT", "REGION", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE",
+        ],
         stacks.iter().map(row),
     ) + &notes
 }

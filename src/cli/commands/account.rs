@@ -6,7 +6,7 @@ use clap::{ArgAction, Args};
 
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
-use crate::commands::{audit, cleanup};
+use crate::commands::{audit, cleanup, list};
 use crate::config::{self, Arguments};
 use crate::model::error::Result;
 use crate::model::names::{AccountId, Region};
@@ -43,15 +43,9 @@ impl Audit {
             unused_for,
         } = self;
         options.0.warn_of_subdirectories(journal);
-        let (profiles, values): (Vec<_>, Vec<_>) = options
-            .0
-            .values
-            .into_iter()
-            .partition(|(key, _)| *key == Key::Profile);
-        let profiles = profiles
-            .iter()
-            .map(|(_, name)| name.to_string_lossy().into())
-            .collect();
+        let profiles = options.0.all_of(Key::Profile).collect();
+        let mut values = options.0.values;
+        values.retain(|(key, _)| *key != Key::Profile);
         let flags = config::read(&Arguments {
             files: Vec::new(),
             values: values.clone(),
@@ -134,5 +128,26 @@ impl Cleanup {
             journal,
         )
         .await
+    }
+}
+
+#[derive(Args)]
+#[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
+#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("List this profile's account; repeatable")))]
+pub struct List {
+    #[command(flatten)]
+    pub options: Options<OVERVIEW>,
+}
+
+impl List {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let (arguments, spec) = (&self.options.0, config::read(&self.options.0)?);
+        let with_profile = |profile: String| {
+            let mut spec = spec.clone();
+            spec.inputs.profile = Some(profile);
+            spec
+        };
+        let specs: Vec<_> = arguments.all_of(Key::Profile).map(with_profile).collect();
+        list::run(if specs.is_empty() { vec![spec] } else { specs }, journal).await
     }
 }

@@ -16,8 +16,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::help;
 use crate::cli::flags::{Options, Switch};
 use crate::cli::values::duration;
-use crate::model::spec::Key;
-use crate::model::spec::group::{OVERVIEW, STACK};
+use crate::model::spec::group::STACK;
 use crate::ui::Verbosity;
 
 pub use account::*;
@@ -108,8 +107,7 @@ pub enum Command {
     Verify(Verify),
     /// Show every stack in the account, ccoctl's too
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
-    #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
-    List(Options<OVERVIEW>),
+    List(List),
     /// Report what is exposed, adrift or neglected in whole accounts
     #[command(
         after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks"
