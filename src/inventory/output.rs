@@ -28,13 +28,14 @@ pub fn find_key_files(inventory: &mut Inventory, output: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Those of the requests, and of the roles that a run may prune.
+/// The Authentication, those of the requests, and those of the roles that a run may prune.
 pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
     let output = &wanted.output;
     let requests = wanted.active_requests().iter();
     let mut paths: Vec<_> = requests
         .map(|request| manifests::secret_path(output, &request.secret))
         .collect();
+    paths.push(manifests::authentication_path(output));
     for role in inventory.our_roles().filter(|_| wanted.switches.prune) {
         paths.extend(
             role.summary

@@ -153,7 +153,7 @@ pub fn past(change: &Change) -> String {
         "{verb} {}{}",
         change.title(),
         details
-            .map(|detail| format!("\n  {detail}"))
+            .map(|detail| format!("\n  {}", escape::line(detail)))
             .collect::<String>()
     )
 }

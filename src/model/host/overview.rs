@@ -10,6 +10,7 @@ use crate::model::documents::KEYS;
 use crate::model::inventory::{Fetched, LiveRole, Ownership};
 use crate::model::names::{BucketRef, Folder, Issuer, Region};
 use crate::model::tags::{self, Tags, mark};
+use crate::model::time::{self, DAY};
 use crate::model::{Fact, FailedRead};
 
 /// What a working stack has. The names are a public format.
@@ -195,6 +196,21 @@ impl<'a> Located<'a> {
     /// Unix time.
     pub fn last_used(&self) -> Option<i64> {
         self.users().iter().filter_map(|role| role.last_used).max()
+    }
+
+    /// Why one of its roles may have been used in the last day.
+    pub fn sign_of_recent_use(&self) -> Option<String> {
+        match self
+            .last_used()
+            .filter(|used| !self.inventory.is_older(*used, DAY))
+        {
+            Some(used) => Some(format!("a role was used at {}", time::rfc3339(used))),
+            None if self.users().is_empty() => None,
+            None => Some(format!(
+                "IAM records no use of roles in {}",
+                self.region_without_records()?
+            )),
+        }
     }
 
     /// The stack's region or its documents', if IAM records no use of roles there. No record then

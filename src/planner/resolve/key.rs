@@ -7,8 +7,11 @@ use crate::model::host::{DIRECTORY, Host};
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::keys::{Jwks, PrivateKey, is_retired};
+use crate::model::manifests::{self, Manifest};
+use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
-use crate::model::{Fact, FailedRead, join};
+use crate::model::time::DAY;
+use crate::model::{Fact, FailedRead, join, shell_word};
 use crate::planner::Goal;
 
 impl Resolver<'_> {
@@ -38,7 +41,18 @@ impl Resolver<'_> {
         // What others publish may be out of this host's sight.
         let has_key = !published.kids().is_empty()
             || host.folder().is_none() && located.in_service().is_some();
-        let is_kept = self.desired.keeps_keys && matches!(key, SigningKey::NotMade);
+        let has_none = matches!(key, SigningKey::NotMade);
+        let use_shown = self
+            .sign_of_use()
+            .filter(|_| self.wanted.goal != Goal::Verify);
+        if let Some(sign) = &use_shown
+            && let Err(refusal) = self.check_key_is_asked_for(&key, &published, sign)
+        {
+            self.desired.problems.push(refusal);
+            self.desired.key = SigningKey::Elsewhere;
+            return;
+        }
+        let is_kept = has_none && (self.desired.keeps_keys || use_shown.is_some() && !has_key);
         self.desired.key = if is_kept && has_key {
             SigningKey::Elsewhere
         } else {
@@ -60,6 +74,58 @@ impl Resolver<'_> {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
         }
+    }
+
+    /// What shows that a cluster may be running on the stack. The rerun of a failed install comes
+    /// within a day.
+    fn sign_of_use(&self) -> Option<String> {
+        let first_made = self.located.creation_times().min()?;
+        self.located
+            .sign_of_recent_use()
+            .filter(|_| self.inventory.is_older(first_made, DAY))
+    }
+
+    /// Any key in the set signs for every role, so a cluster in use gets none by accident.
+    fn check_key_is_asked_for(&self, key: &SigningKey, published: &Jwks, sign: &str) -> Result<()> {
+        let (wanted, name) = (self.wanted, &self.wanted.stack.name);
+        let output = shell_word(&wanted.output);
+        if published.kids().is_empty()
+            && self
+                .desired
+                .location
+                .as_ref()
+                .is_some_and(|it| it.host.folder().is_some())
+        {
+            return Ok(());
+        }
+        let (problem, hint) = match key.public() {
+        None if self.desired.keeps_keys || wanted.goal != Goal::Everything => return Ok(()),
+        None => (
+            format!("{output} has no signing key, and a new one would be trusted by every role"),
+            format!("to leave the keys as they are, pass --keep-keys. For a reinstall, run `credstrap create-key-pair --output-dir {output}` first"),
+        ),
+        Some(local) if !published.has(local) && let Some(other) = self.other_issuer_of_the_directory() => (
+            format!("the key in {output} is not published, and the manifests there are for {other}"),
+            "check --output-dir; if the key is meant for this stack, publish it with `credstrap keys add`".into(),
+        ),
+        Some(_) => return Ok(()),
+    };
+        Err(Refusal::KeyConflict
+            .because(format!("{name} may be in use ({sign}), but {problem}"))
+            .hint(hint))
+    }
+
+    /// If the key is the directory's own, and that is another cluster's.
+    fn other_issuer_of_the_directory(&self) -> Option<Issuer> {
+        let inputs = &self.wanted.spec.inputs;
+        let path = manifests::authentication_path(&self.wanted.output);
+        let named: Issuer = Manifest::at(self.inventory, &path)
+            .ok()??
+            .issuer()
+            .parse()
+            .ok()?;
+        let is_given = inputs.public_key_file.is_some() || inputs.keys_from_cluster;
+        (!is_given && !self.located.all_issuers().contains(&named)).then_some(named)
     }
 
     /// The run hands no key set over, so a key that it made would never be published.
@@ -102,7 +168,7 @@ impl Resolver<'_> {
                 "the issuer has lost its keys, and a new key would not let its cluster log in",
             )
             .hint(
-                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, pass --keep-keys=false",
+                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, run create-key-pair first",
             )),
             true if !is_in_service && host.folder().is_none() => Err(Refusal::KeyConflict.because(
                 "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
