@@ -77,9 +77,14 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     if !order.is_confirmed && !jobs.is_empty() {
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
+    let mode = if order.is_confirmed {
+        delete::Mode::Confirmed
+    } else {
+        delete::Mode::DryRun
+    };
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
     fleet::side_by_side(jobs, accounts, journal, async |job| {
-        Box::pin(delete::run(&job, !order.is_confirmed)).await
+        Box::pin(delete::run(&job, mode)).await
     })
     .await
 }

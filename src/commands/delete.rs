@@ -16,8 +16,16 @@ use crate::planner::{self, Plan};
 use crate::resource::role::read;
 use crate::resource::{provider, s3};
 
-pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
-    let (journal, wanted) = (&job.journal, &job.wanted);
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    DryRun,
+    /// On a terminal, it asks before it takes a stack that is in use.
+    Asking,
+    Confirmed,
+}
+
+pub async fn run(job: &Job, mode: Mode) -> Result<()> {
+    let (journal, wanted, is_dry_run) = (&job.journal, &job.wanted, mode == Mode::DryRun);
     journal.expect_changes();
     let has_directory = wanted
         .spec
@@ -54,6 +62,15 @@ pub async fn run(job: &Job, is_dry_run: bool) -> Result<()> {
         return Error::all(leftovers);
     }
 
+    if mode == Mode::Asking
+        && !planned.plan.steps.is_empty()
+        && let Some(sign) = planned.inventory.located().sign_of_recent_use()
+    {
+        journal.confirm(&format!(
+            "{} may be in use: {sign}. Its logins would end. Delete it?",
+            wanted.stack.name
+        ))?;
+    }
     let mut backoff = Backoff::start();
     loop {
         Run::new(&aws, &planned.plan, &planned.inventory)

@@ -1,12 +1,13 @@
 //! How the work on one stack is told: events as they happen, and an outcome that grows with them.
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
 
 use futures::{StreamExt, stream};
 
 use crate::model::change::{Action, Change};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::report::outcome::{Outcome, SharedOutcome};
 
 /// Each holds a lock file and some memory while it is in progress.
@@ -32,6 +33,11 @@ pub enum Event<'a> {
     Log(&'a str),
 
     Warning(&'a str),
+    /// It stays unanswered unless a person is at a terminal.
+    Question {
+        text: &'a str,
+        answer: &'a OnceCell<String>,
+    },
     /// The end of the work on one of many stacks.
     Done {
         worked: bool,
@@ -87,6 +93,30 @@ impl Journal {
         if !self.outcome().warnings.contains(&line) {
             (self.listener)(Event::Warning(&line));
             self.outcome().warnings.push(line);
+        }
+    }
+
+    /// The line that a person types, or `None` without a terminal.
+    pub fn ask(&self, text: &str) -> Option<String> {
+        let answer = OnceCell::new();
+        (self.listener)(Event::Question {
+            text,
+            answer: &answer,
+        });
+        answer.into_inner()
+    }
+
+    /// Fails if a person at a terminal says anything but yes. A pipeline is not asked.
+    pub fn confirm(&self, question: &str) -> Result<()> {
+        match self
+            .ask(&format!("{question} [y/N]"))
+            .map(|answer| answer.to_lowercase())
+        {
+            Some(answer) if answer != "y" && answer != "yes" => Err(Error::refused(
+                "nothing was changed, since the answer was not yes",
+            )
+            .hint("--yes skips the question")),
+            _ => Ok(()),
         }
     }
 

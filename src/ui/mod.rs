@@ -4,6 +4,7 @@ mod escape;
 mod render;
 mod verbose;
 
+use std::cell::OnceCell;
 use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -78,6 +79,7 @@ impl Ui {
             Event::Began(title) => self.begin(title),
             Event::Ended { title, worked } => self.end(|bar| bar.message() == title, title, worked),
             Event::Progress { title, done, total } => self.advance(title, done, total),
+            Event::Question { text, answer } => self.ask(text, answer),
             Event::Did(change) => self.did(change),
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
@@ -125,6 +127,21 @@ impl Ui {
             Action::Update if !change.details.is_empty() => self.say(render::past(change)),
             _ if change.writes() => self.tell(Event::Log(&render::past(change))),
             _ => tracing::debug!("{}", render::past(change)),
+        }
+    }
+
+    fn ask(&self, text: &str, answer: &OnceCell<String>) {
+        if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+            return;
+        }
+        let ask = || {
+            let _ = write!(io::stderr(), "{}{} ", self.prefix, escape::lines(text));
+            let typed = io::stdin().lines().next().and_then(Result::ok);
+            answer.get_or_init(|| typed.unwrap_or_default().trim().into());
+        };
+        match &self.progress {
+            Some(progress) => progress.suspend(ask),
+            None => ask(),
         }
     }
 

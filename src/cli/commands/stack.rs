@@ -144,6 +144,9 @@ pub struct Delete {
     /// End once the distribution is disabled; a later delete finishes
     #[arg(long, switch = ())]
     pub no_wait: bool,
+    /// On a terminal, do not ask before deleting a stack that was used in the last day
+    #[arg(long, switch = ())]
+    pub yes: bool,
 }
 
 impl Delete {
@@ -155,7 +158,12 @@ impl Delete {
         let task = Task::new(Goal::Other, journal)
             .needing(&[Key::Name])
             .with(switches);
-        delete::run(&task.job(&self.options).await?, self.dry_run).await
+        let mode = match (self.dry_run, self.yes) {
+            (true, _) => delete::Mode::DryRun,
+            (_, true) => delete::Mode::Confirmed,
+            _ => delete::Mode::Asking,
+        };
+        delete::run(&task.job(&self.options).await?, mode).await
     }
 }
 
