@@ -98,11 +98,8 @@ impl<'a> Reader<'a> {
                 .collect::<Vec<_>>()
         });
         let escrow = async {
-            // Secrets Manager may be out of reach where it was never used.
-            if self.ask(escrow_signs) != EscrowSigns::RuledOut
-                && let Err(error) = self.escrow(false).await
-            {
-                self.record().escrow = Fact::failed(error);
+            if self.ask(escrow_signs) != EscrowSigns::RuledOut {
+                self.escrow_if_in_reach().await;
             }
             Ok(())
         };
@@ -123,6 +120,13 @@ impl<'a> Reader<'a> {
         };
         self.record().escrow = secret;
         Ok(())
+    }
+
+    /// Secrets Manager may be out of reach where it was never used.
+    async fn escrow_if_in_reach(&self) {
+        if let Err(error) = self.escrow(false).await {
+            self.record().escrow = Fact::failed(error);
+        }
     }
 }
 

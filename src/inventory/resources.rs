@@ -10,7 +10,7 @@ use crate::model::names::{BucketRef, ServiceAccount};
 use crate::model::policy::trust;
 use crate::planner::resource::role::RoleFacts;
 use crate::planner::resource::{
-    Distribution, Documents, Escrow, EscrowedKey, Resource, Resources, Role, TrustEdit,
+    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role, TrustEdit,
 };
 use crate::planner::{Edit, Write};
 use crate::platform::cluster::Cluster;
@@ -96,6 +96,7 @@ impl Reader<'_> {
                 self.providers(Vec::from_iter(it.arn.clone().map(|arn| arn.issuer)))
                     .await
             }
+            Resource::Marks(it) => self.marked(&it.on).await,
             Resource::Escrow(it) => self.secret_and_its_key(it).await,
             Resource::Role(it) => self.role_and_policies(it).await,
             Resource::TrustEdit(it) => self.trust(it).await,
@@ -202,6 +203,17 @@ impl Reader<'_> {
         if let Some(key) = wanted.kms_key.value() {
             let live = kms::read(self.aws, key).await;
             self.record().kms_keys.insert(key.clone(), live);
+        }
+        Ok(())
+    }
+
+    async fn marked(&self, resource: &Marked) -> Result<()> {
+        match resource {
+            Marked::Provider(arn) => return self.providers(vec![arn.issuer.clone()]).await,
+            Marked::Secret(_) if self.so_far().escrow.is_unasked() => {
+                self.escrow_if_in_reach().await
+            }
+            Marked::Secret(_) => {}
         }
         Ok(())
     }

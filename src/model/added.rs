@@ -86,8 +86,13 @@ fn item(kind: Addition, name: &str) -> String {
     format!(
         "{}{}",
         char::from(kind as u8),
-        &URL_SAFE_NO_PAD.encode(digest(&SHA256, name.as_bytes()))[..ITEM_LENGTH - 1]
+        url_safe_digest(name, ITEM_LENGTH - 1)
     )
+}
+
+/// Marks store it, so this must never change.
+pub fn url_safe_digest(text: &str, length: usize) -> String {
+    URL_SAFE_NO_PAD.encode(digest(&SHA256, text.as_bytes()))[..length].into()
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ pub const MARK_PREFIX: &str = "credstrap/";
 pub const USER_TAG_LIMIT: usize = 46;
 
 pub const TAG_LIMIT: usize = 50;
-const VALUE_LIMIT: usize = 256;
+pub const VALUE_LIMIT: usize = 256;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Owner {
@@ -105,6 +105,8 @@ pub struct Tagging {
     pub inherited: Tags,
     /// For the resources that have the mark `ADDED`. It is left out where it does not fit.
     pub added: Option<Added>,
+    /// Marks that no option depends on. Each is left out where it does not fit.
+    pub notes: Tags,
 }
 
 impl Tagging {
@@ -127,6 +129,23 @@ impl Tagging {
             None => drop(self.remove.insert(key.into())),
         }
         self
+    }
+
+    pub fn noting(mut self, key: &str, value: Option<String>) -> Self {
+        self.notes.extend(value.map(|value| (key.into(), value)));
+        self
+    }
+
+    /// Those that have to be written beside these tags, and fit.
+    fn notes_for(&self, tags: &Tags) -> Tags {
+        let mut after = tags.clone();
+        for (key, value) in &self.notes {
+            if after.len() < TAG_LIMIT || after.contains_key(key) {
+                after.insert(key.clone(), value.clone());
+            }
+        }
+        after.retain(|key, value| tags.get(key) != Some(value));
+        after
     }
 
     /// Whose these tags say that a resource is.
@@ -157,7 +176,8 @@ impl Tagging {
             .clone()
             .into_iter()
             .filter(|(key, _)| is_free(key));
-        let mut tags = inherited.chain(self.set.clone()).collect();
+        let mut tags: Tags = inherited.chain(self.set.clone()).collect();
+        tags.extend(self.notes_for(&tags));
         let mark = self.mark_for(&tags).ok().flatten();
         tags.extend(mark);
         tags
@@ -179,9 +199,14 @@ impl Tagging {
             .ok_or(())
     }
 
-    /// A warning if the mark `ADDED` does not fit.
+    /// A warning if a note, or the mark `ADDED`, does not fit.
     pub fn check_room(&self, live: Option<&Tags>, resource: &str) -> Option<String> {
         let after = live.map_or_else(|| self.for_new(), |live| self.diff(live).applied_to(live));
+        if let Some(key) = self.notes.keys().find(|key| !after.contains_key(*key)) {
+            return Some(format!(
+                "the {resource} has {TAG_LIMIT} tags, and so no room for the mark {key}"
+            ));
+        }
         self.mark_for(&after).err().map(|()| {
             format!(
                 "the {resource} has no room for the mark {}, so only state knows what credstrap added to it",
@@ -210,6 +235,7 @@ impl Tagging {
                 .cloned()
                 .collect(),
         };
+        change.set.extend(self.notes_for(&change.applied_to(live)));
         change
             .set
             .extend(self.mark_for(&change.applied_to(live)).ok().flatten());
@@ -278,6 +304,8 @@ pub mod mark {
     pub const WORKLOAD: (&str, &str) = ("credstrap/workload", "true");
     /// On the provider and on each role: see [`crate::model::added`].
     pub const ADDED: &str = "credstrap/added";
+    /// On the provider and the escrow's secret: see [`crate::model::keys::RetiredMark`].
+    pub const RETIRED: &str = "credstrap/retired";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.
     pub const ESCROW: (&str, &str) = ("credstrap/escrow", "secretsmanager");
     /// On the bucket: a run without state has to list origin access controls, which the documented

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::issuer_resources::{Hardening, IssuerPart, IssuerSpec};
 use super::resource::{
-    Escrow, EscrowedKey, ManagedPolicy, Resources, Role, SuppliedRole, TrustEdit,
+    Escrow, EscrowedKey, ManagedPolicy, Marked, Marks, Resources, Role, SuppliedRole, TrustEdit,
 };
 use super::{Blueprint, Ending, Goal, Phase, Removal, Wanted};
 use crate::model::Setting;
@@ -304,6 +304,13 @@ impl Desired {
             .iter()
             .for_each(|edit| list.add(edit.clone()));
         self.add_escrow(&mut list, wanted, located.inventory);
+        if self.key_is_retired && self.settings.escrow_key {
+            let on = Marked::Secret(wanted.stack.name.clone());
+            list.add(Marks {
+                on,
+                tagging: located.noting_retired(Tagging::default(), &[]),
+            });
+        }
         self.add_roles(&mut list);
         list
     }

@@ -173,8 +173,9 @@ impl IssuerSpec {
         let tagging = marks.fold(self.marked(), |tagging, (key, value)| {
             tagging.marked(key, value.as_deref())
         });
-        let tagging =
-            tagging.listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
+        let tagging = located
+            .noting_retired(tagging, &[])
+            .listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
         Provider {
             stack: located.stack.name.clone(),
             arn: part.provider.clone(),

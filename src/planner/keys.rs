@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::deletion::{EscrowSigns, escrow_signs};
 use super::output::issuer_files;
-use super::resource::Resources;
+use super::resource::{Marked, Marks, Resources};
 use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
@@ -150,23 +151,22 @@ impl<'a> Published<'a> {
         keys
     }
 
-    pub fn retired(&self) -> Result<Jwks> {
-        let mut retired = Jwks::default();
+    /// Whether any host's list, or a mark, has it.
+    pub fn is_retired(&self, kid: &str) -> Result<bool> {
+        let mut is_listed = false;
         for host in self.hosts() {
-            retired.merge(self.located.retired(&host)?);
+            is_listed |= self.located.retired(&host)?.has_kid(kid);
         }
-        Ok(retired)
+        Ok(is_listed || self.located.retired_mark().has(kid))
     }
 
     /// `None` if every host has them already.
     pub fn adding(&self, keys: &[PublicKey]) -> Result<Option<KeyChange>> {
-        let retired = self.retired()?;
-        Error::all(
-            keys.iter()
-                .map(PublicKey::kid)
-                .filter(|kid| retired.has_kid(kid))
-                .map(|kid| is_retired(&kid)),
-        )?;
+        let mut problems = Vec::new();
+        for kid in keys.iter().map(PublicKey::kid) {
+            problems.extend(self.is_retired(&kid)?.then(|| is_retired(&kid)));
+        }
+        Error::all(problems)?;
         let change = KeyChange {
             add: keys.to_vec(),
             ..KeyChange::default()
@@ -178,20 +178,20 @@ impl<'a> Published<'a> {
         Ok(is_needed.then_some(change))
     }
 
-    /// `None` if no host has them any more.
+    /// `None` if no host has them any more, and a mark remembers them.
     pub fn removing(&self, kids: &[String]) -> Result<Option<KeyChange>> {
-        let (keys, retired) = (self.keys(), self.retired()?);
+        let keys = self.keys();
         // A mistyped kid must not look like a revocation.
-        if let Some(unknown) = kids
-            .iter()
-            .find(|kid| !keys.has_kid(kid) && !retired.has_kid(kid))
-        {
-            return Err(
-                Error::input(format!("no published or retired key has the kid {unknown}"))
-                    .hint(format!("the published keys are {}", join(keys.kids()))),
-            );
+        for kid in kids {
+            if !self.is_retired(kid)? && !keys.has_kid(kid) {
+                return Err(
+                    Error::input(format!("no published or retired key has the kid {kid}"))
+                        .hint(format!("the published keys are {}", join(keys.kids()))),
+                );
+            }
         }
-        let is_needed = kids.iter().any(|kid| keys.has_kid(kid));
+        let mark = self.located.retired_mark();
+        let is_needed = kids.iter().any(|kid| keys.has_kid(kid) || !mark.has(kid));
         Ok(is_needed.then(|| KeyChange {
             retire: kids.to_vec(),
             ..KeyChange::default()
@@ -219,10 +219,30 @@ impl<'a> Published<'a> {
         for file in issuer_files(&self.located, &hosts, migration, change, output) {
             blueprint.resources.add(file);
         }
+        if !change.retire.is_empty() {
+            self.add_marks(&mut blueprint.resources, &change.retire);
+        }
+        // The marks come last: a removal may yet be refused, and must not wait for their permissions.
         blueprint
             .stages
-            .then_writes("", &[Phase::RetiredKeys, Phase::Documents]);
+            .then_writes("", &[Phase::RetiredKeys, Phase::Documents, Phase::Provider]);
         Ok(blueprint)
+    }
+
+    fn add_marks(&self, list: &mut Resources, kids: &[String]) {
+        let located = &self.located;
+        let tagging = located.noting_retired(Tagging::default(), kids);
+        let providers = located
+            .issuers()
+            .into_iter()
+            .map(|issuer| Marked::Provider(located.inventory.provider_arn(&issuer)));
+        let has_escrow = escrow_signs(located) == EscrowSigns::Marked;
+        for on in providers.chain(has_escrow.then(|| Marked::Secret(located.stack.name.clone()))) {
+            list.add(Marks {
+                on,
+                tagging: tagging.clone(),
+            });
+        }
     }
 
     fn add_documents(&self, list: &mut Resources, host: &Host, change: &KeyChange) {

@@ -39,7 +39,7 @@ trait Describe {
     }
 }
 
-/// `None` for what is not in AWS, or only goes.
+/// `None` for what is not in AWS, only goes, or is a part of another resource.
 fn described(resource: &Resource) -> Option<&dyn Describe> {
     Some(match resource {
         Resource::AccessLog(spec) => &**spec,
@@ -61,6 +61,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::Versioning(spec) => &**spec,
         Resource::Annotation(_)
         | Resource::KeyFiles(_)
+        | Resource::Marks(_)
         | Resource::Removal(_)
         | Resource::TextFile(_) => return None,
     })

@@ -5,8 +5,9 @@ use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::Object;
-use crate::model::keys::Jwks;
+use crate::model::keys::{Jwks, RetiredMark};
 use crate::model::names::{Folder, Issuer};
+use crate::model::tags::{Tagging, mark};
 
 impl<'a> Located<'a> {
     pub fn document(&self, folder: &Folder, name: &str) -> &'a Fact<Object> {
@@ -52,6 +53,30 @@ impl<'a> Located<'a> {
             .filter_map(|host| self.retired(&host).ok())
             .flat_map(|retired| retired.kids())
             .collect()
+    }
+
+    /// The retired keys that the providers and the escrow remember.
+    pub fn retired_mark(&self) -> RetiredMark {
+        let issuers = self.all_issuers();
+        let providers = issuers
+            .iter()
+            .filter_map(|issuer| self.provider(issuer).present());
+        let secret = self
+            .inventory
+            .escrow
+            .present()
+            .filter(|it| it.is_ours(&self.stack.name) && !it.is_released());
+        RetiredMark::read(
+            providers
+                .map(|live| &live.tags)
+                .chain(secret.map(|live| &live.tags)),
+        )
+    }
+
+    /// The tagging that has them remember every retired key, and these too.
+    pub fn noting_retired(&self, tagging: Tagging, kids: &[String]) -> Tagging {
+        let all = self.retired_kids().into_iter().chain(kids.iter().cloned());
+        tagging.noting(mark::RETIRED, self.retired_mark().with(all).value())
     }
 
     /// The content of a keys.json that is no key set.

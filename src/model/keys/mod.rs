@@ -4,9 +4,11 @@ mod change;
 pub mod local;
 mod pair;
 mod public;
+mod retired;
 mod set;
 
 pub use change::{KeyChange, is_retired, no_key_left};
 pub use pair::PrivateKey;
 pub use public::PublicKey;
+pub use retired::RetiredMark;
 pub use set::{Jwks, KEY_LIMIT};

@@ -6,7 +6,7 @@ use crate::model::error::{Error, Result, keep};
 use crate::model::host::{DIRECTORY, Host};
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
-use crate::model::keys::{Jwks, PrivateKey, is_retired};
+use crate::model::keys::{Jwks, PrivateKey, PublicKey, is_retired};
 use crate::model::manifests::{self, Manifest};
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
@@ -30,7 +30,7 @@ impl Resolver<'_> {
             self.desired.key = SigningKey::Elsewhere;
             return;
         }
-        let retired = keep(&mut self.desired.problems, located.retired(&host));
+        let retired = self.retired(&host);
         let key = self.with_escrow(local, &retired).unwrap_or_else(|problem| {
             self.desired.problems.push(problem);
             local.clone()
@@ -74,6 +74,28 @@ impl Resolver<'_> {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
         }
+    }
+
+    /// The host's list, and the keys at hand that a mark remembers although that list is lost.
+    fn retired(&mut self, host: &Host) -> Jwks {
+        let mut retired = keep(&mut self.desired.problems, self.located.retired(host));
+        let escrowed = self
+            .inventory
+            .escrow
+            .present()
+            .and_then(|secret| secret.key.as_ref());
+        let at_hand = self
+            .wanted
+            .key
+            .all_public()
+            .iter()
+            .chain(escrowed.map(|key| &key.public));
+        let mark = self.located.retired_mark();
+        at_hand
+            .map(PublicKey::kid)
+            .filter(|kid| mark.has(kid))
+            .for_each(|kid| retired.add_kid(&kid));
+        retired
     }
 
     /// What shows that a cluster may be running on the stack. The rerun of a failed install comes

@@ -7,7 +7,7 @@ use crate::model::inventory::{Inventory, RELEASED, Secret, secret_name};
 use crate::model::keys::PrivateKey;
 use crate::model::names::StackName;
 use crate::model::refusal::Refusal;
-use crate::model::tags::Tagging;
+use crate::model::tags::{Tagging, mark};
 use crate::model::{Fact, Setting};
 use crate::planner::{Aspect, Diff, Edit, Generated, Phase, SecretEdit, Write};
 
@@ -145,11 +145,12 @@ impl Escrow {
             );
         }
         // Last: while the tag is there, no run mistakes the old value for this stack's key.
-        let tags = self
-            .tagging
-            .clone()
-            .marked(RELEASED, None)
-            .diff(&secret.tags);
+        let mut tagging = self.tagging.clone().marked(RELEASED, None);
+        if secret.is_released() {
+            // Those were the earlier stack's keys.
+            tagging = tagging.marked(mark::RETIRED, None);
+        }
+        let tags = tagging.diff(&secret.tags);
         diff.retagging(tags, |change| {
             Edit::Secret(self.stack.clone(), SecretEdit::Tags(change))
         })

@@ -10,6 +10,7 @@ mod escrow;
 pub mod file;
 mod hardening;
 mod key_set;
+mod marks;
 mod origin_access;
 mod provider;
 mod removal;
@@ -31,6 +32,7 @@ pub use escrow::{Escrow, EscrowedKey};
 pub use file::{Content, KeyFiles, TextFile};
 pub use hardening::{AccessLog, Lifecycle, Versioning};
 pub use key_set::{KeySet, RetiredKeys};
+pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
 pub use provider::Provider;
 pub use role::{ManagedPolicy, Role, SuppliedRole, TrustEdit};
@@ -93,6 +95,7 @@ resources!(
     KeySet,
     Lifecycle,
     ManagedPolicy,
+    Marks,
     OriginAccess,
     Provider,
     Removal,
