@@ -6,9 +6,10 @@ use super::resource::{
     Versioning,
 };
 use super::{Phase, Removal};
+use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::Error;
 use crate::model::host::{Located, Migration};
-use crate::model::names::{AccessKind, AccessRef, BucketRef};
+use crate::model::names::{AccessKind, AccessRef, BucketRef, Folder};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
 
@@ -62,6 +63,8 @@ impl IssuerSpec {
             principal,
             second: readers.next(),
             leaving: old.id,
+            folders: self.folders(bucket, &managed),
+            may_hold_private_objects: may_hold_private_objects(located, bucket),
             demands_tls: self.hardening.is_on,
             is_in_service: located.in_service().is_some(),
             must_change: self.moves_within_the_bucket(),
@@ -84,6 +87,18 @@ impl IssuerSpec {
         let shares_it =
             |it: &Migration| it.old.location.host.own_bucket() == it.new.location.host.own_bucket();
         self.is_migrating && self.migration.as_ref().is_some_and(shares_it)
+    }
+
+    /// During a migration, a distribution's documents move between the root and the folder aside.
+    fn folders(&self, bucket: &BucketRef, managed: &[Served<'_>]) -> Vec<Folder> {
+        let mut folders: Vec<_> = managed
+            .iter()
+            .filter_map(|(host, _)| host.folder().cloned())
+            .collect();
+        if self.migration.is_some() {
+            folders.extend(["", ASIDE].map(|path| bucket.folder(path)));
+        }
+        folders
     }
 
     fn add_hardening(
@@ -190,4 +205,18 @@ fn policy_veto(located: &Located<'_>, bucket: &BucketRef) -> Option<Error> {
             .because(message)
             .hint("have its owners point it elsewhere, or choose another --name"),
     )
+}
+
+fn may_hold_private_objects(located: &Located<'_>, bucket: &BucketRef) -> bool {
+    let live = located.inventory.bucket(&bucket.name);
+    let is_a_document = |key: &String| {
+        DOCUMENTS
+            .iter()
+            .any(|name| key == name || *key == bucket.folder(ASIDE).key(name))
+    };
+    let heeds_acls = live
+        .block
+        .known()
+        .is_ok_and(|flags| flags.is_none_or(|it| !it.ignore_public_acls));
+    !live.is_missing() && (heeds_acls || !live.listed_keys().iter().all(is_a_document))
 }

@@ -1,9 +1,11 @@
 //! The bucket policy: our statement, among any number of other people's.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::Converge;
-use crate::model::documents::{DISCOVERY, KEYS};
+use crate::model::documents::{DISCOVERY, DOCUMENTS, KEYS};
 use crate::model::error::Error;
 use crate::model::inventory::Inventory;
 use crate::model::login::{self, BucketReader};
@@ -29,6 +31,11 @@ pub struct BucketPolicy {
     /// An identity that CloudFront's edges may still use. It keeps its access until the deployment
     /// is over.
     pub leaving: Option<String>,
+    /// Where the documents are, or are about to be.
+    pub folders: Vec<Folder>,
+    /// It holds other objects, or its ACLs say what is public. No reader gains more than the
+    /// documents then.
+    pub may_hold_private_objects: bool,
     pub demands_tls: bool,
     /// The issuer has its provider, so it most likely works.
     pub is_in_service: bool,
@@ -112,19 +119,8 @@ impl Principal {
     /// Our statement as it replaces those in `before`. If all of them have a condition, dropping it
     /// would widen access.
     fn restated(&self, bucket: &BucketRef, before: &Policy) -> Value {
-        let is_ours = |statement: &&Value| {
-            let mut named = Grant::all_in(statement)
-                .into_iter()
-                .filter(Grant::allows)
-                .filter_map(|it| it.principal);
-            named.any(|principal| {
-                self.claims(statement, &principal) && self.is_named(statement, &principal)
-            })
-        };
-        let conditions: Vec<_> = before
-            .statements()
-            .iter()
-            .filter(is_ours)
+        let conditions: Vec<_> = self
+            .statements_in(before)
             .map(|it| &it["Condition"])
             .collect();
         let mut statement = self.statement(bucket);
@@ -135,6 +131,19 @@ impl Principal {
             statement["Condition"] = Value::clone(condition);
         }
         statement
+    }
+
+    /// Those that let this reader in, and that ours replaces.
+    fn statements_in<'a>(&self, policy: &'a Policy) -> impl Iterator<Item = &'a Value> {
+        policy.statements().iter().filter(|statement| {
+            let mut named = Grant::all_in(statement)
+                .into_iter()
+                .filter(Grant::allows)
+                .filter_map(|it| it.principal);
+            named.any(|principal| {
+                self.claims(statement, &principal) && self.is_named(statement, &principal)
+            })
+        })
     }
 }
 
@@ -254,7 +263,7 @@ impl BucketPolicy {
         };
         let mut ours: Vec<_> = self
             .readers()
-            .map(|reader| reader.restated(&self.bucket, &before))
+            .map(|reader| self.statement_for(reader, &before))
             .collect();
         ours.dedup();
         if let [first, second] = &mut ours[..]
@@ -265,7 +274,7 @@ impl BucketPolicy {
         if let Some(mut statement) = leaving
             .as_ref()
             .filter(|_| keeps_leaving)
-            .map(|it| it.statement(&self.bucket))
+            .map(|it| self.statement_for(it, &before))
         {
             statement["Sid"] = json!(LEAVING_SID);
             ours.push(statement);
@@ -279,6 +288,34 @@ impl BucketPolicy {
             ours.push(tls_only);
         }
         before.with_ours(is_ours, ours)
+    }
+
+    /// What was private stays private: a reader gets the whole bucket only if it has that already,
+    /// or there is nothing else in it.
+    fn statement_for(&self, reader: &Principal, before: &Policy) -> Value {
+        let mut statement = reader.restated(&self.bucket, before);
+        let grants = reader.statements_in(before).flat_map(Grant::all_in);
+        let reads: Vec<_> = grants
+            .filter(|it| it.covers_action("s3:GetObject") && !it.is_negated())
+            .collect();
+        let is_covered = |arn: &str| reads.iter().any(|grant| grant.covers_resource(arn));
+        let has_all = is_covered(&format!("{}/*", self.bucket.arn()));
+        if has_all || reads.is_empty() && !self.may_hold_private_objects {
+            return statement;
+        }
+        let mut resources: BTreeSet<_> = reads
+            .iter()
+            .filter_map(|grant| grant.resource.clone())
+            .collect();
+        for folder in &self.folders {
+            if !document_arns(folder).iter().all(|arn| is_covered(arn)) {
+                resources.extend(
+                    DOCUMENTS.map(|name| format!("{}/{}", self.bucket.arn(), folder.key(name))),
+                );
+            }
+        }
+        statement["Resource"] = json!(resources);
+        statement
     }
 
     fn tls_only(&self, beside: &Policy) -> Value {

@@ -184,6 +184,8 @@ fn bucket_policy() {
         bucket: bucket.clone(),
         principal: bucket_policy::Principal::Anyone,
         leaving: None,
+        folders: vec![bucket.folder("")],
+        may_hold_private_objects: false,
         demands_tls: false,
         is_in_service,
         veto,
