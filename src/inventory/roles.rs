@@ -113,7 +113,15 @@ impl Reader<'_> {
     }
 
     pub(super) async fn own_policy(&self, role: &str) -> Result<()> {
-        let policy = read::inline_policy(self.aws, role, role).await.fact()?;
+        let mut policy = read::inline_policy(self.aws, role, role).await.fact()?;
+        // Credentials that may not read it may still list it.
+        if policy.unknown().is_some()
+            && read::inline_policy_names(self.aws, role)
+                .await
+                .is_ok_and(|all| !all.iter().any(|name| name == role))
+        {
+            policy = Fact::Absent;
+        }
         self.record().policies_mut(role).own = policy;
         Ok(())
     }

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use super::tags::{Tags, mark};
 
 const ITEM_LENGTH: usize = 5;
+pub const ANY_CONTENT: &str = "";
 
 /// The letters are stored.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +27,10 @@ pub enum Addition {
     ExtraPolicy = b'x',
     /// A workload's own policy, by its `Policy::digest`.
     WorkloadPolicy = b'w',
+    /// A request's own policy, by [`ANY_CONTENT`]: an upgrade then changes no tag.
+    RequestPolicy = b'r',
+    /// The policy that stands beside an unreadable own one, by its `Policy::digest`.
+    SecondPolicy = b's',
 }
 
 /// Each item is its kind's letter and four characters of a digest, so that all of a stack's tags

@@ -14,7 +14,7 @@ use crate::model::policy::entry::Statement;
 use crate::model::policy::{Grant, Policy};
 use crate::model::spec::extra::{Extra, Extras};
 use crate::model::{join, shell_word, short_digest};
-use crate::planner::resource::role::RoleFacts;
+use crate::planner::resource::role::{RoleFacts, SECOND_POLICY};
 
 #[derive(Default)]
 pub struct Backups {
@@ -95,14 +95,12 @@ impl Backups {
     }
 
     fn unseen_policies(&mut self, desired: &Desired, inventory: &Inventory) {
-        let is_unseen = |role: &&Role| {
-            let is_replaced = role.policy.is_some() && role.written.policy_digest.is_none();
-            is_replaced && inventory.policies_of(role.name()).own.unknown().is_some()
-        };
+        let is_unseen = |role: &&Role| role.writes_beside(&RoleFacts::of(inventory, role.name()));
         let names = join(desired.own_roles().filter(is_unseen).map(Role::name));
         if !names.is_empty() {
             self.warnings.push(format!(
-                "iam:GetRolePolicy is denied, so whatever was added by hand to these roles' own policies is replaced with no copy: {names}"
+                "iam:GetRolePolicy is denied, so these roles' own policies, which may hold hand edits, stay as they are. \
+                 The requested permissions go into a second policy, {SECOND_POLICY}: {names}"
             ));
         }
     }
@@ -176,7 +174,10 @@ fn not_known_as_ours<'a>(role: &'a Role, live: &RoleFacts<'a>) -> impl Iterator<
     let extra = live
         .extra_policy()
         .filter(|policy| !role.leaves_extra_alone(live) && !role.wrote_extra(live, policy));
-    own.into_iter().chain(extra)
+    let second = live.second_policy().filter(|policy| {
+        role.policy.is_some() && !live.added().has(Addition::SecondPolicy, &policy.digest())
+    });
+    own.into_iter().chain(second).chain(extra)
 }
 
 fn lost_grants(role: &Role, replaced: &[&Policy]) -> BTreeSet<Grant> {

@@ -8,7 +8,7 @@ use crate::model::names::PolicyArn;
 use crate::model::policy::{Grant, Policy, exposure};
 use crate::model::{Fact, shell_word};
 use crate::planner::resource::Role;
-use crate::planner::resource::role::EXTRA_POLICY;
+use crate::planner::resource::role::{EXTRA_POLICY, SECOND_POLICY};
 use crate::report::finding::Concern;
 
 /// Managed policies of AWS's that only deny. Others have to be read for that.
@@ -27,8 +27,11 @@ pub fn check(report: &mut Findings, inventory: &Inventory, role: &LiveRole, want
         own_policy_changed(report, role);
     }
     for (policy_name, policy) in report.known(arn, &live.others).into_iter().flatten() {
-        let is_ours = policy_name == EXTRA_POLICY
-            && is_explained(policy, Addition::ExtraPolicy, role, wanted);
+        let is_ours = match policy_name.as_str() {
+            EXTRA_POLICY => is_explained(policy, Addition::ExtraPolicy, role, wanted),
+            SECOND_POLICY => is_explained(policy, Addition::SecondPolicy, role, wanted),
+            _ => false,
+        };
         if !is_ours && allows_anything(policy) {
             let detail =
                 format!("its inline policy {policy_name} is not one that credstrap put there");

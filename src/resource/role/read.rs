@@ -136,7 +136,7 @@ pub async fn attached(aws: &Aws, role: &str) -> AwsResult<BTreeSet<PolicyArn>> {
     Ok(listing.await?.into_iter().collect())
 }
 
-pub(super) async fn inline_policy_names(aws: &Aws, role: &str) -> AwsResult<Vec<String>> {
+pub async fn inline_policy_names(aws: &Aws, role: &str) -> AwsResult<Vec<String>> {
     if let Some(details) = snapshot::of(aws, role).await {
         return Ok(details.inline.keys().cloned().collect());
     }

@@ -4,11 +4,13 @@ use futures::future::try_join_all;
 
 use super::read;
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
+use crate::model::FailedRead;
 use crate::model::error::{Error, Result, Retry};
 use crate::model::names::PolicyArn;
 use crate::model::policy::Policy;
 use crate::model::tags::TagChange;
 use crate::planner::RoleEdit;
+use crate::planner::resource::role::SECOND_POLICY;
 use crate::resource::iam;
 
 /// About two seconds' worth.
@@ -83,9 +85,15 @@ pub async fn write(aws: &Aws, name: &str, edit: &RoleEdit) -> Result<()> {
                 .put_role_policy()
                 .role_name(name)
                 .policy_name(policy_name);
-            call.send(|| request.clone().policy_document(policy.to_string()).send())
+            match call
+                .send(|| request.clone().policy_document(policy.to_string()).send())
                 .await
-                .map(drop)
+            {
+                Err(error) if error.is("LimitExceeded") && policy_name == SECOND_POLICY => {
+                    return Err(no_room_beside(name));
+                }
+                reply => reply.map(drop),
+            }
         }
         RoleEdit::DeletePolicy(policy_name) => delete_policy(aws, name, policy_name).await,
         RoleEdit::Attach(arn) => call
@@ -105,6 +113,17 @@ pub async fn write(aws: &Aws, name: &str, edit: &RoleEdit) -> Result<()> {
     } else {
         Ok(reply?)
     }
+}
+
+fn no_room_beside(role: &str) -> Error {
+    let message = format!(
+        "the policy of the role {role} cannot be read and may hold hand edits, and IAM has no room for the requested one beside it"
+    );
+    FailedRead::Denied {
+        permission: "iam:GetRolePolicy".into(),
+        message,
+    }
+    .into()
 }
 
 async fn put_trust(aws: &Aws, role: &str, trust: &Policy) -> Result<()> {

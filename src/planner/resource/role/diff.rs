@@ -1,6 +1,6 @@
 //! The writes that turn a live role into the wanted one.
 
-use super::{EXTRA_POLICY, Role, RoleFacts};
+use super::{EXTRA_POLICY, Role, RoleFacts, SECOND_POLICY};
 use crate::model::added::{Added, Addition};
 use crate::model::change::Detail;
 use crate::model::error::{Error, Result};
@@ -17,7 +17,7 @@ impl Role {
         Edit::Role(self.name().into(), edit)
     }
 
-    fn write(&self, edit: RoleEdit) -> Write {
+    pub(super) fn write(&self, edit: RoleEdit) -> Write {
         Write::new(self.edit(edit))
     }
 
@@ -42,6 +42,7 @@ impl Role {
             Addition::ManagedPolicy,
             Addition::ExtraPolicy,
             Addition::WorkloadPolicy,
+            Addition::SecondPolicy,
         ]
         .map(|kind| live.added().only(kind));
         let first = last.clone().listing(
@@ -190,7 +191,8 @@ impl Role {
             .into_iter()
             .flatten()
             .map(|(name, policy)| (name.as_str(), policy));
-        let theirs = theirs.filter(|(name, _)| *name != EXTRA_POLICY || keeps_extra);
+        let theirs = theirs
+            .filter(|(name, _)| *name != SECOND_POLICY && (*name != EXTRA_POLICY || keeps_extra));
         let ours = self
             .inline_policies()
             .filter(|(name, _)| *name != EXTRA_POLICY || !keeps_extra);
@@ -237,24 +239,6 @@ impl Role {
             .write(RoleEdit::Boundary(after.cloned()))
             .about(Aspect::Settings);
         write.details(gained.into_iter().chain(lost).filter(|_| differs))
-    }
-
-    fn own_policy(&self, diff: Diff, live: &RoleFacts<'_>) -> Diff {
-        let Some(policy) = &self.policy else {
-            return diff;
-        };
-        let write = match policy.statements() {
-            [] => self.write(RoleEdit::DeletePolicy(self.name().into())),
-            _ => self.write(RoleEdit::PutPolicy(self.name().into(), policy.clone())),
-        };
-        let write = write.about(Aspect::Permissions);
-        let Some(denial) = live.policy.unknown() else {
-            return diff.updating(write.details(self.policy_changes(live)));
-        };
-        let may_differ = self.written.policy_digest != Some(policy.digest());
-        let detail =
-            may_differ.then(|| Detail::note("state does not show the request's policy as written"));
-        diff.blindly(write.details(detail), "its policy", denial)
     }
 
     fn extra_policy(&self, diff: Diff, live: &RoleFacts<'_>) -> Diff {

@@ -1,6 +1,7 @@
 //! An IAM role that service accounts assume through the stack's provider.
 
 mod diff;
+mod own_policy;
 mod supplied;
 mod trust_edit;
 
@@ -16,6 +17,7 @@ use crate::model::{Fact, Setting};
 use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
+pub use own_policy::SECOND_POLICY;
 pub use supplied::{ManagedPolicy, SuppliedRole};
 pub use trust_edit::{TrustChange, TrustEdit};
 
@@ -111,6 +113,10 @@ impl<'a> RoleFacts<'a> {
         self.other_policies.present()?.get(EXTRA_POLICY)
     }
 
+    pub fn second_policy(&self) -> Option<&'a Policy> {
+        self.other_policies.present()?.get(SECOND_POLICY)
+    }
+
     pub fn added(&self) -> Added {
         self.role
             .present()
@@ -181,6 +187,7 @@ impl Role {
     /// They count towards the size of a policy that is about to change.
     pub fn needs_other_policies(&self, live: &RoleFacts<'_>) -> bool {
         !self.extra.is_kept()
+            || self.ends_second_policy(live)
             || live.policy.unknown().is_none() && !self.policy_changes(live).is_empty()
     }
 
@@ -292,14 +299,7 @@ impl Role {
             self.extra.value().and_then(|extra| extra.policy.as_ref()),
         );
         let added = self.tagging.added.clone().unwrap_or_default();
-        // State holds the digests of the requests' policies alone.
-        let added = match &self.policy {
-            Some(policy) => added.with(
-                Addition::WorkloadPolicy,
-                self.workload.as_ref().map(|_| policy.digest()),
-            ),
-            None => added.and(before.only(Addition::WorkloadPolicy)),
-        };
+        let added = added.and(self.policy_marks(live));
         self.tagging
             .clone()
             .listing(if self.leaves_extra_alone(live) {
@@ -338,7 +338,11 @@ impl Role {
 
     /// What the role holds of ours once its writes are done.
     pub fn written_after(&self, live: &RoleFacts<'_>) -> Written {
-        let policy_digest = self.policy.as_ref().map(Policy::digest);
+        let policy_digest = self
+            .policy
+            .as_ref()
+            .filter(|_| !self.writes_beside(live))
+            .map(Policy::digest);
         if self.leaves_extra_alone(live) {
             return Written {
                 policy_digest,
