@@ -25,11 +25,8 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     let (store, provisioned) = (job.lock_state()?, cluster.provisioned().await?);
     let mut problems = Vec::from_iter(check_each_has_a_role(&job, &provisioned).err());
-    let issuers = observe::open(&job, &store)
-        .await?
-        .inventory
-        .located()
-        .issuers();
+    let before = observe::open(&job, &store).await?.inventory;
+    let issuers = before.located().issuers();
     match cluster.issuer().await? {
         Some(live) if !issuers.iter().any(|ours| ours.to_string() == live) => problems.push(
             Error::refused(format!("the cluster has the issuer {live} already, which logins may depend on"))
@@ -39,7 +36,7 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
             problems.push(Error::refused("the cluster has no issuer yet").hint("run convert without --finish"))
         }
         _ if finishes => problems
-            .extend(switch::check_tokens_carry(&cluster, &cluster.check_issuer(&issuers).await?, false).await.err()),
+            .extend(switch::check_tokens_carry(&cluster, &before.located(),  &cluster.check_issuer(&issuers).await?, false).await.err()),
         _ => {}
     }
     Error::all(problems)?;
@@ -63,7 +60,7 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
     }
     let remedy =
         "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
-    switch::prove_logins(&view.aws, &cluster, provider, &roles, remedy).await?;
+    switch::prove_logins(&view, &cluster, provider, &roles, remedy).await?;
     if finishes {
         return finish(&job, &cluster, &provisioned).await;
     }

@@ -153,7 +153,9 @@ impl Rotator<'_> {
                     .hint("run rotate-signing-key without --finish")
             })?;
         let switched_at = self.switch_time(&mut rotation, &new_kid).await?;
-        self.cluster.check_tokens_are_renewed(switched_at).await?;
+        self.cluster
+            .check_tokens_are_renewed(switched_at, &self.editor.published().audiences())
+            .await?;
         rotation
             .old_kids
             .retain(|kid| *kid != new_kid && published.has_kid(kid));

@@ -6,11 +6,13 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::login::{self, Login};
-use crate::aws::{Aws, Backoff};
+use super::observe::View;
+use crate::aws::Backoff;
 use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::error::{Error, Kind, Result, keep};
+use crate::model::host::Located;
 use crate::model::inventory::LiveRole;
-use crate::model::names::{AUDIENCE, AUDIENCES, Issuer, ProviderArn};
+use crate::model::names::{AUDIENCE, Issuer, ProviderArn};
 use crate::model::policy::trust;
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
@@ -58,12 +60,13 @@ pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> 
 /// Logs in to each role with fresh tokens of the service accounts that it trusts. `remedy` is for a
 /// refusal.
 pub async fn prove_logins(
-    aws: &Aws,
+    view: &View,
     cluster: &Cluster,
     provider: &ProviderArn,
     roles: &[&str],
     remedy: &str,
 ) -> Result<()> {
+    let (aws, audiences) = (&view.aws, view.inventory.located().audiences());
     let prove = async |name: &&str| -> Result<usize> {
         let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.into_known()? else {
             return Ok(0);
@@ -73,12 +76,12 @@ pub async fn prove_logins(
             .into_iter()
             .collect::<BTreeSet<_>>()
         {
-            let audience = AUDIENCES
-                .into_iter()
+            let audience = audiences
+                .iter()
                 .find(|it| trust::admits(&summary.trust, provider, &subject, it));
             tokens.extend(
                 cluster
-                    .token_for_subject(&subject, audience.unwrap_or(AUDIENCE))
+                    .token_for_subject(&subject, audience.map_or(AUDIENCE, String::as_str))
                     .await?,
             );
         }
@@ -118,6 +121,7 @@ pub async fn prove_logins(
 /// cannot tell.
 pub async fn check_tokens_carry(
     cluster: &Cluster,
+    stack: &Located<'_>,
     issuer: &Issuer,
     is_vouched: bool,
 ) -> Result<()> {
@@ -130,7 +134,7 @@ pub async fn check_tokens_carry(
         return Err(Error::refused(format!("the API server {name} is not running")).hint(wait));
     }
     match servers.iter().filter_map(|(_, start)| *start).max() {
-        Some(last_start) => cluster.check_tokens_are_renewed(last_start).await,
+        Some(last_start) => cluster.check_tokens_are_renewed(last_start, &stack.audiences()).await,
         None if is_vouched => Ok(()),
         None => Err(Error::refused("the cluster has no pod for its API servers, so it cannot tell when they switched")
             .hint("once a day has passed since, or every pod that uses AWS has restarted, pass --old-tokens-expired")),

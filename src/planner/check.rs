@@ -125,7 +125,7 @@ impl Guard {
             audiences
                 .entry(issuer)
                 .or_default()
-                .extend(AUDIENCES.map(String::from));
+                .extend(inventory.located().audiences());
         }
         let mut issuers = BTreeMap::new();
         for (issuer, audiences) in audiences {

@@ -95,8 +95,8 @@ pub enum UploadCondition {
 
 #[derive(Clone)]
 pub enum ProviderEdit {
-    Create(Tags),
-    AddAudience(&'static str),
+    Create { tags: Tags, audiences: Vec<String> },
+    AddAudience(String),
     Tags(TagChange),
 }
 
@@ -216,7 +216,7 @@ impl BucketEdit {
 impl ProviderEdit {
     pub fn action(&self) -> &'static str {
         match self {
-            Self::Create(_) => "iam:CreateOpenIDConnectProvider",
+            Self::Create { .. } => "iam:CreateOpenIDConnectProvider",
             Self::AddAudience(_) => "iam:AddClientIDToOpenIDConnectProvider",
             Self::Tags(change) if change.only_removes() => "iam:UntagOpenIDConnectProvider",
             Self::Tags(_) => "iam:TagOpenIDConnectProvider",

@@ -7,7 +7,7 @@ use crate::model::added::{Added, Addition};
 use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
-use crate::model::names::{BucketName, CertificateArn, ProviderArn, WebAclArn};
+use crate::model::names::{AUDIENCES, BucketName, CertificateArn, ProviderArn, WebAclArn};
 use crate::model::tags::{Tagging, mark};
 use crate::model::{Setting, short_digest};
 
@@ -180,7 +180,19 @@ impl IssuerSpec {
             stack: located.stack.name.clone(),
             arn: part.provider.clone(),
             tagging,
+            audiences: self.audiences(located, part),
             has_new_domain: false,
+        }
+    }
+
+    /// The issuer that is to stay takes every token that the other one does.
+    fn audiences(&self, located: &Located<'_>, part: &IssuerPart) -> Vec<String> {
+        let stays =
+            |it: &Migration| it.kept_and_left().0.location.issuer == part.side.location.issuer;
+        if self.migration.as_ref().is_some_and(stays) {
+            located.audiences()
+        } else {
+            AUDIENCES.map(String::from).into()
         }
     }
 

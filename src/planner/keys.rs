@@ -115,6 +115,10 @@ impl<'a> Published<'a> {
             .collect())
     }
 
+    pub fn audiences(&self) -> Vec<String> {
+        self.located.audiences()
+    }
+
     /// Everywhere that a login may find keys, the main issuer's host first.
     pub fn hosts(&self) -> Vec<Host> {
         let located = &self.located;

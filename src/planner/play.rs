@@ -12,7 +12,7 @@ use crate::model::inventory::{
     OLDEST_TLS, Object, RolePolicies, RoleSummary, Secret,
 };
 use crate::model::keys::local;
-use crate::model::names::{AUDIENCES, AccessRef, Issuer, ProviderArn};
+use crate::model::names::{AccessRef, Issuer, ProviderArn};
 use crate::model::policy::trust;
 
 /// Stand in for what only AWS can tell.
@@ -211,15 +211,15 @@ fn edit_provider(inventory: &mut Inventory, arn: &ProviderArn, edit: &ProviderEd
         inventory.providers.entry(arn.issuer.clone()).or_default(),
         edit,
     ) {
-        (fact, ProviderEdit::Create(tags)) => {
+        (fact, ProviderEdit::Create { tags, audiences }) => {
             *fact = Fact::Present(LiveProvider {
-                audiences: AUDIENCES.map(String::from).into(),
+                audiences: audiences.clone(),
                 tags: tags.clone(),
                 created,
             });
         }
         (Fact::Present(live), ProviderEdit::AddAudience(audience)) => {
-            live.audiences.push(audience.to_string())
+            live.audiences.push(audience.clone())
         }
         (Fact::Present(live), ProviderEdit::Tags(change)) => {
             live.tags = change.applied_to(&live.tags)

@@ -10,7 +10,7 @@ use crate::aws::{Aws, AwsResult, Reach, Reply};
 use crate::model::Fact;
 use crate::model::error::{Error, Result, Retry};
 use crate::model::inventory::LiveProvider;
-use crate::model::names::{AUDIENCES, ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
+use crate::model::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
 use crate::model::tags::{self, mark};
 use crate::planner::ProviderEdit;
 use crate::planner::resource::Provider;
@@ -70,12 +70,12 @@ pub async fn write(
     let (client, arn) = (aws.iam(), provider.to_string());
     let call = aws.call(edit.action(), &arn);
     let reply = match edit {
-        ProviderEdit::Create(tags) => {
+        ProviderEdit::Create { tags, audiences } => {
             // Without a thumbprint IAM fetches its own, which needs an issuer that serves.
             let request = client
                 .create_open_id_connect_provider()
                 .url(provider.issuer.to_string())
-                .set_client_id_list(Some(AUDIENCES.map(String::from).into()))
+                .set_client_id_list(Some(audiences.clone()))
                 .set_thumbprint_list(is_early.then(|| vec![AMAZON_ROOT_THUMBPRINT.into()]))
                 .set_tags(iam::to_tags(tags));
             call.send(|| request.clone().send()).await.map(drop)
@@ -84,7 +84,7 @@ pub async fn write(
             let request = client
                 .add_client_id_to_open_id_connect_provider()
                 .open_id_connect_provider_arn(&arn);
-            call.send(|| request.clone().client_id(*audience).send())
+            call.send(|| request.clone().client_id(audience).send())
                 .await
                 .map(drop)
         }
@@ -163,7 +163,7 @@ impl Describe for Provider {
             .arn
             .as_ref()
             .map_or(ISSUER_URL_PLACEHOLDER.into(), |arn| arn.issuer.to_string());
-        let input = json!({"Url": url, "ClientIDList": AUDIENCES, "Tags": tags::as_list(&self.tagging.for_new())});
+        let input = json!({"Url": url, "ClientIDList": self.audiences, "Tags": tags::as_list(&self.tagging.for_new())});
         vec![("04-iam-identity-provider.json".into(), input)]
     }
 }

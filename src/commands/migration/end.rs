@@ -53,7 +53,7 @@ impl Migrator {
         let mut excused = self.job.wanted.included_roles.clone();
         if migration.direction == Direction::Finishing {
             let mut problems = providers.roles_behind(&view.inventory, &excused);
-            problems.extend(self.check_tokens(&providers.kept.issuer).await.err());
+            problems.extend(self.check_tokens(view, &providers.kept.issuer).await.err());
             Error::all(problems)?;
             return self
                 .converge(Move::Steer(Direction::Finishing))
@@ -70,10 +70,10 @@ impl Migrator {
         if self.cluster.is_some() || !self.order.old_tokens_expired {
             self.switch(&self.look().await?, migration).await?;
         }
-        self.check_tokens(&providers.kept.issuer).await
+        self.check_tokens(view, &providers.kept.issuer).await
     }
 
-    async fn check_tokens(&self, kept: &Issuer) -> Result<()> {
+    async fn check_tokens(&self, view: &View, kept: &Issuer) -> Result<()> {
         match &self.cluster {
             Some(cluster) => {
                 let set = cluster.issuer().await?;
@@ -82,7 +82,7 @@ impl Migrator {
                     return Err(Error::refused(problem)
                         .hint("switch it first: migrate-issuer, without --finish, does that or says how"));
                 }
-                switch::check_tokens_carry(cluster, kept, self.order.old_tokens_expired).await
+                switch::check_tokens_carry(cluster, &view.inventory.located(), kept, self.order.old_tokens_expired).await
             }
             None if self.order.old_tokens_expired => Ok(()),
             None => Err(Error::refused(format!("nothing shows that every pod's token carries {kept}")).hint(

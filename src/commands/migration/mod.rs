@@ -3,6 +3,7 @@
 
 mod end;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::converge::{self, Prepared};
@@ -192,13 +193,19 @@ impl Migrator {
             error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}"))
         })?;
         switch::point_at(cluster, &kept.issuer, journal).await?;
-        let roles: Vec<_> = view
+        let included = self
+            .job
+            .wanted
+            .included_roles
+            .iter()
+            .filter_map(|name| view.inventory.role(name).present());
+        let trusting = view
             .inventory
             .our_roles()
-            .filter(|it| it.summary.trusts(&kept))
-            .map(|it| it.summary.name())
-            .collect();
+            .chain(included)
+            .filter(|it| it.summary.trusts(&kept));
+        let roles = Vec::from_iter(BTreeSet::from_iter(trusting.map(|it| it.summary.name())));
         let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
-        switch::prove_logins(&view.aws, cluster, &kept, &roles, remedy).await
+        switch::prove_logins(view, cluster, &kept, &roles, remedy).await
     }
 }

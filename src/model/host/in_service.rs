@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Host, Located, Location};
 use crate::model::Fact;
-use crate::model::names::Issuer;
+use crate::model::names::{AUDIENCES, Issuer};
 
 /// What speaks for an issuer being the one in service. An earlier field outweighs all later ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -90,6 +90,24 @@ impl<'a> Located<'a> {
             .cloned()
             .into_iter()
             .chain(other.and_then(|it| it.location.issuer.clone()))
+            .collect()
+    }
+
+    /// The usual two, and any other that one of its providers accepts.
+    pub fn audiences(&self) -> Vec<String> {
+        let issuers = self.issuers();
+        let accepted = issuers
+            .iter()
+            .filter_map(|issuer| self.provider(issuer).present())
+            .flat_map(|live| &live.audiences);
+        let others: BTreeSet<_> = accepted
+            .filter(|audience| !AUDIENCES.contains(&audience.as_str()))
+            .cloned()
+            .collect();
+        AUDIENCES
+            .map(String::from)
+            .into_iter()
+            .chain(others)
             .collect()
     }
 

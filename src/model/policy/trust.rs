@@ -110,12 +110,14 @@ pub fn beside(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Policy {
 /// The statements that [`beside`] adds. A policy that lets the same accounts in through `to` needs
 /// none.
 pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Value> {
+    let mut audiences = listed(trust, from, "aud");
+    audiences.extend(AUDIENCES.map(String::from));
     let is_kept_in = |subject: &String| {
-        AUDIENCES.iter().all(|audience| {
+        audiences.iter().all(|audience| {
             admits(trust, to, subject, audience) || !admits(trust, from, subject, audience)
         })
     };
-    if providers(trust).contains(to) && subjects(trust, from).iter().all(is_kept_in) {
+    if providers(trust).contains(to) && example_subjects(trust, from).iter().all(is_kept_in) {
         return Vec::new();
     }
     let (mut statements, grants) = (restated(trust, from, to), trust.grants());

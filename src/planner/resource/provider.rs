@@ -19,6 +19,8 @@ pub struct Provider {
     /// `None` while its issuer's distribution is yet to be made.
     pub arn: Option<ProviderArn>,
     pub tagging: Tagging,
+    /// Others that it has stay.
+    pub audiences: Vec<String>,
     /// This run made its issuer's domain, so there was no provider to look for when it planned.
     pub has_new_domain: bool,
 }
@@ -53,8 +55,12 @@ impl Provider {
         let mut diff = Diff::default();
         diff.warnings
             .extend(self.tagging.check_room(Some(&live.tags), LABEL));
-        for audience in live.missing_audiences() {
-            let write = Write::new(self.edit(ProviderEdit::AddAudience(audience)));
+        for audience in self
+            .audiences
+            .iter()
+            .filter(|wanted| !live.audiences.contains(wanted))
+        {
+            let write = Write::new(self.edit(ProviderEdit::AddAudience(audience.clone())));
             diff = diff.with(write.details([Detail::gain(format!("audience {audience}"))]));
         }
         diff = diff.retagging(self.tagging.diff(&live.tags), |change| {
@@ -93,9 +99,10 @@ impl Converge for Provider {
         match (live, &self.arn) {
             (Fact::Unknown(read), _) => Diff::fault(read),
             (Fact::Present(live), Some(arn)) => self.update(&arn.issuer, live),
-            _ => Diff::create(Write::new(
-                self.edit(ProviderEdit::Create(self.tagging.for_new())),
-            )),
+            _ => Diff::create(Write::new(self.edit(ProviderEdit::Create {
+                tags: self.tagging.for_new(),
+                audiences: self.audiences.clone(),
+            }))),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::model::inventory::{
     RolePolicies, RoleSummary, Secret,
 };
 use crate::model::keys::KeyChange;
-use crate::model::names::{AccessKind, AccessRef, BucketRef, ProviderArn};
+use crate::model::names::{AUDIENCES, AccessKind, AccessRef, BucketRef, ProviderArn};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::{Tagging, Tags};
 use crate::model::testing::key;
@@ -380,6 +380,7 @@ fn provider() {
     let others = Tagging::new(&"other".parse().unwrap(), &Tags::new()).for_new();
     assert_diffs(
         &provider::Provider {
+            audiences: AUDIENCES.map(String::from).into(),
             stack: stack().name,
             arn: Some(provider_arn()),
             tagging: tagging(),

@@ -6,7 +6,6 @@ use kube::api::{Api, ListParams};
 
 use super::Cluster;
 use crate::model::error::{Error, Result};
-use crate::model::names::AUDIENCES;
 use crate::model::time;
 use crate::system::clock;
 
@@ -46,14 +45,14 @@ impl Cluster {
             .collect())
     }
 
-    /// Refuses while any pod may hold a token for AWS that it got no later than `switch`.
-    pub async fn check_tokens_are_renewed(&self, switch: i64) -> Result<()> {
+    /// Refuses while any pod may hold a token for one of these audiences that it got no later than `switch`.
+    pub async fn check_tokens_are_renewed(&self, switch: i64, audiences: &[String]) -> Result<()> {
         let (api, now) = (Api::<Pod>::all(self.client.clone()), clock::now());
         let (mut page, mut old) = (ListParams::default().limit(PAGE), Vec::new());
         loop {
             let pods = api.list(&page).await.map_err(self.failed("list pods"))?;
             for pod in &pods {
-                let until = old_token_until(pod, switch).filter(|until| *until >= now);
+                let until = old_token_until(pod, switch, audiences).filter(|until| *until >= now);
                 old.extend(until.map(|until| {
                     (
                         until + 1,
@@ -85,7 +84,7 @@ impl Cluster {
 }
 
 /// The kubelet renews a token after 80% of its life, or after a day if that is sooner.
-fn old_token_until(pod: &Pod, switch: i64) -> Option<i64> {
+fn old_token_until(pod: &Pod, switch: i64, audiences: &[String]) -> Option<i64> {
     let volumes = pod
         .spec
         .iter()
@@ -94,8 +93,12 @@ fn old_token_until(pod: &Pod, switch: i64) -> Option<i64> {
         .filter_map(|volume| volume.projected.as_ref()?.sources.as_ref())
         .flatten();
     let tokens = sources.filter_map(|source| source.service_account_token.as_ref());
-    let for_aws =
-        tokens.filter(|token| AUDIENCES.contains(&token.audience.as_deref().unwrap_or_default()));
+    let for_aws = tokens.filter(|token| {
+        token
+            .audience
+            .as_ref()
+            .is_some_and(|it| audiences.contains(it))
+    });
     let life = for_aws
         .map(|token| token.expiration_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS))
         .max()?;
@@ -151,7 +154,11 @@ mod tests {
             let spec = json!({"containers": [], "volumes": [{"name": "token", "projected": {"sources": [token]}}]});
             let pod = json!({"metadata": {}, "spec": spec, "status": {"phase": phase, "startTime": time::rfc3339(started)}});
             assert_eq!(
-                old_token_until(&serde_json::from_value(pod.clone()).unwrap(), 1000),
+                old_token_until(
+                    &serde_json::from_value(pod.clone()).unwrap(),
+                    1000,
+                    &crate::model::names::AUDIENCES.map(String::from)
+                ),
                 until,
                 "{pod}"
             );
