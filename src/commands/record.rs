@@ -74,6 +74,9 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
             Resource::Role(role) => {
                 written.insert(role.name());
             }
+            Resource::Release(release) => {
+                removed.insert(release.role.as_str());
+            }
             Resource::Removal(removal) if let Removal::Role(name) = &**removal => {
                 removed.insert(name.as_str());
             }

@@ -99,6 +99,7 @@ impl Reader<'_> {
             Resource::Marks(it) => self.marked(&it.on).await,
             Resource::Escrow(it) => self.secret_and_its_key(it).await,
             Resource::Role(it) => self.role_and_policies(it).await,
+            Resource::Release(it) => self.role_if_unread(&it.role).await,
             Resource::TrustEdit(it) => self.trust(it).await,
             Resource::SuppliedRole(it) => {
                 let simulation = supplied_role::simulate_all(aws, it).await?;

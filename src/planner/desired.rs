@@ -19,6 +19,7 @@ use crate::model::names::{
 };
 use crate::model::spec::{Key, Settings, State};
 use crate::model::tags::{self, Tagging};
+use crate::planner::resource::Resource;
 
 /// It is only fit to act on if it has no problems.
 pub struct Desired {
@@ -46,6 +47,8 @@ pub struct Desired {
     pub roles: Vec<Assigned>,
     /// Our roles that nothing asks for any more, and that this run is to delete.
     pub stale_roles: Vec<LiveRole>,
+    /// For each of those, its removal; or its release, if another cluster uses it too.
+    pub departures: Vec<Resource>,
     /// Our other roles, of which only the mark of protection is to change.
     pub marked_roles: Vec<Role>,
     pub problems: Vec<Error>,
@@ -364,8 +367,8 @@ impl Desired {
         self.marked_roles
             .iter()
             .for_each(|role| list.add(role.clone()));
-        self.stale_roles
+        self.departures
             .iter()
-            .for_each(|stale| list.add(Removal::Role(stale.summary.name().into())));
+            .for_each(|departure| list.add(departure.clone()));
     }
 }

@@ -68,7 +68,10 @@ impl Desired {
         }
         stages.then("", Work::LookAgain(self.watch()));
         stages.then_writes("", &[Phase::Manifests]);
-        stages.then_writes("Pruning", &[Phase::StaleManifests, Phase::RemoveRoles]);
+        stages.then_writes(
+            "Pruning",
+            &[Phase::StaleManifests, Phase::Leaving, Phase::RemoveRoles],
+        );
         stages
     }
 

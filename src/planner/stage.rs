@@ -41,6 +41,8 @@ pub enum Phase {
     Roles,
     Manifests,
     StaleManifests,
+    /// The mark on a role that is given up, before whatever shows that it was made for this stack goes.
+    Leaving,
     RemoveRoles,
     RemoveEscrow,
     RemoveDocuments,

@@ -62,6 +62,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::Annotation(_)
         | Resource::KeyFiles(_)
         | Resource::Marks(_)
+        | Resource::Release(_)
         | Resource::Removal(_)
         | Resource::TextFile(_) => return None,
     })

@@ -115,7 +115,7 @@ fn is_inside(account_or_arn: &str, account: &str) -> bool {
 }
 
 /// A deleted role or user reads back as its unique ID, which nobody can have again.
-fn is_deleted(principal: &str) -> bool {
+pub(super) fn is_deleted(principal: &str) -> bool {
     principal.starts_with("AROA") || principal.starts_with("AIDA")
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
+use super::exposure::is_deleted;
 use super::grant::without_principals;
 use super::{Grant, Policy};
 use crate::model::change::Detail;
@@ -151,6 +152,17 @@ pub fn without(trust: &Policy, provider: &ProviderArn) -> Policy {
             .statements()
             .iter()
             .filter_map(|it| without_principals(it, |named| named == arn)),
+    )
+}
+
+/// Without the users and roles that have been deleted. They let nobody in, and IAM refuses to
+/// store a policy that names one.
+pub fn without_deleted(trust: &Policy) -> Policy {
+    trust.with_statements(
+        trust
+            .statements()
+            .iter()
+            .filter_map(|it| without_principals(it, is_deleted)),
     )
 }
 

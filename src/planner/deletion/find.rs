@@ -11,7 +11,7 @@ use crate::model::names::{Folder, Issuer};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, mark};
 use crate::model::{Fact, join};
-use crate::planner::resource::{Converge, Resources};
+use crate::planner::resource::{Converge, Resource, Resources};
 use crate::planner::{Phase, Removal};
 
 /// Beyond this many objects, a bucket is plainly in other use.
@@ -20,6 +20,8 @@ const OBJECTS_TO_CHECK: usize = 100;
 pub struct Findings<'a> {
     located: &'a Located<'a>,
     removals: Vec<(Phase, Removal)>,
+    /// Each is removed, or given up.
+    roles: Vec<Resource>,
     /// Their removals wait until a problem is solved.
     held: BTreeSet<Phase>,
     /// Everything that is known to be left at the end.
@@ -67,6 +69,7 @@ impl<'a> Findings<'a> {
         Self {
             located,
             removals: Vec::new(),
+            roles: Vec::new(),
             held: BTreeSet::new(),
             problems: Vec::new(),
             warnings: Vec::new(),
@@ -83,6 +86,7 @@ impl<'a> Findings<'a> {
         self.removals
             .iter()
             .for_each(|(phase, removal)| list.add_during(*phase, removal.clone()));
+        self.roles.iter().for_each(|role| list.add(role.clone()));
         list.0.sort_by_key(|listed| listed.phase);
         for listed in &mut list.0 {
             listed.is_held = listed.phase.is_some_and(|phase| self.held.contains(&phase));
@@ -176,14 +180,17 @@ impl<'a> Findings<'a> {
         false
     }
 
-    pub(super) fn roles(&mut self, issuers: &[Issuer]) {
+    pub(super) fn roles(&mut self, issuers: &[Issuer], given: Option<&Issuer>) {
         let inventory = self.located.inventory;
         self.problems
             .extend(inventory.role_listing.unknown().map(Error::from));
         self.problems
             .extend(inventory.unseen_roles().into_iter().map(Error::from));
         for role in inventory.our_roles() {
-            self.remove(Removal::Role(role.summary.name().into()));
+            match self.located.departure(role, given) {
+                Ok(departure) => self.roles.push(departure),
+                Err(doubt) => self.hold_from(Phase::RemoveProviders, doubt),
+            }
         }
         let trusting = issuers
             .iter()

@@ -29,7 +29,11 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     }
     let mut found = Findings::new(&located);
     let issuers = found.providers();
-    found.roles(&issuers);
+    let recorded = inventory.state.resources.provider.as_ref();
+    found.roles(
+        &issuers,
+        wanted.given_provider().or(recorded).map(|arn| &arn.issuer),
+    );
     found.escrow();
     found.shared_documents(|_| true);
     found.cloudfront();
@@ -70,7 +74,8 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
 fn stages(roles_go_last: bool) -> Stages {
     let mut stages = Stages::default();
     let escrow = stages.writes("Escrowed key", &[Phase::RemoveEscrow], &[]);
-    stages.writes("Documents", &[Phase::RemoveDocuments], &[]);
+    let marked = stages.writes("", &[Phase::Leaving], &[]);
+    stages.then_writes("Documents", &[Phase::RemoveDocuments]);
     stages.then_writes("Identity provider", &[Phase::RemoveProviders]);
     stages.then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);
     let accesses = stages.then_writes("Origin access", &[Phase::RemoveAccesses]);
@@ -79,7 +84,7 @@ fn stages(roles_go_last: bool) -> Stages {
     stages.writes(
         "Roles",
         &[Phase::RemoveRoles],
-        &Vec::from_iter(roles_go_last.then_some(bucket)),
+        &[if roles_go_last { bucket } else { marked }],
     );
     stages
 }

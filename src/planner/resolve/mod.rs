@@ -55,6 +55,7 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         marked_roles: Vec::new(),
         roles: Vec::new(),
         stale_roles: Vec::new(),
+        departures: Vec::new(),
         problems: Vec::new(),
         warnings: located.passed_over(),
     };

@@ -76,7 +76,7 @@ impl Resolver<'_> {
             );
             let hint = match role.workload() {
                 _ if wanted.goal == Goal::Workloads => {
-                    desired.warnings.push(format!("this deletes {what}"));
+                    desired.warnings.push(format!("this ends the logins to {what}"));
                     continue;
                 }
                 Some(account) => format!("prune tomorrow, or run `credstrap workloads remove {account}`"),
@@ -89,6 +89,12 @@ impl Resolver<'_> {
                     .because(format!("--prune would delete {what}"))
                     .hint(hint),
             );
+        }
+        for role in &stale {
+            match self.located.departure(role, desired.issuer()) {
+                Ok(departure) => desired.departures.push(departure),
+                Err(doubt) => desired.problems.push(doubt),
+            }
         }
         desired.stale_roles = stale;
     }

@@ -35,7 +35,7 @@ pub use key_set::{KeySet, RetiredKeys};
 pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
 pub use provider::Provider;
-pub use role::{ManagedPolicy, Role, SuppliedRole, TrustEdit};
+pub use role::{ManagedPolicy, Release, Role, SuppliedRole, TrustEdit};
 
 /// A value of this trait says how one resource should be.
 pub trait Converge {
@@ -98,6 +98,7 @@ resources!(
     Marks,
     OriginAccess,
     Provider,
+    Release,
     Removal,
     RetiredKeys,
     Role,

@@ -28,7 +28,7 @@ impl Describe for Role {
         };
         let ours =
             ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{pattern}")));
-        let actions = "GetRole TagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
+        let actions = "GetRole TagRole UntagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
             PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
         let managed = self.managed_policies();
         vec![
@@ -42,12 +42,10 @@ impl Describe for Role {
                 .when(json!({"StringEquals": {"iam:PermissionsBoundary": arn}})),
                 None => allow("Roles", "iam", "CreateRole", ours.clone()),
             },
-            allow("Roles", "iam", actions, ours.clone())
-                .and_if(
-                    matches!(self.boundary, Setting::Clear),
-                    "DeleteRolePermissionsBoundary",
-                )
-                .and_if(scope.removes_tags, "UntagRole"),
+            allow("Roles", "iam", actions, ours.clone()).and_if(
+                matches!(self.boundary, Setting::Clear),
+                "DeleteRolePermissionsBoundary",
+            ),
             allow(
                 "LeaveInstanceProfiles",
                 "iam",

@@ -140,10 +140,11 @@ async fn put_trust(aws: &Aws, role: &str, trust: &Policy) -> Result<()> {
     with_new_principal(call.send(request).await.map(drop))
 }
 
-/// IAM may refuse a principal that it does not know yet.
+/// IAM may refuse a provider that it does not know yet. A user or a role that it does not know is
+/// not this run's to wait for.
 fn with_new_principal(reply: AwsResult<()>) -> Result<()> {
     match reply {
-        Err(error) if error.is("MalformedPolicyDocument") => {
+        Err(error) if error.is("MalformedPolicyDocument") && !error.message.contains("\"AWS\"") => {
             Err(Error::from(error).retry(Retry::Later))
         }
         reply => reply.conflicts_on(&["EntityAlreadyExists"]),

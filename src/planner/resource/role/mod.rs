@@ -2,6 +2,7 @@
 
 mod diff;
 mod own_policy;
+mod release;
 mod supplied;
 mod trust_edit;
 
@@ -18,6 +19,7 @@ use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
 pub use own_policy::SECOND_POLICY;
+pub use release::Release;
 pub use supplied::{ManagedPolicy, SuppliedRole};
 pub use trust_edit::{TrustChange, TrustEdit};
 
@@ -271,8 +273,9 @@ impl Role {
         {
             return None;
         }
-        Some(self.trust(live))
-            .filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))
+        let after = Some(self.trust(live))
+            .filter(|after| !self.subjects.is_empty() && !after.means(&live.trust()))?;
+        Some(trust::without_deleted(&after))
     }
 
     /// Name and content of each inline policy.

@@ -50,6 +50,12 @@ impl TrustEdit {
                 format!("the role {name} would trust no one without {issuer}"),
                 "run migrate-issuer again",
             ),
+            Some(_) if !trust::without_deleted(after).means(after) => (
+                format!(
+                    "the trust policy of {name} names a user or role that has been deleted, and IAM would not store that again"
+                ),
+                "have its owners remove that principal, which reads AROA… or AIDA…",
+            ),
             Some(_) if size > limit => (
                 format!(
                     "with both issuers, the trust policy of {name} would have {size} characters, and IAM allows {limit}"
@@ -83,7 +89,10 @@ impl Converge for TrustEdit {
             Fact::Absent => return Diff::hidden(),
             Fact::Unknown(read) => return Diff::fault(read),
         };
-        let after = self.after(before);
+        let mut after = self.after(before);
+        if !after.means(before) && inventory.is_our_role(&self.role) {
+            after = trust::without_deleted(&after);
+        }
         if let Some(fault) = self
             .fault(before, &after, inventory.trust_limit())
             .filter(|_| !after.means(before))
