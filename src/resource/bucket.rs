@@ -1,5 +1,7 @@
 //! The stack's own bucket, and its tags.
 
+use std::time::Duration;
+
 use aws_sdk_s3::types::{BucketLocationConstraint, BucketNamespace, CreateBucketConfiguration};
 use futures::future::try_join_all;
 use serde_json::{Value, json};
@@ -9,9 +11,9 @@ use super::{
     Describe, Permission, Scope, access_log, allow, block, bucket_policy, lifecycle, object,
     versioning,
 };
-use crate::aws::{Aws, AwsError, AwsResult, Backoff};
+use crate::aws::{Aws, AwsError, AwsResult, Backoff, PROPAGATION_PATIENCE};
 use crate::model::documents::{ASIDE, DOCUMENTS};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Kind, Result};
 use crate::model::hints::not_empty;
 use crate::model::inventory::LiveBucket;
 use crate::model::names::{BucketRef, Stack, StackName};
@@ -27,6 +29,8 @@ const NO_TAGS_AT_CREATION: [&str; 4] = [
     "InvalidArgument",
     "InvalidRequest",
 ];
+
+const PATIENCE_WITHOUT_VERSIONS: Duration = Duration::from_secs(5);
 
 impl Describe for Bucket {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
@@ -130,7 +134,7 @@ async fn create(
             }
             Err(error) if error.is("OperationAborted") => {
                 aws.journal.note(format!(
-                    "Waiting for S3 to free the name {name}: after a delete that can take an hour"
+                    "Waiting for S3 to free the name {name}: after a delete that can take hours, and up to three days"
                 ));
                 backoff.pause().await;
             }
@@ -235,10 +239,26 @@ pub async fn delete(
 ) -> Result<()> {
     object::delete_all(aws, bucket, our_keys).await?;
     once_empty.await?;
-    match delete_empty(aws, bucket).await {
-        Err(error) if error.is("BucketNotEmpty") => {}
-        other => return Ok(other?),
+    let mut backoff = Backoff::start();
+    loop {
+        let not_empty = match delete_empty(aws, bucket).await {
+            Err(error) if error.is("BucketNotEmpty") => error,
+            other => return Ok(other?),
+        };
+        // The answer can outlast the objects, and the documented permissions cannot list versions.
+        let (error, patience) = match delete_versions(aws, bucket, our_keys).await {
+            Ok(()) => (not_empty.into(), PROPAGATION_PATIENCE),
+            Err(denial) if denial.kind == Kind::Denied => (denial, PATIENCE_WITHOUT_VERSIONS),
+            Err(error) => return Err(error),
+        };
+        if !backoff.again_within(patience).await {
+            return Err(error);
+        }
     }
+}
+
+/// Fails if other people's are left.
+async fn delete_versions(aws: &Aws, bucket: &BucketRef, our_keys: &[String]) -> Result<()> {
     let aside = bucket.folder(ASIDE);
     let is_ours = |key: &String| {
         our_keys.contains(key)
@@ -256,7 +276,7 @@ pub async fn delete(
     if !theirs.is_empty() {
         return Err(not_empty(bucket, theirs.into_iter().map(|(key, _)| key)));
     }
-    Ok(delete_empty(aws, bucket).await?)
+    Ok(())
 }
 
 async fn delete_empty(aws: &Aws, bucket: &BucketRef) -> AwsResult<()> {

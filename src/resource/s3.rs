@@ -54,6 +54,9 @@ pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
         .variant(&folder.bucket.region)
         .once(async |call| {
             let page = call.send(request).await?;
+            if page.contents().is_empty() && folder.bucket.is_own {
+                check_is_not_deleted(aws, &folder.bucket).await?;
+            }
             let keys = page
                 .contents()
                 .iter()
@@ -65,6 +68,19 @@ pub async fn list(aws: &Aws, folder: &Folder) -> AwsResult<Listing> {
             })
         });
     page.await
+}
+
+/// S3 goes on listing a deleted bucket for a while, as an empty one.
+async fn check_is_not_deleted(aws: &Aws, bucket: &BucketRef) -> AwsResult<()> {
+    let request = || on_bucket!(aws, bucket, get_bucket_tagging).send();
+    match aws
+        .call("s3:GetBucketTagging", &bucket.name)
+        .send(request)
+        .await
+    {
+        Err(error) if error.is("NoSuchBucket") => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Every bucket of the account, with its time of creation.
