@@ -38,6 +38,19 @@ impl Describe for Bucket {
         vec![
             allow("Bucket", "s3", actions, [self.bucket.arn()])
                 .and_if(self.tagging.has_user_tags(), "TagResource"),
+            // What a finished migration leaves in a versioned bucket.
+            allow(
+                "OldVersions",
+                "s3",
+                "DeleteObjectVersion",
+                DOCUMENTS.map(|name| {
+                    format!(
+                        "{}/{}",
+                        self.bucket.arn(),
+                        self.bucket.folder(ASIDE).key(name)
+                    )
+                }),
+            ),
         ]
     }
 

@@ -142,6 +142,10 @@ impl Describe for Provider {
         } else {
             arn
         };
+        let without_path = arn
+            .match_indices('/')
+            .nth(1)
+            .map(|(end, _)| arn[..end].to_string());
         let writes = "CreateOpenIDConnectProvider DeleteOpenIDConnectProvider TagOpenIDConnectProvider \
             AddClientIDToOpenIDConnectProvider";
         vec![
@@ -150,6 +154,13 @@ impl Describe for Provider {
                 "iam",
                 "GetOpenIDConnectProvider",
                 [arn.clone()],
+            ),
+            // IAM authorises a new provider against its host alone.
+            allow(
+                "CreateProvider",
+                "iam",
+                "CreateOpenIDConnectProvider TagOpenIDConnectProvider",
+                without_path,
             ),
             allow("Provider", "iam", writes, [arn]).and_if(
                 scope.removes_tags || scope.removes_marks,

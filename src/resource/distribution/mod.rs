@@ -41,11 +41,15 @@ impl Describe for Distribution {
                 [scope.arn("cloudfront", "distribution/*")],
             )
             .and_if(scope.removes_tags, "UntagResource"),
+            // Each update sends the web ACL again, and that may be one which someone else has set.
             allow(
                 "WebAcl",
                 "wafv2",
                 "GetWebACL",
-                self.viewer.web_acl.value().map(ToString::to_string),
+                [format!(
+                    "arn:aws:wafv2:us-east-1:{}:global/webacl/*",
+                    scope.account
+                )],
             ),
         ]
     }
