@@ -114,6 +114,8 @@ fn is_watched(progress: &Progress<'_>, watch: &Watch) -> bool {
     let (step, action) = (progress.step, progress.step.change.action);
     match step.resource().phase() {
         _ if !progress.is_done() || !step.is_shown() || action == Action::Delete => false,
+        // S3 can take minutes to show a new lifecycle, and no login depends on one.
+        _ if matches!(step.resource(), Resource::Lifecycle(_)) => false,
         Phase::Roles => action == Action::Update || watch.new_roles && step.change.writes(),
         _ => step.change.scope == Place::Aws,
     }

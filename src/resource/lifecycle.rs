@@ -3,7 +3,7 @@
 
 use aws_sdk_s3::types::{
     BucketLifecycleConfiguration, ExpirationStatus, LifecycleRule, LifecycleRuleFilter,
-    NoncurrentVersionExpiration,
+    NoncurrentVersionExpiration, TransitionDefaultMinimumObjectSize,
 };
 use serde_json::{Value, json};
 
@@ -30,12 +30,31 @@ fn rule(document: &str) -> Option<LifecycleRule> {
     .ok()
 }
 
-async fn rules(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<LifecycleRule>>> {
+/// The rules, and the bucket's setting for small objects, which a put drops unless it is sent again.
+type Configuration = (
+    Vec<LifecycleRule>,
+    Option<TransitionDefaultMinimumObjectSize>,
+);
+
+async fn configuration(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Configuration>> {
     let request = || on_bucket!(aws, bucket, get_bucket_lifecycle_configuration).send();
     s3::setting(aws, "s3:GetLifecycleConfiguration", bucket, async |call| {
-        Ok(call.send(request).await?.rules)
+        let reply = call.send(request).await?;
+        Ok(reply
+            .rules
+            .map(|rules| (rules, reply.transition_default_minimum_object_size)))
     })
     .await
+}
+
+/// S3 takes no rule of the old form, with a bare prefix, beside one with a filter.
+#[expect(deprecated)]
+fn with_filter(mut rule: LifecycleRule) -> LifecycleRule {
+    if rule.filter.is_none() {
+        let prefix = rule.prefix.take().unwrap_or_default();
+        rule.filter = Some(LifecycleRuleFilter::builder().prefix(prefix).build());
+    }
+    rule
 }
 
 fn enabled(rules: &[LifecycleRule]) -> Vec<String> {
@@ -48,22 +67,30 @@ fn enabled(rules: &[LifecycleRule]) -> Vec<String> {
 
 /// The IDs of the rules that are enabled.
 pub async fn read(aws: &Aws, bucket: &BucketRef) -> Result<Fact<Vec<String>>> {
-    Ok(rules(aws, bucket).await?.map(|rules| enabled(&rules)))
+    Ok(configuration(aws, bucket)
+        .await?
+        .map(|(rules, _)| enabled(&rules)))
 }
 
 /// S3 replaces all rules at once, so other people's are read just before.
 pub async fn add_ours(call: Call<'_>, aws: &Aws, bucket: &BucketRef) -> Result<()> {
-    let mut rules = rules(aws, bucket).await?.into_known()?.unwrap_or_default();
+    let (mut rules, smallest) = configuration(aws, bucket)
+        .await?
+        .into_known()?
+        .unwrap_or_default();
     let added: Vec<_> = Lifecycle::lacking(&enabled(&rules))
         .filter_map(rule)
         .collect();
     rules.retain(|old| !added.iter().any(|new| new.id == old.id));
     let configuration = BucketLifecycleConfiguration::builder()
-        .set_rules(Some([rules, added].concat()))
+        .set_rules(Some(
+            rules.into_iter().map(with_filter).chain(added).collect(),
+        ))
         .build()
         .ok();
     let request = on_bucket!(aws, bucket, put_bucket_lifecycle_configuration)
-        .set_lifecycle_configuration(configuration);
+        .set_lifecycle_configuration(configuration)
+        .set_transition_default_minimum_object_size(smallest);
     Ok(call.send(|| request.clone().send()).await.map(drop)?)
 }
 
