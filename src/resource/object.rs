@@ -1,8 +1,11 @@
 //! The issuer's documents, as objects in a bucket.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use aws_sdk_s3::primitives::ByteStream;
 use aws_sdk_s3::types::{ObjectCannedAcl, Permission as AclPermission};
 use aws_smithy_runtime_api::client::result::{ConnectorError, SdkError};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures::future::try_join_all;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -102,6 +105,8 @@ pub async fn put(aws: &Aws, upload: &Upload) -> Result<()> {
             .key(&upload.key)
             .body(ByteStream::from(upload.body.clone().into_bytes()))
             .content_type("application/json")
+            // A bucket with Object Lock takes no upload without one.
+            .checksum_sha256(STANDARD.encode(digest(&SHA256, upload.body.as_bytes())))
             .set_metadata(Some(upload.metadata.clone().into_iter().collect()))
             .tagging(tags.join("&"))
             .set_acl(upload.has_public_acl.then_some(ObjectCannedAcl::PublicRead));
