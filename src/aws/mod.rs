@@ -165,6 +165,15 @@ impl Aws {
             .clone()
     }
 
+    pub fn s3_control(&self, region: &Region) -> aws_sdk_s3control::Client {
+        let builder = configured!(aws_sdk_s3control, "S3 Control", &self.clients.config);
+        aws_sdk_s3control::Client::from_conf(
+            builder
+                .region(aws_config::Region::new(region.to_string()))
+                .build(),
+        )
+    }
+
     pub fn kms(&self) -> &aws_sdk_kms::Client {
         self.clients
             .kms

@@ -57,8 +57,11 @@ pub enum BucketEdit {
         tags: Tags,
         sends_tags: bool,
     },
-    /// The whole set, since S3 only replaces.
-    Tags(Tags),
+    /// The whole set, since S3 only replaces; and the keys that it lacks now.
+    Tags {
+        all: Tags,
+        removed: Vec<String>,
+    },
     /// An optional one may be denied: it only puts again what S3 sets on every new bucket.
     Block {
         flags: BlockFlags,
@@ -203,7 +206,7 @@ impl BucketEdit {
     pub fn action(&self) -> &'static str {
         match self {
             Self::Create { .. } => "s3:CreateBucket",
-            Self::Tags(_) => "s3:PutBucketTagging",
+            Self::Tags { .. } => "s3:PutBucketTagging",
             Self::Block { .. } => "s3:PutBucketPublicAccessBlock",
             Self::Policy { .. } => "s3:PutBucketPolicy",
             Self::EnableVersioning => "s3:PutBucketVersioning",

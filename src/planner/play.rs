@@ -135,7 +135,7 @@ fn edit_bucket(live: &mut LiveBucket, edit: &BucketEdit) {
                 ..LiveBucket::missing()
             };
         }
-        BucketEdit::Tags(tags) => live.tags = Fact::Present(tags.clone()),
+        BucketEdit::Tags { all, .. } => live.tags = Fact::Present(all.clone()),
         BucketEdit::Block { flags, .. } => live.block = Fact::Present(*flags),
         BucketEdit::Policy { policy, .. } => live.policy = Fact::Present(policy.clone()),
         BucketEdit::EnableVersioning => live.versioning = Fact::Present(()),

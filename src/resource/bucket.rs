@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::s3::{self, on_bucket};
 use super::{
-    Describe, Permission, Scope, access_log, allow, block, bucket_policy, lifecycle, object,
-    versioning,
+    Describe, Permission, Scope, access_log, allow, block, bucket_policy, bucket_tags, lifecycle,
+    object, versioning,
 };
 use crate::aws::{Aws, AwsError, AwsResult, Backoff, PROPAGATION_PATIENCE};
 use crate::model::documents::{ASIDE, DOCUMENTS};
@@ -34,10 +34,10 @@ const PATIENCE_WITHOUT_VERSIONS: Duration = Duration::from_secs(5);
 
 impl Describe for Bucket {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
-        let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging";
+        let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging \
+                       GetBucketAbac TagResource UntagResource";
         vec![
-            allow("Bucket", "s3", actions, [self.bucket.arn()])
-                .and_if(self.tagging.has_user_tags(), "TagResource"),
+            allow("Bucket", "s3", actions, [self.bucket.arn()]),
             // What a finished migration leaves in a versioned bucket.
             allow(
                 "OldVersions",
@@ -75,13 +75,8 @@ pub async fn write(aws: &Aws, bucket: &BucketRef, edit: &BucketEdit) -> Result<(
             tags,
             sends_tags,
         } => create(aws, bucket, stack, tags, *sends_tags).await,
-        BucketEdit::Tags(tags) => {
-            let request = || {
-                on_bucket!(aws, bucket, put_bucket_tagging)
-                    .set_tagging(s3::to_tag_set(tags))
-                    .send()
-            };
-            Ok(call.send(request).await.map(drop)?)
+        BucketEdit::Tags { all, removed } => {
+            bucket_tags::put(call, aws, bucket, all, removed).await
         }
         BucketEdit::Block { flags, is_optional } => {
             block::put(call, aws, bucket, *flags, *is_optional).await

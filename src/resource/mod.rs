@@ -5,6 +5,7 @@ pub mod access_log;
 pub mod block;
 pub mod bucket;
 pub mod bucket_policy;
+mod bucket_tags;
 pub mod distribution;
 pub mod escrow;
 mod iam;

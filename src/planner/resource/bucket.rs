@@ -36,12 +36,22 @@ impl Converge for Bucket {
                     tags: tags.clone(),
                     sends_tags,
                 };
-                Diff::create(Write::new(edit(create)).during(Phase::Bucket))
-                    .with(Write::new(edit(BucketEdit::Tags(tags))))
+                Diff::create(Write::new(edit(create)).during(Phase::Bucket)).with(Write::new(edit(
+                    BucketEdit::Tags {
+                        all: tags,
+                        removed: Vec::new(),
+                    },
+                )))
             }
             Fact::Present(live) => {
                 let change = self.tagging.diff(live);
-                let write = Write::tags(edit(BucketEdit::Tags(change.applied_to(live))), &change);
+                let write = Write::tags(
+                    edit(BucketEdit::Tags {
+                        all: change.applied_to(live),
+                        removed: change.remove.clone(),
+                    }),
+                    &change,
+                );
                 Diff::default().updating(write.rereading())
             }
             Fact::Unknown(read) => Diff::fault(read),
