@@ -7,9 +7,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileCredentialsProvider;
+use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
+use aws_credential_types::provider::SharedCredentialsProvider;
 
 use super::gate::Gate;
 use super::{has_own_endpoint, http};
@@ -72,28 +75,28 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
     let http = http::Http::new(profile.as_deref()).await?;
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(http::CONNECT_TIMEOUT)
-        .operation_attempt_timeout(ATTEMPT_TIMEOUT);
+        .operation_attempt_timeout(ATTEMPT_TIMEOUT)
+        .build();
     let region = aws_config::Region::new(region.to_string());
     let mut loader = aws_config::defaults(BehaviorVersion::latest())
-        .region(region.clone())
+        .region(region)
         .http_client(http.for_sdk())
         // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of
         // eventual consistency.
         .retry_config(RetryConfig::disabled())
-        .timeout_config(timeouts.build());
+        .timeout_config(timeouts);
+    if let Some(profile) = profile {
+        loader = loader.profile_name(profile);
+    }
+    let mut config = loader.load().await;
     if let Some(profile) = profile {
         // The SDK's own chain would put the environment's keys first.
-        let context = aws_config::provider_config::ProviderConfig::default()
-            .with_region(Some(region))
-            .with_http_client(http.for_sdk());
-        let provider = aws_config::profile::ProfileFileCredentialsProvider::builder()
-            .configure(&context)
-            .profile_name(profile);
-        loader = loader
-            .profile_name(profile)
-            .credentials_provider(provider.build());
+        let provider = profile_credentials(profile, &config);
+        config = config
+            .into_builder()
+            .credentials_provider(SharedCredentialsProvider::new(provider))
+            .build();
     }
-    let config = loader.load().await;
     Ok(Rc::new(Clients {
         iam: client!(aws_sdk_iam, "IAM", &config),
         sts: client!(aws_sdk_sts, "STS", &config),
@@ -105,6 +108,24 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
         config,
         http,
     }))
+}
+
+/// A profile may assume a role, and that call has to go the same way as all others.
+fn profile_credentials(profile: &str, config: &SdkConfig) -> ProfileFileCredentialsProvider {
+    let has_own_endpoint = super::has_own_endpoint(config, "STS");
+    let mut context = ProviderConfig::default()
+        .with_region(config.region().cloned())
+        .with_use_fips(config.use_fips().filter(|_| !has_own_endpoint))
+        .with_use_dual_stack(config.use_dual_stack().filter(|_| !has_own_endpoint));
+    if let Some((client, timeouts)) = config.http_client().zip(config.timeout_config()) {
+        context = context
+            .with_http_client(client)
+            .with_timeout_config(timeouts.clone());
+    }
+    ProfileFileCredentialsProvider::builder()
+        .configure(&context)
+        .profile_name(profile)
+        .build()
 }
 
 /// The region of the environment, or else of the profile.
