@@ -131,6 +131,7 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
         output: (!wanted.switches.aws_only).then(|| wanted.output.clone()),
         is_internal: settings.internal,
         is_roles_only: wanted.given_provider().is_some(),
+        believes_listings: wanted.switches.believes_listings,
     };
     Inventory {
         leads,

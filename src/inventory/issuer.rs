@@ -236,6 +236,7 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
     let is_new = !inventory.is_older(located.document(&root, DISCOVERY).present()?.modified?, NEW);
     let is_expected =
         located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
-    (is_new && is_expected && inventory.state.resources.distribution.is_none())
-        .then_some(LISTING_PATIENCE)
+    let is_settled =
+        inventory.leads.believes_listings || inventory.state.resources.distribution.is_some();
+    (is_new && is_expected && !is_settled).then_some(LISTING_PATIENCE)
 }

@@ -48,6 +48,9 @@ pub struct Switches {
     /// A deletion keeps the roles until the issuer is gone. `cleanup` would not go on with an
     /// issuer that has none.
     pub roles_go_last: bool,
+    /// An earlier look of this run has waited for CloudFront's listing, so a distribution that it
+    /// lacks is gone.
+    pub believes_listings: bool,
 }
 
 #[derive(Clone)]

@@ -19,6 +19,7 @@ impl Migrator {
             self.order.direction,
             self.look().await?,
         );
+        self.job.wanted.switches.believes_listings = true;
         let located = view.inventory.located();
         let Some(migration) = planner::migration::ending(&located, direction)? else {
             journal.note(format!(

@@ -84,6 +84,8 @@ pub struct Leads {
     pub is_internal: bool,
     /// The run is given its provider, and looks at nothing that is behind it.
     pub is_roles_only: bool,
+    /// No distribution is too new for the listing.
+    pub believes_listings: bool,
 }
 
 impl Inventory {
