@@ -2,6 +2,7 @@
 
 mod annotation;
 mod issuer;
+mod kubeconfig;
 pub mod minted;
 mod pods;
 pub mod proxy;
@@ -13,12 +14,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
+use kube::Client;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
 use serde_json::{Value, json};
 
-use crate::model::error::{Error, Kind, Result, root_cause};
+use crate::model::error::{Error, Kind, Result};
 use crate::model::names::SecretRef;
 use crate::system::token::Token;
 
@@ -39,36 +39,8 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
-        let unusable = |cause: &(dyn std::error::Error + 'static)| {
-            let name = kubeconfig.map_or("the default kubeconfig".into(), |path| {
-                path.display().to_string()
-            });
-            Error::input(format!("cannot use {name}: {}", root_cause(cause)))
-                .hint("pass --kubeconfig, or set KUBECONFIG")
-        };
-        let file = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let mut config = match file {
-            Ok(file) => {
-                let own_proxy = proxy::in_kubeconfig(&file);
-                let config =
-                    Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await;
-                proxy::as_kubectl(config.map_err(|cause| unusable(&cause))?, own_proxy)
-            }
-            Err(cause) => Config::incluster()
-                .ok()
-                .filter(|_| kubeconfig.is_none())
-                .ok_or_else(|| unusable(&cause))?,
-        };
-        (
-            config.connect_timeout,
-            config.read_timeout,
-            config.write_timeout,
-        ) = (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
-        let url = config.cluster_url.to_string();
-        Ok(Self {
-            client: Client::try_from(config).map_err(|cause| unusable(&cause))?,
-            url,
-        })
+        let (client, url) = kubeconfig::connect(kubeconfig).await?;
+        Ok(Self { client, url })
     }
 
     /// The kid on a token that is requested now.
@@ -195,7 +167,11 @@ impl Cluster {
             }
             _ => Error::new(
                 Kind::Cluster,
-                format!("cannot {attempt} at {}: {}", self.url, root_cause(&error)),
+                format!(
+                    "cannot {attempt} at {}: {}",
+                    self.url,
+                    kubeconfig::explained(&error)
+                ),
             )
             .hint("check --kubeconfig and the network, then run the same command again"),
         }
