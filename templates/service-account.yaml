@@ -5,3 +5,4 @@ metadata:
   namespace: {namespace}
   annotations:
     {annotation}: {role_arn}
+    {regional}: "true"

@@ -17,6 +17,8 @@ pub const PLACEHOLDER_START: &str = "<enter_";
 pub const UNFILLED_LINE: &str = "FILL IN THE VALUE IN ANGLE BRACKETS ABOVE AND DELETE THIS LINE\n";
 /// The pod identity webhook reads it, on OpenShift too.
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
+/// Without it, older SDKs call STS in us-east-1, which a VPC endpoint does not reach.
+pub const REGIONAL_ANNOTATION: &str = "eks.amazonaws.com/sts-regional-endpoints";
 const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
 
 pub fn directory(output: &Path) -> PathBuf {
@@ -59,6 +61,7 @@ pub fn service_account(account: &ServiceAccount, role_arn: &str) -> String {
         name = as_yaml_string(&account.name),
         namespace = as_yaml_string(&account.namespace),
         annotation = ROLE_ANNOTATION,
+        regional = REGIONAL_ANNOTATION,
         role_arn = role_arn,
     )
 }

@@ -115,7 +115,9 @@ impl Desired {
                 .file(&path)
                 .present()
                 .and_then(|bytes| decode(bytes).ok());
-            if present == Some(manifests::service_account(&account, &role)) {
+            // Earlier releases wrote all but its last line.
+            let ours = manifests::service_account(&account, &role);
+            if present.is_some_and(|text| text.contains(&*role) && ours.starts_with(&text)) {
                 list.add(Removal::File {
                     label: format!("file {name}"),
                     path,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Cluster;
 use crate::model::Fact;
 use crate::model::error::Result;
-use crate::model::manifests::ROLE_ANNOTATION;
+use crate::model::manifests::{REGIONAL_ANNOTATION, ROLE_ANNOTATION};
 use crate::model::names::{RoleArn, ServiceAccount};
 
 impl Cluster {
@@ -16,10 +16,17 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &account.namespace)
     }
 
+    async fn service_account(
+        &self,
+        account: &ServiceAccount,
+    ) -> Result<Option<core::ServiceAccount>> {
+        let live = self.service_accounts(account).get_opt(&account.name).await;
+        live.map_err(self.failed(&format!("read the ServiceAccount {account}")))
+    }
+
     /// Present if the account exists, with the role that it names, if any.
     pub async fn annotated_role(&self, account: &ServiceAccount) -> Result<Fact<Option<String>>> {
-        let live = self.service_accounts(account).get_opt(&account.name).await;
-        let live = live.map_err(self.failed(&format!("read the ServiceAccount {account}")))?;
+        let live = self.service_account(account).await?;
         Ok(live
             .map(|live| live.annotations().get(ROLE_ANNOTATION).cloned())
             .into())
@@ -27,7 +34,14 @@ impl Cluster {
 
     /// Without a role, it removes the annotation.
     pub async fn annotate(&self, account: &ServiceAccount, role: Option<&RoleArn>) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {ROLE_ANNOTATION: role}}}));
+        let mut annotations = json!({ROLE_ANNOTATION: role});
+        let live = self.service_account(account).await?;
+        if role.is_some()
+            && live.is_some_and(|live| !live.annotations().contains_key(REGIONAL_ANNOTATION))
+        {
+            annotations[REGIONAL_ANNOTATION] = json!("true");
+        }
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
         let patched = self
             .service_accounts(account)
             .patch(&account.name, &PatchParams::default(), &patch)
