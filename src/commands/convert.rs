@@ -46,7 +46,8 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
         job.wanted.spec.inputs.public_key_file,
     ) = (true, None);
     job.join(cluster.clone()).await?;
-    let Prepared { desired, view, .. } = Box::pin(converge::until_done(&mut job, &store)).await?;
+    let Prepared { desired, .. } = Box::pin(converge::until_done(&mut job, &store)).await?;
+    let view = observe::open(&job, &store).await?;
     let (provider, roles) = (
         desired.provider.as_ref().ok_or_else(Error::undescribed)?,
         Vec::from_iter(desired.roles.iter().map(|it| it.arn().name())),
@@ -56,7 +57,7 @@ pub async fn run(mut job: Job, kubeconfig: Option<&Path>, finishes: bool) -> Res
         provider.issuer
     ));
     if !finishes {
-        switch::point_at(&cluster, &provider.issuer, &journal).await?;
+        switch::point_at(&view, &cluster, &provider.issuer).await?;
     }
     let remedy =
         "the static keys still work; `credstrap verify --kubeconfig` names the broken link";

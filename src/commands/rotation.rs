@@ -221,8 +221,10 @@ impl Rotator<'_> {
         let first_seen = *rotation.new_key_seen_at.get_or_insert_with(clock::now);
         self.record(Some(rotation.clone()))?;
         let last_start = servers.iter().filter_map(|(_, start)| *start).max();
+        // A restart since then has changed no key.
         Ok(last_start
             .unwrap_or(first_seen)
+            .min(first_seen)
             .max(rotation.old_key_seen_at.unwrap_or_default()))
     }
 

@@ -14,9 +14,11 @@ use crate::model::host::Located;
 use crate::model::inventory::LiveRole;
 use crate::model::names::{AUDIENCE, Issuer, ProviderArn};
 use crate::model::policy::trust;
+use crate::model::time::{self, DAY};
+use crate::planner::migration::{mark_switch, marked_switch};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
-use crate::system::Journal;
+use crate::system::{Journal, clock};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// An API server that has just started may refuse for a moment.
@@ -24,14 +26,54 @@ const DENIAL_PATIENCE: Duration = Duration::from_secs(60);
 
 /// Patches the cluster, and waits until every API server signs as `issuer`. Only `--timeout` ends
 /// that wait.
-pub async fn point_at(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
-    if cluster.set_issuer(issuer).await? {
+pub async fn point_at(view: &View, cluster: &Cluster, issuer: &Issuer) -> Result<()> {
+    let journal = &view.aws.journal;
+    let is_new = cluster.set_issuer(issuer).await?;
+    if is_new {
         let details = vec![Detail::gain(format!("serviceAccountIssuer {issuer}"))];
         journal.did(Change {
             details,
             ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster)
         });
     }
+    await_rollout(cluster, issuer, journal).await?;
+    for (earlier, expiry) in cluster.expiring_issuers().await? {
+        journal.advise(format!(
+        "For the API servers, {earlier} expires at {}, and they restart then. A program that reads its token only once has to restart before that.",
+        time::rfc3339(expiry)
+    ));
+    }
+    // Any later restart hides when the API servers switched.
+    let changed = last_change(cluster).await?;
+    if is_new || marked_switch(&view.inventory, issuer, changed).is_none() {
+        let last_start = cluster
+            .api_server_starts()
+            .await?
+            .into_iter()
+            .filter_map(|(_, start)| start)
+            .max();
+        let switched = last_start
+            .unwrap_or_else(clock::now)
+            .max(changed.unwrap_or_default());
+        view.carry_out(mark_switch(&view.inventory.provider_arn(issuer), switched))
+            .await?;
+    }
+    Ok(())
+}
+
+/// When OpenShift's issuer was changed, if that was within the day for which it keeps the old one.
+async fn last_change(cluster: &Cluster) -> Result<Option<i64>> {
+    let expiries = cluster
+        .expiring_issuers()
+        .await?
+        .into_iter()
+        .map(|(_, expiry)| expiry);
+    Ok(expiries
+        .max()
+        .map(|expiry| expiry - DAY.as_secs().cast_signed()))
+}
+
+async fn await_rollout(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
     let wait = async {
         let (mut told, mut denials) = (String::new(), Backoff::start());
         loop {
@@ -133,8 +175,9 @@ pub async fn check_tokens_carry(
     if let Some((name, _)) = servers.iter().find(|(_, start)| start.is_none()) {
         return Err(Error::refused(format!("the API server {name} is not running")).hint(wait));
     }
-    match servers.iter().filter_map(|(_, start)| *start).max() {
-        Some(last_start) => cluster.check_tokens_are_renewed(last_start, &stack.audiences()).await,
+    let last_start = servers.iter().filter_map(|(_, start)| *start).max();
+    let marked = marked_switch(stack.inventory, issuer, last_change(cluster).await?);
+    match last_start.into_iter().chain(marked).min() { Some(switch) => cluster.check_tokens_are_renewed(switch, &stack.audiences()).await,
         None if is_vouched => Ok(()),
         None => Err(Error::refused("the cluster has no pod for its API servers, so it cannot tell when they switched")
             .hint("once a day has passed since, or every pod that uses AWS has restarted, pass --old-tokens-expired")),

@@ -308,6 +308,8 @@ pub mod mark {
     pub const RETIRED: &str = "credstrap/retired";
     /// On a role that the stack is giving up: the short digest of each issuer that it was made for.
     pub const LEAVING: &str = "credstrap/leaving";
+    /// On a provider: since when every API server has signed as its issuer, in RFC 3339.
+    pub const SWITCHED: &str = "credstrap/switched";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.
     pub const ESCROW: (&str, &str) = ("credstrap/escrow", "secretsmanager");
     /// On the bucket: a run without state has to list origin access controls, which the documented

@@ -10,3 +10,12 @@ pub fn rfc3339(seconds: i64) -> String {
     )
     .to_string()
 }
+
+/// The reverse of [`rfc3339`].
+pub fn parse(text: &str) -> Option<i64> {
+    let elapsed = humantime::parse_rfc3339(text)
+        .ok()?
+        .duration_since(UNIX_EPOCH)
+        .ok()?;
+    Some(elapsed.as_secs().cast_signed())
+}

@@ -164,12 +164,16 @@ impl IssuerSpec {
         let note = self.migration.as_ref().map(|it| it.mark_on(&part.side));
         // Only the run that ends a migration takes its mark away.
         let note = (note.is_some() || self.is_migrating).then_some((mark::MIGRATION, note));
+        // The cluster is about to leave that issuer, or no other one is left.
+        let forgets_switch =
+            (self.is_migrating && !self.is_to_stay(part)).then_some((mark::SWITCHED, None));
         let marks = self
             .marks
             .iter()
             .cloned()
             .chain([(mark::DOCUMENTS, place)])
-            .chain(note);
+            .chain(note)
+            .chain(forgets_switch);
         let tagging = marks.fold(self.marked(), |tagging, (key, value)| {
             tagging.marked(key, value.as_deref())
         });
@@ -187,13 +191,20 @@ impl IssuerSpec {
 
     /// The issuer that is to stay takes every token that the other one does.
     fn audiences(&self, located: &Located<'_>, part: &IssuerPart) -> Vec<String> {
-        let stays =
-            |it: &Migration| it.kept_and_left().0.location.issuer == part.side.location.issuer;
-        if self.migration.as_ref().is_some_and(stays) {
+        if self.is_to_stay(part) {
             located.audiences()
         } else {
             AUDIENCES.map(String::from).into()
         }
+    }
+
+    /// Whether it is the one of a migration's two issuers that stays.
+    fn is_to_stay(&self, part: &IssuerPart) -> bool {
+        let kept = self
+            .migration
+            .as_ref()
+            .map(|migration| migration.kept_and_left().0);
+        kept.is_some_and(|kept| kept.location.issuer == part.side.location.issuer)
     }
 
     pub(super) fn add_distribution(

@@ -192,7 +192,7 @@ impl Migrator {
         Error::all(behind).map_err(|error| {
             error.reworded(|why| format!("AWS is ready, but the cluster is not switched: {why}"))
         })?;
-        switch::point_at(cluster, &kept.issuer, journal).await?;
+        switch::point_at(view, cluster, &kept.issuer).await?;
         let included = self
             .job
             .wanted

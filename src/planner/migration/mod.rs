@@ -4,15 +4,17 @@ mod end;
 
 use std::collections::BTreeSet;
 
-use super::Wanted;
+use super::resource::{Marked, Marks};
+use super::{Blueprint, Phase, Wanted};
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, HostOptions, Located, Migration, Side};
 use crate::model::inventory::Inventory;
-use crate::model::join;
-use crate::model::names::ProviderArn;
+use crate::model::names::{Issuer, ProviderArn};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::spec::Key;
+use crate::model::tags::{self, Tagging, mark};
+use crate::model::{join, time};
 
 pub use end::{Remains, cut_trust, remains};
 
@@ -149,4 +151,29 @@ impl Providers {
         }
         problems
     }
+}
+
+/// Records when the cluster began to sign as this provider's issuer.
+pub fn mark_switch(provider: &ProviderArn, time: i64) -> Blueprint {
+    let mut blueprint = Blueprint::default();
+    let tagging = Tagging::default().noting(mark::SWITCHED, Some(time::rfc3339(time)));
+    blueprint.resources.add(Marks {
+        on: Marked::Provider(provider.clone()),
+        tagging,
+    });
+    blueprint.stages.then_writes("", &[Phase::Provider]);
+    blueprint
+}
+
+/// A mark from before the cluster's issuer was last changed is of an earlier switch.
+pub fn marked_switch(
+    inventory: &Inventory,
+    issuer: &Issuer,
+    last_change: Option<i64>,
+) -> Option<i64> {
+    let marked = time::parse(tags::value(
+        &inventory.provider(issuer).present()?.tags,
+        mark::SWITCHED,
+    )?);
+    marked.filter(|_| marked >= last_change)
 }

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::{Cluster, TOKENS_TO_SAMPLE};
 use crate::model::error::{Error, Result};
-use crate::model::join;
 use crate::model::json::{many, texts};
 use crate::model::names::Issuer;
+use crate::model::{join, time};
 
 const OPENSHIFTS_OWN: &str = "https://kubernetes.default.svc";
 const SERVERS: &str = "openshift-kube-apiserver";
@@ -69,16 +69,34 @@ impl Cluster {
 
     /// What shows that some API server still signs as another issuer, if anything does.
     pub async fn lags_behind(&self, issuer: &Issuer) -> Result<Option<String>> {
-        let (nodes, wanted) = (self.node_issuers().await?, issuer.to_string());
-        let behind = join(
-            nodes
-                .iter()
-                .filter(|(_, its)| its.as_ref() != Some(&wanted))
-                .map(|(node, _)| node),
-        );
+        let wanted = issuer.to_string();
+        let status = self.operator_status().await?;
+        let signing = many(&status["serviceAccountIssuers"])
+            .iter()
+            .find(|it| it["expirationTime"].is_null());
+        if signing.is_some_and(|it| it["name"] != wanted) {
+            return Ok(Some(format!(
+                "the kube-apiserver operator has yet to take up {issuer}"
+            )));
+        }
+        let mut behind = Vec::new();
+        for node in many(&status["nodeStatuses"]) {
+            // The operator does not take back a revision that is on its way.
+            let revisions = [&node["targetRevision"], &status["latestAvailableRevision"]];
+            let coming = revisions
+                .into_iter()
+                .filter(|it| it.as_u64() > node["currentRevision"].as_u64());
+            for revision in [&node["currentRevision"]].into_iter().chain(coming) {
+                if self.issuer_of_revision(revision).await?.as_ref() != Some(&wanted) {
+                    behind.push(node["nodeName"].as_str().unwrap_or_default());
+                    break;
+                }
+            }
+        }
         if !behind.is_empty() {
             return Ok(Some(format!(
-                "the API servers on {behind} do not sign as {issuer} yet"
+                "the API servers on {} do not sign as {issuer} yet, or are about to stop",
+                join(behind)
             )));
         }
         for _ in 0..TOKENS_TO_SAMPLE {
@@ -93,32 +111,44 @@ impl Cluster {
         Ok(None)
     }
 
-    /// Each of OpenShift's masters, with the issuer of the revision that it runs. The operator's
-    /// conditions would not do: they say "rolled out" just after a patch too.
-    async fn node_issuers(&self) -> Result<Vec<(String, Option<String>)>> {
+    /// The issuers that OpenShift's API servers still accept, each with the Unix time at which they
+    /// stop.
+    pub async fn expiring_issuers(&self) -> Result<Vec<(String, i64)>> {
+        let entry = |it: &Value| {
+            Some((
+                it["name"].as_str()?.into(),
+                time::parse(it["expirationTime"].as_str()?)?,
+            ))
+        };
+        Ok(
+            many(&self.operator_status().await?["serviceAccountIssuers"])
+                .iter()
+                .filter_map(entry)
+                .collect(),
+        )
+    }
+
+    /// Null on a cluster without OpenShift's operator.
+    async fn operator_status(&self) -> Result<Value> {
         let operator = self
             .custom("operator.openshift.io", "KubeAPIServer")
             .get_opt("cluster")
             .await;
-        let status = operator
-            .map_err(self.failed("read the KubeAPIServer `cluster`"))?
-            .map(|it| it.data["status"].clone());
-        let (maps, mut nodes) = (
-            Api::<ConfigMap>::namespaced(self.client.clone(), SERVERS),
-            Vec::new(),
-        );
-        for node in many(&status.unwrap_or_default()["nodeStatuses"]) {
-            let name = format!("config-{}", node["currentRevision"]);
-            let map = maps
-                .get_opt(&name)
-                .await
-                .map_err(self.failed(&format!("read the ConfigMap {SERVERS}/{name}")))?;
-            let config: Option<Value> =
-                map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
-            let issuer = config
-                .and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next());
-            nodes.push((node["nodeName"].as_str().unwrap_or_default().into(), issuer));
-        }
-        Ok(nodes)
+        let operator = operator.map_err(self.failed("read the KubeAPIServer `cluster`"))?;
+        Ok(operator
+            .map(|it| it.data["status"].clone())
+            .unwrap_or_default())
+    }
+
+    /// The operator's conditions would not do: they say "rolled out" just after a patch too.
+    async fn issuer_of_revision(&self, revision: &Value) -> Result<Option<String>> {
+        let name = format!("config-{revision}");
+        let map = Api::<ConfigMap>::namespaced(self.client.clone(), SERVERS)
+            .get_opt(&name)
+            .await;
+        let map = map.map_err(self.failed(&format!("read the ConfigMap {SERVERS}/{name}")))?;
+        let config: Option<Value> =
+            map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
+        Ok(config.and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next()))
     }
 }
