@@ -3,6 +3,7 @@
 
 pub mod added;
 pub mod change;
+pub mod cluster;
 pub mod documents;
 pub mod entries;
 pub mod error;

@@ -11,6 +11,7 @@ use crate::commands::{cluster, convert, migration, rotation};
 use crate::config;
 use crate::model::error::Result;
 use crate::model::host::Direction;
+use crate::model::names::SecretRef;
 use crate::model::spec::Key;
 use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
 use crate::planner::{Goal, Move};
@@ -105,13 +106,21 @@ pub struct Convert {
     /// Replace the static keys, once every pod's token carries the issuer
     #[arg(long, switch = ())]
     pub finish: bool,
+    /// Leave this Secret its static keys; repeatable
+    #[arg(long, value_name = "NAMESPACE/SECRET")]
+    pub keep_static: Vec<SecretRef>,
 }
 
 impl Convert {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let task = Task::new(Goal::Everything, journal).needing(&[Key::Name, Key::Requests]);
         let job = task.job(&self.options).await?;
-        convert::run(job, self.kubeconfig.flatten().as_deref(), self.finish).await
+        let order = convert::Order {
+            kubeconfig: self.kubeconfig.flatten(),
+            finishes: self.finish,
+            keep_static: self.keep_static,
+        };
+        convert::run(job, order).await
     }
 }
 

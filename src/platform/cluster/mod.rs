@@ -4,6 +4,7 @@ mod annotation;
 mod issuer;
 mod kubeconfig;
 pub mod minted;
+mod pod_spec;
 mod pods;
 pub mod proxy;
 pub mod secrets;
@@ -22,6 +23,7 @@ use crate::model::error::{Error, Kind, Result};
 use crate::model::names::SecretRef;
 use crate::system::token::Token;
 
+const PAGE: u32 = 250;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The shortest life that Kubernetes gives a token.
 const TOKEN_SECONDS: u32 = 600;
@@ -124,6 +126,39 @@ impl Cluster {
 
     fn secrets(&self, namespace: &str) -> Api<Secret> {
         Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// Of one namespace, or of all.
+    fn api<K>(&self, namespace: Option<&str>) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = k8s_openapi::NamespaceResourceScope>,
+    {
+        namespace.map_or_else(
+            || Api::all(self.client.clone()),
+            |namespace| Api::namespaced(self.client.clone(), namespace),
+        )
+    }
+
+    /// Only one page is held at a time, and of the rest what `keep` takes.
+    async fn list<K, T>(
+        &self,
+        api: Api<K>,
+        fields: &str,
+        keep: impl Fn(K) -> Option<T>,
+    ) -> kube::Result<Vec<T>>
+    where
+        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+    {
+        let (mut page, mut kept) = (ListParams::default().limit(PAGE), Vec::new());
+        page.field_selector = (!fields.is_empty()).then(|| fields.into());
+        loop {
+            let listed = api.list(&page).await?;
+            kept.extend(listed.items.into_iter().filter_map(&keep));
+            page.continue_token = listed.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(kept);
+            }
+        }
     }
 
     /// One of OpenShift's cluster-wide `v1` kinds.

@@ -10,14 +10,13 @@ use serde_json::{Value, json};
 
 use super::{Cluster, has_status, text_in};
 use crate::model::change::{Action, Change, Place};
+use crate::model::cluster::{Pod, STATIC_KEYS};
 use crate::model::error::{Error, Result, keep};
 use crate::model::manifests::{PLACEHOLDER_START, UNFILLED_LINE, role_in};
-use crate::model::names::SecretRef;
-use crate::model::yaml;
+use crate::model::names::{AUDIENCES, SecretRef};
+use crate::model::{join, yaml};
 use crate::system::{Journal, files};
 
-/// An SDK may prefer these to the role in the credentials file.
-const STATIC_KEYS: [&str; 2] = ["aws_access_key_id", "aws_secret_access_key"];
 /// kubectl keeps a copy of the data in it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -170,6 +169,19 @@ async fn apply(
         .collect();
     if leaving.is_empty() && has_all_of(&live, wanted) {
         return Ok(Action::Unchanged);
+    }
+    if others == OtherKeys::Stay && !leaving.is_empty() {
+        let audiences = AUDIENCES.map(String::from);
+        let pods = cluster.pods(Some(&name.namespace), "").await?;
+        let readers = join(
+            pods.iter()
+                .filter(|pod| pod.needs_static_keys(&name.name, true, &audiences))
+                .map(Pod::full_name),
+        );
+        if !readers.is_empty() {
+            return Err(Error::refused(format!("the Secret {name} is not applied, because these pods read its static keys: {readers}"))
+            .hint("give them a token and have them read the key `credentials`, or take that manifest out of the directory"));
+        }
     }
     // One write, in which null removes a key.
     let mut patch = json!(wanted);

@@ -1,0 +1,292 @@
+//! From a pod as the API has it to what matters of it.
+
+use k8s_openapi::api::core::v1 as core;
+use kube::ResourceExt;
+
+use crate::model::cluster::{Container, Mount, Pod, ProjectedToken, Store, Variable};
+use crate::model::names::ServiceAccount;
+
+const DEFAULT_TOKEN_SECONDS: i64 = 3600;
+/// The variables whose values are no secrets.
+const SETTINGS: [&str; 5] = [
+    "AWS_ROLE_ARN",
+    "AWS_WEB_IDENTITY_TOKEN_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_CONFIG_FILE",
+    "AWS_PROFILE",
+];
+
+pub fn read(pod: &core::Pod) -> Pod {
+    let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
+    let volumes = spec
+        .and_then(|spec| spec.volumes.as_deref())
+        .unwrap_or_default();
+    let containers = spec.into_iter().flat_map(|spec| {
+        spec.containers
+            .iter()
+            .chain(spec.init_containers.iter().flatten())
+    });
+    let started = status
+        .and_then(|status| status.start_time.as_ref())
+        .or(pod.metadata.creation_timestamp.as_ref());
+    Pod {
+        name: pod.name_any(),
+        account: ServiceAccount {
+            namespace: pod.namespace().unwrap_or_default(),
+            name: spec
+                .and_then(|spec| spec.service_account_name.clone())
+                .unwrap_or("default".into()),
+        },
+        owner: owner(pod),
+        started: started.map_or(0, |time| time.0.as_second()),
+        has_ended: matches!(
+            status.and_then(|status| status.phase.as_deref()),
+            Some("Succeeded" | "Failed")
+        ),
+        tokens: volumes
+            .iter()
+            .flat_map(tokens_in)
+            .map(|(_, token)| token)
+            .collect(),
+        containers: containers.map(|it| container(it, volumes)).collect(),
+    }
+}
+
+fn owner(pod: &core::Pod) -> Option<String> {
+    let owner = pod
+        .owner_references()
+        .iter()
+        .find(|owner| owner.controller == Some(true))?;
+    match owner.kind.as_str() {
+        "ReplicaSet" => {
+            let suffix = format!("-{}", pod.labels().get("pod-template-hash")?);
+            Some(format!("deployment/{}", owner.name.strip_suffix(&suffix)?))
+        }
+        "StatefulSet" | "DaemonSet" => {
+            Some(format!("{}/{}", owner.kind.to_lowercase(), owner.name))
+        }
+        _ => None,
+    }
+}
+
+fn container(spec: &core::Container, volumes: &[core::Volume]) -> Container {
+    let mut container = Container {
+        name: spec.name.clone(),
+        variables: spec
+            .env
+            .iter()
+            .flatten()
+            .filter_map(|it| Some((it.name.clone(), variable(it)?)))
+            .collect(),
+        imports: spec.env_from.iter().flatten().filter_map(import).collect(),
+        ..Container::default()
+    };
+    for mount in spec.volume_mounts.iter().flatten() {
+        for volume in volumes.iter().filter(|volume| volume.name == mount.name) {
+            container.tokens.extend(
+                tokens_in(volume).filter_map(|(path, token)| Some((file_at(mount, path)?, token))),
+            );
+            container.mounts.extend(
+                stores_in(volume)
+                    .into_iter()
+                    .flat_map(|(store, items)| mounts(mount, &store, items)),
+            );
+        }
+    }
+    container
+}
+
+fn variable(spec: &core::EnvVar) -> Option<Variable> {
+    let (is_awss, source) = (spec.name.starts_with("AWS_"), spec.value_from.as_ref());
+    if let Some(key) = source.and_then(|source| source.secret_key_ref.as_ref()) {
+        return Some(Variable::Key(
+            Store::Secret(key.name.clone()),
+            key.key.clone(),
+        ));
+    }
+    if let Some(key) = source
+        .and_then(|source| source.config_map_key_ref.as_ref())
+        .filter(|_| is_awss)
+    {
+        return Some(Variable::Key(
+            Store::ConfigMap(key.name.clone()),
+            key.key.clone(),
+        ));
+    }
+    let text = spec
+        .value
+        .as_ref()
+        .filter(|text| is_awss && !text.is_empty())?;
+    Some(if SETTINGS.contains(&spec.name.as_str()) {
+        Variable::Text(text.clone())
+    } else {
+        Variable::Set
+    })
+}
+
+fn import(spec: &core::EnvFromSource) -> Option<(Store, String)> {
+    let secret = spec
+        .secret_ref
+        .as_ref()
+        .map(|it| Store::Secret(it.name.clone()));
+    let map = spec
+        .config_map_ref
+        .as_ref()
+        .map(|it| Store::ConfigMap(it.name.clone()));
+    Some((secret.or(map)?, spec.prefix.clone().unwrap_or_default()))
+}
+
+fn projections(volume: &core::Volume) -> impl Iterator<Item = &core::VolumeProjection> {
+    volume
+        .projected
+        .iter()
+        .flat_map(|projected| projected.sources.iter().flatten())
+}
+
+/// Each with its path in the volume.
+fn tokens_in(volume: &core::Volume) -> impl Iterator<Item = (&str, ProjectedToken)> {
+    projections(volume)
+        .filter_map(|source| source.service_account_token.as_ref())
+        .map(|spec| {
+            let token = ProjectedToken {
+                audience: spec
+                    .audience
+                    .clone()
+                    .filter(|audience| !audience.is_empty()),
+                seconds: spec.expiration_seconds.unwrap_or(DEFAULT_TOKEN_SECONDS),
+            };
+            (spec.path.as_str(), token)
+        })
+}
+
+/// Each with the keys that the volume picks, if it does not take all.
+fn stores_in(volume: &core::Volume) -> Vec<(Store, Option<&[core::KeyToPath]>)> {
+    let mut stores = Vec::new();
+    if let Some(secret) = &volume.secret {
+        stores.push((
+            Store::Secret(secret.secret_name.clone().unwrap_or_default()),
+            secret.items.as_deref(),
+        ));
+    }
+    stores.extend(
+        volume
+            .config_map
+            .iter()
+            .map(|map| (Store::ConfigMap(map.name.clone()), map.items.as_deref())),
+    );
+    let projected = projections(volume).filter_map(|source| source.secret.as_ref());
+    stores.extend(
+        projected.map(|secret| (Store::Secret(secret.name.clone()), secret.items.as_deref())),
+    );
+    stores
+}
+
+fn mounts(
+    mount: &core::VolumeMount,
+    store: &Store,
+    items: Option<&[core::KeyToPath]>,
+) -> Vec<Mount> {
+    let at = |path, key| Mount {
+        store: store.clone(),
+        path,
+        key,
+    };
+    match items {
+        Some(items) => items
+            .iter()
+            .filter_map(|item| Some(at(file_at(mount, &item.path)?, Some(item.key.clone()))))
+            .collect(),
+        None => vec![at(
+            mount.mount_path.clone(),
+            mount.sub_path.clone().filter(|key| !key.is_empty()),
+        )],
+    }
+}
+
+/// Where a container sees a file of the volume, if it sees it.
+fn file_at(mount: &core::VolumeMount, path: &str) -> Option<String> {
+    let below = std::path::Path::new(path)
+        .strip_prefix(mount.sub_path.as_deref().unwrap_or_default())
+        .ok()?;
+    Some(
+        format!(
+            "{}/{}",
+            mount.mount_path.trim_end_matches('/'),
+            below.display()
+        )
+        .trim_end_matches('/')
+        .into(),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::model::names::AUDIENCES;
+    use crate::model::time;
+
+    fn pod(container: Value, volumes: Value, status: Value) -> Pod {
+        let spec = json!({"containers": [container], "volumes": volumes});
+        read(
+            &serde_json::from_value(json!({"metadata": {}, "spec": spec, "status": status}))
+                .unwrap(),
+        )
+    }
+
+    fn token(audience: &str, life: Option<i64>) -> Value {
+        let source = json!({"serviceAccountToken": {"audience": audience, "expirationSeconds": life, "path": "token"}});
+        json!({"name": "token", "projected": {"sources": [source]}})
+    }
+
+    #[test]
+    fn a_pod_is_old_until_the_kubelet_must_have_renewed_its_token() {
+        for (audience, life, started, phase, until) in [
+            ("openshift", Some(3600), 900, "Running", Some(1000 + 2880)),
+            ("openshift", None, 1000, "Pending", Some(1000 + 2880)),
+            ("shop", Some(86_400), 900, "Running", Some(1000 + 69_120)),
+            ("shop", Some(1_000_000), 900, "Running", Some(1000 + 86_400)),
+            ("openshift", Some(3600), 1001, "Running", None),
+            ("openshift", Some(3600), 900, "Succeeded", None),
+            ("vault", Some(3600), 900, "Running", None),
+        ] {
+            let status = json!({"phase": phase, "startTime": time::rfc3339(started)});
+            let pod = pod(json!({"name": "a"}), json!([token(audience, life)]), status);
+            assert_eq!(
+                pod.old_token_until(1000, &["openshift".into(), "shop".into()]),
+                until,
+                "{pod:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_pod_needs_static_keys_if_it_names_them_or_cannot_log_in() {
+        let variable = |key| json!({"name": "a", "env": [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "aws", "key": key}}}]});
+        let mounted =
+            json!({"name": "a", "volumeMounts": [{"name": "secret", "mountPath": "/aws"}]});
+        let secret = json!({"name": "secret", "secret": {"secretName": "aws"}});
+        let with_token = json!([secret, token("openshift", None)]);
+        for (container, volumes, is_trusted, needs_them) in [
+            (variable("aws_access_key_id"), &with_token, true, true),
+            (
+                json!({"name": "a", "envFrom": [{"secretRef": {"name": "aws"}}]}),
+                &with_token,
+                true,
+                true,
+            ),
+            (mounted.clone(), &with_token, true, false),
+            (mounted.clone(), &with_token, false, true),
+            (mounted, &json!([secret]), true, true),
+            (json!({"name": "a"}), &json!([secret]), false, false),
+        ] {
+            let pod = pod(container, volumes.clone(), json!({}));
+            assert_eq!(
+                pod.needs_static_keys("aws", is_trusted, &AUDIENCES.map(String::from)),
+                needs_them,
+                "{pod:?}"
+            );
+        }
+    }
+}
