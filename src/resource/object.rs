@@ -106,6 +106,7 @@ pub async fn put(aws: &Aws, upload: &Upload) -> Result<()> {
             .body(ByteStream::from(upload.body.clone().into_bytes()))
             .content_type("application/json")
             // A bucket with Object Lock takes no upload without one.
+            .checksum_algorithm(aws_sdk_s3::types::ChecksumAlgorithm::Sha256)
             .checksum_sha256(STANDARD.encode(digest(&SHA256, upload.body.as_bytes())))
             .set_metadata(Some(upload.metadata.clone().into_iter().collect()))
             .tagging(tags.join("&"))
