@@ -1,7 +1,6 @@
 //! credstrap: a rerunnable replacement for OpenShift's `ccoctl aws`.
 //!
-//! A module may use only those after it: `cli`, `ui`, `workflow`, then `host`, `platform` and
-//! `spec`, then `resource`, `aws` and `base`.
+//! Each folder is a layer. docs/reference/architecture.md gives their order.
 
 mod aws;
 mod cli;

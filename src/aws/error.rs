@@ -130,6 +130,13 @@ impl AwsError {
         self.class == Class::Unanswered
     }
 
+    /// Whether AWS has judged the request, and would say the same again.
+    pub fn is_final(&self) -> bool {
+        matches!(self.class, Class::Denied | Class::Final)
+            && !self.code.is_empty()
+            && !self.code.starts_with("HTTP ")
+    }
+
     /// The thing asked for does not exist. A missing bucket says nothing about its tags or policy.
     pub fn is_absent(&self) -> bool {
         self.code.starts_with("NoSuch") && !self.is("NoSuchBucket")

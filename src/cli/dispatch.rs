@@ -18,6 +18,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::Plan(flags) => flags.run(journal).boxed_local(),
         Command::Delete(flags) => flags.run(journal).boxed_local(),
         Command::Verify(flags) => flags.run(journal).boxed_local(),
+        Command::Diagnose(flags) => flags.run(journal).boxed_local(),
         Command::Audit(flags) => flags.run(journal).boxed_local(),
         Command::Cleanup(flags) => flags.run(journal).boxed_local(),
         Command::Export(flags) => flags.run(journal).boxed_local(),

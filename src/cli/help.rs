@@ -17,7 +17,7 @@ const COMMANDS: [(&str, &[&str]); 6] = [
     ),
     (
         "See what is there",
-        &["verify", "list", "audit", "describe"],
+        &["diagnose", "verify", "list", "audit", "describe"],
     ),
     (
         "Change a running cluster",

@@ -32,3 +32,11 @@ pub fn name_prefix(text: &str) -> Result<String, String> {
 pub fn role_name(text: &str) -> Result<String, String> {
     text.parse::<RoleName>().map(|name| name.to_string())
 }
+
+pub fn action(text: &str) -> Result<String, String> {
+    if crate::model::policy::entry::is_action(text) {
+        Ok(text.into())
+    } else {
+        Err("expected an action such as s3:GetObject".into())
+    }
+}

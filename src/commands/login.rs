@@ -6,6 +6,7 @@ use crate::aws::{Aws, Backoff};
 use crate::model::inventory::RoleSummary;
 use crate::model::names::ProviderArn;
 use crate::model::policy::trust;
+use crate::resource::sts;
 use crate::system::token::Token;
 
 /// A new role, trust or key takes a moment to reach STS.
@@ -27,23 +28,9 @@ pub async fn with_each(aws: &Aws, role: &RoleSummary, tokens: &[Token]) -> Login
             .iter()
             .filter(is_its)
             .any(|it| trust::has_other_conditions(&role.trust, it));
-        let request = || {
-            let request = aws
-                .sts()
-                .assume_role_with_web_identity()
-                .role_arn(&*role.arn)
-                .role_session_name("credstrap-verify");
-            request
-                .web_identity_token(token.expose())
-                .duration_seconds(900)
-                .send()
-        };
+
         let mut backoff = Backoff::start();
-        while let Err(error) = aws
-            .call("sts:AssumeRoleWithWebIdentity", &role.arn)
-            .send(request)
-            .await
-        {
+        while let Err(error) = sts::log_in(aws, &role.arn, token).await {
             if may_shut_us_out && error.is("AccessDenied") {
                 return Login::ShutOut;
             }

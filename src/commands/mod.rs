@@ -8,6 +8,7 @@ pub mod converge;
 pub mod convert;
 pub mod delete;
 pub mod describe;
+pub mod diagnose;
 pub mod fleet;
 mod hand_over;
 mod job;

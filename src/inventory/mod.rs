@@ -4,8 +4,10 @@
 mod account;
 mod buckets;
 mod cloudfront;
+pub mod cluster;
 mod exposure;
 mod issuer;
+pub mod logins;
 pub mod output;
 mod resources;
 mod roles;

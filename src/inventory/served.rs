@@ -97,7 +97,7 @@ impl Reader<'_> {
         self.ask(|located| located.named_in(&located.folders().last()?))
     }
 
-    async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
+    pub(super) async fn issuer_as_sts_reads_it(&self, issuer: &Issuer) {
         let discovery = format!("{issuer}/{DISCOVERY}");
         futures::join!(
             self.url(discovery.clone()),

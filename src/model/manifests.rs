@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::decode;
 use super::error::{Error, Result};
 use super::inventory::Inventory;
 use super::refusal::Refusal;
 use super::request::Request;
-use super::yaml::{self, Node};
+use super::yaml::Node;
+use super::{decode, yaml};
 use crate::model::names::{RoleArn, SecretRef, ServiceAccount};
 
 pub const AUTHENTICATION_FILE: &str = "cluster-authentication-02-config.yaml";
@@ -19,6 +19,7 @@ pub const UNFILLED_LINE: &str = "FILL IN THE VALUE IN ANGLE BRACKETS ABOVE AND D
 pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 /// Without it, older SDKs call STS in us-east-1, which a VPC endpoint does not reach.
 pub const REGIONAL_ANNOTATION: &str = "eks.amazonaws.com/sts-regional-endpoints";
+pub const AUDIENCE_ANNOTATION: &str = "eks.amazonaws.com/audience";
 const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
 
 pub fn directory(output: &Path) -> PathBuf {

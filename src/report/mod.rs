@@ -1,6 +1,7 @@
 //! Checks, findings and results, as typed values. It does no I/O.
 
 pub mod audit;
+pub mod diagnosis;
 pub mod finding;
 pub mod outcome;
 pub mod stack_entry;

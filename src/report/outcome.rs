@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::diagnosis::Diagnosis;
 use super::finding::Finding;
 use super::stack_entry::StackEntry;
 use crate::model::change::{Action, Change};
@@ -39,6 +40,8 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stacks: Option<Vec<StackEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub logins: Option<Vec<Diagnosis>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub findings: Option<Vec<Finding>>,
     /// The stacks that `cleanup` leaves.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,6 +73,9 @@ pub struct Outcome {
     pub shows_keys: bool,
     #[serde(skip)]
     pub describes_keys: bool,
+    /// Whether each of `logins` is shown link by link.
+    #[serde(skip)]
+    pub shows_links: bool,
     /// Whether `workloads` is the result, and not only a field of it.
     #[serde(skip)]
     pub shows_workloads: bool,

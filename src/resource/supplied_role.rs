@@ -44,6 +44,23 @@ pub async fn simulate_all(aws: &Aws, role: &SuppliedRole) -> Result<Simulation> 
     Ok(live)
 }
 
+/// Those of these actions that the role may not take on this resource.
+pub async fn denied_actions(
+    aws: &Aws,
+    role: &RoleArn,
+    actions: &[String],
+    resource: &str,
+) -> AwsResult<Vec<String>> {
+    let grants = Grant::all_in(
+        &serde_json::json!({"Effect": "Allow", "Action": actions, "Resource": resource}),
+    );
+    let missing = simulate(aws, role, &grants).await?;
+    let denied = grants
+        .into_iter()
+        .filter(|grant| missing.contains(&grant.to_string()));
+    Ok(denied.map(|grant| grant.action.0).collect())
+}
+
 /// The allowed grants, by resource and condition: each group is one simulation.
 fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -60,6 +77,7 @@ fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
     groups.into_values().collect()
 }
 
+/// The grants of one group that the role lacks.
 async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<String>> {
     let Some(first) = group.first() else {
         return Ok(Vec::new());

@@ -1,11 +1,13 @@
 //! All that users see. Progress and logs go to stderr; results go to stdout.
 
 mod escape;
+mod logins;
 mod render;
 mod verbose;
 
 use std::cell::OnceCell;
-use std::io::{self, IsTerminal, Write};
+use std::io;
+use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 

@@ -73,6 +73,10 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         );
     }
     lines.extend(outcome.stacks.as_deref().map(stacks));
+    lines.extend(outcome.logins.as_deref().map(|all| match all {
+        [one] if outcome.shows_links => super::logins::chain(one),
+        _ => super::logins::table(all, is_quiet),
+    }));
     // `verify` has told its findings as warnings.
     lines.extend(
         outcome
@@ -402,7 +406,7 @@ fn results(results: &[StackResult]) -> String {
     table(["NAME", "ACCOUNT", "RESULT"], results.iter().map(row))
 }
 
-fn table<const COLUMNS: usize>(
+pub(super) fn table<const COLUMNS: usize>(
     header: [&str; COLUMNS],
     rows: impl Iterator<Item = [String; COLUMNS]>,
 ) -> String {

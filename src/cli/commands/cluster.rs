@@ -6,12 +6,14 @@ use clap::{Args, Subcommand};
 
 use crate::cli::flags::{Options, Switch, hidden, required};
 use crate::cli::task::{Task, at_most_one};
-use crate::cli::values::role_name;
-use crate::commands::{cluster, convert, migration, rotation};
+use crate::cli::values::{action, role_name};
+use crate::commands::{cluster, convert, diagnose, migration, rotation};
 use crate::config;
+use crate::inventory::logins::Actions;
+use crate::model::cluster::Scope;
 use crate::model::error::Result;
 use crate::model::host::Direction;
-use crate::model::names::SecretRef;
+use crate::model::names::{Region, SecretRef};
 use crate::model::spec::Key;
 use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
 use crate::planner::{Goal, Move};
@@ -160,5 +162,43 @@ impl SetUpgradeableTo {
             journal,
         )
         .await
+    }
+}
+
+#[derive(Args)]
+pub struct Diagnose {
+    /// A namespace, or one pod or service account in it [default: the whole cluster]
+    #[arg(value_name = "NAMESPACE[/NAME]")]
+    pub scope: Option<Scope>,
+    /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+    /// Also ask IAM's simulation whether the role may do this, such as s3:GetObject; repeatable
+    #[arg(long, value_parser = action)]
+    pub action: Vec<String>,
+    /// The resource to simulate the actions on [default: any]
+    #[arg(long, value_name = "ARN", requires = "action")]
+    pub resource: Option<String>,
+    /// The region whose STS to ask [default: AWS_REGION, then the profile's]
+    #[arg(long)]
+    pub region: Option<Region>,
+    /// Read IAM with this profile's credentials; repeatable, for roles in several accounts
+    #[arg(long, value_name = "NAME")]
+    pub profile: Vec<String>,
+}
+
+impl Diagnose {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let order = diagnose::Order {
+            scope: self.scope.unwrap_or_default(),
+            kubeconfig: self.kubeconfig.flatten(),
+            region: self.region,
+            profiles: self.profile,
+            actions: Actions {
+                names: self.action,
+                resource: self.resource,
+            },
+        };
+        diagnose::run(order, journal).await
     }
 }

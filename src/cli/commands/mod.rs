@@ -105,6 +105,11 @@ pub enum Command {
         after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests"
     )]
     Verify(Verify),
+    /// Say why a pod cannot log in to AWS, on any cluster
+    #[command(
+        after_help = "Example:\n  credstrap diagnose shop/cart-7d4b9c-x2x9z\n  credstrap diagnose shop/cart --action s3:GetObject"
+    )]
+    Diagnose(Diagnose),
     /// Show every stack in the account, ccoctl's too
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     List(List),

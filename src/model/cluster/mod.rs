@@ -1,7 +1,62 @@
 //! What a running cluster holds that decides how its pods reach AWS. No secret value is kept.
 
+mod content;
 mod pod;
 mod request;
+mod sources;
+mod way;
 
+use std::collections::BTreeMap;
+
+pub use content::Content;
 pub use pod::{Container, Mount, Pod, ProjectedToken, STATIC_KEYS, Store, Variable};
 pub use request::LiveRequest;
+pub use way::{Via, Way};
+
+use super::Fact;
+use super::names::ServiceAccount;
+
+/// All that was read of a cluster, or of one namespace, pod or service account in it.
+#[derive(Default)]
+pub struct ClusterFacts {
+    pub pods: Fact<Vec<Pod>>,
+    pub accounts: Fact<BTreeMap<ServiceAccount, Annotations>>,
+    pub requests: Fact<Vec<LiveRequest>>,
+    /// By namespace.
+    pub stores: BTreeMap<(String, Store), Fact<Content>>,
+    pub webhook: Fact<()>,
+    /// The user named one pod or service account, and so expects it to have a role.
+    pub is_asked_by_name: bool,
+}
+
+/// The webhook's, on a service account.
+#[derive(Clone, Default)]
+pub struct Annotations {
+    pub role: Option<String>,
+    pub audience: Option<String>,
+}
+
+/// How much of a cluster to look at.
+#[derive(Clone, Debug, Default)]
+pub enum Scope {
+    #[default]
+    Cluster,
+    Namespace(String),
+    /// A pod or a service account.
+    One(ServiceAccount),
+}
+
+impl std::str::FromStr for Scope {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim_end_matches('/') {
+            namespace if super::names::is_dns_label(namespace) => {
+                Ok(Self::Namespace(namespace.into()))
+            }
+            _ => text.parse().map(Self::One).map_err(|_| {
+                "expected NAMESPACE, or NAMESPACE/NAME of a pod or a service account".into()
+            }),
+        }
+    }
+}

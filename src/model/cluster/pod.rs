@@ -50,9 +50,11 @@ pub enum Variable {
 }
 
 /// By its name, in the pod's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
 pub enum Store {
+    #[strum(to_string = "Secret {0}")]
     Secret(String),
+    #[strum(to_string = "ConfigMap {0}")]
     ConfigMap(String),
 }
 

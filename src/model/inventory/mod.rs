@@ -19,7 +19,9 @@ use std::time::Duration;
 use super::added::{Added, Addition};
 use super::error::Result;
 use super::host::HostOptions;
-use super::names::{Folder, Issuer, PolicyArn, ProviderArn, RoleArn, ServiceAccount, Stack};
+use super::names::{
+    Folder, Issuer, PolicyArn, ProviderArn, Region, RoleArn, ServiceAccount, Stack, StackName,
+};
 use super::policy::{Policy, trust};
 use super::spec::State;
 use super::{Fact, FailedRead};
@@ -31,6 +33,8 @@ pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
 pub use secret::{KmsKey, RELEASED, Secret, secret_name};
 pub use served::Fetched;
+pub use source::{Source, Stray};
+pub use survey::{LoginFacts, Survey};
 
 #[derive(Clone, Debug)]
 pub struct Inventory {
@@ -130,6 +134,15 @@ impl Inventory {
             escrow: Fact::Absent,
             ..Self::unread(stack, state, time)
         }
+    }
+
+    /// For facts that are about no stack.
+    pub fn of_account(account: &str, region: &Region, time: i64) -> Self {
+        let stack = Stack {
+            name: StackName::none(),
+            region: region.clone(),
+        };
+        Self::unread(&stack, State::new(&stack, account), time)
     }
 
     pub fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
@@ -330,6 +343,3 @@ impl Inventory {
         self.files.get(path).unwrap_or(const { &Fact::NOT_ASKED })
     }
 }
-
-pub use source::{Source, Stray};
-pub use survey::Survey;

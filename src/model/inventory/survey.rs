@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::{Inventory, RoleListing, Stray};
 use crate::model::FailedRead;
 use crate::model::error::Error;
+use crate::model::login::{Attempt, AttemptKey};
 use crate::model::names::{Issuer, StackName};
 
 #[derive(Default)]
@@ -19,4 +20,12 @@ pub struct Survey {
     pub strays: BTreeMap<Issuer, Stray>,
     /// Those that could be listed.
     pub roles: Rc<RoleListing>,
+}
+
+/// All that a command has read of AWS's side of some pods' logins.
+#[derive(Default)]
+pub struct LoginFacts {
+    /// By the ID of each account that a role is in.
+    pub accounts: BTreeMap<String, Inventory>,
+    pub attempts: BTreeMap<AttemptKey, Attempt>,
 }

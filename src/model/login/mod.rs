@@ -8,16 +8,18 @@ mod served;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod trial;
 
-use crate::model::documents::{self, DISCOVERY};
+pub use cause::{Cause, KeySource, Outage, Webhook};
+pub use served::{Reader as BucketReader, is_hosted_in_aws, policy_allows};
+pub use trial::{Attempt, AttemptKey, Trial};
+
+use crate::model::documents::DISCOVERY;
 use crate::model::inventory::Inventory;
 use crate::model::keys::{Jwks, KEY_LIMIT};
 use crate::model::names::Issuer;
 use crate::model::policy::trust;
-use crate::model::{Fact, FailedRead};
-
-pub use cause::{Cause, Outage};
-pub use served::{Reader as BucketReader, is_hosted_in_aws, policy_allows};
+use crate::model::{Fact, FailedRead, documents};
 
 /// What STS takes from a token.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,11 +92,26 @@ impl IssuerLinks {
 
     /// Whether STS would take the token as genuine.
     pub fn validate(&self, audience: &str, kid: Option<&str>) -> Login {
-        let provider = match &self.audiences {
-            Fact::Present(accepted) if accepted.iter().any(|it| it == audience) => Login::Works,
-            Fact::Present(_) => Login::Fails(Cause::WrongAudience(audience.into())),
-            Fact::Absent => Login::Fails(Cause::NoProvider(self.issuer.clone())),
-            Fact::Unknown(read) => Login::Unknown(read.clone()),
+        self.each(audience, kid)
+            .into_iter()
+            .fold(Login::Works, Login::and)
+    }
+
+    /// The provider, its audiences, the documents and the key.
+    pub fn each(&self, audience: &str, kid: Option<&str>) -> [Login; 4] {
+        let (provider, accepted) = match &self.audiences {
+            Fact::Present(accepted) if accepted.iter().any(|it| it == audience) => {
+                (Login::Works, Login::Works)
+            }
+            Fact::Present(_) => (
+                Login::Works,
+                Login::Fails(Cause::WrongAudience(audience.into())),
+            ),
+            Fact::Absent => (
+                Login::Fails(Cause::NoProvider(self.issuer.clone())),
+                Login::Works,
+            ),
+            Fact::Unknown(read) => (Login::Unknown(read.clone()), Login::Unknown(read.clone())),
         };
         let key = match (&self.keys, kid) {
             (Some(keys), Some(kid)) if !keys.has_kid(kid) => {
@@ -103,9 +120,10 @@ impl IssuerLinks {
             (Some(keys), None) if keys.kids().is_empty() => {
                 Login::Fails(Cause::KeyNotPublished(None))
             }
-            _ => Login::Works,
+            (Some(_), _) => Login::Works,
+            (None, _) => self.documents.clone(),
         };
-        provider.and(self.documents.clone()).and(key)
+        [provider, accepted, self.documents.clone(), key]
     }
 
     /// Whether STS would let a token of this issuer assume the role of this name.

@@ -39,6 +39,15 @@ impl Issuer {
     pub fn is_cloudfront(&self) -> bool {
         self.0.ends_with(".cloudfront.net")
     }
+
+    /// Whether it is one that clusters have by default, which no host outside can reach.
+    pub fn is_in_cluster(&self) -> bool {
+        let host = self.host_and_path().0.split(':').next().unwrap_or_default();
+        !host.contains('.')
+            || [".svc", ".local"]
+                .iter()
+                .any(|suffix| host.ends_with(suffix))
+    }
 }
 
 impl fmt::Display for Issuer {
@@ -155,6 +164,11 @@ impl RoleArn {
 
     pub fn account(&self) -> &str {
         self.split(':').nth(4).unwrap_or_default()
+    }
+
+    pub fn partition(&self) -> &'static Partition {
+        Partition::named(self.split(':').nth(1).unwrap_or_default())
+            .unwrap_or(Region::default().partition())
     }
 }
 

@@ -13,6 +13,11 @@ checked_text!(
 );
 
 impl StackName {
+    /// No stack has it.
+    pub fn none() -> Self {
+        Self(String::new())
+    }
+
     /// The owner tag's key, and the comment on CloudFront's resources.
     pub fn owner_key(&self) -> String {
         format!("{OWNER_PREFIX}{self}")

@@ -95,6 +95,13 @@ pub fn with_audiences(trust: &Policy, provider: &ProviderArn) -> Policy {
     }))
 }
 
+/// One that lets in just this subject, with this audience.
+pub fn statement(provider: &ProviderArn, subject: &str, audience: &str) -> Value {
+    let claim = |name| format!("{}:{name}", provider.issuer.without_scheme());
+    let condition = json!({"StringEquals": {claim("sub"): subject, claim("aud"): audience}});
+    json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": ACTION, "Condition": condition})
+}
+
 /// Whether it has the test that [`with_audiences`] adds, which other tools do not write.
 pub fn names_both_audiences(trust: &Policy) -> bool {
     let is_it = |(_, key, values): (&str, &str, &BTreeSet<String>)| {

@@ -16,7 +16,7 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &account.namespace)
     }
 
-    async fn service_account(
+    pub(super) async fn service_account(
         &self,
         account: &ServiceAccount,
     ) -> Result<Option<core::ServiceAccount>> {

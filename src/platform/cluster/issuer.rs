@@ -23,16 +23,18 @@ impl Cluster {
         let Some(object) =
             authentication.map_err(self.failed("read the Authentication `cluster`"))?
         else {
-            return Ok(
-                self.get_json("/.well-known/openid-configuration").await?["issuer"]
-                    .as_str()
-                    .map(String::from),
-            );
+            return self.announced_issuer().await;
         };
         let live = object.data["spec"]["serviceAccountIssuer"].as_str();
         Ok(live
             .filter(|issuer| !["", OPENSHIFTS_OWN].contains(issuer))
             .map(String::from))
+    }
+
+    /// The one in the API server's own discovery document.
+    pub async fn announced_issuer(&self) -> Result<Option<String>> {
+        let document = self.get_json("/.well-known/openid-configuration").await?;
+        Ok(document["issuer"].as_str().map(String::from))
     }
 
     /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.

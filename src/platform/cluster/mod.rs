@@ -3,6 +3,7 @@
 mod annotation;
 mod issuer;
 mod kubeconfig;
+mod lookups;
 pub mod minted;
 mod pod_spec;
 mod pods;
@@ -59,7 +60,7 @@ impl Cluster {
                 account.metadata.namespace.unwrap_or_default(),
                 account.metadata.name.unwrap_or_default(),
             );
-            if let Some(token) = self.token(&namespace, &name, PROBE_AUDIENCE).await? {
+            if let Some(token) = self.token(&namespace, &name, Some(PROBE_AUDIENCE)).await? {
                 return Ok(token);
             }
         }
@@ -75,16 +76,22 @@ impl Cluster {
             .strip_prefix("system:serviceaccount:")
             .and_then(|rest| rest.split_once(':'))
         {
-            Some((namespace, name)) => self.token(namespace, name, audience).await,
+            Some((namespace, name)) => self.token(namespace, name, Some(audience)).await,
             None => Ok(None),
         }
     }
 
-    async fn token(&self, namespace: &str, name: &str, audience: &str) -> Result<Option<Token>> {
+    /// Without an audience, it is for the API server's own.
+    pub async fn token(
+        &self,
+        namespace: &str,
+        name: &str,
+        audience: Option<&str>,
+    ) -> Result<Option<Token>> {
         let request = json!({
             "apiVersion": "authentication.k8s.io/v1",
             "kind": "TokenRequest",
-            "spec": {"audiences": [audience], "expirationSeconds": TOKEN_SECONDS},
+            "spec": {"audiences": Vec::from_iter(audience), "expirationSeconds": TOKEN_SECONDS},
         });
         let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), namespace);
         match accounts

@@ -1,0 +1,121 @@
+//! The reads behind a diagnosis. A namespace's admin may make only some of them.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, ResourceExt};
+
+use super::{Cluster, pod_spec};
+use crate::model::cluster::{Annotations, Content, Pod, Store};
+use crate::model::error::Result;
+use crate::model::manifests::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION};
+use crate::model::names::ServiceAccount;
+
+/// As OpenShift, EKS and the webhook's own manifests name it.
+const WEBHOOK_NAMES: [&str; 2] = ["pod-identity-webhook", "iam-for-pods"];
+
+impl Cluster {
+    pub async fn pod(&self, namespace: &str, name: &str) -> Result<Option<Pod>> {
+        let pod = self.api::<core::Pod>(Some(namespace)).get_opt(name).await;
+        Ok(pod
+            .map_err(self.failed(&format!("read the pod {namespace}/{name}")))?
+            .as_ref()
+            .map(pod_spec::read))
+    }
+
+    /// Of one namespace, or of all.
+    pub async fn annotations(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<BTreeMap<ServiceAccount, Annotations>> {
+        let listed = self
+            .list(self.api(namespace), "", |live| Some(entry(&live)))
+            .await;
+        Ok(listed
+            .map_err(self.failed("list service accounts"))?
+            .into_iter()
+            .collect())
+    }
+
+    /// Empty if there is no such account.
+    pub async fn annotations_of(
+        &self,
+        account: &ServiceAccount,
+    ) -> Result<BTreeMap<ServiceAccount, Annotations>> {
+        Ok(self
+            .service_account(account)
+            .await?
+            .iter()
+            .map(entry)
+            .collect())
+    }
+
+    pub async fn content(&self, namespace: &str, store: &Store) -> Result<Option<Content>> {
+        Ok(match store {
+            Store::Secret(name) => self.secret(namespace, name).await?.map(|secret| {
+                Content::of(
+                    secret
+                        .data
+                        .iter()
+                        .flatten()
+                        .map(|(key, value)| (key, value.0.as_slice())),
+                )
+            }),
+            Store::ConfigMap(name) => {
+                let map = self
+                    .api::<core::ConfigMap>(Some(namespace))
+                    .get_opt(name)
+                    .await;
+                let map =
+                    map.map_err(self.failed(&format!("read the ConfigMap {namespace}/{name}")))?;
+                map.map(|map| {
+                    Content::of(
+                        map.data
+                            .iter()
+                            .flatten()
+                            .map(|(key, value)| (key, value.as_bytes())),
+                    )
+                })
+            }
+        })
+    }
+
+    pub async fn has_webhook(&self) -> Result<bool> {
+        let is_it = |configuration: MutatingWebhookConfiguration| {
+            let names = configuration
+                .webhooks
+                .iter()
+                .flatten()
+                .map(|hook| hook.name.clone());
+            let mut names = names.chain([configuration.name_any()]);
+            names
+                .any(|name| WEBHOOK_NAMES.iter().any(|known| name.contains(known)))
+                .then_some(())
+        };
+        let listed = self.list(Api::all(self.client.clone()), "", is_it).await;
+        Ok(!listed
+            .map_err(self.failed("list the mutating webhooks"))?
+            .is_empty())
+    }
+}
+
+fn entry(live: &core::ServiceAccount) -> (ServiceAccount, Annotations) {
+    let annotation = |key| {
+        live.annotations()
+            .get(key)
+            .filter(|value| !value.is_empty())
+            .cloned()
+    };
+    let account = ServiceAccount {
+        namespace: live.namespace().unwrap_or_default(),
+        name: live.name_any(),
+    };
+    (
+        account,
+        Annotations {
+            role: annotation(ROLE_ANNOTATION),
+            audience: annotation(AUDIENCE_ANNOTATION),
+        },
+    )
+}
