@@ -78,8 +78,26 @@ pub async fn run(order: Order, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
+/// For another command, which has these credentials already.
+pub(super) async fn with_credentials(
+    cluster: &Cluster,
+    ways: &[Way],
+    aws: &Aws,
+) -> Result<Vec<Diagnosis>> {
+    let signed = vec![aws.clone()];
+    judge(
+        cluster,
+        ways,
+        signed,
+        Some(&aws.region),
+        &Actions::default(),
+        &aws.journal,
+    )
+    .await
+}
+
 /// The diagnoses of these ways, with the credentials that are at hand.
-pub(super) async fn judge(
+async fn judge(
     cluster: &Cluster,
     ways: &[Way],
     signed: Vec<Aws>,

@@ -3,6 +3,7 @@
 
 mod issuer;
 mod login;
+mod pods;
 mod roles;
 mod tokens;
 
@@ -184,6 +185,7 @@ pub async fn run(
     let signer = verifier.token_source(keys.as_ref()).await;
     verifier.note_failing_issuer();
     verifier.roles(signer.as_ref()).await;
+    verifier.pods().await;
 
     verifier.findings(is_strict);
     verifier.warn_of_missing_tags();
