@@ -102,6 +102,12 @@ pub async fn print_for_account(
     Ok(())
 }
 
+/// A pod may name any role.
+pub fn print_for_diagnosis(journal: &Journal) {
+    let actions = "ListRoles GetRole GetOpenIDConnectProvider SimulatePrincipalPolicy";
+    show(vec![allow("Diagnose", "iam", actions, anything())], journal);
+}
+
 fn show(needed: Vec<Permission>, journal: &Journal) {
     let any_account = |it: Permission| {
         it.on(|arn| {

@@ -62,6 +62,9 @@ pub struct Permissions {
     /// Print the read-only policy for list and audit instead; needs no --name
     #[arg(long, switch = ())]
     pub audit: bool,
+    /// Print the read-only policy for diagnose instead; needs no --name
+    #[arg(long, switch = ())]
+    pub diagnose: bool,
     /// Print the policy for cleanup with this --name-prefix instead; needs no --name
     #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
     pub cleanup: Option<String>,
@@ -89,9 +92,14 @@ impl Permissions {
             ("read-only", read_only),
             ("migrate-issuer", migrate_issuer),
             ("audit", audit),
+            ("diagnose", self.diagnose),
             ("cleanup", cleanup.is_some()),
         ])?;
         let spec = config::read(&self.run.options.0)?;
+        if self.diagnose {
+            permissions::print_for_diagnosis(journal);
+            return Ok(());
+        }
         if audit || cleanup.is_some() {
             return permissions::print_for_account(&spec, cleanup.as_deref(), journal).await;
         }
