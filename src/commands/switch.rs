@@ -5,18 +5,23 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
+use super::diagnose;
 use super::login::{self, Login};
 use super::observe::View;
 use crate::aws::Backoff;
+use crate::inventory;
 use crate::model::change::{Action, Change, Detail, Place};
+use crate::model::cluster::Scope;
 use crate::model::error::{Error, Kind, Result, keep};
 use crate::model::host::Located;
 use crate::model::inventory::LiveRole;
-use crate::model::names::{AUDIENCE, Issuer, ProviderArn};
+use crate::model::names::{AUDIENCE, AccountId, Issuer, ProviderArn};
 use crate::model::policy::trust;
+use crate::model::refusal::Refusal;
 use crate::model::time::{self, DAY};
-use crate::planner::migration::{mark_switch, marked_switch};
+use crate::planner::migration::{OtherAccounts, mark_switch, marked_switch};
 use crate::platform::cluster::Cluster;
+use crate::report::diagnosis::Verdict;
 use crate::resource::role::read;
 use crate::system::{Journal, clock};
 
@@ -182,4 +187,58 @@ pub async fn check_tokens_carry(
         None => Err(Error::refused("the cluster has no pod for its API servers, so it cannot tell when they switched")
             .hint("once a day has passed since, or every pod that uses AWS has restarted, pass --old-tokens-expired")),
     }
+}
+
+/// The cluster's ways to roles that are not in the stack's account.
+pub async fn other_accounts(cluster: &Cluster, view: &View) -> Result<OtherAccounts> {
+    let facts = inventory::cluster::read(cluster, &Scope::Cluster).await?;
+    OtherAccounts::of(&facts, &view.inventory.account, &[])
+}
+
+/// Refuses a switch to `issuer` while it would cut off a pod whose role is in another account.
+pub async fn check_other_accounts(
+    cluster: &Cluster,
+    view: &View,
+    issuer: Option<&Issuer>,
+    ready: &[AccountId],
+) -> Result<()> {
+    if issuer.is_some() && cluster.issuer().await? == issuer.map(ToString::to_string) {
+        return Ok(());
+    }
+    other_accounts(cluster, view)
+        .await?
+        .check_are_ready(issuer, ready)
+}
+
+/// With fresh tokens, which need no credentials for those accounts.
+pub async fn prove_other_accounts(
+    cluster: &Cluster,
+    view: &View,
+    others: &OtherAccounts,
+) -> Result<()> {
+    let ways: Vec<_> = others
+        .0
+        .iter()
+        .filter(|way| way.attempt().is_some())
+        .cloned()
+        .collect();
+    let mut problems = Vec::new();
+    for login in diagnose::with_credentials(cluster, &ways, &view.aws).await? {
+        let (account, role) = (&login.service_account, login.role_arn.unwrap_or_default());
+        match login.status {
+            Verdict::Passed => {}
+            Verdict::Unknown => view.aws.journal.warn(format!(
+                "the login of {account} to {role} is not proved: {}",
+                login.detail
+            )),
+            Verdict::Failed => {
+                let problem = format!(
+                    "{account} cannot log in to {role} with a fresh token: {}",
+                    login.detail
+                );
+                problems.push(Refusal::EndsLogin.because(problem).hint(format!("`credstrap diagnose {account}`, with that account's credentials, says what it needs")));
+            }
+        }
+    }
+    Error::all(problems)
 }

@@ -13,7 +13,7 @@ use crate::inventory::logins::Actions;
 use crate::model::cluster::Scope;
 use crate::model::error::Result;
 use crate::model::host::Direction;
-use crate::model::names::{Region, SecretRef};
+use crate::model::names::{AccountId, Region, SecretRef};
 use crate::model::spec::Key;
 use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
 use crate::planner::{Goal, Move};
@@ -66,6 +66,9 @@ pub struct MigrateIssuer {
     /// Vouch that no pod holds a token of the issuer that is to go
     #[arg(long, switch = ())]
     pub old_tokens_expired: bool,
+    /// Vouch that this other account, in which pods have roles, has done its part; repeatable
+    #[arg(long, value_name = "ID")]
+    pub ready_account: Vec<AccountId>,
     /// Print what beginning the migration would change
     #[arg(long, switch = ())]
     pub dry_run: bool,
@@ -90,6 +93,7 @@ impl MigrateIssuer {
             direction,
             kubeconfig: self.kubeconfig,
             old_tokens_expired: self.old_tokens_expired,
+            ready_accounts: self.ready_account,
             is_dry_run: self.dry_run,
         };
         migration::run(job, order).await
@@ -111,15 +115,24 @@ pub struct Convert {
     /// Leave this Secret its static keys; repeatable
     #[arg(long, value_name = "NAMESPACE/SECRET")]
     pub keep_static: Vec<SecretRef>,
+    /// Vouch that this other account, in which pods have roles, trusts the issuer; repeatable
+    #[arg(long, value_name = "ID")]
+    pub ready_account: Vec<AccountId>,
+    /// Make the checks, and print what would change in AWS
+    #[arg(long, switch = ())]
+    pub dry_run: bool,
 }
 
 impl Convert {
     pub async fn run(self, journal: &Journal) -> Result<()> {
+        at_most_one(&[("finish", self.finish), ("dry-run", self.dry_run)])?;
         let task = Task::new(Goal::Everything, journal).needing(&[Key::Name, Key::Requests]);
         let job = task.job(&self.options).await?;
         let order = convert::Order {
             kubeconfig: self.kubeconfig.flatten(),
             finishes: self.finish,
+            is_dry_run: self.dry_run,
+            ready_accounts: self.ready_account,
             keep_static: self.keep_static,
         };
         convert::run(job, order).await

@@ -7,16 +7,20 @@ mod finish;
 use std::path::PathBuf;
 
 use super::converge::{self, Prepared};
+use super::observe::View;
 use super::{Job, observe, switch};
 use crate::model::cluster::LiveRequest;
 use crate::model::error::{Error, Result};
-use crate::model::names::{Platform, SecretRef};
+use crate::model::names::{AccountId, Issuer, Platform, SecretRef};
 use crate::platform::cluster::Cluster;
 
 /// The flags for one run.
 pub struct Order {
     pub kubeconfig: Option<PathBuf>,
     pub finishes: bool,
+    pub is_dry_run: bool,
+    /// The other accounts whose owners have done their part.
+    pub ready_accounts: Vec<AccountId>,
     /// The Secrets that keep their static keys.
     pub keep_static: Vec<SecretRef>,
 }
@@ -53,12 +57,23 @@ pub async fn run(job: Job, order: Order) -> Result<()> {
 
 impl Converter {
     async fn convert(mut self) -> Result<()> {
-        let (journal, store) = (self.job.journal.clone(), self.job.lock_state()?);
-        self.check(&observe::open(&self.job, &store).await?).await?;
+        let journal = self.job.journal.clone();
+        let store = if self.order.is_dry_run {
+            self.job.read_state()?
+        } else {
+            self.job.lock_state()?
+        };
+        let view = observe::open(&self.job, &store).await?;
+        self.check(&view).await?;
 
         let inputs = &mut self.job.wanted.spec.inputs;
         (inputs.keys_from_cluster, inputs.public_key_file) = (true, None);
         self.job.join(self.cluster.clone()).await?;
+        if self.order.is_dry_run {
+            Box::pin(converge::plan(&self.job, false)).await?;
+            let issuer = journal.outcome().issuer.clone();
+            return self.check_other_accounts(&view, issuer.as_ref()).await;
+        }
         let Prepared { desired, .. } =
             Box::pin(converge::until_done(&mut self.job, &store)).await?;
         let view = observe::open(&self.job, &store).await?;
@@ -69,6 +84,8 @@ impl Converter {
         ));
 
         if !self.order.finishes {
+            self.check_other_accounts(&view, Some(&provider.issuer))
+                .await?;
             switch::point_at(&view, &self.cluster, &provider.issuer).await?;
         }
         let roles: Vec<_> = desired.roles.iter().map(|it| it.arn().name()).collect();
@@ -76,10 +93,16 @@ impl Converter {
             "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
         switch::prove_logins(&view, &self.cluster, provider, &roles, remedy).await?;
         if self.order.finishes {
+            let others = switch::other_accounts(&self.cluster, &view).await?;
+            switch::prove_other_accounts(&self.cluster, &view, &others).await?;
             return self.finish(&view.inventory, &desired).await;
         }
         journal.advise("The static keys are still in use. Once pods have renewed their tokens, which takes up to a day, run this command with --finish.");
         Ok(())
+    }
+
+    async fn check_other_accounts(&self, view: &View, issuer: Option<&Issuer>) -> Result<()> {
+        switch::check_other_accounts(&self.cluster, view, issuer, &self.order.ready_accounts).await
     }
 
     /// Whether the finish makes this Secret name a role.

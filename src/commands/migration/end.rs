@@ -56,6 +56,8 @@ impl Migrator {
             let mut problems = providers.roles_behind(&view.inventory, &excused);
             problems.extend(self.check_tokens(view, &providers.kept.issuer).await.err());
             Error::all(problems)?;
+            self.check_others_follow(view, migration, &providers.left.issuer)
+                .await?;
             return self
                 .converge(Move::Steer(Direction::Finishing))
                 .await
@@ -71,7 +73,30 @@ impl Migrator {
         if self.cluster.is_some() || !self.order.old_tokens_expired {
             self.switch(&self.look().await?, migration).await?;
         }
-        self.check_tokens(view, &providers.kept.issuer).await
+        self.check_tokens(view, &providers.kept.issuer).await?;
+        self.check_others_follow(view, migration, &providers.left.issuer)
+            .await
+    }
+
+    /// Pods with roles in other accounts log in without the issuer that is to go, and nothing there
+    /// is left to a stranger.
+    async fn check_others_follow(
+        &self,
+        view: &View,
+        migration: &Migration,
+        left: &Issuer,
+    ) -> Result<()> {
+        let Some(cluster) = &self.cluster else {
+            return Ok(());
+        };
+        let others = switch::other_accounts(cluster, view).await?;
+        switch::prove_other_accounts(cluster, view, &others).await?;
+        match migration.freed_bucket() {
+            Some(bucket) if !bucket.is_account_regional() => {
+                others.check_have_let_go(left, &self.order.ready_accounts)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn check_tokens(&self, view: &View, kept: &Issuer) -> Result<()> {

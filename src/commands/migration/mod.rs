@@ -12,14 +12,14 @@ use super::{Job, switch};
 use crate::config::Store;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, Migration};
-use crate::model::names::{Issuer, Platform};
+use crate::model::names::{AccountId, Issuer, Platform};
 use crate::model::spec::group;
 use crate::planner::migration::Providers;
 use crate::planner::{self, Goal, Move, resolve};
 use crate::platform::advice;
 use crate::platform::cluster::Cluster;
 
-const UNSEEN: &str = "roles in other AWS accounts cannot be seen from here: each such account needs a provider for the issuer that stays, and trust in it";
+const UNSEEN: &str = "roles in other AWS accounts cannot be seen without --kubeconfig: each such account needs a provider for the issuer that stays, and trust in it";
 
 /// The flags for one run.
 pub struct Order {
@@ -27,6 +27,8 @@ pub struct Order {
     /// `Some(None)` for kubectl's default.
     pub kubeconfig: Option<Option<PathBuf>>,
     pub old_tokens_expired: bool,
+    /// The other accounts whose owners have done their part.
+    pub ready_accounts: Vec<AccountId>,
     pub is_dry_run: bool,
 }
 
@@ -105,7 +107,10 @@ impl Migrator {
         }
         self.check_cluster(&view, &migration).await?;
         if self.order.is_dry_run {
-            return Box::pin(converge::plan(&self.job, false)).await;
+            Box::pin(converge::plan(&self.job, false)).await?;
+            return self
+                .check_other_accounts(&view, migration.new.location.issuer.as_ref())
+                .await;
         }
         self.converge(Move::Steer(Direction::Forward)).await?;
         let view = self.look().await?;
@@ -119,7 +124,9 @@ impl Migrator {
             "Issuer URL (serviceAccountIssuer) is {}",
             migration.new.name()
         ));
-        journal.warn(UNSEEN);
+        if self.cluster.is_none() {
+            journal.warn(UNSEEN);
+        }
         self.switch(&view, &migration).await?;
         journal.advise("Once pods have renewed their tokens, which takes up to a day, run this command with --finish. Until then, --abort goes back.");
         Ok(())
@@ -149,6 +156,16 @@ impl Migrator {
         Ok(())
     }
 
+    async fn check_other_accounts(&self, view: &View, issuer: Option<&Issuer>) -> Result<()> {
+        match &self.cluster {
+            Some(cluster) => {
+                switch::check_other_accounts(cluster, view, issuer, &self.order.ready_accounts)
+                    .await
+            }
+            None => Ok(()),
+        }
+    }
+
     /// Points the cluster at the issuer that is to stay, or says how to.
     async fn switch(&self, view: &View, migration: &Migration) -> Result<()> {
         let (journal, Some(providers)) =
@@ -158,6 +175,7 @@ impl Migrator {
         };
         let behind = providers.roles_behind(&view.inventory, &[]);
         let Providers { kept, left } = providers;
+        self.check_other_accounts(view, Some(&kept.issuer)).await?;
         let is_openshift = resolve(&self.job.wanted, &view.inventory)
             .settings
             .platform()

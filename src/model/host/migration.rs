@@ -18,7 +18,7 @@ use crate::model::documents::{self, ASIDE, KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::{LiveDistribution, LiveProvider};
 use crate::model::keys::KeyChange;
-use crate::model::names::{CertificateArn, Issuer};
+use crate::model::names::{BucketRef, CertificateArn, Issuer};
 use crate::model::tags::{self, mark};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +83,15 @@ impl Migration {
         [&self.old, &self.new]
             .into_iter()
             .filter(|side| side.is_registered)
+    }
+
+    /// The stack's own bucket that goes with the issuer that is to go.
+    pub fn freed_bucket(&self) -> Option<&BucketRef> {
+        let (kept, left) = self.kept_and_left();
+        left.location
+            .host
+            .own_bucket()
+            .filter(|bucket| kept.location.host.own_bucket() != Some(bucket))
     }
 
     fn is_old(&self, side: &Side) -> bool {

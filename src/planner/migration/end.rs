@@ -135,9 +135,7 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
 pub(super) fn check_readers_are_seen(located: &Located<'_>, migration: &Migration) -> Result<()> {
     let (kept, left) = migration.kept_and_left();
     let (kept, left) = (&kept.location.host, &left.location.host);
-    let frees_a_bucket = left
-        .own_bucket()
-        .is_some_and(|bucket| kept.own_bucket() != Some(bucket));
+    let frees_a_bucket = migration.freed_bucket().is_some();
     match &located.cloudfront_unknown {
         Some(read) if frees_a_bucket || left.access().or(kept.access()).is_some() => Err(
             Refusal::cannot_tell("which distributions read the stack's bucket", read),

@@ -1,6 +1,7 @@
 //! Where a migration goes, and whether it may go on.
 
 mod end;
+mod other_accounts;
 
 use std::collections::BTreeSet;
 
@@ -17,6 +18,7 @@ use crate::model::tags::{self, Tagging, mark};
 use crate::model::{join, time};
 
 pub use end::{Remains, cut_trust, remains};
+pub use other_accounts::OtherAccounts;
 
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is
 /// there already.

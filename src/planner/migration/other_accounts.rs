@@ -1,0 +1,117 @@
+//! Pods whose roles are in other AWS accounts. Each such account needs a provider and trust of its
+//! own for a new issuer, and only the cluster shows that they exist.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::model::cluster::{ClusterFacts, Way};
+use crate::model::error::{Error, Result};
+use crate::model::login::Cause;
+use crate::model::names::{AccountId, Issuer, ProviderArn, RoleArn, WEBHOOK_AUDIENCE};
+use crate::model::policy::trust;
+use crate::model::refusal::Refusal;
+use crate::model::shell_word;
+
+/// What a new issuer's name is until its distribution is made.
+const UNNAMED: &str = "NEW_ISSUER";
+
+/// The ways of a cluster that lead out of the stack's account.
+pub struct OtherAccounts(pub Vec<Way>);
+
+impl OtherAccounts {
+    /// `managed` are the roles there that follow the stack by themselves.
+    pub fn of(facts: &ClusterFacts, account: &str, managed: &[RoleArn]) -> Result<Self> {
+        let unread = facts.pods.unknown().or(facts.accounts.unknown());
+        if let Some(read) = unread {
+            return Err(Refusal::cannot_tell(
+                "which pods have roles in other accounts",
+                read,
+            ));
+        }
+        let mut ways = Vec::new();
+        for way in facts.ways() {
+            // A stale pod's successor gets the role that the annotation names.
+            if let Some(Cause::StalePod(named)) = &way.fault {
+                ways.push(Way {
+                    role: Some(named.clone()),
+                    fault: None,
+                    pods: Vec::new(),
+                    ..way.clone()
+                });
+                ways.push(Way { fault: None, ..way });
+            } else {
+                ways.push(way);
+            }
+        }
+        ways.retain(|way| {
+            role_of(way).is_some_and(|role| role.account() != account && !managed.contains(&role))
+        });
+        Ok(Self(ways))
+    }
+
+    fn not_vouched_for(&self, ready: &[AccountId]) -> BTreeMap<String, Vec<(RoleArn, &Way)>> {
+        let mut by_account = BTreeMap::<_, Vec<_>>::new();
+        for (role, way) in self.0.iter().filter_map(|way| Some((role_of(way)?, way))) {
+            by_account
+                .entry(role.account().to_string())
+                .or_default()
+                .push((role, way));
+        }
+        by_account.retain(|account, _| ready.iter().all(|id| **id != **account));
+        by_account
+    }
+
+    /// Refuses a switch to `issuer` that would cut these pods off.
+    pub fn check_are_ready(&self, issuer: Option<&Issuer>, ready: &[AccountId]) -> Result<()> {
+        let issuer = issuer.cloned().unwrap_or(Issuer::at(UNNAMED));
+        let problems = self.not_vouched_for(ready).into_iter().map(|(account, logins)| {
+            let problem = format!("the cluster is not switched, because pods have roles in the account {account}, which has to trust {issuer} first.{}", needs(&issuer, &logins));
+            Refusal::EndsLogin.because(problem).hint(format!("have that done there, then run the same command with --ready-account {account}"))
+        });
+        Error::all(problems)
+    }
+
+    /// Whoever took a bucket's name could log in through a provider that still points at it.
+    pub fn check_have_let_go(&self, issuer: &Issuer, ready: &[AccountId]) -> Result<()> {
+        let problems = self.not_vouched_for(ready).into_keys().map(|account| {
+            let problem = format!("this frees the name of the bucket behind {issuer}, and whoever takes it could log in to the account {account}, where pods have roles");
+            Refusal::OutOfOrder.because(problem).hint(format!("have the identity provider for {issuer} deleted there, then run the same command with --ready-account {account}"))
+        });
+        Error::all(problems)
+    }
+}
+
+fn role_of(way: &Way) -> Option<RoleArn> {
+    way.role.as_ref()?.parse().ok()
+}
+
+fn audience_of(way: &Way) -> String {
+    way.audience
+        .clone()
+        .flatten()
+        .unwrap_or(WEBHOOK_AUDIENCE.into())
+}
+
+/// One account's provider, and a trust statement for each service account.
+fn needs(issuer: &Issuer, logins: &[(RoleArn, &Way)]) -> String {
+    let audiences: BTreeSet<_> = logins
+        .iter()
+        .map(|(_, way)| shell_word(audience_of(way)))
+        .collect();
+    let provider = format!(
+        "\n  aws iam create-open-id-connect-provider --url {issuer} --client-id-list {}",
+        Vec::from_iter(audiences).join(" ")
+    );
+    let statement = |(role, way): &(RoleArn, &Way)| {
+        let provider = ProviderArn {
+            partition: role.partition(),
+            account: role.account().into(),
+            issuer: issuer.clone(),
+        };
+        let statement = trust::statement(&provider, &way.account.subject(), &audience_of(way));
+        format!(
+            "\n  For {}, the trust policy of {role} needs\n    {statement}",
+            way.account
+        )
+    };
+    provider + &String::from_iter(logins.iter().map(statement).collect::<BTreeSet<_>>())
+}
