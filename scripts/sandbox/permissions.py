@@ -1,5 +1,6 @@
 """What IAM is asked for each call: actions, resource and condition keys, by AWS's authorization reference."""
 
+import re
 from dataclasses import dataclass, field
 
 from moto.iam.models import iam_backends
@@ -42,9 +43,13 @@ class Need:
 def needs(call: Call) -> list[Need]:
     """To be asked before the call is served, while what it deletes is still there."""
     arn, context = resource(call), _context(call)
+    if call.operation == "CreateOpenIDConnectProvider":
+        arn = "/".join(arn.split("/")[:2])  # IAM authorises a new provider against its host alone.
+    own = [Need(action, arn, context) for action in _actions(call)]
     if call.service == "cloudfront" and call.operation.startswith("Create"):
-        return [Need(action, arn if action.endswith("TagResource") else "*") for action in _actions(call)]
-    return [Need(action, arn, context) for action in _actions(call)]
+        own = [Need(action, arn if action.endswith("TagResource") else "*") for action in _actions(call)]
+    web_acls = re.findall(rb"<WebACLId>(arn:[^<]+)<", call.body) if call.service == "cloudfront" else []
+    return own + [Need("wafv2:GetWebACL", acl.decode()) for acl in web_acls]
 
 
 def first_action(call: Call) -> str:
@@ -65,6 +70,8 @@ def resource(call: Call, new_id: str = "NEW") -> str:
         if kind and not call.operation.startswith("List"):
             return f"{start}::{call.account}:{kind}/{params.get('Id', new_id)}"
         return params.get("Resource", "*")
+    if call.operation == "AssumeRole":
+        return params["RoleArn"]
     regional = f"{start}:{call.region}:{call.account}"
     if name := params.get("SecretId") or call.operation == "CreateSecret" and params["Name"]:
         return f"{regional}:secret:{name}-AbCdEf"

@@ -1,4 +1,7 @@
-"""Runs a command on a pseudo-terminal, and prints the screen that it leaves. Arguments: ENVIRONMENT_JSON COMMAND..."""
+"""Runs a command on a pseudo-terminal, and prints the screen that it leaves.
+
+Arguments: ENVIRONMENT_JSON TYPED COMMAND...
+"""
 
 import json
 import os
@@ -13,9 +16,10 @@ ROWS, COLUMNS = 100, 220
 
 
 def main() -> int:
-    environment, command = json.loads(sys.argv[1]) | {"TERM": "xterm"}, sys.argv[2:]
+    environment, command = json.loads(sys.argv[1]) | {"TERM": "xterm"}, sys.argv[3:]
     ours, theirs = os.openpty()
     termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
+    os.write(ours, sys.argv[2].encode())
     screen = pyte.Screen(COLUMNS, ROWS)
     stream = pyte.ByteStream(screen)
     with subprocess.Popen(command, env=environment, stdin=theirs, stdout=theirs, stderr=theirs) as process:
