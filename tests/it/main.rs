@@ -3,14 +3,17 @@
 
 mod agreement;
 mod audit;
+mod aws_quirks;
 mod basics;
 mod cleanup;
 mod connection;
 mod credentials;
+mod defaults;
 mod delete;
 mod denied_reads;
 mod harm;
 mod hosts;
+mod input;
 mod inspect;
 mod keys;
 mod layers;
