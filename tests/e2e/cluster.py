@@ -10,6 +10,7 @@ OPENSHIFTS_OWN = "https://kubernetes.default.svc"
 CRDS = [
     ("config.openshift.io", "Authentication"),
     ("config.openshift.io", "ClusterVersion"),
+    ("config.openshift.io", "Infrastructure"),
     ("operator.openshift.io", "CloudCredential"),
     ("operator.openshift.io", "KubeAPIServer"),
     ("cloudcredential.openshift.io", "CredentialsRequest"),
@@ -36,7 +37,7 @@ class Cluster:
         self.port, self.etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
         self.processes = {}
         token = secrets.token_hex(16)
-        (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
+        (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n{token[::-1]},developer,2\n")
         server = {"server": f"https://127.0.0.1:{self.port}", "insecure-skip-tls-verify": True}
         config = {
             "apiVersion": "v1",
@@ -48,6 +49,9 @@ class Cluster:
         }
         self.kubeconfig = folder / "kubeconfig"
         self.kubeconfig.write_text(json.dumps(config))
+        # This user has only the rights that a test grants.
+        self.developers_kubeconfig = folder / "developer"
+        self.developers_kubeconfig.write_text(json.dumps(config).replace(token, token[::-1]))
 
     def start(self, signing_key, public_keys, is_openshift=True):
         peer = f"http://127.0.0.1:{free_port()}"
@@ -64,6 +68,7 @@ class Cluster:
         if is_openshift:
             self.apply(*(self._crd(group, kind) for group, kind in CRDS))
             self.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            self.apply(custom("Infrastructure", "cluster", status={"platformStatus": {"type": "AWS"}}))
             self.set_issuer("" if self.issuers == [OPENSHIFTS_OWN] else self.issuers[0])
 
     def restart_api_server(self, signing_key, public_keys):
@@ -76,6 +81,7 @@ class Cluster:
             f"--secure-port={self.port}",
             f"--cert-dir={self.folder / 'certs'}",
             "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.0.0.0/24",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
             *(f"--service-account-issuer={issuer}" for issuer in self.issuers),

@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 import jwt
 
+from by_hand import make_provider, make_role, run_application, trust
 from cluster import OPENSHIFTS_OWN, core, custom, pod, wait_until
 from conftest import running_cluster
 from openshift import Operator
+from sandbox.launch import Account
 
 PRIVATE = "--create-private-s3-bucket"
 MIGRATE = ("migrate-issuer", "--kubeconfig")
@@ -108,12 +110,20 @@ def test_a_cluster_with_static_keys_is_converted(new_stack):
         operator = Operator(stack, cluster)
         stack.out = stack.folder / "without-a-key"
         convert = ("convert", *stack.identity, *stack.requests, PRIVATE, "--kubeconfig")
-        static = dict.fromkeys(["aws_access_key_id", "aws_secret_access_key", "credentials"], "static")
-        cluster.apply(core("Secret", "aws", "dns", stringData=static), custom("CloudCredential", "cluster", spec={}))
+        static = dict.fromkeys(["aws_secret_access_key", "credentials"], "static")
+        cluster.apply(core("Secret", "aws", "dns", stringData=static | {"aws_access_key_id": "AKIA999999999999"}))
+        cluster.apply(custom("CloudCredential", "cluster", spec={}))
         cluster.apply(minted("dns"), minted("forgotten"), pod("old", "openshift"))
-        assert "forgotten/aws" in stack.run(*convert, code=1)[1]
+        refusal = stack.run(*convert, code=1)[1]
+        assert "forgotten/aws" in refusal and "999999999999" in refusal
         assert not any(call["write"] for call in stack.account.configure()["calls"])
         cluster.kubectl("delete", "credentialsrequest", "forgotten")
+        cluster.apply(
+            core("Secret", "aws", "dns", stringData=static | {"aws_access_key_id": f"AKIA{stack.account.id}"})
+        )
+        cluster.apply(custom("Infrastructure", "cluster", status={"platformStatus": {"type": "GCP"}}))
+        assert "GCP" in stack.run(*convert, code=1)[1]
+        cluster.apply(custom("Infrastructure", "cluster", status={"platformStatus": {"type": "AWS"}}))
 
         with logging_in(stack, cluster) as used:
             stack.issuer = switch(stack, operator, *convert)["issuer"]
@@ -121,6 +131,11 @@ def test_a_cluster_with_static_keys_is_converted(new_stack):
             assert "dns/old" in stack.run(*convert, "--finish", code=1)[1]
             assert base64.b64decode(cluster.get("-n", "dns", "secret", "aws")["data"]["credentials"]) == b"static"
             cluster.kubectl("-n", "dns", "delete", "pod", "old")
+            reader = pod("reader", "vault")
+            reader["spec"]["containers"][0]["envFrom"] = [{"secretRef": {"name": "aws"}}]
+            cluster.apply(reader)
+            assert "dns/reader" in stack.run(*convert, "--finish", code=1)[1]
+            cluster.kubectl("-n", "dns", "delete", "pod", "reader")
             commands, advice = stack.run(*convert, "--finish")
         assert used == [stack.issuer]
         assert "delete-user --user-name minted-dns" in commands and "aws-creds" in commands
@@ -129,3 +144,23 @@ def test_a_cluster_with_static_keys_is_converted(new_stack):
         secret = cluster.get("-n", "dns", "secret", "aws")
         assert list(secret["data"]) == ["credentials"] and "static" not in json.dumps(secret)
         assert stack.assumed_role(cluster, "dns", cluster.token("dns", "operator")) == f"{stack.name}-dns-aws"
+
+
+def test_a_pod_with_a_role_in_another_account_holds_the_switch_back(sandbox, new_stack):
+    stack, other = new_stack, Account(sandbox)
+    old = json.loads(stack.run("create-all", *stack.identity, *stack.requests, "--json")[0])["issuer"]
+    with running_cluster(stack, old, stack.out) as cluster:
+        operator = Operator(stack, cluster)
+        run_application(cluster, "cart", make_role(other, "cart", make_provider(other, old), "shop:cart"))
+        for preview in (["--dry-run"], []):
+            refusal = stack.run(*MIGRATE, PRIVATE, *preview, code=1)[1]
+            assert "shop/cart" in refusal and f"--ready-account {other.id}" in refusal
+        assert operator.wanted_issuer() == old
+
+        ready = f"--ready-account={other.id}"
+        new = switch(stack, operator, *MIGRATE, ready)["issuer"]
+        cluster.kubectl("-n", "shop", "delete", "pod", "cart-0")
+        assert "shop/cart cannot log in" in stack.run(*MIGRATE, "--finish", code=1)[1]
+        policy = trust(make_provider(other, new), "shop:cart")
+        other.admin("iam:UpdateAssumeRolePolicy", RoleName="cart", PolicyDocument=policy)
+        stack.run(*MIGRATE, "--finish")

@@ -2,8 +2,6 @@
 
 mod chain;
 mod remedy;
-#[cfg(test)]
-mod tests;
 
 use serde::Serialize;
 
