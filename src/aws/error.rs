@@ -7,6 +7,7 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
+use super::credentials::ASSUME_ROLE;
 use crate::model::error::{Error, Kind, Result, Retry, causes, root_cause};
 use crate::model::{Fact, FailedRead};
 
@@ -52,6 +53,9 @@ impl AwsError {
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
+        if let Some(of_session) = causes(error).find_map(|cause| cause.downcast_ref::<Self>()) {
+            return of_session.clone();
+        }
         let response = error.raw_response();
         let status = response.map_or(0, |response| response.status().as_u16());
         let mut code = error.code().unwrap_or_default().to_string();
@@ -66,11 +70,6 @@ impl AwsError {
                 message = std::env::var("AWS_PROFILE").map_or("none found".into(), |name| {
                     format!("none found for the profile {name}")
                 });
-            } else if message.contains("credentials-login") {
-                // The SDK's own advice is to enable a Cargo feature.
-                message =
-                    "`aws login` sessions are not supported; `aws configure export-credentials` turns one into keys"
-                        .into();
             }
             Class::Credentials
         } else if is_in(BAD_CREDENTIALS) && action != "sts:AssumeRoleWithWebIdentity" {
@@ -101,6 +100,14 @@ impl AwsError {
             class,
             retry: Retry::Never,
         }
+    }
+
+    /// A role that cannot be assumed leaves the run without credentials, and denies no single read.
+    pub(super) fn of_a_session(mut self) -> Self {
+        if matches!(self.class, Class::Denied | Class::Final) {
+            self.class = Class::Credentials;
+        }
+        self
     }
 
     pub fn denial(&self) -> FailedRead {
@@ -184,6 +191,8 @@ fn is_setup_fault(error: &(dyn std::error::Error + 'static)) -> bool {
     causes(error).any(|cause| cause.to_string().to_lowercase().contains("endpoint"))
 }
 
+impl std::error::Error for AwsError {}
+
 impl fmt::Display for AwsError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let on = if self.subject.is_empty() { "" } else { " on " };
@@ -205,7 +214,14 @@ impl fmt::Display for AwsError {
 impl From<Box<AwsError>> for Error {
     fn from(error: Box<AwsError>) -> Self {
         match error.class {
-            Class::Credentials => Self::new(
+Class::Credentials if error.action == ASSUME_ROLE && error.is("AccessDenied") => {
+Self::new(Kind::Credentials, format!("cannot assume the role {}: {}", error.subject, error.reason()))
+.hint("check the role's trust policy, and that these credentials may call sts:AssumeRole; if the role demands an external ID, pass --external-id")
+}
+Class::Credentials if error.action == ASSUME_ROLE => {
+Self::new(Kind::Credentials, format!("cannot assume the role {}: {}", error.subject, error.reason())).hint("check the credentials that are to assume it")
+}
+Class::Credentials => Self::new(
                 Kind::Credentials,
                 format!(
                     "no usable AWS credentials ({}): set AWS_PROFILE or AWS_ACCESS_KEY_ID, or renew them (`aws sso login`)",

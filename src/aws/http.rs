@@ -12,7 +12,6 @@ use aws_smithy_runtime_api::client::http::{
 };
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_types::byte_stream::ByteStream;
-use aws_types::os_shim_internal::{Env, Fs};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -104,11 +103,7 @@ fn connector(tls: &TlsContext, settings: HttpConnectorSettings) -> SharedHttpCon
 /// The SDK ignores `AWS_CA_BUNDLE` and `ca_bundle`. As in the AWS CLI, a bundle replaces the
 /// system's roots.
 async fn trust_store(profile: Option<&str>) -> Result<TrustStore> {
-    let chosen = profile.map(|name| name.to_string().into());
-    let profiles =
-        aws_config::profile::load(&Fs::real(), &Env::real(), &Default::default(), chosen)
-            .await
-            .ok();
+    let profiles = super::credentials::profiles(profile).await;
     if let Some(name) = profile.filter(|name| {
         profiles
             .as_ref()

@@ -2,6 +2,7 @@
 
 mod call;
 mod connections;
+mod credentials;
 mod error;
 mod gate;
 mod http;
@@ -84,7 +85,7 @@ impl Aws {
         login: &Login,
         journal: &Journal,
     ) -> Result<Self> {
-        let (clients, region) = (pool::clients(login).await?, login.region.clone());
+        let (clients, region) = (pool::clients(login, journal).await?, login.region.clone());
         Ok(Self {
             account,
             region,

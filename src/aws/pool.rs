@@ -7,17 +7,16 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use aws_config::meta::region::RegionProviderChain;
-use aws_config::profile::ProfileFileCredentialsProvider;
-use aws_config::provider_config::ProviderConfig;
 use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
-use aws_credential_types::provider::SharedCredentialsProvider;
 
 use super::gate::Gate;
-use super::{has_own_endpoint, http};
+use super::{credentials, has_own_endpoint, http};
 use crate::model::error::Result;
 use crate::model::names::Region;
+use crate::model::spec::Access;
+use crate::system::Journal;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -25,8 +24,7 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Login {
     pub region: Region,
-    /// As in the AWS CLI, it beats the environment's keys.
-    pub profile: Option<String>,
+    pub access: Access,
 }
 
 pub(super) struct Clients {
@@ -49,10 +47,10 @@ thread_local! {
     static GATES: RefCell<BTreeMap<(String, bool), Rc<Gate>>> = RefCell::default();
 }
 
-pub(super) async fn clients(login: &Login) -> Result<Rc<Clients>> {
+pub(super) async fn clients(login: &Login, journal: &Journal) -> Result<Rc<Clients>> {
     let pending = CLIENTS.with_borrow_mut(|all| all.entry(login.clone()).or_default().clone());
     pending
-        .get_or_init(|| Box::pin(make_clients(login)))
+        .get_or_init(|| Box::pin(make_clients(login, journal)))
         .await
         .clone()
 }
@@ -71,7 +69,8 @@ pub(super) fn gate_for_fetches() -> Rc<Gate> {
     gate("", "")
 }
 
-async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> {
+async fn make_clients(login: &Login, journal: &Journal) -> Result<Rc<Clients>> {
+    let (region, profile) = (&login.region, &login.access.profile);
     let http = http::Http::new(profile.as_deref()).await?;
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(http::CONNECT_TIMEOUT)
@@ -89,13 +88,8 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
         loader = loader.profile_name(profile);
     }
     let mut config = loader.load().await;
-    if let Some(profile) = profile {
-        // The SDK's own chain would put the environment's keys first.
-        let provider = profile_credentials(profile, &config);
-        config = config
-            .into_builder()
-            .credentials_provider(SharedCredentialsProvider::new(provider))
-            .build();
+    if let Some(provider) = credentials::provider(login, &config, journal).await? {
+        config = config.into_builder().credentials_provider(provider).build();
     }
     Ok(Rc::new(Clients {
         iam: client!(aws_sdk_iam, "IAM", &config),
@@ -108,24 +102,6 @@ async fn make_clients(Login { region, profile }: &Login) -> Result<Rc<Clients>> 
         config,
         http,
     }))
-}
-
-/// A profile may assume a role, and that call has to go the same way as all others.
-fn profile_credentials(profile: &str, config: &SdkConfig) -> ProfileFileCredentialsProvider {
-    let has_own_endpoint = super::has_own_endpoint(config, "STS");
-    let mut context = ProviderConfig::default()
-        .with_region(config.region().cloned())
-        .with_use_fips(config.use_fips().filter(|_| !has_own_endpoint))
-        .with_use_dual_stack(config.use_dual_stack().filter(|_| !has_own_endpoint));
-    if let Some((client, timeouts)) = config.http_client().zip(config.timeout_config()) {
-        context = context
-            .with_http_client(client)
-            .with_timeout_config(timeouts.clone());
-    }
-    ProfileFileCredentialsProvider::builder()
-        .configure(&context)
-        .profile_name(profile)
-        .build()
 }
 
 /// The region of the environment, or else of the profile.

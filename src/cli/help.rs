@@ -37,10 +37,11 @@ const COMMANDS: [(&str, &[&str]); 6] = [
 ];
 
 /// A flag that is in none is the command's own, and comes first.
-const FLAGS: [(&str, &[&str]); 7] = [
+const FLAGS: [(&str, &[&str]); 8] = [
+    ("Which stack", &["name", "region", "output-dir", "file"]),
     (
-        "Which stack",
-        &["name", "region", "output-dir", "file", "profile", "account"],
+        "Accounts",
+        &["profile", "assume-role", "external-id", "account"],
     ),
     (
         "Where the issuer lives",

@@ -14,14 +14,15 @@ use crate::model::FailedRead;
 use crate::model::error::{Error, Kind, Result, keep};
 use crate::model::inventory::Survey;
 use crate::model::refusal::Refusal;
-use crate::model::spec::Spec;
+use crate::model::spec::{Access, Spec};
 use crate::planner::{Goal, Switches, resolve};
 use crate::report::audit::{self, FileDrift, Findings, Limits};
 use crate::report::finding::{self, Severity};
 use crate::system::Journal;
 
 pub struct Order {
-    pub profiles: Vec<String>,
+    /// One for each account that the flags name.
+    pub accesses: Vec<Access>,
     pub files: Vec<Spec>,
     pub fail_on: Severity,
     pub limits: Limits,
@@ -87,47 +88,47 @@ async fn targets(
         spec,
         files: Vec::new(),
     };
-    let with_profile = |profile: Option<String>| {
-        let mut spec = flags.clone();
-        spec.inputs.profile = profile;
+    let reached_by = |access: Access| {
+        let mut spec = flags.clone().with_access(access);
         spec.inputs.region = spec.inputs.region.or(order
             .files
             .iter()
             .find_map(|file| file.inputs.region.clone()));
         spec
     };
-    let is_default = order.profiles.is_empty() && order.files.is_empty();
-    let profiles = order
-        .profiles
+    let is_default = order.accesses.is_empty() && order.files.is_empty();
+    let accesses = order
+        .accesses
         .iter()
         .cloned()
-        .map(Some)
-        .chain(is_default.then_some(None));
+        .chain(is_default.then(Access::default));
     let accounts =
-        Account::connect_all(profiles.map(with_profile).collect(), journal, problems).await;
+        Account::connect_all(accesses.map(reached_by).collect(), journal, problems).await;
     let mut targets: Vec<_> = accounts.into_iter().map(without_files).collect();
     let by_account: BTreeMap<_, _> = targets
         .iter()
-        .map(|it| (it.aws.account.clone(), it.spec.inputs.profile.clone()))
+        .map(|it| (it.aws.account.clone(), it.spec.access()))
         .collect();
     for mut file in order.files.iter().cloned() {
-        let of_account = file
-            .inputs
-            .account
-            .as_ref()
-            .and_then(|account| by_account.get(&**account).cloned().flatten());
-        file.inputs.profile = file.inputs.profile.or(of_account).or(order
-            .profiles
-            .first()
-            .cloned()
-            .filter(|_| order.profiles.len() == 1));
-        if file.inputs.profile.is_none() && !order.profiles.is_empty() {
-            let problem = format!(
-                "{}: it is for none of these profiles",
-                file.file.unwrap_or_default().display()
-            );
-            problems.push(Error::input(problem).hint("give it the key account or profile"));
-            continue;
+        if file.access() == Access::default() && !order.accesses.is_empty() {
+            let of_account = file
+                .inputs
+                .account
+                .as_ref()
+                .and_then(|account| by_account.get(&**account));
+            let Some(access) =
+                of_account.or(order.accesses.first().filter(|_| order.accesses.len() == 1))
+            else {
+                let problem = format!(
+                    "{}: it is for none of these accounts",
+                    file.file.unwrap_or_default().display()
+                );
+                problems.push(
+                    Error::input(problem).hint("give it the key account, profile or assume-role"),
+                );
+                continue;
+            };
+            file = file.with_access(access.clone());
         }
         let Some(new) = keep(
             problems,
@@ -141,7 +142,7 @@ async fn targets(
         {
             Some(old) => old.files.push(file),
             None => targets.push(Target {
-                spec: with_profile(file.inputs.profile.clone()),
+                spec: reached_by(file.access()),
                 files: vec![file],
                 aws: new.aws,
             }),
@@ -177,7 +178,7 @@ async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
     let (survey, drifts) = join!(inventory::survey(aws, &query), drifts);
     let drifts = drifts.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let mut report = Findings::new(&aws.account, &aws.region, spec.inputs.profile.as_deref());
+    let mut report = Findings::new(&aws.account, &aws.region, spec.access());
     drifts
         .iter()
         .for_each(|drift| audit::check_drift(&mut report, drift));
@@ -218,7 +219,7 @@ async fn drift_of(target: &Target, file: &Spec) -> Result<FileDrift> {
     };
     let job = Job::new(file.clone(), goal, switches, &Journal::new(|_| ())).await?;
     Error::all(job.problems())?;
-    if file.inputs.profile == target.spec.inputs.profile {
+    if file.access() == target.spec.access() {
         job.shared_reads
             .set(Some(target.aws.reaching(Reach::ManyStacks)));
     }

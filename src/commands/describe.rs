@@ -53,7 +53,7 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         name: Some(inventory.stack.name.clone()),
         region: Some(inventory.stack.region.clone()),
         account: inventory.account.parse().ok(),
-        profile: job.wanted.spec.inputs.profile.clone(),
+
         provider: desired.provider.clone().filter(|_| desired.is_add_on),
         ..Inputs::default()
     };

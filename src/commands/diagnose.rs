@@ -10,6 +10,7 @@ use crate::inventory::logins::{Actions, Connections};
 use crate::model::cluster::{Scope, Way};
 use crate::model::error::{Error, Kind, Result};
 use crate::model::names::{Partition, Region};
+use crate::model::spec::Access;
 use crate::platform::cluster::Cluster;
 use crate::report::diagnosis;
 use crate::report::diagnosis::{Diagnosis, Verdict};
@@ -23,7 +24,7 @@ pub struct Order {
     pub kubeconfig: Option<PathBuf>,
     pub region: Option<Region>,
     /// One for each account to read. With none, the usual credentials are tried.
-    pub profiles: Vec<String>,
+    pub accesses: Vec<Access>,
     pub actions: Actions,
 }
 
@@ -111,7 +112,7 @@ async fn judge(
     {
         let login = Login {
             region: region_in(partition, region, None).await,
-            profile: None,
+            access: Access::default(),
         };
         anonymous.push(Aws::assuming_account(String::new(), &login, journal).await?);
     }
@@ -127,24 +128,17 @@ async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<A
     let Some(partition) = partitions(ways).next() else {
         return Ok(Vec::new());
     };
-    let connect = async |profile: Option<&String>| {
-        let region = region_in(partition, order.region.as_ref(), profile).await;
-        Aws::connect(
-            &Login {
-                region,
-                profile: profile.cloned(),
-            },
-            journal,
-        )
-        .await
+    let connect = async |access: Access| {
+        let region = region_in(partition, order.region.as_ref(), access.profile.as_ref()).await;
+        Aws::connect(&Login { region, access }, journal).await
     };
-    let profiles = order
-        .profiles
+    let accesses = order
+        .accesses
         .iter()
-        .map(Some)
-        .chain(order.profiles.is_empty().then_some(None));
+        .cloned()
+        .chain(order.accesses.is_empty().then(Access::default));
     let mut signed = Vec::new();
-    for connection in join_all(profiles.map(connect)).await {
+    for connection in join_all(accesses.map(connect)).await {
         match connection {
             Ok(aws) => signed.push(aws),
             Err(error) => journal.warn(format!(

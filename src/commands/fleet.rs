@@ -79,9 +79,9 @@ pub async fn run(
         ),
         None => {
             format!(
-                "the stack {} with the profile {}",
+                "the stack {}{}",
                 job.wanted.stack.name,
-                job.login().profile.unwrap_or("default".into())
+                job.login().access.as_flags()
             )
         }
     }))?;
@@ -99,7 +99,7 @@ fn share_reads(jobs: &[Job], connections: &[Option<Aws>]) {
         .filter_map(|(job, aws)| Some((job, aws.as_ref()?)))
     {
         groups
-            .entry((job.login().profile, aws.partition().id))
+            .entry((job.login().access, aws.partition().id))
             .or_default()
             .push((job, aws));
     }

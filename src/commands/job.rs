@@ -173,7 +173,7 @@ impl Spec {
     pub fn login(&self, region: &Region) -> Login {
         Login {
             region: region.clone(),
-            profile: self.inputs.profile.clone(),
+            access: self.access(),
         }
     }
 

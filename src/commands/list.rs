@@ -60,7 +60,7 @@ async fn survey(Account { aws, spec }: &Account, journal: &Journal) -> Result<Su
     gaps.retain(|gap| permissions.insert(gap.in_short()));
     gaps.iter()
         .for_each(|gap| journal.warn(format!("the list may be incomplete: {gap}")));
-    let mut claims = Findings::new(&aws.account, &aws.region, spec.inputs.profile.as_deref());
+    let mut claims = Findings::new(&aws.account, &aws.region, spec.access());
     audit::check_claims(&mut claims, &survey);
     claims
         .sorted()

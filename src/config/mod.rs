@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::model::error::{Error, Result, keep};
-use crate::model::spec::{Key, Shape, Spec, Unset};
+use crate::model::spec::{Access, Key, Shape, Spec, Unset};
 use crate::model::tags::{USER_TAG_LIMIT, too_many_tags};
 use crate::model::{join, shell_word};
 use crate::system::Journal;
@@ -34,6 +34,20 @@ impl Arguments {
     pub fn all_of(&self, key: Key) -> impl Iterator<Item = String> {
         let given = self.values.iter().filter(move |(flag, _)| *flag == key);
         given.map(|(_, text)| text.to_string_lossy().into())
+    }
+
+    /// For a command on several accounts: one for each that the flags name.
+    pub fn accesses(&self) -> Result<Vec<Access>> {
+        let profiles: Vec<_> = self.all_of(Key::Profile).collect();
+        let roles: Vec<_> = self
+            .all_of(Key::AssumeRole)
+            .filter_map(|text| text.parse().ok())
+            .collect();
+        let external_id = self
+            .all_of(Key::ExternalId)
+            .last()
+            .and_then(|text| text.parse().ok());
+        Access::for_each_account(&profiles, &roles, external_id.as_ref())
     }
 
     pub fn warn_of_subdirectories(&self, journal: &Journal) {

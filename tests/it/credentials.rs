@@ -110,11 +110,85 @@ fn an_sso_session_works_until_it_expires() {
 }
 
 #[test]
-fn an_aws_login_session_gets_a_way_out() {
-    let (stack, _) =
-        with_config("[default]\nlogin_session = arn:aws:iam::123456789012:user/admin\n");
-    stack.create(&[]).fails(&[
-        "`aws login` sessions are not supported",
-        "export-credentials",
-    ]);
+fn an_aws_login_session_works() {
+    let session = "arn:aws:iam::123456789012:user/admin";
+    let (stack, key) = with_config(&format!("[default]\nlogin_session = {session}\n"));
+    let folder = Path::new(&stack.environment["HOME"]).join(".aws/login/cache");
+    fs::create_dir_all(&folder).unwrap();
+    let access = json!({"accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox", "accountId": stack.account, "expiresAt": "2099-01-01T00:00:00Z"});
+    let token = json!({"accessToken": access, "tokenType": "aws_sigv4", "refreshToken": "unused", "idToken": "unused", "clientId": "unused", "dpopKey": "unused"});
+    let name = hex::encode(digest(&aws_lc_rs::digest::SHA256, session.as_bytes()));
+    fs::write(folder.join(format!("{name}.json")), token.to_string()).unwrap();
+    stack.create(&[]).succeeds();
+    stack.assert_complete(false);
+}
+
+#[test]
+fn an_mfa_code_is_asked_for_only_on_a_terminal() {
+    let (mut stack, key) = with_config("");
+    let role = stack.way_in(
+        &stack,
+        json!({"Bool": {"aws:MultiFactorAuthPresent": "true"}}),
+    );
+    let config = format!(
+        "[profile me]\naws_access_key_id = {key}\naws_secret_access_key = sandbox\n[default]\nsource_profile = me\nrole_arn = {role}\nmfa_serial = my-device\n"
+    );
+    stack
+        .environment
+        .insert("AWS_CONFIG_FILE".into(), stack.write_file(config));
+    stack
+        .run("list", &[])
+        .fails(&["MFA code", "terminal", "export-credentials"]);
+    stack
+        .answering("000000\n", "list", &[])
+        .fails(&["cannot assume", &role]);
+    stack
+        .answering("123456\n", "list", &[])
+        .succeeds()
+        .says(&["MFA code for my-device", "No stacks"]);
+}
+
+#[test]
+fn a_role_is_assumed_with_its_external_id() {
+    let (mut stack, runner) = (Stack::new(), Stack::new());
+    let role = stack.way_in(
+        &runner,
+        json!({"StringEquals": {"sts:ExternalId": "ticket-7"}}),
+    );
+    let file = stack.stack_file(json!({"assume-role": role, "external-id": "ticket-7"}));
+    stack.environment.clone_from(&runner.environment);
+    runner.configure(
+        json!({"rules": [{"effect": "throttle", "action": "sts:AssumeRole", "times": 2}]}),
+    );
+    stack.create(&["-f", &file]).succeeds();
+    assert!(stack.can_log_in("alpha", "operator", &FIRST) && runner.made().is_empty());
+    let refused = stack
+        .run("plan", &["-f", &file, "--external-id=wrong", "--json"])
+        .fails(&[&role]);
+    assert_eq!(refused.json()["error"]["kind"], "credentials");
+}
+
+#[test]
+fn an_account_that_cannot_be_entered_hides_no_other() {
+    let (runner, open, shut) = (Stack::new(), Stack::created(&[]), Stack::new());
+    let roles = [
+        shut.way_in(&shut, json!({})),
+        open.way_in(&runner, json!({})),
+    ];
+    let flags = [
+        "--region",
+        open.region,
+        "--json",
+        "--assume-role",
+        &roles[0],
+        "--assume-role",
+        &roles[1],
+    ];
+    for (command, list) in [("list", "stacks"), ("audit", "findings")] {
+        let result = runner
+            .run_bare(&[&[command], &flags[..]].concat())
+            .fails(&[&roles[0]])
+            .json();
+        assert_eq!(each(&result[list], "account"), [&*open.account]);
+    }
 }

@@ -9,7 +9,7 @@ use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::commands::{audit, cleanup, list};
 use crate::config::{self, Arguments};
 use crate::model::error::Result;
-use crate::model::names::{AccountId, Region};
+use crate::model::names::{AccountId, ExternalId, Region, RoleArn};
 use crate::model::spec::group::OVERVIEW;
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::report::audit::Limits;
@@ -19,6 +19,7 @@ use crate::system::Journal;
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]
 #[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("Audit this profile's account; repeatable")))]
+#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("Audit this role's account; repeatable")))]
 #[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; or a directory of them; repeatable")))]
 pub struct Audit {
     #[command(flatten)]
@@ -43,9 +44,9 @@ impl Audit {
             unused_for,
         } = self;
         options.0.warn_of_subdirectories(journal);
-        let profiles = options.0.all_of(Key::Profile).collect();
+        let accesses = options.0.accesses()?;
         let mut values = options.0.values;
-        values.retain(|(key, _)| *key != Key::Profile);
+        values.retain(|(key, _)| ![Key::Profile, Key::AssumeRole].contains(key));
         let flags = config::read(&Arguments {
             files: Vec::new(),
             values: values.clone(),
@@ -70,7 +71,7 @@ impl Audit {
         audit::run(
             flags,
             audit::Order {
-                profiles,
+                accesses,
                 files,
                 fail_on,
                 limits: Limits {
@@ -104,6 +105,12 @@ pub struct Cleanup {
     /// The AWS profile whose credentials to use
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
+    /// A role to assume with those credentials, and to work as
+    #[arg(long, value_name = "ARN")]
+    pub assume_role: Option<RoleArn>,
+    /// The external ID for the roles that the run assumes
+    #[arg(long, value_name = "ID")]
+    pub external_id: Option<ExternalId>,
 }
 
 impl Cleanup {
@@ -112,6 +119,8 @@ impl Cleanup {
             region: self.region,
             account: self.account,
             profile: self.profile,
+            assume_role: self.assume_role,
+            external_id: self.external_id,
             ..Inputs::default()
         };
         let order = cleanup::Order {
@@ -134,6 +143,7 @@ impl Cleanup {
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
 #[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("List this profile's account; repeatable")))]
+#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("List this role's account; repeatable")))]
 pub struct List {
     #[command(flatten)]
     pub options: Options<OVERVIEW>,
@@ -142,12 +152,11 @@ pub struct List {
 impl List {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let (arguments, spec) = (&self.options.0, config::read(&self.options.0)?);
-        let with_profile = |profile: String| {
-            let mut spec = spec.clone();
-            spec.inputs.profile = Some(profile);
-            spec
-        };
-        let specs: Vec<_> = arguments.all_of(Key::Profile).map(with_profile).collect();
+        let specs: Vec<_> = arguments
+            .accesses()?
+            .into_iter()
+            .map(|access| spec.clone().with_access(access))
+            .collect();
         list::run(if specs.is_empty() { vec![spec] } else { specs }, journal).await
     }
 }

@@ -13,9 +13,9 @@ use crate::inventory::logins::Actions;
 use crate::model::cluster::Scope;
 use crate::model::error::Result;
 use crate::model::host::Direction;
-use crate::model::names::{AccountId, Region, SecretRef};
-use crate::model::spec::Key;
+use crate::model::names::{AccountId, ExternalId, Region, RoleArn, SecretRef};
 use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
+use crate::model::spec::{Access, Key};
 use crate::planner::{Goal, Move};
 use crate::platform::cluster::upgrade::Version;
 use crate::system::Journal;
@@ -198,6 +198,12 @@ pub struct Diagnose {
     /// Read IAM with this profile's credentials; repeatable, for roles in several accounts
     #[arg(long, value_name = "NAME")]
     pub profile: Vec<String>,
+    /// Read IAM as this role; repeatable, for roles in several accounts
+    #[arg(long, value_name = "ARN")]
+    pub assume_role: Vec<RoleArn>,
+    /// The external ID for those roles
+    #[arg(long, value_name = "ID")]
+    pub external_id: Option<ExternalId>,
 }
 
 impl Diagnose {
@@ -206,7 +212,11 @@ impl Diagnose {
             scope: self.scope.unwrap_or_default(),
             kubeconfig: self.kubeconfig.flatten(),
             region: self.region,
-            profiles: self.profile,
+            accesses: Access::for_each_account(
+                &self.profile,
+                &self.assume_role,
+                self.external_id.as_ref(),
+            )?,
             actions: Actions {
                 names: self.action,
                 resource: self.resource,

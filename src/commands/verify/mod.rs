@@ -232,8 +232,12 @@ impl Verifier<'_> {
     /// Those that `audit` would call critical or high.
     fn findings(&self, is_strict: bool) {
         let (inventory, journal) = (self.inventory, &self.job.journal);
-        let profile = self.job.wanted.spec.inputs.profile.as_deref();
-        let mut report = Findings::new(&inventory.account, &inventory.stack.region, profile);
+
+        let mut report = Findings::new(
+            &inventory.account,
+            &inventory.stack.region,
+            self.job.wanted.spec.access(),
+        );
         let wanted = self
             .desired
             .own_roles()

@@ -129,6 +129,23 @@ impl FromStr for AccountId {
     }
 }
 
+checked_text!(
+    /// What a role's trust may demand of whoever assumes it. AWS does not treat it as a secret.
+    ExternalId
+);
+
+impl FromStr for ExternalId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if (2..=1224).contains(&text.len()) && made_of(text, "_+=,.@:/-") {
+            Ok(Self(text.into()))
+        } else {
+            Err("expected 2 to 1224 letters, digits or _+=,.@:/-".into())
+        }
+    }
+}
+
 checked_text!(RoleName);
 
 impl FromStr for RoleName {

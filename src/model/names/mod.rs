@@ -53,7 +53,9 @@ mod secret;
 mod service_account;
 mod stack;
 
-pub use arn::{AccountId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account};
+pub use arn::{
+    AccountId, ExternalId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account,
+};
 pub use bucket::{BucketRef, Folder, S3Url};
 pub use hosting::{BucketName, BucketPath, CertificateArn, IssuerUrl, Namespace, WebAclArn};
 pub use origin_access::{AccessKind, AccessRef, CLOUDFRONT_SERVICE, IDENTITY_PREFIX};

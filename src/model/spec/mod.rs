@@ -1,5 +1,6 @@
 //! What is asked of a stack, and what is remembered of it: options and state.
 
+mod access;
 pub mod extra;
 mod options;
 mod state;
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use crate::model::names::{IamPath, Platform};
 use crate::model::tags::{self, Tags};
 
+pub use access::Access;
 pub use options::{Inputs, Key, Settings, group};
 pub use state::{FORMAT_VERSION, RoleRecord, Rotation, State};
 pub use unset::Unset;

@@ -11,8 +11,8 @@ use super::Spec;
 use super::extra::Extras;
 use super::value::{Shape, Value};
 use crate::model::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace,
-    Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, ExternalId, IamPath, IssuerUrl,
+    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::model::tags::Tags;
 
@@ -87,6 +87,10 @@ options! {
         Account account: Option<AccountId> = "account" "ID", STACK;
         /// The AWS profile whose credentials to use
         Profile profile: Option<String> = "profile" "NAME", STACK;
+        /// A role to assume with those credentials, and to work as
+        AssumeRole assume_role: Option<RoleArn> = "assume-role" "ARN", STACK;
+        /// The external ID for the roles that the run assumes
+        ExternalId external_id: Option<ExternalId> = "external-id" "ID", STACK;
         /// Where keys, manifests and state are kept [default: .]
         OutputDir output_dir: Option<PathBuf> = "output-dir" "DIR", STACK;
         /// The IAM OIDC provider that the roles trust

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use super::extra::Extras;
 use crate::model::error::{Error, Result};
 use crate::model::names::{
-    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, IamPath, IssuerUrl, Namespace,
-    Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    AccessKind, AccountId, BucketName, BucketPath, CertificateArn, ExternalId, IamPath, IssuerUrl,
+    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
 };
 use crate::model::tags::{self, Tags};
 
@@ -97,6 +97,8 @@ macro_rules! parsed_from_text {
 parsed_from_text!(
     AccessKind,
     AccountId,
+    ExternalId,
+    RoleArn,
     IamPath,
     PolicyArn,
     ProviderArn,

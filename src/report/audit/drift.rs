@@ -38,25 +38,20 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
         );
         report.unchecked.push(gap);
     }
-    let profile = file
-        .inputs
-        .profile
-        .as_ref()
-        .map(|it| format!(" --profile {}", shell_word(it)))
-        .unwrap_or_default();
+    let access = file.access().as_flags();
     for fault in steps
         .iter()
         .flat_map(Step::faults)
         .chain(desired.problems.iter().cloned())
     {
-        if fault.kind == Kind::Denied {
+        if matches!(fault.kind, Kind::Denied | Kind::Credentials) {
             report.failed(&path, &fault);
         } else {
             report.add(
                 Concern::Drift,
                 &path,
                 fault.with_remedy(),
-                format!("credstrap plan -f {path}{profile} --aws-only"),
+                format!("credstrap plan -f {path}{access} --aws-only"),
             );
         }
     }
@@ -79,7 +74,7 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
                 Concern::Drift,
                 resource,
                 detail,
-                format!("credstrap create-all -f {path}{profile}"),
+                format!("credstrap create-all -f {path}{access}"),
             );
         }
     }

@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use crate::model::error::{Error, Kind};
 use crate::model::host::Located;
 use crate::model::names::{Issuer, ProviderArn, Region, Stack, StackName};
-use crate::model::spec::Key;
-use crate::model::{Fact, FailedRead, shell_word};
+use crate::model::spec::{Access, Key};
+use crate::model::{Fact, FailedRead};
 use crate::planner::WayOut;
 use crate::report::finding::{self, Concern, Finding};
 
 pub struct Findings {
     pub(super) account: String,
     pub(super) region: Region,
-    profile: Option<String>,
+    access: Access,
     /// The one that new findings are about.
     stack: Option<Stack>,
     all: Vec<Finding>,
@@ -24,11 +24,11 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn new(account: &str, region: &Region, profile: Option<&str>) -> Self {
+    pub fn new(account: &str, region: &Region, access: Access) -> Self {
         Self {
             account: account.into(),
             region: region.clone(),
-            profile: profile.map(String::from),
+            access,
             stack: None,
             all: Vec::new(),
             denied: BTreeSet::new(),
@@ -106,7 +106,16 @@ impl Findings {
     }
 
     pub(super) fn aws_cli(&self, command: &str) -> String {
-        format!("aws {command}{}", self.profile_flag())
+        // The AWS CLI cannot assume a role by a flag, and the caller's own account may have the same names.
+        let for_role = format!(" --profile \"${{PROFILE_OF_{}:?}}\"", self.account);
+        format!(
+            "aws {command}{}",
+            if self.access.roles.is_empty() {
+                self.access.as_flags()
+            } else {
+                for_role
+            }
+        )
     }
 
     pub(super) fn credstrap(&self, command: &str) -> String {
@@ -121,7 +130,7 @@ impl Findings {
             .map_or(&self.region, |stack| &stack.region);
         format!(
             "credstrap {command}{name} --region {region}{}",
-            self.profile_flag()
+            self.access.as_flags()
         )
     }
 
@@ -156,12 +165,5 @@ impl Findings {
             true => self.credstrap("create-all --keep-keys"),
             false => self.with_requests("create-all --keep-keys"),
         }
-    }
-
-    fn profile_flag(&self) -> String {
-        self.profile
-            .as_ref()
-            .map(|profile| format!(" --profile {}", shell_word(profile)))
-            .unwrap_or_default()
     }
 }

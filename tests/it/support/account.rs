@@ -383,6 +383,18 @@ impl Stack {
         other
     }
 
+    /// A role here that the caller's account may assume, on this condition. Returns its ARN.
+    pub fn way_in(&self, caller: &Self, condition: Value) -> String {
+        let principal = json!({"AWS": format!("arn:aws:iam::{}:root", caller.account)});
+        let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": principal, "Action": "sts:AssumeRole", "Condition": condition}]});
+        text(
+            &self.admin(
+                "iam:CreateRole",
+                json!({"RoleName": "way-in", "AssumeRolePolicyDocument": policy.to_string()}),
+            )["Role"]["Arn"],
+        )
+    }
+
     pub fn remove_bucket(&self) {
         self.objects(&self.bucket())
             .iter()
