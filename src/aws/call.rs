@@ -109,12 +109,9 @@ impl Call<'_> {
 
     /// Makes a read once for all who ask through an [`Aws::remembering`], and anew for anyone else.
     pub async fn once<T: Clone + 'static>(self, read: impl AsyncFnOnce(Self) -> T) -> T {
-        match self
-            .aws
-            .memory
-            .as_ref()
-            .map(|memory| memory.slot::<T>(self.action, &self.subject, &self.variant))
-        {
+        match self.aws.memory.as_ref().map(|memory| {
+            memory.slot::<T>(&self.aws.account, self.action, &self.subject, &self.variant)
+        }) {
             Some(slot) => slot.get_or_init(|| Box::pin(read(self))).await.clone(),
             None => Box::pin(read(self)).await,
         }
@@ -125,7 +122,7 @@ impl Call<'_> {
         self.aws
             .memory
             .as_ref()?
-            .slot::<T>(self.action, &self.subject, &self.variant)
+            .slot::<T>(&self.aws.account, self.action, &self.subject, &self.variant)
             .get()
             .cloned()
     }

@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use tokio::sync::OnceCell;
 
-type Question = (&'static str, String, String);
+/// Account, action, subject and variant.
+type Question = (String, &'static str, String, String);
 
 #[derive(Default)]
 pub struct Memory(RefCell<HashMap<Question, Rc<dyn Any>>>);
@@ -16,13 +17,14 @@ pub struct Memory(RefCell<HashMap<Question, Rc<dyn Any>>>);
 impl Memory {
     pub fn slot<T: 'static>(
         &self,
+        account: &str,
         action: &'static str,
         subject: &str,
         variant: &str,
     ) -> Rc<OnceCell<T>> {
         let mut slots = self.0.borrow_mut();
         let slot = slots
-            .entry((action, subject.into(), variant.into()))
+            .entry((account.into(), action, subject.into(), variant.into()))
             .or_insert_with(|| Rc::new(OnceCell::<T>::new()));
         slot.clone().downcast().unwrap_or_default()
     }

@@ -8,6 +8,8 @@ mod gate;
 mod http;
 mod memory;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use aws_config::SdkConfig;
@@ -16,9 +18,11 @@ use aws_types::service_config::ServiceConfigKey;
 use memory::Memory;
 use pool::Clients;
 
+use crate::model::FailedRead;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Fetched;
-use crate::model::names::{Issuer, Partition, ProviderArn, Region};
+use crate::model::names::{Entrance, Issuer, Partition, ProviderArn, Region, WayIn};
+use crate::model::spec::Access;
 use crate::system::Journal;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
@@ -32,7 +36,10 @@ pub struct Aws {
     pub account: String,
     pub region: Region,
     pub journal: Journal,
+    login: Login,
     clients: Rc<Clients>,
+    /// By ID, those of the other accounts that have been entered.
+    entered: Rc<RefCell<BTreeMap<String, Rc<Clients>>>>,
     memory: Option<Rc<Memory>>,
     pub reach: Reach,
 }
@@ -90,9 +97,75 @@ impl Aws {
             account,
             region,
             journal: journal.clone(),
+            login: login.clone(),
             clients,
+            entered: Rc::default(),
             memory: None,
             reach: Reach::OneStack,
+        })
+    }
+
+    /// Gets into another account. From then on, [`Self::at`] leads there.
+    pub async fn enter(&self, entrance: &Entrance) -> Result<Self> {
+        let through = async |access| {
+            Self::connect(
+                &Login {
+                    access,
+                    ..self.login.clone()
+                },
+                &self.journal,
+            )
+            .await
+        };
+        let other = match &entrance.way {
+            WayIn::Profile(name) => through(Access::of_profile(name)).await?,
+            WayIn::Role(arn) => {
+                let from = |caller: &Access| {
+                    through(
+                        caller
+                            .clone()
+                            .assuming(arn.clone(), entrance.external_id.clone()),
+                    )
+                };
+                let (own, first) = (
+                    &self.login.access,
+                    Access {
+                        roles: Vec::new(),
+                        ..self.login.access.clone()
+                    },
+                );
+                // The role may trust a pipeline's own identity, and not the role that this has assumed.
+                match from(own).await {
+                    Err(refusal) if *own != first => from(&first).await.map_err(|_| refusal)?,
+                    result => result?,
+                }
+            }
+        };
+        self.entered
+            .borrow_mut()
+            .insert(other.account.clone(), other.clients.clone());
+        Ok(Self {
+            account: other.account,
+            clients: other.clients,
+            ..self.clone()
+        })
+    }
+
+    /// The same, in an account that has been entered; for `None`, in this one.
+    pub fn at(&self, account: Option<&str>) -> Result<Self> {
+        let Some(account) = account.filter(|id| *id != self.account) else {
+            return Ok(self.clone());
+        };
+        let clients = self
+            .entered
+            .borrow()
+            .get(account)
+            .cloned()
+            .ok_or(FailedRead::NotAsked)?;
+        Ok(Self {
+            account: account.into(),
+            clients,
+            ..self.clone()
         })
     }
 

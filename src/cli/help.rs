@@ -41,7 +41,14 @@ const FLAGS: [(&str, &[&str]); 8] = [
     ("Which stack", &["name", "region", "output-dir", "file"]),
     (
         "Accounts",
-        &["profile", "assume-role", "external-id", "account"],
+        &[
+            "profile",
+            "assume-role",
+            "external-id",
+            "account",
+            "in-account",
+            "forget-account",
+        ],
     ),
     (
         "Where the issuer lives",

@@ -169,6 +169,7 @@ async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
         depth: Depth::Policies,
         is_internal: &|name| spec.settings.internal || internal.contains(name),
         includes_strays: only.is_none(),
+        entrances: None,
     };
     let drifts = aws
         .journal

@@ -30,6 +30,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         depth: Depth::Parts,
         is_internal: &|_| false,
         includes_strays: false,
+        entrances: Some(spec.entrances()),
     };
     let survey = inventory::survey(&aws, &query).await?;
     survey

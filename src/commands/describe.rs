@@ -8,7 +8,9 @@ use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::names::role::workload_spellings;
-use crate::model::names::{AccessKind, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount};
+use crate::model::names::{
+    AccessKind, Entrance, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount, WayIn,
+};
 use crate::model::policy::Policy;
 use crate::model::policy::entry::Statement;
 use crate::model::refusal::Refusal;
@@ -18,7 +20,7 @@ use crate::model::tags::{self, Owner, Tags};
 use crate::model::{Fact, Setting};
 use crate::planner::resource::role::{EXTRA_POLICY, RoleFacts};
 use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
-use crate::planner::{Desired, Goal, Switches, resolve};
+use crate::planner::{AnyRole, Desired, Goal, Switches, resolve};
 use crate::system::Journal;
 
 pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
@@ -89,16 +91,24 @@ fn check_is_seen_whole(inventory: &Inventory, desired: &Desired) -> Result<()> {
 
 /// Wanting none of the roles' policies makes a run read them all.
 fn without_policies(desired: &Desired) -> Resources {
-    let mut stripped = Resources::default();
-    for role in desired.own_roles() {
-        let policy = role.workload.as_ref().map(|_| Policy::default());
-        stripped.add(Role {
-            policy,
-            extra: Setting::Clear,
-            ..role.clone()
-        });
-    }
-    stripped
+    let of_one_account = |desired: &Desired| {
+        let mut stripped = Resources::default();
+        for role in desired.own_roles() {
+            let policy = role.workload.as_ref().map(|_| Policy::default());
+            stripped.add(Role {
+                policy,
+                extra: Setting::Clear,
+                ..role.clone()
+            });
+        }
+        stripped
+    };
+    let mut all = of_one_account(desired);
+    desired
+        .guests
+        .iter()
+        .for_each(|guest| all.add_all_in(guest.account(), of_one_account(&guest.desired)));
+    all
 }
 
 /// Defaults are left out.
@@ -175,17 +185,44 @@ fn live_workloads(
     journal: &Journal,
 ) -> Result<Workloads> {
     let mut workloads = Workloads::new();
-    for role in desired.own_roles() {
-        let Some(account) = &role.workload else {
-            continue;
-        };
-        let workload = workload_of(inventory, role, account)?;
-        if workload.policy.statements().is_empty() && workload.managed.is_empty() {
-            journal.warn(format!(
-                "the role of {account} has no policy of credstrap's, so that workload is left out"
-            ));
-        } else {
-            workloads.insert(account.clone(), workload);
+    let marks = inventory.located().marked_accounts();
+    for (desired, inventory) in desired.in_each_account().zip(inventory.in_each_account()) {
+        // For a profile, whose name would break the file on other machines, the account's ID stands in.
+        let way = marks.get(&inventory.account).map(|mark| {
+            mark.parse()
+                .map_or(WayIn::Profile(inventory.account.clone()), WayIn::Role)
+        });
+        for assigned in &desired.roles {
+            let (account, mut workload) = match (&assigned.workload, &assigned.role) {
+                (Some(account), AnyRole::Own(role)) => {
+                    (account, workload_of(inventory, role, account)?)
+                }
+                (Some(account), AnyRole::Joined(role)) => (
+                    account,
+                    Workload {
+                        join: Some(role.arn.clone()),
+                        ..Workload::default()
+                    },
+                ),
+                _ => continue,
+            };
+            let accounts = assigned
+                .subjects()
+                .iter()
+                .filter_map(|subject| ServiceAccount::from_subject(subject));
+            workload.also = accounts.filter(|other| other != account).collect();
+            workload.entrance = way.clone().map(|way| Entrance {
+                way,
+                external_id: None,
+            });
+            if workload.policy.statements().is_empty()
+                && workload.managed.is_empty()
+                && workload.join.is_none()
+            {
+                journal.warn(format!("the role of {account} has no policy of credstrap's, so that workload is left out"));
+            } else {
+                workloads.insert(account.clone(), workload);
+            }
         }
     }
     Ok(workloads)
@@ -251,6 +288,7 @@ fn workload_of(inventory: &Inventory, role: &Role, account: &ServiceAccount) -> 
         policy: live.policy.known()?.cloned().unwrap_or_default(),
         managed: attached_by_us(role, &live)?,
         role_name: role.name().parse().ok().filter(|_| role.name() != usual),
+        ..Workload::default()
     })
 }
 

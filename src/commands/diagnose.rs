@@ -15,7 +15,8 @@ use crate::platform::cluster::Cluster;
 use crate::report::diagnosis;
 use crate::report::diagnosis::{Diagnosis, Verdict};
 use crate::system::Journal;
-use crate::{aws, inventory};
+use crate::aws;
+use crate::inventory;
 
 const LOGINS: &str = "Trying the logins";
 

@@ -132,6 +132,8 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
         is_internal: settings.internal,
         is_roles_only: wanted.given_provider().is_some(),
         believes_listings: wanted.switches.believes_listings,
+        entrances: wanted.spec.entrances(),
+        issuers_at_home: Vec::new(),
     };
     Inventory {
         leads,
@@ -159,6 +161,9 @@ async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventor
                 },
             )
             .await?;
+        if !matches!(wanted.goal, Goal::Issuer | Goal::Other) {
+            reader.guests(&workload_query(wanted)).await?;
+        }
         let is_marked = reader.ask(|located| located.has_mark(mark::ESCROW.0));
         let may_have_escrow = settings.escrow_key || is_marked || wanted.spec.unsets(Key::Escrow);
         if may_have_escrow && (is_creating || wanted.goal == Goal::Verify) {
@@ -200,25 +205,39 @@ fn check_roles_are_seen(wanted: &Wanted, inventory: &Inventory) -> Result<()> {
 }
 
 fn role_query(wanted: &Wanted, settings: &Settings) -> RoleQuery {
-    let (name, workloads) = (&wanted.stack.name, &wanted.spec.workloads);
-    let of_requests = wanted
-        .active_requests()
-        .iter()
-        .flat_map(|request| role::spellings(name, &request.secret));
-    let of_workloads = workloads
-        .keys()
-        .flat_map(|account| role::workload_spellings(name, account));
-    let supplied = settings.role_arns.values().map(|arn| arn.name().into());
-    let named = workloads
-        .values()
-        .filter_map(|workload| Some(workload.role_name.as_ref()?.to_string()));
+    let mut query = workload_query(wanted);
+    query.usual.extend(
+        wanted
+            .active_requests()
+            .iter()
+            .flat_map(|request| role::spellings(&wanted.stack.name, &request.secret)),
+    );
+    query.exact.extend(
+        settings
+            .role_arns
+            .values()
+            .map(|arn| arn.name().into())
+            .chain(wanted.included_roles.clone()),
+    );
     RoleQuery {
-        usual: of_requests.chain(of_workloads).collect(),
-        exact: supplied
-            .chain(wanted.included_roles.clone())
-            .chain(named)
-            .collect(),
         reads_policies: !settings.existing_roles,
         includes_others: wanted.is_migrating(),
+        ..query
+    }
+}
+
+/// For any account.
+fn workload_query(wanted: &Wanted) -> RoleQuery {
+    let workloads = &wanted.spec.workloads;
+    RoleQuery {
+        usual: workloads
+            .keys()
+            .flat_map(|account| role::workload_spellings(&wanted.stack.name, account))
+            .collect(),
+        exact: workloads
+            .values()
+            .filter_map(|workload| Some(workload.role_name.as_ref()?.to_string()))
+            .collect(),
+        ..RoleQuery::default()
     }
 }

@@ -13,10 +13,10 @@ use crate::model::inventory::{Inventory, Leads};
 use crate::model::keys::local::SigningKey;
 use crate::model::manifests;
 use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
-use crate::model::spec::State;
+use crate::model::spec::{Spec, State};
 use crate::planner::resource::file;
 use crate::planner::resource::role::RoleFacts;
-use crate::planner::{Desired, resolve};
+use crate::planner::{Assigned, Desired, resolve};
 use crate::platform::manifest_files;
 use crate::resource;
 use crate::resource::role::export;
@@ -88,6 +88,10 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     journal.expect_changes();
     let (mut desired, inventory, _) = describe(job, |_| ())?;
     job.wanted.check_has_requests(desired.settings.platform())?;
+    desired
+        .warnings
+        .iter()
+        .for_each(|warning| journal.warn(warning));
     if desired.location.is_some() {
         desired.key = SigningKey::PublicOnly(
             complete_key_files(
@@ -165,10 +169,10 @@ pub async fn dry_run(job: &Job) -> Result<()> {
             manifests::secret(request, arn),
         )?;
     }
-    for account in job.wanted.spec.workloads.keys() {
+    for account in desired.roles.iter().flat_map(Assigned::service_accounts) {
         save_if_missing(
-            &output.join(manifests::service_account_file(account)),
-            manifests::service_account(account, "<enter_role_arn_here>"),
+            &output.join(manifests::service_account_file(&account)),
+            manifests::service_account(&account, "<enter_role_arn_here>"),
         )?;
     }
     journal.note(format!(
@@ -179,6 +183,7 @@ pub async fn dry_run(job: &Job) -> Result<()> {
 }
 
 pub fn export(mut job: Job, language: Language) -> Result<()> {
+    check_can_be_exported(&job.wanted.spec)?;
     job.wanted.spec.settings.existing_roles = false;
     let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
     job.wanted.check_has_requests(desired.settings.platform())?;
@@ -189,4 +194,21 @@ pub fn export(mut job: Job, language: Language) -> Result<()> {
     };
     job.journal.outcome().text = Some(text);
     Ok(())
+}
+
+fn check_can_be_exported(spec: &Spec) -> Result<()> {
+    let problems = spec.workloads.iter().filter_map(|(account, workload)| {
+        let key = workload
+            .entrance
+            .as_ref()
+            .map(|_| "in-account")
+            .or(workload.join.as_ref().map(|_| "join-role"))?;
+        Some(
+            Error::input(format!(
+                "the workload {account} has {key}, which an export cannot hold"
+            ))
+            .hint("export a file without that workload"),
+        )
+    });
+    Error::all(problems)
 }

@@ -7,12 +7,12 @@ use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
 use crate::model::keys::local::SigningKey;
 use crate::model::names::{
-    AccessKind, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, role,
+    AccessKind, AccountId, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, WayIn, role,
 };
 use crate::model::policy::Policy;
 use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
 use crate::planner::resource::role::{ExtraPolicies, TrustChange};
-use crate::planner::resource::{Escrow, EscrowedKey, Role, SuppliedRole, TrustEdit};
+use crate::planner::resource::{Escrow, EscrowedKey, Join, Role, SuppliedRole, TrustEdit};
 use crate::planner::{AnyRole, Assigned, Desired, Goal};
 use crate::resource::{
     self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
@@ -30,17 +30,16 @@ pub enum Purpose {
     Planning,
     /// The same as the first, and moving the issuer to the host that the options name.
     Migration,
+    /// What the way into this other account needs.
+    Guest(AccountId),
 }
 
 /// `workload` is one more that the policy is to serve.
 pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
-    job.wanted.spec.workloads.insert(
-        ServiceAccount {
-            namespace: "*".into(),
-            name: "*".into(),
-        },
-        workload,
-    );
+    job.wanted
+        .spec
+        .workloads
+        .insert(any_service_account(), workload);
     let needed = match purpose {
         Purpose::WholeLife => whole_life(&mut job, |_| ())?,
         Purpose::Planning => whole_life(&mut job, |_| ())?
@@ -48,9 +47,43 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
             .map(Permission::read_only)
             .collect(),
         Purpose::Migration => migration(&mut job)?,
+        Purpose::Guest(account) => as_guest(&mut job, &account)?,
     };
     show(needed, &job.journal);
     Ok(())
+}
+
+fn any_service_account() -> ServiceAccount {
+    ServiceAccount {
+        namespace: "*".into(),
+        name: "*".into(),
+    }
+}
+
+/// IAM's part of the stack's policy, in that account. A provider there may be for any of its issuers.
+fn as_guest(job: &mut Job, account: &AccountId) -> Result<Vec<Permission>> {
+    let settings = &mut job.wanted.spec.settings;
+    settings
+        .permissions_boundary
+        .take_if(|arn| !arn.contains(":aws:policy/"));
+    settings.existing_roles = false;
+    let needed = whole_life(job, |recorded| {
+        recorded
+            .permissions_boundary
+            .take_if(|arn| !arn.contains(":aws:policy/"));
+        recorded.existing_roles = false;
+    })?;
+    let there = |arn: &str| match arn.splitn(6, ':').collect::<Vec<_>>()[..] {
+        [_, partition, _, _, _, resource] if !resource.starts_with("policy/") => {
+            format!("arn:{partition}:iam::{account}:{resource}")
+        }
+        _ => arn.into(),
+    };
+    Ok(needed
+        .into_iter()
+        .filter(|it| it.is_of("iam"))
+        .map(|it| it.on(there))
+        .collect())
 }
 
 /// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region
@@ -65,6 +98,17 @@ pub async fn print_for_account(
         given.inputs.account.clone(),
     );
     let mut needed = overview(&region);
+    let roles = given
+        .inputs
+        .in_account
+        .iter()
+        .filter(|way| matches!(way, WayIn::Role(_)));
+    needed.push(allow(
+        "EnterAccounts",
+        "sts",
+        "AssumeRole",
+        roles.map(ToString::to_string),
+    ));
     if let Some(prefix) = prefix {
         let inputs = Inputs {
             name: ANY_NAME.parse().ok(),
@@ -173,7 +217,9 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
     let described = describe(job, |state| edit(&mut state.settings));
     job.wanted.spec.workloads = workloads;
     let (mut desired, inventory, account) = described?;
-    let scope = scope(job, account);
+    let mut scope = scope(job, account);
+    scope.removes_marks |=
+        !inventory.state.accounts.is_empty() || job.wanted.spec.entrances().ways().next().is_some();
     desired.roles = any_roles(job, &desired, &scope)
         .map(|role| Assigned {
             secret: None,
@@ -200,7 +246,40 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
             change: TrustChange::Distrust,
         });
     }
+    for arn in job
+        .wanted
+        .spec
+        .workloads
+        .values()
+        .filter_map(|workload| workload.join.clone())
+    {
+        let (stack, workload) = (job.wanted.stack.name.clone(), any_service_account());
+        resources.add(Join {
+            stack,
+            arn,
+            workload,
+            provider: None,
+            second: None,
+            subjects: Vec::new(),
+        });
+    }
     let mut needed = resource::permissions(&resources, &scope);
+    let recorded = inventory
+        .state
+        .accounts
+        .values()
+        .map(|entrance| &entrance.way);
+    let entrances = job.wanted.spec.entrances();
+    let roles = entrances
+        .ways()
+        .chain(recorded)
+        .filter(|way| matches!(way, WayIn::Role(_)));
+    needed.push(allow(
+        "EnterAccounts",
+        "sts",
+        "AssumeRole",
+        roles.map(ToString::to_string),
+    ));
     needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
     needed.extend(match job.wanted.given_provider() {
         Some(provider) => vec![allow(

@@ -14,8 +14,8 @@ use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::cluster::Scope;
 use crate::model::error::{Error, Kind, Result, keep};
 use crate::model::host::Located;
-use crate::model::inventory::LiveRole;
-use crate::model::names::{AUDIENCE, AccountId, Issuer, ProviderArn};
+use crate::model::inventory::{Inventory, LiveRole};
+use crate::model::names::{AUDIENCE, AccountId, Issuer, RoleArn};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::time::{self, DAY};
@@ -109,13 +109,16 @@ async fn await_rollout(cluster: &Cluster, issuer: &Issuer, journal: &Journal) ->
 pub async fn prove_logins(
     view: &View,
     cluster: &Cluster,
-    provider: &ProviderArn,
-    roles: &[&str],
+    issuer: &Issuer,
+    roles: &[&RoleArn],
     remedy: &str,
 ) -> Result<()> {
     let (aws, audiences) = (&view.aws, view.inventory.located().audiences());
-    let prove = async |name: &&str| -> Result<usize> {
-        let Some(LiveRole { summary, .. }) = read::look_up(aws, name).await?.into_known()? else {
+    let prove = async |arn: &&RoleArn| -> Result<usize> {
+        let (name, there) = (arn.name(), aws.at(Some(arn.account()))?);
+        let provider = &there.provider_arn(issuer);
+        let Some(LiveRole { summary, .. }) = read::look_up(&there, name).await?.into_known()?
+        else {
             return Ok(0);
         };
         let mut tokens = Vec::new();
@@ -157,8 +160,7 @@ pub async fn prove_logins(
         .stage("Logins with the cluster's tokens", all)
         .await?;
     aws.journal.note(format!(
-        "The cluster's tokens carry {}, and log in to {proved} of {} roles",
-        provider.issuer,
+        "The cluster's tokens carry {issuer}, and log in to {proved} of {} roles",
         roles.len()
     ));
     Ok(())
@@ -192,7 +194,13 @@ pub async fn check_tokens_carry(
 /// The cluster's ways to roles that are not in the stack's account.
 pub async fn other_accounts(cluster: &Cluster, view: &View) -> Result<OtherAccounts> {
     let facts = inventory::cluster::read(cluster, &Scope::Cluster).await?;
-    OtherAccounts::of(&facts, &view.inventory.account, &[])
+    let managed: Vec<_> = view
+        .inventory
+        .guests()
+        .flat_map(Inventory::roles_in_use)
+        .map(|role| role.arn.clone())
+        .collect();
+    OtherAccounts::of(&facts, &view.inventory.account, &managed)
 }
 
 /// Refuses a switch to `issuer` while it would cut off a pod whose role is in another account.

@@ -213,7 +213,7 @@ pub fn write(spec: &Spec) -> Result<String> {
             (Shape::Switch, _) => json!(true),
             (Shape::Pairs, _) => Value::Object(texts.iter().filter_map(pair).collect()),
             (Shape::Files, _) => json!(spec.settings.extra_permissions),
-            (Shape::Paths, _) => json!(texts),
+            (Shape::Texts | Shape::Paths, _) => json!(texts),
             (Shape::Text | Shape::Path, Some(text)) => json!(text),
         };
         document.insert(key.flag().into(), value);

@@ -114,7 +114,7 @@ impl Spec {
                 Shape::Pairs => self
                     .value(*key)
                     .clear(text.to_string_lossy().split('=').next()),
-                Shape::Paths => self.value(*key).clear(None),
+                Shape::Texts | Shape::Paths => self.value(*key).clear(None),
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::policy_file;
 use crate::model::error::{Error, Result, keep};
-use crate::model::names::{PolicyArn, RoleName};
+use crate::model::names::{Entrance, PolicyArn, RoleName};
 use crate::model::source::{Field, Source};
 use crate::model::spec::{Workload, Workloads};
 
@@ -15,6 +15,12 @@ pub const KEY: &str = "workloads";
 const POLICY_FILE: &str = "policy-file";
 const POLICY_ARN: &str = "policy-arn";
 const ROLE_NAME: &str = "role-name";
+const ALSO: &str = "also";
+const JOIN_ROLE: &str = "join-role";
+const IN_ACCOUNT: &str = "in-account";
+const EXTERNAL_ID: &str = "external-id";
+/// More than fit a trust policy, with any quota.
+const ALSO_LIMIT: usize = 200;
 
 /// Fails with the problems of all the files.
 pub fn from_flags(
@@ -39,12 +45,25 @@ pub fn from_flags(
         policy,
         managed: managed.into_iter().collect(),
         role_name,
+        ..Workload::default()
     })
 }
 
 /// As a stack file has it, with the policy itself in place of a path.
 pub(super) fn to_json(workload: &Workload) -> Value {
     let fields = [
+        (
+            IN_ACCOUNT,
+            workload
+                .entrance
+                .as_ref()
+                .map(|entrance| json!(entrance.way)),
+        ),
+        (
+            ALSO,
+            (!workload.also.is_empty()).then(|| json!(workload.also)),
+        ),
+        (JOIN_ROLE, workload.join.as_ref().map(|arn| json!(arn))),
         (
             ROLE_NAME,
             workload.role_name.as_ref().map(|name| json!(name)),
@@ -86,7 +105,19 @@ pub(super) fn read_all(
 }
 
 fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<Workload> {
-    source.only_keys(field, &[POLICY_FILE, POLICY_ARN, ROLE_NAME])?;
+    source.only_keys(
+        field,
+        &[
+            POLICY_FILE,
+            POLICY_ARN,
+            ROLE_NAME,
+            ALSO,
+            JOIN_ROLE,
+            IN_ACCOUNT,
+            EXTERNAL_ID,
+        ],
+    )?;
+    source.at_most(&field.get(ALSO), ALSO_LIMIT)?;
     let policies = source.each(&field.get(POLICY_FILE), |source, item| {
         if item.node.is_map() {
             return policy_file::read(source, item);
@@ -98,13 +129,35 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
             .ok()
     });
     let managed = source.each(&field.get(POLICY_ARN), parsed);
-    let mut names = source.each(&field.get(ROLE_NAME), parsed)?;
-    let (policies, managed) = (policies?, managed?);
-    if names.len() > 1 {
-        return source.reject(&field.get(ROLE_NAME), "expected one value");
+    let also = source.each(&field.get(ALSO), parsed);
+    let (role_name, join) = (
+        single(source, &field.get(ROLE_NAME)),
+        single(source, &field.get(JOIN_ROLE)),
+    );
+    let (way, external_id) = (
+        single(source, &field.get(IN_ACCOUNT)),
+        single(source, &field.get(EXTERNAL_ID)),
+    );
+    let (policies, managed, role_name, join, way, external_id) =
+        (policies?, managed?, role_name?, join?, way?, external_id?);
+    let has_permissions = !policies.is_empty() || !managed.is_empty();
+    if join.is_some() && (has_permissions || role_name.is_some()) {
+        return source.reject(
+            field,
+            format!("with {JOIN_ROLE}, the role keeps its own name and permissions"),
+        );
     }
-    if policies.is_empty() && managed.is_empty() {
-        return source.reject(field, format!("needs {POLICY_FILE} or {POLICY_ARN}"));
+    if join.is_none() && !has_permissions {
+        return source.reject(
+            field,
+            format!("needs {POLICY_FILE}, {POLICY_ARN} or {JOIN_ROLE}"),
+        );
+    }
+    if way.is_none() && external_id.is_some() {
+        return source.reject(
+            &field.get(EXTERNAL_ID),
+            format!("is for the role that {IN_ACCOUNT} names"),
+        );
     }
     let policy = policy_file::merged(&policies)
         .map_err(|reason| source.reject::<()>(field, reason))
@@ -112,8 +165,22 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
     Some(Workload {
         policy,
         managed: managed.into_iter().collect(),
-        role_name: names.pop(),
+        role_name,
+        also: also?.into_iter().collect(),
+        join,
+        entrance: way.map(|way| Entrance { way, external_id }),
     })
+}
+
+/// A field that may be left out.
+fn single<T: std::str::FromStr<Err = String>>(
+    source: &mut Source<'_>,
+    field: &Field<'_>,
+) -> Option<Option<T>> {
+    match source.each(field, parsed)? {
+        several if several.len() > 1 => source.reject(field, "expected one value"),
+        mut one => Some(one.pop()),
+    }
 }
 
 fn parsed<T: std::str::FromStr<Err = String>>(

@@ -11,6 +11,7 @@ use crate::model::change::{Action, Change};
 use crate::model::error::{Error, Result, Retry};
 use crate::model::inventory::Inventory;
 use crate::model::spec::State;
+use crate::planner::resource::Resources;
 use crate::planner::{Phase, Step, Write};
 use crate::system::clock;
 
@@ -100,7 +101,10 @@ impl Run<'_> {
         let (mut backoff, mut is_fresh) = (Backoff::start(), false);
         while let Some((index, write)) = progress.next(phase) {
             if is_fresh || !write.rereads {
-                let Err(error) = self.write(&write, timing).await else {
+                let Err(error) = self
+                    .write(progress.step.listed.account.as_deref(), &write, timing)
+                    .await
+                else {
                     progress.pending.borrow_mut().remove(index);
                     continue;
                 };
@@ -130,7 +134,9 @@ impl Run<'_> {
     async fn refresh(&self, progress: &Progress<'_>) -> Result<()> {
         let listed = progress.step.listed.filled(&self.generated.borrow());
         let reader = self.fresh_reader(self.aws);
-        reader.resource(&listed.resource, self.cluster).await?;
+        reader
+            .resources(&Resources(vec![listed.clone()]), self.cluster)
+            .await?;
         let later = Step::new(listed, &reader.finish());
         if later.diff.faults.is_empty() && progress.step.is_overtaken_by(&later) {
             return Err(Error::overtaken(format!("the {}", later.change.resource)));

@@ -15,8 +15,13 @@ use crate::system::files;
 use crate::system::key_files::{self, Generator};
 
 impl Run<'_> {
-    pub(super) async fn write(&self, write: &Write, timing: Timing) -> Result<()> {
-        let (aws, edit) = (self.aws, &write.edit);
+    pub(super) async fn write(
+        &self,
+        account: Option<&str>,
+        write: &Write,
+        timing: Timing,
+    ) -> Result<()> {
+        let (aws, edit) = (&self.aws.at(account)?, &write.edit);
         write
             .warning
             .iter()

@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, join, stream, try_join};
 use super::{Reader, RoleQuery, SIDE_BY_SIDE, Search, exposure, may_be_a_stacks};
 use crate::aws::{Aws, AwsResult, Reply};
 use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, Ownership, Stray, Survey};
+use crate::model::inventory::{Entrances, Inventory, Ownership, Stray, Survey};
 use crate::model::login::Login;
 use crate::model::names::{AccessKind, Issuer, Region, Stack, StackName};
 use crate::model::spec::State;
@@ -33,6 +33,8 @@ pub struct SurveyQuery<'a> {
     pub is_internal: &'a dyn Fn(&StackName) -> bool,
     /// The providers that are no stack's are wanted too, which takes choosing every stack.
     pub includes_strays: bool,
+    /// With these, each stack's other accounts are read too.
+    pub entrances: Option<Entrances>,
 }
 
 /// Each includes the ones before it.
@@ -257,6 +259,15 @@ async fn stack_in_any_region(
     }
     if query.depth >= Depth::Policies {
         reader.policies().await?;
+    }
+    if let Some(entrances) = &query.entrances {
+        reader.record().leads.entrances = entrances.clone();
+        reader
+            .guests(&RoleQuery {
+                includes_others: true,
+                ..RoleQuery::default()
+            })
+            .await?;
     }
     let mut inventory = reader.finish();
     for (name, bucket) in &mut inventory.buckets {

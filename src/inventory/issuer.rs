@@ -154,8 +154,20 @@ impl Reader<'_> {
     }
 
     pub(super) async fn trusted_providers(&self) -> Result<()> {
-        self.providers(self.ask(|located| located.trusted.iter().cloned().collect()))
-            .await
+        let issuers = self.ask(|located| {
+            let inventory = located.inventory;
+            let roles = inventory
+                .our_roles()
+                .map(|role| &role.summary)
+                .chain(inventory.joined().into_values());
+            let of_this_account = roles
+                .flat_map(|role| &role.providers)
+                .filter(|it| it.account == inventory.account);
+            of_this_account
+                .map(|provider| provider.issuer.clone())
+                .collect()
+        });
+        self.providers(issuers).await
     }
 
     /// No listing shows another account's distribution, so only a request tells that from one that

@@ -6,6 +6,7 @@ mod buckets;
 mod cloudfront;
 pub mod cluster;
 mod exposure;
+mod guests;
 mod issuer;
 pub mod logins;
 pub mod output;
@@ -105,7 +106,9 @@ impl<'a> Reader<'a> {
             }
             Ok(())
         };
+        let roles = RoleQuery::default();
         try_join!(
+            self.guests(&roles),
             self.roles_trusting(&issuers, |_| true),
             self.other_objects(),
             escrow

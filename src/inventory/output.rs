@@ -43,10 +43,11 @@ pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
                 .as_ref()
                 .map(|secret| manifests::secret_path(output, secret)),
         );
-        paths.extend(
-            role.workload()
-                .map(|account| output.join(manifests::service_account_file(&account))),
-        );
     }
+    let others = inventory
+        .service_accounts_with_roles()
+        .into_iter()
+        .filter(|(account, _)| !wanted.spec.workloads.contains_key(account));
+    paths.extend(others.map(|(account, _)| output.join(manifests::service_account_file(&account))));
     paths.iter().for_each(|path| read_file(inventory, path));
 }

@@ -7,10 +7,10 @@ use crate::model::error::Result;
 use crate::model::inventory::LiveBucket;
 use crate::model::keys::Jwks;
 use crate::model::names::{BucketRef, ServiceAccount};
-use crate::model::policy::trust;
+use crate::model::policy::{Policy, trust};
 use crate::planner::resource::role::RoleFacts;
 use crate::planner::resource::{
-    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role, TrustEdit,
+    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role,
 };
 use crate::planner::{Edit, Write};
 use crate::platform::cluster::Cluster;
@@ -19,16 +19,34 @@ use crate::resource::{
     access_log, block, bucket, bucket_policy, distribution, kms, lifecycle, managed_policy, object,
     supplied_role, versioning,
 };
+use std::collections::BTreeMap;
 
 impl Reader<'_> {
     pub async fn resources(&self, resources: &Resources, cluster: Option<&Cluster>) -> Result<()> {
-        each(&resources.0, async |listed| {
-            self.resource(&listed.resource, cluster).await
+        let mut by_account: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        resources.0.iter().for_each(|listed| {
+            by_account
+                .entry(listed.account.as_deref())
+                .or_default()
+                .push(listed)
+        });
+        each(by_account, async |(account, all)| match account {
+            Some(account) => self.resources_in(account, &all).await,
+            None => {
+                each(all, async |listed| {
+                    self.resource(&listed.resource, cluster).await
+                })
+                .await
+            }
         })
         .await
     }
 
-    pub async fn resource(&self, resource: &Resource, cluster: Option<&Cluster>) -> Result<()> {
+    pub(super) async fn resource(
+        &self,
+        resource: &Resource,
+        cluster: Option<&Cluster>,
+    ) -> Result<()> {
         let aws = self.aws;
         match resource {
             Resource::Bucket(it) => {
@@ -100,7 +118,8 @@ impl Reader<'_> {
             Resource::Escrow(it) => self.secret_and_its_key(it).await,
             Resource::Role(it) => self.role_and_policies(it).await,
             Resource::Release(it) => self.role_if_unread(&it.role).await,
-            Resource::TrustEdit(it) => self.trust(it).await,
+            Resource::TrustEdit(it) => self.trust(&it.role, |before| it.after(before)).await,
+            Resource::Join(it) => self.trust(it.arn.name(), |before| it.after(before)).await,
             Resource::SuppliedRole(it) => {
                 let simulation = supplied_role::simulate_all(aws, it).await?;
                 self.record()
@@ -242,13 +261,13 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn trust(&self, edit: &TrustEdit) -> Result<()> {
-        self.role_if_unread(&edit.role).await?;
+    async fn trust(&self, role: &str, edited: impl Fn(&Policy) -> Policy) -> Result<()> {
+        self.role_if_unread(role).await?;
         let size = self
             .so_far()
-            .role(&edit.role)
+            .role(role)
             .present()
-            .map(|live| edit.after(&live.summary.trust).size());
+            .map(|live| edited(&live.summary.trust).size());
         if size > Some(trust::DEFAULT_LIMIT) {
             self.trust_limit().await;
         }

@@ -31,6 +31,8 @@ pub enum Addition {
     RequestPolicy = b'r',
     /// The policy that stands beside an unreadable own one, by its `Policy::digest`.
     SecondPolicy = b's',
+    /// A further service account of a workload, as `NAMESPACE/NAME`.
+    ServiceAccount = b'a',
 }
 
 /// Each item is its kind's letter and four characters of a digest, so that all of a stack's tags
@@ -74,6 +76,12 @@ impl Added {
                 .cloned()
                 .collect(),
         )
+    }
+
+    pub fn without(mut self, kind: Addition) -> Self {
+        self.0
+            .retain(|item| !item.starts_with(char::from(kind as u8)));
+        self
     }
 
     pub fn is_empty(&self) -> bool {

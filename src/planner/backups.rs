@@ -38,9 +38,11 @@ impl Backups {
         if plan.has_writes(&[Phase::EscrowEnd]) {
             backups.escrowed_key(wanted, desired, inventory);
         }
-        backups.unseen_policies(desired, inventory);
-        for role in desired.own_roles().filter(|role| role.workload.is_some()) {
-            backups.workloads_policy(role, &RoleFacts::of(inventory, role.name()));
+        for (desired, inventory) in desired.in_each_account().zip(inventory.in_each_account()) {
+            backups.unseen_policies(desired, inventory);
+            for role in desired.own_roles().filter(|role| role.workload.is_some()) {
+                backups.workloads_policy(role, &RoleFacts::of(inventory, role.name()));
+            }
         }
         backups.removed_permissions(desired, inventory)?;
         Ok(backups)

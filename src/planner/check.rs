@@ -12,7 +12,7 @@ use crate::model::error::Error;
 use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::login::{self, Cause, Claims, IssuerLinks, Login};
 use crate::model::names::{AUDIENCES, Issuer, ProviderArn};
-use crate::model::policy::trust;
+use crate::model::policy::{joined, trust};
 use crate::model::refusal::Refusal;
 
 /// Logins that it is a command's purpose to end.
@@ -24,6 +24,8 @@ pub enum Ending {
     Key(String),
     /// All to the role of this name.
     Role(String),
+    /// All in this other account.
+    Account(String),
 }
 
 /// The logins that a plan must not end, in the two halves that its writes affect apart.
@@ -54,8 +56,17 @@ pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
     start
         .served
         .retain(|url, _| !login::is_hosted_in_aws(inventory, url));
-    let guard = Guard::new(plan, &start);
-    if guard.issuers.is_empty() {
+    let accounts = start
+        .guests()
+        .map(|guest| &guest.account)
+        .filter(|id| !plan.ends(&Ending::Account(id.to_string())));
+    let places = [None]
+        .into_iter()
+        .chain(accounts.map(|id| Some(id.as_str())));
+    let guards: BTreeMap<_, _> = places
+        .filter_map(|place| Some((place, Guard::new(plan, start.at(place)?))))
+        .collect();
+    if guards.values().all(|guard| guard.issuers.is_empty()) {
         return Ok(());
     }
     Schedule::ALL.into_iter().try_for_each(|schedule| {
@@ -64,6 +75,10 @@ pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
             inventory,
             &mut Played::new(start.clone()),
             |now, step, edit| {
+                let place = step.listed.account.as_deref();
+                let Some((guard, now)) = guards.get(&place).zip(now.at(place)) else {
+                    return Ok(());
+                };
                 guard
                     .after(edit, now)
                     .map_err(|harm| ends_a_login(step, &harm))
@@ -192,7 +207,9 @@ fn valid_tokens(plan: &Plan, links: &IssuerLinks, audiences: &BTreeSet<String>) 
 /// For each role that was read, or that trusts a provider that was.
 fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<Claims>> {
     let own_roles = plan.steps.iter().filter_map(|step| match step.resource() {
-        Resource::Role(role) => Some((role.name().to_lowercase(), &**role)),
+        Resource::Role(role) if role.arn.account() == inventory.account => {
+            Some((role.name().to_lowercase(), &**role))
+        }
         _ => None,
     });
     let wanted: BTreeMap<_, _> = own_roles.collect();
@@ -209,11 +226,22 @@ fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<C
         .map(|role| (role.name().to_lowercase(), role))
         .collect();
 
+    let joins = plan.steps.iter().filter_map(|step| match step.resource() {
+        Resource::Join(join) => Some((&join.arn, &join.stack)),
+        _ => None,
+    });
+    let joins: BTreeMap<_, _> = joins.collect();
     let mut admitted = BTreeMap::new();
     for (key, role) in roles
         .into_iter()
         .filter(|(_, role)| !plan.ends(&Ending::Role(role.name().into())))
     {
+        // The stack's own statements in a joined role are to admit exactly what is asked.
+        let theirs = joins.get(&role.arn).map(|stack| RoleSummary {
+            trust: joined::without(&role.trust, |it| it.is_of(stack)),
+            ..role.clone()
+        });
+        let role = theirs.as_ref().unwrap_or(role);
         let providers = role
             .providers
             .iter()
@@ -265,7 +293,8 @@ fn claims_through(
 mod tests {
     use super::*;
     use crate::model::host::testing::{PUBLIC, stack};
-    use crate::planner::resource::{Block, TrustEdit, role::TrustChange};
+    use crate::planner::resource::role::TrustChange;
+    use crate::planner::resource::{Block, TrustEdit};
     use crate::planner::tests::fixture;
     use crate::planner::{Blueprint, Phase, plan};
 

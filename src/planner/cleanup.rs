@@ -15,6 +15,8 @@ pub enum Keep {
     Protected,
     #[error("the protected role {0} trusts its issuer")]
     ProtectedUser(String),
+    #[error("it is part of a stack in the account {0}")]
+    Guest(String),
     #[error("it is migrating to another issuer")]
     Migrating,
     #[error("some of it is unreadable: {0}")]
@@ -44,6 +46,9 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
         .filter(|_| stack.has_own_issuer())
     {
         return Err(Keep::ProtectedUser(role.summary.name().into()));
+    }
+    if let Some((_, account)) = stack.stack.name.home() {
+        return Err(Keep::Guest(account.into()));
     }
     if stack.migration.is_some() {
         return Err(Keep::Migrating);

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::guest::Guest;
 use super::issuer_resources::{Hardening, IssuerPart, IssuerSpec};
 use super::resource::{
-    Escrow, EscrowedKey, ManagedPolicy, Marked, Marks, Resources, Role, SuppliedRole, TrustEdit,
+    Escrow, EscrowedKey, ManagedPolicy, Marked, Marks, Resources, Role, SuppliedRole,
 };
 use super::{Blueprint, Ending, Goal, Phase, Removal, Wanted};
 use crate::model::Setting;
@@ -19,7 +20,7 @@ use crate::model::names::{
 };
 use crate::model::spec::{Key, Settings, State};
 use crate::model::tags::{self, Tagging};
-use crate::planner::resource::Resource;
+use crate::planner::resource::{Join, Resource};
 
 /// It is only fit to act on if it has no problems.
 pub struct Desired {
@@ -35,7 +36,7 @@ pub struct Desired {
     /// This run is a step of that migration, or ends it.
     pub is_migrating: bool,
     /// What such a run does instead of converging the roles.
-    pub trust_edits: Vec<TrustEdit>,
+    pub trust_edits: Vec<Resource>,
     pub hardening: Hardening,
     /// The stack is roles alone, for a provider that it leaves as it is.
     pub is_add_on: bool,
@@ -47,10 +48,16 @@ pub struct Desired {
     pub roles: Vec<Assigned>,
     /// Our roles that nothing asks for any more, and that this run is to delete.
     pub stale_roles: Vec<LiveRole>,
+    /// The roles of others that it is to leave.
+    pub left_roles: Vec<RoleArn>,
     /// For each of those, its removal; or its release, if another cluster uses it too.
     pub departures: Vec<Resource>,
     /// Our other roles, of which only the mark of protection is to change.
     pub marked_roles: Vec<Role>,
+    /// What the stack has in other accounts.
+    pub guests: Vec<Guest>,
+    /// The accounts whose marks are to go, although nothing there was seen.
+    pub forgotten: Vec<String>,
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
 }
@@ -66,6 +73,7 @@ pub struct Assigned {
 pub enum AnyRole {
     Own(Box<Role>),
     Supplied(Box<SuppliedRole>),
+    Joined(Box<Join>),
 }
 
 impl Assigned {
@@ -73,6 +81,7 @@ impl Assigned {
         match &self.role {
             AnyRole::Own(role) => &role.arn,
             AnyRole::Supplied(role) => &role.arn,
+            AnyRole::Joined(role) => &role.arn,
         }
     }
 
@@ -80,7 +89,16 @@ impl Assigned {
         match &self.role {
             AnyRole::Own(role) => &role.subjects,
             AnyRole::Supplied(role) => &role.subjects,
+            AnyRole::Joined(role) => &role.subjects,
         }
+    }
+
+    /// Those of a workload that are no patterns, and so can be annotated.
+    pub fn service_accounts(&self) -> impl Iterator<Item = ServiceAccount> {
+        let subjects = self.subjects().iter().filter(|_| self.workload.is_some());
+        subjects
+            .filter_map(|subject| ServiceAccount::from_subject(subject))
+            .filter(|it| !it.is_pattern())
     }
 
     /// Whether what it is to allow is known.
@@ -88,6 +106,7 @@ impl Assigned {
         match &self.role {
             AnyRole::Own(role) => role.policy.is_some(),
             AnyRole::Supplied(role) => role.policy.is_some(),
+            AnyRole::Joined(_) => false,
         }
     }
 
@@ -185,36 +204,35 @@ impl Desired {
         }
     }
 
-    fn marks(&self) -> Vec<(&'static str, Option<String>)> {
+    fn marks(&self) -> Vec<(String, Option<String>)> {
         let value = |key| self.settings.texts(key).pop();
         let is_needed = |text: &String| {
             self.settings.platform() == Platform::Kubernetes && tags::fits_value(text)
         };
         let for_roles =
             Key::MARKED_FOR_ROLES.map(|(key, mark)| (mark, value(key).filter(is_needed)));
-        Key::MARKED
+        let of_settings = Key::MARKED
             .map(|(key, mark)| (mark, value(key)))
             .into_iter()
-            .chain(for_roles)
+            .chain(for_roles);
+        let of_accounts = self.account_marks().map(|(key, value)| (key, Some(value)));
+        of_settings
+            .map(|(key, value)| (key.into(), value))
+            .chain(of_accounts)
             .collect()
     }
 
     /// All that the stack has once the run has ended.
     pub fn workload_entries(&self, inventory: &Inventory) -> Vec<WorkloadEntry> {
-        let stale: BTreeSet<_> = self
-            .stale_roles
-            .iter()
-            .map(|role| &role.summary.arn)
-            .collect();
-        let stays = |arn: &RoleArn| !stale.contains(arn);
+        let stale: BTreeSet<_> = self.in_each_account().flat_map(Self::departing).collect();
         let live = inventory
-            .workloads()
-            .map(|(account, role)| (account, &role.summary.arn))
-            .filter(|(_, arn)| stays(arn));
-        let all: BTreeMap<_, _> = live
+            .in_each_account()
+            .flat_map(Inventory::workload_roles)
+            .map(|(account, role)| (account, &role.arn));
+        let staying = live.filter(|(_, arn)| !stale.contains(arn));
+        let all: BTreeMap<_, _> = staying
             .chain(
-                self.roles
-                    .iter()
+                self.all_roles()
                     .filter_map(|it| Some((it.workload.clone()?, it.arn()))),
             )
             .collect();
@@ -224,6 +242,26 @@ impl Desired {
                 arn: arn.clone(),
             })
             .collect()
+    }
+
+    /// The stack's own account first.
+    pub fn in_each_account(&self) -> impl Iterator<Item = &Self> {
+        [self]
+            .into_iter()
+            .chain(self.guests.iter().map(|guest| &guest.desired))
+    }
+
+    /// In any account.
+    pub fn all_roles(&self) -> impl Iterator<Item = &Assigned> {
+        self.in_each_account().flat_map(|desired| &desired.roles)
+    }
+
+    /// The roles that the run deletes, gives up or leaves.
+    pub fn departing(&self) -> impl Iterator<Item = &RoleArn> {
+        self.stale_roles
+            .iter()
+            .map(|role| &role.summary.arn)
+            .chain(&self.left_roles)
     }
 
     pub fn own_roles(&self) -> impl Iterator<Item = &Role> {
@@ -289,10 +327,16 @@ impl Desired {
     /// has seen.
     fn endings(&self, located: &Located<'_>) -> BTreeSet<Ending> {
         let pruned = self
-            .stale_roles
+            .in_each_account()
+            .flat_map(Self::departing)
+            .map(|arn| Ending::Role(arn.name().into()));
+        let left = self
+            .guests
             .iter()
-            .map(|stale| Ending::Role(stale.summary.name().into()));
+            .filter(|guest| !guest.removals.is_empty())
+            .map(|guest| Ending::Account(guest.account().into()));
         pruned
+            .chain(left)
             .chain(located.retired_kids().into_iter().map(Ending::Key))
             .collect()
     }
@@ -303,9 +347,7 @@ impl Desired {
         if let Some(issuer) = self.issuer_spec(wanted) {
             issuer.add_resources(&mut list, located);
         }
-        self.trust_edits
-            .iter()
-            .for_each(|edit| list.add(edit.clone()));
+
         self.add_escrow(&mut list, wanted, located.inventory);
         if self.key_is_retired && self.settings.escrow_key {
             let on = Marked::Secret(wanted.stack.name.clone());
@@ -315,6 +357,7 @@ impl Desired {
             });
         }
         self.add_roles(&mut list);
+        self.add_guests(&mut list);
         list
     }
 
@@ -349,7 +392,10 @@ impl Desired {
         }
     }
 
-    fn add_roles(&self, list: &mut Resources) {
+    pub(super) fn add_roles(&self, list: &mut Resources) {
+        self.trust_edits
+            .iter()
+            .for_each(|edit| list.add(edit.clone()));
         let mut managed = BTreeSet::new();
         for role in self.own_roles() {
             managed.extend(role.managed_policies());
@@ -362,6 +408,7 @@ impl Desired {
             match &assigned.role {
                 AnyRole::Own(role) => list.add(Role::clone(role)),
                 AnyRole::Supplied(role) => list.add(SuppliedRole::clone(role)),
+                AnyRole::Joined(role) => list.add(Join::clone(role)),
             }
         }
         self.marked_roles

@@ -113,6 +113,7 @@ pub enum RoleEdit {
         tags: Tags,
     },
     Trust(Policy),
+    Description(String),
     Tags(TagChange),
     Boundary(Option<PolicyArn>),
     PutPolicy(String, Policy),
@@ -232,6 +233,7 @@ impl RoleEdit {
         match self {
             Self::Create { .. } => "iam:CreateRole",
             Self::Trust(_) => "iam:UpdateAssumeRolePolicy",
+            Self::Description(_) => "iam:UpdateRoleDescription",
             Self::Tags(change) if change.only_removes() => "iam:UntagRole",
             Self::Tags(_) => "iam:TagRole",
             Self::Boundary(Some(_)) => "iam:PutRolePermissionsBoundary",

@@ -30,6 +30,16 @@ impl Generated {
             .map(|access| access.id.clone())
     }
 
+    /// Each account has a provider of its own for a new domain.
+    pub fn for_account(&self, account: &str) -> Self {
+        let mut generated = self.clone();
+        generated
+            .distribution
+            .iter_mut()
+            .for_each(|new| new.provider.account = account.into());
+        generated
+    }
+
     pub fn provider(&self) -> Option<ProviderArn> {
         self.distribution.as_ref().map(|new| new.provider.clone())
     }

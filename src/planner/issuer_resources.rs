@@ -21,7 +21,7 @@ pub struct IssuerSpec {
     pub is_migrating: bool,
     pub tagging: Tagging,
     /// What the providers have beside `tagging`.
-    pub marks: Vec<(&'static str, Option<String>)>,
+    pub marks: Vec<(String, Option<String>)>,
     pub has_escrow: bool,
     pub keys: KeyChange,
     pub hardening: Hardening,
@@ -170,7 +170,7 @@ impl IssuerSpec {
         let marks = self
             .marks
             .iter()
-            .cloned()
+            .map(|(key, value)| (key.as_str(), value.clone()))
             .chain([(mark::DOCUMENTS, place)])
             .chain(note)
             .chain(forgets_switch);
@@ -186,6 +186,7 @@ impl IssuerSpec {
             tagging,
             audiences: self.audiences(located, part),
             has_new_domain: false,
+            adopts: true,
         }
     }
 

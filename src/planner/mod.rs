@@ -16,6 +16,7 @@ mod doubts;
 mod edit;
 mod folder_move;
 mod generated;
+mod guest;
 mod issuer_resources;
 pub mod keys;
 pub mod migration;

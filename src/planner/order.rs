@@ -66,11 +66,22 @@ impl Desired {
                 &ready,
             );
         }
+        stages.then_writes(
+            "Other accounts",
+            &[Phase::Provider, Phase::GuestProviders, Phase::GuestRoles],
+        );
         stages.then("", Work::LookAgain(self.watch()));
         stages.then_writes("", &[Phase::Manifests]);
         stages.then_writes(
             "Pruning",
-            &[Phase::StaleManifests, Phase::Leaving, Phase::RemoveRoles],
+            &[
+                Phase::StaleManifests,
+                Phase::Leaving,
+                Phase::RemoveRoles,
+                Phase::RemoveGuestRoles,
+                Phase::RemoveGuestProviders,
+                Phase::ForgetAccounts,
+            ],
         );
         stages
     }
@@ -153,7 +164,7 @@ impl Desired {
             } else {
                 is_new && !location.host.is_managed()
             },
-            may_skip_the_wait: wanted.switches.no_wait && !has_alias,
+            may_skip_the_wait: wanted.switches.no_wait && !has_alias && self.guests.is_empty(),
             is_internal: self.settings.internal,
             keys: located.key_change_for(
                 self.migration.as_ref(),

@@ -12,8 +12,9 @@ use crate::model::host::{DIRECTORY, Host, Located, Migration, SECOND_DIRECTORY};
 use crate::model::inventory::Inventory;
 use crate::model::keys::{Jwks, KeyChange};
 use crate::model::manifests::{self, Manifest};
-use crate::model::names::{Issuer, Platform};
+use crate::model::names::{Issuer, Platform, RoleArn, ServiceAccount};
 use crate::model::spec::Key;
+use crate::planner::Assigned;
 
 impl Desired {
     /// The documents, if others are to publish them.
@@ -73,14 +74,14 @@ impl Desired {
 
     fn add_service_accounts(&self, list: &mut Resources, wanted: &Wanted) {
         let annotates = self.is_its_cluster(wanted);
-        for assigned in &self.roles {
-            let Some(account) = assigned
-                .workload
-                .clone()
-                .filter(|it| wanted.spec.workloads.contains_key(it))
-            else {
-                continue;
-            };
+        let asked = self.all_roles().filter(|role| {
+            role.workload
+                .as_ref()
+                .is_some_and(|it| wanted.spec.workloads.contains_key(it))
+        });
+        for (assigned, account) in
+            asked.flat_map(|role| role.service_accounts().map(move |account| (role, account)))
+        {
             let name = manifests::service_account_file(&account);
             list.add(TextFile {
                 label: format!("file {name}"),
@@ -98,6 +99,21 @@ impl Desired {
         }
     }
 
+    /// Those that have a role now and will not after the run, each with that role.
+    fn dropped_service_accounts(&self, inventory: &Inventory) -> Vec<(ServiceAccount, RoleArn)> {
+        let departing = self.in_each_account().flat_map(Self::departing);
+        let changed: BTreeSet<_> = departing
+            .chain(self.all_roles().map(Assigned::arn))
+            .collect();
+        let kept: BTreeSet<_> = self
+            .all_roles()
+            .flat_map(Assigned::service_accounts)
+            .collect();
+        let live = inventory.service_accounts_with_roles().into_iter();
+        live.filter(|(account, role)| changed.contains(role) && !kept.contains(account))
+            .collect()
+    }
+
     /// A file that someone has edited stays.
     fn remove_service_accounts(
         &self,
@@ -105,10 +121,7 @@ impl Desired {
         wanted: &Wanted,
         inventory: &Inventory,
     ) {
-        for stale in &self.stale_roles {
-            let (Some(account), role) = (stale.workload(), stale.summary.arn.clone()) else {
-                continue;
-            };
+        for (account, role) in self.dropped_service_accounts(inventory) {
             let name = manifests::service_account_file(&account);
             let path = wanted.output.join(&name);
             let present = inventory

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::resource::{Listed, Resources};
 use super::stage::Stages;
 use super::{Aspect, Diff, Ending, Generated, Phase, check};
+use crate::model::FailedRead;
 use crate::model::change::{Action, Change, Detail};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::Inventory;
@@ -100,7 +101,11 @@ impl Plan {
 
 impl Step {
     pub fn new(listed: Listed, inventory: &Inventory) -> Self {
-        let mut diff = listed.resource.diff(inventory);
+        let live = inventory.at(listed.account.as_deref());
+        let mut diff = live.map_or_else(
+            || Diff::fault(FailedRead::NotAsked),
+            |live| listed.resource.diff(live),
+        );
         for write in &mut diff.writes {
             write.phase = listed
                 .phase

@@ -13,7 +13,7 @@ use crate::model::inventory::{
 };
 use crate::model::keys::local;
 use crate::model::names::{AccessRef, Issuer, ProviderArn};
-use crate::model::policy::trust;
+use crate::model::policy::{joined, trust};
 
 /// Stand in for what only AWS can tell.
 const NEW_ID: &str = "ENEW";
@@ -30,6 +30,19 @@ impl Played {
         Self {
             inventory,
             generated: Generated::default(),
+        }
+    }
+
+    /// In another account, or else in the stack's own.
+    pub fn apply_at(&mut self, account: Option<&str>, edit: &Edit) {
+        let Some(account) = account else {
+            return self.apply(edit);
+        };
+        match (self.inventory.guest_mut(account), edit) {
+            (Some(guest), Edit::Provider(arn, edit)) => edit_provider(guest, arn, edit),
+            (Some(guest), Edit::Role(name, edit)) => edit_role(guest, name, edit),
+            (Some(guest), Edit::Remove(removal)) => remove(guest, removal),
+            _ => {}
         }
     }
 
@@ -256,7 +269,12 @@ fn edit_role(inventory: &mut Inventory, name: &str, edit: &RoleEdit) {
         }
         (Fact::Present(live), RoleEdit::Trust(policy)) => {
             live.summary.providers = trust::providers(policy);
+            live.summary.joins = joined::all_in(policy);
             live.summary.trust = policy.clone();
+        }
+        (Fact::Present(live), RoleEdit::Description(text)) => {
+            (live.summary.secret, live.summary.workload) =
+                (None, crate::model::names::role::described_workload(text));
         }
         (Fact::Present(live), RoleEdit::Tags(change)) => live.tags = change.applied_to(&live.tags),
         (Fact::Present(live), RoleEdit::Boundary(boundary)) => live.boundary.clone_from(boundary),
@@ -278,6 +296,7 @@ fn edit_policies(live: &mut RolePolicies, role: &str, edit: &RoleEdit) {
         RoleEdit::Detach(arn) => change(&mut live.attached, |all| all.retain(|it| it != arn)),
         RoleEdit::Create { .. }
         | RoleEdit::Trust(_)
+        | RoleEdit::Description(_)
         | RoleEdit::Tags(_)
         | RoleEdit::Boundary(_) => {}
     }

@@ -50,7 +50,7 @@ impl Schedule {
         mut inspect: impl FnMut(&Inventory, &Step, &Edit) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut apply = |played: &mut Played, step: &Step, edit: &Edit| {
-            played.apply(edit);
+            played.apply_at(step.listed.account.as_deref(), edit);
             inspect(&played.inventory, step, edit)
         };
         let (mut done, mut deploying) = (Vec::new(), Vec::new());

@@ -39,11 +39,18 @@ pub enum Phase {
     OldAccess,
     Provider,
     Roles,
+    /// In other accounts, once the provider's marks lead there.
+    GuestProviders,
+    GuestRoles,
     Manifests,
     StaleManifests,
     /// The mark on a role that is given up, before whatever shows that it was made for this stack goes.
     Leaving,
     RemoveRoles,
+    RemoveGuestRoles,
+    RemoveGuestProviders,
+    /// The mark of an account, once nothing is left there.
+    ForgetAccounts,
     RemoveEscrow,
     RemoveDocuments,
     RemoveProviders,

@@ -52,6 +52,9 @@ pub struct Outcome {
     pub policy: Option<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// What `-q` prints in place of `text`.
+    #[serde(skip)]
+    pub quiet_text: Option<String>,
     /// What `delete --no-wait` leaves to a later run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<String>,

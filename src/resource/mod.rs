@@ -51,6 +51,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::Discovery(spec) => &**spec,
         Resource::Distribution(spec) => &**spec,
         Resource::Escrow(spec) => &**spec,
+        Resource::Join(spec) => &**spec,
         Resource::KeySet(spec) => &**spec,
         Resource::Lifecycle(spec) => &**spec,
         Resource::ManagedPolicy(spec) => &**spec,

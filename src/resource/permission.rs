@@ -84,7 +84,7 @@ impl Permission {
     /// Without what writes, and without what reads a secret.
     pub fn read_only(mut self) -> Self {
         let reads = |action: &String| {
-            ["Get", "List", "Describe", "Simulate"]
+            ["Get", "List", "Describe", "Simulate", "Assume"]
                 .iter()
                 .any(|verb| action.starts_with(verb))
         };
@@ -115,6 +115,10 @@ impl Permission {
             resources: self.resources.iter().map(|arn| respell(arn)).collect(),
             ..self
         }
+    }
+
+    pub fn is_of(&self, service: &str) -> bool {
+        self.service == service
     }
 
     pub fn when(self, condition: Value) -> Self {

@@ -5,6 +5,7 @@ mod logins;
 mod render;
 mod verbose;
 
+use indicatif::ProgressDrawTarget;
 use std::cell::OnceCell;
 use std::io;
 use std::io::{IsTerminal, Write};
@@ -44,13 +45,8 @@ impl Ui {
         }
         let animates =
             io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
-        let progress = (animates && verbosity > Verbosity::Quiet).then(|| {
-            // indicatif's own target draws nothing under NO_COLOR.
-            let terminal = Box::new(console::Term::buffered_stderr());
-            MultiProgress::with_draw_target(indicatif::ProgressDrawTarget::term_like_with_hz(
-                terminal, 20,
-            ))
-        });
+        let progress = (animates && verbosity > Verbosity::Quiet)
+            .then(|| MultiProgress::with_draw_target(terminal()));
         Self {
             verbosity,
             json,
@@ -136,14 +132,16 @@ impl Ui {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return;
         }
-        let ask = || {
-            let _ = write!(io::stderr(), "{}{} ", self.prefix, escape::lines(text));
-            let typed = io::stdin().lines().next().and_then(Result::ok);
-            answer.get_or_init(|| typed.unwrap_or_default().trim().into());
-        };
-        match &self.progress {
-            Some(progress) => progress.suspend(ask),
-            None => ask(),
+        // `suspend` would hold a lock while the person thinks, and so keep Ctrl-C from ending the run.
+        if let Some(progress) = &self.progress {
+            let _ = progress.clear();
+            progress.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        let _ = write!(io::stderr(), "{}{} ", self.prefix, escape::lines(text));
+        let typed = io::stdin().lines().next().and_then(Result::ok);
+        answer.get_or_init(|| typed.unwrap_or_default().trim().into());
+        if let Some(progress) = &self.progress {
+            progress.set_draw_target(terminal());
         }
     }
 
@@ -266,6 +264,11 @@ impl Ui {
             None => write(),
         }
     }
+}
+
+/// indicatif's own target draws nothing under NO_COLOR.
+fn terminal() -> ProgressDrawTarget {
+    ProgressDrawTarget::term_like_with_hz(Box::new(console::Term::buffered_stderr()), 20)
 }
 
 /// Says why a result was not written, unless its reader has only seen enough.

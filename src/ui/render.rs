@@ -113,7 +113,13 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
             .policy
             .iter()
             .map(|policy| format!("{policy:#}"))
-            .chain(outcome.text.clone()),
+            .chain(
+                outcome
+                    .quiet_text
+                    .clone()
+                    .filter(|_| is_quiet)
+                    .or(outcome.text.clone()),
+            ),
     );
     lines.join("\n")
 }

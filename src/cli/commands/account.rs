@@ -9,7 +9,7 @@ use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::commands::{audit, cleanup, list};
 use crate::config::{self, Arguments};
 use crate::model::error::Result;
-use crate::model::names::{AccountId, ExternalId, Region, RoleArn};
+use crate::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
 use crate::model::spec::group::OVERVIEW;
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::report::audit::Limits;
@@ -111,6 +111,9 @@ pub struct Cleanup {
     /// The external ID for the roles that the run assumes
     #[arg(long, value_name = "ID")]
     pub external_id: Option<ExternalId>,
+    /// A way into another account that has roles of a stack: a role to assume, or a profile; repeatable
+    #[arg(long, value_name = "ROLE_ARN|PROFILE")]
+    pub in_account: Vec<WayIn>,
 }
 
 impl Cleanup {
@@ -121,6 +124,7 @@ impl Cleanup {
             profile: self.profile,
             assume_role: self.assume_role,
             external_id: self.external_id,
+            in_account: self.in_account,
             ..Inputs::default()
         };
         let order = cleanup::Order {

@@ -11,9 +11,9 @@ use crate::commands::offline::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::config::{self, workload};
 use crate::model::error::Result;
-use crate::model::names::{PolicyArn, RoleName};
-use crate::model::spec::Key;
+use crate::model::names::{AccountId, PolicyArn, RoleArn, RoleName};
 use crate::model::spec::group::{ISSUER, PROVIDER, ROLES};
+use crate::model::spec::{Key, Workload};
 use crate::planner::{Goal, Switches};
 use crate::system::Journal;
 
@@ -77,6 +77,12 @@ pub struct Permissions {
     /// Also allow `workloads add` with this name for its role
     #[arg(long, value_name = "NAME")]
     pub role_name: Option<RoleName>,
+    /// Also allow `workloads add` to join this role
+    #[arg(long, value_name = "ARN")]
+    pub join_role: Option<RoleArn>,
+    /// Print the policy that the way into this other account needs instead
+    #[arg(long, value_name = "ID")]
+    pub for_account: Option<AccountId>,
 }
 
 impl Permissions {
@@ -93,6 +99,7 @@ impl Permissions {
             ("migrate-issuer", migrate_issuer),
             ("audit", audit),
             ("diagnose", self.diagnose),
+            ("for-account", self.for_account.is_some()),
             ("cleanup", cleanup.is_some()),
         ])?;
         let spec = config::read(&self.run.options.0)?;
@@ -106,13 +113,17 @@ impl Permissions {
         let purpose = match (read_only, migrate_issuer) {
             (true, _) => Purpose::Planning,
             (_, true) => Purpose::Migration,
-            _ => Purpose::WholeLife,
+            _ => self.for_account.map_or(Purpose::WholeLife, Purpose::Guest),
         };
         let mut job = Job::new(spec, Goal::Other, Switches::default(), journal).await?;
         job.wanted.included_roles = self.include_role;
+        let own = workload::from_flags(&[], self.policy_arn, self.role_name)?;
         permissions::print(
             job,
-            workload::from_flags(&[], self.policy_arn, self.role_name)?,
+            Workload {
+                join: self.join_role,
+                ..own
+            },
             purpose,
         )
     }

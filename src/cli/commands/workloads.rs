@@ -8,9 +8,10 @@ use crate::cli::flags::Options;
 use crate::cli::task::Task;
 use crate::commands::workloads;
 use crate::config::workload;
-use crate::model::error::Result;
-use crate::model::names::{PolicyArn, RoleName, ServiceAccount};
+use crate::model::error::{Error, Result};
+use crate::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
 use crate::model::spec::group::STACK;
+use crate::model::spec::{Key, Workload};
 use crate::planner::Goal;
 use crate::system::Journal;
 
@@ -38,13 +39,8 @@ impl Workloads {
         let task = Task::new(Goal::Workloads, journal);
 
         match self {
-            Self::Add(AddWorkload {
-                target,
-                policy_file,
-                policy_arn,
-                role_name,
-            }) => {
-                let workload = workload::from_flags(&policy_file, policy_arn, role_name)?;
+            Self::Add(flags) => {
+                let (workload, target) = (flags.workload()?, flags.target);
                 let job = task
                     .job(&target.options)
                     .await?
@@ -78,11 +74,12 @@ pub struct OneWorkload {
 }
 
 #[derive(Args)]
+#[command(mut_arg(Key::InAccount.flag(), |flag| flag.help("Make the role in the account that this role or profile leads to")))]
 pub struct AddWorkload {
     #[command(flatten)]
     pub target: OneWorkload,
     /// An IAM policy, as JSON; repeatable. The role gets exactly what this command names
-    #[arg(long, value_name = "FILE", required_unless_present = "policy_arn")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["policy_arn", "join_role"])]
     pub policy_file: Vec<PathBuf>,
     /// A managed policy to attach; repeatable
     #[arg(long, value_name = "ARN")]
@@ -90,4 +87,41 @@ pub struct AddWorkload {
     /// The name of a new role [default: NAME-NAMESPACE-SERVICE_ACCOUNT]
     #[arg(long, value_name = "NAME")]
     pub role_name: Option<RoleName>,
+    /// Another service account that uses the role; its name may have a `*`. Repeatable, and the whole list
+    #[arg(long, value_name = "NAMESPACE/NAME")]
+    pub also: Vec<ServiceAccount>,
+    /// Use this role, which exists, and change nothing of it but its trust
+    #[arg(long, value_name = "ARN", conflicts_with_all = ["policy_file", "policy_arn", "role_name"])]
+    pub join_role: Option<RoleArn>,
+}
+
+impl AddWorkload {
+    fn workload(&self) -> Result<Workload> {
+        let mut ways = self
+            .target
+            .options
+            .0
+            .all_of(Key::InAccount)
+            .filter_map(|text| text.parse().ok());
+        let entrance = ways.next().map(|way| Entrance {
+            way,
+            external_id: None,
+        });
+        if ways.next().is_some() {
+            return Err(Error::usage(
+                "a workload's role is in one account, so --in-account counts only once here",
+            ));
+        }
+        let own = workload::from_flags(
+            &self.policy_file,
+            self.policy_arn.clone(),
+            self.role_name.clone(),
+        )?;
+        Ok(Workload {
+            also: self.also.iter().cloned().collect(),
+            join: self.join_role.clone(),
+            entrance,
+            ..own
+        })
+    }
 }

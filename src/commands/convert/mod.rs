@@ -88,10 +88,10 @@ impl Converter {
                 .await?;
             switch::point_at(&view, &self.cluster, &provider.issuer).await?;
         }
-        let roles: Vec<_> = desired.roles.iter().map(|it| it.arn().name()).collect();
+        let roles: Vec<_> = desired.all_roles().map(|it| it.arn()).collect();
         let remedy =
             "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
-        switch::prove_logins(&view, &self.cluster, provider, &roles, remedy).await?;
+        switch::prove_logins(&view, &self.cluster, &provider.issuer, &roles, remedy).await?;
         if self.order.finishes {
             let others = switch::other_accounts(&self.cluster, &view).await?;
             switch::prove_other_accounts(&self.cluster, &view, &others).await?;

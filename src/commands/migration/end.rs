@@ -8,6 +8,7 @@ use crate::commands::switch;
 use crate::inventory::Reader;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, Host, Migration};
+use crate::model::inventory::Inventory;
 use crate::model::names::Issuer;
 use crate::planner::migration::{Providers, Remains};
 use crate::planner::{self, Move, resolve};
@@ -65,8 +66,9 @@ impl Migrator {
         }
         excused.extend(
             view.inventory
-                .our_roles()
-                .map(|role| role.summary.name().into()),
+                .in_each_account()
+                .flat_map(Inventory::roles_in_use)
+                .map(|role| role.name().into()),
         );
         Error::all(providers.roles_behind(&view.inventory, &excused))?;
         self.converge(Move::Steer(Direction::Aborting)).await?;

@@ -12,6 +12,7 @@ use super::{Job, switch};
 use crate::config::Store;
 use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, Migration};
+use crate::model::inventory::Inventory;
 use crate::model::names::{AccountId, Issuer, Platform};
 use crate::model::spec::group;
 use crate::planner::migration::Providers;
@@ -19,7 +20,7 @@ use crate::planner::{self, Goal, Move, resolve};
 use crate::platform::advice;
 use crate::platform::cluster::Cluster;
 
-const UNSEEN: &str = "roles in other AWS accounts cannot be seen without --kubeconfig: each such account needs a provider for the issuer that stays, and trust in it";
+const UNSEEN: &str = "other people's roles in other AWS accounts cannot be seen without --kubeconfig: each such account needs a provider for the issuer that stays, and trust in it";
 
 /// The flags for one run.
 pub struct Order {
@@ -217,13 +218,18 @@ impl Migrator {
             .included_roles
             .iter()
             .filter_map(|name| view.inventory.role(name).present());
-        let trusting = view
+        let all = view
             .inventory
-            .our_roles()
-            .chain(included)
-            .filter(|it| it.summary.trusts(&kept));
-        let roles = Vec::from_iter(BTreeSet::from_iter(trusting.map(|it| it.summary.name())));
+            .in_each_account()
+            .flat_map(Inventory::roles_in_use)
+            .chain(included.map(|role| &role.summary));
+        let trusting = all.filter(|role| {
+            role.providers
+                .iter()
+                .any(|provider| provider.issuer == kept.issuer)
+        });
+        let roles = Vec::from_iter(BTreeSet::from_iter(trusting.map(|role| &role.arn)));
         let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
-        switch::prove_logins(view, cluster, &kept, &roles, remedy).await
+        switch::prove_logins(view, cluster, &kept.issuer, &roles, remedy).await
     }
 }

@@ -55,7 +55,7 @@ impl Verifier<'_> {
                 planned(step, &[Aspect::Login], REPAIR),
                 planned(step, &[Aspect::Settings], REPAIR),
             );
-            let is_link = link.is_some() || setting.is_none();
+            let is_link = (link.is_some() || setting.is_none()) && step.listed.account.is_none();
             let verdict = match (link.or(setting), live.remove(name)) {
                 (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => {
                     Some(verdict)

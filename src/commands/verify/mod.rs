@@ -185,6 +185,25 @@ pub async fn run(
     let signer = verifier.token_source(keys.as_ref()).await;
     verifier.note_failing_issuer();
     verifier.roles(signer.as_ref()).await;
+    for (guest, inventory) in desired
+        .guests
+        .iter()
+        .map(|it| &it.desired)
+        .zip(inventory.guests())
+        .filter(|(it, _)| !it.roles.is_empty())
+    {
+        let (role_steps, broken_links) =
+            (verifier.role_steps.clone(), verifier.broken_links.clone());
+        Verifier {
+            inventory,
+            desired: guest,
+            role_steps,
+            broken_links,
+            ..verifier
+        }
+        .roles(signer.as_ref())
+        .await;
+    }
     verifier.pods().await;
 
     verifier.findings(is_strict);
@@ -337,6 +356,7 @@ fn role_of(step: &Step) -> Option<&RoleArn> {
     match step.resource() {
         Resource::Role(role) => Some(&role.arn),
         Resource::SuppliedRole(role) => Some(&role.arn),
+        Resource::Join(role) => Some(&role.arn),
         _ => None,
     }
 }

@@ -69,7 +69,7 @@ impl Verifier<'_> {
     /// A mistyped annotation names none of the stack's roles, but its service account has one.
     fn is_the_stacks(&self, diagnosis: &Diagnosis) -> bool {
         let subject = diagnosis.service_account.subject();
-        self.desired.roles.iter().any(|role| {
+        self.desired.all_roles().any(|role| {
             diagnosis.role_arn.as_deref() == Some(&**role.arn())
                 || role.subjects().contains(&subject)
         })

@@ -91,6 +91,7 @@ impl Verifier<'_> {
         };
         let permissions =
             planned(step, &[Aspect::Permissions], REPAIR).unwrap_or_else(|| match &assigned.role {
+                AnyRole::Joined(_) => skipped("they are for the role's owners to set"),
                 _ if !assigned.has_policy() && assigned.workload.is_some() => {
                     skipped("needs a stack file that has the workload")
                 }
@@ -166,7 +167,7 @@ impl Verifier<'_> {
         provider: &ProviderArn,
     ) -> Verdict {
         let (name, subjects) = (live.summary.name(), assigned.subjects());
-        let remedy = if assigned.own().is_some() {
+        let remedy = if !matches!(assigned.role, AnyRole::Supplied(_)) {
             REPAIR
         } else {
             "ask its owners; `credstrap export` prints what it should be"

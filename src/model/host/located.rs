@@ -84,7 +84,9 @@ impl<'a> OwnBucket<'a> {
 impl Inventory {
     pub fn located(&self) -> Located<'_> {
         let (own, spare) = self.own_buckets();
-        let trusted = self.our_roles().flat_map(|role| &role.summary.providers);
+        let trusted = self
+            .our_roles()
+            .flat_map(|role| role.summary.providers_for(&self.stack.name));
         let trusted = trusted.filter(|provider| provider.account == self.account);
         let mut located = Located {
             inventory: self,

@@ -110,7 +110,8 @@ impl<'a> Located<'a> {
             Part::Roles,
             issuer
                 .as_ref()
-                .is_some_and(|issuer| self.is_trusted_by_anyone(issuer)),
+                .is_some_and(|issuer| self.is_trusted_by_anyone(issuer))
+                || !self.marked_accounts().is_empty(),
         ));
         parts
             .into_iter()
@@ -136,6 +137,7 @@ impl<'a> Located<'a> {
     /// The issuers whose every role counts as a user of this stack.
     pub fn issuers_in_use(&self) -> Vec<Issuer> {
         let mut issuers = self.all_issuers();
+        issuers.extend(self.inventory.leads.issuers_at_home.iter().cloned());
         if self.in_service().is_none() {
             issuers.extend(self.trusted.iter().cloned());
         }
@@ -185,11 +187,16 @@ impl<'a> Located<'a> {
                     .iter()
                     .any(|provider| role.summary.trusts(provider))
         };
+        let of_guests = self
+            .inventory
+            .guests()
+            .flat_map(|guest| guest.located().users());
         self.inventory
             .roles
             .values()
             .filter_map(Fact::present)
             .filter(is_user)
+            .chain(of_guests)
             .collect()
     }
 
@@ -286,10 +293,21 @@ impl<'a> Located<'a> {
                 .filter(|_| self.has_private_parts()),
         );
         reads.extend(self.inventory.roles.values().filter_map(Fact::unknown));
+        reads.extend(
+            self.inventory
+                .visits
+                .values()
+                .filter_map(|visit| visit.guest.unknown()),
+        );
+        let of_guests = self
+            .inventory
+            .guests()
+            .flat_map(|guest| guest.located().failed_reads());
         reads
             .into_iter()
             .filter(|read| read.was_tried())
             .cloned()
+            .chain(of_guests)
             .collect()
     }
 

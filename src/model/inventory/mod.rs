@@ -3,6 +3,7 @@
 
 mod bucket;
 mod cloudfront;
+mod guests;
 mod provider;
 mod role;
 mod role_listing;
@@ -28,6 +29,7 @@ use super::{Fact, FailedRead};
 
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
+pub use guests::{Entrances, Visit};
 pub use provider::LiveProvider;
 pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
@@ -74,6 +76,10 @@ pub struct Inventory {
     pub served: BTreeMap<String, Fetched>,
     /// Of a key file, only that it is there.
     pub files: BTreeMap<PathBuf, Fact<Vec<u8>>>,
+    /// By ID, the other accounts that the run has tried to enter.
+    pub visits: BTreeMap<String, Visit>,
+    /// By name, the account of each profile that was given as a way into one.
+    pub profiles: BTreeMap<String, Fact<String>>,
 }
 
 /// Where the options say to look, beyond the stack's name and its state.
@@ -90,6 +96,9 @@ pub struct Leads {
     pub is_roles_only: bool,
     /// No distribution is too new for the listing.
     pub believes_listings: bool,
+    pub entrances: Entrances,
+    /// In another account than the stack's: the stack's issuers.
+    pub issuers_at_home: Vec<Issuer>,
 }
 
 impl Inventory {
@@ -119,6 +128,8 @@ impl Inventory {
             service_accounts: BTreeMap::new(),
             served: BTreeMap::new(),
             files: BTreeMap::new(),
+            visits: BTreeMap::new(),
+            profiles: BTreeMap::new(),
         }
     }
 
@@ -298,6 +309,63 @@ impl Inventory {
     pub fn workloads(&self) -> impl Iterator<Item = (ServiceAccount, &LiveRole)> {
         self.our_roles()
             .filter_map(|role| Some((role.workload()?, role)))
+    }
+
+    /// Other people's roles that the stack has joined, by workload.
+    pub fn joined(&self) -> BTreeMap<ServiceAccount, &RoleSummary> {
+        let name = &self.stack.name;
+        let listed = self
+            .role_listing
+            .present()
+            .into_iter()
+            .flat_map(|listing| listing.joined_by(name));
+        let only_listed = listed.filter(|role| self.role(role.name()).unknown().is_some());
+        let looked_up = self
+            .roles
+            .values()
+            .filter_map(Fact::present)
+            .filter(|role| !role.summary.joins.is_empty() && !role.is_ours(name));
+        let all = looked_up.map(|role| &role.summary).chain(only_listed);
+        all.filter_map(|role| Some((role.join_of(name)?.workload.clone(), role)))
+            .collect()
+    }
+
+    /// The role of each workload in this account, the stack's own or joined.
+    pub fn workload_roles(&self) -> BTreeMap<ServiceAccount, &RoleSummary> {
+        self.workloads()
+            .map(|(account, role)| (account, &role.summary))
+            .chain(self.joined())
+            .collect()
+    }
+
+    /// Each one that a workload's role names, in any account, and that is no pattern.
+    pub fn service_accounts_with_roles(&self) -> Vec<(ServiceAccount, RoleArn)> {
+        let mut all = Vec::new();
+        for inventory in self.in_each_account() {
+            for (_, role) in inventory.workloads() {
+                all.extend(
+                    role.service_accounts()
+                        .into_iter()
+                        .map(|account| (account, role.summary.arn.clone())),
+                );
+            }
+            for role in inventory.joined().into_values() {
+                let accounts = role
+                    .join_of(&inventory.stack.name)
+                    .into_iter()
+                    .flat_map(|joined| &joined.service_accounts);
+                all.extend(accounts.map(|account| (account.clone(), role.arn.clone())));
+            }
+        }
+        all.retain(|(account, _)| !account.is_pattern());
+        all
+    }
+
+    /// The stack's own roles in this account, and those that it has joined.
+    pub fn roles_in_use(&self) -> impl Iterator<Item = &RoleSummary> {
+        self.our_roles()
+            .map(|role| &role.summary)
+            .chain(self.joined().into_values())
     }
 
     /// What all of the stack's roles have in common.

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Fact;
+use crate::model::added::{Added, Addition};
 use crate::model::names::{
     PolicyArn, ProviderArn, RoleArn, SecretRef, ServiceAccount, StackName, role,
 };
-use crate::model::policy::{Policy, trust};
+use crate::model::policy::joined::Joined;
+use crate::model::policy::{Policy, joined, trust};
 use crate::model::tags::{self, Tags, mark};
 
 /// What a listing shows of a role.
@@ -20,6 +22,8 @@ pub struct RoleSummary {
     pub trust: Policy,
     /// The OIDC providers that it trusts.
     pub providers: Vec<ProviderArn>,
+    /// The statements with which stacks have joined it.
+    pub joins: Vec<Joined>,
     /// Unix time.
     pub created: i64,
 }
@@ -51,6 +55,7 @@ impl RoleSummary {
             secret: description.and_then(role::described_secret),
             workload: description.and_then(role::described_workload),
             providers: trust::providers(&trust),
+            joins: joined::all_in(&trust),
             trust,
             created,
         }
@@ -62,6 +67,22 @@ impl RoleSummary {
 
     pub fn trusts(&self, provider: &ProviderArn) -> bool {
         self.providers.contains(provider)
+    }
+
+    pub fn join_of(&self, stack: &StackName) -> Option<&Joined> {
+        self.joins.iter().find(|joined| joined.is_of(stack))
+    }
+
+    /// Those that it trusts, but for the ones that other stacks have brought by joining it.
+    pub fn providers_for(&self, stack: &StackName) -> impl Iterator<Item = &ProviderArn> {
+        let is_anothers = |provider: &ProviderArn| {
+            self.joins
+                .iter()
+                .any(|it| it.provider == *provider && !it.is_of(stack))
+        };
+        self.providers
+            .iter()
+            .filter(move |provider| !is_anothers(provider))
     }
 
     /// Whether it looks like a workload's role whose description someone has changed.
@@ -92,8 +113,35 @@ impl LiveRole {
         tags::is_ours(&self.tags, stack)
     }
 
+    /// The statement with which its present owner once joined it.
+    pub fn inherited(&self) -> Option<&Joined> {
+        if self.summary.joins.is_empty() {
+            return None;
+        }
+        tags::owners(&self.tags).find_map(|owner| self.summary.join_of(&owner))
+    }
+
+    /// The workload's own, and those beside it that the role's mark vouches for.
+    pub fn service_accounts(&self) -> Vec<ServiceAccount> {
+        let (main, added) = (
+            self.workload(),
+            Added::read(&self.tags).only(Addition::ServiceAccount),
+        );
+        let providers = self.summary.providers.iter().filter(|_| !added.is_empty());
+        let subjects =
+            providers.flat_map(|provider| trust::listed(&self.summary.trust, provider, "sub"));
+        let listed: BTreeSet<_> = subjects
+            .filter_map(|subject| ServiceAccount::from_subject(&subject))
+            .collect();
+        let others = listed.into_iter().filter(|it| {
+            Some(it) != main.as_ref() && added.has(Addition::ServiceAccount, &it.to_string())
+        });
+        main.clone().into_iter().chain(others).collect()
+    }
+
     pub fn is_a_workloads(&self) -> bool {
         self.summary.workload.is_some()
+            || self.inherited().is_some()
             || self.summary.secret.is_none() && tags::value(&self.tags, mark::WORKLOAD.0).is_some()
     }
 
@@ -105,14 +153,26 @@ impl LiveRole {
             providers,
             ..
         } = &self.summary;
+        if let Some(joined) = self.inherited() {
+            return Some(joined.workload.clone());
+        }
         if workload.is_some() || !self.is_a_workloads() {
             return workload.clone().map(|(_, account)| account);
         }
+        let own = joined::without(trust, |_| true);
         let subjects: BTreeSet<_> = providers
             .iter()
-            .flat_map(|it| trust::subjects(trust, it))
+            .flat_map(|it| trust::listed(&own, it, "sub"))
             .collect();
-        ServiceAccount::from_subject(subjects.first().filter(|_| subjects.len() == 1)?)
+        let added = Added::read(&self.tags);
+        let mut unmarked = subjects
+            .iter()
+            .map(|it| ServiceAccount::from_subject(it))
+            .filter(|it| {
+                it.as_ref()
+                    .is_none_or(|it| !added.has(Addition::ServiceAccount, &it.to_string()))
+            });
+        unmarked.next()?.filter(|_| unmarked.next().is_none())
     }
 }
 

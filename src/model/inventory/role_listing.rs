@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::RoleSummary;
 use crate::model::names::{Issuer, StackName, role};
+use crate::model::policy::joined;
 use crate::model::tags::{self, Tags};
 
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,8 @@ pub struct RoleListing {
     by_issuer: BTreeMap<Issuer, Vec<String>>,
     /// By the stack that a role's description or its owner tag names.
     by_stack: BTreeMap<StackName, Vec<String>>,
+    /// By the digest of each stack that has joined a role.
+    by_joiner: BTreeMap<String, Vec<String>>,
     /// It leaves out the roles that can be no stack's concern.
     is_partial: bool,
 }
@@ -48,6 +51,12 @@ impl RoleListing {
         {
             self.by_issuer
                 .entry(provider.issuer.clone())
+                .or_default()
+                .push(key.clone());
+        }
+        for joined in &role.joins {
+            self.by_joiner
+                .entry(joined.joiner.clone())
                 .or_default()
                 .push(key.clone());
         }
@@ -95,6 +104,14 @@ impl RoleListing {
             .into_iter()
             .flatten()
             .map(|key| &self.roles[key]);
-        by_name.chain(named).collect()
+        by_name.chain(named).chain(self.joined_by(stack)).collect()
+    }
+
+    pub fn joined_by(&self, stack: &StackName) -> impl Iterator<Item = &RoleSummary> + use<'_> {
+        self.by_joiner
+            .get(&joined::digest_of(stack))
+            .into_iter()
+            .flatten()
+            .map(|key| &self.roles[key])
     }
 }

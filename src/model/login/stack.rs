@@ -49,7 +49,9 @@ impl Located<'_> {
 
     /// That of the operators' tokens.
     fn audience(&self) -> &'static str {
-        let is_kubernetes = self.has_mark(Key::Platform.mark());
+        let has_only_workloads =
+            !self.has_own_issuer() && self.inventory.request_roles().next().is_none();
+        let is_kubernetes = self.has_mark(Key::Platform.mark()) || has_only_workloads;
         if is_kubernetes {
             Platform::Kubernetes
         } else {

@@ -52,6 +52,7 @@ pub mod role;
 mod secret;
 mod service_account;
 mod stack;
+mod way_in;
 
 pub use arn::{
     AccountId, ExternalId, IamPath, Issuer, PolicyArn, ProviderArn, RoleArn, RoleName, is_account,
@@ -64,6 +65,7 @@ pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};
 pub use service_account::ServiceAccount;
 pub use stack::{OWNER_PREFIX, Stack, StackName};
+pub use way_in::{Entrance, WayIn};
 
 /// What a dry run writes for the URL of a distribution that is yet to be made, `https://` included.
 pub const ISSUER_URL_PLACEHOLDER: &str = "<enter_cloudfront_distribution_url_here>";

@@ -36,8 +36,9 @@ pub fn described_workload(description: &str) -> Option<(StackName, ServiceAccoun
 
 /// A workload's role is named as a request's is.
 pub fn workload_spellings(stack: &StackName, account: &ServiceAccount) -> [String; 2] {
+    let home = stack.home().map(|(name, _)| name);
     spellings(
-        stack,
+        home.as_ref().unwrap_or(stack),
         &SecretRef {
             namespace: account.namespace.clone(),
             name: account.name.clone(),

@@ -1,7 +1,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::SecretRef;
+use super::{is_dns_label, is_dns_subdomain};
 
 const SUBJECT_START: &str = "system:serviceaccount:";
 
@@ -18,6 +18,11 @@ impl ServiceAccount {
     /// The `sub` claim of its tokens.
     pub fn subject(&self) -> String {
         format!("{SUBJECT_START}{}:{}", self.namespace, self.name)
+    }
+
+    /// Whether its name has a `*`, and so stands for many in its namespace.
+    pub fn is_pattern(&self) -> bool {
+        self.name.contains('*')
     }
 
     pub fn from_subject(subject: &str) -> Option<Self> {
@@ -39,9 +44,18 @@ impl FromStr for ServiceAccount {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let SecretRef { namespace, name } = text
-            .parse()
-            .map_err(|_| format!("`{text}` is not NAMESPACE/SERVICE_ACCOUNT"))?;
-        Ok(Self { namespace, name })
+        let (namespace, name) = text.split_once('/').unwrap_or_default();
+        if namespace.contains(['*', '?']) {
+            return Err(format!(
+                "`{text}` has a pattern in its namespace, so anyone who can make a namespace could take the role"
+            ));
+        }
+        if !is_dns_label(namespace) || !is_dns_subdomain(&name.replace('*', "x")) {
+            return Err(format!("`{text}` is not NAMESPACE/SERVICE_ACCOUNT"));
+        }
+        Ok(Self {
+            namespace: namespace.into(),
+            name: name.into(),
+        })
     }
 }

@@ -18,6 +18,19 @@ impl StackName {
         Self(String::new())
     }
 
+    /// Its name in other accounts, which may have stacks of this name too. `None` if that is too long.
+    pub fn as_guest_from(&self, account: &str) -> Option<Self> {
+        format!("{self}@{account}").parse().ok()
+    }
+
+    /// The reverse: its name at home, and that account.
+    pub fn home(&self) -> Option<(Self, &str)> {
+        let (name, account) = self
+            .rsplit_once('@')
+            .filter(|(_, account)| super::is_account(account))?;
+        Some((Self(name.into()), account))
+    }
+
     /// The owner tag's key, and the comment on CloudFront's resources.
     pub fn owner_key(&self) -> String {
         format!("{OWNER_PREFIX}{self}")

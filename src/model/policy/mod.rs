@@ -5,6 +5,7 @@ pub mod entry;
 pub mod exposure;
 pub mod gaps;
 mod grant;
+pub mod joined;
 #[cfg(test)]
 mod tests;
 pub mod trust;

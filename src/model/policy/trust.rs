@@ -67,7 +67,12 @@ pub fn with_subjects(
         .zip(lists)
         .filter(|(_, list)| !list.is_empty())
         .map(|(mut statement, list)| {
-            statement["Condition"]["StringEquals"][&key] = json!(list);
+            let has_pattern = list.iter().any(|subject| subject.contains('*'));
+            statement["Condition"][if has_pattern {
+                "StringLike"
+            } else {
+                "StringEquals"
+            }][&key] = json!(list);
             statement
         });
     let is_ours = |statement: &Value, principal: &str| {

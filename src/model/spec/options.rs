@@ -12,7 +12,8 @@ use super::extra::Extras;
 use super::value::{Shape, Value};
 use crate::model::names::{
     AccessKind, AccountId, BucketName, BucketPath, CertificateArn, ExternalId, IamPath, IssuerUrl,
-    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WayIn,
+    WebAclArn,
 };
 use crate::model::tags::Tags;
 
@@ -91,6 +92,10 @@ options! {
         AssumeRole assume_role: Option<RoleArn> = "assume-role" "ARN", STACK;
         /// The external ID for the roles that the run assumes
         ExternalId external_id: Option<ExternalId> = "external-id" "ID", STACK;
+        /// A way into another account that has roles of the stack: a role to assume, or a profile; repeatable
+        InAccount in_account: Vec<WayIn> = "in-account" "ROLE_ARN|PROFILE", STACK;
+        /// Give up what the stack has in this other account, which is closed; repeatable
+        ForgetAccount forget_account: Vec<AccountId> = "forget-account" "ID", STACK;
         /// Where keys, manifests and state are kept [default: .]
         OutputDir output_dir: Option<PathBuf> = "output-dir" "DIR", STACK;
         /// The IAM OIDC provider that the roles trust

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Shape, Spec};
 use crate::model::names::{
-    AccessRef, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack, StackName,
-    is_account, made_of,
+    AccessRef, Entrance, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack,
+    StackName, is_account, made_of,
 };
 
-/// Version 2 only adds fields, so a file of version 1 reads as it is.
-pub const FORMAT_VERSION: u64 = 2;
+/// Each version only adds fields, so an earlier file reads as it is.
+pub const FORMAT_VERSION: u64 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -22,6 +22,9 @@ pub struct State {
     pub region: Region,
     pub settings: Settings,
     pub resources: Resources,
+    /// By ID, the other accounts that have roles of the stack.
+    #[serde(default)]
+    pub accounts: BTreeMap<String, Entrance>,
     pub rotation: Option<Rotation>,
 }
 
@@ -97,6 +100,7 @@ impl State {
             region: stack.region.clone(),
             settings: Settings::default(),
             resources: Resources::default(),
+            accounts: BTreeMap::new(),
             rotation: None,
         }
     }

@@ -9,7 +9,8 @@ use super::extra::Extras;
 use crate::model::error::{Error, Result};
 use crate::model::names::{
     AccessKind, AccountId, BucketName, BucketPath, CertificateArn, ExternalId, IamPath, IssuerUrl,
-    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WebAclArn,
+    Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WayIn,
+    WebAclArn,
 };
 use crate::model::tags::{self, Tags};
 
@@ -17,6 +18,7 @@ use crate::model::tags::{self, Tags};
 pub enum Shape {
     Switch,
     Text,
+    Texts,
     Path,
     Paths,
     /// `KEY=VALUE`, any number of times.
@@ -27,7 +29,7 @@ pub enum Shape {
 
 impl Shape {
     pub fn is_list(self) -> bool {
-        matches!(self, Self::Paths | Self::Pairs | Self::Files)
+        matches!(self, Self::Texts | Self::Paths | Self::Pairs | Self::Files)
     }
 }
 
@@ -114,6 +116,7 @@ parsed_from_text!(
     IssuerUrl,
     Namespace,
     Platform,
+    WayIn,
     WebAclArn
 );
 
@@ -155,17 +158,21 @@ impl<T: Scalar> Value for Option<T> {
     }
 }
 
-impl Value for Vec<PathBuf> {
+impl<T: Scalar> Value for Vec<T> {
     fn shape(&self) -> Shape {
-        Shape::Paths
+        if T::IS_PATH {
+            Shape::Paths
+        } else {
+            Shape::Texts
+        }
     }
 
     fn read(&mut self, text: &OsStr) -> Result<()> {
-        PathBuf::parse(text).map(|path| self.push(path))
+        T::parse(text).map(|value| self.push(value))
     }
 
     fn texts(&self) -> Vec<String> {
-        self.iter().map(PathBuf::text).collect()
+        self.iter().map(T::text).collect()
     }
 
     fn clear(&mut self, _: Option<&str>) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::names::{PolicyArn, RoleName, ServiceAccount};
+use crate::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
 use crate::model::policy::Policy;
 
 pub type Workloads = BTreeMap<ServiceAccount, Workload>;
@@ -13,4 +13,21 @@ pub struct Workload {
     pub policy: Policy,
     pub managed: BTreeSet<PolicyArn>,
     pub role_name: Option<RoleName>,
+    /// The other service accounts that use the role.
+    pub also: BTreeSet<ServiceAccount>,
+    /// A role that exists, of which only the trust is to change.
+    pub join: Option<RoleArn>,
+    /// The way into the account that is to have the role, if that is not the stack's.
+    pub entrance: Option<Entrance>,
+}
+
+impl Workload {
+    /// `main` is the one that it goes by.
+    pub fn service_accounts(&self, main: &ServiceAccount) -> Vec<ServiceAccount> {
+        [main]
+            .into_iter()
+            .chain(self.also.iter().filter(|other| *other != main))
+            .cloned()
+            .collect()
+    }
 }

@@ -11,7 +11,7 @@ use crate::model::names::{Folder, Issuer};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, mark};
 use crate::model::{Fact, join};
-use crate::planner::resource::{Converge, Resource, Resources};
+use crate::planner::resource::{Converge, Join, Resource, Resources};
 use crate::planner::{Phase, Removal};
 
 /// Beyond this many objects, a bucket is plainly in other use.
@@ -22,6 +22,7 @@ pub struct Findings<'a> {
     removals: Vec<(Phase, Removal)>,
     /// Each is removed, or given up.
     roles: Vec<Resource>,
+    in_other_accounts: Resources,
     /// Their removals wait until a problem is solved.
     held: BTreeSet<Phase>,
     /// Everything that is known to be left at the end.
@@ -70,6 +71,7 @@ impl<'a> Findings<'a> {
             located,
             removals: Vec::new(),
             roles: Vec::new(),
+            in_other_accounts: Resources::default(),
             held: BTreeSet::new(),
             problems: Vec::new(),
             warnings: Vec::new(),
@@ -87,6 +89,7 @@ impl<'a> Findings<'a> {
             .iter()
             .for_each(|(phase, removal)| list.add_during(*phase, removal.clone()));
         self.roles.iter().for_each(|role| list.add(role.clone()));
+        list.0.extend(self.in_other_accounts.0.iter().cloned());
         list.0.sort_by_key(|listed| listed.phase);
         for listed in &mut list.0 {
             listed.is_held = listed.phase.is_some_and(|phase| self.held.contains(&phase));
@@ -192,9 +195,19 @@ impl<'a> Findings<'a> {
                 Err(doubt) => self.hold_from(Phase::RemoveProviders, doubt),
             }
         }
+        let name = &inventory.stack.name;
+        self.roles.extend(
+            inventory
+                .joined()
+                .values()
+                .filter_map(|role| Join::leaving(name, role))
+                .map(Resource::from),
+        );
         let trusting = issuers
             .iter()
-            .flat_map(|issuer| inventory.roles_trusting(issuer))
+            .flat_map(|issuer| inventory.roles_trusting(issuer));
+        let trusting = trusting
+            .filter(|role| role.join_of(name).is_none())
             .map(RoleSummary::name);
         let others: BTreeSet<_> = trusting
             .filter(|name| !inventory.is_our_role(name))
@@ -204,6 +217,48 @@ impl<'a> Findings<'a> {
                 "these roles are not ours and are kept, but stop working without the identity provider: {}",
                 join(others)
             ));
+        }
+    }
+
+    /// The stack's provider has the marks that lead there, so it stays while anything there does.
+    pub(super) fn guests(&mut self) {
+        let inventory = self.located.inventory;
+        inventory
+            .unentered()
+            .for_each(|(_, problem)| self.hold_from(Phase::RemoveProviders, problem));
+        for guest in inventory.guests() {
+            let (located, mut list) = (guest.located(), Resources::default());
+            let mut found = Findings::new(&located);
+            let ours: Vec<_> = located
+                .tagged_providers()
+                .map(|(issuer, _)| issuer.clone())
+                .collect();
+            found.roles(&ours, None);
+            found
+                .roles
+                .into_iter()
+                .for_each(|role| list.add_during(Phase::RemoveGuestRoles, role));
+            for issuer in ours.iter().filter(|_| found.problems.is_empty()) {
+                list.add_during(
+                    Phase::RemoveGuestProviders,
+                    Removal::Provider(guest.provider_arn(issuer)),
+                );
+            }
+            let freed = guest
+                .leads
+                .issuers_at_home
+                .iter()
+                .filter(|it| self.located.host_of(it).is_some_and(|host| host.is_own()));
+            let trusting = freed.filter_map(|issuer| guest.check_lets_go_of(issuer).err());
+            found
+                .problems
+                .into_iter()
+                .chain(trusting)
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|problem| self.hold_from(Phase::RemoveProviders, problem));
+            self.warnings.extend(found.warnings);
+            self.in_other_accounts.add_all_in(&guest.account, list);
         }
     }
 

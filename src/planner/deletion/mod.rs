@@ -34,6 +34,7 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         &issuers,
         wanted.given_provider().or(recorded).map(|arn| &arn.issuer),
     );
+    found.guests();
     found.escrow();
     found.shared_documents(|_| true);
     found.cloudfront();
@@ -62,7 +63,10 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         stages: stages(roles_go_last),
         warnings: found.warnings,
         leftovers: Some(found.problems),
-        endings: own_issuers.chain(own_roles).collect(),
+        endings: own_issuers
+            .chain(own_roles)
+            .chain(inventory.visits.keys().cloned().map(Ending::Account))
+            .collect(),
         ..Blueprint::default()
     };
     Ok(Deletion {
@@ -75,6 +79,10 @@ fn stages(roles_go_last: bool) -> Stages {
     let mut stages = Stages::default();
     let escrow = stages.writes("Escrowed key", &[Phase::RemoveEscrow], &[]);
     let marked = stages.writes("", &[Phase::Leaving], &[]);
+    stages.then_writes(
+        "Other accounts",
+        &[Phase::RemoveGuestRoles, Phase::RemoveGuestProviders],
+    );
     stages.then_writes("Documents", &[Phase::RemoveDocuments]);
     stages.then_writes("Identity provider", &[Phase::RemoveProviders]);
     stages.then_writes("CloudFront distribution", &[Phase::RemoveDistributions]);

@@ -13,7 +13,7 @@ use crate::model::refusal::Refusal;
 use crate::planner::deletion::Findings;
 use crate::planner::folder_move::{FolderMove, await_earlier_change};
 use crate::planner::resource::role::TrustChange;
-use crate::planner::resource::{Resources, TrustEdit};
+use crate::planner::resource::{Join, Resources, TrustEdit};
 use crate::planner::{Blueprint, Desired, Ending, Phase, Removal};
 
 pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
@@ -21,36 +21,90 @@ pub fn cut_trust(inventory: &Inventory, migration: &Migration) -> Blueprint {
     let Some(providers) = Providers::of(inventory, migration) else {
         return blueprint;
     };
-    let Providers { kept, left } = &providers;
+    let Providers { left, .. } = &providers;
     blueprint
         .endings
         .insert(Ending::Issuer(left.issuer.clone()));
-    for role in inventory.roles_trusting(&left.issuer) {
-        let name = role.name();
-        if !inventory.is_our_role(name) {
-            blueprint.warnings.push(format!(
-                "the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"
-            ));
-        } else if role.trusts(kept) {
-            blueprint.resources.add(TrustEdit {
-                role: name.into(),
-                from: left.clone(),
-                change: TrustChange::Distrust,
-            });
+    blueprint.resources = distrusting(inventory, &providers, &mut blueprint.warnings);
+    for guest in inventory.guests() {
+        let Some(providers) = Providers::of(guest, migration) else {
+            continue;
+        };
+        let mut list = distrusting(guest, &providers, &mut blueprint.warnings);
+        if guest.located().is_tagged(&left.issuer) {
+            list.add_during(
+                Phase::RemoveGuestProviders,
+                Removal::Provider(providers.left),
+            );
         }
+        blueprint.resources.add_all_in(&guest.account, list);
     }
     if migration.kept_and_left().1.is_registered {
         blueprint.refusals = providers.roles_behind(inventory, &[]);
+        blueprint
+            .refusals
+            .extend(check_guests_let_go(inventory, migration).err());
         blueprint
             .refusals
             .extend(check_has_a_successor(inventory, &providers).err());
         blueprint.resources.add(Removal::Provider(left.clone()));
     }
     let title = format!("The end of trust in {}", left.issuer);
+    blueprint.stages.then_writes(
+        &title,
+        &[
+            Phase::Roles,
+            Phase::RemoveGuestProviders,
+            Phase::RemoveProviders,
+        ],
+    );
     blueprint
-        .stages
-        .then_writes(&title, &[Phase::Roles, Phase::RemoveProviders]);
-    blueprint
+}
+
+/// The edits that end the trust in the provider that is to go, in one account.
+fn distrusting(
+    inventory: &Inventory,
+    Providers { kept, left }: &Providers,
+    warnings: &mut Vec<String>,
+) -> Resources {
+    let mut list = Resources::default();
+    for role in inventory
+        .roles_trusting(&left.issuer)
+        .into_iter()
+        .filter(|role| role.trusts(kept))
+    {
+        let name = role.name();
+        if inventory.is_our_role(name) {
+            list.add(TrustEdit {
+                role: name.into(),
+                from: left.clone(),
+                change: TrustChange::Distrust,
+            });
+        } else if let Some(join) = Join::as_it_is(&inventory.stack.name, role, Some(kept.clone())) {
+            list.add(join);
+        } else {
+            warnings.push(format!("the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"));
+        }
+    }
+    list
+}
+
+/// Every other account can be entered, and none keeps a provider for a name that is to be freed.
+pub(super) fn check_guests_let_go(inventory: &Inventory, migration: &Migration) -> Result<()> {
+    let left = &migration.kept_and_left().1.location;
+    let freed = left
+        .issuer
+        .as_ref()
+        .filter(|_| migration.freed_bucket().is_some() || left.host.access().is_some());
+    let trusting = inventory
+        .guests()
+        .filter_map(|guest| guest.check_lets_go_of(freed?).err());
+    Error::all(
+        inventory
+            .unentered()
+            .map(|(_, problem)| problem)
+            .chain(trusting),
+    )
 }
 
 /// An issuer that may work does not go in favour of one that is known not to.

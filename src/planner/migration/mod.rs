@@ -105,6 +105,7 @@ pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migr
         .try_for_each(|issuer| located.check_is_not_lost(issuer))?;
     located.check_roles_are_seen()?;
     end::check_readers_are_seen(located, &migration)?;
+    end::check_guests_let_go(located.inventory, &migration)?;
     Ok(Some(migration))
 }
 
@@ -138,7 +139,7 @@ impl Providers {
             if needed.is_empty() || excused.contains(&name.to_lowercase()) {
                 continue;
             }
-            problems.push(if inventory.is_our_role(name) {
+            problems.push(if inventory.is_our_role(name) || role.join_of(&inventory.stack.name).is_some_and(|_| !role.trusts(&self.kept)) {
                 Refusal::OutOfOrder
                     .because(format!("the role {name} does not trust {} yet", self.kept.issuer))
                     .hint("run migrate-issuer without --finish")
@@ -148,8 +149,30 @@ impl Providers {
                     .because(format!(
                         "the role {name} is not the stack's, and trusts only {issuer}. It needs\n  {needed}"
                     ))
-                    .hint(format!("have its owners add that, or pass --include-role {name}"))
-            });
+                    .hint(match inventory.stack.name.home() {
+Some(_) => format!("have its owners add that, in the account {}", inventory.account),
+None => format!("have its owners add that, or pass --include-role {name}"),
+})
+});
+        }
+        for guest in inventory.guests() {
+            let [kept, left] =
+                [&self.kept, &self.left].map(|provider| guest.provider_arn(&provider.issuer));
+            problems.extend(
+                Self { kept, left }.roles_behind(
+                    guest,
+                    &Vec::from_iter(
+                        excused
+                            .iter()
+                            .filter(|name| {
+                                guest
+                                    .roles_in_use()
+                                    .any(|it| it.name().eq_ignore_ascii_case(name))
+                            })
+                            .cloned(),
+                    ),
+                ),
+            );
         }
         problems
     }

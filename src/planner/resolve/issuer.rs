@@ -65,7 +65,9 @@ impl Resolver<'_> {
         if let Some(issuer) = located.in_service() {
             desired.provider = Some(issuer.provider(&stack.region, &desired.state.account));
         } else if !self.wanted.spec.workloads.is_empty()
-            || self.inventory.our_roles().count() == 0 && located.location().is_none()
+            || self.inventory.our_roles().count() == 0
+                && self.inventory.joined().is_empty()
+                && located.location().is_none()
         {
             let unreadable = located
                 .inventory

@@ -8,8 +8,8 @@ use crate::model::error::{Error, Result};
 use crate::model::host::{Direction, Migration};
 use crate::model::inventory::LiveRole;
 use crate::planner::migration::target;
-use crate::planner::resource::TrustEdit;
 use crate::planner::resource::role::TrustChange;
+use crate::planner::resource::{Resource, TrustEdit};
 use crate::planner::{Goal, Move};
 
 impl Resolver<'_> {
@@ -37,6 +37,12 @@ impl Resolver<'_> {
     }
 
     pub(super) fn trust_edits(&mut self) {
+        let joins: Vec<_> = self
+            .inventory
+            .joined()
+            .values()
+            .filter_map(|role| self.join_as_it_is(role))
+            .collect();
         let (wanted, inventory, desired) = (self.wanted, self.inventory, &mut self.desired);
         let Some(from) = desired.other_provider() else {
             return;
@@ -69,12 +75,22 @@ impl Resolver<'_> {
                 Fact::Unknown(denial) => problems.push(denial.clone().into()),
             }
         }
-        let edit = |name: &str| TrustEdit {
-            role: name.into(),
+        // A second write to the same trust would race with the first, and a whole copy covers our part.
+        let joins = joins
+            .into_iter()
+            .filter(|join| !names.contains(join.arn.name()))
+            .map(Resource::from);
+        let edit = |name: &&str| TrustEdit {
+            role: name.to_string(),
             from: from.clone(),
             change: TrustChange::AlsoTrust(desired.provider.clone()),
         };
-        desired.trust_edits = names.into_iter().map(edit).collect();
+        desired.trust_edits = names
+            .iter()
+            .map(edit)
+            .map(Resource::from)
+            .chain(joins)
+            .collect();
         desired.problems.extend(problems);
     }
 }

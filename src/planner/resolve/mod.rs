@@ -1,8 +1,10 @@
 //! The one pure decision: from options, state and what AWS holds to issuer, key and roles, or a
 //! refusal.
 
+mod guests;
 mod index;
 mod issuer;
+mod joins;
 mod key;
 mod migration;
 mod roles;
@@ -13,6 +15,7 @@ mod tests;
 mod workloads;
 
 use index::RoleIndex;
+use std::collections::BTreeMap;
 
 use super::desired::Desired;
 use super::issuer_resources::Hardening;
@@ -22,6 +25,7 @@ use crate::model::error::{Error, Result};
 use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::keys::local::SigningKey;
+use crate::model::names::ServiceAccount;
 use crate::model::spec::Settings;
 use crate::model::tags::Tagging;
 
@@ -34,39 +38,13 @@ struct Resolver<'a> {
     /// By the marks and by state.
     added: Added,
     index: RoleIndex<'a>,
+    /// The asked workloads whose roles are not in this account, each with the account that has it.
+    elsewhere: BTreeMap<ServiceAccount, String>,
 }
 
 pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
     let located = &inventory.located();
-    let desired = Desired {
-        state: inventory.state.clone(),
-        settings: Settings::default(),
-        tagging: Tagging::default(),
-        location: None,
-        migration: None,
-        is_migrating: wanted.is_migrating(),
-        trust_edits: Vec::new(),
-        hardening: Hardening::default(),
-        is_add_on: false,
-        provider: None,
-        key: SigningKey::NotMade,
-        key_is_retired: false,
-        keeps_keys: false,
-        marked_roles: Vec::new(),
-        roles: Vec::new(),
-        stale_roles: Vec::new(),
-        departures: Vec::new(),
-        problems: Vec::new(),
-        warnings: located.passed_over(),
-    };
-    let mut resolver = Resolver {
-        wanted,
-        inventory,
-        located,
-        desired,
-        added: located.added(),
-        index: RoleIndex::default(),
-    };
+    let mut resolver = Resolver::new(wanted, located);
     resolver.settings();
     match wanted
         .given_provider()
@@ -81,15 +59,57 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
             resolver.key();
         }
     }
-    if wanted.is_migrating() {
-        resolver.trust_edits()
-    } else {
-        resolver.roles()
-    }
+    resolver.place_workloads();
+    resolver.roles_or_their_trust();
+    resolver.guests();
     resolver.desired
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
+    fn new(wanted: &'a Wanted, located: &'a Located<'a>) -> Self {
+        let desired = Desired {
+            state: located.inventory.state.clone(),
+            settings: Settings::default(),
+            tagging: Tagging::default(),
+            location: None,
+            migration: None,
+            is_migrating: wanted.is_migrating(),
+            trust_edits: Vec::new(),
+            hardening: Hardening::default(),
+            is_add_on: false,
+            provider: None,
+            key: SigningKey::NotMade,
+            key_is_retired: false,
+            keeps_keys: false,
+            marked_roles: Vec::new(),
+            roles: Vec::new(),
+            stale_roles: Vec::new(),
+            left_roles: Vec::new(),
+            departures: Vec::new(),
+            guests: Vec::new(),
+            forgotten: Vec::new(),
+            problems: Vec::new(),
+            warnings: located.passed_over(),
+        };
+        Self {
+            wanted,
+            inventory: located.inventory,
+            located,
+            desired,
+            added: located.added(),
+            index: RoleIndex::default(),
+            elsewhere: BTreeMap::new(),
+        }
+    }
+
+    fn roles_or_their_trust(&mut self) {
+        if self.wanted.is_migrating() {
+            self.trust_edits()
+        } else {
+            self.roles()
+        }
+    }
+
     /// `verify` writes nothing, so it checks what it can.
     fn check_sees_enough(&self) -> Result<()> {
         if self.wanted.goal == Goal::Verify {

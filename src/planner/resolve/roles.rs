@@ -90,7 +90,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn second_provider(&self) -> Option<SecondProvider> {
+    pub(super) fn second_provider(&self) -> Option<SecondProvider> {
         if let Some(migration) = &self.desired.migration {
             return Some(SecondProvider {
                 arn: self.desired.other_provider()?,
@@ -310,7 +310,7 @@ impl Resolver<'_> {
             second: self.second_provider(),
             dead_providers: live
                 .iter()
-                .flat_map(|live| &live.summary.providers)
+                .flat_map(|live| live.summary.providers_for(&wanted.stack.name))
                 .filter(is_dead)
                 .cloned()
                 .collect(),

@@ -7,6 +7,7 @@ use crate::model::inventory::LiveRole;
 use crate::model::join;
 use crate::model::refusal::Refusal;
 use crate::planner::Goal;
+use crate::planner::resource::{Join, Resource};
 
 const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
 
@@ -23,11 +24,18 @@ impl Resolver<'_> {
             }
             _ => false,
         };
-        let (accounts, of_workloads): (Vec<_>, Vec<_>) = self
+        let (mut accounts, of_workloads): (Vec<_>, Vec<_>) = self
             .inventory
             .workloads()
             .filter(|(account, _)| has_left(account))
             .unzip();
+        let (joiners, joined): (Vec<_>, Vec<_>) = self
+            .inventory
+            .joined()
+            .into_iter()
+            .filter(|(account, _)| has_left(account))
+            .unzip();
+        accounts.extend(joiners);
         let desired = &mut self.desired;
         if !wanted.switches.prune {
             let kept = "which are kept (--prune deletes them)";
@@ -97,6 +105,13 @@ impl Resolver<'_> {
             }
         }
         desired.stale_roles = stale;
+        desired.departures.extend(
+            joined
+                .iter()
+                .filter_map(|role| Join::leaving(&wanted.stack.name, role))
+                .map(Resource::from),
+        );
+        desired.left_roles = joined.iter().map(|role| role.arn.clone()).collect();
     }
 
     /// A role whose request is behind a feature set is not stale; one that a supplied role has

@@ -83,6 +83,7 @@ impl Case {
             workload: None,
             trust: Policy::default(),
             providers: Vec::new(),
+            joins: Vec::new(),
             created: 0,
         };
         let role = Fact::Present(LiveRole {

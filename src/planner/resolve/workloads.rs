@@ -1,8 +1,10 @@
 //! Which role serves each workload.
 
 use super::Resolver;
+use super::joins::{JoinedRoles, has_another_role};
 use super::roles::RoleSpec;
 use crate::model::Setting;
+use crate::model::added::Addition;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::LiveRole;
 use crate::model::names::{ServiceAccount, WEBHOOK_AUDIENCE, role};
@@ -21,27 +23,37 @@ impl Resolver<'_> {
     /// trust in repair too.
     pub(super) fn workloads(&mut self) {
         let (wanted, inventory) = (self.wanted, self.inventory);
-        for (account, workload) in &wanted.spec.workloads {
+        let joined = inventory.joined();
+        for (account, workload) in wanted
+            .spec
+            .workloads
+            .iter()
+            .filter(|(account, _)| !self.is_placed_elsewhere(account))
+            .collect::<Vec<_>>()
+        {
             let role = self
                 .check_fits(account, workload)
-                .and_then(|()| self.role_name(account, workload));
-            self.assign(account, role, Some(workload));
+                .and_then(|()| match &workload.join {
+                    Some(arn) => self.joining(account, workload, arn, &joined),
+                    None => self.own_role(account, workload, &joined),
+                });
+            self.assign(account, role);
         }
         let is_pruned = wanted.switches.prune && wanted.spec.file.is_some();
-        for (account, role) in inventory
-            .workloads()
-            .filter(|_| wanted.goal != Goal::Workloads && !is_pruned)
-        {
-            if !wanted.spec.workloads.contains_key(&account) {
-                self.assign(&account, Ok(role.summary.name().into()), None);
-            }
+        if wanted.goal != Goal::Workloads && !is_pruned {
+            self.keep_the_others(&joined);
         }
         let provider = self
             .desired
             .issuer()
             .and_then(|it| self.located.provider(it).present())
             .filter(|_| self.desired.location.is_none());
-        if !wanted.spec.workloads.is_empty()
+        if self
+            .desired
+            .roles
+            .iter()
+            .any(|role| role.workload.is_some())
+            && !wanted.spec.workloads.is_empty()
             && provider.is_some_and(|it| it.missing_audiences().any(|it| it == WEBHOOK_AUDIENCE))
         {
             self.desired.warnings.push(format!(
@@ -51,11 +63,51 @@ impl Resolver<'_> {
         self.check_cluster();
     }
 
+    fn keep_the_others(&mut self, joined: &JoinedRoles<'_>) {
+        let (wanted, inventory) = (self.wanted, self.inventory);
+        for (account, role) in inventory
+            .workloads()
+            .filter(|(account, _)| !wanted.spec.workloads.contains_key(account))
+        {
+            let role = self.role_of(role.summary.name().into(), &role.service_accounts(), None);
+            self.assign(&account, role);
+        }
+        for (account, role) in joined
+            .iter()
+            .filter(|(account, _)| !wanted.spec.workloads.contains_key(account))
+        {
+            let join = self.join_as_it_is(role).ok_or_else(Error::undescribed);
+            self.assign(account, join.map(|join| AnyRole::Joined(join.into())));
+        }
+    }
+
+    fn own_role(
+        &mut self,
+        account: &ServiceAccount,
+        workload: &Workload,
+        joined: &JoinedRoles<'_>,
+    ) -> Result<AnyRole> {
+        if let Some(role) = joined.get(account) {
+            return Err(has_another_role(account, role));
+        }
+        let name = self.role_name(account, workload)?;
+        self.role_of(name, &workload.service_accounts(account), Some(workload))
+    }
+
     fn check_fits(&self, account: &ServiceAccount, workload: &Workload) -> Result<()> {
-        if account.name.len() > ACCOUNT_NAME_LIMIT {
-            return Err(Error::input(format!(
-                "{account}: a name of more than {ACCOUNT_NAME_LIMIT} characters does not fit its file"
-            )));
+        for other in workload.service_accounts(account) {
+            if other.name.len() > ACCOUNT_NAME_LIMIT {
+                return Err(Error::input(format!(
+                    "{other}: a name of more than {ACCOUNT_NAME_LIMIT} characters does not fit its file"
+                )));
+            }
+            let has_its_own = self.index.by_workload.contains_key(&other)
+                || self.wanted.spec.workloads.contains_key(&other);
+            if other != *account && has_its_own {
+                return Err(Error::input(format!(
+                    "{account}: {other} is a workload of its own, and can name only one role"
+                )));
+            }
         }
         let (ours, grants) = (
             self.wanted.stack.region.partition().id,
@@ -95,6 +147,12 @@ impl Resolver<'_> {
             };
         }
 
+        if account.is_pattern() && given.is_none() {
+            return Err(Error::input(format!(
+                "{account} is a pattern, which makes no name for a role"
+            ))
+            .hint("pass --role-name"));
+        }
         let is_for_another = |live: &LiveRole| {
             live.summary.secret.is_some()
                 || live.is_ours(stack)
@@ -135,14 +193,9 @@ impl Resolver<'_> {
             })
     }
 
-    /// Without `workload`, its permissions are left alone.
-    fn assign(
-        &mut self,
-        account: &ServiceAccount,
-        name: Result<String>,
-        workload: Option<&Workload>,
-    ) {
-        match name.and_then(|name| self.role_of(account, name, workload)) {
+    /// Takes the role, or the reason for which there is none.
+    fn assign(&mut self, account: &ServiceAccount, role: Result<AnyRole>) {
+        match role {
             Ok(role) => self.add_role(Assigned {
                 secret: None,
                 workload: Some(account.clone()),
@@ -152,12 +205,14 @@ impl Resolver<'_> {
         }
     }
 
-    fn role_of(
+    /// The first of `accounts` is the workload's own. Without `workload`, the permissions are left alone.
+    pub(super) fn role_of(
         &mut self,
-        account: &ServiceAccount,
         name: String,
+        accounts: &[ServiceAccount],
         workload: Option<&Workload>,
     ) -> Result<AnyRole> {
+        let (account, others) = accounts.split_first().ok_or_else(Error::undescribed)?;
         let stack = &self.wanted.stack.name;
         let is_others = self
             .inventory
@@ -169,7 +224,7 @@ impl Resolver<'_> {
         let spec = RoleSpec {
             name,
             secret: None,
-            subjects: vec![account.subject()],
+            subjects: accounts.iter().map(ServiceAccount::subject).collect(),
             policy: workload.map(|it| it.policy.clone()),
             origin: format!("the workload {account}"),
             is_supplied: self.desired.settings.existing_roles && is_others,
@@ -187,6 +242,12 @@ impl Resolver<'_> {
             managed: it.managed.clone(),
             ..ExtraPolicies::default()
         });
+        let added = role
+            .tagging
+            .added
+            .clone()
+            .unwrap_or_default()
+            .with(Addition::ServiceAccount, others);
         Ok(AnyRole::Own(Box::new(Role {
             description: role::workload_description(stack, account),
             workload: Some(account.clone()),
@@ -195,7 +256,8 @@ impl Resolver<'_> {
             tagging: role
                 .tagging
                 .clone()
-                .marked(mark::WORKLOAD.0, Some(mark::WORKLOAD.1)),
+                .marked(mark::WORKLOAD.0, Some(mark::WORKLOAD.1))
+                .listing(added),
             ..role
         })))
     }

@@ -4,8 +4,9 @@ use super::{Converge, escrow, provider};
 use crate::model::Fact;
 use crate::model::inventory::Inventory;
 use crate::model::names::{ProviderArn, StackName};
-use crate::model::tags::{TagChange, Tagging};
-use crate::planner::{Diff, Edit, Phase, ProviderEdit, SecretEdit};
+use crate::model::refusal::Refusal;
+use crate::model::tags::{TAG_LIMIT, TagChange, Tagging};
+use crate::planner::{Aspect, Diff, Edit, Phase, ProviderEdit, SecretEdit};
 
 #[derive(Clone, Debug)]
 pub struct Marks {
@@ -64,6 +65,18 @@ impl Converge for Marks {
                 let mut diff =
                     Diff::default().retagging(self.tagging.diff(tags), |change| self.edit(change));
                 diff.is_hidden = diff.writes.is_empty();
+                if self.tagging.diff(tags).applied_to(tags).len() > TAG_LIMIT {
+                    let problem = format!(
+                        "the {} has no room for a mark that this run needs, since AWS allows {TAG_LIMIT} tags",
+                        self.resource()
+                    );
+                    diff = diff.refusing(
+                        Aspect::Marks,
+                        Refusal::Impossible
+                            .because(problem)
+                            .hint("remove some of its tags"),
+                    );
+                }
                 diff.warnings
                     .extend(self.tagging.check_room(Some(tags), self.resource()));
                 diff

@@ -35,7 +35,7 @@ pub use key_set::{KeySet, RetiredKeys};
 pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
 pub use provider::Provider;
-pub use role::{ManagedPolicy, Release, Role, SuppliedRole, TrustEdit};
+pub use role::{Join, ManagedPolicy, Release, Role, SuppliedRole, TrustEdit};
 
 /// A value of this trait says how one resource should be.
 pub trait Converge {
@@ -91,6 +91,7 @@ resources!(
     Discovery,
     Distribution,
     Escrow,
+    Join,
     KeyFiles,
     KeySet,
     Lifecycle,
@@ -163,25 +164,39 @@ pub struct Listed {
     pub phase: Option<Phase>,
     /// It is not to be written until a problem that the plan names is solved.
     pub is_held: bool,
+    /// The ID of its account, if that is not the stack's.
+    pub account: Option<String>,
 }
 
 impl Listed {
     pub fn label(&self) -> String {
         let label = self.resource.spec().label();
-        self.twin
+        let place = self
+            .account
             .as_ref()
-            .filter(|suffix| !suffix.is_empty())
-            .map_or(label.clone(), |suffix| format!("{label} {suffix}"))
+            .map(|account| format!("in the account {account}"));
+        let suffixes = self
+            .twin
+            .iter()
+            .chain(&place)
+            .filter(|suffix| !suffix.is_empty());
+        suffixes.fold(label, |label, suffix| format!("{label} {suffix}"))
     }
 
-    /// `None` for a twin.
+    /// `None` for a twin, and for one in another account.
     pub fn main(&self) -> Option<&Resource> {
-        self.twin.is_none().then_some(&self.resource)
+        (self.twin.is_none() && self.account.is_none()).then_some(&self.resource)
     }
 
     pub fn filled(&self, generated: &Generated) -> Self {
         let mut listed = self.clone();
-        listed.resource.spec_mut().fill(generated);
+        match &self.account {
+            Some(account) => listed
+                .resource
+                .spec_mut()
+                .fill(&generated.for_account(account)),
+            None => listed.resource.spec_mut().fill(generated),
+        }
         listed
     }
 }
@@ -197,6 +212,7 @@ impl Resources {
             twin: None,
             phase: None,
             is_held: false,
+            account: None,
         });
     }
 
@@ -206,12 +222,20 @@ impl Resources {
             twin: None,
             phase: Some(phase),
             is_held: false,
+            account: None,
         });
     }
 
     pub fn add_twins(&mut self, twins: Self, suffix: &str) {
         self.0.extend(twins.0.into_iter().map(|listed| Listed {
             twin: Some(suffix.into()),
+            ..listed
+        }));
+    }
+
+    pub fn add_all_in(&mut self, account: &str, others: Self) {
+        self.0.extend(others.0.into_iter().map(|listed| Listed {
+            account: Some(account.into()),
             ..listed
         }));
     }

@@ -1,13 +1,13 @@
 //! The IAM OIDC provider.
 
 use super::Converge;
-use crate::model::Fact;
 use crate::model::change::Detail;
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, LiveProvider};
 use crate::model::names::{Issuer, ProviderArn, StackName};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tagging, Tags, mark};
+use crate::model::{Fact, join};
 use crate::planner::generated::fill;
 use crate::planner::{Aspect, Diff, Edit, Generated, Phase, ProviderEdit, Write};
 
@@ -23,6 +23,8 @@ pub struct Provider {
     pub audiences: Vec<String>,
     /// This run made its issuer's domain, so there was no provider to look for when it planned.
     pub has_new_domain: bool,
+    /// Without this, one that lacks the owner tag is someone else's, and is only checked.
+    pub adopts: bool,
 }
 
 impl Provider {
@@ -42,7 +44,30 @@ impl Provider {
         })
     }
 
+    fn check_theirs(&self, live: &LiveProvider) -> Diff {
+        if self
+            .audiences
+            .iter()
+            .any(|wanted| live.audiences.contains(wanted))
+        {
+            return Diff::default();
+        }
+        let arn = self.arn.clone().unwrap_or_else(ProviderArn::pending);
+        let fault = format!(
+            "the identity provider {arn} is someone else's, and accepts none of the audiences {}",
+            join(&self.audiences)
+        );
+        Diff::fault(
+            Refusal::NotOurs
+                .because(fault)
+                .hint("have its owners add the audience"),
+        )
+    }
+
     fn update(&self, issuer: &Issuer, live: &LiveProvider) -> Diff {
+        if !self.adopts && !tags::is_ours(&live.tags, &self.stack) {
+            return self.check_theirs(live);
+        }
         if let Owner::Other(other) = tags::owner(&live.tags, &self.stack) {
             let fault =
                 format!("the identity provider for {issuer} is tagged for the stack {other}");

@@ -385,6 +385,7 @@ fn provider() {
             arn: Some(provider_arn()),
             tagging: tagging(),
             has_new_domain: false,
+            adopts: true,
         },
         |inventory, live| drop(inventory.providers.insert(provider_arn().issuer, live)),
         [
@@ -471,6 +472,7 @@ fn role() {
             workload: None,
             trust,
             providers: vec![provider],
+            joins: Vec::new(),
             created: 0,
         };
         (
@@ -502,9 +504,9 @@ fn role() {
             (ours("a", Fact::Present(allowing("S3:get"))), "Unchanged"),
             (
                 ours("b", Fact::Present(allowing("s3:Put"))),
-                "Update iam:UpdateAssumeRolePolicy iam:PutRolePolicy",
+                "Update iam:UpdateAssumeRolePolicy iam:TagRole iam:PutRolePolicy",
             ),
-            (ours("a", denied()), "Update iam:PutRolePolicy"),
+            (ours("a", denied()), "Update iam:TagRole iam:PutRolePolicy"),
             (
                 live(provider_arn(), "a", Tags::new(), Fact::Absent),
                 "Unchanged !the role prod-a-b…",

@@ -436,7 +436,7 @@ fn requests_that_spell_out_too_many_permissions_are_refused() {
         };
         edited("[kms:CreateGrant]", &list("a", actions)).replace(
             "resource: \"*\"",
-            &format!("resource: {}", list("arn", 100)),
+            &format!("resource: {}", list("arn:aws:s3::", 100)),
         )
     };
     assert!(read(&wide(150)).is_ok());

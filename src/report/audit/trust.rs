@@ -6,7 +6,8 @@ use super::Findings;
 use crate::model::host::Located;
 use crate::model::inventory::{LiveRole, RoleListing, RoleSummary, Stray};
 use crate::model::names::{AUDIENCES, Issuer, Platform, ProviderArn, RoleArn, ServiceAccount};
-use crate::model::policy::{Grant, exposure, trust};
+use crate::model::policy::joined::Joined;
+use crate::model::policy::{Grant, exposure, joined, trust};
 use crate::model::{Fact, join, shell_word, tags};
 use crate::report::finding::Concern;
 
@@ -112,8 +113,7 @@ fn check_open(
     is_open
 }
 
-/// credstrap writes no pattern, one subject for a workload, and the accounts of one namespace for a
-/// request.
+/// credstrap writes the marked accounts for a workload, and for a request those of one namespace.
 fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn) {
     let subjects = trust::listed(&role.summary.trust, provider, "sub");
     let accounts = subjects
@@ -121,9 +121,28 @@ fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn)
         .map(|it| ServiceAccount::from_subject(it).filter(|_| !it.contains(['*', '?'])));
     let namespaces: Option<BTreeSet<_>> =
         accounts.map(|account| Some(account?.namespace)).collect();
-    let limit = if role.is_a_workloads() { 1 } else { usize::MAX };
-    if subjects.len() > limit || namespaces.is_none_or(|all| all.len() > 1) {
-        let remedy = narrowing(report, &role.summary, provider, !role.is_a_workloads());
+    let vouched: BTreeSet<_> = role
+        .service_accounts()
+        .iter()
+        .map(ServiceAccount::subject)
+        .collect();
+    let is_widened = if role.is_a_workloads() {
+        !subjects.is_subset(&vouched)
+    } else {
+        namespaces.is_none_or(|all| all.len() > 1)
+    };
+    if is_widened {
+        let narrowed = trust::with_subjects(
+            &role.summary.trust,
+            provider,
+            &[],
+            &Vec::from_iter(vouched.clone()),
+        );
+        let remedy = if vouched.len() > 1 {
+            put_trust(report, &role.summary, &shell_word(narrowed.to_string()))
+        } else {
+            narrowing(report, &role.summary, provider, !role.is_a_workloads())
+        };
         report.add(
             Concern::ForeignTrust,
             &role.summary.arn,
@@ -196,7 +215,16 @@ fn check_principals(
     role: &RoleSummary,
     expected: &BTreeSet<String>,
 ) {
-    let mut foreign = exposure::principals_let_in(&role.trust, &role.arn);
+    let is_a_stacks = |joined: &Joined| {
+        let live = stack.provider(&joined.provider.issuer);
+        joined.provider.account == stack.inventory.account
+            && (live.is_absent()
+                || live
+                    .present()
+                    .is_some_and(|it| tags::owners(&it.tags).next().is_some()))
+    };
+    let mut foreign =
+        exposure::principals_let_in(&joined::without(&role.trust, is_a_stacks), &role.arn);
     foreign.retain(|principal| !expected.contains(principal));
     if foreign.is_empty() {
         return;

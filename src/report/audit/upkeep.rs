@@ -52,7 +52,9 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
         );
     }
     let last_sign = stack.last_built().max(stack.last_used());
-    let is_recorded = stack.region_without_records().is_none();
+    // Only `cleanup` looks into the stack's other accounts.
+    let is_recorded =
+        stack.region_without_records().is_none() && stack.marked_accounts().is_empty();
     if is_recorded
         && !may_serve_others
         && last_sign.is_some_and(|time| stack.inventory.is_older(time, limits.unused_for))

@@ -12,9 +12,13 @@ use crate::model::Setting;
 use crate::model::names::{IamPath, ProviderArn, role};
 use crate::model::tags::{self, Tags};
 use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{Role, TrustEdit};
+use crate::planner::resource::{Join, Role, TrustEdit};
 
 pub use write::{delete, write};
+
+const FOR_OWN_ROLES: &str = "GetRole TagRole UntagRole UpdateAssumeRolePolicy UpdateRoleDescription DeleteRole \
+    ListRolePolicies GetRolePolicy PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy \
+    ListInstanceProfilesForRole";
 
 impl Describe for Role {
     /// For any role of the stack, so that a new request needs no new policy.
@@ -28,8 +32,7 @@ impl Describe for Role {
         };
         let ours =
             ["/", self.arn.path()].map(|path| scope.arn("iam", &format!("role{path}{pattern}")));
-        let actions = "GetRole TagRole UntagRole UpdateAssumeRolePolicy DeleteRole ListRolePolicies GetRolePolicy \
-            PutRolePolicy DeleteRolePolicy ListAttachedRolePolicies DetachRolePolicy ListInstanceProfilesForRole";
+
         let managed = self.managed_policies();
         vec![
             match self.boundary.value() {
@@ -42,7 +45,7 @@ impl Describe for Role {
                 .when(json!({"StringEquals": {"iam:PermissionsBoundary": arn}})),
                 None => allow("Roles", "iam", "CreateRole", ours.clone()),
             },
-            allow("Roles", "iam", actions, ours.clone()).and_if(
+            allow("Roles", "iam", FOR_OWN_ROLES, ours.clone()).and_if(
                 matches!(self.boundary, Setting::Clear),
                 "DeleteRolePermissionsBoundary",
             ),
@@ -120,5 +123,27 @@ impl Describe for TrustEdit {
             "GetRole UpdateAssumeRolePolicy",
             arns,
         )]
+    }
+}
+
+impl Describe for Join {
+    fn permissions(&self, _: &Scope) -> Vec<Permission> {
+        let is_ours = json!({"StringEquals": {format!("aws:ResourceTag/{}", self.stack.owner_key()): "owned"}});
+        vec![
+            allow(
+                "JoinRoles",
+                "iam",
+                "GetRole UpdateAssumeRolePolicy",
+                [self.arn.to_string()],
+            ),
+            // For when its owner is deleted, and the role passes to this stack.
+            allow(
+                "InheritedRoles",
+                "iam",
+                FOR_OWN_ROLES,
+                [self.arn.to_string()],
+            )
+            .when(is_ours),
+        ]
     }
 }

@@ -39,6 +39,16 @@ pub async fn write(aws: &Aws, name: &str, edit: &RoleEdit) -> Result<()> {
                 .set_tags(iam::to_tags(tags));
             plain.send(|| request.clone().send()).await.map(drop)
         }
+        RoleEdit::Description(text) => call
+            .send(|| {
+                client
+                    .update_role_description()
+                    .role_name(name)
+                    .description(text)
+                    .send()
+            })
+            .await
+            .map(drop),
         RoleEdit::Trust(trust) => return put_trust(aws, name, trust).await,
         RoleEdit::Tags(TagChange { set, remove }) if set.is_empty() => call
             .send(|| {

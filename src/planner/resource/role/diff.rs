@@ -82,6 +82,7 @@ impl Role {
                 Err(fault) => return Diff::fault(fault),
                 // The boundary comes first, so that new permissions are never without it.
                 Ok(()) => Diff::default()
+                    .updating(self.description(found))
                     .updating(self.boundary(found))
                     .updating(
                         self.write(RoleEdit::Trust(new_trust))
@@ -129,7 +130,9 @@ impl Role {
         let reason = match (tags::owner(&found.tags, &self.stack), &summary.secret) {
             (Owner::Nobody, _) => "has no owner tag".into(),
             (Owner::Other(other), _) => format!("is tagged for the stack {other}"),
-            (Owner::Us, Some(other)) if role::description(other) != self.description => {
+            (Owner::Us, Some(other))
+                if role::description(other) != self.description && found.inherited().is_none() =>
+            {
                 format!("is the role of {other}")
             }
             (Owner::Us, _) if found.workload() != self.workload => {
@@ -224,6 +227,21 @@ impl Role {
             .as_ref()
             .map(|after| before.changes_to(after))
             .unwrap_or_default()
+    }
+
+    /// A role that has passed to this stack is still described as its first owner's.
+    fn description(&self, found: &LiveRole) -> Write {
+        let is_stale = found.inherited().is_some()
+            && !self.subjects.is_empty()
+            && found
+                .summary
+                .workload
+                .as_ref()
+                .is_none_or(|(stack, _)| *stack != self.stack);
+        let write = self
+            .write(RoleEdit::Description(self.description.clone()))
+            .about(Aspect::Marks);
+        write.details(is_stale.then(|| Detail::gain(format!("description: {}", self.description))))
     }
 
     fn boundary(&self, found: &LiveRole) -> Write {

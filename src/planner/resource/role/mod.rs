@@ -1,10 +1,12 @@
 //! An IAM role that service accounts assume through the stack's provider.
 
 mod diff;
+mod join;
 mod own_policy;
 mod release;
 mod supplied;
 mod trust_edit;
+mod wanted_trust;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,10 +20,12 @@ use crate::model::{Fact, Setting};
 use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
+pub use join::Join;
 pub use own_policy::SECOND_POLICY;
 pub use release::Release;
 pub use supplied::{ManagedPolicy, SuppliedRole};
 pub use trust_edit::{TrustChange, TrustEdit};
+pub use wanted_trust::{SecondProvider, WantedTrust};
 
 /// The inline policy that holds `--extra-permissions`.
 pub const EXTRA_POLICY: &str = "credstrap-extra";
@@ -51,14 +55,6 @@ pub struct Role {
     pub extra: Setting<ExtraPolicies>,
     pub tagging: Tagging,
     pub written: Written,
-}
-
-/// The other provider of a stack that moves to another issuer.
-#[derive(Clone)]
-pub struct SecondProvider {
-    pub arn: ProviderArn,
-    /// It is on its way out, so a role that does not trust it stays so.
-    pub is_leaving: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -225,37 +221,18 @@ impl Role {
             || self.dead_providers.contains(provider)
     }
 
+    fn wanted_trust(&self) -> WantedTrust<'_> {
+        WantedTrust {
+            main: self.provider(),
+            second: self.second.as_ref(),
+            dead: &self.dead_providers,
+            subjects: &self.subjects,
+            names_audiences: self.workload.is_some(),
+        }
+    }
+
     pub fn trust(&self, live: &RoleFacts<'_>) -> Policy {
-        let providers = self.providers().filter(|_| self.workload.is_some());
-        providers.fold(self.trust_for_any_audience(live), |policy, provider| {
-            trust::with_audiences(&policy, &provider)
-        })
-    }
-
-    /// Those that it has to trust.
-    fn providers(&self) -> impl Iterator<Item = ProviderArn> {
-        [self.provider()].into_iter().chain(
-            self.second
-                .iter()
-                .filter(|it| !it.is_leaving)
-                .map(|it| it.arn.clone()),
-        )
-    }
-
-    fn trust_for_any_audience(&self, live: &RoleFacts<'_>) -> Policy {
-        let (mut policy, main) = (live.trust(), self.provider());
-        let has = |policy: &Policy, provider| trust::providers(policy).contains(provider);
-        if let Some(second) = self.second.as_ref().filter(|_| !has(&policy, &main)) {
-            policy = trust::beside(&policy, &second.arn, &main);
-        }
-        policy = trust::with_subjects(&policy, &main, &self.dead_providers, &self.subjects);
-        match &self.second {
-            Some(second) if has(&policy, &second.arn) => {
-                trust::with_subjects(&policy, &second.arn, &[], &self.subjects)
-            }
-            Some(second) if !second.is_leaving => trust::beside(&policy, &main, &second.arn),
-            _ => policy,
-        }
+        self.wanted_trust().applied_to(&live.trust())
     }
 
     /// The trust policy to write, if the live one does not mean the same.
@@ -265,7 +242,7 @@ impl Role {
                 .iter()
                 .any(|it| trust::admits(&live.trust(), provider, subject, it))
         };
-        let providers: Vec<_> = self.providers().collect();
+        let providers: Vec<_> = self.wanted_trust().providers().collect();
         if self.keeps_trust
             && providers
                 .iter()

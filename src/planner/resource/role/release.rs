@@ -6,6 +6,7 @@ use crate::model::error::Result;
 use crate::model::host::Located;
 use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::names::{Issuer, ProviderArn, StackName};
+use crate::model::policy::joined::Joined;
 use crate::model::policy::{Policy, trust};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, MARK_PREFIX, TagChange, Tagging, Tags, mark};
@@ -21,6 +22,8 @@ pub struct Release {
     homes: Vec<ProviderArn>,
     /// The others that use it, for messages.
     users: Vec<String>,
+    /// The stack that joined it first, with its statement. The role passes to that one.
+    heir: Option<(StackName, Joined)>,
 }
 
 impl Located<'_> {
@@ -51,10 +54,22 @@ impl Located<'_> {
         Ok(Release {
             stack: self.stack.name.clone(),
             role: name,
+            heir: self.heir_of(role),
             homes,
             users,
         }
         .into())
+    }
+
+    /// A statement has only a digest of its stack's name, and its provider has the name.
+    fn heir_of(&self, role: &LiveRole) -> Option<(StackName, Joined)> {
+        role.summary.joins.iter().find_map(|joined| {
+            let mut owners = tags::owners(&self.provider(&joined.provider.issuer).present()?.tags);
+            Some((
+                owners.find(|owner| joined.is_of(owner) && *owner != self.stack.name)?,
+                joined.clone(),
+            ))
+        })
     }
 
     /// Those in this account, in the order of the statements.
@@ -73,7 +88,14 @@ impl Located<'_> {
                 .collect();
         }
         let own: Vec<_> = trusted()
-            .filter(|provider| self.owns(&provider.issuer))
+            .filter(|provider| {
+                self.owns(&provider.issuer)
+                    || self
+                        .inventory
+                        .leads
+                        .issuers_at_home
+                        .contains(&provider.issuer)
+            })
             .collect();
         if !own.is_empty() {
             return own;
@@ -108,6 +130,23 @@ impl Release {
     fn mark(&self, live: &Tags) -> TagChange {
         let value = (!self.homes.is_empty()).then(|| self.homes.iter().map(digest).collect());
         Tagging::default().noting(mark::LEAVING, value).diff(live)
+    }
+
+    /// What makes the role the heir's, with the mark of the policies that credstrap gave it.
+    fn bequest(&self, live: &Tags) -> Tags {
+        let Some((heir, joined)) = &self.heir else {
+            return Tags::new();
+        };
+        let others = joined
+            .service_accounts
+            .iter()
+            .filter(|it| **it != joined.workload);
+        let added = Added::read(live)
+            .without(Addition::ServiceAccount)
+            .with(Addition::ServiceAccount, others);
+        let tagging =
+            Tagging::new(heir, &Tags::new()).marked(mark::WORKLOAD.0, Some(mark::WORKLOAD.1));
+        tagging.listing(added).for_new()
     }
 
     fn our_tags(&self, live: &Tags) -> Vec<String> {
@@ -148,10 +187,15 @@ impl Converge for Release {
                 trust::without(&trust, home)
             });
         let mark = self.mark(&live.tags);
-        let untag = TagChange {
+        let bequest = TagChange {
+            set: self.bequest(&live.tags),
+            ..TagChange::default()
+        };
+        let mut untag = TagChange {
             remove: self.our_tags(&mark.applied_to(&live.tags)),
             ..TagChange::default()
         };
+        untag.remove.retain(|key| !bequest.set.contains_key(key));
         let mut diff = Diff::default();
         if !mark.set.is_empty() {
             diff = diff.with(
@@ -162,10 +206,15 @@ impl Converge for Release {
         }
         let distrust = Write::new(self.edit(RoleEdit::Trust(after.clone())));
         diff = diff.updating(distrust.details(trust::changes(before, &after)).rereading());
-        diff.warnings.push(format!(
-            "the role {} is kept, without this stack's trust and tags, because it also trusts {}",
-            self.role,
-            join(&self.users)
+        let (role, users) = (&self.role, join(&self.users));
+        diff.warnings.push(match &self.heir {
+Some((heir, _)) => format!("the role {role} passes to the stack {heir}, which has joined it"),
+None => format!("the role {role} is kept, without this stack's trust and tags, because it also trusts {users}"),
+});
+        // Before our tags go, so that the role is never nobody's.
+        diff = diff.updating(Write::tags(
+            self.edit(RoleEdit::Tags(bequest.clone())),
+            &bequest,
         ));
         diff.with(Write::tags(
             self.edit(RoleEdit::Tags(untag.clone())),

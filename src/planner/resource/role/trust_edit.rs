@@ -3,7 +3,7 @@
 
 use super::fill;
 use crate::model::Fact;
-use crate::model::error::Error;
+use crate::model::error::{Error, Result};
 use crate::model::inventory::Inventory;
 use crate::model::names::ProviderArn;
 use crate::model::policy::{Grant, Policy, trust};
@@ -50,12 +50,7 @@ impl TrustEdit {
                 format!("the role {name} would trust no one without {issuer}"),
                 "run migrate-issuer again",
             ),
-            Some(_) if !trust::without_deleted(after).means(after) => (
-                format!(
-                    "the trust policy of {name} names a user or role that has been deleted, and IAM would not store that again"
-                ),
-                "have its owners remove that principal, which reads AROA… or AIDA…",
-            ),
+            Some(_) if let Err(fault) = check_names_no_deleted(name, after) => return Some(fault),
             Some(_) if size > limit => (
                 format!(
                     "with both issuers, the trust policy of {name} would have {size} characters, and IAM allows {limit}"
@@ -72,6 +67,18 @@ impl TrustEdit {
         };
         Some(Refusal::Impossible.because(problem).hint(hint))
     }
+}
+
+pub(super) fn check_names_no_deleted(role: &str, trust: &Policy) -> Result<()> {
+    if trust::without_deleted(trust).means(trust) {
+        return Ok(());
+    }
+    let problem = format!(
+        "the trust policy of {role} names a user or role that has been deleted, and IAM would not store that again"
+    );
+    Err(Refusal::Impossible
+        .because(problem)
+        .hint("have its owners remove that principal, which reads AROA… or AIDA…"))
 }
 
 impl Converge for TrustEdit {

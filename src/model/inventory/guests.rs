@@ -1,0 +1,234 @@
+//! What a stack has in other accounts. In each it is a *guest*: a stack named `NAME@ACCOUNT`, whose
+//! issuer is published elsewhere, with an inventory of its own.
+
+use super::Inventory;
+use crate::model::error::{Error, Result};
+use crate::model::host::Located;
+use crate::model::names::{AccountId, Entrance, ExternalId, Issuer, Stack, WayIn, is_account};
+use crate::model::refusal::Refusal;
+use crate::model::spec::{Spec, State};
+use crate::model::tags::mark;
+use crate::model::{Fact, FailedRead};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The ways into other accounts that the options give.
+#[derive(Clone, Debug, Default)]
+pub struct Entrances {
+    /// Workloads' own. Their accounts are entered whether a mark names them or not.
+    pub asked: Vec<Entrance>,
+    /// For the accounts that marks name.
+    pub offered: Vec<WayIn>,
+    /// For any role that has none of its own.
+    pub external_id: Option<ExternalId>,
+    pub forgotten: Vec<AccountId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Visit {
+    /// `None` if no way in is known.
+    pub entrance: Option<Entrance>,
+    pub guest: Fact<Inventory>,
+}
+
+impl Spec {
+    pub fn entrances(&self) -> Entrances {
+        let inputs = &self.inputs;
+        Entrances {
+            asked: self
+                .workloads
+                .values()
+                .filter_map(|workload| workload.entrance.clone())
+                .collect(),
+            offered: inputs.in_account.clone(),
+            external_id: inputs.external_id.clone(),
+            forgotten: inputs.forget_account.clone(),
+        }
+    }
+}
+
+impl Entrances {
+    pub fn ways(&self) -> impl Iterator<Item = &WayIn> {
+        self.asked
+            .iter()
+            .map(|entrance| &entrance.way)
+            .chain(&self.offered)
+    }
+
+    pub fn forgets(&self, account: &str) -> bool {
+        self.forgotten.iter().any(|id| **id == *account)
+    }
+}
+
+impl Inventory {
+    /// The guest's in that account; for `None`, the stack's own.
+    pub fn at(&self, account: Option<&str>) -> Option<&Self> {
+        account.map_or(Some(self), |account| {
+            self.visits.get(account)?.guest.present()
+        })
+    }
+
+    pub fn guest_mut(&mut self, account: &str) -> Option<&mut Self> {
+        match &mut self.visits.get_mut(account)?.guest {
+            Fact::Present(guest) => Some(guest),
+            _ => None,
+        }
+    }
+
+    /// Those that could be read.
+    pub fn guests(&self) -> impl Iterator<Item = &Self> {
+        self.visits
+            .values()
+            .filter_map(|visit| visit.guest.present())
+    }
+
+    /// The stack's own account first.
+    pub fn in_each_account(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.guests())
+    }
+
+    /// Before any read.
+    pub fn unread_guest(&self, account: &str) -> Result<Self> {
+        let name = self
+            .stack
+            .name
+            .as_guest_from(&self.account)
+            .ok_or_else(|| {
+                Refusal::Impossible.because(format!(
+                    "the name {} is too long for a tag in another account",
+                    self.stack.name
+                ))
+            })?;
+        let stack = Stack {
+            name,
+            region: self.stack.region.clone(),
+        };
+        Ok(Self::unread(&stack, State::new(&stack, account), self.time))
+    }
+
+    pub fn account_behind(&self, way: &WayIn) -> Result<String, FailedRead> {
+        match way.account() {
+            Some(account) => Ok(account.into()),
+            None => self
+                .profiles
+                .get(&way.to_string())
+                .map_or(Ok(None), Fact::known)?
+                .cloned()
+                .ok_or(FailedRead::NotAsked),
+        }
+    }
+
+    /// Why each account that the run could not enter is out of sight.
+    pub fn unentered(&self) -> impl Iterator<Item = (&String, Error)> {
+        self.visits.iter().filter_map(|(account, visit)| {
+            let error = Refusal::cannot_tell(
+                &format!("what {} has in the account {account}", self.stack.name),
+                visit.guest.unknown()?,
+            );
+            let hint = error
+                .hint
+                .clone()
+                .map(|hint| hint + ". ")
+                .unwrap_or_default();
+            Some((
+                account,
+                error.hint(format!(
+                    "{hint}If that account is closed, pass --forget-account {account}"
+                )),
+            ))
+        })
+    }
+}
+
+impl Located<'_> {
+    /// By ID, with the mark's value.
+    pub fn marked_accounts(&self) -> BTreeMap<String, String> {
+        let tags = self
+            .tagged_providers()
+            .flat_map(|(_, provider)| &provider.tags);
+        let marks = tags.filter_map(|(key, value)| Some((key.strip_prefix(mark::ACCOUNT)?, value)));
+        marks
+            .filter(|(account, value)| is_account(account) && !value.is_empty())
+            .map(|(account, value)| (account.into(), value.clone()))
+            .collect()
+    }
+
+    /// State stands in for the marks while the provider that had them is gone.
+    pub fn accounts_to_enter(&self) -> BTreeSet<String> {
+        let (inventory, entrances) = (self.inventory, &self.inventory.leads.entrances);
+        let mut accounts: BTreeSet<_> = self.marked_accounts().into_keys().collect();
+        let account_of = |way| inventory.account_behind(way).ok();
+        accounts.extend(
+            entrances
+                .asked
+                .iter()
+                .filter_map(|entrance| account_of(&entrance.way)),
+        );
+        if self.tagged_providers().next().is_none() {
+            accounts.extend(
+                inventory
+                    .state
+                    .accounts
+                    .keys()
+                    .cloned()
+                    .chain(entrances.offered.iter().filter_map(account_of)),
+            );
+        }
+        accounts.retain(|account| *account != inventory.account && !entrances.forgets(account));
+        accounts
+    }
+
+    /// From the options, else from state, else from the mark.
+    pub fn entrance_to(&self, account: &str) -> Option<Entrance> {
+        let (inventory, entrances) = (self.inventory, &self.inventory.leads.entrances);
+        let (recorded, mark) = (
+            inventory.state.accounts.get(account),
+            self.marked_accounts().remove(account),
+        );
+        let marked = mark.and_then(|text| text.parse().ok()).map(WayIn::Role);
+        // A role that another machine has marked since is newer than the recorded one.
+        let is_current = |way: &&WayIn| marked.is_none() || matches!(way, WayIn::Profile(_));
+        let known = entrances
+            .ways()
+            .chain(recorded.map(|it| &it.way).filter(is_current))
+            .chain(&marked);
+        let way = known
+            .filter(|way| {
+                inventory.account_behind(way).is_ok_and(|id| id == account)
+                    || Some(*way) == recorded.map(|it| &it.way)
+            })
+            .min_by_key(|way| way.is_bare_account())?;
+        let of_workload = entrances
+            .asked
+            .iter()
+            .filter(|it| it.way == *way)
+            .find_map(|it| it.external_id.clone());
+        let external_id = of_workload
+            .or(entrances.external_id.clone())
+            .or(recorded.and_then(|it| it.external_id.clone()));
+        Some(Entrance {
+            way: way.clone(),
+            external_id,
+        })
+    }
+
+    /// Every issuer that another account may have a provider for.
+    pub fn issuers_for_guests(&self) -> Vec<Issuer> {
+        let sides = self
+            .migration
+            .iter()
+            .flat_map(|it| [&it.old, &it.new])
+            .filter_map(|side| side.location.issuer.clone());
+        let options = &self.inventory.leads;
+        let named = [&options.host]
+            .into_iter()
+            .chain(&options.target)
+            .filter_map(|host| host.url.clone());
+        let all = self
+            .all_issuers()
+            .into_iter()
+            .chain(self.issuers_with_a_host())
+            .chain(sides)
+            .chain(named);
+        Vec::from_iter(all.collect::<BTreeSet<_>>())
+    }
+}

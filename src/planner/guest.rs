@@ -1,0 +1,131 @@
+//! How the stack should be in another account, and the marks that lead there.
+
+use super::resource::{Marked, Marks, Provider, Resources};
+use super::{Desired, Phase, Removal};
+use crate::model::error::Result;
+use crate::model::inventory::Inventory;
+use crate::model::names::Issuer;
+use crate::model::refusal::Refusal;
+use crate::model::tags;
+use crate::model::tags::{Tagging, Tags, mark};
+use std::collections::BTreeSet;
+
+pub struct Guest {
+    /// Its roles.
+    pub desired: Desired,
+    pub providers: Vec<Provider>,
+    /// Of our providers there that no role needs any more.
+    pub removals: Vec<Removal>,
+    /// `None` once nothing there trusts the stack's issuer.
+    pub mark: Option<String>,
+}
+
+impl Guest {
+    pub fn account(&self) -> &str {
+        &self.desired.state.account
+    }
+
+    fn resources(&self) -> Resources {
+        let (mut list, mut roles) = (Resources::default(), Resources::default());
+        for (index, provider) in self.providers.iter().enumerate() {
+            let mut one = Resources::default();
+            one.add_during(Phase::GuestProviders, provider.clone());
+            list.add_twins(
+                one,
+                if index == 0 {
+                    ""
+                } else {
+                    "of the other issuer"
+                },
+            );
+        }
+        self.desired.add_roles(&mut roles);
+        for listed in roles.0 {
+            let goes = listed.resource.phase() >= Phase::Leaving;
+            list.add_during(
+                if goes {
+                    Phase::RemoveGuestRoles
+                } else {
+                    Phase::GuestRoles
+                },
+                listed.resource,
+            );
+        }
+        self.removals
+            .iter()
+            .for_each(|removal| list.add_during(Phase::RemoveGuestProviders, removal.clone()));
+        list
+    }
+}
+
+fn mark_key(account: &str) -> String {
+    format!("{}{account}", mark::ACCOUNT)
+}
+
+impl Desired {
+    /// Key and value, for each account that stays.
+    pub(super) fn account_marks(&self) -> impl Iterator<Item = (String, String)> {
+        self.guests
+            .iter()
+            .filter_map(|guest| Some((mark_key(guest.account()), guest.mark.clone()?)))
+    }
+
+    pub(super) fn add_guests(&self, list: &mut Resources) {
+        self.guests
+            .iter()
+            .for_each(|guest| list.add_all_in(guest.account(), guest.resources()));
+        let emptied = self
+            .guests
+            .iter()
+            .filter(|guest| guest.mark.is_none())
+            .map(Guest::account);
+        let gone: BTreeSet<_> = emptied
+            .chain(self.forgotten.iter().map(String::as_str))
+            .map(mark_key)
+            .collect();
+        // A run that converges the issuer sets the marks along with the provider's other tags.
+        let set: Tags = self
+            .account_marks()
+            .filter(|_| self.location.is_none())
+            .collect();
+        for provider in self.providers() {
+            let marks = |tagging| Marks {
+                on: Marked::Provider(provider.clone()),
+                tagging,
+            };
+            if !set.is_empty() {
+                list.add(marks(Tagging {
+                    set: set.clone(),
+                    ..Tagging::default()
+                }));
+            }
+            if !gone.is_empty() {
+                list.add_during(
+                    Phase::ForgetAccounts,
+                    marks(Tagging {
+                        remove: gone.clone(),
+                        ..Tagging::default()
+                    }),
+                );
+            }
+        }
+    }
+}
+
+impl Inventory {
+    /// For a guest. Fails if its account keeps a provider for an issuer whose name is about to be freed.
+    pub(super) fn check_lets_go_of(&self, issuer: &Issuer) -> Result<()> {
+        if self
+            .provider(issuer)
+            .known()?
+            .is_none_or(|live| tags::is_ours(&live.tags, &self.stack.name))
+        {
+            return Ok(());
+        }
+        let problem = format!(
+            "credstrap did not make the identity provider {}, so that stays",
+            self.provider_arn(issuer)
+        );
+        Err(Refusal::NotOurs.because(problem).hint("have it deleted first: while it exists, whoever takes the issuer's name could log in to that account"))
+    }
+}
