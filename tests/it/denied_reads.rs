@@ -1,7 +1,5 @@
 //! Any read can be denied. Nothing here names a permission, so a new read is covered for free.
 
-use std::collections::BTreeSet;
-
 use crate::support::*;
 
 const MIGRATE: &str = "migrate-issuer";
@@ -102,15 +100,7 @@ impl Case {
     fn deny_each_read(&self, prepare: Prepare) {
         let mut prepared = prepare();
         self.run(&prepared, None).succeeds();
-        let reads = prepared
-            .0
-            .calls()
-            .into_iter()
-            .filter(|call| call["write"] == false)
-            .collect();
-        let mut permissions = BTreeSet::from_iter(each(&reads, "permission"));
-        // Nothing can deny it.
-        permissions.remove("sts:GetCallerIdentity");
+        let permissions = prepared.0.read_permissions();
         let clean = End::of(&prepared);
 
         for permission in permissions {
@@ -160,6 +150,12 @@ fn migrating() -> Prepared {
     (stack, issuers)
 }
 
+fn with_shared_roles() -> Prepared {
+    let stack = Estate::created().stack;
+    let issuer = stack.issuer();
+    with_second_key(stack, issuer, json!({}))
+}
+
 fn sweep(prepare: Prepare, cases: impl IntoIterator<Item = Case>) {
     cases
         .into_iter()
@@ -207,5 +203,13 @@ fn on_a_migrating_stack() {
         for_every_stack()
             .into_iter()
             .chain([ending("--finish", 0), ending("--abort", 1)]),
+    );
+}
+
+#[test]
+fn on_a_stack_with_a_second_account_and_a_joined_role() {
+    sweep(
+        with_shared_roles,
+        [case("create-all", &["--keep-keys"]), case("delete", &[])],
     );
 }

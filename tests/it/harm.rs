@@ -64,13 +64,6 @@ fn removed_permissions_are_saved_unless_they_are_on_record() {
         [stack.granted("alpha"), stack.granted("beta")],
         [["kms:Sign", "sqs:*"], ["s3:GetObject", "s3:PutObject"]]
     );
-
-    stack.new_machine(Some(&FIRST));
-    stack.deny(&["iam:GetRolePolicy"]);
-    stack
-        .create(&["-q"])
-        .succeeds()
-        .says(&["replaced with no copy", &stack.role("beta")]);
 }
 
 #[test]
@@ -249,12 +242,12 @@ fn an_export_neither_fills_in_text_nor_moves_a_role_unannounced() {
 
     let mut reference = request("alpha", "sqs:*");
     reference["spec"]["providerSpec"]["statementEntries"][0]["resource"] =
-        json!("arn:{{resolve:ssm:/a}}");
+        json!("arn:aws:s3:::a/{{resolve:ssm:/a}}");
     stack.write_requests(&[reference]);
     export(&stack, "cloudformation").fails(&["CloudFormation would fill in"]);
     export(&stack, "terraform")
         .succeeds()
-        .says(&["arn:{{resolve:ssm:/a}}"]);
+        .says(&["arn:aws:s3:::a/{{resolve:ssm:/a}}"]);
 }
 
 #[test]

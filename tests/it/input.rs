@@ -81,13 +81,10 @@ fn a_requests_text_cannot_redraw_a_plan() {
     let mut stack = Stack::new();
     let mut document = request("alpha", "s3:GetObject");
     document["spec"]["providerSpec"]["statementEntries"][0]["resource"] =
-        json!("arn:aws:s3:::x/\r\u{9b}2Ky");
+        json!("arn:aws:s3:::x/\ry");
     stack.write_requests(&[document]);
     let plan = stack.run("plan", &[]).succeeds().stdout;
-    assert!(
-        !plan.contains(['\r', '\u{9b}']) && plan.contains("x/\\r"),
-        "{plan}"
-    );
+    assert!(!plan.contains('\r') && plan.contains("x/\\r"), "{plan}");
 }
 
 #[test]

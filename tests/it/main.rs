@@ -1,6 +1,7 @@
 //! Drives the real binary against the sandbox. One test binary, because linking the AWS SDK is
 //! slow.
 
+mod accounts;
 mod agreement;
 mod audit;
 mod aws_quirks;

@@ -207,7 +207,7 @@ fn the_terminal() {
     ]);
     transcript.on_terminal("verify", &[]);
     transcript.on_terminal("create-all", &[]);
-    transcript.on_terminal("delete", &[]);
+    transcript.on_terminal("delete", &["--yes"]);
     transcript.assert("terminal");
 }
 

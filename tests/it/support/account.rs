@@ -129,6 +129,19 @@ impl Stack {
         )
     }
 
+    /// Those that the calls so far needed, and that a policy can deny.
+    pub fn read_permissions(&self) -> std::collections::BTreeSet<String> {
+        let reads = self
+            .calls()
+            .into_iter()
+            .filter(|call| call["write"] == false)
+            .collect();
+        each(&reads, "permission")
+            .into_iter()
+            .filter(|permission| !permission.starts_with("sts:"))
+            .collect()
+    }
+
     pub fn bucket(&self) -> String {
         format!("{}-oidc", self.name)
     }

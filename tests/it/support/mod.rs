@@ -5,6 +5,7 @@ mod ccoctl;
 mod hosts;
 mod key;
 mod sandbox;
+mod sharing;
 mod terminal;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub use ccoctl::documents;
 pub use key::{FIRST, Key, SECOND, THIRD};
 pub use sandbox::sandbox;
 pub use serde_json::{Value, json};
+pub use sharing::Estate;
 
 pub const PRIVATE: &str = "--create-private-s3-bucket";
 pub const MODES: [&[&str]; 2] = [&[], &[PRIVATE]];
@@ -239,8 +241,31 @@ impl Stack {
     /// Runs until `rule` freezes the account, and kills the run there. False if the rule never
     /// fired.
     pub fn kill_at(&self, rule: Value, verb: &str, flags: &[&str]) -> bool {
+        let (fired, outcome) = self.under_rule(&rule, self.command(verb, flags));
+        if !fired {
+            outcome.succeeds();
+        }
+        fired
+    }
+
+    /// Whether `rule`, in this account, kills the command or makes it fail.
+    pub fn interrupts(&self, rule: &Value, command: Command) -> bool {
+        self.forget_calls();
+        let (was_killed, outcome) = self.under_rule(rule, command);
+        let was_refused = self
+            .calls()
+            .iter()
+            .any(|call| call["write"] == true && call["status"] == 400);
+        if !was_killed && !was_refused {
+            outcome.succeeds();
+        }
+        was_killed || was_refused
+    }
+
+    /// Also returns whether the account froze, which is when the command is killed.
+    fn under_rule(&self, rule: &Value, mut command: Command) -> (bool, Outcome) {
         self.configure(json!({"rules": [rule]}));
-        let mut child = self.command(verb, flags).spawn().unwrap();
+        let mut child = command.spawn().unwrap();
         let is_frozen = || {
             self.sandbox
                 .control(&format!("{}/halted", self.account), &json!({}))
@@ -253,11 +278,9 @@ impl Stack {
         if fired {
             // Calls still in flight must meet the frozen account.
             std::thread::sleep(std::time::Duration::from_millis(60));
-        } else {
-            outcome.succeeds();
         }
         self.configure(json!({"rules": [], "frozen": false}));
-        fired
+        (fired, outcome)
     }
 }
 
