@@ -28,6 +28,7 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::RotateSigningKey(flags) => flags.run(journal).boxed_local(),
         Command::MigrateIssuer(flags) => flags.run(journal).boxed_local(),
         Command::Convert(flags) => flags.run(journal).boxed_local(),
+        Command::Recover(flags) => flags.run(journal).boxed_local(),
         Command::Apply(flags) => flags.run(journal).boxed_local(),
         Command::SetUpgradeableTo(flags) => flags.run(journal).boxed_local(),
         Command::CreateKeyPair { output_dir } => return key_pair::run(&output_dir, journal).await,

@@ -22,6 +22,7 @@ const COMMANDS: [(&str, &[&str]); 6] = [
     (
         "Change a running cluster",
         &[
+            "recover",
             "workloads",
             "keys",
             "rotate-signing-key",

@@ -28,7 +28,7 @@ pub struct Prepared {
 }
 
 /// Reads and decides. It writes nothing.
-async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
+pub(super) async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
     let wanted = &job.wanted;
     let view = observe::open(job, store).await.or_else(|error| {
         let recorded = store

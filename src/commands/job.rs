@@ -48,8 +48,8 @@ impl Job {
         } else {
             FeatureSet::Default
         };
-        let reads_requests =
-            !inputs.requests.is_empty() && matches!(goal, Goal::Everything | Goal::Verify);
+        let reads_requests = !inputs.requests.is_empty()
+            && matches!(goal, Goal::Everything | Goal::Verify | Goal::Recover);
         let requests = keep(
             &mut problems,
             reads_requests

@@ -41,13 +41,16 @@ pub async fn remove(job: &Job, kids: &[String]) -> Result<()> {
 /// Changes the published keys, and reads them again after each change.
 pub struct KeyEditor<'a> {
     job: &'a Job,
-    view: View,
+    pub(super) view: View,
     location: Location,
 }
 
 impl<'a> KeyEditor<'a> {
     pub async fn open(job: &'a Job, store: &Store) -> Result<Self> {
-        let view = observe::open(job, store).await?;
+        Self::on(job, observe::open(job, store).await?)
+    }
+
+    fn on(job: &'a Job, view: View) -> Result<Self> {
         let editor = Self {
             location: planner::keys::location(&job.wanted, &view.inventory)?,
             job,

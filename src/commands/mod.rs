@@ -22,6 +22,8 @@ pub mod offline;
 mod other_manifests;
 pub mod permissions;
 mod record;
+pub mod recover;
+pub mod revoke;
 pub mod rotation;
 mod similar;
 mod switch;

@@ -134,6 +134,10 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
         believes_listings: wanted.switches.believes_listings,
         entrances: wanted.spec.entrances(),
         issuers_at_home: Vec::new(),
+        lost: wanted
+            .recovery
+            .as_ref()
+            .and_then(|recovery| recovery.lost.clone()),
     };
     Inventory {
         leads,
@@ -219,6 +223,13 @@ fn role_query(wanted: &Wanted, settings: &Settings) -> RoleQuery {
             .map(|arn| arn.name().into())
             .chain(wanted.included_roles.clone()),
     );
+    let named = wanted
+        .recovery
+        .iter()
+        .flat_map(|recovery| &recovery.requests);
+    query
+        .usual
+        .extend(named.map(|request| request.role.name().into()));
     RoleQuery {
         reads_policies: !settings.existing_roles,
         includes_others: wanted.is_migrating(),

@@ -12,7 +12,9 @@ use crate::model::names::{
 use crate::model::policy::Policy;
 use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
 use crate::planner::resource::role::{ExtraPolicies, TrustChange};
-use crate::planner::resource::{Escrow, EscrowedKey, Join, Role, SuppliedRole, TrustEdit};
+use crate::planner::resource::{
+    Cutoff, Escrow, EscrowedKey, Join, Resources, Role, SuppliedRole, TrustEdit,
+};
 use crate::planner::{AnyRole, Assigned, Desired, Goal};
 use crate::resource::{
     self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
@@ -32,6 +34,10 @@ pub enum Purpose {
     Migration,
     /// What the way into this other account needs.
     Guest(AccountId),
+    /// The same as the first, and a successor for a lost issuer.
+    Recovery,
+    /// The same as the first, and the sessions of the included roles.
+    Revocation,
 }
 
 /// `workload` is one more that the policy is to serve.
@@ -47,6 +53,8 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
             .map(Permission::read_only)
             .collect(),
         Purpose::Migration => migration(&mut job)?,
+        Purpose::Recovery => recovery(&mut job)?,
+        Purpose::Revocation => revocation(&mut job)?,
         Purpose::Guest(account) => as_guest(&mut job, &account)?,
     };
     show(needed, &job.journal);
@@ -315,6 +323,28 @@ fn migration(job: &mut Job) -> Result<Vec<Permission>> {
     let scope = scope(job, describe(job, |_| ())?.2);
     needed.extend(migration_permissions(&job.wanted.stack, &scope));
     Ok(needed)
+}
+
+/// A successor is private, and its bucket may need the other of the stack's two names.
+fn recovery(job: &mut Job) -> Result<Vec<Permission>> {
+    let mut needed = migration(job)?;
+    needed.push(allow("FindBuckets", "s3", "ListAllMyBuckets", anything()));
+    Ok(needed)
+}
+
+fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
+    let (scope, mut cutoffs) = (scope(job, describe(job, |_| ())?.2), Resources::default());
+    for name in std::mem::take(&mut job.wanted.included_roles) {
+        cutoffs.add(Cutoff {
+            role: RoleArn::new(scope.region.partition(), &scope.account, "/", &name),
+            until: 0,
+        });
+    }
+    Ok([
+        whole_life(job, |_| ())?,
+        resource::permissions(&cutoffs, &scope),
+    ]
+    .concat())
 }
 
 fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {

@@ -8,7 +8,6 @@ use super::keys::KeyEditor;
 use crate::aws::Backoff;
 use crate::config::Store;
 use crate::model::error::{Error, Result};
-use crate::model::join;
 use crate::model::keys::KeyChange;
 use crate::model::spec::Rotation;
 use crate::platform::cluster::signer::NextKey;
@@ -203,17 +202,8 @@ impl Rotator<'_> {
             self.cluster.api_server_starts().await?,
             self.cluster.promoted_at(new_kid).await?,
         );
-        let behind = join(
-            servers
-                .iter()
-                .filter(|(_, start)| start.is_none() || *start < promoted)
-                .map(|(name, _)| name),
-        );
-        if !behind.is_empty() {
-            return Err(Error::refused(format!(
-                "these API servers have not started since they got the new key: {behind}"
-            ))
-            .hint(format!(
+        if let Some(behind) = self.cluster.servers_older_than(promoted).await? {
+            return Err(Error::refused(behind).hint(format!(
                 "run these, then the same command again:\n{RESTART_NODES}"
             )));
         }

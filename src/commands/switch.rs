@@ -41,7 +41,7 @@ pub async fn point_at(view: &View, cluster: &Cluster, issuer: &Issuer) -> Result
             ..Change::new(Action::Update, "Authentication cluster").at(Place::Cluster)
         });
     }
-    await_rollout(cluster, issuer, journal).await?;
+    await_rollout(journal, async || cluster.lags_behind(issuer).await).await?;
     for (earlier, expiry) in cluster.expiring_issuers().await? {
         journal.advise(format!(
         "For the API servers, {earlier} expires at {}, and they restart then. A program that reads its token only once has to restart before that.",
@@ -78,11 +78,15 @@ async fn last_change(cluster: &Cluster) -> Result<Option<i64>> {
         .map(|expiry| expiry - DAY.as_secs().cast_signed()))
 }
 
-async fn await_rollout(cluster: &Cluster, issuer: &Issuer, journal: &Journal) -> Result<()> {
+/// `lag` says what is still to come, if anything is.
+pub async fn await_rollout(
+    journal: &Journal,
+    lag: impl AsyncFn() -> Result<Option<String>>,
+) -> Result<()> {
     let wait = async {
         let (mut told, mut denials) = (String::new(), Backoff::start());
         loop {
-            match cluster.lags_behind(issuer).await {
+            match lag().await {
                 Ok(None) => return Ok(()),
                 Ok(Some(lag)) if lag != told => {
                     journal.note(format!("Waiting, for 15 minutes or more: {lag}"));

@@ -31,6 +31,24 @@ impl Reader<'_> {
         }
     }
 
+    /// A cluster's issuer, to which nothing of the stack may lead any more.
+    pub async fn issuer_of_cluster(&self, issuer: &Issuer) -> Result<()> {
+        let served = async {
+            if !self.so_far().leads.is_internal {
+                self.issuer_as_sts_reads_it(issuer).await;
+            }
+        };
+        let (provider, source, ()) = futures::join!(
+            self.providers(vec![issuer.clone()]),
+            source_of(self.aws, issuer),
+            served
+        );
+        self.record()
+            .sources
+            .extend(source.map(|source| (issuer.clone(), source)));
+        provider
+    }
+
     /// The policies of its roles, and of the account's other buckets that hold its documents.
     pub async fn policies(&self) -> Result<()> {
         let roles: Vec<String> = self

@@ -3,7 +3,7 @@
 use super::{Reader, RoleQuery, each};
 use crate::model::Fact;
 use crate::model::error::{Error, Kind, Result};
-use crate::model::inventory::{Inventory, Visit};
+use crate::model::inventory::{Inventory, LiveProvider, LostIssuer, Visit};
 use crate::model::names::{Entrance, WayIn};
 use crate::planner::resource::Listed;
 use std::collections::BTreeSet;
@@ -74,6 +74,10 @@ impl Reader<'_> {
         let mut unread = self.so_far().unread_guest(account)?;
         let issuers = self.ask(|located| located.issuers_for_guests());
         unread.leads.issuers_at_home.clone_from(&issuers);
+        unread.leads.lost = self.so_far().lost_issuer().map(|issuer| LostIssuer {
+            issuer: issuer.clone(),
+            provider: LiveProvider::default(),
+        });
         let reader = Reader::new(&aws, unread);
         futures::try_join!(
             reader.likely_roles(roles),

@@ -64,9 +64,11 @@ impl Reader<'_> {
                     Ok(())
                 }
             };
+            let lost = self.so_far().lost_issuer().cloned();
             let likely = [public.clone()]
                 .into_iter()
                 .chain(recorded.clone())
+                .chain(lost)
                 .collect();
             try_join!(
                 listing,
@@ -147,7 +149,7 @@ impl Reader<'_> {
             .collect();
         let read = async |issuer: Issuer| {
             let live = provider::read(self.aws, &issuer).await?;
-            self.record().providers.insert(issuer, live);
+            self.record().put_provider(issuer, live);
             Ok(())
         };
         each(unread, read).await

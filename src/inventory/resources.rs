@@ -117,6 +117,7 @@ impl Reader<'_> {
             Resource::Marks(it) => self.marked(&it.on).await,
             Resource::Escrow(it) => self.secret_and_its_key(it).await,
             Resource::Role(it) => self.role_and_policies(it).await,
+            Resource::Cutoff(it) => self.other_policies(it.role.name()).await,
             Resource::Release(it) => self.role_if_unread(&it.role).await,
             Resource::TrustEdit(it) => self.trust(&it.role, |before| it.after(before)).await,
             Resource::Join(it) => self.trust(it.arn.name(), |before| it.after(before)).await,

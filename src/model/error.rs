@@ -138,7 +138,7 @@ impl Error {
         }
     }
 
-    fn problems(&self) -> &[Self] {
+    pub fn problems(&self) -> &[Self] {
         if self.parts.is_empty() {
             std::slice::from_ref(self)
         } else {

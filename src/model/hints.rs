@@ -8,6 +8,10 @@ use super::refusal::Refusal;
 pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, with create-identity-provider, \
     and pass its URL here as --issuer-url";
 
+/// For every message about a part that may have been deleted.
+pub const RECOVER: &str =
+    "If a running cluster has lost it, `credstrap recover --kubeconfig` gets the logins back";
+
 /// For failures that mean the account forbids public buckets.
 pub fn suggest_private(error: Error, bucket: &BucketRef) -> Error {
     let otherwise = error

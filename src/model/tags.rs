@@ -306,6 +306,8 @@ pub mod mark {
     pub const ADDED: &str = "credstrap/added";
     /// On the provider and the escrow's secret: see [`crate::model::keys::RetiredMark`].
     pub const RETIRED: &str = "credstrap/retired";
+    /// On the provider: see [`crate::model::keys::Timeline`].
+    pub const REVOKED: &str = "credstrap/revoked";
     /// On a role that the stack is giving up: the short digest of each issuer that it was made for.
     pub const LEAVING: &str = "credstrap/leaving";
     /// On a provider: since when every API server has signed as its issuer, in RFC 3339.

@@ -106,7 +106,10 @@ fn ends_a_login(step: &Step, harm: &Harm) -> Error {
 fn may_end_a_login(edit: &Edit) -> bool {
     match edit {
         Edit::Role(_, edit) => matches!(edit, RoleEdit::Trust(_)),
-        Edit::Remove(removal) => !matches!(removal, Removal::File { .. } | Removal::Secret { .. }),
+        Edit::Remove(removal) => !matches!(
+            removal,
+            Removal::File { .. } | Removal::Secret { .. } | Removal::LeakedSecret(_)
+        ),
         Edit::Bucket(..) | Edit::PutObject(_) | Edit::UpdateDistribution(_) => true,
         Edit::TagObject { .. }
         | Edit::CreateAccess(..)

@@ -58,6 +58,8 @@ pub struct Desired {
     pub guests: Vec<Guest>,
     /// The accounts whose marks are to go, although nothing there was seen.
     pub forgotten: Vec<String>,
+    /// By account, the marks of those that the run could not enter. A new provider gets them too.
+    pub unentered: BTreeMap<String, String>,
     pub problems: Vec<Error>,
     pub warnings: Vec<String>,
 }

@@ -89,6 +89,7 @@ impl Located<'_> {
             documents: documents.clone(),
             kids: change.retire.clone(),
             coming,
+            may_leave_none: change.is_revocation,
         });
         list.add(KeySet {
             documents,

@@ -148,6 +148,8 @@ pub enum Removal {
         stack: StackName,
         arn: Option<String>,
     },
+    /// The escrow of a key that has leaked, with no time in which to restore it.
+    LeakedSecret(StackName),
     /// For objects whose bucket stays.
     Objects {
         bucket: BucketRef,
@@ -264,7 +266,7 @@ impl Removal {
         match self {
             Self::Role(_) => "iam:DeleteRole",
             Self::Provider(_) => "iam:DeleteOpenIDConnectProvider",
-            Self::Secret { .. } => "secretsmanager:DeleteSecret",
+            Self::Secret { .. } | Self::LeakedSecret(_) => "secretsmanager:DeleteSecret",
             Self::Objects { .. } => "s3:DeleteObject",
             Self::Disabling(_) => "cloudfront:UpdateDistribution",
             Self::Distribution(_) => "cloudfront:DeleteDistribution",

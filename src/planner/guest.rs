@@ -68,6 +68,11 @@ impl Desired {
         self.guests
             .iter()
             .filter_map(|guest| Some((mark_key(guest.account()), guest.mark.clone()?)))
+            .chain(
+                self.unentered
+                    .iter()
+                    .map(|(account, mark)| (mark_key(account), mark.clone())),
+            )
     }
 
     pub(super) fn add_guests(&self, list: &mut Resources) {

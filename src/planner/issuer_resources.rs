@@ -192,7 +192,7 @@ impl IssuerSpec {
 
     /// The issuer that is to stay takes every token that the other one does.
     fn audiences(&self, located: &Located<'_>, part: &IssuerPart) -> Vec<String> {
-        if self.is_to_stay(part) {
+        if self.is_to_stay(part) || located.inventory.lost_issuer().is_some() {
             located.audiences()
         } else {
             AUDIENCES.map(String::from).into()

@@ -8,8 +8,9 @@ use super::resource::{Marked, Marks, Resources};
 use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
+use crate::model::hints::RECOVER;
 use crate::model::host::{Host, Located, Location, unseen_keys};
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{Fetched, Inventory};
 use crate::model::join;
 use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
 use crate::model::names::Issuer;
@@ -60,7 +61,9 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
                     .hint("name the stack that has the issuer; `credstrap list` shows the stacks"),
                 None => Refusal::Missing
                     .because(format!("there is no bucket {}", located.own.bucket.name))
-                    .hint("check --name; `credstrap list` shows the stacks"),
+                    .hint(format!(
+                        "check --name; `credstrap list` shows the stacks. {RECOVER}"
+                    )),
             },
         );
     };
@@ -202,8 +205,29 @@ impl<'a> Published<'a> {
         }))
     }
 
+    /// The issuers that others publish, and whose URLs are not seen to be without this key.
+    pub fn still_served_by(&self, kid: &str) -> Vec<Issuer> {
+        let may_serve_it = |issuer: &Issuer| match self
+            .located
+            .inventory
+            .served
+            .get(&format!("{issuer}/{KEYS}"))
+        {
+            Some(Fetched::Body(body)) => Jwks::parse(body).is_some_and(|keys| keys.has_kid(kid)),
+            // With --internal, only STS can tell.
+            None => false,
+            Some(other) => !matches!(other, Fetched::Status(403 | 404)),
+        };
+        let elsewhere = self.hosts().into_iter().filter_map(|host| match host {
+            Host::Elsewhere(issuer) => Some(issuer),
+            _ => None,
+        });
+        elsewhere.filter(may_serve_it).collect()
+    }
+
     pub fn blueprint(&self, change: &KeyChange, output: &Path) -> Result<Blueprint> {
-        if self.location.host.folder().is_none() && self.keys().kids().is_empty() {
+        let is_blank = self.keys().kids().is_empty() && self.located.retired_kids().is_empty();
+        if self.location.host.folder().is_none() && is_blank {
             return Err(unseen_keys(&self.issuer()?));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
@@ -217,6 +241,17 @@ impl<'a> Published<'a> {
             warnings: self.located.passed_over(),
             ..Blueprint::default()
         };
+        if change.is_revocation
+            && self
+                .keys()
+                .kids()
+                .iter()
+                .all(|kid| change.retire.contains(kid))
+        {
+            blueprint
+                .endings
+                .extend(self.located.issuers().into_iter().map(Ending::Issuer));
+        }
         for host in &hosts {
             self.add_documents(&mut blueprint.resources, host, change);
         }

@@ -14,7 +14,7 @@ use crate::model::keys::{Jwks, KeyChange};
 use crate::model::manifests::{self, Manifest};
 use crate::model::names::{Issuer, Platform, RoleArn, ServiceAccount};
 use crate::model::spec::Key;
-use crate::planner::Assigned;
+use crate::planner::{Assigned, Goal};
 
 impl Desired {
     /// The documents, if others are to publish them.
@@ -38,6 +38,10 @@ impl Desired {
         self.issuer_files(wanted, located)
             .into_iter()
             .for_each(|file| list.add(file));
+        if wanted.goal == Goal::Recover {
+            // The cluster has its manifests already.
+            return;
+        }
         if self.has_key_pair() {
             let key = self.key.private().cloned();
             let ends_escrow = wanted.spec.unsets(Key::Escrow) && key.is_some();

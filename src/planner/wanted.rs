@@ -11,6 +11,7 @@ use crate::model::names::{Issuer, Platform, ProviderArn, ServiceAccount, Stack};
 use crate::model::refusal::Refusal;
 use crate::model::request::{Request, Requests};
 use crate::model::spec::{Key, Spec, extra};
+use crate::planner::recovery::Recovery;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
@@ -24,6 +25,8 @@ pub enum Goal {
     Migrate(Move),
     /// Some workloads' roles, for the issuer that is in service.
     Workloads,
+    /// Getting a running cluster's logins back, from what that cluster knows.
+    Recover,
     /// Whatever needs neither the local key nor requests.
     Other,
 }
@@ -69,6 +72,7 @@ pub struct Wanted {
     pub leaving: Vec<ServiceAccount>,
     /// The one that `--kubeconfig` names.
     pub cluster: Option<TargetCluster>,
+    pub recovery: Option<Recovery>,
 }
 
 #[derive(Clone)]
@@ -91,6 +95,7 @@ impl Wanted {
             included_roles: Vec::new(),
             leaving: Vec::new(),
             cluster: None,
+            recovery: None,
         }
     }
 

@@ -55,7 +55,13 @@ pub struct Outcome {
     /// What `-q` prints in place of `text`.
     #[serde(skip)]
     pub quiet_text: Option<String>,
-    /// What `delete --no-wait` leaves to a later run.
+    /// What `keys revoke` has done, in this run or an earlier one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<StepEntry>,
+    /// The pods that hold tokens of a lost issuer, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub restart: Vec<String>,
+    /// What is left to a later run, or to people.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -178,4 +184,11 @@ pub struct Check {
 pub struct KeptEntry {
     pub name: StackName,
     pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct StepEntry {
+    pub step: String,
+    /// RFC 3339.
+    pub time: String,
 }

@@ -189,6 +189,23 @@ pub async fn delete(aws: &Aws, stack: &StackName) -> Result<()> {
     Ok(())
 }
 
+pub async fn destroy(aws: &Aws, stack: &StackName) -> Result<()> {
+    let id = secret_name(stack);
+    let request = || {
+        aws.secrets()
+            .delete_secret()
+            .secret_id(&id)
+            .force_delete_without_recovery(true)
+            .send()
+    };
+    Ok(aws
+        .call("secretsmanager:DeleteSecret", &id)
+        .send(request)
+        .await
+        .or_absent()
+        .map(drop)?)
+}
+
 /// Sets tags, or else removes some.
 async fn retag(aws: &Aws, id: &str, change: &TagChange) -> AwsResult<()> {
     if change.set.is_empty() {

@@ -48,6 +48,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::Block(spec) => &**spec,
         Resource::Bucket(spec) => &**spec,
         Resource::BucketPolicy(spec) => &**spec,
+        Resource::Cutoff(spec) => &**spec,
         Resource::Discovery(spec) => &**spec,
         Resource::Distribution(spec) => &**spec,
         Resource::Escrow(spec) => &**spec,

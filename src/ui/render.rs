@@ -107,6 +107,12 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
             .filter(|_| outcome.shows_keys)
             .map(show_key),
     );
+    lines.extend(
+        outcome
+            .steps
+            .iter()
+            .map(|entry| format!("{}  {}", entry.time, entry.step)),
+    );
     lines.extend(outcome.results.as_deref().map(results));
     lines.extend(
         outcome

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use crate::cli::flags::{Options, Switch, hidden, required};
+use crate::cli::flags::{Options, Switch, hidden, hide, required};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{action, role_name};
-use crate::commands::{cluster, convert, diagnose, migration, rotation};
+use crate::commands::{cluster, convert, diagnose, migration, recover, rotation};
 use crate::config;
 use crate::inventory::logins::Actions;
 use crate::model::cluster::Scope;
@@ -223,5 +223,33 @@ impl Diagnose {
             },
         };
         diagnose::run(order, journal).await
+    }
+}
+
+#[derive(Args)]
+#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster"])))]
+#[command(mut_arg(Key::Name.flag(), |flag| flag.help("The stack's name [default: as the cluster's issuer and roles show it]")))]
+pub struct Recover {
+    #[command(flatten)]
+    pub options: Options<{ ISSUER | ROLES }>,
+    /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+    /// If the issuer needs a successor, give someone else's role that too; repeatable
+    #[arg(long, value_name = "NAME", value_parser = role_name)]
+    pub include_role: Vec<String>,
+    /// Print what would change
+    #[arg(long, switch = ())]
+    pub dry_run: bool,
+}
+
+impl Recover {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let order = recover::Order {
+            kubeconfig: self.kubeconfig.flatten(),
+            included_roles: self.include_role,
+            is_dry_run: self.dry_run,
+        };
+        recover::run(config::read(&self.options.0)?, order, journal).await
     }
 }

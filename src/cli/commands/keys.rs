@@ -1,12 +1,15 @@
 //! The flags of `keys`.
 
+use clap::Args;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Subcommand;
 
 use crate::cli::flags::{Options, Switch};
 use crate::cli::task::Task;
-use crate::commands::keys;
+use crate::cli::values::{duration, role_name};
+use crate::commands::{keys, revoke};
 use crate::model::error::{Error, Result};
 use crate::model::keys::local::SigningKey;
 use crate::model::spec::group::STACK;
@@ -48,6 +51,32 @@ pub enum Keys {
         #[arg(long, required = true, allow_hyphen_values = true)]
         kid: Vec<String>,
     },
+    /// Make a leaked key useless, and cut off the sessions that it may have begun
+    #[command(
+        after_help = "Example:\n  credstrap keys revoke --name prod --region eu-central-1 --kid KID --kubeconfig"
+    )]
+    Revoke(Revoke),
+}
+
+#[derive(Args)]
+pub struct Revoke {
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// The key's ID, as `keys list` shows it
+    #[arg(long, allow_hyphen_values = true)]
+    pub kid: String,
+    /// Give this cluster a new key, and have it refuse the old one [without FILE: as kubectl]
+    #[arg(long, value_name = "FILE", num_args = 0..=1)]
+    pub kubeconfig: Option<Option<PathBuf>>,
+    /// Cut off the sessions of someone else's role too; repeatable
+    #[arg(long, value_name = "NAME", value_parser = role_name)]
+    pub include_role: Vec<String>,
+    /// How long to wait at most for STS to forget the key
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    pub wait: Duration,
+    /// On a terminal, do not ask first
+    #[arg(long, switch = ())]
+    pub yes: bool,
 }
 
 impl Keys {
@@ -56,6 +85,16 @@ impl Keys {
         match self {
             Self::List(options) => keys::list(&task.job(&options).await?).await,
             Self::Remove { options, kid } => keys::remove(&task.job(&options).await?, &kid).await,
+            Self::Revoke(flags) => {
+                let order = revoke::Order {
+                    kid: flags.kid,
+                    kubeconfig: flags.kubeconfig,
+                    included_roles: flags.include_role,
+                    wait: flags.wait,
+                    is_confirmed: flags.yes,
+                };
+                revoke::run(&task.job(&flags.options).await?, &order).await
+            }
             Self::Add {
                 options,
                 public_key_file,

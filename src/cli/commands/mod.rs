@@ -145,7 +145,7 @@ pub enum Command {
         after_help = "Example:\n  credstrap workloads list --name prod --region eu-central-1"
     )]
     Workloads(Workloads),
-    /// List, add or remove published signing keys
+    /// List, add, remove or revoke published signing keys
     #[command(
         subcommand,
         after_help = "Example:\n  credstrap keys list --output-dir out"
@@ -169,6 +169,9 @@ pub enum Command {
         --create-private-s3-bucket --kubeconfig auth/kubeconfig"
     )]
     Convert(Convert),
+    /// Get a running cluster's logins back, whatever was deleted in AWS
+    #[command(after_help = "Example:\n  credstrap recover --kubeconfig auth/kubeconfig --dry-run")]
+    Recover(Recover),
     /// Apply manifests to a running cluster
     #[command(
         subcommand,

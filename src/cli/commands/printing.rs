@@ -59,6 +59,9 @@ pub struct Permissions {
     /// Also allow migrate-issuer to the host that these flags name
     #[arg(long, switch = ())]
     pub migrate_issuer: bool,
+    /// Also allow recover to make a successor for a lost issuer
+    #[arg(long, switch = ())]
+    pub recover: bool,
     /// Print the read-only policy for list and audit instead; needs no --name
     #[arg(long, switch = ())]
     pub audit: bool,
@@ -68,9 +71,12 @@ pub struct Permissions {
     /// Print the policy for cleanup with this --name-prefix instead; needs no --name
     #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
     pub cleanup: Option<String>,
-    /// Also allow changing this role's trust, as migrate-issuer's flag does; repeatable
+    /// Also allow what this flag does to someone else's role on migrate-issuer and recover; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
+    /// Also allow `keys revoke` to cut off the sessions of the --include-role roles
+    #[arg(long, switch = ())]
+    pub revoke: bool,
     /// Also allow `workloads add` with this managed policy; repeatable
     #[arg(long, value_name = "ARN")]
     pub policy_arn: Vec<PolicyArn>,
@@ -97,6 +103,8 @@ impl Permissions {
         at_most_one(&[
             ("read-only", read_only),
             ("migrate-issuer", migrate_issuer),
+            ("recover", self.recover),
+            ("revoke", self.revoke),
             ("audit", audit),
             ("diagnose", self.diagnose),
             ("for-account", self.for_account.is_some()),
@@ -113,6 +121,8 @@ impl Permissions {
         let purpose = match (read_only, migrate_issuer) {
             (true, _) => Purpose::Planning,
             (_, true) => Purpose::Migration,
+            _ if self.recover => Purpose::Recovery,
+            _ if self.revoke => Purpose::Revocation,
             _ => self.for_account.map_or(Purpose::WholeLife, Purpose::Guest),
         };
         let mut job = Job::new(spec, Goal::Other, Switches::default(), journal).await?;

@@ -168,7 +168,7 @@ impl Converter {
         match cluster.issuer().await? {
             Some(live) if !issuers.iter().any(|ours| ours.to_string() == live) => {
                 Err(Error::refused(format!("the cluster has the issuer {live} already, which logins may depend on"))
-                    .hint("check --kubeconfig and --name; `credstrap migrate-issuer` moves a cluster that has an issuer"))
+                    .hint("check --kubeconfig and --name; `credstrap migrate-issuer` moves a cluster that has an issuer, and `credstrap recover` brings back one that was deleted"))
             }
             _ if !self.order.finishes => Ok(()),
             None => Err(Error::refused("the cluster has no issuer yet").hint("run convert without --finish")),

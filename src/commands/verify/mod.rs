@@ -31,7 +31,7 @@ use crate::report::outcome::{Check, Status};
 use crate::system::files;
 use crate::system::token::Token;
 
-const REPAIR: &str = "run create-all --keep-keys to repair it";
+const REPAIR: &str = "run create-all --keep-keys to repair it, or recover for a running cluster";
 
 /// Where the tokens for the logins come from.
 enum Tokens {

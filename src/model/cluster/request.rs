@@ -1,6 +1,7 @@
 //! A CredentialsRequest for AWS, as a cluster has it.
 
 use crate::model::names::SecretRef;
+use crate::model::policy::Policy;
 
 #[derive(Clone, Debug)]
 pub struct LiveRequest {
@@ -13,4 +14,6 @@ pub struct LiveRequest {
     pub names_its_role: bool,
     /// It came with OpenShift, and not with an add-on.
     pub is_of_the_release: bool,
+    /// `None` if its statements cannot be understood.
+    pub policy: Option<Policy>,
 }

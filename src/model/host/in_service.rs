@@ -99,6 +99,7 @@ impl<'a> Located<'a> {
         let accepted = issuers
             .iter()
             .filter_map(|issuer| self.provider(issuer).present())
+            .chain(self.inventory.leads.lost.iter().map(|lost| &lost.provider))
             .flat_map(|live| &live.audiences);
         let others: BTreeSet<_> = accepted
             .filter(|audience| !AUDIENCES.contains(&audience.as_str()))

@@ -87,7 +87,9 @@ impl Inventory {
         let trusted = self
             .our_roles()
             .flat_map(|role| role.summary.providers_for(&self.stack.name));
-        let trusted = trusted.filter(|provider| provider.account == self.account);
+        let trusted = trusted.filter(|provider| {
+            provider.account == self.account && Some(&provider.issuer) != self.lost_issuer()
+        });
         let mut located = Located {
             inventory: self,
             stack: &self.stack,
@@ -238,12 +240,22 @@ impl<'a> Located<'a> {
         present.filter(move |(_, live)| tags::is_ours(&live.tags, name))
     }
 
+    /// Those of its providers, with a lost issuer's first.
+    pub fn provider_tags(&self) -> impl Iterator<Item = &'a Tags> + use<'a> {
+        let of_lost = self
+            .inventory
+            .leads
+            .lost
+            .iter()
+            .map(|lost| &lost.provider.tags);
+        of_lost.chain(self.tagged_providers().map(|(_, live)| &live.tags))
+    }
+
     pub fn has_mark(&self, key: &str) -> bool {
-        let on_providers = self.tagged_providers().map(|(_, live)| &live.tags);
         self.own
             .tags()
             .into_iter()
-            .chain(on_providers)
+            .chain(self.provider_tags())
             .any(|tags| tags::value(tags, key).is_some())
     }
 
@@ -355,7 +367,7 @@ impl<'a> Located<'a> {
         issuer.is_cloudfront() && self.has_lost_distribution(issuer)
     }
 
-    fn is_seen_serving(&self, issuer: &Issuer) -> bool {
+    pub fn is_seen_serving(&self, issuer: &Issuer) -> bool {
         matches!(
             self.inventory.served.get(&format!("{issuer}/{DISCOVERY}")),
             Some(Fetched::Body(_))
@@ -413,7 +425,7 @@ impl<'a> Located<'a> {
                 match trusted.filter(|_| own.ownership.is_another_accounts()) {
     Some(issuer) => Some(Refusal::NotOurs.because(format!(
         "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
-    )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once: `credstrap audit` prints the command")),
+    )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once. `credstrap recover --kubeconfig` does, and makes another issuer; without the cluster, `credstrap audit` prints the command")),
     None => own.ownership.obstacle(&own.bucket),
 }
             }

@@ -313,8 +313,7 @@ impl<'a> Located<'a> {
 
     /// The tags of each of the stack's resources that has the owner tag, but for the documents.
     pub fn tag_sets(&self) -> impl Iterator<Item = &'a Tags> {
-        self.tagged_providers()
-            .map(|(_, provider)| &provider.tags)
+        self.provider_tags()
             .chain(self.own.tags())
             .chain(
                 self.distributions

@@ -66,6 +66,8 @@ impl<'a> Located<'a> {
             .escrow
             .present()
             .filter(|it| it.is_ours(&self.stack.name) && !it.is_released());
+        let providers =
+            providers.chain(self.inventory.leads.lost.iter().map(|lost| &lost.provider));
         RetiredMark::read(
             providers
                 .map(|live| &live.tags)

@@ -142,9 +142,7 @@ impl Inventory {
 impl Located<'_> {
     /// By ID, with the mark's value.
     pub fn marked_accounts(&self) -> BTreeMap<String, String> {
-        let tags = self
-            .tagged_providers()
-            .flat_map(|(_, provider)| &provider.tags);
+        let tags = self.provider_tags().flatten();
         let marks = tags.filter_map(|(key, value)| Some((key.strip_prefix(mark::ACCOUNT)?, value)));
         marks
             .filter(|(account, value)| is_account(account) && !value.is_empty())
@@ -228,7 +226,8 @@ impl Located<'_> {
             .into_iter()
             .chain(self.issuers_with_a_host())
             .chain(sides)
-            .chain(named);
+            .chain(named)
+            .chain(self.inventory.lost_issuer().cloned());
         Vec::from_iter(all.collect::<BTreeSet<_>>())
     }
 }

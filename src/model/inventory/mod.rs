@@ -30,7 +30,7 @@ use super::{Fact, FailedRead};
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
 pub use guests::{Entrances, Visit};
-pub use provider::LiveProvider;
+pub use provider::{LiveProvider, LostIssuer};
 pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
 pub use secret::{KmsKey, RELEASED, Secret, secret_name};
@@ -53,6 +53,8 @@ pub struct Inventory {
     pub cloudfront: CloudFront,
     pub provider_listing: Fact<Rc<BTreeSet<Issuer>>>,
     pub providers: BTreeMap<Issuer, Fact<LiveProvider>>,
+    /// What IAM really has for [`Leads::lost`], which `providers` shows as absent.
+    pub lost_provider: Fact<LiveProvider>,
     pub role_listing: Fact<Rc<RoleListing>>,
     /// By name in lower case: IAM's names are unique whatever their case.
     pub roles: BTreeMap<String, Fact<LiveRole>>,
@@ -99,6 +101,7 @@ pub struct Leads {
     pub entrances: Entrances,
     /// In another account than the stack's: the stack's issuers.
     pub issuers_at_home: Vec<Issuer>,
+    pub lost: Option<LostIssuer>,
 }
 
 impl Inventory {
@@ -115,6 +118,7 @@ impl Inventory {
             cloudfront: CloudFront::unread(),
             provider_listing: Fact::NOT_ASKED,
             providers: BTreeMap::new(),
+            lost_provider: Fact::NOT_ASKED,
             role_listing: Fact::NOT_ASKED,
             roles: BTreeMap::new(),
             role_policies: BTreeMap::new(),
@@ -176,6 +180,17 @@ impl Inventory {
             Some(fact) => fact,
             None => const { &Fact::NOT_ASKED },
         }
+    }
+
+    pub fn lost_issuer(&self) -> Option<&Issuer> {
+        self.leads.lost.as_ref().map(|lost| &lost.issuer)
+    }
+
+    pub fn put_provider(&mut self, issuer: Issuer, mut live: Fact<LiveProvider>) {
+        if self.lost_issuer() == Some(&issuer) {
+            self.lost_provider = std::mem::replace(&mut live, Fact::Absent);
+        }
+        self.providers.insert(issuer, live);
     }
 
     pub fn bucket(&self, name: &str) -> &LiveBucket {

@@ -1,9 +1,9 @@
 //! An IAM OIDC provider, as AWS has it.
 
-use crate::model::names::AUDIENCES;
+use crate::model::names::{AUDIENCES, Issuer};
 use crate::model::tags::Tags;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct LiveProvider {
     pub audiences: Vec<String>,
     pub tags: Tags,
@@ -17,4 +17,12 @@ impl LiveProvider {
             .into_iter()
             .filter(|wanted| !self.audiences.iter().any(|live| live == wanted))
     }
+}
+
+/// An issuer that cannot be had again. A run that makes its successor takes its provider for gone.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct LostIssuer {
+    pub issuer: Issuer,
+    /// As it was. Its marks and audiences pass to the successor.
+    pub provider: LiveProvider,
 }

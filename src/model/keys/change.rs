@@ -16,6 +16,8 @@ pub struct KeyChange {
     /// The new key is made only because the issuer has none.
     pub is_first: bool,
     pub retire: Vec<String>,
+    /// Those keys have leaked, so they go even if none is left.
+    pub is_revocation: bool,
     /// Write the set even if it stays the same, which is the only sure test of being allowed to.
     pub rewrites: bool,
     pub copied: Copied,
@@ -117,7 +119,7 @@ impl KeyChange {
             keys.check_room()?;
         }
         self.retire.iter().for_each(|kid| keys.remove(kid));
-        if keys.kids().is_empty() && !self.retire.is_empty() {
+        if keys.kids().is_empty() && !self.retire.is_empty() && !self.is_revocation {
             return Err(no_key_left(&self.retire));
         }
         Ok(keys)
@@ -138,5 +140,5 @@ pub fn no_key_left(kids: &[String]) -> Error {
             "removing {} would leave no published key",
             join(kids)
         ))
-        .hint("add the cluster's key first, with `credstrap keys add`")
+        .hint("add the cluster's key first, with `credstrap keys add`. If the key has leaked, use `credstrap keys revoke`")
 }

@@ -37,13 +37,7 @@ pub fn described_workload(description: &str) -> Option<(StackName, ServiceAccoun
 /// A workload's role is named as a request's is.
 pub fn workload_spellings(stack: &StackName, account: &ServiceAccount) -> [String; 2] {
     let home = stack.home().map(|(name, _)| name);
-    spellings(
-        home.as_ref().unwrap_or(stack),
-        &SecretRef {
-            namespace: account.namespace.clone(),
-            name: account.name.clone(),
-        },
-    )
+    spellings(home.as_ref().unwrap_or(stack), &account.as_secret())
 }
 
 pub fn uncut(stack: &StackName, secret: &SecretRef) -> String {
@@ -58,6 +52,18 @@ pub fn spellings(stack: &StackName, secret: &SecretRef) -> [String; 2] {
         cut(&uncut, NAME_LIMIT).into(),
         format!("{}-{hash}", cut(&uncut, HASHED_STEM)),
     ]
+}
+
+/// The stack that would give this name to the role of this request.
+pub fn stack_of(name: &str, secret: &SecretRef) -> Option<StackName> {
+    let mut stacks = name
+        .match_indices('-')
+        .filter_map(|(end, _)| name[..end].parse().ok());
+    stacks.find(|stack| {
+        spellings(stack, secret)
+            .iter()
+            .any(|spelling| spelling == name)
+    })
 }
 
 /// What all of a stack's role names start with.

@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{is_dns_label, is_dns_subdomain};
+use crate::model::names::SecretRef;
 
 const SUBJECT_START: &str = "system:serviceaccount:";
 
@@ -23,6 +24,14 @@ impl ServiceAccount {
     /// Whether its name has a `*`, and so stands for many in its namespace.
     pub fn is_pattern(&self) -> bool {
         self.name.contains('*')
+    }
+
+    /// For naming its role, which goes as for a request's Secret.
+    pub fn as_secret(&self) -> SecretRef {
+        SecretRef {
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+        }
     }
 
     pub fn from_subject(subject: &str) -> Option<Self> {

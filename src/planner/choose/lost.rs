@@ -9,9 +9,8 @@ use crate::model::refusal::Refusal;
 pub enum WayOut {
     /// `migrate-issuer`, with these flags.
     Migrate(&'static str),
-    /// Its keys are gone too, so there is nothing to move: its provider has to go, and then
-    /// `create-all` runs.
-    StartAfresh,
+    /// `recover`. Without the cluster, a migration can still move the documents, if they are left.
+    Recover { has_documents: bool },
 }
 
 impl Located<'_> {
@@ -31,10 +30,9 @@ impl Located<'_> {
             }
             Some(migration) if migration.new.is_registered => WayOut::Migrate(" --finish"),
             Some(_) => WayOut::Migrate(""),
-            None if self.host_of(lost).is_some() || self.unread_documents().is_some() => {
-                WayOut::Migrate(" --create-private-s3-bucket")
-            }
-            None => WayOut::StartAfresh,
+            None => WayOut::Recover {
+                has_documents: self.host_of(lost).is_some() || self.unread_documents().is_some(),
+            },
         }
     }
 
@@ -47,11 +45,8 @@ impl Located<'_> {
         );
         Err(Refusal::IssuerLost.because(problem).hint(match self.way_out(issuer) {
             WayOut::Migrate(flags) => format!("move to another issuer, with `credstrap migrate-issuer{flags}`"),
-            WayOut::StartAfresh => format!(
-                "its documents are gone too, so there is nothing for migrate-issuer to move: have the identity \
-                 provider {} removed, run create-all with the cluster's key, and point the cluster at the new issuer",
-                self.inventory.provider_arn(issuer)
-            ),
+            WayOut::Recover { has_documents: true } => "run `credstrap recover --kubeconfig`. Without the cluster, `credstrap migrate-issuer --create-private-s3-bucket` makes a successor too".into(),
+WayOut::Recover { has_documents: false } => "run `credstrap recover --kubeconfig`, which takes the keys from the cluster. If there is no cluster any more, `credstrap delete` the stack".into(),
         }))
     }
 }

@@ -3,6 +3,7 @@
 use super::{Choice, MOVE, check_regional};
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
+use crate::model::hints::RECOVER;
 use crate::model::host::{Direction, HostOptions, Located, Migration, Side};
 use crate::model::names::AccessKind;
 use crate::model::refusal::Refusal;
@@ -25,7 +26,7 @@ impl Located<'_> {
                 .hint("migrate the stack that has the issuer, and name these roles with --include-role"),
             None => Refusal::Missing
                 .because(format!("{name} has no issuer in service"))
-                .hint("check --name and --region; create-all makes one"),
+                .hint(format!("check --name and --region; create-all makes one. {RECOVER}")),
         })?;
         self.named(options)?;
         let mut options = HostOptions {
@@ -146,7 +147,7 @@ impl Located<'_> {
                 .try_for_each(|name| self.document_at(from, name).known().map(drop))?;
             return refuse(
                 format!("no key of {} can be found", old.name()),
-                "run `credstrap verify`, and repair the issuer first",
+                "repair the issuer first, with `credstrap recover --kubeconfig`",
             );
         }
         match &new.location.issuer {

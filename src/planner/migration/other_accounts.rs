@@ -60,6 +60,10 @@ impl OtherAccounts {
         by_account
     }
 
+    pub fn accounts_but(&self, known: &[AccountId]) -> Vec<String> {
+        self.not_vouched_for(known).into_keys().collect()
+    }
+
     /// Refuses a switch to `issuer` that would cut these pods off.
     pub fn check_are_ready(&self, issuer: Option<&Issuer>, ready: &[AccountId]) -> Result<()> {
         let issuer = issuer.cloned().unwrap_or(Issuer::at(UNNAMED));

@@ -96,6 +96,11 @@ impl Resolver<'_> {
     pub(super) fn guests(&mut self) {
         let (inventory, marked) = (self.inventory, self.located.marked_accounts());
         for (account, problem) in inventory.unentered() {
+            self.desired.unentered.extend(
+                marked
+                    .get(account)
+                    .map(|mark| (account.clone(), mark.clone())),
+            );
             if self.concerns(account) {
                 self.desired.problems.push(problem);
             } else {
@@ -143,7 +148,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// A command on one workload need not see an account that is not that workload's.
+    /// A command on one workload need not see an account that is not that workload's, and a recovery does what it can.
     fn concerns(&self, account: &str) -> bool {
         let wanted = self.wanted;
         let is_found = |leaving| {
@@ -153,9 +158,11 @@ impl Resolver<'_> {
         };
         let is_about_one = !wanted.spec.workloads.is_empty()
             || !wanted.leaving.is_empty() && wanted.leaving.iter().all(is_found);
-        wanted.goal != Goal::Workloads
-            || !is_about_one
-            || self.elsewhere.values().any(|id| id == account)
+        match wanted.goal {
+            Goal::Recover => false,
+            Goal::Workloads => !is_about_one || self.elsewhere.values().any(|id| id == account),
+            _ => true,
+        }
     }
 
     fn guest(&self, live: &Inventory, mark: &str) -> Guest {
@@ -236,6 +243,7 @@ impl Resolver<'_> {
         Wanted {
             switches: self.wanted.switches,
             leaving: self.wanted.leaving.clone(),
+            recovery: self.wanted.recovery.clone(),
             ..Wanted::new(spec, self.wanted.goal, guest.stack.clone())
         }
     }

@@ -2,6 +2,7 @@
 
 use super::Resolver;
 use crate::model::error::Error;
+use crate::model::hints::RECOVER;
 use crate::model::host::{Direction, Host, HostOptions, Location, Migration};
 use crate::model::inventory::is_new_tls;
 use crate::model::names::{Namespace, ProviderArn};
@@ -76,7 +77,9 @@ impl Resolver<'_> {
                 .find_map(|it| it.unknown().cloned().map(Error::from));
             let missing = Refusal::Missing
                 .because(format!("{} has no identity provider", stack.name))
-                .hint("check --name and --region; `credstrap list` shows the stacks");
+                .hint(format!(
+                    "check --name and --region; `credstrap list` shows the stacks. {RECOVER}"
+                ));
             desired.problems.push(unreadable.unwrap_or(missing));
         }
     }

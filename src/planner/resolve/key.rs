@@ -31,6 +31,9 @@ impl Resolver<'_> {
             return;
         }
         let retired = self.retired(&host);
+        if self.wanted.goal == Goal::Recover {
+            return self.clusters_keys(&retired);
+        }
         let key = self.with_escrow(local, &retired).unwrap_or_else(|problem| {
             self.desired.problems.push(problem);
             local.clone()
@@ -73,6 +76,25 @@ impl Resolver<'_> {
         {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
+        }
+    }
+
+    /// A recovery publishes these, and leaves the escrow alone.
+    fn clusters_keys(&mut self, retired: &Jwks) {
+        self.desired.key = self.without_retired(self.wanted.key.clone(), retired);
+        if let Some(key) = self
+            .desired
+            .key
+            .public()
+            .filter(|key| retired.has_kid(&key.kid()))
+        {
+            let hint = format!(
+                "give the cluster a new one, with `credstrap keys revoke --kid {} --kubeconfig`",
+                key.kid()
+            );
+            self.desired
+                .problems
+                .push(is_retired(&key.kid()).hint(hint));
         }
     }
 
@@ -189,9 +211,7 @@ impl Resolver<'_> {
             false if is_in_service => Err(Refusal::KeyConflict.because(
                 "the issuer has lost its keys, and a new key would not let its cluster log in",
             )
-            .hint(
-                "pass the cluster's key as --public-key-file; or, if there is no cluster yet, run create-key-pair first",
-            )),
+            .hint("run `credstrap recover --kubeconfig`, or pass the cluster's key as --public-key-file. If there is no cluster yet, run create-key-pair first")),
             true if !is_in_service && host.folder().is_none() => Err(Refusal::KeyConflict.because(
                 "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
             )

@@ -7,6 +7,7 @@ mod issuer;
 mod joins;
 mod key;
 mod migration;
+mod recovered;
 mod roles;
 mod settings;
 mod stale;
@@ -56,6 +57,7 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
         None if wanted.goal == Goal::Workloads => resolver.issuer_in_service(),
         None => {
             resolver.own_issuer();
+            resolver.check_keeps_the_clusters_issuer();
             resolver.key();
         }
     }
@@ -88,6 +90,7 @@ impl<'a> Resolver<'a> {
             departures: Vec::new(),
             guests: Vec::new(),
             forgotten: Vec::new(),
+            unentered: BTreeMap::new(),
             problems: Vec::new(),
             warnings: located.passed_over(),
         };

@@ -55,6 +55,7 @@ impl Resolver<'_> {
                 Err(problem) => self.desired.problems.push(problem),
             }
         }
+        self.recovered_roles();
         self.desired
             .problems
             .extend(self.wanted.unmatched_options());
@@ -272,7 +273,17 @@ impl Resolver<'_> {
                 &spec.name,
             )
         };
-        let arn = live.map_or_else(new_arn, |live| live.summary.arn.clone());
+        let in_cluster = || {
+            wanted
+                .recovery
+                .as_ref()?
+                .role_named(&state.account, &spec.name)
+                .cloned()
+        };
+        let arn = live
+            .map(|live| live.summary.arn.clone())
+            .or_else(in_cluster)
+            .unwrap_or_else(new_arn);
         let boundary = self.boundary(live);
         let boundary_after = boundary.value().or(live
             .and_then(|live| live.boundary.as_ref())

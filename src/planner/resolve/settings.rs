@@ -3,6 +3,7 @@
 use super::Resolver;
 use crate::model::added::Addition;
 use crate::model::error::Error;
+use crate::model::hints::RECOVER;
 use crate::model::inventory::Ownership;
 use crate::model::spec::{Key, State};
 use crate::model::tags::{Tagging, Tags, USER_TAG_LIMIT, mark, too_many_tags};
@@ -11,7 +12,10 @@ use crate::planner::Goal;
 impl Resolver<'_> {
     pub(super) fn settings(&mut self) {
         let (wanted, spec) = (self.wanted, &self.wanted.spec);
-        if self.is_of_deleted_stack() {
+        if wanted.goal != Goal::Recover && self.is_of_deleted_stack() {
+            self.desired.warnings.push(format!(
+                "the stack in the state file has been deleted, so this run starts afresh. {RECOVER}"
+            ));
             self.desired.state = State::new(&wanted.stack, &self.desired.state.account);
         }
         let (common_tags, tagged) = (self.located.common_tags(), self.located.tag_sets().count());

@@ -27,6 +27,7 @@ pub struct RetiredKeys {
     pub kids: Vec<String>,
     /// Those that the same run publishes here.
     pub coming: Vec<String>,
+    pub may_leave_none: bool,
 }
 
 impl KeySet {
@@ -99,7 +100,7 @@ impl RetiredKeys {
             .map(|kid| Detail::gain(format!("key {kid}")))
             .collect();
         self.kids.iter().for_each(|kid| retired.add_kid(kid));
-        if !self.kids.is_empty() {
+        if !self.kids.is_empty() && !self.may_leave_none {
             let keys = inventory.document(folder, KEYS);
             keys.known()?;
             // Two removals both write this list conditionally, so one of them sees the other here.

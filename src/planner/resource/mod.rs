@@ -35,7 +35,7 @@ pub use key_set::{KeySet, RetiredKeys};
 pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
 pub use provider::Provider;
-pub use role::{Join, ManagedPolicy, Release, Role, SuppliedRole, TrustEdit};
+pub use role::{Cutoff, Join, ManagedPolicy, Release, Role, SuppliedRole, TrustEdit};
 
 /// A value of this trait says how one resource should be.
 pub trait Converge {
@@ -88,6 +88,7 @@ resources!(
     Block,
     Bucket,
     BucketPolicy,
+    Cutoff,
     Discovery,
     Distribution,
     Escrow,
@@ -207,13 +208,7 @@ pub struct Resources(pub Vec<Listed>);
 
 impl Resources {
     pub fn add(&mut self, resource: impl Into<Resource>) {
-        self.0.push(Listed {
-            resource: resource.into(),
-            twin: None,
-            phase: None,
-            is_held: false,
-            account: None,
-        });
+        self.add_in(None, resource);
     }
 
     pub fn add_during(&mut self, phase: Phase, resource: impl Into<Resource>) {
@@ -231,6 +226,17 @@ impl Resources {
             twin: Some(suffix.into()),
             ..listed
         }));
+    }
+
+    /// In another account, or else in the stack's own.
+    pub fn add_in(&mut self, account: Option<&str>, resource: impl Into<Resource>) {
+        self.0.push(Listed {
+            resource: resource.into(),
+            twin: None,
+            phase: None,
+            is_held: false,
+            account: account.map(String::from),
+        });
     }
 
     pub fn add_all_in(&mut self, account: &str, others: Self) {

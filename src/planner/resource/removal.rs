@@ -13,7 +13,7 @@ impl Removal {
             Self::Objects { folder, .. } => folder.as_ref().map(ToString::to_string),
             Self::Disabling(id) | Self::Distribution(id) => Some(id.clone()),
             Self::Access { access, .. } => Some(access.id.clone()),
-            Self::Role(_) | Self::Bucket { .. } | Self::File { .. } => None,
+            Self::LeakedSecret(_) | Self::Role(_) | Self::Bucket { .. } | Self::File { .. } => None,
         }
     }
 
@@ -31,7 +31,7 @@ impl Converge for Removal {
         match self {
             Self::Role(_) => Phase::RemoveRoles,
             Self::Provider(_) => Phase::RemoveProviders,
-            Self::Secret { .. } => Phase::RemoveEscrow,
+            Self::Secret { .. } | Self::LeakedSecret(_) => Phase::RemoveEscrow,
             Self::Objects { .. } => Phase::RemoveDocuments,
             Self::Disabling(_) | Self::Distribution(_) => Phase::RemoveDistributions,
             Self::Access { .. } => Phase::RemoveAccesses,
@@ -44,7 +44,7 @@ impl Converge for Removal {
         match self {
             Self::Role(name) => role::label(name),
             Self::Provider(_) => provider::LABEL.into(),
-            Self::Secret { .. } => escrow::LABEL.into(),
+            Self::Secret { .. } | Self::LeakedSecret(_) => escrow::LABEL.into(),
             Self::Objects { .. } => "documents in the bucket".into(),
             Self::Disabling(_) | Self::Distribution(_) => "distribution".into(),
             Self::Access { access, .. } => origin_access::label(access.kind),

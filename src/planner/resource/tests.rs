@@ -279,6 +279,7 @@ fn key_set_and_retired_keys() {
     let live = |list| (object(&both), list);
     assert_diffs(
         &RetiredKeys {
+            may_leave_none: false,
             documents: documents(),
             kids: vec![kid.clone()],
             coming: Vec::new(),

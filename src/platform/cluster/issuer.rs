@@ -1,7 +1,6 @@
 //! The issuer of a cluster's tokens, and changing it.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Api, Patch, PatchParams};
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, TOKENS_TO_SAMPLE};
@@ -11,7 +10,7 @@ use crate::model::names::Issuer;
 use crate::model::{join, time};
 
 const OPENSHIFTS_OWN: &str = "https://kubernetes.default.svc";
-const SERVERS: &str = "openshift-kube-apiserver";
+pub(super) const SERVERS: &str = "openshift-kube-apiserver";
 
 impl Cluster {
     /// The one that the cluster is set to. `None` if OpenShift has no other than its own.
@@ -50,7 +49,7 @@ impl Cluster {
                     self.url,
                     join(expected)
                 ))
-                .hint("check --kubeconfig and its current context")
+                .hint("check --kubeconfig and its current context. If that issuer was deleted, run `credstrap recover`")
             })
     }
 
@@ -102,7 +101,7 @@ impl Cluster {
             )));
         }
         for _ in 0..TOKENS_TO_SAMPLE {
-            let token = self.probe_token().await?;
+            let token = self.any_token(super::PROBE_AUDIENCE).await?;
             if token.issuer != wanted {
                 return Ok(Some(format!(
                     "the cluster still signs tokens as {}, not as {issuer}",
@@ -131,7 +130,7 @@ impl Cluster {
     }
 
     /// Null on a cluster without OpenShift's operator.
-    async fn operator_status(&self) -> Result<Value> {
+    pub(super) async fn operator_status(&self) -> Result<Value> {
         let operator = self
             .custom("operator.openshift.io", "KubeAPIServer")
             .get_opt("cluster")
@@ -144,11 +143,9 @@ impl Cluster {
 
     /// The operator's conditions would not do: they say "rolled out" just after a patch too.
     async fn issuer_of_revision(&self, revision: &Value) -> Result<Option<String>> {
-        let name = format!("config-{revision}");
-        let map = Api::<ConfigMap>::namespaced(self.client.clone(), SERVERS)
-            .get_opt(&name)
-            .await;
-        let map = map.map_err(self.failed(&format!("read the ConfigMap {SERVERS}/{name}")))?;
+        let map = self
+            .config_map(SERVERS, &format!("config-{revision}"))
+            .await?;
         let config: Option<Value> =
             map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
         Ok(config.and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next()))

@@ -62,22 +62,14 @@ impl Cluster {
                         .map(|(key, value)| (key, value.0.as_slice())),
                 )
             }),
-            Store::ConfigMap(name) => {
-                let map = self
-                    .api::<core::ConfigMap>(Some(namespace))
-                    .get_opt(name)
-                    .await;
-                let map =
-                    map.map_err(self.failed(&format!("read the ConfigMap {namespace}/{name}")))?;
-                map.map(|map| {
-                    Content::of(
-                        map.data
-                            .iter()
-                            .flatten()
-                            .map(|(key, value)| (key, value.as_bytes())),
-                    )
-                })
-            }
+            Store::ConfigMap(name) => self.config_map(namespace, name).await?.map(|map| {
+                Content::of(
+                    map.data
+                        .iter()
+                        .flatten()
+                        .map(|(key, value)| (key, value.as_bytes())),
+                )
+            }),
         })
     }
 

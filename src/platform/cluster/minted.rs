@@ -4,14 +4,16 @@
 use kube::ResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use serde_json::{Value, json};
+use std::path::Path;
 
 use super::{Cluster, has_status, text_in};
 use crate::model::cluster::{LiveRequest, STATIC_KEYS};
 use crate::model::error::Result;
 use crate::model::json::texts;
 use crate::model::manifests::role_in;
-use crate::model::names::{RoleArn, SecretRef, is_account};
-use crate::model::policy::Policy;
+use crate::model::names::{Region, RoleArn, SecretRef, is_account};
+use crate::model::policy::{Policy, entry};
+use crate::model::source::{Field, Source};
 
 const LAST_POLICY: &str = "cloudcredential.openshift.io/aws-policy-last-applied";
 
@@ -42,6 +44,14 @@ impl Cluster {
     pub async fn cloud(&self) -> Result<Option<String>> {
         let status = self.setting("Infrastructure").await?["status"].take();
         Ok(text(&status["platformStatus"]["type"]).or(text(&status["platform"])))
+    }
+
+    pub async fn region(&self) -> Result<Option<Region>> {
+        let infrastructure = self.setting("Infrastructure").await?;
+        Ok(
+            text(&infrastructure["status"]["platformStatus"]["aws"]["region"])
+                .and_then(|region| region.parse().ok()),
+        )
     }
 
     /// The role in a shared VPC's account, through which the cluster writes its private zone.
@@ -143,6 +153,7 @@ fn request(object: DynamicObject) -> Option<LiveRequest> {
             name: text(&spec["secretRef"]["name"])?,
         },
         service_accounts: texts(&spec["serviceAccountNames"]).collect(),
+        policy: policy_of(&spec["providerSpec"]["statementEntries"]),
         is_provisioned: status["provisioned"] == true,
         user,
         names_its_role: text(&spec["providerSpec"]["stsIAMRoleARN"]).is_some(),
@@ -151,6 +162,14 @@ fn request(object: DynamicObject) -> Option<LiveRequest> {
             .keys()
             .any(|key| key.starts_with("include.release.openshift.io/")),
     })
+}
+
+fn policy_of(entries: &Value) -> Option<Policy> {
+    let text = entries.to_string();
+    let mut source = Source::new(Path::new("the cluster"), &text);
+    let documents = source.documents();
+    let statements = entry::read_all(&mut source, &Field::root(documents.first()?))?;
+    (!statements.is_empty()).then(|| entry::policy(&statements))
 }
 
 fn text(value: &Value) -> Option<String> {

@@ -8,10 +8,13 @@ pub mod minted;
 mod pod_spec;
 mod pods;
 pub mod proxy;
+mod recovery_note;
 pub mod secrets;
 pub mod signer;
 pub mod upgrade;
+pub mod verifier;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -48,10 +51,11 @@ impl Cluster {
 
     /// The kid on a token that is requested now.
     pub async fn signing_kid(&self) -> Result<String> {
-        Ok(self.probe_token().await?.kid)
+        Ok(self.any_token(PROBE_AUDIENCE).await?.kid)
     }
 
-    async fn probe_token(&self) -> Result<Token> {
+    /// Of whichever service account comes first.
+    pub async fn any_token(&self, audience: &str) -> Result<Token> {
         let accounts = Api::<ServiceAccount>::all(self.client.clone())
             .list_metadata(&ListParams::default().limit(1))
             .await;
@@ -60,7 +64,7 @@ impl Cluster {
                 account.metadata.namespace.unwrap_or_default(),
                 account.metadata.name.unwrap_or_default(),
             );
-            if let Some(token) = self.token(&namespace, &name, Some(PROBE_AUDIENCE)).await? {
+            if let Some(token) = self.token(&namespace, &name, Some(audience)).await? {
                 return Ok(token);
             }
         }
@@ -120,6 +124,11 @@ impl Cluster {
             .get_opt(name)
             .await
             .map_err(self.failed(&format!("read the Secret {namespace}/{name}")))
+    }
+
+    async fn config_map(&self, namespace: &str, name: &str) -> Result<Option<ConfigMap>> {
+        let map = self.api::<ConfigMap>(Some(namespace)).get_opt(name).await;
+        map.map_err(self.failed(&format!("read the ConfigMap {namespace}/{name}")))
     }
 
     pub async fn has_namespace(&self, name: &str) -> Result<bool> {

@@ -5,8 +5,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
-use super::{Cluster, has_status, text_in};
+use super::{Cluster, TOKENS_TO_SAMPLE, has_status, text_in};
 use crate::model::error::{Error, Kind, Result};
+use crate::model::join;
 use crate::model::keys::PublicKey;
 
 const NEXT: (&str, &str) = (
@@ -32,13 +33,23 @@ impl Cluster {
     /// The keys whose tokens AWS has to accept. OpenShift's API servers know legacy and rotated-out
     /// keys too, which must never be published.
     pub async fn public_keys(&self) -> Result<Vec<PublicKey>> {
-        let known = PublicKey::all_in(&self.get_json("/openid/v1/jwks").await?.to_string());
-        let known = known.map_err(|why| {
-            Error::new(
-                Kind::Cluster,
-                format!("cannot use the cluster's keys: {why}"),
-            )
-        })?;
+        self.public_keys_with(async { Ok(self.next_key().await?.map(|next| next.public)) })
+            .await
+    }
+
+    /// The same, without fetching the Secret that holds the next key wherever a ConfigMap can tell.
+    pub async fn public_keys_from_config(&self) -> Result<Vec<PublicKey>> {
+        match self.newest_bound_key().await? {
+            Some(newest) => self.public_keys_with(async { Ok(Some(newest)) }).await,
+            None => self.public_keys().await,
+        }
+    }
+
+    async fn public_keys_with(
+        &self,
+        next: impl Future<Output = Result<Option<PublicKey>>>,
+    ) -> Result<Vec<PublicKey>> {
+        let known = self.verifying_keys().await?;
         if !self.has_operator().await? {
             return Ok(known);
         }
@@ -49,12 +60,7 @@ impl Cluster {
             return Err(Error::new(Kind::Cluster, problem)
                 .hint("let the API servers settle, then run the same command again"));
         }
-        keys.extend(
-            self.next_key()
-                .await?
-                .map(|next| next.public)
-                .filter(|next| next.kid() != signing),
-        );
+        keys.extend(next.await?.filter(|next| next.kid() != signing));
         Ok(keys)
     }
 
@@ -94,27 +100,64 @@ impl Cluster {
         }
     }
 
+    /// What shows that some API server may still sign with this key, if anything does.
+    pub async fn may_sign_with(&self, kid: &str) -> Result<Option<String>> {
+        for _ in 0..TOKENS_TO_SAMPLE {
+            if self.signing_kid().await? == kid {
+                return Ok(Some(format!("the cluster still signs tokens with {kid}")));
+            }
+        }
+        let active = self.secret(ACTIVE.0, ACTIVE.1).await?;
+        if active
+            .as_ref()
+            .and_then(public_key)
+            .is_some_and(|key| key.kid() == kid)
+        {
+            return Ok(Some("the API servers have yet to get the new key".into()));
+        }
+        self.servers_older_than(active.as_ref().and_then(last_write))
+            .await
+    }
+
+    /// Names the API servers that have not started since they got their key, which they read only then.
+    pub async fn servers_older_than(&self, promotion: Option<i64>) -> Result<Option<String>> {
+        let servers = self.api_server_starts().await?;
+        let behind = join(
+            servers
+                .iter()
+                .filter(|(_, start)| start.is_none() || *start < promotion)
+                .map(|(name, _)| name),
+        );
+        Ok((!behind.is_empty()).then(|| {
+            format!("these API servers have not started since they got the new key: {behind}")
+        }))
+    }
+
     /// When the operator handed this key to the API servers, if it has.
     pub async fn promoted_at(&self, kid: &str) -> Result<Option<i64>> {
-        let active = self
-            .secret(ACTIVE.0, ACTIVE.1)
-            .await?
-            .filter(|secret| public_key(secret).is_some_and(|key| key.kid() == kid));
-        Ok(active.and_then(|secret| {
-            let data_writes = secret.managed_fields().iter().filter(|entry| {
-                entry
-                    .fields_v1
-                    .as_ref()
-                    .is_some_and(|fields| fields.0.get("f:data").is_some())
-            });
-            data_writes
-                .filter_map(|entry| entry.time.as_ref())
-                .map(|time| time.0.as_second())
-                .max()
-        }))
+        let active = self.secret(ACTIVE.0, ACTIVE.1).await?;
+        Ok(active
+            .filter(|secret| public_key(secret).is_some_and(|key| key.kid() == kid))
+            .as_ref()
+            .and_then(last_write))
     }
 }
 
 fn public_key(secret: &Secret) -> Option<PublicKey> {
     PublicKey::from_pem(&text_in(secret, "service-account.pub")?).ok()
+}
+
+/// Of its data, as a Unix time.
+fn last_write(secret: &Secret) -> Option<i64> {
+    let entries = secret.managed_fields().iter();
+    let of_data = entries.filter(|entry| {
+        entry
+            .fields_v1
+            .as_ref()
+            .is_some_and(|fields| fields.0.get("f:data").is_some())
+    });
+    of_data
+        .filter_map(|entry| entry.time.as_ref())
+        .map(|time| time.0.as_second())
+        .max()
 }

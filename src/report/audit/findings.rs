@@ -149,14 +149,7 @@ impl Findings {
                 WayOut::Migrate(flags) => {
                     self.credstrap(&format!("migrate-issuer{flags} --kubeconfig"))
                 }
-                WayOut::StartAfresh => {
-                    let arn = self.provider_arn(lost);
-                    let removal = format!(
-                        "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
-                    );
-                    self.aws_cli(&removal)
-                        + "  # then create-all, with the cluster's key, makes another issuer"
-                }
+                WayOut::Recover { .. } => self.credstrap("recover --kubeconfig"),
             };
         }
 

@@ -64,7 +64,7 @@ fn gone(
         format!(
             "the bucket {name} is gone; whoever makes one of that name can assume every role that trusts this provider"
         ),
-        report.aws_cli(&format!("s3api create-bucket --bucket {name} --region {region}{place}")) + "  # holds the name",
+        report.aws_cli(&format!("s3api create-bucket --bucket {name} --region {region}{place}")) + "  # holds the name; for a running cluster: credstrap recover --kubeconfig",
     );
 }
 
@@ -77,7 +77,12 @@ fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
     let remedy = report.aws_cli(&format!(
         "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
     ));
-    report.add(Concern::IssuerClaimable, arn, detail, remedy);
+    report.add(
+        Concern::IssuerClaimable,
+        arn,
+        detail,
+        remedy + "  # then, for a running cluster: credstrap recover --kubeconfig",
+    );
 }
 
 pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {

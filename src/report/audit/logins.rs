@@ -34,6 +34,10 @@ fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
         }
         // It may be a denial or a condition, which no repair removes.
         Cause::TrustMismatch { .. } => report.credstrap("verify"),
-        _ => report.repair(stack),
+        _ if stack.issuers().iter().any(|issuer| stack.is_lost(issuer)) => report.repair(stack),
+        _ => {
+            report.repair(stack)
+                + "  # or, with the cluster at hand: credstrap recover --kubeconfig"
+        }
     }
 }

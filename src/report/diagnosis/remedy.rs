@@ -24,6 +24,20 @@ pub struct Remedies<'a> {
 
 impl Remedies<'_> {
     pub fn for_cause(&self, cause: &Cause) -> String {
+        let may_be_deleted = match cause {
+            Cause::IssuerUnreachable(outage) => !matches!(outage, Outage::NotPublic(_)),
+            other => matches!(other, Cause::NoProvider(_) | Cause::NoSuchRole(_)),
+        };
+        self.command_for(cause)
+            + if may_be_deleted {
+                ". If it was deleted: credstrap recover"
+            } else {
+                ""
+            }
+    }
+
+    /// Those for something that may have been deleted end in a comment.
+    fn command_for(&self, cause: &Cause) -> String {
         let account = &self.way.account;
         match cause {
             Cause::NoRoleNamed(_) => self.annotate() + "  # then restart the pods; `credstrap workloads add` makes a role",

@@ -12,7 +12,7 @@ use crate::model::Setting;
 use crate::model::names::{IamPath, ProviderArn, role};
 use crate::model::tags::{self, Tags};
 use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{Join, Role, TrustEdit};
+use crate::planner::resource::{Cutoff, Join, Role, TrustEdit};
 
 pub use write::{delete, write};
 
@@ -145,5 +145,18 @@ impl Describe for Join {
             )
             .when(is_ours),
         ]
+    }
+}
+
+impl Describe for Cutoff {
+    fn permissions(&self, scope: &Scope) -> Vec<Permission> {
+        let arns =
+            ["/", "/*/"].map(|path| scope.arn("iam", &format!("role{path}{}", self.role.name())));
+        vec![allow(
+            "RevokeSessions",
+            "iam",
+            "GetRole ListRolePolicies GetRolePolicy PutRolePolicy",
+            arns,
+        )]
     }
 }

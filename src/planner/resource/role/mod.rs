@@ -1,5 +1,6 @@
 //! An IAM role that service accounts assume through the stack's provider.
 
+mod cutoff;
 mod diff;
 mod join;
 mod own_policy;
@@ -20,6 +21,7 @@ use crate::model::{Fact, Setting};
 use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
+pub use cutoff::Cutoff;
 pub use join::Join;
 pub use own_policy::SECOND_POLICY;
 pub use release::Release;
