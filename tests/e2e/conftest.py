@@ -52,6 +52,15 @@ class Stack:
         self.kill_when(lambda: self.account.configure()["frozen"], *arguments)
         self.account.configure(rules=[], frozen=False)
 
+    def interrupts(self, rule, *arguments):
+        """Whether the rule kills the command, or makes it fail."""
+        self.account.configure(rules=[rule])
+        with self.start(*arguments) as process:
+            wait_until(lambda: self.account.configure()["frozen"] or process.poll() is not None)
+            process.kill()
+        self.account.configure(rules=[], frozen=False)
+        return process.returncode != 0
+
     def published(self):
         return self.account.fetch(f"{self.issuer}/keys.json")
 

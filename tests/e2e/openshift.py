@@ -1,16 +1,19 @@
 """A stand-in for OpenShift's kube-apiserver operator: its keys, and its steps in their real order."""
 
+import itertools
 import json
 import time
 
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from cluster import core, custom
+from cluster import core, custom, wait_until
 
 SERVERS = "openshift-kube-apiserver"
 NEXT = ("next-bound-service-account-signing-key", "openshift-kube-apiserver-operator")
 ACTIVE = ("bound-service-account-signing-key", SERVERS)
+BOUND_KEYS = ("bound-sa-token-signing-certs", SERVERS)
+MANAGED = "openshift-config-managed"
 MASTERS = ("master-0", "master-1")
 
 
@@ -36,12 +39,12 @@ class Operator:
         self.private, self.public = (
             (stack.out / f"serviceaccount-signer.{half}").read_text() for half in ("private", "public")
         )
-        self.accepted = [new_pair()[1] for _ in range(3)]
-        cluster.apply(
-            core("Namespace", NEXT[1]), core("Namespace", SERVERS), core("ServiceAccount", "default", SERVERS)
-        )
+        self.legacy = [new_pair()[1] for _ in range(2)]
+        cluster.apply(*(core("Namespace", name) for name in (NEXT[1], SERVERS, MANAGED)))
+        cluster.apply(core("ServiceAccount", "default", SERVERS))
         self._store(NEXT)
-        self.accepted.append(self.public)
+        self._accept(new_pair()[1])
+        self._accept(self.public)
         self.promote()
         self.roll_out()
 
@@ -54,7 +57,7 @@ class Operator:
         assert self.next_uid() is None
         self.private, self.public = new_pair()
         self._store(NEXT)
-        self.accepted.append(self.public)
+        self._accept(self.public)
 
     def promote(self):
         """Hands the key to the API servers. That restarts nothing, so the old one still signs."""
@@ -64,7 +67,7 @@ class Operator:
     def restart(self, masters=MASTERS):
         private, public = self.stack.folder / "signing.key", self.stack.folder / "accepted.pub"
         private.write_text(self.active)
-        public.write_text("".join(self.accepted))
+        public.write_text("".join([*self.legacy, *self.bound_keys().values()]))
         self.cluster.restart_api_server(private, [public])
         for master in masters:
             pod = core(
@@ -100,11 +103,37 @@ class Operator:
         nodes = [{"nodeName": name, "currentRevision": current} for name, current in self.revisions.items()]
         self.cluster.apply(
             core("ConfigMap", f"config-{revision}", SERVERS, data={"config.yaml": config}),
+            core("ConfigMap", f"{BOUND_KEYS[0]}-{revision}", SERVERS, data=self.bound_keys()),
             custom("KubeAPIServer", "cluster", status={"nodeStatuses": nodes}),
         )
+
+    def bound_keys(self):
+        return (self.cluster.get("-n", SERVERS, "configmap", BOUND_KEYS[0]) or {}).get("data", {})
+
+    def _accept(self, public):
+        """The entry gets the first free number above their count."""
+        entries = self.bound_keys()
+        names = (f"service-account-{number:03}.pub" for number in itertools.count(len(entries) + 1))
+        entries[next(name for name in names if name not in entries)] = public
+        self.cluster.apply(*(core("ConfigMap", BOUND_KEYS[0], place, data=entries) for place in (SERVERS, MANAGED)))
 
     def _store(self, place):
         labelled = self.public.replace(" PUBLIC KEY", " RSA PUBLIC KEY")
         self.cluster.apply(
             core("Secret", *place, stringData={"service-account.key": self.private, "service-account.pub": labelled})
         )
+
+
+def switch(stack, operator, *arguments, code=0):
+    """Runs a command that patches the issuer and waits, while the masters follow one by one. Returns its JSON."""
+    before = operator.wanted_issuer()
+    with stack.start(*arguments, "--json") as process:
+        wait_until(lambda: operator.wanted_issuer() != before or process.poll() is not None)
+        assert process.poll() is None, process.stderr.read()
+        operator.roll_out(["master-0"])
+        time.sleep(2.5)  # Longer than credstrap's poll.
+        assert process.poll() is None, process.stderr.read()
+        operator.roll_out(["master-1"])
+        stdout, stderr = process.communicate()
+    assert process.returncode == code, stderr
+    return json.loads(stdout)

@@ -3,15 +3,14 @@
 import base64
 import json
 import threading
-import time
 from contextlib import contextmanager
 
 import jwt
 
 from by_hand import make_provider, make_role, run_application, trust
-from cluster import OPENSHIFTS_OWN, core, custom, pod, wait_until
+from cluster import OPENSHIFTS_OWN, core, custom, pod
 from conftest import running_cluster
-from openshift import Operator
+from openshift import Operator, switch
 from sandbox.launch import Account
 
 PRIVATE = "--create-private-s3-bucket"
@@ -50,21 +49,6 @@ def logging_in(stack, cluster):
         done.set()
         thread.join()
     assert refusals == []
-
-
-def switch(stack, operator, *arguments, code=0):
-    """Runs a command that patches the issuer and waits, while the masters follow one by one. Returns its JSON."""
-    before = operator.wanted_issuer()
-    with stack.start(*arguments, "--json") as process:
-        wait_until(lambda: operator.wanted_issuer() != before or process.poll() is not None)
-        assert process.poll() is None, process.stderr.read()
-        operator.roll_out(["master-0"])
-        time.sleep(2.5)  # Longer than credstrap's poll.
-        assert process.poll() is None, process.stderr.read()
-        operator.roll_out(["master-1"])
-        stdout, stderr = process.communicate()
-    assert process.returncode == code, stderr
-    return json.loads(stdout)
 
 
 def test_a_migration_is_aborted_begun_again_and_finished(new_stack):

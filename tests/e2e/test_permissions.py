@@ -8,12 +8,15 @@ from pathlib import Path
 
 import pytest
 
+from by_hand import make_provider, make_role
+from sandbox.launch import Account
+
 PRIVATE = "--create-private-s3-bucket"
 ANYTHING = json.dumps({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Action": "*", "Resource": "*"}]})
 
 
-def refused(stack, policy, needs):
-    question = json.dumps({"policy": policy, "account": stack.account.id, "needs": needs})
+def refused(account, policy, needs):
+    question = json.dumps({"policy": policy, "account": account.id, "needs": needs})
     script = Path(__file__).with_name("simulator") / "refused.cjs"
     return json.loads(
         subprocess.run(["node", script], input=question, text=True, capture_output=True, check=True).stdout
@@ -37,7 +40,7 @@ class Replay:
     def assert_allowed(self):
         calls = [call for call in self.stack.account.configure()["calls"] if not call["action"].startswith("sts:")]
         needs = {json.dumps(need): need for call in calls for need in call["needs"]}
-        assert len(needs) > 5 and refused(self.stack, self.policy, list(needs.values())) == []
+        assert len(needs) > 5 and refused(self.stack.account, self.policy, list(needs.values())) == []
 
 
 def managed_policy(stack, name):
@@ -86,7 +89,7 @@ def test_unsetting_every_option(new_stack):
     pattern = statement.pop("Condition")["StringLike"]["kms:EncryptionContext:SecretARN"]
     assert fnmatchcase(f"arn:aws:secretsmanager:{start}:secret:credstrap/{new_stack.name}/signing-key-AbCdEf", pattern)
     need = {"action": "kms:Decrypt", "resource": f"arn:aws:kms:{start}:key/1", "context": {}}
-    assert refused(new_stack, replay.policy, [need]) == []
+    assert refused(new_stack.account, replay.policy, [need]) == []
 
 
 def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
@@ -97,7 +100,7 @@ def test_roles_for_a_given_provider_and_nothing_beyond_them(stack):
     replay.run("create-iam-roles", *stack.requests, *replay.flags)
     replay.assert_allowed()
     beyond = {"action": "iam:PutRolePolicy", "resource": f"arn:aws:iam::{stack.account.id}:role/admin", "context": {}}
-    assert len(refused(stack, replay.policy, [beyond])) == 1 and "s3:" not in json.dumps(replay.policy)
+    assert len(refused(stack.account, replay.policy, [beyond])) == 1 and "s3:" not in json.dumps(replay.policy)
 
 
 def test_with_a_boundary_no_role_can_be_made_without_it(new_stack):
@@ -110,7 +113,9 @@ def test_with_a_boundary_no_role_can_be_made_without_it(new_stack):
         ({}, 1),
     ]:
         assert (
-            len(refused(new_stack, policy, [{"action": "iam:CreateRole", "resource": role, "context": context}]))
+            len(
+                refused(new_stack.account, policy, [{"action": "iam:CreateRole", "resource": role, "context": context}])
+            )
             == count
         )
 
@@ -147,7 +152,7 @@ def test_a_shared_bucket(new_stack):
     replay.run("delete")
     replay.assert_allowed()
     beyond = {"action": "s3:PutObject", "resource": f"arn:aws:s3:::{bucket}/b/keys.json", "context": {}}
-    assert len(refused(new_stack, replay.policy, [beyond])) == 1
+    assert len(refused(new_stack.account, replay.policy, [beyond])) == 1
 
 
 def test_a_migration_there_and_back(new_stack):
@@ -191,4 +196,35 @@ def test_audit_and_cleanup_serve_any_stack(new_stack):
     replay.assert_allowed()
     assert stack.account.admin("iam:ListRoles")["Roles"] == []
     beyond = {"action": "s3:DeleteBucket", "resource": "arn:aws:s3:::prod-oidc", "context": {}}
-    assert len(refused(stack, replay.policy, [beyond])) == 1
+    assert len(refused(stack.account, replay.policy, [beyond])) == 1
+
+
+def test_a_second_account_and_a_joined_role(sandbox, new_stack):
+    stack, other = new_stack, Account(sandbox)
+    trust = {"Effect": "Allow", "Principal": {"AWS": stack.account.id}, "Action": "sts:AssumeRole"}
+    document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
+    way_in = other.admin("iam:CreateRole", RoleName="way-in", AssumeRolePolicyDocument=document)["Role"]["Arn"]
+    theirs = make_role(stack.account, "theirs", make_provider(stack.account, "https://other.example"), "a:b")
+    vendor = other.admin("iam:CreatePolicy", PolicyName="vendor", PolicyDocument=ANYTHING)["Policy"]["Arn"]
+    placed = [f"--in-account={way_in}", f"--policy-arn={vendor}"]
+    replay = Replay(stack, *placed, f"--join-role={theirs}")
+    there = json.loads(stack.run("permissions", *stack.identity, *placed, f"--for-account={other.id}")[0])
+    other.configure(calls=[])
+    replay.run("create-all", *stack.requests)
+    replay.run("workloads add dns/updater", *placed)
+    replay.run("workloads add shop/cart", f"--join-role={theirs}")
+    replay.run("workloads remove dns/updater")
+    replay.run("delete")
+    replay.assert_allowed()
+    needs = [need for call in other.configure()["calls"] if call["action"].startswith("iam:") for need in call["needs"]]
+    assert len(needs) > 5 and refused(other, there, needs) == []
+
+
+def test_a_revocation_with_someone_elses_role(new_stack):
+    stack = new_stack
+    made = json.loads(stack.run("create-all", *stack.identity, *stack.requests, "--escrow-key", "--json")[0])
+    make_role(stack.account, "theirs", made["provider_arn"], "a:b")
+    kid = stack.run("keys", "list", "-q")[0].strip()
+    replay = Replay(stack, "--revoke", "--include-role=theirs")
+    replay.run("keys revoke", f"--kid={kid}", "--include-role=theirs")
+    replay.assert_allowed()

@@ -86,12 +86,10 @@ impl Case {
             .map(|index| issuers[index].as_str())
             .collect();
 
-        let statement =
-            |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
-        let policy = denied.map(
-            |action| json!({"Statement": [statement("Allow", "*"), statement("Deny", action)]}),
-        );
-        stack.configure(json!({"caller_policy": policy, "calls": []}));
+        stack.configure(json!({"caller_policy": null, "calls": []}));
+        denied
+            .iter()
+            .for_each(|permission| stack.deny_permission(permission));
         stack.without_outage(&guarded, || stack.run(self.verb, &flags))
     }
 

@@ -186,7 +186,7 @@ fn an_accounts_block_is_the_same_failure_to_list_audit_and_verify() {
 }
 
 #[test]
-fn a_lost_distribution_gets_one_successor_by_the_remedy_of_its_finding() {
+fn a_lost_distribution_points_to_recover_and_a_migration_gives_it_one_successor() {
     let stack = Stack::created(&[PRIVATE]);
     stack.edit_distribution(|config| config["Enabled"] = json!(false));
     let id = stack.ids("distributions").remove(0);
@@ -196,20 +196,20 @@ fn a_lost_distribution_gets_one_successor_by_the_remedy_of_its_finding() {
         json!({"Id": id, "IfMatch": etag}),
     );
 
-    let way_out = format!("migrate-issuer {PRIVATE}");
+    let way_out = "credstrap recover";
     stack
         .run("verify", &[])
-        .fails(&["logins-fail", "distribution that served", &way_out]);
+        .fails(&["logins-fail", "distribution that served", way_out]);
     assert!(!stack.run("verify", &[]).stdout.contains("STS refuses"));
     let remedies = each(
         &stack.run("audit", &["--json"]).exits(3).json()["findings"],
         "remedy",
     );
     assert!(
-        remedies.iter().all(|remedy| remedy.contains(&way_out)),
+        remedies.iter().all(|remedy| remedy.contains(way_out)),
         "{remedies:?}"
     );
-    stack.refuses(&[], &["is gone", &way_out]);
+    stack.refuses(&[], &["is gone", way_out, &format!("migrate-issuer {PRIVATE}")]);
     stack.run("migrate-issuer", &[PRIVATE]).succeeds();
     stack
         .run("migrate-issuer", &["--abort", "--old-tokens-expired"])

@@ -24,6 +24,7 @@ mod migration;
 mod overlap;
 mod pipelines;
 mod repair;
+mod revoke;
 mod roles;
 mod safety;
 mod snapshots;

@@ -21,6 +21,13 @@ impl Stack {
         self.configure(json!({"rules": actions.iter().map(|action| json!({"effect": "deny", "action": action})).collect::<Value>()}));
     }
 
+    /// Through the caller's policy, since a permission is not always named as its action.
+    pub fn deny_permission(&self, permission: &str) {
+        let statement =
+            |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
+        self.configure(json!({"caller_policy": {"Statement": [statement("Allow", "*"), statement("Deny", permission)]}}));
+    }
+
     pub fn try_admin(&self, action: &str, parameters: Value) -> Result<Value, Value> {
         let reply = self.sandbox.control(
             &format!("{}/admin", self.account),
