@@ -75,8 +75,8 @@ impl<'a> Task<'a> {
         if !options.0.name_many() {
             return work(self.job(options).await?).await;
         }
-        options.0.warn_of_subdirectories(self.journal);
         let specs = config::read_all(&options.0)?;
+        options.0.warn_of_subdirectories(&specs, self.journal);
         Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
         Box::pin(fleet::run(
             specs,

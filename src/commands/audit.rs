@@ -16,9 +16,11 @@ use crate::model::inventory::Survey;
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Access, Spec};
 use crate::planner::{Goal, Switches, resolve};
+use crate::report::accepted::{self, AcceptedRisk};
 use crate::report::audit::{self, FileDrift, Findings, Limits};
+use crate::report::evidence::{Coverage, Evidence, Format};
 use crate::report::finding::{self, Severity};
-use crate::system::Journal;
+use crate::system::{Journal, clock};
 
 pub struct Order {
     /// One for each account that the flags name.
@@ -26,6 +28,10 @@ pub struct Order {
     pub files: Vec<Spec>,
     pub fail_on: Severity,
     pub limits: Limits,
+    /// The files are meant to cover their accounts.
+    pub expects_files: bool,
+    pub accepted: Vec<AcceptedRisk>,
+    pub format: Format,
 }
 
 /// One account, the options that reach it, and its stack files.
@@ -42,7 +48,7 @@ pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
     let results = join_all(
         targets
             .iter()
-            .map(|target| Box::pin(of_account(target, &order.limits))),
+            .map(|target| Box::pin(of_account(target, &order))),
     )
     .await;
     let audited: Vec<_> = results
@@ -59,21 +65,42 @@ pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
             .because(format!("there is no stack {name} to audit"))
             .hint(hint));
     }
-    audited
-        .iter()
-        .flat_map(|it| &it.report.unchecked)
-        .for_each(|gap| journal.warn(gap));
-    let mut findings: Vec<_> = audited.iter().flat_map(|it| it.report.sorted()).collect();
+    if !audited.is_empty() {
+        report(&audited, &problems, &order, journal);
+    }
+    Error::all(problems)
+}
+
+/// `problems` are the accounts and files that could not be audited.
+fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Journal) {
+    let (now, mut findings) = (
+        clock::now(),
+        Vec::from_iter(audited.iter().flat_map(|it| it.report.sorted())),
+    );
     finding::sort(&mut findings);
+    let gaps = || {
+        audited
+            .iter()
+            .flat_map(|it| it.report.unchecked.iter().cloned())
+    };
+    gaps()
+        .chain(accepted::apply(&order.accepted, &mut findings, now))
+        .for_each(|warning| journal.warn(warning));
 
     let mut outcome = journal.outcome();
     outcome.has_findings = findings
         .iter()
-        .any(|finding| finding.severity >= order.fail_on);
-    outcome.findings = (!audited.is_empty()).then_some(findings);
-    outcome.is_partial =
-        audited.iter().any(|it| !it.report.unchecked.is_empty()) || !problems.is_empty();
-    Error::all(problems)
+        .any(|finding| finding.counts_at(order.fail_on));
+    outcome.findings = Some(findings);
+    outcome.evidence = Some(Evidence {
+        time: now,
+        version: env!("CARGO_PKG_VERSION"),
+        coverage: audited.iter().map(|it| it.coverage.clone()).collect(),
+        unchecked: gaps()
+            .chain(problems.iter().map(Error::to_string))
+            .collect(),
+        format: order.format,
+    });
 }
 
 /// Each account once. Credentials that do not work are a problem, and stop no other account.
@@ -153,11 +180,12 @@ async fn targets(
 
 struct Audited {
     report: Findings,
+    coverage: Coverage,
     /// It could have seen one.
     saw_no_stack: bool,
 }
 
-async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
+async fn of_account(target: &Target, order: &Order) -> Result<Audited> {
     let Target { aws, spec, files } = target;
     let only = spec.inputs.name.as_ref();
     let internal_files = files.iter().filter(|file| file.settings.internal);
@@ -195,13 +223,17 @@ async fn of_account(target: &Target, limits: &Limits) -> Result<Audited> {
         .flat_map(FileDrift::wanted_roles)
         .map(|role| (&role.arn, role))
         .collect();
-    audit::check_account(&mut report, &survey, &wanted, limits);
+    audit::check_account(&mut report, &survey, &wanted, &order.limits);
+    if order.expects_files {
+        audit::check_each_has_a_file(&mut report, &survey, &drifts);
+    }
     let saw_no_stack = survey.stacks.is_empty()
         && survey.failures.is_empty()
         && survey.gaps.is_empty()
         && files.is_empty();
     Ok(Audited {
         report,
+        coverage: Coverage::of(&aws.account, &survey),
         saw_no_stack,
     })
 }

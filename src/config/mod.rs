@@ -1,5 +1,6 @@
 //! Where settings come from: the command line, stack files, the files that those name, and state.
 
+pub mod accept_file;
 mod extra_file;
 pub mod file;
 mod policy_file;
@@ -50,12 +51,16 @@ impl Arguments {
         Access::for_each_account(&profiles, &roles, external_id.as_ref())
     }
 
-    pub fn warn_of_subdirectories(&self, journal: &Journal) {
+    /// But for those that hold the output directories of these files.
+    pub fn warn_of_subdirectories(&self, read: &[Spec], journal: &Journal) {
         let all = self
             .files
             .iter()
             .flat_map(|path| file::subdirectories(path));
-        let names = join(all.map(shell_word));
+        let names = join(
+            all.filter(|path| !read.iter().any(|spec| spec.output().starts_with(path)))
+                .map(shell_word),
+        );
         if !names.is_empty() {
             journal.warn(format!("subdirectories are not read; name with -f any of these that holds stack files: {names}"));
         }
@@ -70,8 +75,9 @@ impl Arguments {
 /// For a command on one stack.
 pub fn read(arguments: &Arguments) -> Result<Spec> {
     if arguments.name_many() {
-        return Err(Error::usage("this command takes one stack file")
-            .hint("only create-all, plan and verify take several, or a directory"));
+        return Err(Error::usage("this command takes one stack file").hint(
+            "only create-all, plan, verify, audit and permissions take several, or a directory",
+        ));
     }
     read_all(arguments).map(|mut all| all.remove(0))
 }

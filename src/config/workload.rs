@@ -128,15 +128,15 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
             .map_err(|problem| source.problems.push(problem))
             .ok()
     });
-    let managed = source.each(&field.get(POLICY_ARN), parsed);
-    let also = source.each(&field.get(ALSO), parsed);
+    let managed = source.each(&field.get(POLICY_ARN), Source::parsed);
+    let also = source.each(&field.get(ALSO), Source::parsed);
     let (role_name, join) = (
-        single(source, &field.get(ROLE_NAME)),
-        single(source, &field.get(JOIN_ROLE)),
+        source.optional(&field.get(ROLE_NAME)),
+        source.optional(&field.get(JOIN_ROLE)),
     );
     let (way, external_id) = (
-        single(source, &field.get(IN_ACCOUNT)),
-        single(source, &field.get(EXTERNAL_ID)),
+        source.optional(&field.get(IN_ACCOUNT)),
+        source.optional(&field.get(EXTERNAL_ID)),
     );
     let (policies, managed, role_name, join, way, external_id) =
         (policies?, managed?, role_name?, join?, way?, external_id?);
@@ -170,26 +170,4 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
         join,
         entrance: way.map(|way| Entrance { way, external_id }),
     })
-}
-
-/// A field that may be left out.
-fn single<T: std::str::FromStr<Err = String>>(
-    source: &mut Source<'_>,
-    field: &Field<'_>,
-) -> Option<Option<T>> {
-    match source.each(field, parsed)? {
-        several if several.len() > 1 => source.reject(field, "expected one value"),
-        mut one => Some(one.pop()),
-    }
-}
-
-fn parsed<T: std::str::FromStr<Err = String>>(
-    source: &mut Source<'_>,
-    field: &Field<'_>,
-) -> Option<T> {
-    let text = field.node.as_typed().unwrap_or_default();
-    source.filled(field, &text)?;
-    text.parse()
-        .map_err(|reason| source.reject::<()>(field, reason))
-        .ok()
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::str::FromStr;
 
 use super::policy::gaps::has_unfilled_parameter;
 use crate::model::error::Error;
@@ -131,6 +132,23 @@ impl<'a> Source<'a> {
                 field,
                 format!("`{}` is not {expected}", text.escape_debug()),
             ),
+        }
+    }
+
+    /// A scalar as it was typed, checked by its type.
+    pub fn parsed<T: FromStr<Err = String>>(&mut self, field: &Field<'_>) -> Option<T> {
+        let text = field.node.as_typed().unwrap_or_default();
+        self.filled(field, &text)?;
+        text.parse()
+            .map_err(|reason| self.reject::<()>(field, reason))
+            .ok()
+    }
+
+    /// The same for a field that may be left out.
+    pub fn optional<T: FromStr<Err = String>>(&mut self, field: &Field<'_>) -> Option<Option<T>> {
+        match self.each(field, Self::parsed)? {
+            several if several.len() > 1 => self.reject(field, "expected one value"),
+            mut one => Some(one.pop()),
         }
     }
 

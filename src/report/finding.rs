@@ -1,11 +1,13 @@
 //! What an audit finds. The names are a public format.
 
+use serde_json::json;
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::expected_one_of;
+use super::accepted::Acceptance;
 use crate::model::names::StackName;
+use crate::model::{expected_one_of, sha256_hex};
 
 #[derive(
     Clone,
@@ -29,9 +31,21 @@ pub enum Severity {
     Critical,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", parse_err_ty = String, parse_err_fn = expected_one_of::<Concern>)]
 pub enum Concern {
     IssuerClaimable,
     ForeignWriter,
@@ -47,6 +61,7 @@ pub enum Concern {
     Unused,
     SeveralKeys,
     MigrationOpen,
+    NoStackFile,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -60,6 +75,43 @@ pub struct Finding {
     pub detail: String,
     /// A line for a shell.
     pub remedy: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Acceptance>,
+}
+
+impl Finding {
+    /// Whether it fails an audit with this `--fail-on`.
+    pub fn counts_at(&self, threshold: Severity) -> bool {
+        self.accepted.is_none() && self.severity >= threshold
+    }
+
+    /// The same in every run. Other tools store it, so its input must never change.
+    pub fn uid(&self) -> String {
+        // One resource can have several findings of a kind. A detail that moves with time is left out.
+        let distinction = match self.id {
+            Concern::OpenTrust
+            | Concern::ForeignTrust
+            | Concern::ForeignPolicy
+            | Concern::Drift
+            | Concern::OldKey => &self.detail,
+            Concern::Unreadable => &self.remedy,
+            _ => "",
+        };
+        sha256_hex(
+            json!([
+                self.account,
+                self.stack,
+                self.id,
+                self.resource,
+                distinction
+            ])
+            .to_string(),
+        )
+    }
+}
+
+impl Severity {
+    pub const WORST_FIRST: [Self; 4] = [Self::Critical, Self::High, Self::Medium, Self::Low];
 }
 
 impl Concern {
@@ -72,7 +124,9 @@ impl Concern {
             | Self::Drift
             | Self::Unreadable => Severity::High,
             Self::PublicBucket | Self::Incomplete | Self::OldKey => Severity::Medium,
-            Self::Unused | Self::SeveralKeys | Self::MigrationOpen => Severity::Low,
+            Self::Unused | Self::SeveralKeys | Self::MigrationOpen | Self::NoStackFile => {
+                Severity::Low
+            }
         }
     }
 }

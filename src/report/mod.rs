@@ -1,7 +1,9 @@
 //! Checks, findings and results, as typed values. It does no I/O.
 
+pub mod accepted;
 pub mod audit;
 pub mod diagnosis;
+pub mod evidence;
 pub mod finding;
 pub mod outcome;
 pub mod stack_entry;

@@ -15,12 +15,15 @@ use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
 use crate::model::host::MigrationEntry;
 use crate::model::names::{Issuer, ProviderArn, StackName};
+use crate::report::evidence::Evidence;
 
 #[derive(Default, Serialize)]
 pub struct Outcome {
     /// For a command on many stacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub results: Option<Vec<StackResult>>,
+    #[serde(flatten)]
+    pub evidence: Option<Evidence>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub issuer: Option<Issuer>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,9 +99,7 @@ pub struct Outcome {
     /// The command was to look for something wrong, and found it.
     #[serde(skip)]
     pub has_findings: bool,
-    /// Some of what it was to look at was not checked.
-    #[serde(skip)]
-    pub is_partial: bool,
+
     /// One of many stacks has come to its end.
     #[serde(skip)]
     pub has_ended: bool,

@@ -1,5 +1,6 @@
 //! All that users see. Progress and logs go to stderr; results go to stdout.
 
+mod audit;
 mod escape;
 mod logins;
 mod render;
@@ -221,6 +222,11 @@ impl Ui {
             format!("{}\n", style(self.prefix.trim_end()).bold())
         };
         let is_shown = self.json || self.print(&(heading + &result));
+        outcome
+            .evidence
+            .iter()
+            .flat_map(audit::coverage_beside)
+            .for_each(|line| self.to_stderr(line));
         if outcome.has_tally && self.prefix.is_empty() {
             self.say(render::tally(outcome));
         }

@@ -9,7 +9,6 @@ use crate::model::change::{Action, Change, Detail};
 use crate::model::entries::WorkloadEntry;
 use crate::model::join;
 use crate::model::names::Issuer;
-use crate::report::finding::{Finding, Severity};
 use crate::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
 use crate::report::stack_entry::{LoginsEntry, StackEntry};
 
@@ -78,13 +77,9 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         _ => super::logins::table(all, is_quiet),
     }));
     // `verify` has told its findings as warnings.
-    lines.extend(
-        outcome
-            .findings
-            .as_deref()
-            .filter(|_| outcome.checks.is_none())
-            .map(|all| findings(all, outcome.is_partial)),
-    );
+    if let (Some(evidence), Some(findings)) = (&outcome.evidence, &outcome.findings) {
+        lines.push(super::audit::report(evidence, findings));
+    }
     lines.extend(
         outcome
             .workloads
@@ -308,63 +303,6 @@ fn stacks(stacks: &[StackEntry]) -> String {
         ],
         stacks.iter().map(row),
     ) + &notes
-}
-
-fn findings(all: &[Finding], is_partial: bool) -> String {
-    let mut lines = Vec::new();
-    for group in
-        all.chunk_by(|one, next| (&one.account, &one.stack) == (&next.account, &next.stack))
-    {
-        let stack = group[0]
-            .stack
-            .as_ref()
-            .map_or("No stack".into(), |name| format!("Stack {name}"));
-        lines.push(
-            style(format!("{stack}, in the account {}", group[0].account))
-                .bold()
-                .to_string(),
-        );
-        for Finding {
-            id,
-            severity,
-            resource,
-            detail,
-            remedy,
-            ..
-        } in group
-        {
-            let [resource, detail, remedy] = [resource, detail, remedy].map(escape::line);
-            let word = style(format!("{:<8}", severity.to_string()));
-            let word = match severity {
-                Severity::Critical | Severity::High => word.red(),
-                Severity::Medium => word.yellow(),
-                Severity::Low => word.dim(),
-            };
-            lines.push(format!(
-                "  {word} {id}: {resource}\n           {detail}\n           {}",
-                style(remedy).cyan()
-            ));
-        }
-        lines.push(String::new());
-    }
-    let count = |severity| {
-        all.iter()
-            .filter(|finding| finding.severity == severity)
-            .count()
-    };
-    let counts = [
-        Severity::Critical,
-        Severity::High,
-        Severity::Medium,
-        Severity::Low,
-    ]
-    .map(|it| format!("{} {it}", count(it)));
-    lines.push(match (all.is_empty(), is_partial) {
-        (false, _) => format!("Findings: {}.", join(counts)),
-        (true, false) => "No findings.".into(),
-        (true, true) => "Nothing was found, but not everything could be checked.".into(),
-    });
-    lines.join("\n")
 }
 
 fn workloads(all: &[WorkloadEntry]) -> String {

@@ -1,5 +1,6 @@
 //! The flags of the commands on whole accounts.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgAction, Args};
@@ -7,12 +8,13 @@ use clap::{ArgAction, Args};
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::commands::{audit, cleanup, list};
-use crate::config::{self, Arguments};
+use crate::config::{self, Arguments, accept_file};
 use crate::model::error::Result;
 use crate::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
 use crate::model::spec::group::OVERVIEW;
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::report::audit::Limits;
+use crate::report::evidence::Format;
 use crate::report::finding::Severity;
 use crate::system::Journal;
 
@@ -24,6 +26,12 @@ use crate::system::Journal;
 pub struct Audit {
     #[command(flatten)]
     pub options: Options<OVERVIEW>,
+    /// The form of the report: text, json, markdown, csv or ocsf [default: text]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// A YAML list of accepted risks, which are reported and do not count for --fail-on
+    #[arg(long, value_name = "FILE")]
+    pub accept: Option<PathBuf>,
     /// Exit 3 for a finding of this severity or worse: low, medium, high or critical
     #[arg(long, value_name = "SEVERITY", default_value = "high")]
     pub fail_on: Severity,
@@ -42,8 +50,15 @@ impl Audit {
             fail_on,
             max_key_age: key_age,
             unused_for,
+            ..
         } = self;
-        options.0.warn_of_subdirectories(journal);
+        let accepted = self
+            .accept
+            .as_deref()
+            .map(accept_file::read)
+            .transpose()?
+            .unwrap_or_default();
+        let expects_files = options.0.name_many();
         let accesses = options.0.accesses()?;
         let mut values = options.0.values;
         values.retain(|(key, _)| ![Key::Profile, Key::AssumeRole].contains(key));
@@ -57,10 +72,12 @@ impl Audit {
             .into_iter()
             .filter(|(key, _)| ![Key::Name, Key::Region].contains(key))
             .collect();
-        let mut files = config::read_all(&Arguments {
+        let for_files = Arguments {
             values,
             ..options.0
-        })?;
+        };
+        let mut files = config::read_all(&for_files)?;
+        for_files.warn_of_subdirectories(&files, journal);
         files.retain(|spec| {
             spec.file.is_some()
                 && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name)
@@ -78,6 +95,9 @@ impl Audit {
                     key_age,
                     unused_for,
                 },
+                expects_files,
+                accepted,
+                format: self.format.unwrap_or_default(),
             },
             journal,
         )

@@ -7,6 +7,7 @@ mod printing;
 mod stack;
 mod workloads;
 
+use clap::error::ErrorKind;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use super::help;
 use crate::cli::flags::{Options, Switch};
 use crate::cli::values::duration;
 use crate::model::spec::group::STACK;
+use crate::report::evidence::Format as ReportFormat;
 use crate::ui::Verbosity;
 
 pub use account::*;
@@ -202,7 +204,21 @@ impl Cli {
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
     let matches =
         command().try_get_matches_from(without_ccoctl_forms(arguments.into_iter().collect()))?;
-    Cli::from_arg_matches(&matches)
+    let mut cli = Cli::from_arg_matches(&matches)?;
+    if let Command::Audit(Audit {
+        format: Some(format),
+        ..
+    }) = cli.command
+    {
+        if cli.json && format != ReportFormat::Json {
+            return Err(command().error(
+                ErrorKind::ArgumentConflict,
+                "--json cannot be used with another --format",
+            ));
+        }
+        cli.json = format == ReportFormat::Json;
+    }
+    Ok(cli)
 }
 
 pub fn command() -> clap::Command {

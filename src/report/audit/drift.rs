@@ -2,12 +2,14 @@
 
 use super::Findings;
 use crate::model::error::{Kind, Result};
+use crate::model::inventory::Survey;
 use crate::model::names::Stack;
 use crate::model::spec::{Key, Spec};
 use crate::model::{join, shell_word};
 use crate::planner::resource::Role;
-use crate::planner::{Desired, Step};
-use crate::report::finding::Concern;
+use crate::planner::{Aspect, Desired, Step};
+use crate::report::finding::{Concern, Severity};
+use std::collections::BTreeSet;
 
 /// What a plan of one stack file found.
 pub struct FileDrift {
@@ -70,11 +72,40 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
             } else {
                 format!("{path} needs: {details}")
             };
-            report.add(
+            let finding = report.add(
                 Concern::Drift,
                 resource,
                 detail,
                 format!("credstrap create-all -f {path}{access}"),
+            );
+            if only_tags_differ(step) {
+                finding.severity = Severity::Low;
+            }
+        }
+    }
+}
+
+fn only_tags_differ(step: &Step) -> bool {
+    step.diff.needed().all(|write| {
+        matches!(
+            write.aspect,
+            Aspect::Tags | Aspect::OwnerTag | Aspect::Marks
+        )
+    })
+}
+
+/// For files that are meant to cover the account. A guest is in the file of its stack at home.
+pub fn check_each_has_a_file(report: &mut Findings, survey: &Survey, drifts: &[FileDrift]) {
+    let described: BTreeSet<_> = drifts.iter().map(|drift| &drift.stack.name).collect();
+    for stack in survey.stacks.iter().map(|inventory| &inventory.stack) {
+        if stack.name.home().is_none() && !described.contains(&stack.name) {
+            report.turn_to(Some(stack));
+            let remedy = report.credstrap("describe") + "  # prints its file";
+            report.add(
+                Concern::NoStackFile,
+                format!("stack {}", stack.name),
+                "no stack file describes it",
+                remedy,
             );
         }
     }

@@ -48,27 +48,24 @@ impl Findings {
         findings
     }
 
+    /// Returns the finding, which has its kind's usual severity.
     pub(super) fn add(
         &mut self,
         id: Concern,
         resource: impl ToString,
         detail: impl ToString,
         remedy: String,
-    ) {
-        let (account, stack) = (
-            self.account.clone(),
-            self.stack.as_ref().map(|stack| stack.name.clone()),
-        );
-        let (resource, detail) = (resource.to_string(), detail.to_string());
-        self.all.push(Finding {
+    ) -> &mut Finding {
+        self.all.push_mut(Finding {
             id,
             severity: id.severity(),
-            account,
-            stack,
-            resource,
-            detail,
+            account: self.account.clone(),
+            stack: self.stack.as_ref().map(|stack| stack.name.clone()),
+            resource: resource.to_string(),
+            detail: detail.to_string(),
             remedy,
-        });
+            accepted: None,
+        })
     }
 
     pub(super) fn unreadable(&mut self, resource: &str, read: &FailedRead) {

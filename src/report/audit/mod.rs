@@ -16,7 +16,7 @@ use crate::model::inventory::{Inventory, Survey};
 use crate::model::names::{RoleArn, Stack};
 use crate::planner::resource::Role;
 
-pub use drift::{FileDrift, check_drift};
+pub use drift::{FileDrift, check_drift, check_each_has_a_file};
 pub use findings::Findings;
 pub use upkeep::Limits;
 

@@ -1,0 +1,53 @@
+//! For a spreadsheet: a row for each finding.
+
+use crate::report::finding::Finding;
+use crate::ui::escape;
+
+const HEADER: [&str; 8] = [
+    "id", "severity", "account", "stack", "resource", "detail", "remedy", "accepted",
+];
+
+pub fn report(findings: &[Finding]) -> String {
+    let mut bytes = Vec::new();
+    let mut writer = csv::Writer::from_writer(&mut bytes);
+    for cells in [HEADER.map(String::from)]
+        .into_iter()
+        .chain(findings.iter().map(row))
+    {
+        // Rows of one length, into memory, cannot fail.
+        let _ = writer.write_record(cells.map(as_text));
+    }
+    drop(writer);
+    String::from_utf8_lossy(&bytes).into()
+}
+
+fn row(finding: &Finding) -> [String; HEADER.len()] {
+    [
+        finding.id.to_string(),
+        finding.severity.to_string(),
+        finding.account.clone(),
+        finding
+            .stack
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+        finding.resource.clone(),
+        finding.detail.clone(),
+        finding.remedy.clone(),
+        finding
+            .accepted
+            .as_ref()
+            .map(ToString::to_string)
+            .unwrap_or_default(),
+    ]
+}
+
+/// An apostrophe keeps a spreadsheet from taking the cell for a formula.
+fn as_text(cell: String) -> String {
+    let cell = escape::line(cell);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{cell}")
+    } else {
+        cell
+    }
+}
