@@ -5,7 +5,7 @@ use std::path::Path;
 use futures::FutureExt;
 
 use super::commands::{self, Command};
-use crate::commands::{describe, key_pair};
+use crate::commands::key_pair;
 use crate::config;
 use crate::model::error::{Error, Result};
 use crate::system::Journal;
@@ -33,8 +33,10 @@ pub async fn run(command: Command, journal: &Journal) -> Result<()> {
         Command::SetUpgradeableTo(flags) => flags.run(journal).boxed_local(),
         Command::CreateKeyPair { output_dir } => return key_pair::run(&output_dir, journal).await,
         Command::List(flags) => flags.run(journal).boxed_local(),
-        Command::Describe(options) => {
-            describe::run(config::read(&options.0)?, journal).boxed_local()
+        Command::Describe(flags) => flags.run(journal).boxed_local(),
+        Command::Schema => {
+            journal.outcome().text = Some(format!("{:#}", config::schema::of_stack_files()));
+            return Ok(());
         }
         Command::Completions { shell } => {
             journal.outcome().text = Some(completions(shell));

@@ -34,7 +34,7 @@ const COMMANDS: [(&str, &[&str]); 6] = [
     ),
     ("Remove", &["delete", "cleanup"]),
     ("Print for a security team", &["permissions", "export"]),
-    ("Set up a shell", &["completions"]),
+    ("Set up a shell or an editor", &["completions", "schema"]),
 ];
 
 /// A flag that is in none is the command's own, and comes first.

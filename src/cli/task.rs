@@ -50,6 +50,14 @@ impl<'a> Task<'a> {
         Self { switches, ..self }
     }
 
+    /// For a command that only reads, and finds the stack's region by itself.
+    pub fn in_any_region(self) -> Self {
+        self.with(Switches {
+            needs_no_region: true,
+            ..self.switches
+        })
+    }
+
     pub async fn job<const GROUPS: u8>(self, options: &Options<GROUPS>) -> Result<Job> {
         let spec = config::read(&options.0)?;
         Error::all(self.lacking(&spec))?;

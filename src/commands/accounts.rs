@@ -16,7 +16,10 @@ pub struct Account {
 
 impl Account {
     pub async fn connect(spec: Spec, journal: &Journal) -> Result<Self> {
-        let region = job::region(&spec, job::name(&spec).ok().as_ref(), journal).await?;
+        // Any region of a partition shows all its stacks.
+        let region = job::named_region(&spec, job::name(&spec).ok().as_ref(), journal)
+            .await?
+            .unwrap_or_default();
         let aws = Aws::connect(&spec.login(&region), journal)
             .await?
             .reaching(Reach::Overview);

@@ -19,7 +19,9 @@ pub struct Order {
 }
 
 pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
-    let region = job::region(&spec, None, journal).await?;
+    let region = job::named_region(&spec, None, journal)
+        .await?
+        .ok_or_else(job::no_region)?;
     let aws = Aws::connect(&spec.login(&region), journal)
         .await?
         .reaching(Reach::Overview);

@@ -29,8 +29,12 @@ pub struct Prepared {
 
 /// Reads and decides. It writes nothing.
 pub(super) async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
+    decide(job, store, observe::open(job, store).await).await
+}
+
+async fn decide(job: &Job, store: &Store, opened: Result<View>) -> Result<Prepared> {
     let wanted = &job.wanted;
-    let view = observe::open(job, store).await.or_else(|error| {
+    let view = opened.or_else(|error| {
         let recorded = store
             .recorded()
             .map(|state| state.settings)
@@ -56,23 +60,57 @@ pub(super) async fn prepare(job: &Job, store: &Store) -> Result<Prepared> {
 
 pub async fn plan(job: &Job, checks: bool) -> Result<()> {
     job.journal.expect_changes();
-    let Prepared {
-        desired,
-        plan,
-        view,
-    } = job
+    let prepared = job
         .journal
         .stage("Reading AWS", prepare(job, &job.read_state()?))
         .await?;
+    show(job, &prepared, checks);
+    Ok(())
+}
+
+/// A stack file with the wrong region is refused, as it would be by the job that applies it.
+pub async fn plan_in_any_region(mut job: Job, checks: bool) -> Result<()> {
+    if job.wanted.spec.file.is_some() {
+        return plan(&job, checks).await;
+    }
+    let (journal, store, given) = (
+        job.journal.clone(),
+        job.read_state()?,
+        job.wanted.stack.region.clone(),
+    );
+    journal.expect_changes();
+    let look = async {
+        let opened = observe::in_any_region(&mut job).await;
+        decide(&job, &store, opened).await
+    };
+    let prepared = journal.stage("Reading AWS", look).await?;
+    if job.wanted.stack.region != given {
+        journal.warn(format!(
+            "to make these changes, create-all needs --region {}",
+            job.wanted.stack.region
+        ));
+    }
+    show(&job, &prepared, checks);
+    Ok(())
+}
+
+fn show(
+    job: &Job,
+    Prepared {
+        desired,
+        plan,
+        view,
+    }: &Prepared,
+    checks: bool,
+) {
     job.journal
         .would(plan.shown().map(|step| step.change.clone()));
-    report_roles(job, &desired, &view.inventory);
+    report_roles(job, desired, &view.inventory);
     let mut outcome = job.journal.outcome();
     outcome.set_provider(desired.provider.as_ref());
     outcome.migration = desired.migration.as_ref().map(Migration::entry);
     outcome.settings = Some(desired.settings.as_flags());
     outcome.has_findings = checks && plan.shown().any(Step::is_drift);
-    Ok(())
 }
 
 pub async fn run(mut job: Job) -> Result<()> {

@@ -1,7 +1,7 @@
 //! One command on many stacks: all are checked first, and then they run side by side.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use futures::FutureExt;
 use futures::future::join_all;
@@ -14,7 +14,7 @@ use crate::model::join;
 use crate::model::spec::Spec;
 use crate::planner::{Goal, Switches};
 use crate::report::outcome::StackResult;
-use crate::system::Journal;
+use crate::system::{Journal, files};
 
 pub async fn run(
     specs: Vec<Spec>,
@@ -46,7 +46,7 @@ pub async fn run(
     problems.extend(clashes(&jobs, |_, job| {
         format!(
             "the output directory {}",
-            resolved(&job.wanted.output).display()
+            files::resolved(&job.wanted.output).display()
         )
     }));
     Error::all(problems)?;
@@ -180,19 +180,4 @@ fn clashes(jobs: &[Job], thing: impl Fn(usize, &Job) -> String) -> Vec<Error> {
                 .hint("give each stack one file, and its own output-dir")
         })
         .collect()
-}
-
-/// One spelling for a directory that need not exist yet.
-fn resolved(path: &Path) -> PathBuf {
-    std::path::absolute(path)
-        .unwrap_or(path.into())
-        .components()
-        .fold(PathBuf::new(), |mut so_far, part| {
-            if part == Component::ParentDir {
-                so_far.pop();
-            } else {
-                so_far.push(part);
-            }
-            so_far.canonicalize().unwrap_or(so_far)
-        })
 }

@@ -37,10 +37,11 @@ impl Job {
     ) -> Result<Self> {
         let (inputs, output) = (&spec.inputs, spec.output());
         let name = name(&spec)?;
-        let stack = Stack {
-            region: region(&spec, Some(&name), journal).await?,
-            name,
+        let region = match named_region(&spec, Some(&name), journal).await? {
+            None if switches.needs_no_region => Region::default(),
+            named => named.ok_or_else(no_region)?,
         };
+        let stack = Stack { name, region };
         check_unsets(&spec, goal)?;
         let mut problems = Vec::new();
         let features = if inputs.tech_preview {
@@ -202,7 +203,16 @@ pub fn name(spec: &Spec) -> Result<StackName> {
     }
 }
 
-pub async fn region(spec: &Spec, name: Option<&StackName>, journal: &Journal) -> Result<Region> {
+pub fn no_region() -> Error {
+    Error::usage("--region is needed: neither a state file, AWS_REGION nor the profile has one")
+}
+
+/// By the options, state, the environment or the profile.
+pub async fn named_region(
+    spec: &Spec,
+    name: Option<&StackName>,
+    journal: &Journal,
+) -> Result<Option<Region>> {
     let profile = spec.inputs.profile.as_deref();
     match (&spec.inputs.region, &spec.inputs.provider) {
         (Some(region), Some(provider)) if region.partition() != provider.partition => {
@@ -211,20 +221,21 @@ pub async fn region(spec: &Spec, name: Option<&StackName>, journal: &Journal) ->
                 provider.partition.id
             )))
         }
-        (Some(region), _) => Ok(region.clone()),
+        (Some(region), _) => Ok(Some(region.clone())),
         // Roles are global, so any region of the provider's partition will do.
         (None, Some(provider)) => {
             let configured = aws::configured_region(profile)
                 .await
                 .filter(|it| it.partition() == provider.partition);
-            Ok(configured.unwrap_or_else(|| provider.partition.home_region()))
+            Ok(configured.or(Some(provider.partition.home_region())))
         }
         (None, None) => {
-            match name.map(|name| Store::read(spec.output(), name, journal)).transpose()?.and_then(|it| it.recorded()) {
-                Some(state) => Ok(state.region),
-                None => aws::configured_region(profile).await.ok_or_else(|| {
-                    Error::usage("--region is needed: neither a state file, AWS_REGION nor the profile has one")
-                }),
+            let store = name
+                .map(|name| Store::read(spec.output(), name, journal))
+                .transpose()?;
+            match store.and_then(|store| store.recorded()) {
+                Some(state) => Ok(Some(state.region)),
+                None => Ok(aws::configured_region(profile).await),
             }
         }
     }

@@ -14,8 +14,9 @@ use crate::planner::keys::Published;
 use crate::report::outcome::KeyEntry;
 use crate::system::key_files;
 
-pub async fn list(job: &Job) -> Result<()> {
-    KeyEditor::open(job, &job.read_state()?).await?.show();
+pub async fn list(mut job: Job) -> Result<()> {
+    let view = observe::in_any_region(&mut job).await?;
+    KeyEditor::on(&job, view)?.show();
     job.journal.outcome().describes_keys = true;
     Ok(())
 }

@@ -120,6 +120,19 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
     })
 }
 
+/// For a command that only reads. The job follows the stack to the region that it turns out to be in.
+pub async fn in_any_region(job: &mut Job) -> Result<View> {
+    let store = job.read_state()?;
+    let view = open(job, &store).await?;
+    let Some(region) = view.inventory.located().other_region() else {
+        return Ok(view);
+    };
+    job.journal
+        .note(format!("{} is in {region}", job.wanted.stack.name));
+    job.wanted.stack.region = region;
+    open(job, &store).await
+}
+
 /// Before any read, with what the options say about where to look.
 pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
     let settings = wanted.spec.applied_to(&recorded.settings);

@@ -73,9 +73,9 @@ fn remember_entrances(job: &Job, desired: &Desired) -> Result<()> {
 
 pub async fn list(mut job: Job) -> Result<()> {
     job.wanted.spec.workloads = Workloads::new();
-    let view = job
-        .journal
-        .stage("Reading AWS", observe::open(&job, &job.read_state()?))
+    let journal = job.journal.clone();
+    let view = journal
+        .stage("Reading AWS", observe::in_any_region(&mut job))
         .await?;
     view.inventory.check_roles_are_readable()?;
     let desired = resolve(&job.wanted, &view.inventory);

@@ -4,6 +4,7 @@ pub mod accept_file;
 mod extra_file;
 pub mod file;
 mod policy_file;
+pub mod schema;
 mod store;
 pub mod workload;
 
@@ -80,6 +81,18 @@ pub fn read(arguments: &Arguments) -> Result<Spec> {
         ));
     }
     read_all(arguments).map(|mut all| all.remove(0))
+}
+
+/// For a command on whole accounts: the same options with each way in that the flags name.
+pub fn read_for_each_account(arguments: &Arguments) -> Result<Vec<Spec>> {
+    let (spec, accesses) = (read(arguments)?, arguments.accesses()?);
+    if accesses.is_empty() {
+        return Ok(vec![spec]);
+    }
+    Ok(accesses
+        .into_iter()
+        .map(|access| spec.clone().with_access(access))
+        .collect())
 }
 
 /// Reads the files that settings name too, and fails with all their problems.

@@ -8,7 +8,7 @@ use super::policy_file;
 use crate::model::error::{Error, Result, keep};
 use crate::model::names::{Entrance, PolicyArn, RoleName};
 use crate::model::source::{Field, Source};
-use crate::model::spec::{Workload, Workloads};
+use crate::model::spec::{Shape, Workload, Workloads};
 
 /// The key in a stack file.
 pub const KEY: &str = "workloads";
@@ -19,6 +19,45 @@ const ALSO: &str = "also";
 const JOIN_ROLE: &str = "join-role";
 const IN_ACCOUNT: &str = "in-account";
 const EXTERNAL_ID: &str = "external-id";
+
+/// A workload's keys, each with its shape and its meaning.
+pub(super) const FIELDS: [(&str, Shape, &str); 7] = [
+    (
+        POLICY_FILE,
+        Shape::Files,
+        "An IAM policy, as the path of a file or as the policy itself; or a list of them",
+    ),
+    (
+        POLICY_ARN,
+        Shape::Texts,
+        "A managed policy to attach, or a list of them",
+    ),
+    (
+        ROLE_NAME,
+        Shape::Text,
+        "The name of a new role [default: NAME-NAMESPACE-SERVICE_ACCOUNT]",
+    ),
+    (
+        ALSO,
+        Shape::Texts,
+        "The other service accounts that use the role, as NAMESPACE/NAME; a name may have a `*`",
+    ),
+    (
+        JOIN_ROLE,
+        Shape::Text,
+        "The ARN of a role that exists, of which only the trust is changed",
+    ),
+    (
+        IN_ACCOUNT,
+        Shape::Text,
+        "Make the role in the account that this role or profile leads to",
+    ),
+    (
+        EXTERNAL_ID,
+        Shape::Text,
+        "The external ID for the role that in-account names",
+    ),
+];
 /// More than fit a trust policy, with any quota.
 const ALSO_LIMIT: usize = 200;
 
@@ -105,18 +144,7 @@ pub(super) fn read_all(
 }
 
 fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<Workload> {
-    source.only_keys(
-        field,
-        &[
-            POLICY_FILE,
-            POLICY_ARN,
-            ROLE_NAME,
-            ALSO,
-            JOIN_ROLE,
-            IN_ACCOUNT,
-            EXTERNAL_ID,
-        ],
-    )?;
+    source.only_keys(field, &FIELDS.map(|(key, ..)| key))?;
     source.at_most(&field.get(ALSO), ALSO_LIMIT)?;
     let policies = source.each(&field.get(POLICY_FILE), |source, item| {
         if item.node.is_map() {

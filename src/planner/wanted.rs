@@ -54,6 +54,8 @@ pub struct Switches {
     /// An earlier look of this run has waited for CloudFront's listing, so a distribution that it
     /// lacks is gone.
     pub believes_listings: bool,
+    /// The command only reads a stack that exists, so it can begin in any region.
+    pub needs_no_region: bool,
 }
 
 #[derive(Clone)]

@@ -128,14 +128,17 @@ impl Permission {
         }
     }
 
-    /// One statement for each Sid.
+    /// One statement for each Sid and condition.
     pub fn statements(all: impl IntoIterator<Item = Self>) -> Vec<Value> {
         let mut merged: Vec<Self> = Vec::new();
         for mut next in all
             .into_iter()
             .filter(|it| !it.actions.is_empty() && !it.resources.is_empty())
         {
-            match merged.iter_mut().find(|earlier| earlier.sid == next.sid) {
+            match merged
+                .iter_mut()
+                .find(|earlier| (earlier.sid, &earlier.condition) == (next.sid, &next.condition))
+            {
                 Some(earlier) => {
                     next.actions
                         .retain(|action| !earlier.actions.contains(action));
@@ -145,18 +148,31 @@ impl Permission {
                 None => merged.push(next),
             }
         }
-        merged.into_iter().map(Self::statement).collect()
+        let numbered = |(index, permission): (usize, &Self)| {
+            // IAM takes each Sid only once.
+            let earlier = merged[..index]
+                .iter()
+                .filter(|other| other.sid == permission.sid)
+                .count();
+            permission.statement(&if earlier == 0 {
+                permission.sid.into()
+            } else {
+                format!("{}{}", permission.sid, earlier + 1)
+            })
+        };
+        merged.iter().enumerate().map(numbered).collect()
     }
 
-    fn statement(self) -> Value {
+    fn statement(&self, sid: &str) -> Value {
         let actions: Vec<_> = self
             .actions
             .iter()
             .map(|action| format!("{}:{action}", self.service))
             .collect();
-        let mut statement = json!({"Sid": self.sid, "Effect": "Allow", "Action": actions, "Resource": self.resources});
-        if let Some(condition) = self.condition {
-            statement["Condition"] = condition;
+        let mut statement =
+            json!({"Sid": sid, "Effect": "Allow", "Action": actions, "Resource": self.resources});
+        if let Some(condition) = &self.condition {
+            statement["Condition"] = condition.clone();
         }
         statement
     }

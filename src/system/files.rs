@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -176,4 +176,35 @@ mod tests {
             (1, "first".into())
         );
     }
+}
+
+/// One spelling for a directory that need not exist yet.
+pub fn resolved(path: &Path) -> PathBuf {
+    std::path::absolute(path)
+        .unwrap_or(path.into())
+        .components()
+        .fold(PathBuf::new(), |mut so_far, part| {
+            if part == Component::ParentDir {
+                so_far.pop();
+            } else {
+                so_far.push(part);
+            }
+            so_far.canonicalize().unwrap_or(so_far)
+        })
+}
+
+/// What leads to the same place from `directory`. An absolute path stays so.
+pub fn path_from(directory: &Path, path: &Path) -> PathBuf {
+    let relative =
+        pathdiff::diff_paths(resolved(path), resolved(directory)).filter(|_| path.is_relative());
+    relative.map_or_else(
+        || path.into(),
+        |steps| {
+            if steps.as_os_str().is_empty() {
+                ".".into()
+            } else {
+                steps
+            }
+        },
+    )
 }

@@ -7,11 +7,11 @@ use clap::{ArgAction, Args};
 
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
-use crate::commands::{audit, cleanup, list};
+use crate::commands::{audit, cleanup, describe, list};
 use crate::config::{self, Arguments, accept_file};
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
 use crate::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
-use crate::model::spec::group::OVERVIEW;
+use crate::model::spec::group::{OVERVIEW, STACK};
 use crate::model::spec::{Inputs, Key, Spec};
 use crate::report::audit::Limits;
 use crate::report::evidence::Format;
@@ -175,12 +175,42 @@ pub struct List {
 
 impl List {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let (arguments, spec) = (&self.options.0, config::read(&self.options.0)?);
-        let specs: Vec<_> = arguments
-            .accesses()?
-            .into_iter()
-            .map(|access| spec.clone().with_access(access))
-            .collect();
-        list::run(if specs.is_empty() { vec![spec] } else { specs }, journal).await
+        list::run(config::read_for_each_account(&self.options.0)?, journal).await
+    }
+}
+
+#[derive(Args)]
+#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("The AWS profile whose credentials to use; repeatable with --all")))]
+#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("A role to assume with those credentials; repeatable with --all")))]
+pub struct Describe {
+    #[command(flatten)]
+    pub options: Options<STACK>,
+    /// Describe every stack of the accounts, each into a file of its own
+    #[arg(long, switch = ())]
+    pub all: bool,
+    /// With --all, the directory for those files; none in it is overwritten
+    #[arg(long, value_name = "DIR", conflicts_with_all = [Key::Name.flag(), Key::OutputDir.flag(), FILE])]
+    pub to: Option<PathBuf>,
+    /// Name this directory of CredentialsRequests in the file; repeatable
+    #[arg(long, value_name = "DIR")]
+    pub credentials_requests_dir: Vec<PathBuf>,
+}
+
+impl Describe {
+    pub async fn run(self, journal: &Journal) -> Result<()> {
+        let (arguments, requests) = (&self.options.0, self.credentials_requests_dir);
+        match (self.all, &self.to) {
+            (true, Some(directory)) => {
+                describe::run_on_all(
+                    config::read_for_each_account(arguments)?,
+                    directory,
+                    &requests,
+                    journal,
+                )
+                .await
+            }
+            (false, None) => describe::run(config::read(arguments)?, requests, journal).await,
+            _ => Err(Error::usage("--all and --to DIR go together")),
+        }
     }
 }

@@ -83,7 +83,7 @@ impl Keys {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let task = Task::new(Goal::Other, journal);
         match self {
-            Self::List(options) => keys::list(&task.job(&options).await?).await,
+            Self::List(options) => keys::list(task.in_any_region().job(&options).await?).await,
             Self::Remove { options, kid } => keys::remove(&task.job(&options).await?, &kid).await,
             Self::Revoke(flags) => {
                 let order = revoke::Order {

@@ -15,9 +15,8 @@ use std::time::Duration;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::help;
-use crate::cli::flags::{Options, Switch};
+use crate::cli::flags::Switch;
 use crate::cli::values::duration;
-use crate::model::spec::group::STACK;
 use crate::report::evidence::Format as ReportFormat;
 use crate::ui::Verbosity;
 
@@ -127,9 +126,12 @@ pub enum Command {
     Cleanup(Cleanup),
     /// Print the stack file of a live stack, ccoctl's too
     #[command(
-        after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml"
+        after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml\n  credstrap describe --all --to stacks --credentials-requests-dir requests"
     )]
-    Describe(Options<STACK>),
+    Describe(Describe),
+    /// Print the JSON Schema of stack files, for editors
+    #[command(after_help = "Example:\n  credstrap schema > stack.schema.json")]
+    Schema,
     /// Print the roles as CloudFormation or Terraform
     #[command(
         after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \

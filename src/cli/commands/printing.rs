@@ -3,18 +3,17 @@
 use clap::{Args, ValueEnum};
 
 use super::{Pruning, RunFlags};
-use crate::cli::flags::{Options, Switch, hide, required};
+use crate::cli::flags::{FILE, Options, Switch, hide, many_stacks, required};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{name_prefix, role_name};
-use crate::commands::Job;
 use crate::commands::offline::{self, Language};
 use crate::commands::permissions::{self, Purpose};
-use crate::config::{self, workload};
+use crate::config::{self, Arguments, workload};
 use crate::model::error::Result;
 use crate::model::names::{AccountId, PolicyArn, RoleArn, RoleName};
 use crate::model::spec::group::{ISSUER, PROVIDER, ROLES};
-use crate::model::spec::{Key, Workload};
-use crate::planner::{Goal, Switches};
+use crate::model::spec::{Key, Spec, Workload};
+use crate::planner::Goal;
 use crate::system::Journal;
 
 #[derive(Args)]
@@ -48,6 +47,7 @@ pub enum Format {
 // It takes the flags of the run that its policy is for, although these change nothing in it.
 #[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune"])))]
 #[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
+#[command(mut_arg(FILE, many_stacks))]
 pub struct Permissions {
     #[command(flatten)]
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
@@ -110,13 +110,18 @@ impl Permissions {
             ("for-account", self.for_account.is_some()),
             ("cleanup", cleanup.is_some()),
         ])?;
-        let spec = config::read(&self.run.options.0)?;
+        let arguments = &self.run.options.0;
         if self.diagnose {
             permissions::print_for_diagnosis(journal);
             return Ok(());
         }
         if audit || cleanup.is_some() {
-            return permissions::print_for_account(&spec, cleanup.as_deref(), journal).await;
+            return permissions::print_for_account(
+                &config::read(arguments)?,
+                cleanup.as_deref(),
+                journal,
+            )
+            .await;
         }
         let purpose = match (read_only, migrate_issuer) {
             (true, _) => Purpose::Planning,
@@ -125,16 +130,31 @@ impl Permissions {
             _ if self.revoke => Purpose::Revocation,
             _ => self.for_account.map_or(Purpose::WholeLife, Purpose::Guest),
         };
-        let mut job = Job::new(spec, Goal::Other, Switches::default(), journal).await?;
-        job.wanted.included_roles = self.include_role;
         let own = workload::from_flags(&[], self.policy_arn, self.role_name)?;
-        permissions::print(
-            job,
-            Workload {
+        let order = permissions::Order {
+            purpose,
+            workload: Workload {
                 join: self.join_role,
                 ..own
             },
-            purpose,
-        )
+            included_roles: self.include_role,
+        };
+        permissions::print(stacks_of(arguments, journal)?, order, journal).await
     }
+}
+
+/// Among many stack files, `--account` chooses some, and changes none.
+fn stacks_of(arguments: &Arguments, journal: &Journal) -> Result<Vec<Spec>> {
+    if !arguments.name_many() {
+        return config::read_all(arguments);
+    }
+    let chosen = arguments
+        .all_of(Key::Account)
+        .last()
+        .and_then(|text| text.parse().ok());
+    let mut others = arguments.clone();
+    others.values.retain(|(key, _)| *key != Key::Account);
+    let specs = config::read_all(&others)?;
+    arguments.warn_of_subdirectories(&specs, journal);
+    permissions::of_one_account(specs, chosen.as_ref())
 }

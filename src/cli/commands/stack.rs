@@ -195,7 +195,7 @@ impl Plan {
         };
         let plan = async |job: Job| {
             let job = job.with_kubeconfig(&self.run.kubeconfig).await?;
-            Box::pin(converge::plan(&job, self.check)).await
+            Box::pin(converge::plan_in_any_region(job, self.check)).await
         };
         let task = Task::new(Goal::Everything, journal)
             .needing(&[Key::Requests])
@@ -236,7 +236,7 @@ impl Verify {
         }
         let verify = async |job| {
             Box::pin(verify::run(
-                &job,
+                job,
                 token_file.clone(),
                 kubeconfig.clone(),
                 strict,
@@ -244,6 +244,7 @@ impl Verify {
             .await
         };
         Task::new(Goal::Verify, journal)
+            .in_any_region()
             .on_each(&options, verify)
             .await
     }

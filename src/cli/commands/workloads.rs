@@ -48,7 +48,7 @@ impl Workloads {
                     .await?;
                 workloads::add(job, target.service_account, workload).await
             }
-            Self::List(options) => workloads::list(task.job(&options).await?).await,
+            Self::List(options) => workloads::list(task.in_any_region().job(&options).await?).await,
             Self::Remove(target) => {
                 let job = task
                     .job(&target.options)

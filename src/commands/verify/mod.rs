@@ -141,15 +141,15 @@ fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
 
 /// `kubeconfig` is `Some(None)` for kubectl's default.
 pub async fn run(
-    job: &Job,
+    mut job: Job,
     token_file: Option<PathBuf>,
     kubeconfig: Option<Option<PathBuf>>,
     is_strict: bool,
 ) -> Result<()> {
-    let journal = &job.journal;
+    let journal = job.journal.clone();
     let tokens = Tokens::from_flags(token_file, kubeconfig).await?;
     let look = async {
-        let mut view = observe::open(job, &job.read_state()?).await?;
+        let mut view = observe::in_any_region(&mut job).await?;
         let desired = resolve(&job.wanted, &view.inventory);
         let mut steps = view.compare(&job.wanted, &desired).await?;
         steps.retain(Step::is_shown);
@@ -157,6 +157,7 @@ pub async fn run(
         Ok((view, desired, steps))
     };
     let (view, desired, steps) = journal.stage("Reading AWS", look).await?;
+    let job = &job;
     journal.outcome().set_provider(desired.provider.as_ref());
     report_roles(job, &desired, &view.inventory);
     desired

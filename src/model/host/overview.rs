@@ -56,6 +56,16 @@ impl<'a> Located<'a> {
         self.location().is_some() || self.issuer().is_some_and(|issuer| self.is_tagged(&issuer))
     }
 
+    /// The region of its own bucket, if that is not the one in which it was looked for.
+    pub fn other_region(&self) -> Option<Region> {
+        let region = match &self.own.ownership {
+            Ownership::InOtherRegion(region) => region.clone(),
+            // The issuer's URL still names it when the bucket is gone.
+            _ => self.location()?.host.own_bucket()?.region.clone(),
+        };
+        (region != self.stack.region).then_some(region)
+    }
+
     pub fn exists(&self) -> bool {
         self.has_own_issuer() || self.inventory.our_roles().next().is_some()
     }

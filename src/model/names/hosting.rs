@@ -134,6 +134,8 @@ checked_text!(
 );
 
 impl Namespace {
+    pub const VARIANTS: &[&str] = &["global", "account-regional"];
+
     pub fn account_regional() -> Self {
         Self("account-regional".into())
     }
@@ -143,7 +145,7 @@ impl FromStr for Namespace {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text == "global" || *text == *Self::account_regional() {
+        if Self::VARIANTS.contains(&text) {
             Ok(Self(text.into()))
         } else {
             Err("expected global or account-regional".into())

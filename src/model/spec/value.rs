@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::path::PathBuf;
+use strum::VariantNames;
 
 use super::extra::Extras;
 use crate::model::error::{Error, Result};
@@ -35,6 +36,10 @@ impl Shape {
 
 pub trait Value {
     fn shape(&self) -> Shape;
+    /// The words that it takes, if it takes only a few.
+    fn choices(&self) -> &'static [&'static str] {
+        &[]
+    }
     /// Takes one occurrence of the flag.
     fn read(&mut self, text: &OsStr) -> Result<()>;
     /// One text for each occurrence that would give this value; none if it is not set.
@@ -78,13 +83,16 @@ impl Value for bool {
 /// One value of a flag.
 pub trait Scalar: Sized {
     const IS_PATH: bool = false;
+    const CHOICES: &[&str] = &[];
     fn parse(text: &OsStr) -> Result<Self>;
     fn text(&self) -> String;
 }
 
 macro_rules! parsed_from_text {
-    ($($kind:ty),+) => {$(
+    ($($kind:ty $(: $choices:expr)?),+) => {$(
         impl Scalar for $kind {
+            $(const CHOICES: &[&str] = $choices;)?
+
             fn parse(text: &OsStr) -> Result<Self> {
                 unicode(text)?.parse().map_err(|reason| Error::usage(format!("{reason}")))
             }
@@ -96,8 +104,8 @@ macro_rules! parsed_from_text {
     )+};
 }
 
+parsed_from_text!(AccessKind: AccessKind::VARIANTS, Namespace: Namespace::VARIANTS, Platform: Platform::VARIANTS);
 parsed_from_text!(
-    AccessKind,
     AccountId,
     ExternalId,
     RoleArn,
@@ -114,8 +122,6 @@ parsed_from_text!(
     BucketPath,
     CertificateArn,
     IssuerUrl,
-    Namespace,
-    Platform,
     WayIn,
     WebAclArn
 );
@@ -139,6 +145,10 @@ impl Scalar for PathBuf {
 impl<T: Scalar> Value for Option<T> {
     fn shape(&self) -> Shape {
         if T::IS_PATH { Shape::Path } else { Shape::Text }
+    }
+
+    fn choices(&self) -> &'static [&'static str] {
+        T::CHOICES
     }
 
     fn read(&mut self, text: &OsStr) -> Result<()> {

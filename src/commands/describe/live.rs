@@ -1,9 +1,9 @@
-//! The stack file of a live stack.
+//! The options that would make a live stack as it is.
 
 use std::collections::BTreeSet;
 
-use super::{Job, observe};
-use crate::config::file;
+use crate::aws::Aws;
+use crate::commands::{Job, observe};
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, LiveRole};
@@ -23,18 +23,28 @@ use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
 use crate::planner::{AnyRole, Desired, Goal, Switches, resolve};
 use crate::system::Journal;
 
-pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
-    // A file only names the stack here.
+pub struct Description {
+    pub spec: Spec,
+    pub desired: Desired,
+}
+
+/// `given` only names the stack. `shared_reads` is what a run on many stacks has read of its account.
+pub async fn describe(
+    given: Inputs,
+    shared_reads: Option<Aws>,
+    journal: &Journal,
+) -> Result<Description> {
     let inputs = Inputs {
         requests: Vec::new(),
         public_key_file: None,
-        ..given.inputs
+        ..given
     };
     let switches = Switches {
         aws_only: true,
+        needs_no_region: true,
         ..Switches::default()
     };
-    let job = Job::new(
+    let mut job = Job::new(
         Spec {
             inputs,
             ..Spec::default()
@@ -44,9 +54,8 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         journal,
     )
     .await?;
-    let view = journal
-        .stage("Reading AWS", observe::open(&job, &job.read_state()?))
-        .await?;
+    job.shared_reads.set(shared_reads);
+    let view = observe::in_any_region(&mut job).await?;
     let desired = resolve(&job.wanted, &view.inventory);
     check_is_seen_whole(&view.inventory, &desired)?;
     let inventory = view.completed(&without_policies(&desired), None).await?;
@@ -55,7 +64,6 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         name: Some(inventory.stack.name.clone()),
         region: Some(inventory.stack.region.clone()),
         account: inventory.account.parse().ok(),
-
         provider: desired.provider.clone().filter(|_| desired.is_add_on),
         ..Inputs::default()
     };
@@ -65,11 +73,7 @@ pub async fn run(given: Spec, journal: &Journal) -> Result<()> {
         workloads: live_workloads(&inventory, &desired, journal)?,
         ..Spec::default()
     };
-    let reminder =
-        "# AWS cannot tell these:\n# credentials-requests-dir: requests\n# output-dir: out\n";
-    journal.outcome().set_provider(desired.provider.as_ref());
-    journal.outcome().text = Some(file::write(&spec)? + reminder);
-    Ok(())
+    Ok(Description { spec, desired })
 }
 
 /// A file that lacks what could not be read would take it away.

@@ -1,16 +1,14 @@
-//! The least IAM policy for a job, from the resources that it would have in an empty account.
+//! What work on one stack needs, from the resources that it would have in an empty account.
 
-use super::offline::describe;
-use super::{Job, job};
+use crate::commands::Job;
+use crate::commands::offline::describe;
 use crate::model::Setting;
-use crate::model::documents::DOCUMENTS;
 use crate::model::error::Result;
 use crate::model::keys::local::SigningKey;
 use crate::model::names::{
-    AccessKind, AccountId, Namespace, ProviderArn, Region, RoleArn, ServiceAccount, WayIn, role,
+    AccessKind, AccountId, Namespace, ProviderArn, RoleArn, ServiceAccount, WayIn, role,
 };
-use crate::model::policy::Policy;
-use crate::model::spec::{Inputs, Key, Settings, Spec, Workload};
+use crate::model::spec::{Key, Settings, Workload};
 use crate::planner::resource::role::{ExtraPolicies, TrustChange};
 use crate::planner::resource::{
     Cutoff, Escrow, EscrowedKey, Join, Resources, Role, SuppliedRole, TrustEdit,
@@ -19,12 +17,9 @@ use crate::planner::{AnyRole, Assigned, Desired, Goal};
 use crate::resource::{
     self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
 };
-use crate::system::Journal;
-
-/// Stands for all the stacks of a prefix.
-const ANY_NAME: &str = "any-name-at-all";
 
 /// What the policy is for.
+#[derive(Clone)]
 pub enum Purpose {
     /// Create, rerun, repair, verify and delete.
     WholeLife,
@@ -41,12 +36,16 @@ pub enum Purpose {
 }
 
 /// `workload` is one more that the policy is to serve.
-pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
+pub(super) fn needed(
+    mut job: Job,
+    workload: Workload,
+    purpose: Purpose,
+) -> Result<Vec<Permission>> {
     job.wanted
         .spec
         .workloads
         .insert(any_service_account(), workload);
-    let needed = match purpose {
+    Ok(match purpose {
         Purpose::WholeLife => whole_life(&mut job, |_| ())?,
         Purpose::Planning => whole_life(&mut job, |_| ())?
             .into_iter()
@@ -56,9 +55,7 @@ pub fn print(mut job: Job, workload: Workload, purpose: Purpose) -> Result<()> {
         Purpose::Recovery => recovery(&mut job)?,
         Purpose::Revocation => revocation(&mut job)?,
         Purpose::Guest(account) => as_guest(&mut job, &account)?,
-    };
-    show(needed, &job.journal);
-    Ok(())
+    })
 }
 
 fn any_service_account() -> ServiceAccount {
@@ -92,115 +89,6 @@ fn as_guest(job: &mut Job, account: &AccountId) -> Result<Vec<Permission>> {
         .filter(|it| it.is_of("iam"))
         .map(|it| it.on(there))
         .collect())
-}
-
-/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region
-/// only tells the partition.
-pub async fn print_for_account(
-    given: &Spec,
-    prefix: Option<&str>,
-    journal: &Journal,
-) -> Result<()> {
-    let (region, account) = (
-        job::region(given, None, journal).await.unwrap_or_default(),
-        given.inputs.account.clone(),
-    );
-    let mut needed = overview(&region);
-    let roles = given
-        .inputs
-        .in_account
-        .iter()
-        .filter(|way| matches!(way, WayIn::Role(_)));
-    needed.push(allow(
-        "EnterAccounts",
-        "sts",
-        "AssumeRole",
-        roles.map(ToString::to_string),
-    ));
-    if let Some(prefix) = prefix {
-        let inputs = Inputs {
-            name: ANY_NAME.parse().ok(),
-            region: Some(region.clone()),
-            account,
-            ..Inputs::default()
-        };
-        let mut job = Job::new(
-            Spec {
-                inputs,
-                ..Spec::default()
-            },
-            Goal::Other,
-            Default::default(),
-            journal,
-        )
-        .await?;
-        let widen = |arn: &str| {
-            arn.replace(&*region, "*")
-                .replace(ANY_NAME, &format!("{prefix}*"))
-        };
-        let at_root = in_each_mode(&mut job, |it| it.escrow_key = true);
-        let under_a_path = at_root
-            .clone()
-            .into_iter()
-            .map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
-        needed.extend(
-            at_root
-                .into_iter()
-                .chain(under_a_path)
-                .map(|it| it.for_deleting().on(widen)),
-        );
-    }
-    show(needed, journal);
-    Ok(())
-}
-
-/// A pod may name any role.
-pub fn print_for_diagnosis(journal: &Journal) {
-    let actions = "ListRoles GetRole GetOpenIDConnectProvider SimulatePrincipalPolicy";
-    show(vec![allow("Diagnose", "iam", actions, anything())], journal);
-}
-
-fn show(needed: Vec<Permission>, journal: &Journal) {
-    let any_account = |it: Permission| {
-        it.on(|arn| {
-            arn.replace(
-                &format!("-oidc-{}-", ProviderArn::pending().account),
-                "-oidc-*-",
-            )
-        })
-    };
-    journal.outcome().policy =
-        Some(Policy::of(Permission::statements(needed.into_iter().map(any_account))).to_json());
-}
-
-fn overview(region: &Region) -> Vec<Permission> {
-    let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
-    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
-        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy GetPolicyVersion";
-    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
-        GetLifecycleConfiguration GetBucketLogging";
-    let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \
-        GetCloudFrontOriginAccessIdentity ListOriginAccessControls GetOriginAccessControl";
-    vec![
-        allow("SurveyIam", "iam", iam, anything()),
-        allow("SurveyBuckets", "s3", buckets, anything()),
-        allow(
-            "SurveyDocuments",
-            "s3",
-            "GetObject GetObjectTagging",
-            DOCUMENTS.map(|name| format!("arn:{partition}:s3:::*/{name}")),
-        ),
-        allow("SurveyCloudFront", "cloudfront", "", anything()).and_if(has_cloudfront, cloudfront),
-        allow(
-            "SurveyEscrow",
-            "secretsmanager",
-            "DescribeSecret",
-            [format!(
-                "arn:{partition}:secretsmanager:*:*:secret:credstrap/*"
-            )],
-        ),
-        allow("SurveyEscrowKeys", "kms", "DescribeKey", anything()),
-    ]
 }
 
 fn scope(job: &Job, account: Option<String>) -> Scope {
@@ -347,7 +235,7 @@ fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
     .concat())
 }
 
-fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
+pub(super) fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
     let (region, mut needed) = (job.wanted.stack.region.clone(), Vec::new());
     let kinds = [
         (AccessKind::Identity, region.has_origin_identities()),

@@ -1,0 +1,113 @@
+//! What the commands on whole accounts need.
+
+use super::show;
+use super::stack::in_each_mode;
+use crate::commands::{Job, job};
+use crate::model::documents::DOCUMENTS;
+use crate::model::error::Result;
+use crate::model::names::{Region, WayIn};
+use crate::model::spec::{Inputs, Spec};
+use crate::planner::Goal;
+use crate::resource::{Permission, allow, anything};
+use crate::system::Journal;
+
+/// Stands for all the stacks of a prefix.
+const ANY_NAME: &str = "any-name-at-all";
+
+/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region
+/// only tells the partition.
+pub async fn print_for_account(
+    given: &Spec,
+    prefix: Option<&str>,
+    journal: &Journal,
+) -> Result<()> {
+    let (region, account) = (
+        job::named_region(given, None, journal)
+            .await?
+            .unwrap_or_default(),
+        given.inputs.account.clone(),
+    );
+    let mut needed = overview(&region);
+    let roles = given
+        .inputs
+        .in_account
+        .iter()
+        .filter(|way| matches!(way, WayIn::Role(_)));
+    needed.push(allow(
+        "EnterAccounts",
+        "sts",
+        "AssumeRole",
+        roles.map(ToString::to_string),
+    ));
+    if let Some(prefix) = prefix {
+        let inputs = Inputs {
+            name: ANY_NAME.parse().ok(),
+            region: Some(region.clone()),
+            account,
+            ..Inputs::default()
+        };
+        let mut job = Job::new(
+            Spec {
+                inputs,
+                ..Spec::default()
+            },
+            Goal::Other,
+            Default::default(),
+            journal,
+        )
+        .await?;
+        let widen = |arn: &str| {
+            arn.replace(&*region, "*")
+                .replace(ANY_NAME, &format!("{prefix}*"))
+        };
+        let at_root = in_each_mode(&mut job, |it| it.escrow_key = true);
+        let under_a_path = at_root
+            .clone()
+            .into_iter()
+            .map(|it| it.on(|arn| arn.replace(":role/", ":role/*/")));
+        needed.extend(
+            at_root
+                .into_iter()
+                .chain(under_a_path)
+                .map(|it| it.for_deleting().on(widen)),
+        );
+    }
+    show(needed, journal);
+    Ok(())
+}
+
+/// A pod may name any role.
+pub fn print_for_diagnosis(journal: &Journal) {
+    let actions = "ListRoles GetRole GetOpenIDConnectProvider SimulatePrincipalPolicy";
+    show(vec![allow("Diagnose", "iam", actions, anything())], journal);
+}
+
+fn overview(region: &Region) -> Vec<Permission> {
+    let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
+    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
+        ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy GetPolicyVersion";
+    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
+        GetLifecycleConfiguration GetBucketLogging";
+    let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \
+        GetCloudFrontOriginAccessIdentity ListOriginAccessControls GetOriginAccessControl";
+    vec![
+        allow("SurveyIam", "iam", iam, anything()),
+        allow("SurveyBuckets", "s3", buckets, anything()),
+        allow(
+            "SurveyDocuments",
+            "s3",
+            "GetObject GetObjectTagging",
+            DOCUMENTS.map(|name| format!("arn:{partition}:s3:::*/{name}")),
+        ),
+        allow("SurveyCloudFront", "cloudfront", "", anything()).and_if(has_cloudfront, cloudfront),
+        allow(
+            "SurveyEscrow",
+            "secretsmanager",
+            "DescribeSecret",
+            [format!(
+                "arn:{partition}:secretsmanager:*:*:secret:credstrap/*"
+            )],
+        ),
+        allow("SurveyEscrowKeys", "kms", "DescribeKey", anything()),
+    ]
+}

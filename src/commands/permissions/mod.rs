@@ -1,0 +1,105 @@
+//! `permissions`: the least IAM policy for a job.
+
+mod account;
+mod stack;
+
+use std::collections::BTreeSet;
+
+pub use account::{print_for_account, print_for_diagnosis};
+pub use stack::Purpose;
+
+use super::Job;
+use crate::model::error::{Error, Result};
+use crate::model::join;
+use crate::model::names::{AccountId, ProviderArn};
+use crate::model::policy::{INLINE_LIMIT, Policy};
+use crate::model::spec::{Spec, Workload};
+use crate::planner::{Goal, Switches};
+use crate::resource::Permission;
+use crate::system::Journal;
+
+/// What IAM allows for one managed policy, whitespace aside.
+const MANAGED_LIMIT: usize = 6144;
+
+pub struct Order {
+    pub purpose: Purpose,
+    /// One more that the policy is to serve.
+    pub workload: Workload,
+    pub included_roles: Vec<String>,
+}
+
+/// One policy for all these stacks.
+pub async fn print(specs: Vec<Spec>, order: Order, journal: &Journal) -> Result<()> {
+    let (count, mut needed) = (specs.len(), Vec::new());
+    for spec in specs {
+        let file = spec.file.clone().filter(|_| count > 1);
+        let in_file = |error: Error| match &file {
+            Some(file) => error.reworded(|why| format!("{}: {why}", file.display())),
+            None => error,
+        };
+        let mut job = Job::new(spec, Goal::Other, Switches::default(), journal)
+            .await
+            .map_err(in_file)?;
+        job.wanted.included_roles.clone_from(&order.included_roles);
+        needed.extend(
+            stack::needed(job, order.workload.clone(), order.purpose.clone()).map_err(in_file)?,
+        );
+    }
+    let size = show(needed, journal).size();
+    if size > MANAGED_LIMIT && count > 1 {
+        journal.warn(format!(
+            "the policy has {size} characters, and IAM allows {MANAGED_LIMIT} for a managed policy and {INLINE_LIMIT} for a role's inline ones; for several smaller policies, name fewer files at a time"
+        ));
+    }
+    Ok(())
+}
+
+/// The stack files of one account. A file that names none may be for any.
+pub fn of_one_account(mut specs: Vec<Spec>, chosen: Option<&AccountId>) -> Result<Vec<Spec>> {
+    let accounts: BTreeSet<_> = specs.iter().filter_map(account_of).collect();
+    let Some(chosen) = chosen else {
+        if accounts.len() > 1 {
+            let problem = format!(
+                "a policy is for one account, and these files are for {}",
+                join(accounts)
+            );
+            return Err(Error::usage(problem).hint("choose one with --account"));
+        }
+        return Ok(specs);
+    };
+    specs.retain(|spec| account_of(spec).is_none_or(|account| account == **chosen));
+    if specs.is_empty() {
+        return Err(
+            Error::input(format!("no stack file is for the account {chosen}"))
+                .hint(format!("they are for {}", join(accounts))),
+        );
+    }
+    specs
+        .iter_mut()
+        .for_each(|spec| spec.inputs.account = Some(chosen.clone()));
+    Ok(specs)
+}
+
+fn account_of(Spec { inputs, .. }: &Spec) -> Option<String> {
+    let of_role = inputs.assume_role.as_ref().map(|role| role.account());
+    let of_provider = inputs
+        .provider
+        .as_ref()
+        .map(|provider| provider.account.as_str());
+    inputs
+        .account
+        .as_deref()
+        .or(of_role)
+        .or(of_provider)
+        .map(String::from)
+}
+
+fn show(needed: Vec<Permission>, journal: &Journal) -> Policy {
+    let unknown_account = format!("-oidc-{}-", ProviderArn::pending().account);
+    let for_any_account = |it: Permission| it.on(|arn| arn.replace(&unknown_account, "-oidc-*-"));
+    let policy = Policy::of(Permission::statements(
+        needed.into_iter().map(for_any_account),
+    ));
+    journal.outcome().policy = Some(policy.to_json());
+    policy
+}
