@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Job;
 use super::converge::Prepared;
+use crate::model::host::Location;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::names::{Issuer, Platform};
 use crate::model::{manifests, shell_word};
@@ -47,7 +48,11 @@ pub fn tell(
         "for a running cluster, run\n  credstrap apply secrets --output-dir {}",
         shell_word(&job.wanted.output)
     );
-    let (Some(location), Some(provider)) = (&desired.location, desired.provider.as_ref()) else {
+    let Some(provider) = desired
+        .provider
+        .as_ref()
+        .filter(|_| desired.is_for_a_cluster())
+    else {
         if has_new_secrets && desired.settings.platform() == Platform::Kubernetes {
             journal.advise(format!("Next, {apply_secrets}"));
         } else if has_new_secrets {
@@ -92,11 +97,17 @@ pub fn tell(
         .steps
         .iter()
         .any(|step| step.creates() && matches!(step.resource(), Resource::Provider(_)));
-    let is_install = has_new_provider
-        || desired
+    let adds_a_key = |it: &Location| {
+        desired
             .key_change(&job.wanted)
-            .adds_to(&view.inventory.located().published(&location.host))
-        || had_state && files().any(|(path, step)| *path == authentication && step.creates())
+            .adds_to(&view.inventory.located().published(&it.host))
+    };
+    // Others have made everything in AWS, so only the files are new.
+    let is_made_by_others = desired.has_their_issuer || view.inventory.located().is_exported();
+    let is_install = has_new_provider
+        || desired.location.as_ref().is_some_and(adds_a_key)
+        || (had_state || is_made_by_others)
+            && files().any(|(path, step)| *path == authentication && step.creates())
         || has_new_secrets && roles.all(Step::creates);
     match (job.wanted.requests.is_some(), is_install) {
         (false, true) => journal.advise(format!(

@@ -9,6 +9,7 @@ pub mod convert;
 pub mod delete;
 pub mod describe;
 pub mod diagnose;
+pub mod export;
 pub mod fleet;
 mod hand_over;
 mod job;

@@ -1,5 +1,4 @@
-//! The commands that need no credentials: a dry run and `export`. Each describes the stack as it
-//! would be in an empty account.
+//! A stack as it would be in an empty account, which takes no credentials, and the dry run that writes that down.
 
 use std::path::Path;
 
@@ -13,20 +12,13 @@ use crate::model::inventory::{Inventory, Leads};
 use crate::model::keys::local::SigningKey;
 use crate::model::manifests;
 use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
-use crate::model::spec::{Spec, State};
+use crate::model::spec::State;
 use crate::planner::resource::file;
 use crate::planner::resource::role::RoleFacts;
 use crate::planner::{Assigned, Desired, resolve};
 use crate::platform::manifest_files;
 use crate::resource;
-use crate::resource::role::export;
 use crate::system::{clock, files};
-
-#[derive(Clone, Copy)]
-pub enum Language {
-    CloudFormation,
-    Terraform,
-}
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not
 /// known.
@@ -180,35 +172,4 @@ pub async fn dry_run(job: &Job) -> Result<()> {
         output.display()
     ));
     Ok(())
-}
-
-pub fn export(mut job: Job, language: Language) -> Result<()> {
-    check_can_be_exported(&job.wanted.spec)?;
-    job.wanted.spec.settings.existing_roles = false;
-    let (desired, ..) = describe(&job, |state| state.settings.existing_roles = false)?;
-    job.wanted.check_has_requests(desired.settings.platform())?;
-    let roles: Vec<_> = desired.own_roles().cloned().collect();
-    let text = match language {
-        Language::CloudFormation => export::cloudformation(&roles, &job.journal)?,
-        Language::Terraform => export::terraform(&roles, &job.journal),
-    };
-    job.journal.outcome().text = Some(text);
-    Ok(())
-}
-
-fn check_can_be_exported(spec: &Spec) -> Result<()> {
-    let problems = spec.workloads.iter().filter_map(|(account, workload)| {
-        let key = workload
-            .entrance
-            .as_ref()
-            .map(|_| "in-account")
-            .or(workload.join.as_ref().map(|_| "join-role"))?;
-        Some(
-            Error::input(format!(
-                "the workload {account} has {key}, which an export cannot hold"
-            ))
-            .hint("export a file without that workload"),
-        )
-    });
-    Error::all(problems)
 }

@@ -28,6 +28,7 @@ pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<(
     let store = job.lock_state()?;
     let cluster = Cluster::connect(kubeconfig).await?;
     let editor = KeyEditor::open(job, &store).await?;
+    editor.view.inventory.located().check_is_not_exported("export it again with the old and the new key in --public-key-file, and once nothing uses the old one, with the new key alone")?;
     cluster.check_issuer(&editor.published().issuers()?).await?;
     if !cluster.has_operator().await? {
         return Err(Error::refused("the cluster has no kube-apiserver operator, which only OpenShift has, to make the new key").hint(

@@ -9,7 +9,7 @@ use futures::try_join;
 use super::{Reader, each};
 use crate::aws::{Backoff, Reply};
 use crate::model::FailedRead;
-use crate::model::documents::{DISCOVERY, DOCUMENTS};
+use crate::model::documents::{DISCOVERY, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::host::{DocumentsPlace, Located};
 use crate::model::names::{AccessKind, Issuer, S3Url, StackName};
@@ -130,7 +130,10 @@ impl Reader<'_> {
         for issuer in self.ask(|located| located.issuers_elsewhere())? {
             self.issuer_files();
             if !self.so_far().leads.is_internal {
-                join_all(DOCUMENTS.map(|name| self.url(format!("{issuer}/{name}")))).await;
+                futures::join!(
+                    self.issuer_as_sts_reads_it(&issuer),
+                    self.url(format!("{issuer}/{RETIRED_KEYS}"))
+                );
             }
         }
         Ok(())

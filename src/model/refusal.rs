@@ -21,6 +21,8 @@ pub enum Refusal {
     /// Something that the command builds on does not exist.
     Missing,
     Protected,
+    /// Terraform manages it.
+    Exported,
     /// A migration is not at the point that the command needs.
     OutOfOrder,
     /// The keys at hand do not fit those that are published, retired or escrowed.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::change::Detail;
 use super::error::Error;
 use crate::model::added::Added;
-use crate::model::names::{OWNER_PREFIX, StackName};
+use crate::model::names::{EXPORTED_PREFIX, OWNER_PREFIX, StackName};
 
 pub type Tags = BTreeMap<String, String>;
 
@@ -28,7 +28,7 @@ pub enum Owner {
 
 pub fn owners(tags: &Tags) -> impl Iterator<Item = StackName> + '_ {
     tags.iter()
-        .filter(|(_, value)| *value == "owned")
+        .filter(|(key, value)| *value == "owned" || key.starts_with(EXPORTED_PREFIX))
         .filter_map(|(key, _)| StackName::from_owner_key(key))
 }
 
@@ -41,6 +41,11 @@ pub fn owner(tags: &Tags, name: &StackName) -> Owner {
 
 pub fn is_ours(tags: &Tags, name: &StackName) -> bool {
     owners(tags).any(|owner| owner == *name)
+}
+
+/// Whether Terraform made the resource from an export, so that it is only to be read.
+pub fn is_exported(tags: &Tags) -> bool {
+    tags.keys().any(|key| key.starts_with(EXPORTED_PREFIX))
 }
 
 /// Whether AWS takes this as a tag's value.
@@ -120,6 +125,15 @@ impl Tagging {
             set,
             ..Self::default()
         }
+    }
+
+    /// The same, but for an exported stack with that mark in place of the owner tag.
+    pub fn exported_if(mut self, is_exported: bool, name: &StackName) -> Self {
+        if is_exported {
+            self.set.remove(&name.owner_key());
+            self.set.insert(name.exported_key(), "terraform".into());
+        }
+        self
     }
 
     /// The same, with a mark set or removed.

@@ -13,6 +13,8 @@ use crate::model::{FailedRead, time};
 pub enum Keep {
     #[error("it is protected, until a run with --unset protect")]
     Protected,
+    #[error("Terraform manages it")]
+    Exported,
     #[error("the protected role {0} trusts its issuer")]
     ProtectedUser(String),
     #[error("it is part of a stack in the account {0}")]
@@ -36,6 +38,9 @@ pub enum Keep {
 pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(), Keep> {
     let is_recent = |time: &i64| !stack.inventory.is_older(*time, unused_for);
     let is_protected = |role: &&LiveRole| tags::value(&role.tags, mark::PROTECT).is_some();
+    if stack.is_exported() {
+        return Err(Keep::Exported);
+    }
     if stack.is_protected() {
         return Err(Keep::Protected);
     }

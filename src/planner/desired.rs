@@ -7,7 +7,7 @@ use super::issuer_resources::{Hardening, IssuerPart, IssuerSpec};
 use super::resource::{
     Escrow, EscrowedKey, ManagedPolicy, Marked, Marks, Resources, Role, SuppliedRole,
 };
-use super::{Blueprint, Ending, Goal, Phase, Removal, Wanted};
+use super::{Blueprint, Ending, Goal, OnExported, Phase, Removal, Wanted};
 use crate::model::Setting;
 use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
@@ -40,6 +40,8 @@ pub struct Desired {
     pub hardening: Hardening,
     /// The stack is roles alone, for a provider that it leaves as it is.
     pub is_add_on: bool,
+    /// Someone else has made the issuer and its provider, and the cluster is to use them.
+    pub has_their_issuer: bool,
     /// `None` while its issuer's distribution is yet to be made.
     pub provider: Option<ProviderArn>,
     pub key: SigningKey,
@@ -186,14 +188,20 @@ impl Desired {
             tagging: self.tagging.clone(),
             marks: self.marks(),
             has_escrow: self.settings.escrow_key,
+            adopts_provider: !self.settings.existing_roles,
             keys: self.key_change(wanted),
             hardening: self.hardening.clone(),
         })
     }
 
+    /// Whether the run says which issuer a cluster is to have, and not only which roles.
+    pub fn is_for_a_cluster(&self) -> bool {
+        self.location.is_some() || self.has_their_issuer
+    }
+
     /// Whether the run has, or will make, a private key that is fit for use.
     pub fn has_key_pair(&self) -> bool {
-        self.location.is_some()
+        self.is_for_a_cluster()
             && matches!(self.key, SigningKey::Pair(_) | SigningKey::NotMade)
             && !self.key_is_retired
     }
@@ -321,6 +329,11 @@ impl Desired {
             refusals: self.problems.clone(),
             warnings: self.warnings.clone(),
             endings: self.endings(&located),
+            on_exported: if wanted.switches.is_preview {
+                OnExported::Warn
+            } else {
+                OnExported::Refuse
+            },
             ..Blueprint::default()
         }
     }

@@ -23,6 +23,8 @@ pub struct IssuerSpec {
     /// What the providers have beside `tagging`.
     pub marks: Vec<(String, Option<String>)>,
     pub has_escrow: bool,
+    /// Where others make the roles, a provider without the owner tag is theirs too.
+    pub adopts_provider: bool,
     pub keys: KeyChange,
     pub hardening: Hardening,
 }
@@ -186,7 +188,7 @@ impl IssuerSpec {
             tagging,
             audiences: self.audiences(located, part),
             has_new_domain: false,
-            adopts: true,
+            adopts: self.adopts_provider,
         }
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::deletion::{EscrowSigns, escrow_signs};
 use super::output::issuer_files;
 use super::resource::{Marked, Marks, Resources};
-use super::{Blueprint, Ending, Phase, Wanted};
+use super::{Blueprint, Ending, OnExported, Phase, Wanted};
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::hints::RECOVER;
@@ -239,6 +239,11 @@ impl<'a> Published<'a> {
         let mut blueprint = Blueprint {
             endings: retired.map(Ending::Key).collect(),
             warnings: self.located.passed_over(),
+            on_exported: if change.is_revocation {
+                OnExported::Write
+            } else {
+                OnExported::Refuse
+            },
             ..Blueprint::default()
         };
         if change.is_revocation
@@ -286,9 +291,9 @@ impl<'a> Published<'a> {
 
     fn add_documents(&self, list: &mut Resources, host: &Host, change: &KeyChange) {
         let (located, state) = (&self.located, &self.located.inventory.state);
-        let Some(documents) =
-            located.documents_of(host, Tagging::new(&state.name, &state.settings.tags))
-        else {
+        let tagging = Tagging::new(&state.name, &state.settings.tags)
+            .exported_if(located.is_exported(), &state.name);
+        let Some(documents) = located.documents_of(host, tagging) else {
             return;
         };
         let suffix = if *host == self.location.host {

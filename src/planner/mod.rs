@@ -14,6 +14,7 @@ mod diff;
 mod document_resources;
 mod doubts;
 mod edit;
+mod exported;
 mod folder_move;
 mod generated;
 mod guest;
@@ -39,6 +40,7 @@ pub use diff::{Aspect, Diff, Write};
 pub use edit::{
     BucketEdit, Edit, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload, UploadCondition,
 };
+pub use exported::OnExported;
 pub use generated::{Generated, NewDistribution};
 pub use plan::{Blueprint, Plan, Step, compare, plan};
 pub use resolve::resolve;

@@ -57,7 +57,7 @@ impl Desired {
                 phase,
             });
         }
-        if self.location.is_some() && platform == Platform::OpenShift {
+        if self.is_for_a_cluster() && platform == Platform::OpenShift {
             let content = Content::Authentication(self.issuer().cloned());
             list.add(TextFile::manifest(
                 manifests::authentication_path(output),

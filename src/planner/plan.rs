@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::resource::{Listed, Resources};
 use super::stage::Stages;
-use super::{Aspect, Diff, Ending, Generated, Phase, check};
+use super::{Aspect, Diff, Ending, Generated, OnExported, Phase, check};
 use crate::model::FailedRead;
 use crate::model::change::{Action, Change, Detail};
 use crate::model::error::{Error, Result};
@@ -24,6 +24,7 @@ pub struct Blueprint {
     pub leftovers: Option<Vec<Error>>,
     /// The logins that it is the command's purpose to end. A plan that ends any other is refused.
     pub endings: BTreeSet<Ending>,
+    pub on_exported: OnExported,
 }
 
 pub struct Plan {
@@ -48,16 +49,18 @@ pub fn plan(blueprint: Blueprint, inventory: &Inventory) -> Result<Plan> {
         resources,
         stages,
         refusals,
-        warnings,
+        mut warnings,
         leftovers,
         endings,
+        on_exported,
     } = blueprint;
-    let steps = compare(resources, inventory);
+    let mut steps = compare(resources, inventory);
     Error::all(
         refusals
             .into_iter()
             .chain(steps.iter().flat_map(Step::faults)),
     )?;
+    warnings.extend(on_exported.apply(&mut steps, inventory)?);
     let warnings = steps
         .iter()
         .flat_map(|step| step.diff.warnings.clone())

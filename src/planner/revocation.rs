@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::deletion::{EscrowSigns, escrow_signs};
 use super::resource::{Cutoff, Marked, Marks, Resources};
-use super::{Blueprint, Phase, Removal};
+use super::{Blueprint, OnExported, Phase, Removal};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::keys::Timeline;
@@ -71,7 +71,7 @@ pub fn escrows_end(inventory: &Inventory, kid: &str) -> Result<Blueprint> {
 }
 
 pub fn marks(inventory: &Inventory, timeline: &Timeline) -> Blueprint {
-    let mut blueprint = Blueprint::default();
+    let mut blueprint = urgent();
     for issuer in inventory.located().issuers() {
         let tagging = Tagging::default().noting(mark::REVOKED, Some(timeline.as_mark()));
         blueprint.resources.add(Marks {
@@ -92,7 +92,7 @@ pub struct Cutoffs {
 }
 
 pub fn cutoffs(inventory: &Inventory, until: i64, included: &[String]) -> Cutoffs {
-    let (mut ours, mut others) = (Blueprint::default(), Resources::default());
+    let (mut ours, mut others) = (urgent(), Resources::default());
     let mut problems = Vec::from_iter(inventory.unentered().map(|(_, problem)| problem));
     let mut unmatched = Vec::from_iter(included);
     for account in inventory.in_each_account() {
@@ -150,4 +150,11 @@ fn reachable_roles<'a>(
         .map(|role| (role.name(), role))
         .collect();
     by_name.into_values()
+}
+
+fn urgent() -> Blueprint {
+    Blueprint {
+        on_exported: OnExported::Write,
+        ..Blueprint::default()
+    }
 }

@@ -56,6 +56,10 @@ pub struct Switches {
     pub believes_listings: bool,
     /// The command only reads a stack that exists, so it can begin in any region.
     pub needs_no_region: bool,
+    /// The stack is described for Terraform to make.
+    pub is_export: bool,
+    /// The plan is only shown.
+    pub is_preview: bool,
 }
 
 #[derive(Clone)]

@@ -24,6 +24,8 @@ pub struct StackEntry {
     pub provider_arn: Option<ProviderArn>,
     pub tags: Tags,
     pub protected: bool,
+    /// Terraform manages it.
+    pub exported: bool,
     /// RFC 3339. Of any role on its provider.
     pub last_used: Option<String>,
     /// `None` if nothing could log in to it yet.
@@ -60,6 +62,7 @@ impl StackEntry {
                 .map(|folder| folder.bucket.region.clone()),
             tags: stack.common_tags(),
             protected: stack.is_protected(),
+            exported: stack.is_exported(),
             last_used: stack.last_used().map(time::rfc3339),
             logins: stack.logins().map(LoginsEntry::from),
             migration: stack.migration.as_ref().map(Migration::entry),

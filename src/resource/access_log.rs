@@ -11,7 +11,7 @@ use crate::model::error::{Error, Result};
 use crate::model::names::BucketRef;
 use crate::planner::resource::AccessLog;
 
-fn prefix(bucket: &BucketRef) -> String {
+pub(super) fn prefix(bucket: &BucketRef) -> String {
     format!("{}/", bucket.name)
 }
 

@@ -20,6 +20,7 @@ pub mod role;
 pub mod s3;
 pub mod sts;
 pub mod supplied_role;
+pub mod terraform;
 pub mod versioning;
 
 use serde_json::Value;

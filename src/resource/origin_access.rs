@@ -141,9 +141,13 @@ pub async fn list_ours(aws: &Aws, name: &StackName, kind: AccessKind) -> AwsResu
 
 /// Looks one up by ID, which works before listings show it.
 pub async fn is_ours(aws: &Aws, name: &StackName, access: &AccessRef) -> AwsResult<bool> {
-    Ok(get(aws, access)
-        .await?
-        .is_some_and(|(comment, _)| comment == Some(name.owner_key())))
+    Ok(get(aws, access).await?.is_some_and(|(comment, _)| {
+        comment
+            .as_deref()
+            .and_then(StackName::from_owner_key)
+            .as_ref()
+            == Some(name)
+    }))
 }
 
 /// Comment and ETag.

@@ -16,7 +16,7 @@ use crate::planner::ProviderEdit;
 use crate::planner::resource::Provider;
 
 /// Amazon Root CA 1. IAM uses a thumbprint only for a CA that it does not trust.
-const AMAZON_ROOT_THUMBPRINT: &str = "8da7f965ec5efc37910f1c6e59fdc1cc6a6ede16";
+pub(super) const AMAZON_ROOT_THUMBPRINT: &str = "8da7f965ec5efc37910f1c6e59fdc1cc6a6ede16";
 
 pub async fn list(aws: &Aws) -> AwsResult<Rc<BTreeSet<Issuer>>> {
     let request = || aws.iam().list_open_id_connect_providers().send();

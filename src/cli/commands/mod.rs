@@ -132,9 +132,9 @@ pub enum Command {
     /// Print the JSON Schema of stack files, for editors
     #[command(after_help = "Example:\n  credstrap schema > stack.schema.json")]
     Schema,
-    /// Print the roles as CloudFormation or Terraform
+    /// Print the whole stack as Terraform, or its roles as CloudFormation or Terraform
     #[command(
-        after_help = "Example:\n  credstrap export --format terraform --name prod --credentials-requests-dir requests \\\n    \
+        after_help = "Example:\n  credstrap export --format terraform -f prod.yaml > main.tf\n  credstrap export --format cloudformation --name prod --credentials-requests-dir requests \\\n    \
         --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
     )]
     Export(Export),

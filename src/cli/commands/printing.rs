@@ -3,10 +3,10 @@
 use clap::{Args, ValueEnum};
 
 use super::{Pruning, RunFlags};
-use crate::cli::flags::{FILE, Options, Switch, hide, many_stacks, required};
+use crate::cli::flags::{FILE, Options, Switch, hide, many_stacks};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{name_prefix, role_name};
-use crate::commands::offline::{self, Language};
+use crate::commands::export::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::config::{self, Arguments, workload};
 use crate::model::error::Result;
@@ -17,10 +17,11 @@ use crate::planner::Goal;
 use crate::system::Journal;
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Requests, Key::Provider])))]
+#[command(mut_args(hide(&["keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket"])))]
+#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print only the roles, for this IAM OIDC provider")))]
 pub struct Export {
     #[command(flatten)]
-    pub options: Options<{ ROLES | PROVIDER }>,
+    pub options: Options<{ ISSUER | ROLES | PROVIDER }>,
     /// The language to print
     #[arg(long)]
     pub format: Format,
@@ -32,8 +33,8 @@ impl Export {
             Format::Terraform => Language::Terraform,
             Format::Cloudformation => Language::CloudFormation,
         };
-        let task = Task::new(Goal::Everything, journal).needing(&[Key::Requests, Key::Provider]);
-        offline::export(task.job(&self.options).await?, language)
+        let task = Task::new(Goal::Everything, journal).needing(&[Key::Requests]);
+        export::run(task.job(&self.options).await?, language)
     }
 }
 

@@ -191,6 +191,7 @@ impl Plan {
             prune: self.pruning.prune,
             aws_only: self.aws_only,
             is_offline: false,
+            is_preview: true,
             ..self.run.switches()
         };
         let plan = async |job: Job| {

@@ -6,7 +6,7 @@ use crate::commands::rotation::RESTART_NODES;
 use crate::commands::switch;
 use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::error::{Error, Kind, Result};
-use crate::model::keys::Milestone;
+use crate::model::keys::{KeyChange, Milestone};
 use crate::model::refusal::Refusal;
 use crate::platform::cluster::Cluster;
 use crate::platform::cluster::verifier::BOUND_KEYS;
@@ -33,7 +33,12 @@ impl Revoker<'_> {
             }
         }
         if let Some(change) = self.editor.published().adding(&new)? {
-            self.editor.change(change).await?;
+            self.editor
+                .change(KeyChange {
+                    is_revocation: true,
+                    ..change
+                })
+                .await?;
             self.reach(Milestone::NewKeyPublished).await;
         }
         Ok(())

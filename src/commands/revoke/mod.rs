@@ -82,6 +82,7 @@ pub async fn run(job: &Job, order: &Order) -> Result<()> {
 impl Revoker<'_> {
     async fn revoke(&mut self, cluster: Option<&Cluster>) -> Result<()> {
         self.remove_key().await?;
+        self.warn_of_terraform();
         let escrowed = self.destroy_escrow().await;
         let private = keep(&mut self.left, escrowed).or(self.local_key());
         if let Some(cluster) = cluster {
@@ -134,6 +135,15 @@ impl Revoker<'_> {
         }
         self.reach_once(Milestone::KeyRemoved).await;
         Ok(())
+    }
+
+    fn warn_of_terraform(&self) {
+        if self.editor.view.inventory.located().is_exported() {
+            self.job.journal.warn(format!(
+            "Terraform manages this stack, and its next apply would publish {} again. Before that, replace the module by a new export, with a --public-key-file that holds only the cluster's new key",
+            self.order.kid
+        ));
+        }
     }
 
     fn local_key(&self) -> Option<PrivateKey> {

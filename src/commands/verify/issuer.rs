@@ -8,6 +8,7 @@ use crate::model::error::Result;
 use crate::model::host::{Host, Location, Side};
 use crate::model::inventory::Fetched;
 use crate::model::keys::Jwks;
+use crate::model::login::{IssuerLinks, Login};
 use crate::model::manifests::AUTHENTICATION_FILE;
 use crate::model::names::{AUDIENCES, Issuer, Platform};
 use crate::model::serving::{Fault, Serving};
@@ -32,6 +33,9 @@ impl Verifier<'_> {
             issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift)
         {
             self.check("manifest issuer", self.manifest(issuer));
+        }
+        if let Some(issuer) = issuer.filter(|_| self.desired.has_their_issuer) {
+            return Ok(self.their_issuer(issuer));
         }
         self.migration()?;
         let (mut live, mut keys) = (LiveChecks::new(), None);
@@ -91,6 +95,20 @@ impl Verifier<'_> {
             self.link(PROVIDER_CHECK, self.provider(issuer));
         }
         Ok(keys.or(location.map(|location| self.inventory.located().published(&location.host))))
+    }
+
+    /// Others' documents need not look like credstrap's, so only what STS demands is checked.
+    fn their_issuer(&self, issuer: &Issuer) -> Option<Jwks> {
+        let links = IssuerLinks::of(self.inventory, issuer);
+        let verdict = match links.validate(self.desired.settings.platform().audience(), None) {
+            Login::Works => passed(format!(
+                "{issuer} serves its documents, and its provider accepts the audience"
+            )),
+            Login::Fails(cause) => failed(cause, "ask the issuer's owners"),
+            Login::Unknown(read) => skipped(read),
+        };
+        self.link("issuer", verdict);
+        links.into_keys()
     }
 
     fn migration(&self) -> Result<()> {

@@ -341,6 +341,11 @@ impl<'a> Located<'a> {
             .fold(Added::default(), Added::and)
     }
 
+    /// Whether Terraform manages it.
+    pub fn is_exported(&self) -> bool {
+        self.tag_sets().any(tags::is_exported)
+    }
+
     pub fn is_protected(&self) -> bool {
         self.tag_sets()
             .any(|tags| tags::value(tags, mark::PROTECT).is_some())

@@ -16,7 +16,7 @@ pub struct KeyChange {
     /// The new key is made only because the issuer has none.
     pub is_first: bool,
     pub retire: Vec<String>,
-    /// Those keys have leaked, so they go even if none is left.
+    /// It answers a leak: those keys go even if none is left, and whoever manages the stack.
     pub is_revocation: bool,
     /// Write the set even if it stays the same, which is the only sure test of being allowed to.
     pub rewrites: bool,

@@ -86,6 +86,10 @@ impl IssuerLinks {
         }
     }
 
+    pub fn into_keys(self) -> Option<Jwks> {
+        self.keys
+    }
+
     pub fn kids(&self) -> Vec<String> {
         self.keys.as_ref().map(Jwks::kids).unwrap_or_default()
     }

@@ -4,6 +4,9 @@ use super::{BucketRef, Region, made_of};
 use crate::model::error::Error;
 
 pub const OWNER_PREFIX: &str = "openshift.io/cloud-credential-operator/";
+
+/// Before a stack's name, it stands in for the owner tag on what Terraform made from an export.
+pub const EXPORTED_PREFIX: &str = "credstrap/exported/";
 const TAG_KEY_LIMIT: usize = 128;
 
 checked_text!(
@@ -36,8 +39,17 @@ impl StackName {
         format!("{OWNER_PREFIX}{self}")
     }
 
+    /// The same for a stack that Terraform manages.
+    pub fn exported_key(&self) -> String {
+        format!("{EXPORTED_PREFIX}{self}")
+    }
+
+    /// From either key.
     pub fn from_owner_key(key: &str) -> Option<Self> {
-        key.strip_prefix(OWNER_PREFIX)?.parse().ok()
+        key.strip_prefix(OWNER_PREFIX)
+            .or(key.strip_prefix(EXPORTED_PREFIX))?
+            .parse()
+            .ok()
     }
 
     /// The stack whose own bucket this would be, and the region if the name has one.

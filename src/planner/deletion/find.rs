@@ -167,7 +167,10 @@ impl<'a> Findings<'a> {
         let ownership = &located.own.ownership;
         let whose = match owner {
             Owner::Other(other) => format!("is tagged for the stack {other}"),
-            _ if is_vouched_for && matches!(ownership, Ownership::Ours | Ownership::Absent) => {
+            _ if is_vouched_for
+                && !is_made_by_others(located, issuer)
+                && matches!(ownership, Ownership::Ours | Ownership::Absent) =>
+            {
                 return true;
             }
             _ => "has no owner tag".into(),
@@ -424,4 +427,11 @@ impl<'a> Findings<'a> {
         }
         postponed
     }
+}
+
+/// For a provider with no owner tag: it serves roles that others have made, and nothing shows a run of ours.
+fn is_made_by_others(located: &Located<'_>, issuer: &Issuer) -> bool {
+    let has_no_trace = located.tag_sets().next().is_none() && located.own.ownership.is_ours();
+    located.inventory.state.settings.existing_roles
+        || has_no_trace && located.is_trusted_by_anyone(issuer)
 }

@@ -19,6 +19,7 @@ pub struct Deletion {
 
 pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     let located = inventory.located();
+    located.check_is_not_exported("remove it with `terraform destroy`, or `tofu destroy`")?;
     if wanted.spec.settings.protect || located.is_protected() {
         return Err(Refusal::Protected
             .because(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))

@@ -24,6 +24,7 @@ pub use other_accounts::OtherAccounts;
 /// there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
     located.check_issuers_are_seen()?;
+    located.check_is_not_exported("to move its issuer, hand the stack over to credstrap first: take it out of Terraform's state, and replace each tag credstrap/exported/NAME by the owner tag")?;
     let (spec, given) = (
         &wanted.spec,
         HostOptions::from_settings(&wanted.spec.settings),

@@ -187,7 +187,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn harden(&mut self, location: &Location) {
+    pub(super) fn harden(&mut self, location: &Location) {
         let mut hosts = vec![location.host.clone()];
         hosts.extend(
             self.desired

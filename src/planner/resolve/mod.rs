@@ -13,6 +13,7 @@ mod settings;
 mod stale;
 #[cfg(test)]
 mod tests;
+mod their_issuer;
 mod workloads;
 
 use index::RoleIndex;
@@ -54,6 +55,7 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
     {
         Some(provider) => resolver.given_issuer(provider),
         None if let Err(doubt) = resolver.check_sees_enough() => return resolver.refusing(doubt),
+        None if let Some(issuer) = resolver.their_issuer() => resolver.use_their_issuer(issuer),
         None if wanted.goal == Goal::Workloads => resolver.issuer_in_service(),
         None => {
             resolver.own_issuer();
@@ -79,6 +81,7 @@ impl<'a> Resolver<'a> {
             trust_edits: Vec::new(),
             hardening: Hardening::default(),
             is_add_on: false,
+            has_their_issuer: false,
             provider: None,
             key: SigningKey::NotMade,
             key_is_retired: false,

@@ -73,10 +73,14 @@ impl Resolver<'_> {
             .filter(|key| !after.tags.contains_key(*key))
             .cloned()
             .collect();
+        let (name, is_exported) = (
+            &wanted.stack.name,
+            wanted.switches.is_export || self.located.is_exported(),
+        );
         desired.tagging = Tagging {
             remove,
             inherited: common_tags,
-            ..Tagging::new(&wanted.stack.name, &after.tags)
+            ..Tagging::new(name, &after.tags).exported_if(is_exported, name)
         };
         for flag in spec
             .switched_off
@@ -117,7 +121,8 @@ impl Resolver<'_> {
                 .push(Error::input("--kms-key-id is for an escrowed key").hint("add --escrow-key"));
         }
         let is_chosen = spec.file.is_some() || spec.switched_off.contains(&Key::KeepKeys);
-        desired.keeps_keys = wanted.keeps_keys() || (before.protect || after.protect) && !is_chosen;
+        desired.keeps_keys =
+            wanted.keeps_keys() || is_exported || (before.protect || after.protect) && !is_chosen;
         (desired.state.settings, desired.settings) = (before.with(&spec.settings), after);
     }
 

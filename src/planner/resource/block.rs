@@ -20,7 +20,7 @@ pub struct Block {
 }
 
 impl Block {
-    fn wanted(&self) -> BlockFlags {
+    pub fn wanted(&self) -> BlockFlags {
         BlockFlags {
             block_public_policy: !self.is_public,
             restrict_public_buckets: !self.is_public,

@@ -134,7 +134,7 @@ impl Documents {
 
     /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as
     /// fit.
-    fn tags_for(&self, live: Option<&Object>) -> Tags {
+    pub fn tags_for(&self, live: Option<&Object>) -> Tags {
         let present = live.and_then(|object| object.tags.present());
         let all = present.map_or_else(
             || self.tagging.for_new(),

@@ -111,6 +111,10 @@ resources!(
 );
 
 impl Resource {
+    pub fn label(&self) -> String {
+        self.spec().label()
+    }
+
     pub fn phase(&self) -> Phase {
         self.spec().phase()
     }
@@ -171,7 +175,7 @@ pub struct Listed {
 
 impl Listed {
     pub fn label(&self) -> String {
-        let label = self.resource.spec().label();
+        let label = self.resource.label();
         let place = self
             .account
             .as_ref()

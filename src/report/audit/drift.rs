@@ -5,7 +5,7 @@ use crate::model::error::{Kind, Result};
 use crate::model::inventory::Survey;
 use crate::model::names::Stack;
 use crate::model::spec::{Key, Spec};
-use crate::model::{join, shell_word};
+use crate::model::{join, shell_word, tags};
 use crate::planner::resource::Role;
 use crate::planner::{Aspect, Desired, Step};
 use crate::report::finding::{Concern, Severity};
@@ -57,6 +57,11 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
             );
         }
     }
+    let remedy = if tags::is_exported(&desired.tagging.set) {
+        format!("credstrap export --format terraform -f {path}  # and apply that")
+    } else {
+        format!("credstrap create-all -f {path}{access}")
+    };
     for step in steps.iter().filter(|step| step.is_shown()) {
         let (resource, details) = (&step.change.resource, join(&step.change.details));
         if !step.diff.unreadable.is_empty() {
@@ -72,12 +77,7 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
             } else {
                 format!("{path} needs: {details}")
             };
-            let finding = report.add(
-                Concern::Drift,
-                resource,
-                detail,
-                format!("credstrap create-all -f {path}{access}"),
-            );
+            let finding = report.add(Concern::Drift, resource, detail, remedy.clone());
             if only_tags_differ(step) {
                 finding.severity = Severity::Low;
             }

@@ -141,6 +141,9 @@ impl Findings {
 
     /// The command that puts back what a stack lacks. No `create-all` brings back a lost issuer.
     pub(super) fn repair(&self, stack: &Located<'_>) -> String {
+        if stack.is_exported() {
+            return "terraform apply  # in the stack's module".into();
+        }
         if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
             return match stack.way_out(lost) {
                 WayOut::Migrate(flags) => {

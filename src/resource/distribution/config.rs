@@ -15,7 +15,7 @@ use crate::model::tags::{self, Tags};
 use crate::planner::resource::{Distribution, ViewerSettings};
 
 /// AWS's managed policy, so that a new key is served at once.
-const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";
+pub const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";
 const IDENTITY_PATH: &str = "origin-access-identity/cloudfront/";
 
 pub fn new(wanted: &Distribution, access: &AccessRef) -> Result<DistributionConfig, BuildError> {

@@ -17,6 +17,7 @@ use crate::model::names::AccessRef;
 use crate::model::tags::TagChange;
 use crate::planner::resource::Distribution;
 
+pub use config::CACHING_DISABLED;
 pub use read::{get, get_in_full, list, with_tags};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1500);

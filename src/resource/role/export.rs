@@ -1,8 +1,8 @@
-//! Roles as CloudFormation or Terraform, for a team that makes them itself.
+//! Roles for a team that makes them itself: what every language shares, and CloudFormation.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, json};
 
 use crate::model::error::{Error, Result};
 use crate::model::names::role;
@@ -58,53 +58,8 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
     Ok(format!("{template:#}\n"))
 }
 
-pub fn terraform(roles: &[Role], journal: &Journal) -> String {
-    let mut blocks = Vec::new();
-    for (role, id) in roles
-        .iter()
-        .zip(identifiers(roles, journal, |words| words.join("_")))
-    {
-        let mut simple = vec![
-            ("name".into(), quoted(role.name())),
-            ("path".into(), quoted(role.arn.path())),
-            ("description".into(), quoted(&role.description)),
-        ];
-        simple.extend(
-            role.boundary
-                .value()
-                .map(|arn| ("permissions_boundary".into(), quoted(arn))),
-        );
-        let tags: Vec<_> = tags(role)
-            .iter()
-            .map(|(key, value)| (quoted(key), quoted(value)))
-            .collect();
-        blocks.push(format!(
-            "resource \"aws_iam_role\" \"{id}\" {{\n{}\n  tags = {{\n{}  }}\n\n  assume_role_policy = {}}}\n",
-            aligned(&simple, 2),
-            aligned(&tags, 4),
-            heredoc(&role.trust(&RoleFacts::NONE).to_json()),
-        ));
-        let of_role = ("role".to_string(), format!("aws_iam_role.{id}.name"));
-        for ((name, policy), suffix) in role.inline_policies().zip(["", "-extra"]) {
-            let head = aligned(&[("name".into(), quoted(name)), of_role.clone()], 2);
-            blocks.push(format!(
-                "resource \"aws_iam_role_policy\" \"{id}{suffix}\" {{\n{head}\n  policy = {}}}\n",
-                heredoc(&policy.to_json())
-            ));
-        }
-        for arn in role.managed_policies() {
-            let body = aligned(&[of_role.clone(), ("policy_arn".into(), quoted(&arn))], 2);
-            blocks.push(format!(
-                "resource \"aws_iam_role_policy_attachment\" \"{id}-{}\" {{\n{body}}}\n",
-                short_digest(&*arn)
-            ));
-        }
-    }
-    blocks.join("\n")
-}
-
 /// Without the owner tag, credstrap never writes or deletes these roles.
-fn tags(role: &Role) -> Tags {
+pub fn tags(role: &Role) -> Tags {
     let mut tags = role.tagging.for_new();
     tags.retain(|key, _| *key != role.stack.owner_key() && !key.starts_with(MARK_PREFIX));
     tags
@@ -112,7 +67,7 @@ fn tags(role: &Role) -> Tags {
 
 /// A name for each role that stays the same when requests come and go, so that upgrades update in
 /// place.
-fn identifiers(
+pub fn identifiers(
     roles: &[Role],
     journal: &Journal,
     spell: impl Fn(&[&str]) -> String,
@@ -155,34 +110,4 @@ fn identifiers(
         all.push(spell(&words));
     }
     all
-}
-
-/// Attributes as `fmt` lays them out.
-fn aligned(attributes: &[(String, String)], indent: usize) -> String {
-    let width = attributes
-        .iter()
-        .map(|(key, _)| key.chars().count())
-        .max()
-        .unwrap_or_default();
-    attributes
-        .iter()
-        .map(|(key, value)| format!("{:indent$}{key:width$} = {value}\n", ""))
-        .collect()
-}
-
-fn heredoc(document: &Value) -> String {
-    let lines: String = literal(&format!("{document:#}"))
-        .lines()
-        .map(|line| format!("    {line}\n"))
-        .collect();
-    format!("<<-POLICY\n{lines}  POLICY\n")
-}
-
-fn quoted(text: &str) -> String {
-    literal(&json!(text).to_string())
-}
-
-/// Keeps Terraform from filling in `${aws:username}`.
-fn literal(text: &str) -> String {
-    text.replace("${", "$${").replace("%{", "%%{")
 }
