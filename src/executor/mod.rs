@@ -101,6 +101,10 @@ impl<'a> Run<'a> {
         match &stage.work {
             Work::Writes(phases) => self.writes(title, phases).await,
             Work::EarlyWrites(phase) => self.early_writes(title, *phase).await,
+            Work::ReadAhead(phase) => {
+                Box::pin(self.read_ahead(*phase)).await;
+                Ok(())
+            }
             Work::AwaitDeployment(id) => self.await_deployment(id).await,
             Work::ProbeFolder(issuer, folder) => self.probe_folder(issuer, folder).await,
             Work::Register(registration) => Box::pin(self.register(registration)).await,

@@ -3,6 +3,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
+use std::time::{Duration, Instant};
 
 use super::{Run, Timing};
 use crate::aws::{Aws, Backoff, LAG_PATIENCE, PROPAGATION_PATIENCE};
@@ -15,12 +16,16 @@ use crate::planner::resource::Resources;
 use crate::planner::{Phase, Step, Write};
 use crate::system::clock;
 
+/// A write that replaces a whole document rests on no older read. An older one is made again.
+const FRESH_FOR: Duration = Duration::from_millis(300);
+
 /// How far one step has come.
 pub struct Progress<'a> {
     pub step: &'a Step,
     pending: RefCell<VecDeque<Write>>,
     /// Its writes were planned before a value that they need was generated.
     is_waiting: Cell<bool>,
+    read_ahead_at: Cell<Option<Instant>>,
     failure: RefCell<Option<Error>>,
 }
 
@@ -30,6 +35,7 @@ impl<'a> Progress<'a> {
             step,
             pending: RefCell::new(step.diff.writes.clone().into()),
             is_waiting: Cell::new(step.resource().is_waiting()),
+            read_ahead_at: Cell::default(),
             failure: RefCell::default(),
         }
     }
@@ -98,7 +104,11 @@ impl Run<'_> {
             }
             progress.take_writes_of(filled)?;
         }
-        let (mut backoff, mut is_fresh) = (Backoff::start(), false);
+        let mut backoff = Backoff::start();
+        let mut is_fresh = progress
+            .read_ahead_at
+            .take()
+            .is_some_and(|at| at.elapsed() < FRESH_FOR);
         while let Some((index, write)) = progress.next(phase) {
             if is_fresh || !write.rereads {
                 let Err(error) = self
@@ -128,6 +138,22 @@ impl Run<'_> {
             self.report(progress.step);
         }
         Ok(())
+    }
+
+    /// A read that fails is made again when its write is due, and fails the run only then.
+    pub(super) async fn read_ahead(&self, phase: Phase) {
+        for progress in self
+            .progress
+            .iter()
+            .filter(|it| it.is_due(phase) && !it.is_waiting.get())
+        {
+            if self.refresh(progress).await.is_ok() {
+                progress.read_ahead_at.set(Some(Instant::now()));
+            }
+            if progress.is_done() {
+                self.report(progress.step);
+            }
+        }
     }
 
     /// Takes the writes that are needed now, unless they would do more than the plan showed.

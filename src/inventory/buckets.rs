@@ -132,7 +132,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn document_again(&self, folder: &Folder, name: &str) -> Result<()> {
+    pub(super) async fn document_again(&self, folder: &Folder, name: &str) -> Result<()> {
         let key = folder.key(name);
         let object = object::read(self.aws, &folder.bucket, &key).await?;
         self.record()

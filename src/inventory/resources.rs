@@ -94,8 +94,6 @@ impl Reader<'_> {
                 self.documents(resource, &it.documents, DISCOVERY, None)
                     .await
             }
-            // In this order: a removal writes the list of retired keys first, so it cannot slip in
-            // between.
             Resource::KeySet(it) => {
                 let retired = it.change.adds_to(&Jwks::default()).then_some(RETIRED_KEYS);
                 self.documents(resource, &it.documents, KEYS, retired).await
@@ -176,16 +174,24 @@ impl Reader<'_> {
         other: Option<&str>,
     ) -> Result<()> {
         let (folder, key) = (&place.folder, place.folder.key(name));
-        for name in [name].into_iter().chain(other) {
-            self.document(folder, name).await?;
-        }
-        let is_overwritten = || {
-            let inventory = self.so_far();
+        let unread_other = other.filter(|other| self.so_far().document(folder, other).is_unasked());
+        each([name].into_iter().chain(unread_other), async |name| {
+            self.document(folder, name).await
+        })
+        .await?;
+        let is_uploaded = || {
             let is_upload = |write: &Write| matches!(write.edit, Edit::PutObject(_));
-            inventory.document(folder, name).is_present()
-                && resource.diff(&inventory).writes.iter().any(is_upload)
+            resource.diff(&self.so_far()).writes.iter().any(is_upload)
         };
-        if place.may_rely_on_acls && is_overwritten() {
+        // A removal writes the list of retired keys before the key set. So before an upload the
+        // list is read last, and no removal can slip in between.
+        if let Some(other) = unread_other.filter(|_| is_uploaded()) {
+            self.document_again(folder, other).await?;
+        }
+        if place.may_rely_on_acls
+            && self.so_far().document(folder, name).is_present()
+            && is_uploaded()
+        {
             let acl = object::read_public_acl(self.aws, &folder.bucket, &key).await?;
             if let Some(Fact::Present(object)) = self
                 .record()

@@ -24,7 +24,11 @@ impl Desired {
         let mut stages = Stages::default();
         self.announce_migration(&mut stages, located, resources);
         stages.then_writes("End of the escrow", &[Phase::KeyRescue, Phase::EscrowEnd]);
-        stages.then_writes("Bucket", &[Phase::Bucket, Phase::BucketSettings]);
+        let bucket = stages.then_writes("Bucket", &[Phase::Bucket]);
+        // Only the settings stand between a new public bucket and its policy.
+        let read_ahead = (self.is_public() && !located.own.ownership.is_ours())
+            .then(|| stages.add("", Work::ReadAhead(Phase::BucketPolicy), &[bucket]));
+        stages.writes("Bucket settings", &[Phase::BucketSettings], &[bucket]);
         stages.then("", Work::SaveState);
         stages.then_writes(
             "CloudFront distribution",
@@ -35,7 +39,7 @@ impl Desired {
         let policy = stages.writes(
             "Bucket policy",
             &[Phase::BucketPolicy, Phase::AfterPolicy],
-            &[named],
+            &Vec::from_iter(read_ahead.into_iter().chain([named])),
         );
         let documents = self.publish(&mut stages, located, named, policy);
         let mut ready = vec![stages.writes(

@@ -119,7 +119,9 @@ fn events_of(work: &Work) -> Vec<Event> {
                 .chain(phases.map(Event::Writes))
                 .collect()
         }
-        Work::ProbeFolder(..) | Work::SaveState | Work::LookAgain(_) => Vec::new(),
+        Work::ReadAhead(_) | Work::ProbeFolder(..) | Work::SaveState | Work::LookAgain(_) => {
+            Vec::new()
+        }
     }
 }
 

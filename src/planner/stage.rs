@@ -79,6 +79,8 @@ pub enum Work {
     Writes(Vec<Phase>),
     /// The same, but a write for which AWS is not ready stays for a later stage.
     EarlyWrites(Phase),
+    /// Makes the reads that this phase's writes begin with, while another stage holds those up.
+    ReadAhead(Phase),
     /// Until then, some edges serve the distribution's earlier configuration.
     AwaitDeployment(String),
     /// Fails unless the issuer's distribution can serve this folder, which lies below the one that
