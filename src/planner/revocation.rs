@@ -12,6 +12,8 @@ use crate::model::names::{Issuer, RoleArn};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
+use crate::planner::Step;
+use crate::planner::resource::Resource;
 
 /// A login that shows whether STS still knows a key.
 pub struct Probe {
@@ -135,6 +137,28 @@ pub fn cutoffs(inventory: &Inventory, until: i64, included: &[String]) -> Cutoff
     ours.stages
         .then_writes("Cutting off sessions", &[Phase::Roles]);
     Cutoffs { ours, others }
+}
+
+/// What to say of a role that is not seen to be the stack's, unless its sessions are cut off already.
+pub fn left_to_others(step: &Step, inventory: &Inventory) -> Option<Error> {
+    let Resource::Cutoff(cutoff) = step.resource() else {
+        return None;
+    };
+    let role = &cutoff.role;
+    let account = inventory.at(step.listed.account.as_deref());
+    let whose = match account.and_then(|it| it.role(role.name()).unknown()) {
+        Some(read) => format!("may not be the stack's ({})", Error::from(read)),
+        None => "is not the stack's".into(),
+    };
+    let problem =
+        format!("the role {role} trusts the issuer and {whose}, so its sessions are not cut off");
+    let hint = format!(
+        "have its owners revoke its sessions, or pass --include-role {}",
+        role.name()
+    );
+    step.change
+        .writes()
+        .then(|| Refusal::NotOurs.because(problem).hint(hint))
 }
 
 fn reachable_roles<'a>(

@@ -18,9 +18,8 @@ use crate::model::keys::{KeyChange, Milestone, PrivateKey, Timeline};
 use crate::model::refusal::Refusal;
 use crate::model::{join, time};
 use crate::planner::deletion::{EscrowSigns, escrow_signs};
-use crate::planner::resource::Resource;
 use crate::planner::revocation::{self, Cutoffs};
-use crate::planner::{self, Step};
+use crate::planner::{self};
 use crate::platform::cluster::Cluster;
 use crate::report::outcome::StepEntry;
 use crate::system::{clock, key_files};
@@ -213,13 +212,17 @@ impl Revoker<'_> {
             revocation::cutoffs(&view.inventory, until, &self.order.included_roles);
         let written = view.carry_out(ours).await;
         let inventory = view.completed(&others, None).await;
-        self.left.extend(
-            inventory
-                .iter()
-                .flat_map(|inventory| planner::compare(others.clone(), inventory))
-                .filter_map(|step| left_to_others(&step)),
-        );
-        self.left.extend(inventory.err());
+        match inventory {
+            Ok(inventory) => {
+                let steps = planner::compare(others, &inventory);
+                self.left.extend(
+                    steps
+                        .iter()
+                        .filter_map(|step| revocation::left_to_others(step, &inventory)),
+                );
+            }
+            Err(error) => self.left.push(error),
+        }
         match written {
             Ok(()) if self.timeline.time_of(milestone) < Some(until) => {
                 self.job.journal.advise("Sessions are cut off. In a minute, restart the pods that use AWS: an SDK keeps a denied session until it expires.");
@@ -262,21 +265,4 @@ impl Revoker<'_> {
         };
         self.job.journal.outcome().steps = self.timeline.times.iter().map(entry).collect();
     }
-}
-
-fn left_to_others(step: &Step) -> Option<Error> {
-    let Resource::Cutoff(cutoff) = step.resource() else {
-        return None;
-    };
-    let problem = format!(
-        "the role {} trusts the issuer and is not the stack's, so its sessions are not cut off",
-        cutoff.role
-    );
-    let hint = format!(
-        "have its owners revoke its sessions, or pass --include-role {}",
-        cutoff.role.name()
-    );
-    step.change
-        .writes()
-        .then(|| Refusal::NotOurs.because(problem).hint(hint))
 }
