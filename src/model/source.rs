@@ -146,9 +146,10 @@ impl<'a> Source<'a> {
 
     /// The same for a field that may be left out.
     pub fn optional<T: FromStr<Err = String>>(&mut self, field: &Field<'_>) -> Option<Option<T>> {
-        match self.each(field, Self::parsed)? {
-            several if several.len() > 1 => self.reject(field, "expected one value"),
-            mut one => Some(one.pop()),
+        match field.node.items() {
+            [] => Some(None),
+            [_] => self.parsed(field).map(Some),
+            _ => self.reject(field, "expected one value"),
         }
     }
 
