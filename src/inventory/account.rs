@@ -89,7 +89,7 @@ async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result
     };
     for (name, result) in found {
         match result {
-            Ok(stack) if stack.located().exists() => survey.stacks.push(stack),
+            Ok(stack) if stack.located().has_any_part() => survey.stacks.push(stack),
             Ok(other) => survey.gaps.extend(other.located().failed_reads()),
             Err(error) => survey.failures.push((name, error)),
         }

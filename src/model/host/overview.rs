@@ -66,7 +66,7 @@ impl<'a> Located<'a> {
         (region != self.stack.region).then_some(region)
     }
 
-    pub fn exists(&self) -> bool {
+    pub fn has_any_part(&self) -> bool {
         self.has_own_issuer() || self.inventory.our_roles().next().is_some()
     }
 

@@ -210,7 +210,7 @@ fn check_is_the_stacks_cluster(
     match recovery.likely_stack() {
         _ if is_named_for_it || uses_its_roles || located.owns(issuer) => {}
         Some(other) => return refuse(format!("its issuer or its roles are named for {other}")),
-        None if located.exists() && !located.trusted.contains(issuer) => {
+        None if located.has_any_part() && !located.trusted.contains(issuer) => {
             return refuse(format!("nothing ties its issuer, {issuer}, to the stack"));
         }
         None => {}
