@@ -146,8 +146,8 @@ fn damaged_state_is_rebuilt_and_foreign_state_is_refused() {
     stack.refuses(&[], &["111111111111", &stack.account, ".json"]);
     fs::write(
         stack.state_file(),
-        state.replace("\"version\": 2", "\"version\": 3"),
+        state.replace("\"version\": 3", "\"version\": 4"),
     )
     .unwrap();
-    stack.refuses(&[], &["format version 3"]);
+    stack.refuses(&[], &["format version 4"]);
 }

@@ -342,13 +342,16 @@ fn the_region_and_the_profile_work_as_in_the_aws_cli() {
         .run_bare(&["keys", "list", "--name", &other.name, "--profile=p"])
         .succeeds()
         .says(&[&FIRST.kid()]);
-    stack.run_bare(&["list"]).exits(2).says(&["--region"]);
+    stack
+        .run_bare(&["delete", "--name=any"])
+        .exits(2)
+        .says(&["--region"]);
     stack.run("list", &["--profile=q"]).fails(&["no profile q"]);
     stack
         .environment
         .insert("AWS_REGION".into(), "eu-west-1".into());
     stack
-        .run_bare(&["keys", "list", "--name", &other.name, "--profile=p"])
+        .run_bare(&["delete", "--name", &other.name, "--profile=p"])
         .fails(&["is in eu-central-1"]);
 }
 

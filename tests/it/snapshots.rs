@@ -87,6 +87,7 @@ impl Transcript {
             .replace(stack.out.to_str().unwrap(), "out")
             .replace(stack.requests.to_str().unwrap(), "requests");
         let filters = vec![
+            (r"credstrap/retired=\S+", "credstrap/retired=MARK"),
             (r"d[0-9a-f]{13}\.cloudfront", "d111111abcdef8.cloudfront"),
             (r"\bE[0-9A-F]{13}\b", "EXAMPLEID"),
             (r"\S*/\.tmp\w{6}/", ""),
@@ -234,6 +235,17 @@ fn offline_commands() {
     transcript.run("export", &["--format=cloudformation", provider]);
     transcript.run("export", &["--format=terraform", provider]);
     transcript.run("permissions", &[]);
+    let whole = transcript
+        .stack
+        .run("export", &["--format=terraform", PRIVATE]);
+    let modulus = FIRST.jwk()["n"].take();
+    transcript.add(
+        "export --format=terraform, of a private stack",
+        Outcome {
+            stdout: whole.stdout.replace(modulus.as_str().unwrap(), "MODULUS"),
+            ..whole
+        },
+    );
     transcript.run(
         "permissions",
         &[
@@ -319,4 +331,21 @@ fn stack_files() {
     );
     transcript.run_unordered("delete", &["--no-wait"]);
     transcript.assert("files");
+}
+
+#[test]
+fn reports() {
+    let mut transcript = Transcript::of_created(&[]);
+    transcript.stack.on_role(
+        "alpha",
+        "PutRolePolicy",
+        json!({"PolicyName": "left-over", "PolicyDocument": allow(&["sqs:*"])}),
+    );
+    let accepted = transcript.stack.write_file(
+        json!([{"id": "public-bucket", "reason": "it moves in May", "until": "2099-05-31"}]),
+    );
+    for form in ["text", "markdown", "csv"] {
+        transcript.run("audit", &["--format", form, "--accept", &accepted]);
+    }
+    transcript.assert("reports");
 }
