@@ -4,6 +4,7 @@ use crate::commands::Job;
 use crate::commands::offline::describe;
 use crate::model::Setting;
 use crate::model::error::Result;
+use crate::model::inventory::Inventory;
 use crate::model::keys::local::SigningKey;
 use crate::model::names::{
     AccessKind, AccountId, Namespace, ProviderArn, RoleArn, ServiceAccount, WayIn, role,
@@ -104,15 +105,23 @@ fn scope(job: &Job, account: Option<String>) -> Scope {
     }
 }
 
+/// One of the workloads stands for any, and so has no role's name.
+fn describe_without_workloads(
+    job: &mut Job,
+    edit: impl FnOnce(&mut Settings),
+) -> Result<(Desired, Inventory, Option<String>)> {
+    let workloads = std::mem::take(&mut job.wanted.spec.workloads);
+    let described = describe(job, |state| edit(&mut state.settings));
+    job.wanted.spec.workloads = workloads;
+    described
+}
+
 /// `edit` changes the recorded settings.
 fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
     // The policy is to serve any release's requests, and whatever key a run has.
     (job.wanted.requests, job.wanted.key, job.wanted.goal) =
         (None, SigningKey::NotMade, Goal::Everything);
-    let workloads = std::mem::take(&mut job.wanted.spec.workloads);
-    let described = describe(job, |state| edit(&mut state.settings));
-    job.wanted.spec.workloads = workloads;
-    let (mut desired, inventory, account) = described?;
+    let (mut desired, inventory, account) = describe_without_workloads(job, edit)?;
     let mut scope = scope(job, account);
     scope.removes_marks |=
         !inventory.state.accounts.is_empty() || job.wanted.spec.entrances().ways().next().is_some();
@@ -208,7 +217,8 @@ fn migration(job: &mut Job) -> Result<Vec<Permission>> {
     (job.wanted.spec.file, job.wanted.spec.unsets) = (None, Vec::new());
     needed.extend(whole_life(job, |_| ())?);
     needed.extend(in_each_mode(job, forget_place));
-    let scope = scope(job, describe(job, |_| ())?.2);
+    let (.., account) = describe_without_workloads(job, |_| ())?;
+    let scope = scope(job, account);
     needed.extend(migration_permissions(&job.wanted.stack, &scope));
     Ok(needed)
 }
@@ -221,7 +231,8 @@ fn recovery(job: &mut Job) -> Result<Vec<Permission>> {
 }
 
 fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
-    let (scope, mut cutoffs) = (scope(job, describe(job, |_| ())?.2), Resources::default());
+    let (.., account) = describe_without_workloads(job, |_| ())?;
+    let (scope, mut cutoffs) = (scope(job, account), Resources::default());
     for name in std::mem::take(&mut job.wanted.included_roles) {
         cutoffs.add(Cutoff {
             role: RoleArn::new(scope.region.partition(), &scope.account, "/", &name),
