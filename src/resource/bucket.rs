@@ -205,7 +205,12 @@ pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
         Ok(listing) => Fact::Present(listing),
         Err(error) if error.is("NoSuchBucket") => return Ok(LiveBucket::missing()),
         Err(error) if error.is_denied() => {
-            live.is_another_accounts = !may_be_this_accounts(aws, bucket, &error).await;
+            let is_foreign = !may_be_this_accounts(aws, bucket, &error).await;
+            // No other account can have such a name.
+            if is_foreign && bucket.is_account_regional() {
+                return Ok(LiveBucket::missing());
+            }
+            live.is_another_accounts = is_foreign && !blames_the_caller(&error);
             let message = format!(
                 "{error}; the bucket may also be another account's, and then needs another --name"
             );
@@ -217,10 +222,6 @@ pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
         Err(error) if root.bucket.region != bucket.region => Fact::Unknown(error.failed_read()),
         Err(error) => return Err(error.into()),
     };
-    // No other account can have such a name.
-    if live.is_another_accounts && bucket.is_account_regional() {
-        return Ok(LiveBucket::missing());
-    }
     if listing.is_present() {
         live.tags = read_tags(aws, &root.bucket).await?;
     }
@@ -235,6 +236,11 @@ async fn may_be_this_accounts(aws: &Aws, bucket: &BucketRef, denial: &AwsError) 
         Ok(buckets) => buckets.contains_key(&bucket.name),
         Err(_) => denial.message.contains("not authorized"),
     }
+}
+
+/// A denial by the caller's own policies does not even show that the bucket exists.
+fn blames_the_caller(denial: &AwsError) -> bool {
+    denial.message.contains("not authorized") && !denial.message.contains("resource-based policy")
 }
 
 /// Deletes our objects, and then the bucket unless it holds old versions of other people's.

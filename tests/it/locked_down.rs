@@ -428,3 +428,32 @@ fn stale_state_does_not_undo_another_machines_settings() {
         .says(&["left alone; --extra-permissions replaces them"]);
     assert_eq!(stale.writes(), [""; 0]);
 }
+
+#[test]
+fn each_purpose_adds_to_the_usual_policy() {
+    let stack = Stack::new();
+    for (purpose, addition) in [
+        (&["--migrate-issuer"][..], "cloudfront:CreateDistribution"),
+        (&["--recover"], "s3:ListAllMyBuckets"),
+        (&["--revoke", "--include-role=theirs"], ":role/theirs"),
+    ] {
+        let policy = stack.run("permissions", purpose).succeeds().stdout;
+        assert!(
+            policy.contains("iam:CreateRole") && policy.contains(addition),
+            "{policy}"
+        );
+    }
+}
+
+#[test]
+fn a_denial_by_the_callers_own_policy_shows_no_stranger() {
+    let stack = Stack::created(&[]);
+    stack.remove_bucket();
+    stack.deny_permission("s3:ListBucket");
+    stack.refuses(&[], &["s3:ListBucket"]);
+    let report = stack.run("audit", &["--json"]).stdout;
+    assert!(
+        report.contains("s3:ListBucket") && !report.contains("critical"),
+        "{report}"
+    );
+}
