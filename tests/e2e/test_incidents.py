@@ -120,7 +120,7 @@ def test_a_stack_that_was_made_again_under_another_domain_gets_its_cluster_back(
         stack.run("delete", *stack.identity)
         made = json.loads(stack.run("create-all", *stack.identity, *stack.requests, PRIVATE, "--json")[0])
         stack.out = stack.folder / "a-third-machine"
-        assert switch(stack, operator, "recover")["issuer"] == made["issuer"]
+        assert switch(stack, operator, "recover", "--region", stack.account.region)["issuer"] == made["issuer"]
         assert_logs_in(stack, cluster)
 
 
@@ -128,7 +128,11 @@ def test_a_stack_that_was_made_again_under_another_domain_gets_its_cluster_back(
 def test_plain_kubernetes_gets_flags_and_its_workload_needs_a_file(sandbox, new_stack, is_elsewhere):
     stack, workload = new_stack, {"policy-file": POLICY, "role-name": "cart"}
     if is_elsewhere:
-        trust = {"Effect": "Allow", "Principal": {"AWS": stack.account.id}, "Action": "sts:AssumeRole"}
+        trust = {
+            "Effect": "Allow",
+            "Principal": {"AWS": f"arn:aws:iam::{stack.account.id}:root"},
+            "Action": "sts:AssumeRole",
+        }
         document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
         way_in = Account(sandbox).admin("iam:CreateRole", RoleName="way-in", AssumeRolePolicyDocument=document)
         workload["in-account"] = way_in["Role"]["Arn"]

@@ -5,7 +5,7 @@ use crate::model::FailedRead;
 use crate::model::error::{Error, Result};
 use crate::model::host::{HostOptions, Located};
 use crate::model::login::IssuerLinks;
-use crate::model::names::{Namespace, S3Url, StackName};
+use crate::model::names::{Namespace, RoleArn, S3Url, StackName};
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Key, Spec, Unset};
 use crate::model::tags::{self, Owner};
@@ -189,11 +189,11 @@ fn check_is_the_stacks_cluster(
     if located.issuers().contains(issuer) {
         return Ok(());
     }
-    if let Some((_, role)) = recovery
-        .roles()
-        .next()
-        .filter(|_| recovery.roles().all(|(_, it)| it.account() != account))
-    {
+    let is_in_its_accounts = |role: &RoleArn| {
+        role.account() == account || located.inventory.visits.contains_key(role.account())
+    };
+    let has_a_role_there = recovery.roles().any(|(_, role)| is_in_its_accounts(role));
+    if let Some((_, role)) = recovery.roles().next().filter(|_| !has_a_role_there) {
         return refuse(format!(
             "its roles are in the account {}, and this run is in {account}",
             role.account()
