@@ -14,7 +14,11 @@ def handle(call: Call, account: Account, bucket: FakeBucket) -> Reply:
         status = "Enabled" if bucket.name in account.abac_buckets else "Disabled"
         return Reply(200, f"<AbacStatus><Status>{status}</Status></AbacStatus>".encode())
     backend = s3_backends[call.account][call.partition]
-    merged = backend.tagger.get_tag_dict_for_resource(bucket.arn) | tags.in_xml(call.body)
+    current = backend.tagger.get_tag_dict_for_resource(bucket.arn)
+    if call.operation == "ListTagsForResource":
+        listing = f"<ListTagsForResourceResult><Tags>{tags.to_xml(current)}</Tags></ListTagsForResourceResult>"
+        return Reply(200, listing.encode())
+    merged = current | tags.in_xml(call.body)
     removed = parse_qs(urlsplit(call.target).query).get("tagKeys", [])
     backend.put_bucket_tagging(bucket.name, {key: value for key, value in merged.items() if key not in removed})
     return Reply(204)

@@ -150,5 +150,7 @@ def core(kind, name, namespace=None, **fields):
 def pod(name, audience):
     source = {"serviceAccountToken": {"audience": audience, "path": "token"}}
     volume = {"name": "token", "projected": {"sources": [source]}}
-    spec = {"serviceAccountName": "operator", "containers": [{"name": "main", "image": "none"}], "volumes": [volume]}
+    mount = {"name": "token", "mountPath": "/var/run/secrets/openshift/serviceaccount"}
+    container = {"name": "main", "image": "none", "volumeMounts": [mount]}
+    spec = {"serviceAccountName": "operator", "containers": [container], "volumes": [volume]}
     return core("Pod", name, "dns", spec=spec)

@@ -201,7 +201,11 @@ def test_audit_and_cleanup_serve_any_stack(new_stack):
 
 def test_a_second_account_and_a_joined_role(sandbox, new_stack):
     stack, other = new_stack, Account(sandbox)
-    trust = {"Effect": "Allow", "Principal": {"AWS": stack.account.id}, "Action": "sts:AssumeRole"}
+    trust = {
+        "Effect": "Allow",
+        "Principal": {"AWS": f"arn:aws:iam::{stack.account.id}:root"},
+        "Action": "sts:AssumeRole",
+    }
     document = json.dumps({"Version": "2012-10-17", "Statement": [trust]})
     way_in = other.admin("iam:CreateRole", RoleName="way-in", AssumeRolePolicyDocument=document)["Role"]["Arn"]
     theirs = make_role(stack.account, "theirs", make_provider(stack.account, "https://other.example"), "a:b")
