@@ -152,32 +152,6 @@ fn remove_leftovers(folder: &Path, prefix: &str) {
     });
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_write_that_was_cut_off_leaves_nothing_after_the_next() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("key");
-
-        let leftover = format!(
-            ".credstrap-staged-{}-abcdef",
-            crate::model::short_digest("key")
-        );
-        fs::write(folder.path().join(leftover), "cut off").unwrap();
-        write_new(&path, "first").unwrap();
-        assert!(write_new(&path, "second").is_err());
-        assert_eq!(
-            (
-                fs::read_dir(&folder).unwrap().count(),
-                read_text(&path).unwrap()
-            ),
-            (1, "first".into())
-        );
-    }
-}
-
 /// One spelling for a directory that need not exist yet.
 pub fn resolved(path: &Path) -> PathBuf {
     std::path::absolute(path)
@@ -207,4 +181,30 @@ pub fn path_from(directory: &Path, path: &Path) -> PathBuf {
             }
         },
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_that_was_cut_off_leaves_nothing_after_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("key");
+
+        let leftover = format!(
+            ".credstrap-staged-{}-abcdef",
+            crate::model::short_digest("key")
+        );
+        fs::write(folder.path().join(leftover), "cut off").unwrap();
+        write_new(&path, "first").unwrap();
+        assert!(write_new(&path, "second").is_err());
+        assert_eq!(
+            (
+                fs::read_dir(&folder).unwrap().count(),
+                read_text(&path).unwrap()
+            ),
+            (1, "first".into())
+        );
+    }
 }

@@ -85,7 +85,7 @@ fn heading(
     match pods.len() {
         0 => format!("{service_account}, which has no pod"),
         1 => format!("{service_account}, in the pod {named}"),
-        ..=PODS_TO_NAME => format!("{service_account}, in the pods {named}"),
+        2..=PODS_TO_NAME => format!("{service_account}, in the pods {named}"),
         count => format!(
             "{service_account}, in the pods {named} and {} more",
             count - PODS_TO_NAME

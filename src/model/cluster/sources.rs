@@ -212,11 +212,14 @@ impl ClusterFacts {
 
 /// One that is found settles it, whatever could not be read of the others.
 fn first_found<T>(answers: impl Iterator<Item = Answer<T>>) -> Answer<T> {
-    answers.fold(Ok(None), |so_far, next| match (so_far, next) {
-        (Ok(Some(found)), _) | (_, Ok(Some(found))) => Ok(Some(found)),
-        (Err(read), _) | (_, Err(read)) => Err(read),
-        _ => Ok(None),
-    })
+    let mut nothing = Ok(None);
+    for answer in answers {
+        match answer {
+            Ok(Some(found)) => return Ok(Some(found)),
+            unsettled => nothing = nothing.and(unsettled),
+        }
+    }
+    nothing
 }
 
 pub(super) fn has_token_for_aws(pod: &Pod) -> bool {
