@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use futures::future::join_all;
 
+use crate::aws;
 use crate::aws::{Aws, Login};
+use crate::inventory;
 use crate::inventory::logins::{Actions, Connections};
 use crate::model::cluster::{Scope, Way};
 use crate::model::error::{Error, Kind, Result};
@@ -15,8 +17,6 @@ use crate::platform::cluster::Cluster;
 use crate::report::diagnosis;
 use crate::report::diagnosis::{Diagnosis, Verdict};
 use crate::system::Journal;
-use crate::aws;
-use crate::inventory;
 
 const LOGINS: &str = "Trying the logins";
 

@@ -209,7 +209,10 @@ fn a_lost_distribution_points_to_recover_and_a_migration_gives_it_one_successor(
         remedies.iter().all(|remedy| remedy.contains(way_out)),
         "{remedies:?}"
     );
-    stack.refuses(&[], &["is gone", way_out, &format!("migrate-issuer {PRIVATE}")]);
+    stack.refuses(
+        &[],
+        &["is gone", way_out, &format!("migrate-issuer {PRIVATE}")],
+    );
     stack.run("migrate-issuer", &[PRIVATE]).succeeds();
     stack
         .run("migrate-issuer", &["--abort", "--old-tokens-expired"])

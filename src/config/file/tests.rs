@@ -154,3 +154,15 @@ fn the_settings_of_a_state_file_come_back_whole_from_their_file() {
     );
     assert_eq!(parsed(&write(&spec).unwrap()).settings, spec.settings);
 }
+
+#[test]
+fn a_file_that_an_earlier_release_described_opens_whole() {
+    let text = include_str!("../../../testdata/stack-files/0.2.0.yaml");
+    let written = write(&parsed(text)).unwrap();
+    for line in text.lines().filter(|line| !line.starts_with('#')) {
+        assert!(
+            written.lines().any(|it| it == line),
+            "{line} is not in {written}"
+        );
+    }
+}
