@@ -134,7 +134,8 @@ impl Aws {
                         ..self.login.access.clone()
                     },
                 );
-                // The role may trust a pipeline's own identity, and not the role that this has assumed.
+                // The role may trust a pipeline's own identity, and not the role that this has
+                // assumed.
                 match from(own).await {
                     Err(refusal) if *own != first => from(&first).await.map_err(|_| refusal)?,
                     result => result?,

@@ -1,4 +1,5 @@
-//! `export`: roles, or a whole stack, for a team that makes everything with its own tools. It needs no credentials.
+//! `export`: roles, or a whole stack, for a team that makes everything with its own tools. It needs
+//! no credentials.
 
 use super::Job;
 use super::offline::describe;

@@ -120,7 +120,8 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
     })
 }
 
-/// For a command that only reads. The job follows the stack to the region that it turns out to be in.
+/// For a command that only reads. The job follows the stack to the region that it turns out to be
+/// in.
 pub async fn in_any_region(job: &mut Job) -> Result<View> {
     let store = job.read_state()?;
     let view = open(job, &store).await?;

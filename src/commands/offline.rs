@@ -1,4 +1,5 @@
-//! A stack as it would be in an empty account, which takes no credentials, and the dry run that writes that down.
+//! A stack as it would be in an empty account, which takes no credentials, and the dry run that
+//! writes that down.
 
 use std::path::Path;
 

@@ -19,7 +19,8 @@ use crate::system::Journal;
 
 pub use store::Store;
 
-/// For one option in a stack file, and for all flags together. Each request can have a `--role-arn`.
+/// For one option in a stack file, and for all flags together. Each request can have a
+/// `--role-arn`.
 const VALUE_LIMIT: usize = 1100;
 
 /// The options on a command line, as they were typed.

@@ -238,7 +238,8 @@ impl<'de> Visitor<'de> for ContentVisitor {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Content, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Node, Node>()? {
-            // A bare `Null` is one of IAM's operators. It gets its spelling back with the other keys.
+            // A bare `Null` is one of IAM's operators. It gets its spelling back with the other
+            // keys.
             let name = key
                 .text()
                 .or(key.is_null().then(String::new))

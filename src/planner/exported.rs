@@ -1,4 +1,5 @@
-//! What Terraform made from an export is read and compared, and not written: the next apply would undo that.
+//! What Terraform made from an export is read and compared, and not written: the next apply would
+//! undo that.
 
 use super::{Aspect, Edit, Step};
 use crate::model::change::{Detail, Place};

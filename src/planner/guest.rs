@@ -118,7 +118,8 @@ impl Desired {
 }
 
 impl Inventory {
-    /// For a guest. Fails if its account keeps a provider for an issuer whose name is about to be freed.
+    /// For a guest. Fails if its account keeps a provider for an issuer whose name is about to be
+    /// freed.
     pub(super) fn check_lets_go_of(&self, issuer: &Issuer) -> Result<()> {
         if self
             .provider(issuer)

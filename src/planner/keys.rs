@@ -266,7 +266,8 @@ impl<'a> Published<'a> {
         if !change.retire.is_empty() {
             self.add_marks(&mut blueprint.resources, &change.retire);
         }
-        // The marks come last: a removal may yet be refused, and must not wait for their permissions.
+        // The marks come last: a removal may yet be refused, and must not wait for their
+        // permissions.
         blueprint
             .stages
             .then_writes("", &[Phase::RetiredKeys, Phase::Documents, Phase::Provider]);

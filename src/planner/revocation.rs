@@ -139,7 +139,8 @@ pub fn cutoffs(inventory: &Inventory, until: i64, included: &[String]) -> Cutoff
     Cutoffs { ours, others }
 }
 
-/// What to say of a role that is not seen to be the stack's, unless its sessions are cut off already.
+/// What to say of a role that is not seen to be the stack's, unless its sessions are cut off
+/// already.
 pub fn left_to_others(step: &Step, inventory: &Inventory) -> Option<Error> {
     let Resource::Cutoff(cutoff) = step.resource() else {
         return None;

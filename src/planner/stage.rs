@@ -44,7 +44,8 @@ pub enum Phase {
     GuestRoles,
     Manifests,
     StaleManifests,
-    /// The mark on a role that is given up, before whatever shows that it was made for this stack goes.
+    /// The mark on a role that is given up, before whatever shows that it was made for this stack
+    /// goes.
     Leaving,
     RemoveRoles,
     RemoveGuestRoles,

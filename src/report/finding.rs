@@ -87,7 +87,8 @@ impl Finding {
 
     /// The same in every run. Other tools store it, so its input must never change.
     pub fn uid(&self) -> String {
-        // One resource can have several findings of a kind. A detail that moves with time is left out.
+        // One resource can have several findings of a kind. A detail that moves with time is left
+        // out.
         let distinction = match self.id {
             Concern::OpenTrust
             | Concern::ForeignTrust

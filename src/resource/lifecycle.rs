@@ -30,7 +30,8 @@ fn rule(document: &str) -> Option<LifecycleRule> {
     .ok()
 }
 
-/// The rules, and the bucket's setting for small objects, which a put drops unless it is sent again.
+/// The rules, and the bucket's setting for small objects, which a put drops unless it is sent
+/// again.
 type Configuration = (
     Vec<LifecycleRule>,
     Option<TransitionDefaultMinimumObjectSize>,

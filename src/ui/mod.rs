@@ -133,7 +133,8 @@ impl Ui {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return;
         }
-        // `suspend` would hold a lock while the person thinks, and so keep Ctrl-C from ending the run.
+        // `suspend` would hold a lock while the person thinks, and so keep Ctrl-C from ending the
+        // run.
         if let Some(progress) = &self.progress {
             let _ = progress.clear();
             progress.set_draw_target(ProgressDrawTarget::hidden());

@@ -1,4 +1,5 @@
-//! The awkward parts of AWS: lagging deletions, old forms, and bucket features that change the calls.
+//! The awkward parts of AWS: lagging deletions, old forms, and bucket features that change the
+//! calls.
 
 use crate::support::*;
 

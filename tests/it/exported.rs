@@ -1,4 +1,5 @@
-//! Stacks that Terraform manages, and issuers that others have made. The real apply is in the end-to-end tests.
+//! Stacks that Terraform manages, and issuers that others have made. The real apply is in the
+//! end-to-end tests.
 
 use crate::support::*;
 

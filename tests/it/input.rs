@@ -1,4 +1,5 @@
-//! Files as people really save them give the same result as clean ones, or a message that names the cause.
+//! Files as people really save them give the same result as clean ones, or a message that names the
+//! cause.
 
 use std::fs;
 

@@ -131,7 +131,8 @@ pub struct Cleanup {
     /// The external ID for the roles that the run assumes
     #[arg(long, value_name = "ID")]
     pub external_id: Option<ExternalId>,
-    /// A way into another account that has roles of a stack: a role to assume, or a profile; repeatable
+    /// A way into another account that has roles of a stack: a role to assume, or a profile;
+    /// repeatable
     #[arg(long, value_name = "ROLE_ARN|PROFILE")]
     pub in_account: Vec<WayIn>,
 }

@@ -72,7 +72,8 @@ pub struct Permissions {
     /// Print the policy for cleanup with this --name-prefix instead; needs no --name
     #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
     pub cleanup: Option<String>,
-    /// Also allow what this flag does to someone else's role on migrate-issuer and recover; repeatable
+    /// Also allow what this flag does to someone else's role on migrate-issuer and recover;
+    /// repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
     /// Also allow `keys revoke` to cut off the sessions of the --include-role roles

@@ -87,7 +87,8 @@ pub struct AddWorkload {
     /// The name of a new role [default: NAME-NAMESPACE-SERVICE_ACCOUNT]
     #[arg(long, value_name = "NAME")]
     pub role_name: Option<RoleName>,
-    /// Another service account that uses the role; its name may have a `*`. Repeatable, and the whole list
+    /// Another service account that uses the role; its name may have a `*`. Repeatable, and the
+    /// whole list
     #[arg(long, value_name = "NAMESPACE/NAME")]
     pub also: Vec<ServiceAccount>,
     /// Use this role, which exists, and change nothing of it but its trust

@@ -201,7 +201,8 @@ impl<'a> Shelf<'a> {
         Ok(())
     }
 
-    /// Those that the stack has a role for. With a cluster's requests, an add-on would get that cluster's roles.
+    /// Those that the stack has a role for. With a cluster's requests, an add-on would get that
+    /// cluster's roles.
     fn requests_for(&self, Description { spec, desired }: &Description) -> Vec<PathBuf> {
         let secrets: Vec<_> = desired
             .roles

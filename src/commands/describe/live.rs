@@ -28,7 +28,8 @@ pub struct Description {
     pub desired: Desired,
 }
 
-/// `given` only names the stack. `shared_reads` is what a run on many stacks has read of its account.
+/// `given` only names the stack. `shared_reads` is what a run on many stacks has read of its
+/// account.
 pub async fn describe(
     given: Inputs,
     shared_reads: Option<Aws>,
@@ -191,7 +192,8 @@ fn live_workloads(
     let mut workloads = Workloads::new();
     let marks = inventory.located().marked_accounts();
     for (desired, inventory) in desired.in_each_account().zip(inventory.in_each_account()) {
-        // For a profile, whose name would break the file on other machines, the account's ID stands in.
+        // For a profile, whose name would break the file on other machines, the account's ID stands
+        // in.
         let way = marks.get(&inventory.account).map(|mark| {
             mark.parse()
                 .map_or(WayIn::Profile(inventory.account.clone()), WayIn::Role)

@@ -66,7 +66,8 @@ fn any_service_account() -> ServiceAccount {
     }
 }
 
-/// IAM's part of the stack's policy, in that account. A provider there may be for any of its issuers.
+/// IAM's part of the stack's policy, in that account. A provider there may be for any of its
+/// issuers.
 fn as_guest(job: &mut Job, account: &AccountId) -> Result<Vec<Permission>> {
     let settings = &mut job.wanted.spec.settings;
     settings

@@ -1,4 +1,5 @@
-//! The cluster's part of a revocation: a new key, and API servers that no longer accept the old one.
+//! The cluster's part of a revocation: a new key, and API servers that no longer accept the old
+//! one.
 
 use super::Revoker;
 use crate::aws::{Backoff, PROPAGATION_PATIENCE};
@@ -63,7 +64,8 @@ impl Revoker<'_> {
         }
     }
 
-    /// While the API servers accept the key, a thief can ask them for tokens that the new key signs.
+    /// While the API servers accept the key, a thief can ask them for tokens that the new key
+    /// signs.
     pub(super) async fn shut_the_cluster(&mut self, cluster: &Cluster) -> Result<()> {
         if cluster.accepts(&self.order.kid).await?.is_some() {
             self.timeline.times.remove(&Milestone::ClusterRefusesKey);
@@ -83,7 +85,8 @@ impl Revoker<'_> {
                 .because("the API servers still accept the key")
                 .hint(BY_HAND));
         }
-        // Any earlier, the operator would put it back, or the API servers would refuse their own tokens.
+        // Any earlier, the operator would put it back, or the API servers would refuse their own
+        // tokens.
         if let Some(reason) = cluster.may_sign_with(kid).await? {
             journal.outcome().text = Some(format!("{RESTART_NODES}\n"));
             let problem = format!(

@@ -21,7 +21,8 @@ impl StackName {
         Self(String::new())
     }
 
-    /// Its name in other accounts, which may have stacks of this name too. `None` if that is too long.
+    /// Its name in other accounts, which may have stacks of this name too. `None` if that is too
+    /// long.
     pub fn as_guest_from(&self, account: &str) -> Option<Self> {
         format!("{self}@{account}").parse().ok()
     }

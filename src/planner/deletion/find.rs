@@ -429,7 +429,8 @@ impl<'a> Findings<'a> {
     }
 }
 
-/// For a provider with no owner tag: it serves roles that others have made, and nothing shows a run of ours.
+/// For a provider with no owner tag: it serves roles that others have made, and nothing shows a run
+/// of ours.
 fn is_made_by_others(located: &Located<'_>, issuer: &Issuer) -> bool {
     let has_no_trace = located.tag_sets().next().is_none() && located.own.ownership.is_ours();
     located.inventory.state.settings.existing_roles

@@ -165,7 +165,8 @@ fn lacks_its_distribution(
     }
 }
 
-/// Another cluster's key would get every role of this stack, and a switch would cut that cluster off.
+/// Another cluster's key would get every role of this stack, and a switch would cut that cluster
+/// off.
 fn check_is_the_stacks_cluster(
     wanted: &Wanted,
     recovery: &Recovery,

@@ -148,7 +148,8 @@ impl Resolver<'_> {
         }
     }
 
-    /// A command on one workload need not see an account that is not that workload's, and a recovery does what it can.
+    /// A command on one workload need not see an account that is not that workload's, and a
+    /// recovery does what it can.
     fn concerns(&self, account: &str) -> bool {
         let wanted = self.wanted;
         let is_found = |leaving| {

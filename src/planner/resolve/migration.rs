@@ -75,7 +75,8 @@ impl Resolver<'_> {
                 Fact::Unknown(denial) => problems.push(denial.clone().into()),
             }
         }
-        // A second write to the same trust would race with the first, and a whole copy covers our part.
+        // A second write to the same trust would race with the first, and a whole copy covers our
+        // part.
         let joins = joins
             .into_iter()
             .filter(|join| !names.contains(join.arn.name()))

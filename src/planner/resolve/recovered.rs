@@ -85,7 +85,8 @@ impl Resolver<'_> {
         }
     }
 
-    /// This stack, or the add-on whose name the role has. `None` for a role that is not credstrap's to write.
+    /// This stack, or the add-on whose name the role has. `None` for a role that is not credstrap's
+    /// to write.
     fn owner_of(&self, request: &RequestedRole) -> Option<StackName> {
         let (wanted, by_name) = (self.wanted, request.stack_by_name());
         let stack = &wanted.stack.name;

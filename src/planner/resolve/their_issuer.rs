@@ -1,4 +1,5 @@
-//! An issuer whose provider someone else has made, beside roles that others have made too. It is checked, and never written.
+//! An issuer whose provider someone else has made, beside roles that others have made too. It is
+//! checked, and never written.
 
 use super::Resolver;
 use crate::model::error::{Error, Result};

@@ -205,7 +205,8 @@ impl Resolver<'_> {
         }
     }
 
-    /// The first of `accounts` is the workload's own. Without `workload`, the permissions are left alone.
+    /// The first of `accounts` is the workload's own. Without `workload`, the permissions are left
+    /// alone.
     pub(super) fn role_of(
         &mut self,
         name: String,

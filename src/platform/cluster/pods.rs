@@ -51,7 +51,8 @@ impl Cluster {
             .collect())
     }
 
-    /// Refuses while any pod may hold a token for one of these audiences that it got no later than `switch`.
+    /// Refuses while any pod may hold a token for one of these audiences that it got no later than
+    /// `switch`.
     pub async fn check_tokens_are_renewed(&self, switch: i64, audiences: &[String]) -> Result<()> {
         let (now, mut old) = (clock::now(), Vec::new());
         for pod in self.pods(None, "").await? {

@@ -119,7 +119,8 @@ impl Cluster {
             .await
     }
 
-    /// Names the API servers that have not started since they got their key, which they read only then.
+    /// Names the API servers that have not started since they got their key, which they read only
+    /// then.
     pub async fn servers_older_than(&self, promotion: Option<i64>) -> Result<Option<String>> {
         let servers = self.api_server_starts().await?;
         let behind = join(

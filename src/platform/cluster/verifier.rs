@@ -27,7 +27,8 @@ impl Cluster {
         })
     }
 
-    /// The one that the operator made last. `None` once an entry has been removed, since it then fills gaps.
+    /// The one that the operator made last. `None` once an entry has been removed, since it then
+    /// fills gaps.
     pub(super) async fn newest_bound_key(&self) -> Result<Option<PublicKey>> {
         let entries = self
             .config_map(MANAGED, BOUND_KEYS)

@@ -103,7 +103,8 @@ impl Findings {
     }
 
     pub(super) fn aws_cli(&self, command: &str) -> String {
-        // The AWS CLI cannot assume a role by a flag, and the caller's own account may have the same names.
+        // The AWS CLI cannot assume a role by a flag, and the caller's own account may have the
+        // same names.
         let for_role = format!(" --profile \"${{PROFILE_OF_{}:?}}\"", self.account);
         format!(
             "aws {command}{}",

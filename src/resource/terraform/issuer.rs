@@ -60,7 +60,8 @@ impl Issuer<'_> {
                 &json!(it.change.applied_to(&Jwks::default(), &Jwks::default())?),
             ),
             Resource::Provider(it) => vec![self.provider(it)],
-            // Roles have a part of their own. The others are only checked, or exist only later in a stack's life.
+            // Roles have a part of their own. The others are only checked, or exist only later in a
+            // stack's life.
             Resource::Role(_)
             | Resource::SuppliedRole(_)
             | Resource::ManagedPolicy(_)

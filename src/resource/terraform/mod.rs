@@ -116,7 +116,8 @@ fn identifiers(all: &[Role], journal: &Journal) -> Vec<String> {
     export::identifiers(all, journal, |words| words.join("_"))
 }
 
-/// A policy that names the account has a digest that only an apply could tell, so its mark is left out.
+/// A policy that names the account has a digest that only an apply could tell, so its mark is left
+/// out.
 fn tags_of(role: &Role, account: &str) -> Tags {
     let mut tags = role.final_tagging(&RoleFacts::NONE).for_new();
     if role

@@ -1,5 +1,5 @@
-//! For a pull request or a job summary. Other people's text is kept in code spans: forges make links
-//! of addresses and `@names` even where each sign is escaped.
+//! For a pull request or a job summary. Other people's text is kept in code spans: forges make
+//! links of addresses and `@names` even where each sign is escaped.
 
 use crate::model::time;
 use crate::report::evidence::{Coverage, Evidence};

@@ -1,4 +1,5 @@
-//! Denying everything to a role's older sessions, with the policy that IAM's console writes for that.
+//! Denying everything to a role's older sessions, with the policy that IAM's console writes for
+//! that.
 
 use serde_json::json;
 
