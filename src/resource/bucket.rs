@@ -210,7 +210,7 @@ pub async fn look_up(aws: &Aws, bucket: &BucketRef) -> Result<LiveBucket> {
             if is_foreign && bucket.is_account_regional() {
                 return Ok(LiveBucket::missing());
             }
-            live.is_another_accounts = is_foreign && !blames_the_caller(&error);
+            live.is_another_accounts = is_foreign && !blames_the_caller(&error.message);
             let message = format!(
                 "{error}; the bucket may also be another account's, and then needs another --name"
             );
@@ -239,8 +239,8 @@ async fn may_be_this_accounts(aws: &Aws, bucket: &BucketRef, denial: &AwsError) 
 }
 
 /// A denial by the caller's own policies does not even show that the bucket exists.
-fn blames_the_caller(denial: &AwsError) -> bool {
-    denial.message.contains("not authorized") && !denial.message.contains("resource-based policy")
+fn blames_the_caller(denial: &str) -> bool {
+    denial.contains("not authorized") && !denial.contains("resource-based policy")
 }
 
 /// Deletes our objects, and then the bucket unless it holds old versions of other people's.
@@ -302,5 +302,22 @@ async fn delete_empty(aws: &Aws, bucket: &BucketRef) -> AwsResult<()> {
     {
         Err(error) if !error.is("NoSuchBucket") => Err(error),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_account_denies_without_a_reason_or_for_its_own_policy() {
+        let explained = |why| format!("User: a is not authorized to perform: s3:ListBucket {why}");
+        assert!(!blames_the_caller("Access Denied"));
+        assert!(!blames_the_caller(&explained(
+            "because no resource-based policy allows it"
+        )));
+        assert!(blames_the_caller(&explained(
+            "with an explicit deny in an identity-based policy"
+        )));
     }
 }

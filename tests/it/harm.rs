@@ -320,5 +320,5 @@ fn state_with_unusable_values_is_rebuilt() {
 fn an_explained_denial_does_not_prove_that_a_bucket_is_ours() {
     let stack = Stack::new();
     stack.deny(&["s3:ListObjectsV2", "s3:ListBucket"]);
-    stack.refuses(&[], &["belongs to another account"]);
+    stack.refuses(&[], &["s3:ListBucket", "may also be another account's"]);
 }
