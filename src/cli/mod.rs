@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::model::error::{Error, Kind, Result};
-use crate::model::join;
+use crate::model::{Message, join};
 use crate::system::Journal;
 use crate::ui::{Ui, Verbosity};
 
@@ -137,7 +137,9 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
             .split("\n\n")
             .next()
             .unwrap_or_default();
-        let error = Some(Error::usage(message).hint("see --help"));
+        let mut lines = message.lines();
+        let first = Message::new(lines.next().unwrap_or_default());
+        let error = Some(Error::usage(lines.fold(first, Message::line)).hint("see --help"));
         Ui::new(Verbosity::Quiet, true).print_json(&crate::report::outcome::Outcome {
             error,
             ..Default::default()

@@ -14,6 +14,7 @@ use crate::model::join;
 use crate::model::spec::Spec;
 use crate::planner::{Goal, Switches};
 use crate::report::outcome::StackResult;
+use crate::shell;
 use crate::system::{Journal, files};
 
 pub async fn run(
@@ -77,13 +78,9 @@ pub async fn run(
             "the stack {} in the account {account}",
             job.wanted.stack.name
         ),
-        None => {
-            format!(
-                "the stack {}{}",
-                job.wanted.stack.name,
-                job.login().access.as_flags()
-            )
-        }
+        None => shell!("the stack {}", job.wanted.stack.name)
+            .and(job.login().access.as_flags())
+            .text(),
     }))?;
 
     share_reads(&jobs, &connections);

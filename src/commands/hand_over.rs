@@ -7,10 +7,11 @@ use super::converge::Prepared;
 use crate::model::host::Location;
 use crate::model::keys::local::{self, SigningKey};
 use crate::model::names::{Issuer, Platform};
-use crate::model::{manifests, shell_word};
+use crate::model::{Message, manifests, shell_word};
 use crate::planner::resource::Resource;
 use crate::planner::{Desired, Phase, Step};
 use crate::platform::advice;
+use crate::shell;
 
 /// Says what to do next, if the run has given the user anything to do.
 pub fn tell(
@@ -44,21 +45,22 @@ pub fn tell(
     };
     let has_new_secrets =
         files().any(|(path, step)| secrets.contains(path) && step.change.writes());
-    let apply_secrets = format!(
-        "for a running cluster, run\n  credstrap apply secrets --output-dir {}",
-        shell_word(&job.wanted.output)
-    );
+    let output = job.wanted.output.display();
+    let apply_secrets = |lead: &str| {
+        Message::new(format!("{lead} for a running cluster, run"))
+            .item(shell!("credstrap apply secrets --output-dir {}", output))
+    };
     let Some(provider) = desired
         .provider
         .as_ref()
         .filter(|_| desired.is_for_a_cluster())
     else {
         if has_new_secrets && desired.settings.platform() == Platform::Kubernetes {
-            journal.advise(format!("Next, {apply_secrets}"));
+            journal.advise(apply_secrets("Next,"));
         } else if has_new_secrets {
-            journal.advise(format!(
-                "Next: copy {manifests}/* into the installer's manifests directory; {apply_secrets}"
-            ));
+            journal.advise(apply_secrets(&format!(
+                "Next: copy {manifests}/* into the installer's manifests directory;"
+            )));
         }
         return;
     };
@@ -75,7 +77,7 @@ pub fn tell(
     if desired.settings.platform() == Platform::Kubernetes {
         tell_api_server_flags(job, desired, &provider.issuer);
         if has_new_secrets {
-            journal.advise(format!("Then, {apply_secrets}"));
+            journal.advise(apply_secrets("Then,"));
         }
         return;
     }
@@ -84,11 +86,16 @@ pub fn tell(
             .advise("The cluster has another issuer still. `credstrap convert` switches one that has static keys.");
     }
     if matches!(desired.key, SigningKey::Elsewhere) {
-        journal.advise(format!(
-            "The issuer has its key, so none was made. For a reinstall, put that key into {0}, or make another with\n  \
-             credstrap create-key-pair --output-dir {0}\nand run this command again.",
+        let advice = format!(
+            "The issuer has its key, so none was made. For a reinstall, put that key into {}, or make another with",
             shell_word(&job.wanted.output)
-        ));
+        );
+        let make_another = shell!("credstrap create-key-pair --output-dir {}", output);
+        journal.advise(
+            Message::new(advice)
+                .item(make_another)
+                .line("and run this command again."),
+        );
     }
     let mut roles = plan
         .shown()
@@ -114,9 +121,9 @@ pub fn tell(
             "Next: run create-iam-roles with --identity-provider-arn {provider}"
         )),
         (true, true) => {
-            journal.advise(format!(
-                "Next, after `openshift-install create manifests --dir INSTALL_DIR`:\n  cp {manifests}/* INSTALL_DIR/manifests/"
-            ));
+            let next =
+                Message::new("Next, after `openshift-install create manifests --dir INSTALL_DIR`:");
+            journal.advise(next.item(format!("cp {manifests}/* INSTALL_DIR/manifests/")));
             journal.advise(if desired.has_key_pair() {
                 format!(
                     "  cp -a {} INSTALL_DIR/",
@@ -129,7 +136,7 @@ pub fn tell(
                 )
             });
         }
-        (true, false) if has_new_secrets => journal.advise(format!("Next, {apply_secrets}")),
+        (true, false) if has_new_secrets => journal.advise(apply_secrets("Next,")),
         _ => {}
     }
 }

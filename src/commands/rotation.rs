@@ -7,6 +7,7 @@ use super::Job;
 use super::keys::KeyEditor;
 use crate::aws::Backoff;
 use crate::config::Store;
+use crate::model::Message;
 use crate::model::error::{Error, Result};
 use crate::model::keys::KeyChange;
 use crate::model::spec::Rotation;
@@ -22,6 +23,11 @@ pub(super) const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
   oc adm reboot-machine-config-pool mcp/worker
   oc adm wait-for-node-reboot nodes --all
   oc adm wait-for-stable-cluster";
+
+fn restart_first() -> Message {
+    Message::new("run these, then the same command again:")
+        .items(RESTART_NODES.lines().map(str::trim))
+}
 
 pub async fn run(job: &Job, kubeconfig: Option<&Path>, finish: bool) -> Result<()> {
     job.journal.expect_changes();
@@ -194,9 +200,7 @@ impl Rotator<'_> {
                 return Err(Error::refused(format!(
                     "the cluster still signs tokens with the old key {kid}, not with {new_kid}"
                 ))
-                .hint(format!(
-                    "run these, then the same command again:\n{RESTART_NODES}"
-                )));
+                .hint(restart_first()));
             }
         }
         let (servers, promoted) = (
@@ -204,9 +208,7 @@ impl Rotator<'_> {
             self.cluster.promoted_at(new_kid).await?,
         );
         if let Some(behind) = self.cluster.servers_older_than(promoted).await? {
-            return Err(Error::refused(behind).hint(format!(
-                "run these, then the same command again:\n{RESTART_NODES}"
-            )));
+            return Err(Error::refused(behind).hint(restart_first()));
         }
         // With no pod to date it by, the switch is as late as it can be.
         let first_seen = *rotation.new_key_seen_at.get_or_insert_with(clock::now);

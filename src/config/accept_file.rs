@@ -14,11 +14,20 @@ const ENTRY_LIMIT: usize = 1000;
 pub fn read(path: &Path) -> Result<Vec<AcceptedRisk>> {
     let text = files::read_text(path)?;
     let (mut source, mut risks) = (Source::new(path, &text), Vec::new());
-    for document in source.documents() {
-        let list = Field::root(&document);
-        if source.at_most(&list, ENTRY_LIMIT).is_some() {
-            risks.extend(source.each(&list, entry).into_iter().flatten());
-        }
+    let documents = source.documents();
+    if documents
+        .iter()
+        .map(|list| list.items().len())
+        .sum::<usize>()
+        > ENTRY_LIMIT
+    {
+        return Err(Error::input(format!(
+            "{}: more than the limit of {ENTRY_LIMIT} entries",
+            path.display()
+        )));
+    }
+    for list in &documents {
+        risks.extend(source.each(&Field::root(list), entry).into_iter().flatten());
     }
     Error::all(source.problems).map(|()| risks)
 }
@@ -27,7 +36,15 @@ fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<AcceptedRisk> {
     // A misspelt key would make the entry match more than was meant, and so would an empty one.
     source.only_keys(
         field,
-        &["id", "stack", "account", "resource", "reason", "until"],
+        &[
+            "id",
+            "stack",
+            "account",
+            "resource",
+            "principal",
+            "reason",
+            "until",
+        ],
     )?;
     if let Some((_, empty)) = field
         .entries()
@@ -55,7 +72,13 @@ fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<AcceptedRisk> {
         left_out if left_out.node.is_null() => None,
         given => Some(source.text(&given, "a finding's resource", |text| !text.is_empty())?),
     };
+    let principals = source.each(&field.get("principal"), |source, item| {
+        source.text(item, "a principal as the finding spells it", |text| {
+            !text.is_empty()
+        })
+    });
     let risk = AcceptedRisk {
+        principals: principals?,
         id: id?,
         stack: stack?,
         account: account?,
@@ -66,13 +89,17 @@ fn entry(source: &mut Source<'_>, field: &Field<'_>) -> Option<AcceptedRisk> {
         },
         origin: source.place(field),
     };
+    if risk.id != Concern::ForeignTrust && !risk.principals.is_empty() {
+        return source.reject(&field.get("principal"), "only foreign-trust has principals");
+    }
     let names_one_thing = risk.stack.is_some()
         || risk
             .resource
             .as_ref()
             .is_some_and(|it| it.starts_with("arn:"));
     if risk.id == Concern::Unreadable && !names_one_thing {
-        let reason = "unreadable cannot be accepted for a whole account, since it could hide any other finding; name a stack, or a resource by its ARN";
+        let reason = "unreadable cannot be accepted for a whole account, since it could hide any other finding; \
+            name a stack, or a resource by its ARN";
         return source.reject(field, reason);
     }
     Some(risk)

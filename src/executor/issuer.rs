@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{Run, Timing};
 use crate::aws::Backoff;
+use crate::model::Message;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::hints::suggest_private;
 use crate::model::host::{DIRECTORY, Host, Location};
@@ -46,10 +47,13 @@ impl Run<'_> {
             let target = live
                 .map(LiveDistribution::issuer)
                 .or(new.map(|new| new.provider.issuer));
-            journal.warn(format!(
-                "this run waits until {alias} leads to the distribution. The DNS record for that is\n  {alias}. CNAME {}.",
-                target.ok_or_else(Error::undescribed)?.without_scheme()
-            ));
+            let target = target.ok_or_else(Error::undescribed)?;
+            let wait = format!(
+                "this run waits until {alias} leads to the distribution. The DNS record for that is"
+            );
+            journal.warn(
+                Message::new(wait).item(format!("{alias}. CNAME {}.", target.without_scheme())),
+            );
         }
         if let Some(id) = id.filter(|id| self.deploying.borrow().contains(id)) {
             if self.register_early(registration, &issuer).await? {

@@ -1,16 +1,17 @@
 //! The one error type that reaches users: what failed, why, and what to do next.
 
-use std::fmt::Write as _;
 use std::path::Path;
 
 use serde::Serialize;
 use serde_json::json;
 
 use super::refusal::Refusal;
+use super::{Message, without_passwords};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 const PROBLEMS_TO_SHOW: usize = 1000;
+const LONGEST_FILE_NAME: usize = 255;
 
 /// `error.kind` in `--json` output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,8 +46,8 @@ pub enum Retry {
 #[error("{message}")]
 pub struct Error {
     pub kind: Kind,
-    pub message: String,
-    pub hint: Option<String>,
+    pub message: Message,
+    pub hint: Option<Message>,
     pub retry: Retry,
     pub reason: Option<Refusal>,
     /// The errors that this one lists, if it lists any.
@@ -70,7 +71,7 @@ impl Serialize for Error {
 }
 
 impl Error {
-    pub fn new(kind: Kind, message: impl Into<String>) -> Self {
+    pub fn new(kind: Kind, message: impl Into<Message>) -> Self {
         Self {
             kind,
             message: message.into(),
@@ -94,26 +95,26 @@ impl Error {
         Self::new(Kind::Aws, "AWS did not describe what an earlier step made")
     }
 
-    pub fn usage(message: impl Into<String>) -> Self {
+    pub fn usage(message: impl Into<Message>) -> Self {
         Self::new(Kind::Usage, message)
     }
 
-    pub fn input(message: impl Into<String>) -> Self {
+    pub fn input(message: impl Into<Message>) -> Self {
         Self::new(Kind::Input, message)
     }
 
-    pub fn refused(message: impl Into<String>) -> Self {
+    pub fn refused(message: impl Into<Message>) -> Self {
         Self::new(Kind::Refused, message)
     }
 
     pub fn io(verb: &str, path: &Path, cause: std::io::Error) -> Self {
         Self::new(
             Kind::Io,
-            format!("cannot {verb} {}: {cause}", path.display()),
+            format!("cannot {verb} {}: {cause}", shown_path(path)),
         )
     }
 
-    pub fn hint(self, hint: impl Into<String>) -> Self {
+    pub fn hint(self, hint: impl Into<Message>) -> Self {
         Self {
             hint: Some(hint.into()),
             ..self
@@ -133,7 +134,7 @@ impl Error {
 
     pub fn reworded(self, message: impl FnOnce(&str) -> String) -> Self {
         Self {
-            message: message(&self.message),
+            message: self.message.reworded(message),
             ..self
         }
     }
@@ -146,10 +147,10 @@ impl Error {
         }
     }
 
-    /// Message and hint on one line, for lists and checks.
-    pub fn with_remedy(&self) -> String {
+    /// Message and hint together, for lists and checks.
+    pub fn with_remedy(&self) -> Message {
         match &self.hint {
-            Some(hint) => format!("{}; {hint}", self.message),
+            Some(hint) => self.message.clone().followed_by("; ").followed_by(hint),
             None => self.message.clone(),
         }
     }
@@ -172,24 +173,17 @@ impl Error {
             .hint
             .clone()
             .filter(|_| problems.iter().all(|other| other.hint == first.hint));
-        let mut message = format!("{} problems:", problems.len());
+        let mut message = Message::new(format!("{} problems:", problems.len()));
         for problem in problems.iter().take(PROBLEMS_TO_SHOW) {
-            let _ = write!(message, "\n  - {}", problem.message.replace('\n', "\n    "));
-            if let (None, Some(hint)) = (&shared_hint, &problem.hint) {
-                let _ = write!(message, "\n    hint: {hint}");
-            }
+            let own_hint = problem.hint.as_ref().filter(|_| shared_hint.is_none());
+            let hint = own_hint.map(|hint| Message::new("hint: ").followed_by(hint));
+            message = message.item(Message::new("- ").followed_by(&problem.message).items(hint));
         }
         if problems.len() > PROBLEMS_TO_SHOW {
-            let _ = write!(
-                message,
-                "\n  and {} more",
-                problems.len() - PROBLEMS_TO_SHOW
-            );
+            message = message.item(format!("and {} more", problems.len() - PROBLEMS_TO_SHOW));
         }
-        let (error, reason) = (
-            Self::new(first.kind, message).retry(first.retry),
-            first.reason,
-        );
+        let error = Self::new(first.kind, message).retry(first.retry);
+        let reason = first.reason;
         problems.truncate(PROBLEMS_TO_SHOW);
         Err(Self {
             hint: shared_hint,
@@ -198,6 +192,18 @@ impl Error {
             ..error
         })
     }
+}
+
+/// A path for a message. People pass tokens, keys and kubeconfigs in place of their files, and
+/// those are not shown.
+pub fn shown_path(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    let is_token = text.contains(".eyJ") || text.starts_with("sha256~");
+    let is_document = text.contains('\n') || text.starts_with('{') || text.contains("-----BEGIN");
+    if is_token || is_document || text.split('/').any(|name| name.len() > LONGEST_FILE_NAME) {
+        return "(a file's content, in place of its path)".into();
+    }
+    text.into()
 }
 
 /// Notes a failure and goes on with an empty value, so that [`Error::all`] can list every problem.
@@ -220,5 +226,5 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
         .last()
         .map(ToString::to_string)
         .unwrap_or_default();
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    without_passwords(&text.split_whitespace().collect::<Vec<_>>().join(" "))
 }

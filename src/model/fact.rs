@@ -116,6 +116,12 @@ impl<T> Fact<T> {
         }
     }
 
+    /// Whether it was seen, and passes the test. A `false` proves nothing, so whatever permits a
+    /// write asks [`Self::known`] instead.
+    pub fn shows(&self, test: impl FnOnce(&T) -> bool) -> bool {
+        matches!(self, Self::Present(value) if test(value))
+    }
+
     pub fn is_present(&self) -> bool {
         matches!(self, Self::Present(_))
     }

@@ -15,12 +15,14 @@ pub mod json;
 pub mod keys;
 pub mod login;
 pub mod manifests;
+mod message;
 pub mod names;
 pub mod policy;
 pub mod refusal;
 pub mod request;
 pub mod serving;
 mod setting;
+pub mod shell;
 pub mod source;
 pub mod spec;
 pub mod tags;
@@ -31,8 +33,10 @@ pub mod time;
 pub mod yaml;
 
 pub use fact::{Fact, FailedRead};
+pub use message::{Message, one_line};
 pub use setting::Setting;
+pub use shell::ShellLine;
 pub use text::{
     check_is_no_web_page, decode, expected_one_of, join, sha256_hex, shell_word, short_digest,
-    similar,
+    similar, without_passwords,
 };

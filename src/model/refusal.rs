@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::FailedRead;
 use super::error::Error;
+use super::{FailedRead, Message};
 
 /// `error.reason` in `--json` output. The names are a public format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -38,7 +38,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub fn because(self, message: impl Into<String>) -> Error {
+    pub fn because(self, message: impl Into<Message>) -> Error {
         Error::refused(message).for_reason(self)
     }
 

@@ -27,6 +27,19 @@ pub fn shell_word(path: impl AsRef<Path>) -> String {
     shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
 }
 
+/// The same text, without the user and the password of any URL in it.
+pub fn without_passwords(text: &str) -> String {
+    let cleaned = text.split_inclusive(char::is_whitespace).map(|word| {
+        let parts = word
+            .split_once("://")
+            .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)));
+        parts.map_or(word.into(), |(scheme, address)| {
+            format!("{scheme}://{address}")
+        })
+    });
+    cleaned.collect()
+}
+
 /// The candidates that `typed` may be a slip for, the likeliest first.
 pub fn similar(typed: &str, candidates: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
     let score = |candidate: String| {

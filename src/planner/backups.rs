@@ -13,13 +13,13 @@ use crate::model::names::role;
 use crate::model::policy::entry::Statement;
 use crate::model::policy::{Grant, Policy};
 use crate::model::spec::extra::{Extra, Extras};
-use crate::model::{join, shell_word, short_digest};
+use crate::model::{Message, join, shell_word, short_digest};
 use crate::planner::resource::role::{RoleFacts, SECOND_POLICY};
 
 #[derive(Default)]
 pub struct Backups {
     pub files: Vec<(PathBuf, String)>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
     output: PathBuf,
 }
 
@@ -57,6 +57,10 @@ impl Backups {
         shell_word(path)
     }
 
+    fn warn(&mut self, warning: impl Into<Message>) {
+        self.warnings.push(warning.into());
+    }
+
     fn damaged_keys(&mut self, desired: &Desired, located: &Located<'_>) {
         if let Some(body) = desired
             .location
@@ -68,7 +72,7 @@ impl Backups {
                 "txt",
                 String::from_utf8_lossy(body).into(),
             );
-            self.warnings.push(format!(
+            self.warn(format!(
                 "keys.json is no key set, and is replaced; its content is saved as {path}"
             ));
         }
@@ -90,7 +94,7 @@ impl Backups {
                 key.public.kid(),
                 self.add("recovered-signing-key", "private", key.to_pem()),
             );
-            self.warnings.push(format!(
+            self.warn(format!(
                 "the escrowed key {kid} is not the output directory's, and is saved as {path}"
             ));
         }
@@ -100,7 +104,7 @@ impl Backups {
         let is_unseen = |role: &&Role| role.writes_beside(&RoleFacts::of(inventory, role.name()));
         let names = join(desired.own_roles().filter(is_unseen).map(Role::name));
         if !names.is_empty() {
-            self.warnings.push(format!(
+            self.warn(format!(
                 "iam:GetRolePolicy is denied, so these roles' own policies, which may hold hand edits, stay as they are. \
                  The requested permissions go into a second policy, {SECOND_POLICY}: {names}"
             ));
@@ -122,7 +126,7 @@ impl Backups {
                     format!("{:#}\n", policy.to_json()),
                 ),
             );
-            self.warnings.push(format!(
+            self.warn(format!(
                 "the policy of {name} was changed by hand, and is replaced; it is saved as {path}, for --policy-file"
             ));
         }
@@ -130,7 +134,9 @@ impl Backups {
 
     /// Those that leave a request's role, unless a record shows that credstrap wrote them.
     fn removed_permissions(&mut self, desired: &Desired, inventory: &Inventory) -> Result<()> {
-        let (mut extras, mut notes, mut losses) = (Extras::new(), String::new(), String::new());
+        let mut extras = Extras::new();
+        let mut notes = String::new();
+        let mut losses = Vec::new();
         for role in desired.own_roles().filter(|role| role.workload.is_none()) {
             let live = RoleFacts::of(inventory, role.name());
             let replaced: Vec<_> = not_known_as_ours(role, &live).collect();
@@ -138,10 +144,7 @@ impl Backups {
             if lost.is_empty() {
                 continue;
             }
-            losses.extend(
-                lost.iter()
-                    .map(|grant| format!("\n  {}: {grant}", role.name())),
-            );
+            losses.extend(lost.iter().map(|grant| format!("{}: {grant}", role.name())));
             if lost.iter().any(Grant::is_negated) {
                 notes += &format!(
                     "# NotAction and NotResource do not fit this format. {} had:\n",
@@ -160,9 +163,11 @@ impl Backups {
             let text = serde_saphyr::to_string(&extras)
                 .map_err(|cause| Error::new(Kind::Io, cause.to_string()))?;
             let path = self.add("recovered-permissions", "yaml", notes + &text);
-            self.warnings.push(format!(
-                "these permissions are removed, and may be hand edits:{losses}\nTo keep them, run again with --extra-permissions {path}"
-            ));
+            let warning =
+                Message::new("these permissions are removed, and may be hand edits:").items(losses);
+            self.warn(warning.line(format!(
+                "To keep them, run again with --extra-permissions {path}"
+            )));
         }
         Ok(())
     }

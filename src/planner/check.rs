@@ -309,7 +309,7 @@ mod tests {
         blueprint.resources.add_during(Phase::Roles, resource);
         blueprint.stages.then_writes("", &[Phase::Roles]);
         plan(blueprint, &fixture::named(account).truth())
-            .map_or_else(|error| error.message, |_| "accepted".into())
+            .map_or_else(|error| error.to_string(), |_| "accepted".into())
     }
 
     #[test]

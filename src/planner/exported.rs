@@ -7,7 +7,7 @@ use crate::model::error::{Error, Result};
 use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::refusal::Refusal;
-use crate::model::{join, tags};
+use crate::model::{Message, join, tags};
 
 /// What a plan does if it would have to write to such a resource.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,7 +26,8 @@ impl OnExported {
         if self == Self::Write {
             return Ok(None);
         }
-        let (is_exported, mut differences) = (inventory.located().is_exported(), String::new());
+        let is_exported = inventory.located().is_exported();
+        let mut differences = Vec::new();
         for step in steps
             .iter_mut()
             .filter(|step| step.change.scope == Place::Aws)
@@ -44,17 +45,17 @@ impl OnExported {
         } else {
             "a role that this run needs".into()
         };
-        let hint = "export again with `credstrap export --format terraform`, and apply that. A workload goes into the stack file, and a further key into --public-key-file";
-        match self {
-            Self::Warn => Ok(Some(format!(
+        let hint = "export again with `credstrap export --format terraform`, and apply that. \
+            A workload goes into the stack file, and a further key into --public-key-file";
+        if self == Self::Warn {
+            return Ok(Some(format!(
                 "Terraform manages {owner}, so create-all will not make these changes; {hint}"
-            ))),
-            _ => Err(Refusal::Exported
-                .because(format!(
-                    "Terraform manages {owner}, so nothing is written. This differs:{differences}"
-                ))
-                .hint(hint)),
+            )));
         }
+        let problem = format!("Terraform manages {owner}, so nothing is written. This differs:");
+        Err(Refusal::Exported
+            .because(Message::new(problem).items(differences))
+            .hint(hint))
     }
 }
 
@@ -93,7 +94,7 @@ fn difference(step: &Step) -> String {
         none if none.is_empty() => "it would be written".into(),
         details => details,
     };
-    format!("\n  {}: {what}", step.change.title())
+    format!("{}: {what}", step.change.title())
 }
 
 impl Located<'_> {

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use crate::model::keys::local;
 use crate::model::names::{Issuer, RoleArn};
+use crate::shell;
 
 /// kubeadm's and k3s's.
 const USUAL_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
@@ -13,12 +14,16 @@ pub const KEY_DIRECTORY: &str = "/etc/kubernetes/pki";
 
 pub fn patch_command(issuer: &Issuer) -> String {
     let patch = json!({"spec": {"serviceAccountIssuer": issuer}});
-    format!("oc patch authentication.config.openshift.io cluster --type=merge -p '{patch}'\n")
+    shell!(
+        "oc patch authentication.config.openshift.io cluster --type=merge -p {}\n",
+        patch
+    )
+    .text()
 }
 
 /// The first issuer signs. Without the second, running pods would lose the API.
 pub fn api_server_flags(issuer: &Issuer, previous: Option<&str>) -> String {
-    let flag = |issuer: &str| format!("--service-account-issuer={issuer}\n");
+    let flag = |issuer: &str| shell!("--service-account-issuer={}\n", issuer).text();
     flag(&issuer.to_string()) + &flag(previous.unwrap_or(USUAL_ISSUER))
 }
 

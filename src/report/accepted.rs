@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::finding::{Concern, Finding};
 use crate::model::names::{AccountId, StackName};
-use crate::model::time;
+use crate::model::{join, time};
 
 /// One entry of `--accept`. A part that it leaves out matches any finding.
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub struct AcceptedRisk {
     pub stack: Option<StackName>,
     pub account: Option<AccountId>,
     pub resource: Option<String>,
+    /// For `foreign-trust`: those that the entry is about.
+    pub principals: Vec<String>,
     pub acceptance: Acceptance,
     /// File and line, for messages.
     pub origin: String,
@@ -72,6 +74,15 @@ impl AcceptedRisk {
                 .resource
                 .as_ref()
                 .is_none_or(|resource| *resource == finding.resource)
+            && (self.principals.is_empty() || finding.principals.iter().any(|it| self.covers(it)))
+    }
+
+    /// An entry that names no principal covers any but a wildcard, which lets in strangers.
+    fn covers(&self, principal: &str) -> bool {
+        if self.principals.is_empty() {
+            return !principal.contains(['*', '?']);
+        }
+        self.principals.iter().any(|named| named == principal)
     }
 }
 
@@ -94,27 +105,51 @@ impl fmt::Display for AcceptedRisk {
 pub fn apply(risks: &[AcceptedRisk], findings: &mut [Finding], now: i64) -> Vec<String> {
     let is_in_force = |risk: &&AcceptedRisk| !risk.acceptance.until.has_passed(now);
     for finding in findings.iter_mut() {
-        let matching = risks
+        let matching: Vec<_> = risks
             .iter()
             .filter(|risk| risk.matches(finding))
-            .filter(is_in_force);
-        finding.accepted = matching
-            .map(|risk| &risk.acceptance)
-            .max_by_key(|it| &it.until)
-            .cloned();
+            .filter(is_in_force)
+            .collect();
+        finding.accepted = acceptance_of(finding, &matching).cloned();
     }
     let warning = |risk: &AcceptedRisk| {
         if !findings.iter().any(|finding| risk.matches(finding)) {
             return Some(format!("{risk} matches no finding"));
         }
-        (!is_in_force(&risk)).then(|| {
-            format!(
+        if !is_in_force(&risk) {
+            return Some(format!(
                 "{risk} ended on {}, and accepts nothing any more",
                 risk.acceptance.until.0
-            )
+            ));
+        }
+        let matched = findings.iter().filter(|finding| risk.matches(finding));
+        let present = join(matched.flat_map(|finding| &finding.principals));
+        (risk.principals.is_empty() && !present.is_empty()).then(|| {
+            format!("{risk} covers no `*`, but any other principal that is added later; name {present} as `principal`")
         })
     };
     risks.iter().filter_map(warning).collect()
+}
+
+/// A finding with several principals is accepted for as long as each of them is.
+fn acceptance_of<'a>(finding: &Finding, matching: &[&'a AcceptedRisk]) -> Option<&'a Acceptance> {
+    let longest = |principal: Option<&str>| {
+        let covering = matching
+            .iter()
+            .filter(|risk| principal.is_none_or(|it| risk.covers(it)));
+        covering
+            .map(|risk| &risk.acceptance)
+            .max_by_key(|it| &it.until)
+    };
+    let of_each: Option<Vec<_>> = finding
+        .principals
+        .iter()
+        .map(|it| longest(Some(it)))
+        .collect();
+    of_each?
+        .into_iter()
+        .min_by_key(|it| &it.until)
+        .or(longest(None))
 }
 
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! What an audit finds. The names are a public format.
 
 use serde_json::json;
-use std::fmt;
 
 use serde::Serialize;
 
 use super::accepted::Acceptance;
-use crate::model::names::StackName;
-use crate::model::{expected_one_of, sha256_hex};
+use crate::model::error::Kind;
+use crate::model::names::{Issuer, StackName};
+use crate::model::refusal::Refusal;
+use crate::model::{Message, ShellLine, expected_one_of, sha256_hex};
 
 #[derive(
     Clone,
@@ -73,10 +74,36 @@ pub struct Finding {
     pub stack: Option<StackName>,
     pub resource: String,
     pub detail: String,
-    /// A line for a shell.
-    pub remedy: String,
+    pub remedy: ShellLine,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Acceptance>,
+    /// Whom a role lets in, for `foreign-trust`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub principals: Vec<String>,
+    #[serde(skip)]
+    pub distinction: Distinction,
+}
+
+/// What tells a finding from others of its kind on the same resource. It holds no prose and no
+/// local path, since those change while the finding stays.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Distinction {
+    #[default]
+    #[serde(rename = "")]
+    None,
+    Issuer(Issuer),
+    Principals(Vec<String>),
+    /// By its name or its ARN.
+    Policy(String),
+    Kid(String),
+    Permission(String),
+    /// The resource is a stack file, which may move, so this stands in for it.
+    InStackFile {
+        part: Option<String>,
+        kind: Kind,
+        reason: Option<Refusal>,
+    },
 }
 
 impl Finding {
@@ -85,26 +112,25 @@ impl Finding {
         self.accepted.is_none() && self.severity >= threshold
     }
 
+    pub(super) fn about(&mut self, distinction: Distinction) -> &mut Self {
+        if let Distinction::Principals(principals) = &distinction {
+            self.principals.clone_from(principals);
+        }
+        self.distinction = distinction;
+        self
+    }
+
     /// The same in every run. Other tools store it, so its input must never change.
     pub fn uid(&self) -> String {
-        // One resource can have several findings of a kind. A detail that moves with time is left
-        // out.
-        let distinction = match self.id {
-            Concern::OpenTrust
-            | Concern::ForeignTrust
-            | Concern::ForeignPolicy
-            | Concern::Drift
-            | Concern::OldKey => &self.detail,
-            Concern::Unreadable => &self.remedy,
-            _ => "",
-        };
+        let is_in_a_file = matches!(self.distinction, Distinction::InStackFile { .. });
+        let resource = if is_in_a_file { "" } else { &self.resource };
         sha256_hex(
             json!([
                 self.account,
                 self.stack,
                 self.id,
-                self.resource,
-                distinction
+                resource,
+                self.distinction
             ])
             .to_string(),
         )
@@ -152,12 +178,15 @@ pub fn sort(findings: &mut [Finding]) {
     });
 }
 
-impl fmt::Display for Finding {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            formatter,
-            "{} ({}): {}: {}\n  {}",
-            self.id, self.severity, self.resource, self.detail, self.remedy
-        )
+impl From<&Finding> for Message {
+    fn from(finding: &Finding) -> Self {
+        let Finding {
+            id,
+            severity,
+            resource,
+            detail,
+            ..
+        } = finding;
+        Self::new(format!("{id} ({severity}): {resource}: {detail}")).item(&finding.remedy)
     }
 }

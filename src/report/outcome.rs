@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::diagnosis::Diagnosis;
 use super::finding::Finding;
 use super::stack_entry::StackEntry;
+use crate::model::Message;
 use crate::model::change::{Action, Change};
 use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
@@ -68,7 +69,7 @@ pub struct Outcome {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub left: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Message>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Error>,
     /// Every resource of a plan, the unchanged ones too.
@@ -92,7 +93,7 @@ pub struct Outcome {
     #[serde(skip)]
     pub shows_workloads: bool,
     #[serde(skip)]
-    pub advice: Vec<String>,
+    pub advice: Vec<Message>,
     /// The stages that have begun and not ended.
     #[serde(skip)]
     pub running: Vec<String>,
@@ -175,7 +176,7 @@ pub enum Status {
 pub struct Check {
     pub name: String,
     pub status: Status,
-    pub detail: String,
+    pub detail: Message,
     /// The role that it is about.
     #[serde(skip)]
     pub role: Option<String>,

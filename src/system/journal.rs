@@ -1,11 +1,11 @@
 //! How the work on one stack is told: events as they happen, and an outcome that grows with them.
 
 use std::cell::OnceCell;
-use std::fmt::Display;
 use std::sync::{Arc, MutexGuard};
 
 use futures::{StreamExt, stream};
 
+use crate::model::Message;
 use crate::model::change::{Action, Change};
 use crate::model::error::{Error, Result};
 use crate::report::outcome::{Outcome, SharedOutcome};
@@ -28,11 +28,10 @@ pub enum Event<'a> {
     },
     Did(&'a Change),
     /// For everyone.
-    Note(&'a str),
+    Note(&'a Message),
     /// For logs; a terminal has the stages instead.
-    Log(&'a str),
-
-    Warning(&'a str),
+    Log(&'a Message),
+    Warning(&'a Message),
     /// It stays unanswered unless a person is at a terminal.
     Question {
         text: &'a str,
@@ -79,17 +78,17 @@ impl Journal {
         self.shared.lock()
     }
 
-    pub fn note(&self, line: impl Display) {
-        (self.listener)(Event::Note(&line.to_string()));
+    pub fn note(&self, line: impl Into<Message>) {
+        (self.listener)(Event::Note(&line.into()));
     }
 
-    pub fn log(&self, line: impl Display) {
-        (self.listener)(Event::Log(&line.to_string()));
+    pub fn log(&self, line: impl Into<Message>) {
+        (self.listener)(Event::Log(&line.into()));
     }
 
     /// Says each thing once, however often a run looks at it.
-    pub fn warn(&self, line: impl Display) {
-        let line = line.to_string();
+    pub fn warn(&self, line: impl Into<Message>) {
+        let line = line.into();
         if !self.outcome().warnings.contains(&line) {
             (self.listener)(Event::Warning(&line));
             self.outcome().warnings.push(line);
@@ -121,8 +120,8 @@ impl Journal {
     }
 
     /// What to do next. It is shown after the result.
-    pub fn advise(&self, line: impl Display) {
-        self.outcome().advice.push(line.to_string());
+    pub fn advise(&self, line: impl Into<Message>) {
+        self.outcome().advice.push(line.into());
     }
 
     pub async fn stage<T>(&self, title: &str, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -2,7 +2,8 @@
 
 use console::style;
 
-use super::{escape, render};
+use super::render;
+use crate::model::one_line;
 use crate::report::diagnosis::{Diagnosis, Link, Verdict};
 
 /// More would bury the cause.
@@ -19,7 +20,7 @@ pub fn chain(login: &Diagnosis) -> String {
             Verdict::Failed => style("✗").red().bold(),
             Verdict::Unknown => style("?").yellow(),
         };
-        format!("  {mark} {name:<12} {}", escape::line(detail))
+        format!("  {mark} {name:<12} {}", one_line(detail))
     };
     let mut lines = vec![style(heading(login)).bold().to_string()];
     lines.extend(login.links.iter().map(link));
@@ -61,7 +62,7 @@ pub fn table(all: &[Diagnosis], is_quiet: bool) -> String {
         lines.push(format!(
             "{}\n  {}",
             style(heading(login)).bold(),
-            escape::line(&login.detail)
+            one_line(&login.detail)
         ));
         lines.extend(remedy(login));
         lines.push(String::new());
@@ -94,8 +95,5 @@ fn heading(
 }
 
 fn remedy(login: &Diagnosis) -> Option<String> {
-    Some(format!(
-        "  {}",
-        style(escape::line(login.remedy.as_ref()?)).cyan()
-    ))
+    Some(format!("  {}", style(login.remedy.as_ref()?.text()).cyan()))
 }

@@ -1,7 +1,7 @@
 //! All that users see. Progress and logs go to stderr; results go to stdout.
 
 mod audit;
-mod escape;
+
 mod logins;
 mod render;
 mod verbose;
@@ -17,6 +17,7 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::model::change::{Action, Change};
+use crate::model::{Message, one_line};
 use crate::report::outcome::Outcome;
 use crate::system::{Event, Journal};
 
@@ -86,7 +87,7 @@ impl Ui {
             Event::Warning(line) => self.to_stderr(format!(
                 "{} {}",
                 style("warning:").yellow().bold().for_stderr(),
-                escape::lines(line)
+                line.as_str()
             )),
             Event::Log(_) => {}
         }
@@ -118,12 +119,12 @@ impl Ui {
 
     fn did(&self, change: &Change) {
         if let Some(line) = &change.ccoctl_line {
-            self.tell(Event::Log(line));
+            self.tell(Event::Log(&line.into()));
         }
         match change.action {
             Action::Create if change.ccoctl_line.is_some() => {}
             // What an old resource gained or lost is news that no stage gives.
-            Action::Update if !change.details.is_empty() => self.say(render::past(change)),
+            Action::Update if !change.details.is_empty() => self.say(&render::past(change)),
             _ if change.writes() => self.tell(Event::Log(&render::past(change))),
             _ => tracing::debug!("{}", render::past(change)),
         }
@@ -139,7 +140,7 @@ impl Ui {
             let _ = progress.clear();
             progress.set_draw_target(ProgressDrawTarget::hidden());
         }
-        let _ = write!(io::stderr(), "{}{} ", self.prefix, escape::lines(text));
+        let _ = write!(io::stderr(), "{}{} ", self.prefix, one_line(text));
         let typed = io::stdin().lines().next().and_then(Result::ok);
         answer.get_or_init(|| typed.unwrap_or_default().trim().into());
         if let Some(progress) = &self.progress {
@@ -229,20 +230,20 @@ impl Ui {
             .flat_map(audit::coverage_beside)
             .for_each(|line| self.to_stderr(line));
         if outcome.has_tally && self.prefix.is_empty() {
-            self.say(render::tally(outcome));
+            self.say(&render::tally(outcome).into());
         }
         outcome.advice.iter().for_each(|line| self.say(line));
         if let Some(error) = &outcome.error {
             self.to_stderr(format!(
                 "{} {}",
                 style("error:").red().bold().for_stderr(),
-                escape::lines(error)
+                error.message.as_str()
             ));
             error.hint.iter().for_each(|hint| {
                 self.to_stderr(format!(
                     "{} {}",
                     style("hint:").cyan().bold().for_stderr(),
-                    escape::lines(hint)
+                    hint.as_str()
                 ))
             });
         }
@@ -257,9 +258,9 @@ impl Ui {
         text.is_empty() || is_written(writeln!(io::stdout(), "{}", text.trim_end()))
     }
 
-    fn say(&self, line: impl std::fmt::Display) {
+    fn say(&self, line: &Message) {
         if self.verbosity > Verbosity::Quiet {
-            self.to_stderr(escape::lines(line));
+            self.to_stderr(line.as_str());
         }
     }
 

@@ -4,11 +4,10 @@ use std::time::SystemTime;
 
 use console::style;
 
-use super::escape;
 use crate::model::change::{Action, Change, Detail};
 use crate::model::entries::WorkloadEntry;
-use crate::model::join;
 use crate::model::names::Issuer;
+use crate::model::{Message, join, one_line};
 use crate::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
 use crate::report::stack_entry::{LoginsEntry, StackEntry};
 
@@ -31,7 +30,7 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
             lines.extend(
                 settings
                     .iter()
-                    .map(|setting| format!("Setting: {}", escape::line(setting)))
+                    .map(|setting| format!("Setting: {}", one_line(setting)))
                     .chain(changes.iter().map(planned)),
             );
             let [create, update, delete, unchanged, unreadable] = [
@@ -89,9 +88,9 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     );
     let show_key = |it: &KeyEntry| {
         if outcome.describes_keys && !is_quiet {
-            escape::line(key(it))
+            one_line(key(it))
         } else {
-            escape::line(&it.kid)
+            one_line(&it.kid)
         }
     };
     lines.extend(
@@ -134,7 +133,7 @@ fn planned(change: &Change) -> String {
         Action::Unreadable => style("unreadable").magenta(),
     };
     let details = change.details.iter().map(|detail| {
-        let text = style(escape::line(detail));
+        let text = style(one_line(detail));
         match detail {
             Detail::Gain(_) => text.green(),
             Detail::Loss(_) => text.red(),
@@ -144,10 +143,10 @@ fn planned(change: &Change) -> String {
     let details: String = details
         .map(|detail| format!("\n             {detail}"))
         .collect();
-    format!("{action:<10} {}{details}", escape::line(change.title()))
+    format!("{action:<10} {}{details}", one_line(change.title()))
 }
 
-pub fn past(change: &Change) -> String {
+pub fn past(change: &Change) -> Message {
     let verb = match change.action {
         Action::Create => "Created",
         Action::Update => "Updated",
@@ -160,13 +159,7 @@ pub fn past(change: &Change) -> String {
         .details
         .iter()
         .filter(|_| change.action == Action::Update);
-    format!(
-        "{verb} {}{}",
-        change.title(),
-        details
-            .map(|detail| format!("\n  {}", escape::line(detail)))
-            .collect::<String>()
-    )
+    Message::new(format!("{verb} {}", change.title())).items(details.map(Message::new))
 }
 
 pub fn tally(outcome: &Outcome) -> String {
@@ -218,8 +211,8 @@ fn checks(checks: &[&Check]) -> String {
     else {
         return format!(
             "{status:<8} {}: {}",
-            checks[0].name,
-            escape::lines(&checks[0].detail)
+            one_line(&checks[0].name),
+            checks[0].detail.as_str()
         );
     };
     let part = |check: &Check| check.name.split(' ').next().unwrap_or_default().to_string();
@@ -235,13 +228,14 @@ fn checks(checks: &[&Check]) -> String {
             } else {
                 "skipped"
             },
-            escape::line(&check.detail)
+            one_line(&check.detail)
         )
     });
     let passed = (!passed.is_empty() && !has(Status::Failed))
         .then(|| join(passed.iter().map(|check| part(check))));
     format!(
-        "{status:<8} role of {role}: {}",
+        "{status:<8} role of {}: {}",
+        one_line(role),
         passed
             .into_iter()
             .chain(others)
@@ -278,7 +272,7 @@ fn stacks(stacks: &[StackEntry]) -> String {
     };
     let moving = stacks.iter().filter_map(|it| {
         Some(format!(
-            "{} has a migration {}\n",
+            "{} has a migration {}",
             it.name,
             it.migration.as_ref()?
         ))
@@ -287,16 +281,18 @@ fn stacks(stacks: &[StackEntry]) -> String {
         .iter()
         .filter_map(|stack| match stack.logins.as_ref()? {
             LoginsEntry::Passed => None,
-            LoginsEntry::Failed { cause, detail } => Some(format!(
-                "Logins to {} fail ({cause}): {detail}\n",
-                stack.name
-            )),
+            LoginsEntry::Failed { cause, detail } => {
+                Some(format!("Logins to {} fail ({cause}): {detail}", stack.name))
+            }
             LoginsEntry::Unknown { detail } => Some(format!(
-                "Logins to {} are not checked: {detail}\n",
+                "Logins to {} are not checked: {detail}",
                 stack.name
             )),
         });
-    let notes: String = moving.chain(troubled).map(escape::lines).collect();
+    let notes: String = moving
+        .chain(troubled)
+        .map(|note| one_line(note) + "\n")
+        .collect();
     table(
         [
             "NAME", "ACCOUNT", "REGION", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE",
@@ -362,7 +358,7 @@ pub(super) fn table<const COLUMNS: usize>(
 ) -> String {
     let rows: Vec<_> = [header.map(String::from)]
         .into_iter()
-        .chain(rows.map(|row| row.map(escape::line)))
+        .chain(rows.map(|row| row.map(one_line)))
         .collect();
     let width = |column: usize| {
         rows.iter()

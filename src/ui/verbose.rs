@@ -10,6 +10,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::{Ui, Verbosity};
+use crate::model::one_line;
 
 impl Ui {
     pub fn start_tracing(&self) {
@@ -51,11 +52,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             .and_then(|span| Some(self.0.of_stack(&span.extensions().get::<StackOfSpan>()?.0)));
         let ui = of_stack.as_ref().unwrap_or(&self.0);
         event.record(&mut |_: &Field, line: &dyn Debug| {
-            ui.to_stderr(
-                style(super::escape::lines(format!("{line:?}")))
-                    .dim()
-                    .for_stderr(),
-            )
+            ui.to_stderr(style(one_line(format!("{line:?}"))).dim().for_stderr())
         });
     }
 }

@@ -6,10 +6,11 @@ use crate::model::change::{Action, Change, Detail, Place};
 use crate::model::error::Result;
 use crate::model::inventory::Inventory;
 use crate::model::names::SecretRef;
-use crate::model::{join, manifests, shell_word};
+use crate::model::{join, manifests};
 use crate::planner::Desired;
 use crate::platform::advice;
 use crate::platform::cluster::secrets::{self, OtherKeys, Secrets};
+use crate::shell;
 
 /// With it, the image registry passes over its request's Secret.
 const REGISTRY_OVERRIDE: (&str, &str) = (
@@ -146,13 +147,24 @@ impl Converter {
 }
 
 fn removal_commands((user, policy): &(String, String)) -> String {
-    let (user, policy) = (
-        format!("--user-name {}", shell_word(user)),
-        shell_word(policy),
+    let user = shell!("--user-name {}", user);
+    let keys = shell!(
+        "aws iam list-access-keys {} --query 'AccessKeyMetadata[].AccessKeyId' --output text",
+        user
     );
-    format!(
-        "  for key in $(aws iam list-access-keys {user} --query 'AccessKeyMetadata[].AccessKeyId' --output text); do\n    \
-         aws iam delete-access-key {user} --access-key-id \"$key\"\n  done\n  \
-         aws iam delete-user-policy {user} --policy-name {policy}\n  aws iam delete-user {user}\n"
-    )
+    let lines = [
+        shell!("for key in $({}); do", keys),
+        shell!(
+            "  aws iam delete-access-key {} --access-key-id \"$key\"",
+            user
+        ),
+        shell!("done"),
+        shell!(
+            "aws iam delete-user-policy {} --policy-name {}",
+            user,
+            policy
+        ),
+        shell!("aws iam delete-user {}", user),
+    ];
+    lines.map(|line| format!("  {}\n", line.text())).concat()
 }

@@ -27,6 +27,7 @@ use crate::platform::advice;
 use crate::platform::cluster::Cluster;
 use crate::report::diagnosis::{Diagnosis, Verdict};
 use crate::resource::s3;
+use crate::shell;
 use crate::system::{Journal, clock};
 
 /// The causes that may pass within seconds of a write to IAM.
@@ -296,10 +297,12 @@ impl Recoverer {
                 stale
                     .iter()
                     .map(|pod| {
-                        format!(
+                        shell!(
                             "kubectl -n {} delete pod {}\n",
-                            pod.account.namespace, pod.name
+                            pod.account.namespace,
+                            pod.name
                         )
+                        .text()
                     })
                     .collect(),
             );

@@ -73,7 +73,7 @@ pub async fn run(job: &Job, order: &Order) -> Result<()> {
         job.journal.outcome().left = error
             .problems()
             .iter()
-            .map(|problem| problem.message.clone())
+            .map(|problem| problem.to_string())
             .collect();
     })
 }

@@ -19,9 +19,9 @@ use crate::inventory::Reader;
 use crate::model::change::Action;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Inventory;
-use crate::model::join;
 use crate::model::login::{Cause, Login};
 use crate::model::names::RoleArn;
+use crate::model::{Message, join};
 use crate::planner::resource::Resource;
 use crate::planner::{Aspect, Desired, Step, resolve};
 use crate::platform::cluster::Cluster;
@@ -47,6 +47,11 @@ impl Tokens {
     ) -> Result<Self> {
         match (token_file, kubeconfig) {
             (Some(path), _) => {
+                if !path.exists() {
+                    // The value is not shown, because it may be the token itself.
+                    let problem = Error::new(Kind::Io, "--token-file names no file");
+                    return Err(problem.hint("save the token in a file, and pass that file's path"));
+                }
                 let no_token =
                     || Error::input(format!("{}: not a service-account token", path.display()));
                 Token::parse(&files::read_text(&path)?)
@@ -72,18 +77,18 @@ struct Verifier<'a> {
 }
 
 /// A check's status and detail.
-struct Verdict(Status, String);
+struct Verdict(Status, Message);
 
 fn passed(detail: impl ToString) -> Verdict {
-    Verdict(Status::Passed, detail.to_string())
+    Verdict(Status::Passed, Message::new(detail.to_string()))
 }
 
 fn failed(problem: impl std::fmt::Display, remedy: &str) -> Verdict {
-    Verdict(Status::Failed, format!("{problem}; {remedy}"))
+    Verdict(Status::Failed, format!("{problem}; {remedy}").into())
 }
 
 fn skipped(reason: impl ToString) -> Verdict {
-    Verdict(Status::Skipped, reason.to_string())
+    Verdict(Status::Skipped, Message::new(reason.to_string()))
 }
 
 fn behind(link: &str) -> Verdict {
@@ -270,7 +275,10 @@ impl Verifier<'_> {
             journal.warn(finding);
             if is_strict || finding.id == Concern::LoginsFail {
                 let problem = format!("{}: {}", finding.resource, finding.detail);
-                self.check(finding.id.to_string(), failed(problem, &finding.remedy));
+                self.check(
+                    finding.id.to_string(),
+                    failed(problem, &finding.remedy.text()),
+                );
             }
         }
         journal.outcome().findings = Some(findings).filter(|all| !all.is_empty());

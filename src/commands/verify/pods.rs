@@ -51,7 +51,10 @@ impl Verifier<'_> {
             (diagnosis::Verdict::Failed, true) => {
                 self.check(
                     name,
-                    failed(problem, diagnosis.remedy.as_deref().unwrap_or_default()),
+                    failed(
+                        problem,
+                        &diagnosis.remedy.clone().unwrap_or_default().text(),
+                    ),
                 );
             }
             (diagnosis::Verdict::Failed, false) => {

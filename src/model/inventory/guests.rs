@@ -127,7 +127,7 @@ impl Inventory {
             let hint = error
                 .hint
                 .clone()
-                .map(|hint| hint + ". ")
+                .map(|hint| format!("{hint}. "))
                 .unwrap_or_default();
             Some((
                 account,

@@ -26,6 +26,7 @@ use super::names::{
 use super::policy::{Policy, trust};
 use super::spec::State;
 use super::{Fact, FailedRead};
+use crate::model::tags;
 
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
@@ -179,6 +180,14 @@ impl Inventory {
             Some(Fact::Unknown(_)) | None if is_unlisted() => &Fact::Absent,
             Some(fact) => fact,
             None => const { &Fact::NOT_ASKED },
+        }
+    }
+
+    /// The stacks whose owner tag an issuer's provider was seen to have.
+    pub fn seen_owners(&self, issuer: &Issuer) -> Vec<StackName> {
+        match self.provider(issuer) {
+            Fact::Present(live) => tags::owners(&live.tags).collect(),
+            Fact::Absent | Fact::Unknown(_) => Vec::new(),
         }
     }
 

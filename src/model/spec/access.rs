@@ -1,9 +1,9 @@
 //! Whose credentials a run works with.
 
 use super::Spec;
+use crate::model::ShellLine;
 use crate::model::error::{Error, Result};
 use crate::model::names::{ExternalId, RoleArn};
-use crate::model::shell_word;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Access {
@@ -50,17 +50,15 @@ impl Access {
             .collect())
     }
 
-    /// As credstrap takes it, each flag after a space.
-    pub fn as_flags(&self) -> String {
-        let mut flags = Vec::from_iter(self.profile.iter().map(|name| ("profile", name.as_str())));
+    /// As credstrap takes it.
+    pub fn as_flags(&self) -> ShellLine {
+        let mut flags = ShellLine::default().flags("--profile", &self.profile);
         for (role, external_id) in &self.roles {
-            flags.push(("assume-role", role));
-            flags.extend(external_id.as_deref().map(|id| ("external-id", id)));
+            flags = flags
+                .flags("--assume-role", [role])
+                .flags("--external-id", external_id);
         }
         flags
-            .iter()
-            .map(|(flag, value)| format!(" --{flag} {}", shell_word(value)))
-            .collect()
     }
 }
 

@@ -179,7 +179,7 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
     serving.warnings = found
         .problems
         .into_iter()
-        .map(|problem| problem.message)
+        .map(|problem| problem.to_string())
         .chain(found.warnings)
         .collect();
     Ok(Remains { serving, rest })

@@ -15,7 +15,7 @@ use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::spec::Key;
 use crate::model::tags::{self, Tagging, mark};
-use crate::model::{join, time};
+use crate::model::{Message, join, time};
 
 pub use end::{Remains, cut_trust, remains};
 pub use other_accounts::OtherAccounts;
@@ -140,21 +140,36 @@ impl Providers {
             if needed.is_empty() || excused.contains(&name.to_lowercase()) {
                 continue;
             }
-            problems.push(if inventory.is_our_role(name) || role.join_of(&inventory.stack.name).is_some_and(|_| !role.trusts(&self.kept)) {
-                Refusal::OutOfOrder
-                    .because(format!("the role {name} does not trust {} yet", self.kept.issuer))
-                    .hint("run migrate-issuer without --finish")
-            } else {
-                let (issuer, needed) = (&self.left.issuer, join(needed));
-                Refusal::EndsLogin
-                    .because(format!(
-                        "the role {name} is not the stack's, and trusts only {issuer}. It needs\n  {needed}"
-                    ))
-                    .hint(match inventory.stack.name.home() {
-Some(_) => format!("have its owners add that, in the account {}", inventory.account),
-None => format!("have its owners add that, or pass --include-role {name}"),
-})
-});
+            problems.push(
+                if inventory.is_our_role(name)
+                    || role
+                        .join_of(&inventory.stack.name)
+                        .is_some_and(|_| !role.trusts(&self.kept))
+                {
+                    Refusal::OutOfOrder
+                        .because(format!(
+                            "the role {name} does not trust {} yet",
+                            self.kept.issuer
+                        ))
+                        .hint("run migrate-issuer without --finish")
+                } else {
+                    let (issuer, needed) = (&self.left.issuer, join(needed));
+                    let problem = format!(
+                        "the role {name} is not the stack's, and trusts only {issuer}. It needs"
+                    );
+                    Refusal::EndsLogin
+                        .because(Message::new(problem).item(needed))
+                        .hint(match inventory.stack.name.home() {
+                            Some(_) => format!(
+                                "have its owners add that, in the account {}",
+                                inventory.account
+                            ),
+                            None => {
+                                format!("have its owners add that, or pass --include-role {name}")
+                            }
+                        })
+                },
+            );
         }
         for guest in inventory.guests() {
             let [kept, left] =

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::model::Message;
 use crate::model::cluster::{ClusterFacts, Way};
 use crate::model::error::{Error, Result};
 use crate::model::login::Cause;
 use crate::model::names::{AccountId, Issuer, ProviderArn, RoleArn, WEBHOOK_AUDIENCE};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
-use crate::model::shell_word;
+use crate::shell;
 
 /// What a new issuer's name is until its distribution is made.
 const UNNAMED: &str = "NEW_ISSUER";
@@ -68,8 +69,12 @@ impl OtherAccounts {
     pub fn check_are_ready(&self, issuer: Option<&Issuer>, ready: &[AccountId]) -> Result<()> {
         let issuer = issuer.cloned().unwrap_or(Issuer::at(UNNAMED));
         let problems = self.not_vouched_for(ready).into_iter().map(|(account, logins)| {
-            let problem = format!("the cluster is not switched, because pods have roles in the account {account}, which has to trust {issuer} first.{}", needs(&issuer, &logins));
-            Refusal::EndsLogin.because(problem).hint(format!("have that done there, then run the same command with --ready-account {account}"))
+            let problem = format!(
+                "the cluster is not switched, because pods have roles in the account {account}, \
+                which has to trust {issuer} first."
+            );
+            let hint = format!("have that done there, then run the same command with --ready-account {account}");
+            Refusal::EndsLogin.because(Message::new(problem).items(needs(&issuer, &logins))).hint(hint)
         });
         Error::all(problems)
     }
@@ -96,26 +101,26 @@ fn audience_of(way: &Way) -> String {
 }
 
 /// One account's provider, and a trust statement for each service account.
-fn needs(issuer: &Issuer, logins: &[(RoleArn, &Way)]) -> String {
-    let audiences: BTreeSet<_> = logins
-        .iter()
-        .map(|(_, way)| shell_word(audience_of(way)))
-        .collect();
-    let provider = format!(
-        "\n  aws iam create-open-id-connect-provider --url {issuer} --client-id-list {}",
-        Vec::from_iter(audiences).join(" ")
+fn needs(issuer: &Issuer, logins: &[(RoleArn, &Way)]) -> Vec<Message> {
+    let audiences: BTreeSet<_> = logins.iter().map(|(_, way)| audience_of(way)).collect();
+    let create = shell!(
+        "aws iam create-open-id-connect-provider --url {} --client-id-list",
+        issuer
     );
-    let statement = |(role, way): &(RoleArn, &Way)| {
+    let create = create.and_all(audiences.iter().map(|audience| shell!("{}", audience)));
+    let mut statements = BTreeSet::new();
+    for (role, way) in logins {
         let provider = ProviderArn {
             partition: role.partition(),
             account: role.account().into(),
             issuer: issuer.clone(),
         };
         let statement = trust::statement(&provider, &way.account.subject(), &audience_of(way));
-        format!(
-            "\n  For {}, the trust policy of {role} needs\n    {statement}",
-            way.account
-        )
-    };
-    provider + &String::from_iter(logins.iter().map(statement).collect::<BTreeSet<_>>())
+        let heading = format!("For {}, the trust policy of {role} needs", way.account);
+        statements.insert((heading, statement.to_string()));
+    }
+    let statements = statements
+        .into_iter()
+        .map(|(heading, statement)| Message::new(heading).item(statement));
+    [create.into()].into_iter().chain(statements).collect()
 }

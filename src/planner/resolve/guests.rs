@@ -104,7 +104,9 @@ impl Resolver<'_> {
             if self.concerns(account) {
                 self.desired.problems.push(problem);
             } else {
-                self.desired.warnings.push(problem.with_remedy());
+                self.desired
+                    .warnings
+                    .push(problem.with_remedy().to_string());
             }
         }
         let forgotten = marked

@@ -3,20 +3,24 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use kube::client::AuthError;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{TIMEOUT, proxy};
-use crate::model::error::{Error, Result, causes, root_cause};
-use crate::model::join;
+use crate::model::error::{Error, Result, causes, root_cause, shown_path};
+use crate::model::{join, without_passwords};
 use crate::system::files;
+
+const TRY_THE_PLUGIN: &str = "`kubectl get --raw /version` shows what the plugin says";
 
 /// The client, and its server's URL.
 pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
     let (paths, is_chosen) = paths(given);
     let unusable = |reason: String| {
-        let names = join(paths.iter().map(|path| path.display()));
+        let names = join(paths.iter().map(|path| shown_path(path)));
+        let reason = without_passwords(&reason);
         Error::input(format!("cannot use the kubeconfig {names}: {reason}"))
             .hint("correct it, pass --kubeconfig, or set KUBECONFIG")
     };
@@ -33,7 +37,7 @@ pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
         config.read_timeout,
         config.write_timeout,
     ) = (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
-    let url = config.cluster_url.to_string();
+    let url = without_passwords(&config.cluster_url.to_string());
     let client = Client::try_from(config).map_err(|cause| unusable(explained(&cause)))?;
     Ok((client, url))
 }
@@ -61,8 +65,7 @@ fn merged(paths: &[PathBuf]) -> Result<Option<Kubeconfig>, String> {
         .iter()
         .filter(|path| !matches!(path.try_exists(), Ok(false)))
     {
-        let mut file = Kubeconfig::read_from(path)
-            .map_err(|cause| without_quoted_lines(&root_cause(&cause)))?;
+        let mut file = read(path)?;
         file.current_context.take_if(|name| name.is_empty());
         all = Some(
             all.unwrap_or_default()
@@ -71,6 +74,18 @@ fn merged(paths: &[PathBuf]) -> Result<Option<Kubeconfig>, String> {
         );
     }
     Ok(all)
+}
+
+/// The kube crate would take a file of any size, so the text is read here first. A pipe cannot be
+/// read twice, and has no directory for the crate to resolve paths in.
+fn read(path: &Path) -> Result<Kubeconfig, String> {
+    let text = files::read_text(path).map_err(|error| error.to_string())?;
+    let parsed = if path.is_file() {
+        Kubeconfig::read_from(path)
+    } else {
+        Kubeconfig::from_yaml(&text)
+    };
+    parsed.map_err(|cause| without_quoted_lines(&root_cause(&cause)))
 }
 
 /// The YAML parser shows the lines around a fault, and those may hold a token or a key.
@@ -141,7 +156,18 @@ pub fn explained(error: &(dyn std::error::Error + 'static)) -> String {
                 extension such as extendedKeyUsage, or log in with a token"
             .into();
     }
-    root_cause(error)
+    match causes(error).find_map(|cause| cause.downcast_ref::<AuthError>()) {
+        // These errors quote what the plugin wrote, which may be a token.
+        Some(AuthError::AuthExecRun { .. }) => {
+            format!("its credential plugin failed; {TRY_THE_PLUGIN}")
+        }
+        Some(
+            AuthError::AuthExecParse(_) | AuthError::AuthExec(_) | AuthError::ParseTokenKey(_),
+        ) => {
+            format!("its credential plugin gave no usable credential; {TRY_THE_PLUGIN}")
+        }
+        _ => root_cause(error),
+    }
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use kube::api::{Api, ListParams};
 
 use super::{Cluster, pod_spec};
 use crate::model::error::{Error, Result};
-use crate::model::{cluster, time};
+use crate::model::{Message, cluster, time};
 use crate::system::clock;
 
 impl Cluster {
@@ -64,17 +64,18 @@ impl Cluster {
         let Some((last, _)) = old.iter().max() else {
             return Ok(());
         };
-        let lines: String = old
+        let lines = old
             .iter()
-            .map(|(until, pod)| format!("\n  {pod}, until {}", time::rfc3339(*until)))
-            .collect();
-        Err(Error::refused(format!(
-            "these pods started before the switch at {}, and may hold old tokens:{lines}",
+            .map(|(until, pod)| format!("{pod}, until {}", time::rfc3339(*until)));
+        let problem = format!(
+            "these pods started before the switch at {}, and may hold old tokens:",
             time::rfc3339(switch)
-        ))
-        .hint(format!(
-            "run the same command again from {}, or delete these pods first",
-            time::rfc3339(*last)
-        )))
+        );
+        Err(
+            Error::refused(Message::new(problem).items(lines)).hint(format!(
+                "run the same command again from {}, or delete these pods first",
+                time::rfc3339(*last)
+            )),
+        )
     }
 }

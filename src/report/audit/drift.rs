@@ -1,14 +1,15 @@
 //! Where AWS differs from a stack file.
 
 use super::Findings;
-use crate::model::error::{Kind, Result};
+use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Survey;
 use crate::model::names::Stack;
 use crate::model::spec::{Key, Spec};
-use crate::model::{join, shell_word, tags};
+use crate::model::{ShellLine, join, shell_word, tags};
 use crate::planner::resource::Role;
 use crate::planner::{Aspect, Desired, Step};
-use crate::report::finding::{Concern, Severity};
+use crate::report::finding::{Concern, Distinction, Severity};
+use crate::shell;
 use std::collections::BTreeSet;
 
 /// What a plan of one stack file found.
@@ -29,59 +30,76 @@ impl FileDrift {
 
 pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &FileDrift) {
     report.turn_to(Some(stack));
-    let path = shell_word(file.file.clone().unwrap_or_default());
+    let path = file.file.clone().unwrap_or_default();
+    let name = shell_word(&path);
     let (desired, steps) = match found {
         Ok(found) => found,
-        Err(error) => return report.failed(&path, error),
+        Err(error) => {
+            report
+                .failed(&name, error)
+                .about(in_stack_file(None, error));
+            return;
+        }
     };
     if !file.has(Key::Requests) && file.needs_requests(desired.settings.platform()) {
         let gap = format!(
-            "{path} has no credentials-requests-dir, so its roles are not compared with their requests"
+            "{name} has no credentials-requests-dir, so its roles are not compared with their requests"
         );
         report.unchecked.push(gap);
     }
+
+    let with_file = |command: ShellLine| shell!("credstrap {} -f {}", command, path.display());
     let access = file.access().as_flags();
-    for fault in steps
+    let of_steps = steps
         .iter()
-        .flat_map(Step::faults)
-        .chain(desired.problems.iter().cloned())
+        .flat_map(|step| step.faults().map(move |fault| (Some(step), fault)));
+    for (step, fault) in of_steps.chain(desired.problems.iter().map(|fault| (None, fault.clone())))
     {
-        if matches!(fault.kind, Kind::Denied | Kind::Credentials) {
-            report.failed(&path, &fault);
+        let finding = if matches!(fault.kind, Kind::Denied | Kind::Credentials) {
+            report.failed(&name, &fault)
         } else {
-            report.add(
-                Concern::Drift,
-                &path,
-                fault.with_remedy(),
-                format!("credstrap plan -f {path}{access} --aws-only"),
-            );
-        }
+            let remedy = with_file(shell!("plan"))
+                .and(access.clone())
+                .and(shell!("--aws-only"));
+            report.add(Concern::Drift, &name, fault.with_remedy(), remedy)
+        };
+        finding.about(in_stack_file(step, &fault));
     }
+
     let remedy = if tags::is_exported(&desired.tagging.set) {
-        format!("credstrap export --format terraform -f {path}  # and apply that")
+        with_file(shell!("export --format terraform")).comment("and apply that")
     } else {
-        format!("credstrap create-all -f {path}{access}")
+        with_file(shell!("create-all")).and(access)
     };
     for step in steps.iter().filter(|step| step.is_shown()) {
-        let (resource, details) = (&step.change.resource, join(&step.change.details));
+        let resource = &step.change.resource;
+        let details = join(&step.change.details);
         if !step.diff.unreadable.is_empty() {
             report.add(
                 Concern::Unreadable,
                 resource,
                 details,
-                "credstrap permissions --audit".into(),
+                shell!("credstrap permissions --audit"),
             );
         } else if step.is_drift() {
             let detail = if step.creates() {
                 "it is missing".into()
             } else {
-                format!("{path} needs: {details}")
+                format!("{name} needs: {details}")
             };
             let finding = report.add(Concern::Drift, resource, detail, remedy.clone());
             if only_tags_differ(step) {
                 finding.severity = Severity::Low;
             }
         }
+    }
+}
+
+fn in_stack_file(step: Option<&Step>, fault: &Error) -> Distinction {
+    Distinction::InStackFile {
+        part: step.map(|step| step.change.resource.clone()),
+        kind: fault.kind,
+        reason: fault.reason,
     }
 }
 
@@ -100,7 +118,9 @@ pub fn check_each_has_a_file(report: &mut Findings, survey: &Survey, drifts: &[F
     for stack in survey.stacks.iter().map(|inventory| &inventory.stack) {
         if stack.name.home().is_none() && !described.contains(&stack.name) {
             report.turn_to(Some(stack));
-            let remedy = report.credstrap("describe") + "  # prints its file";
+            let remedy = report
+                .credstrap(shell!("describe"))
+                .comment("prints its file");
             report.add(
                 Concern::NoStackFile,
                 format!("stack {}", stack.name),

@@ -6,9 +6,10 @@ use crate::model::error::{Error, Kind};
 use crate::model::host::Located;
 use crate::model::names::{Issuer, ProviderArn, Region, Stack, StackName};
 use crate::model::spec::{Access, Key};
-use crate::model::{Fact, FailedRead};
+use crate::model::{Fact, FailedRead, ShellLine};
 use crate::planner::WayOut;
-use crate::report::finding::{self, Concern, Finding};
+use crate::report::finding::{self, Concern, Distinction, Finding};
+use crate::shell;
 
 pub struct Findings {
     pub(super) account: String,
@@ -54,7 +55,7 @@ impl Findings {
         id: Concern,
         resource: impl ToString,
         detail: impl ToString,
-        remedy: String,
+        remedy: ShellLine,
     ) -> &mut Finding {
         self.all.push_mut(Finding {
             id,
@@ -65,99 +66,115 @@ impl Findings {
             detail: detail.to_string(),
             remedy,
             accepted: None,
+            principals: Vec::new(),
+            distinction: Distinction::None,
         })
     }
 
     pub(super) fn unreadable(&mut self, resource: &str, read: &FailedRead) {
         let Some(permission) = read.permission() else {
-            return self.failed(resource, &read.into());
+            self.failed(resource, &read.into());
+            return;
         };
         if self.denied.insert((
             self.stack.as_ref().map(|it| it.name.clone()),
             permission.into(),
         )) {
-            let remedy =
-                format!("credstrap permissions --audit  # prints a policy with {permission}");
-            self.add(Concern::Unreadable, resource, read, remedy);
+            let remedy = shell!("credstrap permissions --audit")
+                .comment(format!("prints a policy with {permission}"));
+            self.add(Concern::Unreadable, resource, read, remedy)
+                .about(Distinction::Permission(permission.into()));
         }
     }
-    pub fn failed(&mut self, resource: &str, error: &Error) {
-        let remedy = if error.kind == Kind::Denied {
-            "credstrap permissions --audit".into()
-        } else {
-            self.credstrap("audit -v")
+    pub(super) fn failed(&mut self, resource: &str, error: &Error) -> &mut Finding {
+        let remedy = match error.kind {
+            Kind::Denied => shell!("credstrap permissions --audit"),
+            _ => self.credstrap(shell!("audit -v")),
         };
-        self.add(Concern::Unreadable, resource, error.with_remedy(), remedy);
+        self.add(Concern::Unreadable, resource, error.with_remedy(), remedy)
     }
 
     /// `None` for what is absent, and for what could not be read, which is a finding.
     pub(super) fn known<'a, T>(&mut self, resource: &str, fact: &'a Fact<T>) -> Option<&'a T> {
-        if let Some(read) = fact.failure() {
-            self.unreadable(resource, read);
-        }
-        fact.present()
+        fact.known().unwrap_or_else(|read| {
+            if read.was_tried() {
+                self.unreadable(resource, &read);
+            }
+            None
+        })
     }
 
     pub(super) fn provider_arn(&self, issuer: &Issuer) -> ProviderArn {
         issuer.provider(&self.region, &self.account)
     }
 
-    pub(super) fn aws_cli(&self, command: &str) -> String {
+    pub(super) fn aws_cli(&self, command: ShellLine) -> ShellLine {
         // The AWS CLI cannot assume a role by a flag, and the caller's own account may have the
         // same names.
-        let for_role = format!(" --profile \"${{PROFILE_OF_{}:?}}\"", self.account);
-        format!(
-            "aws {command}{}",
-            if self.access.roles.is_empty() {
-                self.access.as_flags()
-            } else {
-                for_role
-            }
-        )
+        let access = if self.access.roles.is_empty() {
+            self.access.as_flags()
+        } else {
+            profile_of(&self.account)
+        };
+        shell!("aws").and(command).and(access)
     }
 
-    pub(super) fn credstrap(&self, command: &str) -> String {
-        let name = self
-            .stack
-            .as_ref()
-            .map(|stack| format!(" --name {}", stack.name))
-            .unwrap_or_default();
+    pub(super) fn credstrap(&self, command: ShellLine) -> ShellLine {
+        let name = self.stack.as_ref().map(|stack| &stack.name);
         let region = self
             .stack
             .as_ref()
             .map_or(&self.region, |stack| &stack.region);
-        format!(
-            "credstrap {command}{name} --region {region}{}",
-            self.access.as_flags()
-        )
+        let command = shell!("credstrap").and(command);
+        match name.and_then(StackName::home) {
+            // What a stack has in another account is changed from the stack's own.
+            Some((home, account)) => command
+                .flags("--name", [home])
+                .flags("--region", [region])
+                .and(profile_of(account)),
+            None => command
+                .flags("--name", name)
+                .flags("--region", [region])
+                .and(self.access.as_flags()),
+        }
     }
 
-    /// A shell refuses `${NAME:?}` until that variable is set, so a remedy with a gap does no harm.
-    pub(super) fn with_requests(&self, command: &str) -> String {
-        format!(
-            "{} --credentials-requests-dir \"${{REQUESTS_DIR:?}}\"",
-            self.credstrap(command)
+    pub(super) fn with_requests(&self, command: ShellLine) -> ShellLine {
+        self.credstrap(command).and(shell!(
+            "--credentials-requests-dir {}",
+            ShellLine::gap("REQUESTS_DIR")
+        ))
+    }
+
+    /// `flag` may be empty.
+    pub(super) fn migrate(&self, flag: &'static str) -> ShellLine {
+        let flag = flag.split_whitespace().map(|word| shell!("{}", word));
+        self.credstrap(
+            shell!("migrate-issuer")
+                .and_all(flag)
+                .and(shell!("--kubeconfig")),
         )
     }
 
     /// The command that puts back what a stack lacks. No `create-all` brings back a lost issuer.
-    pub(super) fn repair(&self, stack: &Located<'_>) -> String {
+    pub(super) fn repair(&self, stack: &Located<'_>) -> ShellLine {
         if stack.is_exported() {
-            return "terraform apply  # in the stack's module".into();
+            return shell!("terraform apply").comment("in the stack's module");
         }
         if let Some(lost) = stack.issuers().iter().find(|issuer| stack.is_lost(issuer)) {
             return match stack.way_out(lost) {
-                WayOut::Migrate(flags) => {
-                    self.credstrap(&format!("migrate-issuer{flags} --kubeconfig"))
-                }
-                WayOut::Recover { .. } => self.credstrap("recover --kubeconfig"),
+                WayOut::Migrate(flag) => self.migrate(flag),
+                WayOut::Recover { .. } => self.credstrap(shell!("recover --kubeconfig")),
             };
         }
-
         match stack.has_mark(Key::Platform.mark()) {
-            _ if !stack.has_own_issuer() => self.credstrap("verify"),
-            true => self.credstrap("create-all --keep-keys"),
-            false => self.with_requests("create-all --keep-keys"),
+            _ if !stack.has_own_issuer() => self.credstrap(shell!("verify")),
+            true => self.credstrap(shell!("create-all --keep-keys")),
+            false => self.with_requests(shell!("create-all --keep-keys")),
         }
     }
+}
+
+fn profile_of(account: &str) -> ShellLine {
+    shell!("--profile \"${{PROFILE_OF_{}:?}}\"", account)
 }

@@ -6,8 +6,9 @@ use crate::model::host::Located;
 use crate::model::inventory::{Source, Stray};
 use crate::model::names::{BucketRef, Issuer};
 use crate::model::policy::exposure;
-use crate::model::{Fact, join, shell_word};
+use crate::model::{Fact, join};
 use crate::report::finding::Concern;
+use crate::shell;
 
 pub fn check_claims(report: &mut Findings, stack: &Located<'_>) {
     for (issuer, source) in &stack.inventory.sources {
@@ -37,7 +38,7 @@ fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
                 Concern::Unreadable,
                 report.provider_arn(issuer),
                 detail,
-                format!("curl -i {issuer}/{DISCOVERY}"),
+                shell!("curl -i {}/{}", issuer, DISCOVERY),
             );
         }
         Fact::Unknown(read) => report.unreadable(&bucket.arn(), read),
@@ -53,18 +54,24 @@ fn gone(
     if bucket.is_account_regional() {
         return;
     }
-    let place = if **region == *"us-east-1" {
-        String::new()
-    } else {
-        format!(" --create-bucket-configuration LocationConstraint={region}")
-    };
+    let mut create = shell!("s3api create-bucket --bucket {} --region {}", name, region);
+    if **region != *"us-east-1" {
+        create = create.and(shell!(
+            "--create-bucket-configuration LocationConstraint={}",
+            region
+        ));
+    }
+    let remedy = report
+        .aws_cli(create)
+        .comment("holds the name; for a running cluster: credstrap recover --kubeconfig");
+    let detail = format!(
+        "the bucket {name} is gone; whoever makes one of that name can assume every role that trusts this provider"
+    );
     report.add(
         Concern::IssuerClaimable,
         report.provider_arn(issuer),
-        format!(
-            "the bucket {name} is gone; whoever makes one of that name can assume every role that trusts this provider"
-        ),
-        report.aws_cli(&format!("s3api create-bucket --bucket {name} --region {region}{place}")) + "  # holds the name; for a running cluster: credstrap recover --kubeconfig",
+        detail,
+        remedy,
     );
 }
 
@@ -74,14 +81,15 @@ fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
         "the bucket {} belongs to another account, whose owner can assume every role that trusts this provider",
         bucket.name
     );
-    let remedy = report.aws_cli(&format!(
-        "iam delete-open-id-connect-provider --open-id-connect-provider-arn {arn}"
+    let remedy = report.aws_cli(shell!(
+        "iam delete-open-id-connect-provider --open-id-connect-provider-arn {}",
+        arn
     ));
     report.add(
         Concern::IssuerClaimable,
         arn,
         detail,
-        remedy + "  # then, for a running cluster: credstrap recover --kubeconfig",
+        remedy.comment("then, for a running cluster: credstrap recover --kubeconfig"),
     );
 }
 
@@ -102,10 +110,10 @@ pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
             |_, _| false,
             [exposure::deny_outside_writers(account, &objects)],
         );
-        let put = format!(
+        let put = shell!(
             "s3api put-bucket-policy --bucket {} --policy {}",
             bucket.name,
-            shell_word(guarded.to_string())
+            guarded
         );
         let detail = format!(
             "its policy lets {} write the issuer's documents, and so assume every role",
@@ -115,7 +123,7 @@ pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
             Concern::ForeignWriter,
             resource,
             detail,
-            report.aws_cli(&put) + "  # adds a Deny",
+            report.aws_cli(put).comment("adds a Deny"),
         );
     }
 }

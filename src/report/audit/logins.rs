@@ -1,10 +1,11 @@
 //! A stack whose pods cannot log in.
 
 use super::Findings;
+use crate::model::ShellLine;
 use crate::model::host::Located;
 use crate::model::login::{Cause, Login, Outage};
-use crate::model::shell_word;
 use crate::report::finding::Concern;
+use crate::shell;
 
 pub fn check(report: &mut Findings, stack: &Located<'_>) {
     let name = &stack.stack.name;
@@ -25,19 +26,18 @@ pub fn check(report: &mut Findings, stack: &Located<'_>) {
     }
 }
 
-fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> String {
+fn remedy(report: &Findings, stack: &Located<'_>, cause: &Cause) -> ShellLine {
     match cause {
         // Nothing that credstrap manages is wrong, so it is a firewall, encryption or someone
         // else's host.
         Cause::IssuerUnreachable(Outage::Answers { url, .. }) => {
-            format!("curl -i {}  # STS needs a 200", shell_word(url))
+            shell!("curl -i {}", url).comment("STS needs a 200")
         }
         // It may be a denial or a condition, which no repair removes.
-        Cause::TrustMismatch { .. } => report.credstrap("verify"),
+        Cause::TrustMismatch { .. } => report.credstrap(shell!("verify")),
         _ if stack.issuers().iter().any(|issuer| stack.is_lost(issuer)) => report.repair(stack),
-        _ => {
-            report.repair(stack)
-                + "  # or, with the cluster at hand: credstrap recover --kubeconfig"
-        }
+        _ => report
+            .repair(stack)
+            .comment("or, with the cluster at hand: credstrap recover --kubeconfig"),
     }
 }

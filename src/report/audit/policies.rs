@@ -6,10 +6,11 @@ use crate::model::added::{Added, Addition};
 use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::names::PolicyArn;
 use crate::model::policy::{Grant, Policy, exposure};
-use crate::model::{Fact, shell_word};
+use crate::model::{Fact, ShellLine};
 use crate::planner::resource::Role;
 use crate::planner::resource::role::{EXTRA_POLICY, SECOND_POLICY};
-use crate::report::finding::Concern;
+use crate::report::finding::{Concern, Distinction};
+use crate::shell;
 
 /// Managed policies of AWS's that only deny. Others have to be read for that.
 const DENIALS_OF_AWS: [&str; 2] = [
@@ -24,7 +25,7 @@ pub fn check(report: &mut Findings, inventory: &Inventory, role: &LiveRole, want
         .known(arn, &live.own)
         .is_some_and(|policy| !is_explained(policy, Addition::WorkloadPolicy, role, wanted))
     {
-        own_policy_changed(report, role);
+        own_policy_changed(report, inventory, role);
     }
     for (policy_name, policy) in report.known(arn, &live.others).into_iter().flatten() {
         let is_ours = match policy_name.as_str() {
@@ -35,10 +36,14 @@ pub fn check(report: &mut Findings, inventory: &Inventory, role: &LiveRole, want
         if !is_ours && allows_anything(policy) {
             let detail =
                 format!("its inline policy {policy_name} is not one that credstrap put there");
-            let remedy = report.aws_cli(&format!(
-                "iam delete-role-policy --role-name {name} --policy-name {policy_name}"
+            let remedy = report.aws_cli(shell!(
+                "iam delete-role-policy --role-name {} --policy-name {}",
+                name,
+                policy_name
             ));
-            report.add(Concern::ForeignPolicy, arn, detail, remedy);
+            report
+                .add(Concern::ForeignPolicy, arn, detail, remedy)
+                .about(Distinction::Policy(policy_name.clone()));
         }
     }
     report.known(arn, &live.attached);
@@ -47,16 +52,19 @@ pub fn check(report: &mut Findings, inventory: &Inventory, role: &LiveRole, want
             it.managed_policies().contains(&policy) || it.written.attached.contains(&policy)
         });
         if !is_asked && !only_denies(inventory, &policy) {
-            let remedy = report.aws_cli(&format!(
-                "iam detach-role-policy --role-name {name} --policy-arn {}",
-                shell_word(&*policy)
+            let remedy = report.aws_cli(shell!(
+                "iam detach-role-policy --role-name {} --policy-arn {}",
+                name,
+                policy
             ));
-            report.add(
-                Concern::ForeignPolicy,
-                arn,
-                format!("nothing shows that credstrap attached {policy}"),
-                remedy,
-            );
+            report
+                .add(
+                    Concern::ForeignPolicy,
+                    arn,
+                    format!("nothing shows that credstrap attached {policy}"),
+                    remedy,
+                )
+                .about(Distinction::Policy(policy.to_string()));
         }
     }
 }
@@ -66,9 +74,9 @@ fn allows_anything(policy: &Policy) -> bool {
 }
 
 fn only_denies(inventory: &Inventory, arn: &PolicyArn) -> bool {
-    let document = inventory.managed_documents.get(arn).and_then(Fact::present);
+    let document = inventory.managed_documents.get(arn);
     DENIALS_OF_AWS.iter().any(|name| arn.contains(name))
-        || document.is_some_and(|policy| !allows_anything(policy))
+        || matches!(document, Some(Fact::Present(policy)) if !allows_anything(policy))
 }
 
 /// By state, a stack file or the role's mark. A request's policy has no mark, nor has any that 0.1
@@ -90,22 +98,16 @@ fn is_explained(policy: &Policy, kind: Addition, role: &LiveRole, wanted: Option
     }
 }
 
-fn own_policy_changed(report: &mut Findings, role: &LiveRole) {
+fn own_policy_changed(report: &mut Findings, inventory: &Inventory, role: &LiveRole) {
     let (detail, remedy) = if role.is_a_workloads() {
-        let account = role
-            .workload()
-            .map_or(r#""${NAMESPACE:?}/${SERVICE_ACCOUNT:?}""#.into(), |it| {
-                it.to_string()
-            });
-        let add = format!(r#"workloads add {account} --policy-file "${{POLICY_FILE:?}}""#);
         (
             "was changed by hand",
-            report.credstrap(&add) + "  # repeat its --policy-arn too",
+            report.credstrap(add_again(inventory, role)),
         )
     } else {
         (
             "makes it an administrator",
-            report.with_requests("create-all --keep-keys"),
+            report.with_requests(shell!("create-all --keep-keys")),
         )
     };
     report.add(
@@ -114,4 +116,30 @@ fn own_policy_changed(report: &mut Findings, role: &LiveRole) {
         format!("its own policy {detail}"),
         remedy,
     );
+}
+
+/// Repeats all that the workload has, because `workloads add` takes away what its flags leave out.
+fn add_again(inventory: &Inventory, role: &LiveRole) -> ShellLine {
+    let account = match role.workload() {
+        Some(account) => shell!("{}", account),
+        None => shell!("\"${{NAMESPACE:?}}/${{SERVICE_ACCOUNT:?}}\""),
+    };
+    let add = shell!(
+        "workloads add {} --policy-file {}",
+        account,
+        ShellLine::gap("POLICY_FILE")
+    )
+    .flags("--also", role.service_accounts().into_iter().skip(1));
+    let marked = Added::read(&role.tags).only(Addition::ManagedPolicy);
+    match inventory.policies_of(role.summary.name()).attached.known() {
+        Ok(attached) => {
+            let ours = attached
+                .into_iter()
+                .flatten()
+                .filter(|arn| marked.has(Addition::ManagedPolicy, arn));
+            add.flags("--policy-arn", ours)
+        }
+        Err(_) if marked.is_empty() => add,
+        Err(_) => add.and(shell!("--policy-arn {}", ShellLine::gap("POLICY_ARN"))),
+    }
 }

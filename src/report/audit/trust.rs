@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::Findings;
+use crate::model::added::{Added, Addition};
 use crate::model::host::Located;
 use crate::model::inventory::{LiveRole, RoleListing, RoleSummary, Stray};
 use crate::model::names::{AUDIENCES, Issuer, Platform, ProviderArn, RoleArn, ServiceAccount};
 use crate::model::policy::joined::Joined;
 use crate::model::policy::{Grant, exposure, joined, trust};
-use crate::model::{Fact, join, shell_word, tags};
-use crate::report::finding::Concern;
+use crate::model::{Fact, ShellLine, join, tags};
+use crate::report::finding::{Concern, Distinction};
+use crate::shell;
 
 const SUBJECT_GAP: &str = "SUBJECTGAP";
 
@@ -22,18 +24,17 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, of_any_stack: &BTreeSet
         check_principals(report, stack, &role.summary, &expected);
     }
     for issuer in stack.all_issuers() {
-        let Some(live) = stack.provider(&issuer).present() else {
+        let Fact::Present(live) = stack.provider(&issuer) else {
             continue;
         };
         let provider = inventory.provider_arn(&issuer);
         for role in inventory.our_roles() {
-            let is_a_requests = !role.is_a_workloads();
             if !check_open(
                 report,
                 &role.summary,
                 &provider,
                 &live.audiences,
-                is_a_requests,
+                Some(role),
             ) {
                 check_widened(report, role, &provider);
             }
@@ -47,7 +48,7 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, of_any_stack: &BTreeSet
                 .into_iter()
                 .filter(is_strangers)
             {
-                check_open(report, role, &provider, &live.audiences, false);
+                check_open(report, role, &provider, &live.audiences, None);
             }
         }
     }
@@ -62,10 +63,11 @@ pub fn check_stray(
     of_any_stack: &BTreeSet<&RoleArn>,
 ) {
     let provider = report.provider_arn(issuer);
-    let audiences = stray
-        .provider
-        .present()
-        .map_or(&[][..], |live| &live.audiences);
+    // Where they were not read, the usual audiences are tried.
+    let audiences = match &stray.provider {
+        Fact::Present(live) => live.audiences.as_slice(),
+        Fact::Absent | Fact::Unknown(_) => &[],
+    };
     let names_service_accounts = |role: &RoleSummary| {
         trust::listed(&role.trust, &provider, "sub")
             .iter()
@@ -81,17 +83,17 @@ pub fn check_stray(
         .trusting(issuer)
         .filter(|role| is_kubernetes && !of_any_stack.contains(&role.arn))
     {
-        check_open(report, role, &provider, audiences, false);
+        check_open(report, role, &provider, audiences, None);
     }
 }
 
-/// Returns whether it is open.
+/// Returns whether it is open. `ours` is the same role, if it is a stack's own.
 fn check_open(
     report: &mut Findings,
     role: &RoleSummary,
     provider: &ProviderArn,
     audiences: &[String],
-    is_a_requests: bool,
+    ours: Option<&LiveRole>,
 ) -> bool {
     let is_open = exposure::is_open(
         &role.trust,
@@ -103,12 +105,14 @@ fn check_open(
             "any service account with a token from {} can assume it",
             provider.issuer
         );
-        report.add(
-            Concern::OpenTrust,
-            &role.arn,
-            detail,
-            narrowing(report, role, provider, is_a_requests),
-        );
+        report
+            .add(
+                Concern::OpenTrust,
+                &role.arn,
+                detail,
+                narrowing(report, role, provider, ours),
+            )
+            .about(Distinction::Issuer(provider.issuer.clone()));
     }
     is_open
 }
@@ -132,68 +136,71 @@ fn check_widened(report: &mut Findings, role: &LiveRole, provider: &ProviderArn)
         namespaces.is_none_or(|all| all.len() > 1)
     };
     if is_widened {
-        let narrowed = trust::with_subjects(
-            &role.summary.trust,
-            provider,
-            &[],
-            &Vec::from_iter(vouched.clone()),
-        );
-        let remedy = if vouched.len() > 1 {
-            put_trust(report, &role.summary, &shell_word(narrowed.to_string()))
-        } else {
-            narrowing(report, &role.summary, provider, !role.is_a_workloads())
-        };
-        report.add(
-            Concern::ForeignTrust,
-            &role.summary.arn,
-            format!("its trust was widened to {}", join(subjects)),
-            remedy,
-        );
+        let remedy = narrowing(report, &role.summary, provider, Some(role));
+        let detail = format!("its trust was widened to {}", join(&subjects));
+        let principals = subjects.difference(&vouched).cloned().collect();
+        report
+            .add(Concern::ForeignTrust, &role.summary.arn, detail, remedy)
+            .about(Distinction::Principals(principals));
     }
 }
 
+/// The command that leaves a role to the service accounts that it is meant for.
 fn narrowing(
     report: &Findings,
     role: &RoleSummary,
     provider: &ProviderArn,
-    is_a_requests: bool,
-) -> String {
-    if is_a_requests && role.trusts(provider) {
-        return report.with_requests(&format!(
-            "create-iam-roles --identity-provider-arn {provider}"
+    ours: Option<&LiveRole>,
+) -> ShellLine {
+    if ours.is_some_and(|live| !live.is_a_workloads()) && role.trusts(provider) {
+        return report.with_requests(shell!(
+            "create-iam-roles --identity-provider-arn {}",
+            provider
         ));
     }
-    let subject = role
-        .workload
-        .as_ref()
-        .map_or(SUBJECT_GAP.into(), |(_, account)| account.subject());
+    let accounts = match ours {
+        Some(live) => live.service_accounts(),
+        None => role
+            .workload
+            .iter()
+            .map(|(_, account)| account.clone())
+            .collect(),
+    };
+    let mut subjects: Vec<_> = accounts.iter().map(ServiceAccount::subject).collect();
+    // The mark has only digests, so the user has to name each account that the trust has lost.
+    let expected = 1 + ours.map_or(0, |live| {
+        Added::read(&live.tags)
+            .only(Addition::ServiceAccount)
+            .count()
+    });
+    if subjects.len() < expected {
+        subjects.push(SUBJECT_GAP.into());
+    }
     let named = role.trust.with_ours(|_, principal| principal == "*", []);
-    let narrowed = trust::with_subjects(&named, provider, &[], &[subject]).to_string();
-    let pieces: Vec<_> = narrowed.split(SUBJECT_GAP).map(shell_word).collect();
+    let narrowed = trust::with_subjects(&named, provider, &[], &subjects).to_string();
+    let gap = shell!("\"system:serviceaccount:${{NAMESPACE:?}}:${{SERVICE_ACCOUNT:?}}\"");
     put_trust(
         report,
         role,
-        &pieces.join("\"system:serviceaccount:${NAMESPACE:?}:${SERVICE_ACCOUNT:?}\""),
+        ShellLine::word_with_gap(&narrowed, SUBJECT_GAP, &gap),
     )
 }
 
-fn put_trust(report: &Findings, role: &RoleSummary, document: &str) -> String {
-    report.aws_cli(&format!(
-        "iam update-assume-role-policy --role-name {} --policy-document {document}",
-        role.name()
+fn put_trust(report: &Findings, role: &RoleSummary, document: ShellLine) -> ShellLine {
+    report.aws_cli(shell!(
+        "iam update-assume-role-policy --role-name {} --policy-document {}",
+        role.name(),
+        document
     ))
 }
 
 /// The ARNs of the stack's own, and of those that it has or had. An add-on follows the migration of
 /// the stack whose issuer it uses.
 fn expected_providers(stack: &Located<'_>) -> BTreeSet<String> {
-    let in_service = stack
+    let owners: Vec<_> = stack
         .in_service()
-        .and_then(|issuer| stack.provider(issuer).present());
-    let owners: Vec<_> = in_service
-        .into_iter()
-        .flat_map(|live| tags::owners(&live.tags))
-        .collect();
+        .map(|issuer| stack.inventory.seen_owners(issuer))
+        .unwrap_or_default();
     let is_twin_or_gone = |issuer: &&Issuer| match stack.provider(issuer) {
         Fact::Present(live) => owners.iter().any(|owner| tags::is_ours(&live.tags, owner)),
         fact => fact.is_absent(),
@@ -218,10 +225,7 @@ fn check_principals(
     let is_a_stacks = |joined: &Joined| {
         let live = stack.provider(&joined.provider.issuer);
         joined.provider.account == stack.inventory.account
-            && (live.is_absent()
-                || live
-                    .present()
-                    .is_some_and(|it| tags::owners(&it.tags).next().is_some()))
+            && (live.is_absent() || live.shows(|it| tags::owners(&it.tags).next().is_some()))
     };
     let mut foreign =
         exposure::principals_let_in(&joined::without(&role.trust, is_a_stacks), &role.arn);
@@ -233,14 +237,16 @@ fn check_principals(
         .trust
         .with_ours(|_, principal| foreign.contains(principal), []);
     let remedy = if rest.grants().iter().any(Grant::allows) {
-        put_trust(report, role, &shell_word(rest.to_string()))
+        put_trust(report, role, shell!("{}", rest))
     } else {
-        report.repair(stack) + "  # and then audit again"
+        report.repair(stack).comment("and then audit again")
     };
-    report.add(
-        Concern::ForeignTrust,
-        &role.arn,
-        format!("it trusts {}", join(foreign)),
-        remedy,
-    );
+    report
+        .add(
+            Concern::ForeignTrust,
+            &role.arn,
+            format!("it trusts {}", join(&foreign)),
+            remedy,
+        )
+        .about(Distinction::Principals(foreign.into_iter().collect()));
 }

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::Findings;
 use crate::model::documents::{self, KEYS};
-use crate::model::host::{Located, Location};
+use crate::model::host::{Located, Location, OwnBucket};
 use crate::model::policy::Grant;
-use crate::model::{join, time};
-use crate::report::finding::Concern;
+use crate::model::{Fact, ShellLine, join, time};
+use crate::report::finding::{Concern, Distinction};
+use crate::shell;
 
 pub struct Limits {
     pub key_age: Duration,
@@ -21,10 +22,7 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
         check_keys(report, located, &location, limits.key_age);
     }
     if let Some(migration) = &located.migration {
-        let remedy = report.credstrap(&format!(
-            "migrate-issuer{} --kubeconfig",
-            migration.next_flag()
-        ));
+        let remedy = report.migrate(migration.next_flag());
         report.add(
             Concern::MigrationOpen,
             &resource,
@@ -70,7 +68,7 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
             Concern::Unused,
             resource,
             detail,
-            report.credstrap("delete --dry-run"),
+            report.credstrap(shell!("delete --dry-run")),
         );
     }
 }
@@ -80,32 +78,35 @@ fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Locati
         return;
     };
     let own = bucket.is_own.then(|| located.own_bucket(bucket));
-    let grants = own
-        .as_ref()
-        .and_then(|own| own.live.policy.present())
-        .map(|policy| policy.grants())
-        .unwrap_or_default();
+
     let is_for_anyone = |it: &Grant| {
         it.allows()
             && it.principal.as_deref() == Some("*")
             && it.condition.is_empty()
             && it.covers_action("s3:GetObject")
     };
+    let is_open = |own: &OwnBucket<'_>| {
+        own.live
+            .policy
+            .shows(|policy| policy.grants().iter().any(is_for_anyone))
+    };
     let remedy = match &located.migration {
         _ if own.is_some_and(|own| !own.ownership.is_ours())
-            || !location.host.is_public() && !grants.iter().any(is_for_anyone) =>
+            || !location.host.is_public() && !own.is_some_and(is_open) =>
         {
             return;
         }
-        Some(migration) => report.credstrap(&format!(
-            "migrate-issuer{} --kubeconfig",
-            migration.next_flag()
-        )),
-        None if !location.host.is_public() => report.with_requests("create-all --keep-keys"),
-        None if bucket.region.partition().has_cloudfront() => {
-            report.credstrap("migrate-issuer --create-private-s3-bucket --kubeconfig")
+        Some(migration) => report.migrate(migration.next_flag()),
+        None if !location.host.is_public() => {
+            report.with_requests(shell!("create-all --keep-keys"))
         }
-        None => report.credstrap("migrate-issuer --issuer-url \"${ISSUER_URL:?}\" --kubeconfig"),
+        None if bucket.region.partition().has_cloudfront() => {
+            report.migrate("--create-private-s3-bucket")
+        }
+        None => report.credstrap(shell!(
+            "migrate-issuer --issuer-url {} --kubeconfig",
+            ShellLine::gap("ISSUER_URL")
+        )),
     };
     report.add(
         Concern::PublicBucket,
@@ -116,10 +117,9 @@ fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Locati
 }
 
 fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location, limit: Duration) {
-    let (Some(object), Some(issuer)) = (
-        located.document_at(&location.host, KEYS).present(),
-        &location.issuer,
-    ) else {
+    let (Fact::Present(object), Some(issuer)) =
+        (located.document_at(&location.host, KEYS), &location.issuer)
+    else {
         return;
     };
     let (kids, resource) = (
@@ -132,8 +132,9 @@ fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location,
             kids.len(),
             join(&kids)
         );
-        let remedy = report.credstrap("verify --kubeconfig")
-            + "  # names those in use; `keys remove` takes the others";
+        let remedy = report
+            .credstrap(shell!("verify --kubeconfig"))
+            .comment("names those in use; `keys remove` takes the others");
         report.add(Concern::SeveralKeys, &resource, detail, remedy);
     }
     for kid in kids {
@@ -144,12 +145,14 @@ fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location,
                 "the key {kid} has been published since {}",
                 time::rfc3339(since)
             );
-            report.add(
-                Concern::OldKey,
-                &resource,
-                detail,
-                report.credstrap("rotate-signing-key"),
-            );
+            report
+                .add(
+                    Concern::OldKey,
+                    &resource,
+                    detail,
+                    report.credstrap(shell!("rotate-signing-key")),
+                )
+                .about(Distinction::Kid(kid));
         }
     }
 }

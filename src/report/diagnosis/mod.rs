@@ -5,6 +5,7 @@ mod remedy;
 
 use serde::Serialize;
 
+use crate::model::ShellLine;
 use crate::model::cluster::Way;
 use crate::model::inventory::LoginFacts;
 use crate::model::names::ServiceAccount;
@@ -19,9 +20,8 @@ pub struct Diagnosis {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cause: Option<&'static str>,
     pub detail: String,
-    /// A line for a shell.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub remedy: Option<String>,
+    pub remedy: Option<ShellLine>,
     /// Up to the first that is broken.
     #[serde(skip)]
     pub links: Vec<Link>,

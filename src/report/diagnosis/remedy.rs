@@ -1,5 +1,4 @@
-//! For each cause, a line to paste into a shell. A shell refuses `${NAME:?}` until that variable is
-//! set, so a remedy with a gap does no harm.
+//! For each cause, a line to paste into a shell.
 
 use serde_json::{Value, json};
 
@@ -9,7 +8,8 @@ use crate::model::login::{Cause, Claims, KeySource, Outage, Webhook};
 use crate::model::manifests::ROLE_ANNOTATION;
 use crate::model::names::{AUDIENCES, RoleArn, WEBHOOK_AUDIENCE};
 use crate::model::policy::{Policy, trust};
-use crate::model::{documents, shell_word, short_digest, tags};
+use crate::model::{Fact, ShellLine, documents, short_digest, tags};
+use crate::shell;
 
 const TOKEN_FILE: &str = "/var/run/secrets/eks.amazonaws.com/serviceaccount/token";
 const RESOURCE_GAP: &str = "RESOURCEGAP";
@@ -23,62 +23,61 @@ pub struct Remedies<'a> {
 }
 
 impl Remedies<'_> {
-    pub fn for_cause(&self, cause: &Cause) -> String {
+    pub fn for_cause(&self, cause: &Cause) -> ShellLine {
         let may_be_deleted = match cause {
             Cause::IssuerUnreachable(outage) => !matches!(outage, Outage::NotPublic(_)),
             other => matches!(other, Cause::NoProvider(_) | Cause::NoSuchRole(_)),
         };
-        self.command_for(cause)
-            + if may_be_deleted {
-                ". If it was deleted: credstrap recover"
-            } else {
-                ""
-            }
+        let remedy = self.command_for(cause);
+        if may_be_deleted {
+            return remedy.comment(". If it was deleted: credstrap recover");
+        }
+        remedy
     }
 
-    /// Those for something that may have been deleted end in a comment.
-    fn command_for(&self, cause: &Cause) -> String {
-        let account = &self.way.account;
+    fn command_for(&self, cause: &Cause) -> ShellLine {
         match cause {
-            Cause::NoRoleNamed(_) => self.annotate() + "  # then restart the pods; `credstrap workloads add` makes a role",
+            Cause::NoRoleNamed(_) => self
+                .annotate()
+                .comment("; `credstrap workloads add` makes a role"),
             Cause::NotInjected(Webhook::Missing) => self.inject(TOKEN_FILE),
             Cause::NotInjected(_) | Cause::StalePod(_) => self.restart(),
             Cause::NoToken(file) => self.inject(file.as_deref().unwrap_or(TOKEN_FILE)),
-            Cause::StaticKeys(KeySource::Variable) => self.kubectl(&format!("set env {} AWS_ACCESS_KEY_ID- AWS_SECRET_ACCESS_KEY-", self.owner())),
-            Cause::StaticKeys(KeySource::Store(store)) => {
-                let (Store::Secret(name) | Store::ConfigMap(name)) = store;
-                let kind = if matches!(store, Store::Secret(_)) { "secret" } else { "configmap" };
-                self.kubectl(&format!("edit {kind} {}", shell_word(name))) + "  # remove the access key, and restart the pods"
+            Cause::StaticKeys(source) => self.remove_keys(source),
+            Cause::IssuerUnreachable(outage) => self.publish(outage),
+            Cause::KeyNotPublished(_) => {
+                shell!(
+                    "credstrap keys add --name {} --keys-from-cluster --kubeconfig",
+                    self.stack()
+                )
             }
-            Cause::IssuerUnreachable(Outage::NotPublic(_)) => {
-                "credstrap create-all --name \"${NAME:?}\" --platform kubernetes --create-private-s3-bucket --keys-from-cluster --kubeconfig  \
-                 # makes a public issuer; on OpenShift, use `credstrap convert`".into()
+            Cause::NoProvider(issuer) => {
+                let audience = self
+                    .claims
+                    .map_or(WEBHOOK_AUDIENCE, |claims| &claims.audience);
+                self.aws(shell!(
+                    "create-open-id-connect-provider --url {} --client-id-list {}",
+                    issuer,
+                    audience
+                ))
             }
-            Cause::IssuerUnreachable(outage) => {
-                let discovery = self.claims.map(|it| format!("{}/{}", it.issuer, documents::DISCOVERY)).unwrap_or_default();
-                let url = if let Outage::Answers { url, .. } = outage { url } else { &discovery };
-                format!("curl -i {}  # STS needs a 200, and this issuer in the document", shell_word(url))
-            }
-            Cause::KeyNotPublished(_) => format!("credstrap keys add --name {} --keys-from-cluster --kubeconfig", self.stack()),
-            Cause::NoProvider(issuer) => self.aws(&format!(
-                "create-open-id-connect-provider --url {} --client-id-list {}",
-                shell_word(issuer.to_string()),
-                shell_word(self.claims.map_or(WEBHOOK_AUDIENCE, |claims| &claims.audience))
-            )),
             Cause::WrongAudience(audience) => self.accept(audience),
-            Cause::NoSuchRole(_) => match self.role() {
-                Some(role) => format!(
-                    "credstrap workloads add {account} --name {} --role-name {} --policy-file \"${{POLICY_FILE:?}}\"  # or correct the ARN",
-                    self.stack(),
-                    shell_word(role.name())
-                ),
-                None => self.annotate() + "  # then restart the pods",
-            },
+            Cause::NoSuchRole(_) => self.make_role(),
             Cause::TrustMismatch { role, .. } => self.trust(role),
             Cause::ActionDenied(actions) => self.allow(actions),
             Cause::Rejected(_) => {
-                let id = self.role().map(|role| role.account().to_string()).unwrap_or_default();
-                format!("credstrap diagnose {account} --profile \"${{PROFILE:?}}\"  # in a minute, with credentials that may read IAM in {id}")
+                let id = self
+                    .role()
+                    .map(|role| role.account().to_string())
+                    .unwrap_or_default();
+                shell!(
+                    "credstrap diagnose {} --profile {}",
+                    self.way.account,
+                    ShellLine::gap("PROFILE")
+                )
+                .comment(format!(
+                    "in a minute, with credentials that may read IAM in {id}"
+                ))
             }
         }
     }
@@ -87,55 +86,113 @@ impl Remedies<'_> {
         self.way.role.as_ref()?.parse().ok()
     }
 
-    /// The one whose provider the token goes through.
-    fn stack(&self) -> String {
-        let provider = self
-            .inventory
-            .zip(self.claims)
-            .and_then(|(inventory, claims)| inventory.provider(&claims.issuer).present());
-        provider
-            .and_then(|live| tags::owners(&live.tags).next())
-            .map_or("\"${NAME:?}\"".into(), |name| name.to_string())
+    /// The name of the stack whose provider the token goes through.
+    fn stack(&self) -> ShellLine {
+        if let (Some(inventory), Some(claims)) = (self.inventory, self.claims)
+            && let Fact::Present(provider) = inventory.provider(&claims.issuer)
+            && let Some(name) = tags::owners(&provider.tags).next()
+        {
+            return shell!("{}", name);
+        }
+        ShellLine::gap("NAME")
     }
 
-    fn owner(&self) -> String {
-        self.way
-            .owner
-            .clone()
-            .unwrap_or("\"${KIND:?}/${NAME:?}\"".into())
+    fn owner(&self) -> ShellLine {
+        match &self.way.owner {
+            Some(owner) => shell!("{}", owner),
+            None => shell!("\"${{KIND:?}}/${{NAME:?}}\""),
+        }
     }
 
-    fn kubectl(&self, command: &str) -> String {
-        format!("kubectl -n {} {command}", self.way.account.namespace)
+    fn kubectl(&self, command: ShellLine) -> ShellLine {
+        shell!("kubectl -n {}", self.way.account.namespace).and(command)
     }
 
-    fn aws(&self, command: &str) -> String {
+    fn aws(&self, command: ShellLine) -> ShellLine {
         let account = self
             .inventory
             .map(|it| it.account.as_str())
             .unwrap_or_default();
-        format!("aws iam {command}  # in the account {account}")
+        shell!("aws iam")
+            .and(command)
+            .comment(format!("in the account {account}"))
     }
 
-    fn annotate(&self) -> String {
-        let name = &self.way.account.name;
-        self.kubectl(&format!(
-            "annotate serviceaccount {name} --overwrite {ROLE_ANNOTATION}=\"${{ROLE_ARN:?}}\""
+    fn annotate(&self) -> ShellLine {
+        let annotation = shell!("{}={}", ROLE_ANNOTATION, ShellLine::gap("ROLE_ARN"));
+        self.kubectl(shell!(
+            "annotate serviceaccount {} --overwrite {}",
+            self.way.account.name,
+            annotation
         ))
+        .comment("then restart the pods")
     }
 
-    fn restart(&self) -> String {
-        match &self.way.owner {
-            Some(owner) => self.kubectl(&format!("rollout restart {owner}")),
-            None => {
-                self.kubectl(&format!("delete pod {}", self.way.pods.join(" ")))
-                    + "  # and make them again"
-            }
+    fn restart(&self) -> ShellLine {
+        if let Some(owner) = &self.way.owner {
+            return self.kubectl(shell!("rollout restart {}", owner));
         }
+        let pods = self.way.pods.iter().map(|pod| shell!("{}", pod));
+        self.kubectl(shell!("delete pod").and_all(pods))
+            .comment("and make them again")
+    }
+
+    fn remove_keys(&self, source: &KeySource) -> ShellLine {
+        let object = match source {
+            KeySource::Variable => {
+                let unset = shell!(
+                    "set env {} AWS_ACCESS_KEY_ID- AWS_SECRET_ACCESS_KEY-",
+                    self.owner()
+                );
+                return self.kubectl(unset);
+            }
+            KeySource::Store(Store::Secret(name)) => shell!("secret {}", name),
+            KeySource::Store(Store::ConfigMap(name)) => shell!("configmap {}", name),
+        };
+        self.kubectl(shell!("edit {}", object))
+            .comment("remove the access key, and restart the pods")
+    }
+
+    fn publish(&self, outage: &Outage) -> ShellLine {
+        let url = match outage {
+            Outage::NotPublic(_) => {
+                return shell!(
+                    "credstrap create-all --name {} --platform kubernetes",
+                    ShellLine::gap("NAME")
+                )
+                .and(shell!(
+                    "--create-private-s3-bucket --keys-from-cluster --kubeconfig"
+                ))
+                .comment("makes a public issuer; on OpenShift, use `credstrap convert`");
+            }
+            Outage::Answers { url, .. } => url.clone(),
+            _ => self
+                .claims
+                .map(|it| format!("{}/{}", it.issuer, documents::DISCOVERY))
+                .unwrap_or_default(),
+        };
+        shell!("curl -i {}", url).comment("STS needs a 200, and this issuer in the document")
+    }
+
+    fn make_role(&self) -> ShellLine {
+        let Some(role) = self.role() else {
+            return self.annotate();
+        };
+        shell!(
+            "credstrap workloads add {} --name {}",
+            self.way.account,
+            self.stack()
+        )
+        .and(shell!(
+            "--role-name {} --policy-file {}",
+            role.name(),
+            ShellLine::gap("POLICY_FILE")
+        ))
+        .comment("or correct the ARN")
     }
 
     /// What the webhook would add.
-    fn inject(&self, file: &str) -> String {
+    fn inject(&self, file: &str) -> ShellLine {
         let (directory, name) = file.rsplit_once('/').unwrap_or(("", file));
         let is_operators = matches!(self.way.via, Via::Store(_));
         let audience = if is_operators {
@@ -143,76 +200,76 @@ impl Remedies<'_> {
         } else {
             WEBHOOK_AUDIENCE
         };
-        let mut container = json!({"name": self.way.container, "volumeMounts": [{"name": "aws-token", "mountPath": directory}]});
+        let mount = json!({"name": "aws-token", "mountPath": directory});
+        let mut container = json!({"name": self.way.container, "volumeMounts": [mount]});
         if !is_operators {
-            container["env"] = json!([{"name": "AWS_ROLE_ARN", "value": self.way.role}, {"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": file}]);
+            container["env"] = json!([
+                {"name": "AWS_ROLE_ARN", "value": self.way.role},
+                {"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": file},
+            ]);
         }
         let token = json!({"serviceAccountToken": {"audience": audience, "path": name}});
-        let spec = json!({"containers": [container], "volumes": [{"name": "aws-token", "projected": {"sources": [token]}}]});
+        let volume = json!({"name": "aws-token", "projected": {"sources": [token]}});
+        let spec = json!({"containers": [container], "volumes": [volume]});
         let patch = json!({"spec": {"template": {"spec": spec}}});
-        self.kubectl(&format!(
-            "patch {} -p {}",
-            self.owner(),
-            shell_word(patch.to_string())
-        ))
+        self.kubectl(shell!("patch {} -p {}", self.owner(), patch))
     }
 
-    /// A token for another service must not become good for AWS too, so only a usual audience is
-    /// added.
-    fn accept(&self, audience: &str) -> String {
+    /// Adds only a usual audience, because a token for another service must not become good for
+    /// AWS too.
+    fn accept(&self, audience: &str) -> ShellLine {
         match self
             .inventory
             .zip(self.claims)
             .filter(|_| AUDIENCES.contains(&audience))
         {
-            Some((inventory, claims)) => {
-                let arn = shell_word(inventory.provider_arn(&claims.issuer).to_string());
-                self.aws(&format!("add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {arn} --client-id {audience}"))
-            }
-            None => {
-                self.kubectl(&format!("edit {}", self.owner()))
-                    + "  # project the token for an audience that the provider accepts"
-            }
+            Some((inventory, claims)) => self.aws(
+                shell!("add-client-id-to-open-id-connect-provider")
+                    .flags(
+                        "--open-id-connect-provider-arn",
+                        [inventory.provider_arn(&claims.issuer)],
+                    )
+                    .flags("--client-id", [audience]),
+            ),
+            None => self
+                .kubectl(shell!("edit {}", self.owner()))
+                .comment("project the token for an audience that the provider accepts"),
         }
     }
 
-    fn trust(&self, role: &str) -> String {
-        let widened = self
-            .inventory
-            .zip(self.claims)
-            .and_then(|(inventory, claims)| {
-                let statement = trust::statement(
-                    &inventory.provider_arn(&claims.issuer),
-                    &claims.subject,
-                    &claims.audience,
-                );
-                Some(
-                    inventory
-                        .role_summary(role)
-                        .present()?
-                        .trust
-                        .with_ours(|_, _| false, [statement]),
-                )
-            });
-        let document = shell_word(widened.unwrap_or_default().to_string());
-        self.aws(&format!(
-            "update-assume-role-policy --role-name {} --policy-document {document}",
-            shell_word(role)
-        )) + ", if this pod is meant to have the role"
+    fn trust(&self, role: &str) -> ShellLine {
+        let mut document = ShellLine::gap("TRUST_POLICY");
+        if let (Some(inventory), Some(claims)) = (self.inventory, self.claims)
+            && let Fact::Present(live) = inventory.role_summary(role)
+        {
+            let provider = inventory.provider_arn(&claims.issuer);
+            let statement = trust::statement(&provider, &claims.subject, &claims.audience);
+            document = shell!("{}", live.trust.with_ours(|_, _| false, [statement]));
+        }
+        self.aws(shell!(
+            "update-assume-role-policy --role-name {} --policy-document {}",
+            role,
+            document
+        ))
+        .comment(", if this pod is meant to have the role")
     }
 
-    fn allow(&self, actions: &[String]) -> String {
-        let statement: Value = json!({"Effect": "Allow", "Action": actions, "Resource": self.resource.unwrap_or(RESOURCE_GAP)});
+    fn allow(&self, actions: &[String]) -> ShellLine {
+        let resource = self.resource.unwrap_or(RESOURCE_GAP);
+        let statement: Value = json!({"Effect": "Allow", "Action": actions, "Resource": resource});
         let policy = Policy::of([statement]).to_string();
-        let document = Vec::from_iter(policy.split(RESOURCE_GAP).map(shell_word))
-            .join("\"${RESOURCE_ARN:?}\"");
+        let document =
+            ShellLine::word_with_gap(&policy, RESOURCE_GAP, &ShellLine::gap("RESOURCE_ARN"));
         let role = self
             .role()
-            .map(|role| shell_word(role.name()))
+            .map(|role| role.name().to_string())
             .unwrap_or_default();
         let name = format!("allow-{}", short_digest(&policy));
-        self.aws(&format!(
-            "put-role-policy --role-name {role} --policy-name {name} --policy-document {document}"
+        self.aws(shell!(
+            "put-role-policy --role-name {} --policy-name {} --policy-document {}",
+            role,
+            name,
+            document
         ))
     }
 }

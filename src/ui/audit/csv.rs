@@ -1,7 +1,7 @@
 //! For a spreadsheet: a row for each finding.
 
+use crate::model::one_line;
 use crate::report::finding::Finding;
-use crate::ui::escape;
 
 const HEADER: [&str; 8] = [
     "id", "severity", "account", "stack", "resource", "detail", "remedy", "accepted",
@@ -33,7 +33,7 @@ fn row(finding: &Finding) -> [String; HEADER.len()] {
             .unwrap_or_default(),
         finding.resource.clone(),
         finding.detail.clone(),
-        finding.remedy.clone(),
+        finding.remedy.text(),
         finding
             .accepted
             .as_ref()
@@ -44,7 +44,7 @@ fn row(finding: &Finding) -> [String; HEADER.len()] {
 
 /// An apostrophe keeps a spreadsheet from taking the cell for a formula.
 fn as_text(cell: String) -> String {
-    let cell = escape::line(cell);
+    let cell = one_line(cell);
     if cell.trim_start().starts_with(['=', '+', '-', '@']) {
         format!("'{cell}")
     } else {

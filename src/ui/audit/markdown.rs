@@ -1,10 +1,9 @@
 //! For a pull request or a job summary. Other people's text is kept in code spans: forges make
 //! links of addresses and `@names` even where each sign is escaped.
 
-use crate::model::time;
+use crate::model::{one_line, time};
 use crate::report::evidence::{Coverage, Evidence};
 use crate::report::finding::{Finding, Severity};
-use crate::ui::escape;
 
 pub fn report(evidence: &Evidence, findings: &[Finding]) -> String {
     let mut blocks = vec![
@@ -82,7 +81,7 @@ fn entry(finding: &Finding) -> String {
         "### {}{stack}\n\n{}\n\n```sh\n{}\n```",
         finding.id,
         facts.join("\n"),
-        escape::line(&finding.remedy)
+        finding.remedy.text()
     )
 }
 
@@ -99,7 +98,7 @@ fn prose(text: &str) -> String {
             format!("{opening}{}{closing}", code(core))
         }
     };
-    Vec::from_iter(escape::lines(text).split_whitespace().map(spell)).join(" ")
+    Vec::from_iter(one_line(text).split_whitespace().map(spell)).join(" ")
 }
 
 /// Its fence is longer than any row of backticks inside.
@@ -110,7 +109,7 @@ fn code(text: &str) -> String {
         .max()
         .unwrap_or_default();
     let (fence, padding) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
-    format!("{fence}{padding}{}{padding}{fence}", escape::line(text))
+    format!("{fence}{padding}{}{padding}{fence}", one_line(text))
 }
 
 #[cfg(test)]

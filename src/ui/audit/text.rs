@@ -2,9 +2,9 @@
 
 use console::style;
 
+use crate::model::one_line;
 use crate::report::evidence::Evidence;
 use crate::report::finding::{Finding, Severity};
-use crate::ui::escape;
 
 const INDENT: &str = "           ";
 
@@ -39,19 +39,15 @@ fn lines_of(finding: &Finding) -> Vec<String> {
         Severity::Low => word.dim(),
     };
     let mut lines = vec![
-        format!(
-            "  {word} {}: {}",
-            finding.id,
-            escape::line(&finding.resource)
-        ),
-        format!("{INDENT}{}", escape::line(&finding.detail)),
-        format!("{INDENT}{}", style(escape::line(&finding.remedy)).cyan()),
+        format!("  {word} {}: {}", finding.id, one_line(&finding.resource)),
+        format!("{INDENT}{}", one_line(&finding.detail)),
+        format!("{INDENT}{}", style(finding.remedy.text()).cyan()),
     ];
     lines.extend(
         finding
             .accepted
             .iter()
-            .map(|it| format!("{INDENT}accepted {}", escape::line(it))),
+            .map(|it| format!("{INDENT}accepted {}", one_line(it))),
     );
     lines
 }

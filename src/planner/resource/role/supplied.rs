@@ -5,7 +5,7 @@ use crate::model::inventory::Inventory;
 use crate::model::names::{PolicyArn, ProviderArn, RoleArn};
 use crate::model::policy::{Policy, trust};
 use crate::model::refusal::Refusal;
-use crate::model::{Fact, join};
+use crate::model::{Fact, Message, join};
 use crate::planner::resource::Converge;
 use crate::planner::{Aspect, Diff, Phase};
 
@@ -59,14 +59,21 @@ impl Converge for SuppliedRole {
                 ))
                 .hint("have its trust policy changed; `credstrap export` prints the right one");
             if self.skips_check {
-                diff.warnings.push(fault.message)
+                diff.warnings.push(fault.to_string())
             } else {
                 diff.faults.push((Aspect::Login, fault))
             }
         }
         if !live.missing.is_empty() {
-            let fault = Refusal::UnfitRole.because(format!("the role {arn} lacks what {} requests:\n{}", self.purpose, live.missing.join("\n")))
-                .hint("have these added; if the role has them and an SCP or a condition misleads the simulation, pass --skip-role-check");
+            let problem = Message::new(format!(
+                "the role {arn} lacks what {} requests:",
+                self.purpose
+            ));
+            let hint = "have these added; if the role has them and an SCP or a condition misleads the simulation, \
+                pass --skip-role-check";
+            let fault = Refusal::UnfitRole
+                .because(problem.items(live.missing.iter().map(|line| line.trim_start())))
+                .hint(hint);
             diff.faults.push((Aspect::Permissions, fault));
         }
         diff.warnings.extend(
