@@ -158,6 +158,12 @@ impl Call<'_> {
             if error.class == Class::Throttled {
                 gate.narrow();
             }
+            if self.action == self.aws.sent_once && !self.patience_for(&error).is_zero() {
+                return Err(Box::new(AwsError {
+                    retry: Retry::Reread,
+                    ..*error
+                }));
+            }
             if !backoff
                 .get_or_insert_with(Backoff::start)
                 .again_within(self.patience_for(&error))

@@ -229,11 +229,11 @@ Class::Credentials => Self::new(
                 ),
             ),
             Class::Denied => error.denial().into(),
-            Class::Unanswered => Self::new(Kind::Aws, error.to_string()).hint(
+            Class::Unanswered => Self::new(Kind::Aws, error.to_string()).retry(error.retry).hint(
                 "check the network, HTTPS_PROXY, AWS_CA_BUNDLE and AWS_ENDPOINT_URL, then run the same command again",
             ),
             Class::Throttled | Class::Passing => {
-                Self::new(Kind::Aws, error.to_string()).hint("run the same command again")
+                Self::new(Kind::Aws, error.to_string()).hint("run the same command again").retry(error.retry)
             }
             Class::Final => Self::new(Kind::Aws, error.to_string())
                 .hint("fix the cause, then run the same command again")

@@ -42,6 +42,8 @@ pub struct Aws {
     entered: Rc<RefCell<BTreeMap<String, Rc<Clients>>>>,
     memory: Option<Rc<Memory>>,
     pub reach: Reach,
+    /// The action that is never sent a second time: see [`Self::without_resending`].
+    sent_once: &'static str,
 }
 
 /// How much of the account a run reads, which decides the cheapest way to.
@@ -102,6 +104,7 @@ impl Aws {
             entered: Rc::default(),
             memory: None,
             reach: Reach::OneStack,
+            sent_once: "",
         })
     }
 
@@ -191,6 +194,15 @@ impl Aws {
         Self {
             reach,
             ..self.remembering()
+        }
+    }
+
+    /// For a write that replaces a whole document. Sent again later, it would undo what others
+    /// have added meanwhile. So a failure that may pass ends in `Retry::Reread` instead.
+    pub fn without_resending(&self, action: &'static str) -> Self {
+        Self {
+            sent_once: action,
+            ..self.clone()
         }
     }
 

@@ -84,6 +84,7 @@ const FLAGS: [(&str, &[&str]); 8] = [
             "public-key-file",
             "keys-from-cluster",
             "keep-keys",
+            "share-key",
             "escrow-key",
             "kms-key-id",
         ],

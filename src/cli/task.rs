@@ -29,6 +29,8 @@ pub struct Task<'a> {
     /// What a stack file must have, unless a flag gives it.
     needs: &'static [Key],
     switches: Switches,
+    /// It gives a verdict on a folder, and so fails if it has not read all of that.
+    is_a_check: bool,
     journal: &'a Journal,
 }
 
@@ -38,6 +40,7 @@ impl<'a> Task<'a> {
             goal,
             needs: &[],
             switches: Switches::default(),
+            is_a_check: false,
             journal,
         }
     }
@@ -48,6 +51,10 @@ impl<'a> Task<'a> {
 
     pub fn with(self, switches: Switches) -> Self {
         Self { switches, ..self }
+    }
+
+    pub fn checking(self, is_a_check: bool) -> Self {
+        Self { is_a_check, ..self }
     }
 
     /// For a command that only reads, and finds the stack's region by itself.
@@ -84,16 +91,22 @@ impl<'a> Task<'a> {
             return work(self.job(options).await?).await;
         }
         let specs = config::read_all(&options.0)?;
-        options.0.warn_of_subdirectories(&specs, self.journal);
+        let mut problems = Vec::new();
+        match options.0.check_all_are_read(&specs) {
+            Err(unread) if self.is_a_check => problems.push(unread),
+            Err(unread) => self.journal.warn(unread.with_remedy()),
+            Ok(()) => {}
+        }
         Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
-        Box::pin(fleet::run(
+        let result = Box::pin(fleet::run(
             specs,
             self.goal,
             self.switches,
             self.journal,
             work,
         ))
-        .await
+        .await;
+        Error::all(result.err().into_iter().chain(problems))
     }
 
     fn lacking(self, spec: &Spec) -> Vec<Error> {

@@ -26,6 +26,8 @@ pub struct Order {
     /// One for each account that the flags name.
     pub accesses: Vec<Access>,
     pub files: Vec<Spec>,
+    /// Names the stack files in subdirectories, which are not audited.
+    pub unread_files: Option<Error>,
     pub fail_on: Severity,
     pub limits: Limits,
     /// The files are meant to cover their accounts.
@@ -43,7 +45,7 @@ struct Target {
 
 /// `flags` has no profile and no file.
 pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
-    let mut problems = Vec::new();
+    let mut problems = Vec::from_iter(order.unread_files.clone());
     let targets = targets(&flags, &order, journal, &mut problems).await;
     let results = join_all(
         targets
@@ -77,6 +79,9 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
         clock::now(),
         Vec::from_iter(audited.iter().flat_map(|it| it.report.sorted())),
     );
+    findings.extend(audit::shared_keys(
+        audited.iter().map(|it| (&it.report, &it.keys[..])),
+    ));
     finding::sort(&mut findings);
     let gaps = || {
         audited
@@ -180,6 +185,7 @@ async fn targets(
 
 struct Audited {
     report: Findings,
+    keys: Vec<audit::StackKeys>,
     coverage: Coverage,
     /// It could have seen one.
     saw_no_stack: bool,
@@ -233,6 +239,11 @@ async fn of_account(target: &Target, order: &Order) -> Result<Audited> {
         && files.is_empty();
     Ok(Audited {
         report,
+        keys: survey
+            .stacks
+            .iter()
+            .filter_map(audit::StackKeys::of)
+            .collect(),
         coverage: Coverage::of(&aws.account, &survey),
         saw_no_stack,
     })

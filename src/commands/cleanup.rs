@@ -1,5 +1,6 @@
 //! `cleanup`: deleting the stacks that nothing has used for a long time.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Job, delete, fleet, job};
@@ -47,6 +48,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         Vec::from_iter(survey.failures.into_iter().map(unread)),
         Vec::new(),
     );
+    let mut sharing = BTreeSet::new();
     for stack in &survey.stacks {
         let stack = &stack.located();
         let name = stack.stack.name.clone();
@@ -71,7 +73,13 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
             &journal.of_stack(name.to_string()),
         )
         .await?;
-        job.shared_reads.set(Some(aws.reaching(Reach::ManyStacks)));
+        // What becomes of a shared role depends on who is left, so such stacks go one at a time,
+        // and each reads afresh.
+        if planner::cleanup::shares_a_role(stack) {
+            sharing.insert(name);
+        } else {
+            job.shared_reads.set(Some(aws.reaching(Reach::ManyStacks)));
+        }
         jobs.push(job);
     }
     kept.iter()
@@ -86,7 +94,13 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         delete::Mode::DryRun
     };
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
+    let turn = tokio::sync::Mutex::new(());
     fleet::side_by_side(jobs, accounts, journal, async |job| {
+        let _turn = if sharing.contains(&job.wanted.stack.name) {
+            Some(turn.lock().await)
+        } else {
+            None
+        };
         Box::pin(delete::run(&job, mode)).await
     })
     .await

@@ -11,6 +11,7 @@ use crate::model::keys::{KeyChange, PublicKey};
 use crate::model::time;
 use crate::planner;
 use crate::planner::keys::Published;
+use crate::planner::sharing;
 use crate::report::outcome::KeyEntry;
 use crate::system::key_files;
 
@@ -27,10 +28,17 @@ pub async fn add(job: &Job) -> Result<()> {
     let mut editor = KeyEditor::open(job, &job.read_state()?).await?;
     job.wanted
         .check_is_the_issuers_cluster(&editor.published().keys(), &editor.published().issuers()?)?;
-    editor
-        .add(job.wanted.key.all_public())
-        .await
-        .map(|()| editor.show())
+    let (keys, issuer) = (
+        job.wanted.key.all_public(),
+        editor.published().issuer().ok(),
+    );
+    sharing::check_serves_no_other_stack(
+        &job.wanted,
+        &editor.view.inventory,
+        issuer.as_ref(),
+        keys,
+    )?;
+    editor.add(keys).await.map(|()| editor.show())
 }
 
 pub async fn remove(job: &Job, kids: &[String]) -> Result<()> {
@@ -82,7 +90,14 @@ impl<'a> KeyEditor<'a> {
             self.job
                 .journal
                 .note("Nothing to remove: no such key is still published");
-            return Ok(());
+            return self
+                .view
+                .carry_out(planner::keys::recording(
+                    &self.job.wanted,
+                    &self.view.inventory,
+                    kids,
+                ))
+                .await;
         };
         self.change(change).await
     }
@@ -90,7 +105,7 @@ impl<'a> KeyEditor<'a> {
     pub async fn change(&mut self, change: KeyChange) -> Result<()> {
         let (output, hosts) = (&self.job.wanted.output, self.published().hosts());
         self.view
-            .carry_out(self.published().blueprint(&change, output)?)
+            .carry_out(self.published().blueprint(&change, &self.job.wanted)?)
             .await?;
 
         let reader = Reader::new(&self.view.aws, self.view.inventory.clone());
@@ -121,10 +136,7 @@ impl<'a> KeyEditor<'a> {
             .map(PublicKey::kid);
         let entry = |kid: String| {
             let (kind, bits) = keys.describe(&kid);
-            let published_since = object
-                .present()
-                .and_then(|it| documents::published_since(it, &kid))
-                .map(time::rfc3339);
+            let published_since = documents::published_since(object, &kid).map(time::rfc3339);
             KeyEntry {
                 local: local.as_ref() == Some(&kid),
                 kid,

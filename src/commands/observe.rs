@@ -6,7 +6,7 @@ use super::Job;
 use crate::aws::Aws;
 use crate::config::Store;
 use crate::executor::Run;
-use crate::inventory::{Reader, RoleQuery, Search, output};
+use crate::inventory::{Reader, RoleQuery, Search, neighbours, output};
 use crate::model::error::Result;
 use crate::model::host::HostOptions;
 use crate::model::inventory::{Inventory, Leads};
@@ -153,10 +153,12 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
             .as_ref()
             .and_then(|recovery| recovery.lost.clone()),
     };
-    Inventory {
+    let mut inventory = Inventory {
         leads,
         ..Inventory::unread(&wanted.stack, recorded, clock::now())
-    }
+    };
+    output::read_retired_keys(&mut inventory);
+    inventory
 }
 
 async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventory> {
@@ -191,6 +193,7 @@ async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventor
     let mut inventory = reader.finish();
     if !wanted.switches.aws_only {
         output::read_manifests(&mut inventory, wanted);
+        inventory.neighbours = neighbours::read(aws, wanted, &inventory).await;
     }
     check_roles_are_seen(wanted, &inventory).map(|()| inventory)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::Job;
 use super::key_pair::complete_key_files;
-use crate::inventory::output;
+use crate::inventory::{neighbours, output};
 use crate::model::change::{Action, Change, Place};
 use crate::model::error::{Error, Result};
 use crate::model::host::HostOptions;
@@ -59,6 +59,7 @@ pub(super) fn describe(
         .unwrap_or(state.account);
     let leads = Leads {
         host,
+        output: Some(job.wanted.output.clone()),
         ..Leads::default()
     };
     let mut inventory = Inventory {
@@ -66,7 +67,9 @@ pub(super) fn describe(
         leads,
         ..Inventory::of_empty_account(&job.wanted.stack, state, clock::now())
     };
+    output::read_retired_keys(&mut inventory);
     output::read_manifests(&mut inventory, &job.wanted);
+    inventory.neighbours = neighbours::offline(&job.wanted, &inventory);
     let desired = resolve(&job.wanted, &inventory);
     let too_large = desired
         .own_roles()

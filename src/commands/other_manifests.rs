@@ -13,7 +13,7 @@ use crate::model::{Fact, join, manifests, shell_word, short_digest};
 use crate::platform::manifest_files;
 use crate::resource::provider;
 use crate::resource::role::read;
-use crate::system::{Journal, files};
+use crate::system::files;
 
 pub async fn save_other_stacks(job: &Job, prepared: &Prepared) -> Result<()> {
     let owners = owners_of_replaced(job, prepared).await?;
@@ -48,12 +48,7 @@ async fn owners_of_replaced(
     Prepared { desired, view, .. }: &Prepared,
 ) -> Result<BTreeSet<String>> {
     let (aws, output, name) = (&view.memory, &job.wanted.output, &job.wanted.stack.name);
-    let states = Store::names_in(output).into_iter().filter_map(|name| {
-        Store::read(output, &name, &Journal::new(|_| ()))
-            .ok()?
-            .recorded()
-    });
-    let states: Vec<_> = states.collect();
+    let states = Store::all_in(output);
     // What these credentials cannot see may well exist, and then only a state file can name its
     // stack.
     let owners =

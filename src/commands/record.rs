@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::executor::Run;
+use crate::model::Fact;
 use crate::model::host::Location;
 use crate::model::inventory::Inventory;
 use crate::model::spec::{RoleRecord, State};
@@ -55,11 +56,10 @@ fn record_issuer(
         }
     }
     resources.other_issuer = desired.other_provider().map(|arn| arn.issuer);
-    let found = inventory
-        .escrow
-        .present()
-        .filter(|secret| secret.is_ours(&state.name))
-        .map(|secret| secret.arn.clone());
+    let found = match &inventory.escrow {
+        Fact::Present(secret) if secret.is_ours(&state.name) => Some(secret.arn.clone()),
+        _ => None,
+    };
     resources.escrow = generated
         .escrow_arn
         .or(found)
@@ -97,8 +97,11 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
             attached,
         } = match assigned.own() {
             None => Written::default(),
-            Some(role) if written.contains(role.name()) => {
-                role.written_after(&RoleFacts::of(inventory, role.name()))
+            Some(role)
+                if written.contains(role.name())
+                    && let Ok(live) = RoleFacts::of(inventory, role.name()) =>
+            {
+                role.written_after(&live)
             }
             // Recorded before they are made: nothing else tells our attachments from other
             // people's.

@@ -89,7 +89,7 @@ impl Rotator<'_> {
     /// Another machine may have finished what this state began. Resuming that would replace no key.
     fn is_over(&self, rotation: &Rotation) -> Result<bool> {
         let replaced = &rotation.replaced_kid;
-        Ok(self.editor.published().is_retired(replaced)?
+        Ok(self.editor.published().retired()?.has_name(replaced)
             && !self.editor.published().keys().has_kid(replaced))
     }
 

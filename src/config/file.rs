@@ -1,14 +1,15 @@
 //! Stack files. Their keys are the options' long flags, so a new option is a key by construction.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
 use super::{extra_file, workload};
 use crate::model::error::{Error, Kind, Result};
-use crate::model::similar;
 use crate::model::source::{Field, Source};
 use crate::model::spec::{Key, Shape, Spec};
+use crate::model::{similar, yaml};
 use crate::system::files;
 
 const FOR_ONE_RUN: [&str; 12] = [
@@ -45,16 +46,50 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Those that [`expand`] passes over. Hidden ones, such as `.git`, are not worth a word.
-pub fn subdirectories(path: &Path) -> Vec<PathBuf> {
+/// The stack files in the subdirectories that [`expand`] passes over, at any depth. Hidden
+/// directories, such as `.git`, are left out.
+pub fn below(directory: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut seen = BTreeSet::from([files::resolved(directory)]);
+    let mut pending = subdirectories(directory);
+    while let Some(next) = pending.pop() {
+        // A link may lead in a circle.
+        if seen.insert(files::resolved(&next)) {
+            found.extend(
+                expand(&next)
+                    .unwrap_or_default()
+                    .into_iter()
+                    .filter(|path| may_be_a_stack_file(path)),
+            );
+            pending.extend(subdirectories(&next));
+        }
+    }
+    found.sort();
+    found
+}
+
+fn subdirectories(path: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(path).into_iter().flatten().flatten();
     let visible = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let mut paths: Vec<_> = visible
+    visible
         .map(|entry| entry.path())
         .filter(|path| path.is_dir())
-        .collect();
-    paths.sort();
-    paths
+        .collect()
+}
+
+/// Tells a stack file, valid or not, from the requests, policies and manifests that lie near one:
+/// it has `name` or `region` at the top, and no `kind`.
+fn may_be_a_stack_file(path: &Path) -> bool {
+    let text = files::read_text(path).unwrap_or_default();
+    match yaml::parse(&text) {
+        Ok(documents) => documents.iter().any(|top| {
+            top.get("kind").is_null()
+                && [Key::Name, Key::Region]
+                    .iter()
+                    .any(|key| !top.get(key.flag()).is_null())
+        }),
+        Err(_) => text.lines().any(|line| line.starts_with("name:")),
+    }
 }
 
 /// Fails with all the problems of the file, and of the files that its settings name.

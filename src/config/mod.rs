@@ -15,7 +15,7 @@ use crate::model::error::{Error, Result, keep};
 use crate::model::spec::{Access, Key, Shape, Spec, Unset};
 use crate::model::tags::{USER_TAG_LIMIT, too_many_tags};
 use crate::model::{join, shell_word};
-use crate::system::Journal;
+use crate::system::files;
 
 pub use store::Store;
 
@@ -53,19 +53,26 @@ impl Arguments {
         Access::for_each_account(&profiles, &roles, external_id.as_ref())
     }
 
-    /// But for those that hold the output directories of these files.
-    pub fn warn_of_subdirectories(&self, read: &[Spec], journal: &Journal) {
-        let all = self
-            .files
+    /// Fails if a subdirectory holds a stack file that is not among those that were `read`.
+    pub fn check_all_are_read(&self, read: &[Spec]) -> Result<()> {
+        let read: Vec<_> = read
             .iter()
-            .flat_map(|path| file::subdirectories(path));
-        let names = join(
-            all.filter(|path| !read.iter().any(|spec| spec.output().starts_with(path)))
+            .filter_map(|spec| spec.file.as_deref())
+            .map(files::resolved)
+            .collect();
+        let below = self.files.iter().flat_map(|path| file::below(path));
+        let unread = join(
+            below
+                .filter(|path| !read.contains(&files::resolved(path)))
                 .map(shell_word),
         );
-        if !names.is_empty() {
-            journal.warn(format!("subdirectories are not read; name with -f any of these that holds stack files: {names}"));
+        if unread.is_empty() {
+            return Ok(());
         }
+        Err(Error::input(format!(
+            "subdirectories are not read, and they hold these stack files: {unread}"
+        ))
+        .hint("name their directories with -f too, or name only the files that you mean"))
     }
 
     /// Whether the result is one for each stack, even if that is only one.

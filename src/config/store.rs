@@ -43,6 +43,13 @@ impl Store {
             .collect()
     }
 
+    /// The state of every stack in `output`, but for the files that cannot be used.
+    pub fn all_in(output: &Path) -> Vec<State> {
+        let silent = Journal::new(|_| ());
+        let read = |name: &StackName| Self::read(output, name, &silent).ok()?.recorded();
+        Self::names_in(output).iter().filter_map(read).collect()
+    }
+
     /// For commands that change no state: no lock, nothing is saved, and a damaged file stays where
     /// it is.
     pub fn read(output: &Path, name: &StackName, journal: &Journal) -> Result<Self> {

@@ -117,12 +117,9 @@ impl Run<'_> {
         let mut backoff = Backoff::start();
         loop {
             let served = self.serving(issuer, through).await?;
-            let fault = match served
-                .both()
-                .map(|served| keys.lacking_in(&served).pop_first())
-            {
+            let fault = match served.both().map(|served| keys.unmet_by(&served)) {
                 Ok(None) => return Ok(()),
-                Ok(Some(kid)) => Fault::Wrong(format!("{issuer}/keys.json lacks the key {kid}")),
+                Ok(Some(difference)) => Fault::Wrong(format!("{issuer}/keys.json {difference}")),
                 Err(Fault::NoRoute(reason)) if !needs_proof => {
                     self.aws.journal.warn(format!(
                         "{reason}; the documents are not checked as STS will see them"

@@ -136,10 +136,9 @@ fn ends_issuer(step: &Step, inventory: &Inventory) -> bool {
     match step.listed.main() {
         Some(Resource::Distribution(_)) => step.creates(),
         Some(Resource::Discovery(discovery)) => {
-            let live = inventory
-                .document(&discovery.documents.folder, DISCOVERY)
-                .present();
-            let named = live.and_then(|object| documents::issuer_in(&object.body));
+            let named = documents::issuer_named_by(
+                inventory.document(&discovery.documents.folder, DISCOVERY),
+            );
             step.creates() || named.is_some_and(|named| named.to_string() != discovery.issuer())
         }
         _ => false,

@@ -6,6 +6,7 @@ use super::{Run, Timing};
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::model::error::{Error, Result, Retry};
 use crate::model::names::{AccessRef, BucketRef, Issuer, StackName};
+use crate::model::refusal::Refusal;
 use crate::model::tags;
 use crate::planner::resource::Distribution;
 use crate::planner::{Edit, NewDistribution, Removal, Write};
@@ -21,7 +22,13 @@ impl Run<'_> {
         write: &Write,
         timing: Timing,
     ) -> Result<()> {
-        let (aws, edit) = (&self.aws.at(account)?, &write.edit);
+        let edit = &write.edit;
+        let aws = self.aws.at(account)?;
+        let aws = &if write.rereads {
+            aws.without_resending(edit.action())
+        } else {
+            aws
+        };
         write
             .warning
             .iter()
@@ -187,9 +194,18 @@ async fn remove_access(
 async fn cut_trust_again(aws: &Aws, stack: &StackName, issuers: &[Issuer]) -> Result<()> {
     let providers = try_join_all(issuers.iter().map(|issuer| provider::read(aws, issuer))).await?;
     for (issuer, fact) in issuers.iter().zip(providers) {
-        if fact
-            .present()
-            .is_some_and(|live| tags::is_ours(&live.tags, stack))
+        let unclear = |read| {
+            Refusal::cannot_tell(&format!("whether a provider still trusts {issuer}"), &read)
+        };
+        let is_unlisted = fact.unknown().is_some()
+            && provider::list(aws)
+                .await
+                .is_ok_and(|all| !all.contains(issuer));
+        if !is_unlisted
+            && fact
+                .known()
+                .map_err(unclear)?
+                .is_some_and(|live| tags::is_ours(&live.tags, stack))
         {
             remove_latecomer(aws, Removal::Provider(aws.provider_arn(issuer))).await?;
         }

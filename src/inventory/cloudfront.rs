@@ -122,13 +122,10 @@ fn accesses_named(located: &Located<'_>) -> Vec<AccessRef> {
         .iter()
         .filter_map(|ours| ours.access.clone());
     let recorded = located.inventory.state.resources.origin_access.clone();
-    let in_policy = located
-        .own
-        .live
-        .policy
-        .present()
-        .map(bucket_policy::identities_in)
-        .unwrap_or_default();
+    let in_policy = match &located.own.live.policy {
+        Fact::Present(policy) => bucket_policy::identities_in(policy),
+        Fact::Absent | Fact::Unknown(_) => Vec::new(),
+    };
     let in_policy = in_policy.into_iter().map(|id| AccessRef {
         kind: AccessKind::Identity,
         id,

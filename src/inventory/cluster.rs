@@ -60,8 +60,7 @@ async fn all_in(cluster: &Cluster, namespace: Option<&str>) -> Result<ClusterFac
         accounts: fact(accounts.map(Some))?,
         ..ClusterFacts::default()
     };
-    let is_empty = facts.pods.present().is_some_and(Vec::is_empty)
-        && facts.accounts.present().is_some_and(|all| all.is_empty());
+    let is_empty = facts.pods.shows(Vec::is_empty) && facts.accounts.shows(|all| all.is_empty());
     match namespace.filter(|_| is_empty) {
         Some(name) if matches!(cluster.has_namespace(name).await, Ok(false)) => {
             Err(Error::input(format!("the cluster has no namespace {name}"))
@@ -85,9 +84,7 @@ async fn one(cluster: &Cluster, named: &ServiceAccount) -> Result<ClusterFacts> 
         }
     };
     let accounts = fact(cluster.annotations_of(&account).await.map(Some))?;
-    if accounts.present().is_some_and(|found| found.is_empty())
-        && pods.present().is_none_or(Vec::is_empty)
-    {
+    if accounts.shows(|found| found.is_empty()) && !pods.shows(|pods| !pods.is_empty()) {
         let missing = Error::input(format!("the cluster has no pod or service account {named}"));
         return Err(pods.unknown().map_or(
             missing.hint("check the name, and the kubeconfig's current context"),

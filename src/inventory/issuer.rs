@@ -8,11 +8,11 @@ use futures::try_join;
 
 use super::{Reader, each};
 use crate::aws::{Backoff, Reply};
-use crate::model::FailedRead;
 use crate::model::documents::{DISCOVERY, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::host::{DocumentsPlace, Located};
 use crate::model::names::{AccessKind, Issuer, S3Url, StackName};
+use crate::model::{Fact, FailedRead};
 use crate::resource::provider;
 
 /// How long to wait for a listing to show a distribution that a new discovery document names.
@@ -213,12 +213,10 @@ fn issuers_named(located: &Located<'_>) -> Vec<Issuer> {
 /// The account's providers that may have the stack's owner tag.
 fn issuers_to_search(located: &Located<'_>, search: Search) -> Vec<Issuer> {
     let stack = located.stack;
-    let listed = located
-        .inventory
-        .provider_listing
-        .present()
-        .into_iter()
-        .flat_map(|listed| listed.iter());
+    // `check_issuers_are_seen` refuses if it matters that there is no listing.
+    let Fact::Present(listed) = &located.inventory.provider_listing else {
+        return Vec::new();
+    };
     let is_anothers = |issuer: &Issuer| {
         let at_root = S3Url::parse(issuer.without_scheme()).filter(|url| url.path.is_empty());
         at_root
@@ -226,6 +224,7 @@ fn issuers_to_search(located: &Located<'_>, search: Search) -> Vec<Issuer> {
             .is_some_and(|(name, _)| name != stack.name)
     };
     let mut issuers: Vec<_> = listed
+        .iter()
         .filter(|it| may_be_a_stacks(it) && !is_anothers(it))
         .cloned()
         .collect();
@@ -250,7 +249,10 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
         return (is_private && matches!(read, FailedRead::Failed(_))).then_some(ROUTE_PATIENCE);
     }
     let root = located.own.bucket.folder("");
-    let is_new = !inventory.is_older(located.document(&root, DISCOVERY).present()?.modified?, NEW);
+    let is_recent = |time: i64| !inventory.is_older(time, NEW);
+    let is_new = located
+        .document(&root, DISCOVERY)
+        .shows(|object| object.modified.is_some_and(is_recent));
     let is_expected =
         located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
     let is_settled =

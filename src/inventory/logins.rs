@@ -235,8 +235,7 @@ async fn add_issuers(facts: &mut LoginFacts, connections: &Connections, aws: &Aw
     for (key, attempt) in &facts.attempts {
         providers.extend(
             attempt
-                .claims
-                .present()
+                .seen_claims()
                 .map(|claims| ((key.role.account(), &claims.issuer), &key.role)),
         );
     }

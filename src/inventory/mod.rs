@@ -9,6 +9,7 @@ mod exposure;
 mod guests;
 mod issuer;
 pub mod logins;
+pub mod neighbours;
 pub mod output;
 mod resources;
 mod roles;

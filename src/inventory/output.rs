@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::model::documents::RETIRED_KEYS;
 use crate::model::error::Result;
 use crate::model::inventory::Inventory;
 use crate::model::keys::local;
@@ -28,7 +29,8 @@ pub fn find_key_files(inventory: &mut Inventory, output: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The Authentication, those of the requests, and those of the roles that a run may prune.
+/// The Authentication, those of the requests, and those of the roles that a run may prune. Also
+/// whether the directory has a key.
 pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
     let output = &wanted.output;
     let requests = wanted.active_requests().iter();
@@ -36,6 +38,7 @@ pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
         .map(|request| manifests::secret_path(output, &request.secret))
         .collect();
     paths.push(manifests::authentication_path(output));
+    paths.push(output.join(local::PUBLIC_FILE));
     for role in inventory.our_roles().filter(|_| wanted.switches.prune) {
         paths.extend(
             role.summary
@@ -50,4 +53,11 @@ pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
         .filter(|(account, _)| !wanted.spec.workloads.contains_key(account));
     paths.extend(others.map(|(account, _)| output.join(manifests::service_account_file(&account))));
     paths.iter().for_each(|path| read_file(inventory, path));
+}
+
+/// Reads the output directory's list of retired keys, which has a say in which keys an issuer has.
+pub fn read_retired_keys(inventory: &mut Inventory) {
+    if let Some(output) = inventory.leads.output.clone() {
+        read_file(inventory, &output.join(RETIRED_KEYS));
+    }
 }

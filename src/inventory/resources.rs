@@ -4,7 +4,7 @@ use super::{Reader, each, output};
 use crate::model::Fact;
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
-use crate::model::inventory::LiveBucket;
+use crate::model::inventory::{LiveBucket, LiveRole};
 use crate::model::keys::Jwks;
 use crate::model::names::{BucketRef, ServiceAccount};
 use crate::model::policy::{Policy, trust};
@@ -136,6 +136,10 @@ impl Reader<'_> {
                 output::read_file(&mut self.record(), &it.path);
                 Ok(())
             }
+            Resource::RetiredRecord(it) => {
+                output::read_file(&mut self.record(), &it.path);
+                Ok(())
+            }
             Resource::KeyFiles(it) => output::find_key_files(&mut self.record(), &it.output),
             Resource::OriginAccess(_) | Resource::Removal(_) => Ok(()),
         }
@@ -241,6 +245,12 @@ impl Reader<'_> {
                 self.escrow_if_in_reach().await
             }
             Marked::Secret(_) => {}
+            Marked::Bucket(it) => {
+                return self
+                    .setting(it, |live| &mut live.tags, bucket::read_tags(self.aws, it))
+                    .await;
+            }
+            Marked::Role(name) => return self.role_if_unread(name).await,
         }
         Ok(())
     }
@@ -249,7 +259,7 @@ impl Reader<'_> {
         let name = role.name();
         self.role_if_unread(name).await?;
         let needs = |need: fn(&Role, &RoleFacts<'_>) -> bool| {
-            need(role, &RoleFacts::of(&self.so_far(), name))
+            RoleFacts::of(&self.so_far(), name).is_ok_and(|live| need(role, &live))
         };
         if self.so_far().is_our_role(name) {
             if role.policy.is_some() {
@@ -270,12 +280,9 @@ impl Reader<'_> {
 
     async fn trust(&self, role: &str, edited: impl Fn(&Policy) -> Policy) -> Result<()> {
         self.role_if_unread(role).await?;
-        let size = self
-            .so_far()
-            .role(role)
-            .present()
-            .map(|live| edited(&live.summary.trust).size());
-        if size > Some(trust::DEFAULT_LIMIT) {
+        let outgrows_default =
+            |live: &LiveRole| edited(&live.summary.trust).size() > trust::DEFAULT_LIMIT;
+        if self.so_far().role(role).shows(outgrows_default) {
             self.trust_limit().await;
         }
         Ok(())

@@ -104,12 +104,11 @@ impl Reader<'_> {
         if !self.so_far().role(name).is_unasked() {
             return Ok(());
         }
-        let listed = self
-            .so_far()
-            .role_summary(name)
-            .present()
-            .map(|role| role.name().to_string());
-        self.role(listed.as_deref().unwrap_or(name)).await
+        let spelt = match self.so_far().role_summary(name) {
+            Fact::Present(listed) => listed.name().to_string(),
+            Fact::Absent | Fact::Unknown(_) => name.into(),
+        };
+        self.role(&spelt).await
     }
 
     pub(super) async fn own_policy(&self, role: &str) -> Result<()> {
@@ -141,7 +140,7 @@ impl Reader<'_> {
 
 /// Each role once, as the listing spells it if it has it.
 fn likely_names(inventory: &Inventory, query: &RoleQuery) -> Vec<String> {
-    let listing = inventory.role_listing.present();
+    let listing = inventory.listed_roles().next();
     let recorded = inventory
         .state
         .resources

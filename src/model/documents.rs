@@ -48,6 +48,14 @@ pub fn issuer_in(body: &[u8]) -> Option<Issuer> {
     parse_discovery(body)["issuer"].as_str()?.parse().ok()
 }
 
+/// The issuer that a discovery document was seen to name.
+pub fn issuer_named_by(object: &Fact<Object>) -> Option<Issuer> {
+    let Fact::Present(object) = object else {
+        return None;
+    };
+    issuer_in(&object.body)
+}
+
 /// The fields that are missing or wrong, with their right values. Other people's fields and values
 /// are fine.
 pub fn discovery_faults(
@@ -81,16 +89,20 @@ pub fn parse_discovery(body: &[u8]) -> Value {
     serde_json::from_slice(body).unwrap_or_default()
 }
 
-/// Empty if the document is missing or damaged: either way STS finds no key in it.
+/// The keys that a key set was seen to hold. A write to a set that could not be read is refused by
+/// its own diff.
 pub fn keys_in(object: &Fact<Object>) -> Jwks {
-    object
-        .present()
-        .and_then(|object| Jwks::parse(&object.body))
-        .unwrap_or_default()
+    match object {
+        Fact::Present(object) => Jwks::parse(&object.body).unwrap_or_default(),
+        Fact::Absent | Fact::Unknown(_) => Jwks::default(),
+    }
 }
 
 /// The Unix time at which, or before which, a key was published.
-pub fn published_since(object: &Object, kid: &str) -> Option<i64> {
+pub fn published_since(object: &Fact<Object>, kid: &str) -> Option<i64> {
+    let Fact::Present(object) = object else {
+        return None;
+    };
     let mut stamps = object
         .metadata
         .get(PUBLISHED)

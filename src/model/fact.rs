@@ -107,15 +107,6 @@ impl<T> Fact<T> {
         Self::Unknown(FailedRead::failed(error))
     }
 
-    /// For evidence that something is so. `None` is no evidence that it is not.
-    pub fn present(&self) -> Option<&T> {
-        if let Self::Present(value) = self {
-            Some(value)
-        } else {
-            None
-        }
-    }
-
     /// Whether it was seen, and passes the test. A `false` proves nothing, so whatever permits a
     /// write asks [`Self::known`] instead.
     pub fn shows(&self, test: impl FnOnce(&T) -> bool) -> bool {

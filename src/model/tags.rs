@@ -326,7 +326,8 @@ pub mod mark {
     pub const LEAVING: &str = "credstrap/leaving";
     /// On a provider: since when every API server has signed as its issuer, in RFC 3339.
     pub const SWITCHED: &str = "credstrap/switched";
-    /// On the provider, before the ID of another account that has roles of the stack: the way in.
+    /// Before the ID of another account that has roles of the stack: the way in. It is on the
+    /// provider, with a copy on the bucket or else on a role.
     pub const ACCOUNT: &str = "credstrap/account/";
     /// On the bucket and the provider: a run without state has to ask Secrets Manager.
     pub const ESCROW: (&str, &str) = ("credstrap/escrow", "secretsmanager");

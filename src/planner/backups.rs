@@ -8,12 +8,12 @@ use super::{Desired, Phase, Plan, Wanted};
 use crate::model::added::Addition;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::host::Located;
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{Inventory, Secret};
 use crate::model::names::role;
 use crate::model::policy::entry::Statement;
 use crate::model::policy::{Grant, Policy};
 use crate::model::spec::extra::{Extra, Extras};
-use crate::model::{Message, join, shell_word, short_digest};
+use crate::model::{Fact, Message, join, shell_word, short_digest};
 use crate::planner::resource::role::{RoleFacts, SECOND_POLICY};
 
 #[derive(Default)]
@@ -36,12 +36,12 @@ impl Backups {
         };
         backups.damaged_keys(desired, &inventory.located());
         if plan.has_writes(&[Phase::EscrowEnd]) {
-            backups.escrowed_key(wanted, desired, inventory);
+            backups.escrowed_key(wanted, desired, inventory.escrow.known()?);
         }
         for (desired, inventory) in desired.in_each_account().zip(inventory.in_each_account()) {
             backups.unseen_policies(desired, inventory);
             for role in desired.own_roles().filter(|role| role.workload.is_some()) {
-                backups.workloads_policy(role, &RoleFacts::of(inventory, role.name()));
+                backups.workloads_policy(role, &RoleFacts::of(inventory, role.name())?);
             }
         }
         backups.removed_permissions(desired, inventory)?;
@@ -78,11 +78,8 @@ impl Backups {
         }
     }
 
-    fn escrowed_key(&mut self, wanted: &Wanted, desired: &Desired, inventory: &Inventory) {
-        let escrowed = inventory
-            .escrow
-            .present()
-            .and_then(|secret| secret.key.as_ref());
+    fn escrowed_key(&mut self, wanted: &Wanted, desired: &Desired, secret: Option<&Secret>) {
+        let escrowed = secret.and_then(|secret| secret.key.as_ref());
         let on_disk = wanted
             .key
             .private()
@@ -101,7 +98,9 @@ impl Backups {
     }
 
     fn unseen_policies(&mut self, desired: &Desired, inventory: &Inventory) {
-        let is_unseen = |role: &&Role| role.writes_beside(&RoleFacts::of(inventory, role.name()));
+        let is_unseen = |role: &&Role| {
+            RoleFacts::of(inventory, role.name()).is_ok_and(|live| role.writes_beside(&live))
+        };
         let names = join(desired.own_roles().filter(is_unseen).map(Role::name));
         if !names.is_empty() {
             self.warn(format!(
@@ -112,7 +111,7 @@ impl Backups {
     }
 
     fn workloads_policy(&mut self, role: &Role, live: &RoleFacts<'_>) {
-        let Some(policy) = live.policy.present().filter(|_| role.policy.is_some()) else {
+        let (Fact::Present(policy), Some(_)) = (live.policy, &role.policy) else {
             return;
         };
         if !live.added().has(Addition::WorkloadPolicy, &policy.digest())
@@ -138,7 +137,7 @@ impl Backups {
         let mut notes = String::new();
         let mut losses = Vec::new();
         for role in desired.own_roles().filter(|role| role.workload.is_none()) {
-            let live = RoleFacts::of(inventory, role.name());
+            let live = RoleFacts::of(inventory, role.name())?;
             let replaced: Vec<_> = not_known_as_ours(role, &live).collect();
             let lost = lost_grants(role, &replaced);
             if lost.is_empty() {
@@ -175,9 +174,15 @@ impl Backups {
 
 /// The live policies that the run replaces, and that are not what a record says was last written.
 fn not_known_as_ours<'a>(role: &'a Role, live: &RoleFacts<'a>) -> impl Iterator<Item = &'a Policy> {
-    let own = live.policy.present().filter(|policy| {
-        role.policy.is_some() && role.written.policy_digest != Some(policy.digest())
-    });
+    // One that cannot be read is replaced only if a record shows that credstrap wrote it.
+    let own = match live.policy {
+        Fact::Present(policy)
+            if role.policy.is_some() && role.written.policy_digest != Some(policy.digest()) =>
+        {
+            Some(policy)
+        }
+        _ => None,
+    };
     let extra = live
         .extra_policy()
         .filter(|policy| !role.leaves_extra_alone(live) && !role.wrote_extra(live, policy));

@@ -76,10 +76,14 @@ impl IssuerSpec {
     /// The run that ends a migration takes away the mark of a control that has gone.
     fn bucket_tagging(&self, has_control: bool) -> Tagging {
         let (key, value) = mark::CONTROL;
+        let tagging = Tagging {
+            notes: self.account_marks.clone(),
+            ..self.marked()
+        };
         if has_control || self.is_migrating && self.migration.is_none() {
-            self.marked().marked(key, has_control.then_some(value))
+            tagging.marked(key, has_control.then_some(value))
         } else {
-            self.marked()
+            tagging
         }
     }
 

@@ -216,10 +216,7 @@ fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<C
         _ => None,
     });
     let wanted: BTreeMap<_, _> = own_roles.collect();
-    let looked_up = inventory
-        .roles
-        .values()
-        .filter_map(|fact| Some(&fact.present()?.summary));
+    let looked_up = inventory.seen_roles().map(|role| &role.summary);
     let trusting = inventory
         .providers
         .keys()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::model::host::Located;
-use crate::model::inventory::LiveRole;
+use crate::model::inventory::{Inventory, LiveRole};
 use crate::model::names::Region;
 use crate::model::tags::{self, mark};
 use crate::model::{FailedRead, time};
@@ -41,7 +41,7 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
     if stack.is_exported() {
         return Err(Keep::Exported);
     }
-    if stack.is_protected() {
+    if stack.is_protected().map_err(Keep::Unreadable)? {
         return Err(Keep::Protected);
     }
     if let Some(role) = stack
@@ -78,4 +78,13 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
         Some(_) => Ok(()),
         None => Err(Keep::Ageless),
     }
+}
+
+/// Whether one of the roles that the stack uses, in any account, trusts another provider too.
+pub fn shares_a_role(stack: &Located<'_>) -> bool {
+    let mut roles = stack
+        .inventory
+        .in_each_account()
+        .flat_map(Inventory::roles_in_use);
+    roles.any(|role| role.providers.len() > 1 || !role.joins.is_empty())
 }

@@ -8,18 +8,19 @@ use super::resource::{
     Escrow, EscrowedKey, ManagedPolicy, Marked, Marks, Resources, Role, SuppliedRole,
 };
 use super::{Blueprint, Ending, Goal, OnExported, Phase, Removal, Wanted};
-use crate::model::Setting;
 use crate::model::entries::{RoleEntry, WorkloadEntry};
 use crate::model::error::Error;
 use crate::model::host::{Direction, Located, Location, Migration, Side};
 use crate::model::inventory::{Inventory, LiveRole};
-use crate::model::keys::KeyChange;
 use crate::model::keys::local::SigningKey;
+use crate::model::keys::{KeyChange, Milestone, Timeline};
+use crate::model::login::IssuerLinks;
 use crate::model::names::{
     Issuer, Platform, ProviderArn, RoleArn, SecretRef, ServiceAccount, WEBHOOK_AUDIENCE,
 };
 use crate::model::spec::{Key, Settings, State};
-use crate::model::tags::{self, Tagging};
+use crate::model::tags::{self, Tagging, mark};
+use crate::model::{Fact, Setting};
 use crate::planner::resource::{Join, Resource};
 
 /// It is only fit to act on if it has no problems.
@@ -46,6 +47,10 @@ pub struct Desired {
     pub provider: Option<ProviderArn>,
     pub key: SigningKey,
     pub key_is_retired: bool,
+    /// The retired keys that are published again, and that the run takes out.
+    pub resurfaced_keys: Vec<String>,
+    /// The one among them that was revoked.
+    pub revoked_again: Option<String>,
     pub keeps_keys: bool,
     pub roles: Vec<Assigned>,
     /// Our roles that nothing asks for any more, and that this run is to delete.
@@ -159,7 +164,7 @@ impl Desired {
             .map(Migration::old_aside)
     }
 
-    fn issuer_spec(&self, wanted: &Wanted) -> Option<IssuerSpec> {
+    fn issuer_spec(&self, wanted: &Wanted, time: i64) -> Option<IssuerSpec> {
         let location = self.location.clone()?;
         let only = Side {
             location,
@@ -186,7 +191,8 @@ impl Desired {
             migration: self.migration.clone(),
             is_migrating: self.is_migrating,
             tagging: self.tagging.clone(),
-            marks: self.marks(),
+            marks: self.marks(time),
+            account_marks: self.account_marks().collect(),
             has_escrow: self.settings.escrow_key,
             adopts_provider: !self.settings.existing_roles,
             keys: self.key_change(wanted),
@@ -214,7 +220,7 @@ impl Desired {
         }
     }
 
-    fn marks(&self) -> Vec<(String, Option<String>)> {
+    fn marks(&self, time: i64) -> Vec<(String, Option<String>)> {
         let value = |key| self.settings.texts(key).pop();
         let is_needed = |text: &String| {
             self.settings.platform() == Platform::Kubernetes && tags::fits_value(text)
@@ -225,10 +231,17 @@ impl Desired {
             .map(|(key, mark)| (mark, value(key)))
             .into_iter()
             .chain(for_roles);
+        // The revocation begins again, since all that it proved was from before the key came back.
+        let of_revocation = self.revoked_again.as_ref().map(|kid| {
+            let mut timeline = Timeline::new(kid);
+            timeline.times.insert(Milestone::KeyRemoved, time);
+            (mark::REVOKED.into(), Some(timeline.as_mark()))
+        });
         let of_accounts = self.account_marks().map(|(key, value)| (key, Some(value)));
         of_settings
             .map(|(key, value)| (key.into(), value))
             .chain(of_accounts)
+            .chain(of_revocation)
             .collect()
     }
 
@@ -301,18 +314,22 @@ impl Desired {
             .any(|provider| Some(&provider.issuer.to_string()) == issuer)
     }
 
-    /// What the run adds to the published keys.
+    /// What the run does to the published keys.
     pub fn key_change(&self, wanted: &Wanted) -> KeyChange {
+        let removal = KeyChange {
+            retire: self.resurfaced_keys.clone(),
+            is_revocation: self.revoked_again.is_some(),
+            ..KeyChange::default()
+        };
         if wanted.goal == Goal::Verify || self.key_is_retired {
-            return KeyChange::default();
+            return removal;
         }
         let awaits_key = matches!(self.key, SigningKey::NotMade);
-        let add = self.key.all_public().to_vec();
         KeyChange {
-            add,
+            add: self.key.all_public().to_vec(),
             awaits_key,
             is_first: awaits_key && self.keeps_keys,
-            ..KeyChange::default()
+            ..removal
         }
     }
 
@@ -328,7 +345,7 @@ impl Desired {
             resources,
             refusals: self.problems.clone(),
             warnings: self.warnings.clone(),
-            endings: self.endings(&located),
+            endings: self.endings(wanted, &located),
             on_exported: if wanted.switches.is_preview {
                 OnExported::Warn
             } else {
@@ -338,9 +355,8 @@ impl Desired {
         }
     }
 
-    /// Pruning ends a role's logins, and any run finishes the removal of a key that only one issuer
-    /// has seen.
-    fn endings(&self, located: &Located<'_>) -> BTreeSet<Ending> {
+    /// Pruning ends a role's logins, and every run ends those of a retired key.
+    fn endings(&self, wanted: &Wanted, located: &Located<'_>) -> BTreeSet<Ending> {
         let pruned = self
             .in_each_account()
             .flat_map(Self::departing)
@@ -350,16 +366,32 @@ impl Desired {
             .iter()
             .filter(|guest| !guest.removals.is_empty())
             .map(|guest| Ending::Account(guest.account().into()));
-        pruned
-            .chain(left)
-            .chain(located.retired_kids().into_iter().map(Ending::Key))
-            .collect()
+        let mut endings: BTreeSet<_> = pruned.chain(left).collect();
+
+        let retired = [located.retired_kids(), self.resurfaced_keys.clone()].concat();
+        let change = self.key_change(wanted);
+        for issuer in located
+            .issuers()
+            .into_iter()
+            .filter(|_| !retired.is_empty())
+        {
+            let served = IssuerLinks::of(located.inventory, &issuer)
+                .into_keys()
+                .unwrap_or_default();
+            endings.extend(served.kids_named(&retired).into_iter().map(Ending::Key));
+            let rest = served.without(&retired);
+            if change.is_revocation && rest.kids().is_empty() && !change.adds_to(&rest) {
+                endings.insert(Ending::Issuer(issuer));
+            }
+        }
+        endings.extend(retired.into_iter().map(Ending::Key));
+        endings
     }
 
     /// All that the stack has in AWS.
     pub fn in_aws(&self, wanted: &Wanted, located: &Located<'_>) -> Resources {
         let mut list = Resources::default();
-        if let Some(issuer) = self.issuer_spec(wanted) {
+        if let Some(issuer) = self.issuer_spec(wanted, located.inventory.time) {
             issuer.add_resources(&mut list, located);
         }
 
@@ -372,16 +404,17 @@ impl Desired {
             });
         }
         self.add_roles(&mut list);
-        self.add_guests(&mut list);
+        self.add_guests(&mut list, located);
         list
     }
 
     fn add_escrow(&self, list: &mut Resources, wanted: &Wanted, inventory: &Inventory) {
         let (stack, is_aws_only) = (wanted.stack.name.clone(), wanted.switches.aws_only);
-        let secret = inventory
-            .escrow
-            .present()
-            .filter(|secret| secret.is_ours(&stack));
+        // `Escrow` refuses a secret that cannot be read, and `with_escrow` does so for one that is to end.
+        let secret = match &inventory.escrow {
+            Fact::Present(secret) if secret.is_ours(&stack) => Some(secret),
+            _ => None,
+        };
         if self.settings.escrow_key
             && (self.has_key_pair() || self.location.is_some() && is_aws_only)
         {

@@ -32,13 +32,7 @@ impl Located<'_> {
         let live = self.inventory.bucket(&folder.bucket.name);
         match (host, &live.policy) {
             _ if !folder.bucket.is_own => true,
-            _ if live
-                .block
-                .present()
-                .is_some_and(|flags| flags.ignore_public_acls) =>
-            {
-                false
-            }
+            _ if live.block.shows(|flags| flags.ignore_public_acls) => false,
             (Host::S3(_), Fact::Present(policy)) => !bucket_policy::serves_anyone(policy, folder),
             (_, Fact::Present(policy)) => !bucket_policy::serves_someone(policy, folder),
             // No version of ccoctl gave a private bucket's documents an ACL.

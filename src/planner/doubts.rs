@@ -86,7 +86,7 @@ impl Located<'_> {
     }
 
     /// Its marks are all that shows a migration.
-    fn unread_provider(&self) -> Option<&FailedRead> {
+    pub(crate) fn unread_provider(&self) -> Option<&FailedRead> {
         self.unread_providers()
             .find(|(issuer, _)| self.may_be_ours(issuer))
             .map(|(_, read)| read)
@@ -94,7 +94,7 @@ impl Located<'_> {
 
     /// With nothing else to go by, only the listing leads to a provider whose documents are
     /// outside.
-    fn unread_search(&self) -> Option<&FailedRead> {
+    pub(crate) fn unread_search(&self) -> Option<&FailedRead> {
         self.inventory
             .provider_listing
             .failure()
@@ -107,8 +107,7 @@ impl Located<'_> {
             !matches!(tags::owner(&live.tags, &self.stack.name), Owner::Other(_))
         };
         let is_unplaced = |issuer: &Issuer| {
-            self.provider(issuer).present().is_some_and(is_not_anothers)
-                && self.host_of(issuer).is_none()
+            self.provider(issuer).shows(is_not_anothers) && self.host_of(issuer).is_none()
         };
         let issuers = self
             .trusted
@@ -152,7 +151,7 @@ impl Located<'_> {
             .filter(|_| is_ambiguous && self.trusted.is_empty())
     }
 
-    fn unread_roles(&self) -> Option<&FailedRead> {
+    pub(crate) fn unread_roles(&self) -> Option<&FailedRead> {
         self.inventory
             .role_listing
             .failure()

@@ -62,11 +62,8 @@ impl OnExported {
 /// It may be another stack's, as when a workload is to join it.
 fn edits_an_exported_role(step: &Step, inventory: &Inventory) -> bool {
     let account = inventory.at(step.listed.account.as_deref());
-    let is_exported = |name| {
-        account
-            .and_then(|it| it.role(name).present())
-            .is_some_and(|live| tags::is_exported(&live.tags))
-    };
+    let is_exported =
+        |name| account.is_some_and(|it| it.role(name).shows(|live| tags::is_exported(&live.tags)));
     step.diff
         .writes
         .iter()

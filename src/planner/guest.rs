@@ -3,6 +3,7 @@
 use super::resource::{Marked, Marks, Provider, Resources};
 use super::{Desired, Phase, Removal};
 use crate::model::error::Result;
+use crate::model::host::Located;
 use crate::model::inventory::Inventory;
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
@@ -75,7 +76,63 @@ impl Desired {
             )
     }
 
-    pub(super) fn add_guests(&self, list: &mut Resources) {
+    /// Copies the marks to the stack's bucket, or without one to a role, so that a lost provider
+    /// does not take them along. The copies of the `gone` marks are removed wherever they are.
+    fn add_copies_of_marks(
+        &self,
+        list: &mut Resources,
+        located: &Located<'_>,
+        gone: &BTreeSet<String>,
+    ) {
+        let bucket = located
+            .own
+            .tags()
+            .map(|tags| (Marked::Bucket(located.own.bucket.clone()), tags));
+        let departing: Vec<_> = self.departing().collect();
+        let staying = located
+            .inventory
+            .our_roles()
+            .filter(|role| !departing.contains(&&role.summary.arn));
+        let roles = staying.map(|role| (Marked::Role(role.summary.name().into()), &role.tags));
+        let holders: Vec<_> = bucket.into_iter().chain(roles).collect();
+
+        // A run that converges the bucket sets them along with its other tags.
+        let converges_bucket = self
+            .location
+            .as_ref()
+            .is_some_and(|location| location.host.is_own());
+        let has_no_copy =
+            |(key, _): &(String, String)| holders.iter().all(|(_, tags)| !tags.contains_key(key));
+        let notes: Tags = self.account_marks().filter(has_no_copy).collect();
+        if !notes.is_empty() && !converges_bucket {
+            let tagging = Tagging {
+                notes,
+                ..Tagging::default()
+            };
+            // A role that the run makes takes them at once, so that a rerun has nothing to add.
+            match (holders.first(), list.first_role()) {
+                (Some((on, _)), _) => list.add(Marks {
+                    on: on.clone(),
+                    tagging,
+                }),
+                (None, Some(role)) => role.tagging.notes.extend(tagging.notes),
+                (None, None) => {}
+            }
+        }
+
+        for (on, _) in holders
+            .into_iter()
+            .filter(|(_, tags)| gone.iter().any(|key| tags.contains_key(key)))
+        {
+            let tagging = Tagging {
+                remove: gone.clone(),
+                ..Tagging::default()
+            };
+            list.add_during(Phase::ForgetAccounts, Marks { on, tagging });
+        }
+    }
+
+    pub(super) fn add_guests(&self, list: &mut Resources, located: &Located<'_>) {
         self.guests
             .iter()
             .for_each(|guest| list.add_all_in(guest.account(), guest.resources()));
@@ -88,6 +145,7 @@ impl Desired {
             .chain(self.forgotten.iter().map(String::as_str))
             .map(mark_key)
             .collect();
+        self.add_copies_of_marks(list, located, &gone);
         // A run that converges the issuer sets the marks along with the provider's other tags.
         let set: Tags = self
             .account_marks()

@@ -8,7 +8,7 @@ use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AUDIENCES, BucketName, CertificateArn, ProviderArn, WebAclArn};
-use crate::model::tags::{Tagging, mark};
+use crate::model::tags::{Tagging, Tags, mark};
 use crate::model::{Setting, short_digest};
 
 /// How the issuer should be.
@@ -22,6 +22,8 @@ pub struct IssuerSpec {
     pub tagging: Tagging,
     /// What the providers have beside `tagging`.
     pub marks: Vec<(String, Option<String>)>,
+    /// Those of them that lead to other accounts. The bucket has a copy.
+    pub account_marks: Tags,
     pub has_escrow: bool,
     /// Where others make the roles, a provider without the owner tag is theirs too.
     pub adopts_provider: bool,

@@ -1,7 +1,5 @@
 //! The published keys of a stack that exists, for the commands that change nothing else.
 
-use std::path::Path;
-
 use super::deletion::{EscrowSigns, escrow_signs};
 use super::output::issuer_files;
 use super::resource::{Marked, Marks, Resources};
@@ -11,12 +9,13 @@ use crate::model::error::{Error, Result};
 use crate::model::hints::RECOVER;
 use crate::model::host::{Host, Located, Location, unseen_keys};
 use crate::model::inventory::{Fetched, Inventory};
-use crate::model::join;
-use crate::model::keys::{Jwks, KeyChange, PublicKey, is_retired};
+use crate::model::keys::{Jwks, KeyChange, PublicKey, Retired, is_retired, local};
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
 use crate::model::spec::State;
 use crate::model::tags::Tagging;
+use crate::model::{join, manifests};
+use crate::planner::resource::RetiredRecord;
 
 pub struct Published<'a> {
     located: Located<'a>,
@@ -158,22 +157,22 @@ impl<'a> Published<'a> {
         keys
     }
 
-    /// Whether any host's list, or a mark, has it.
-    pub fn is_retired(&self, kid: &str) -> Result<bool> {
-        let mut is_listed = false;
-        for host in self.hosts() {
-            is_listed |= self.located.retired(&host)?.has_kid(kid);
-        }
-        Ok(is_listed || self.located.retired_mark().has(kid))
+    /// By every host's list, and by the marks.
+    pub fn retired(&self) -> Result<Retired> {
+        self.located.retired_keys(&self.hosts())
     }
 
     /// `None` if every host has them already.
     pub fn adding(&self, keys: &[PublicKey]) -> Result<Option<KeyChange>> {
-        let mut problems = Vec::new();
-        for kid in keys.iter().map(PublicKey::kid) {
-            problems.extend(self.is_retired(&kid)?.then(|| is_retired(&kid)));
-        }
-        Error::all(problems)?;
+        let (retired, published) = (self.retired()?, self.keys());
+        let in_directory = self.located.inventory.retired_in_directory()?;
+        let is_dead =
+            |key: &&PublicKey| retired.has(key) || in_directory.has(key) && !published.has(key);
+        Error::all(
+            keys.iter()
+                .filter(is_dead)
+                .map(|key| is_retired(&key.kid())),
+        )?;
         let change = KeyChange {
             add: keys.to_vec(),
             ..KeyChange::default()
@@ -187,22 +186,26 @@ impl<'a> Published<'a> {
 
     /// `None` if no host has them any more, and a mark remembers them.
     pub fn removing(&self, kids: &[String]) -> Result<Option<KeyChange>> {
-        let keys = self.keys();
-        // A mistyped kid must not look like a revocation.
-        for kid in kids {
-            if !self.is_retired(kid)? && !keys.has_kid(kid) {
-                return Err(
-                    Error::input(format!("no published or retired key has the kid {kid}"))
-                        .hint(format!("the published keys are {}", join(keys.kids()))),
-                );
-            }
+        let (keys, retired) = (self.keys(), self.retired()?);
+        // A mistyped kid must not look like a removal.
+        let is_known =
+            |kid: &&String| retired.has_name(kid) || keys.names().any(|name| name == **kid);
+        if let Some(kid) = kids.iter().find(|kid| !is_known(kid)) {
+            return Err(unknown_kid(kid, &keys));
         }
-        let mark = self.located.retired_mark();
-        let is_needed = kids.iter().any(|kid| keys.has_kid(kid) || !mark.has(kid));
-        Ok(is_needed.then(|| KeyChange {
-            retire: kids.to_vec(),
+        Ok(self.retiring(kids))
+    }
+
+    /// The same for any kids, published or not.
+    pub fn retiring(&self, kids: &[String]) -> Option<KeyChange> {
+        let (keys, mark) = (self.keys(), self.located.retired_mark());
+        let retire: Vec<_> = kids.iter().flat_map(|kid| keys.names_for(kid)).collect();
+        let is_needed =
+            !keys.kids_named(&retire).is_empty() || retire.iter().any(|name| !mark.has(name));
+        is_needed.then(|| KeyChange {
+            retire,
             ..KeyChange::default()
-        }))
+        })
     }
 
     /// The issuers that others publish, and whose URLs are not seen to be without this key.
@@ -213,7 +216,9 @@ impl<'a> Published<'a> {
             .served
             .get(&format!("{issuer}/{KEYS}"))
         {
-            Some(Fetched::Body(body)) => Jwks::parse(body).is_some_and(|keys| keys.has_kid(kid)),
+            Some(Fetched::Body(body)) => {
+                Jwks::parse(body).is_some_and(|keys| keys.names().any(|name| name == kid))
+            }
             // With --internal, only STS can tell.
             None => false,
             Some(other) => !matches!(other, Fetched::Status(403 | 404)),
@@ -225,19 +230,26 @@ impl<'a> Published<'a> {
         elsewhere.filter(may_serve_it).collect()
     }
 
-    pub fn blueprint(&self, change: &KeyChange, output: &Path) -> Result<Blueprint> {
+    pub fn blueprint(&self, change: &KeyChange, wanted: &Wanted) -> Result<Blueprint> {
+        let output = &wanted.output;
         let is_blank = self.keys().kids().is_empty() && self.located.retired_kids().is_empty();
         if self.location.host.folder().is_none() && is_blank {
             return Err(unseen_keys(&self.issuer()?));
         }
         let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
-        let retired = change
+        let retired: Vec<_> = change
             .retire
             .iter()
             .cloned()
-            .chain(self.located.retired_kids());
+            .chain(self.located.retired_kids())
+            .collect();
         let mut blueprint = Blueprint {
-            endings: retired.map(Ending::Key).collect(),
+            endings: self
+                .keys()
+                .kids_named(&retired)
+                .into_iter()
+                .map(Ending::Key)
+                .collect(),
             warnings: self.located.passed_over(),
             on_exported: if change.is_revocation {
                 OnExported::Write
@@ -246,13 +258,7 @@ impl<'a> Published<'a> {
             },
             ..Blueprint::default()
         };
-        if change.is_revocation
-            && self
-                .keys()
-                .kids()
-                .iter()
-                .all(|kid| change.retire.contains(kid))
-        {
+        if change.is_revocation && self.keys().without(&change.retire).kids().is_empty() {
             blueprint
                 .endings
                 .extend(self.located.issuers().into_iter().map(Ending::Issuer));
@@ -264,7 +270,13 @@ impl<'a> Published<'a> {
             blueprint.resources.add(file);
         }
         if !change.retire.is_empty() {
-            self.add_marks(&mut blueprint.resources, &change.retire);
+            add_marks(&mut blueprint.resources, &self.located, &change.retire);
+            add_record(
+                &mut blueprint.resources,
+                wanted,
+                self.located.inventory,
+                &change.retire,
+            );
         }
         // The marks come last: a removal may yet be refused, and must not wait for their
         // permissions.
@@ -272,22 +284,6 @@ impl<'a> Published<'a> {
             .stages
             .then_writes("", &[Phase::RetiredKeys, Phase::Documents, Phase::Provider]);
         Ok(blueprint)
-    }
-
-    fn add_marks(&self, list: &mut Resources, kids: &[String]) {
-        let located = &self.located;
-        let tagging = located.noting_retired(Tagging::default(), kids);
-        let providers = located
-            .issuers()
-            .into_iter()
-            .map(|issuer| Marked::Provider(located.inventory.provider_arn(&issuer)));
-        let has_escrow = escrow_signs(located) == EscrowSigns::Marked;
-        for on in providers.chain(has_escrow.then(|| Marked::Secret(located.stack.name.clone()))) {
-            list.add(Marks {
-                on,
-                tagging: tagging.clone(),
-            });
-        }
     }
 
     fn add_documents(&self, list: &mut Resources, host: &Host, change: &KeyChange) {
@@ -317,5 +313,54 @@ impl<'a> Published<'a> {
         }
         located.add_key_lists(&mut part, documents, &change);
         list.add_twins(part, &suffix);
+    }
+}
+
+pub fn unknown_kid(kid: &str, published: &Jwks) -> Error {
+    Error::input(format!("no published or retired key has the kid {kid}"))
+        .hint(format!("the published keys are {}", join(published.kids())))
+}
+
+/// Records retired keys in the output directory alone.
+pub fn recording(wanted: &Wanted, inventory: &Inventory, names: &[String]) -> Blueprint {
+    let mut blueprint = Blueprint::default();
+    add_record(&mut blueprint.resources, wanted, inventory, names);
+    blueprint.stages.then_writes("", &[Phase::Provider]);
+    blueprint
+}
+
+/// The current directory gets no file unless it has been a stack's output directory.
+pub(super) fn add_record(
+    list: &mut Resources,
+    wanted: &Wanted,
+    inventory: &Inventory,
+    names: &[String],
+) {
+    let signs = [
+        wanted.output.join(local::PUBLIC_FILE),
+        manifests::authentication_path(&wanted.output),
+    ];
+    let is_an_output_directory = wanted.spec.inputs.output_dir.is_some()
+        || inventory.state.resources.provider.is_some()
+        || signs.iter().any(|path| !inventory.file(path).is_absent());
+    let output = is_an_output_directory.then_some(&*wanted.output);
+    if let Some(record) = RetiredRecord::lacking(inventory, output, names.to_vec()) {
+        list.add(record);
+    }
+}
+
+/// Has the providers and the escrow remember these keys.
+pub(super) fn add_marks(list: &mut Resources, located: &Located<'_>, names: &[String]) {
+    let tagging = located.noting_retired(Tagging::default(), names);
+    let providers = located
+        .issuers()
+        .into_iter()
+        .map(|issuer| Marked::Provider(located.inventory.provider_arn(&issuer)));
+    let has_escrow = escrow_signs(located) == EscrowSigns::Marked;
+    for on in providers.chain(has_escrow.then(|| Marked::Secret(located.stack.name.clone()))) {
+        list.add(Marks {
+            on,
+            tagging: tagging.clone(),
+        });
     }
 }

@@ -30,6 +30,7 @@ mod resolve;
 pub mod resource;
 pub mod revocation;
 mod schedule;
+pub mod sharing;
 mod stage;
 mod wanted;
 

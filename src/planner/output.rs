@@ -10,7 +10,7 @@ use crate::model::decode;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::host::{DIRECTORY, Host, Located, Migration, SECOND_DIRECTORY};
 use crate::model::inventory::Inventory;
-use crate::model::keys::{Jwks, KeyChange};
+use crate::model::keys::{Jwks, KeyChange, PublicKey};
 use crate::model::manifests::{self, Manifest};
 use crate::model::names::{Issuer, Platform, RoleArn, ServiceAccount};
 use crate::model::spec::Key;
@@ -41,6 +41,15 @@ impl Desired {
         if wanted.goal == Goal::Recover {
             // The cluster has its manifests already.
             return;
+        }
+        if self.key_is_retired {
+            let names: Vec<_> = self
+                .key
+                .all_public()
+                .iter()
+                .map(PublicKey::fingerprint)
+                .collect();
+            super::keys::add_record(list, wanted, located.inventory, &names);
         }
         if self.has_key_pair() {
             let key = self.key.private().cloned();
@@ -128,13 +137,14 @@ impl Desired {
         for (account, role) in self.dropped_service_accounts(inventory) {
             let name = manifests::service_account_file(&account);
             let path = wanted.output.join(&name);
-            let present = inventory
-                .file(&path)
-                .present()
-                .and_then(|bytes| decode(bytes).ok());
+
             // Earlier releases wrote all but its last line.
             let ours = manifests::service_account(&account, &role);
-            if present.is_some_and(|text| text.contains(&*role) && ours.starts_with(&text)) {
+            let is_ours = |text: String| text.contains(&*role) && ours.starts_with(&text);
+            if inventory
+                .file(&path)
+                .shows(|bytes| decode(bytes).is_ok_and(is_ours))
+            {
                 list.add(Removal::File {
                     label: format!("file {name}"),
                     path,

@@ -33,7 +33,8 @@ pub fn probes(inventory: &Inventory) -> Vec<Probe> {
             subject: trust::example_subjects(&role.trust, &account.provider_arn(issuer)).pop()?,
             audience: account
                 .provider(issuer)
-                .present()?
+                .known()
+                .ok()??
                 .audiences
                 .first()?
                 .clone(),

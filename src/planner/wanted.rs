@@ -43,6 +43,8 @@ pub enum Move {
 #[derive(Clone, Copy, Default)]
 pub struct Switches {
     pub prune: bool,
+    /// The user vouches that the roles to prune are unused, where IAM cannot tell.
+    pub is_confirmed: bool,
     pub no_wait: bool,
     /// A dry run, which makes no call.
     pub is_offline: bool,

@@ -51,7 +51,9 @@ pub enum Concern {
     IssuerClaimable,
     ForeignWriter,
     OpenTrust,
+    RetiredKey,
     LoginsFail,
+    SharedKey,
     ForeignTrust,
     ForeignPolicy,
     Drift,
@@ -144,8 +146,11 @@ impl Severity {
 impl Concern {
     pub fn severity(self) -> Severity {
         match self {
-            Self::IssuerClaimable | Self::ForeignWriter | Self::OpenTrust => Severity::Critical,
+            Self::IssuerClaimable | Self::ForeignWriter | Self::OpenTrust | Self::RetiredKey => {
+                Severity::Critical
+            }
             Self::LoginsFail
+            | Self::SharedKey
             | Self::ForeignTrust
             | Self::ForeignPolicy
             | Self::Drift

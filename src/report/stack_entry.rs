@@ -23,7 +23,8 @@ pub struct StackEntry {
     pub region: Option<Region>,
     pub provider_arn: Option<ProviderArn>,
     pub tags: Tags,
-    pub protected: bool,
+    /// `None` if the marks could not be read.
+    pub protected: Option<bool>,
     /// Terraform manages it.
     pub exported: bool,
     /// RFC 3339. Of any role on its provider.
@@ -61,7 +62,7 @@ impl StackEntry {
                 .and_then(Host::folder)
                 .map(|folder| folder.bucket.region.clone()),
             tags: stack.common_tags(),
-            protected: stack.is_protected(),
+            protected: stack.is_protected().ok(),
             exported: stack.is_exported(),
             last_used: stack.last_used().map(time::rfc3339),
             logins: stack.logins().map(LoginsEntry::from),

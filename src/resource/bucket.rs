@@ -173,7 +173,7 @@ async fn check_is_new(
     Error::all(live.ownership(&stack).obstacle(bucket))?;
     let has_other_tags = live
         .tags
-        .present()
+        .known()?
         .is_some_and(|it| !it.is_empty() && *it != *wanted);
     if has_other_tags || !live.listed_keys().is_empty() {
         return Err(Error::overtaken(format!("the bucket {}", bucket.name)));

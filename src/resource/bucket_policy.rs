@@ -86,7 +86,7 @@ impl Describe for BucketPolicy {
             principal,
             ..self.clone()
         }
-        .after(&Fact::Absent, false);
+        .after(&Policy::default(), false);
         let input = json!({"Bucket": self.bucket.name, "Policy": policy.to_string()});
         vec![(format!("06-put-bucket-policy-to-allow-{kind}.json"), input)]
     }

@@ -62,9 +62,8 @@ pub async fn read(aws: &Aws, name: &StackName) -> Result<Fact<Secret>> {
         .await;
     let text = match value.fact()? {
         Fact::Unknown(denial) => return Ok(Fact::Unknown(denial)),
-        fact => fact
-            .present()
-            .map(|reply| reply.secret_string().unwrap_or_default().to_string()),
+        Fact::Absent => None,
+        Fact::Present(reply) => Some(reply.secret_string().unwrap_or_default().to_string()),
     };
     let key = text
         .map(|text| PrivateKey::from_pem(&text))

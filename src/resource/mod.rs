@@ -69,6 +69,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         | Resource::Marks(_)
         | Resource::Release(_)
         | Resource::Removal(_)
+        | Resource::RetiredRecord(_)
         | Resource::TextFile(_) => return None,
     })
 }

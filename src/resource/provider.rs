@@ -30,7 +30,7 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<BTreeSet<Issuer>>> {
                 .unwrap_or_default();
             let arns = entries
                 .iter()
-                .filter_map(|entry| entry.arn()?.parse::<ProviderArn>().ok());
+                .filter_map(|entry| ProviderArn::from_aws(entry.arn()?));
             Ok(Rc::new(arns.map(|arn| arn.issuer).collect()))
         });
     listing.await

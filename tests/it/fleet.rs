@@ -164,7 +164,8 @@ fn an_add_on_does_not_get_the_clusters_requests() {
 #[test]
 fn a_stack_with_no_file_and_a_missing_tag_are_low_and_other_drift_is_high() {
     let stack = Stack::created(&[PRIVATE]);
-    stack.sibling("stray").create(&[PRIVATE]).succeeds();
+    let stray = stack.sibling("stray").elsewhere(Some(&SECOND));
+    stray.create(&[PRIVATE]).succeeds();
     let file = stack.stack_file(json!({"create-private-s3-bucket": true, "tag": {"team": "red"}}));
     fs::create_dir(folder(&stack)).unwrap();
     fs::copy(&file, folder(&stack).join("one.yaml")).unwrap();

@@ -92,7 +92,7 @@ fn another_stacks_manifests_are_saved_while_it_exists() {
         fs::remove_file(stack.state_file()).unwrap();
         let provider = format!("--identity-provider-arn={}", stack.provider());
         let flags = if verb == "create-all" {
-            vec!["-q"]
+            vec!["-q", "--share-key"]
         } else {
             vec!["-q", &provider]
         };
@@ -110,7 +110,7 @@ fn a_dry_run_warns_of_a_manifest_for_another_issuer() {
     assert_eq!(stack.create(&["--dry-run", "-q"]).succeeds().stderr, "");
     stack.name += "-2";
     stack
-        .create(&["--dry-run", "-q"])
+        .create(&["--dry-run", "-q", "--share-key"])
         .succeeds()
         .says(&["is kept", &stack.issuer()]);
 }

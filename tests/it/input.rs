@@ -109,6 +109,7 @@ fn a_subdirectory_of_stack_files_is_named() {
     let directory = file.parent().unwrap();
     fs::rename(&file, directory.join("one.yaml")).unwrap();
     fs::create_dir(directory.join("europe")).unwrap();
+    fs::write(directory.join("europe/two.yaml"), "name: two").unwrap();
     stack
         .run_bare(&["plan", "-f", directory.to_str().unwrap()])
         .succeeds()

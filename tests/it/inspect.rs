@@ -200,6 +200,7 @@ fn list_tells_whole_stacks_from_leftovers() {
     let whole = Stack::created(&[PRIVATE]);
     let [mut cut_off, mut add_on] = [whole.clone(), whole.clone()];
     (cut_off.name, cut_off.region) = (format!("{}-cut", whole.name), "us-west-2");
+    cut_off.new_machine(Some(&SECOND));
     assert!(cut_off.kill_at(
         json!({"effect": "freeze-before", "action": "s3:PutBucketPolicy"}),
         "create-all",

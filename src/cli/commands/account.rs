@@ -77,7 +77,7 @@ impl Audit {
             ..options.0
         };
         let mut files = config::read_all(&for_files)?;
-        for_files.warn_of_subdirectories(&files, journal);
+        let unread_files = for_files.check_all_are_read(&files).err();
         files.retain(|spec| {
             spec.file.is_some()
                 && (flags.inputs.name.is_none() || flags.inputs.name == spec.inputs.name)
@@ -90,6 +90,7 @@ impl Audit {
             audit::Order {
                 accesses,
                 files,
+                unread_files,
                 fail_on,
                 limits: Limits {
                     key_age,

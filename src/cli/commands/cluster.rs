@@ -227,7 +227,7 @@ impl Diagnose {
 }
 
 #[derive(Args)]
-#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster"])))]
+#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster", "share-key"])))]
 #[command(mut_arg(Key::Name.flag(), |flag| flag.help("The stack's name [default: as the cluster's issuer and roles show it]")))]
 pub struct Recover {
     #[command(flatten)]

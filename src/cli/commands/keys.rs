@@ -38,6 +38,9 @@ pub enum Keys {
         /// Publish the public keys of the cluster that --kubeconfig names
         #[arg(long, switch = ())]
         keys_from_cluster: bool,
+        /// Publish the key although it serves another stack of the output directory
+        #[arg(long, switch = ())]
+        share_key: bool,
         /// The cluster for --keys-from-cluster [without FILE: as kubectl]
         #[arg(long, value_name = "FILE", num_args = 0..=1)]
         kubeconfig: Option<Option<PathBuf>>,
@@ -99,6 +102,7 @@ impl Keys {
                 options,
                 public_key_file,
                 keys_from_cluster,
+                share_key,
                 kubeconfig,
             } => {
                 if keys_from_cluster == public_key_file.is_some() {
@@ -112,7 +116,10 @@ impl Keys {
                     .transpose()?;
                 let mut job = task.job(&options).await?;
                 job.wanted.key = given.map(SigningKey::PublicOnly).unwrap_or_default();
-                job.wanted.spec.inputs.keys_from_cluster = keys_from_cluster;
+                let inputs = &mut job.wanted.spec.inputs;
+                inputs.public_key_file = public_key_file;
+                inputs.keys_from_cluster = keys_from_cluster;
+                inputs.share_key |= share_key;
                 keys::add(&job.with_kubeconfig(&kubeconfig).await?).await
             }
         }

@@ -157,6 +157,8 @@ fn stacks_of(arguments: &Arguments, journal: &Journal) -> Result<Vec<Spec>> {
     let mut others = arguments.clone();
     others.values.retain(|(key, _)| *key != Key::Account);
     let specs = config::read_all(&others)?;
-    arguments.warn_of_subdirectories(&specs, journal);
+    if let Err(unread) = arguments.check_all_are_read(&specs) {
+        journal.warn(unread.with_remedy());
+    }
     permissions::of_one_account(specs, chosen.as_ref())
 }

@@ -62,6 +62,9 @@ pub struct Pruning {
     /// Delete our roles, and their manifests, that no request uses or that have left the stack file
     #[arg(long, switch = ())]
     pub prune: bool,
+    /// With --prune, vouch that those roles are unused, in a region where IAM records no use
+    #[arg(long, switch = ())]
+    pub yes: bool,
 }
 
 #[derive(Args)]
@@ -78,6 +81,7 @@ impl CreateAll {
         self.run.check_has_one_cluster()?;
         let switches = Switches {
             prune: self.pruning.prune,
+            is_confirmed: self.pruning.yes,
             ..self.run.switches()
         };
         let task = Task::new(Goal::Everything, journal)
@@ -122,6 +126,7 @@ impl CreateIamRoles {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let switches = Switches {
             prune: self.pruning.prune,
+            is_confirmed: self.pruning.yes,
             ..self.run.switches()
         };
         let task = Task::new(Goal::Everything, journal)
@@ -189,6 +194,7 @@ impl Plan {
         self.run.check_has_one_cluster()?;
         let switches = Switches {
             prune: self.pruning.prune,
+            is_confirmed: self.pruning.yes,
             aws_only: self.aws_only,
             is_offline: false,
             is_preview: true,
@@ -201,7 +207,9 @@ impl Plan {
         let task = Task::new(Goal::Everything, journal)
             .needing(&[Key::Requests])
             .with(switches);
-        task.on_each(&self.run.options, plan).await
+        task.checking(self.check)
+            .on_each(&self.run.options, plan)
+            .await
     }
 }
 
@@ -246,6 +254,7 @@ impl Verify {
         };
         Task::new(Goal::Verify, journal)
             .in_any_region()
+            .checking(true)
             .on_each(&options, verify)
             .await
     }

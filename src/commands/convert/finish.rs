@@ -122,11 +122,7 @@ impl Converter {
                     .old_users()
                     .any(|(user, _)| principal.ends_with(&format!("/{user}")))
         };
-        let listed = inventory
-            .role_listing
-            .present()
-            .into_iter()
-            .flat_map(|listing| listing.all());
+        let listed = inventory.listed_roles().flat_map(|listing| listing.all());
         for role in listed.filter(|role| {
             role.trust
                 .grants()

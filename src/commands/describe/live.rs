@@ -6,7 +6,7 @@ use crate::aws::Aws;
 use crate::commands::{Job, observe};
 use crate::model::documents::DOCUMENTS;
 use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, LiveRole};
+use crate::model::inventory::{Inventory, LiveRole, Object};
 use crate::model::names::role::workload_spellings;
 use crate::model::names::{
     AccessKind, Entrance, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount, WayIn,
@@ -17,7 +17,7 @@ use crate::model::refusal::Refusal;
 use crate::model::spec::extra::Extra;
 use crate::model::spec::{Inputs, Settings, Spec, Workload, Workloads};
 use crate::model::tags::{self, Owner, Tags};
-use crate::model::{Fact, Setting};
+use crate::model::{Fact, Setting, join};
 use crate::planner::resource::role::{EXTRA_POLICY, RoleFacts};
 use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
 use crate::planner::{AnyRole, Desired, Goal, Switches, resolve};
@@ -133,14 +133,11 @@ fn live_settings(inventory: &Inventory, desired: &Desired) -> Result<Settings> {
     let kms_key = secret.and_then(|secret| secret.kms_key.clone());
     settings.kms_key_id = kms_key.filter(|key| !key.ends_with("alias/aws/secretsmanager"));
 
-    if inventory.our_roles().next().is_some() {
-        let shared_path = inventory.shared_by_roles(|role| role.summary.arn.path());
+    if inventory.native_roles().next().is_some() {
         settings.iam_path = settings
             .iam_path
-            .or(shared_path.and_then(|path| path.parse().ok()));
-        settings.permissions_boundary = inventory
-            .shared_by_roles(|role| role.boundary.clone())
-            .flatten();
+            .or(inventory.usual_path().and_then(|path| path.parse().ok()));
+        settings.permissions_boundary = boundary_for_a_file(inventory)?;
     }
     settings
         .iam_path
@@ -164,6 +161,41 @@ fn live_settings(inventory: &Inventory, desired: &Desired) -> Result<Settings> {
     Ok(settings)
 }
 
+/// A stack file gives its boundary to every role, and without one it takes away the boundary that
+/// credstrap set. So it has the boundary only where that leaves no role less limited.
+fn boundary_for_a_file(inventory: &Inventory) -> Result<Option<PolicyArn>> {
+    let Some(usual) = inventory.usual_boundary() else {
+        return Ok(None);
+    };
+    let others = || {
+        inventory
+            .native_roles()
+            .filter(|role| role.boundary.as_ref() != Some(usual))
+    };
+    if inventory
+        .native_roles()
+        .all(|role| role.marked_boundary().is_none())
+    {
+        return Ok(others().next().is_none().then(|| usual.clone()));
+    }
+    let exceptions = join(others().filter_map(|role| {
+        Some(format!(
+            "{} has {}",
+            role.summary.name(),
+            role.boundary.as_ref()?
+        ))
+    }));
+    if exceptions.is_empty() {
+        return Ok(Some(usual.clone()));
+    }
+    let problem = format!(
+        "a stack file has one boundary for all roles, and the stack's is {usual}, but {exceptions}"
+    );
+    Err(Refusal::Impossible.because(problem).hint(
+        "give those roles the stack's boundary, and put their further limits into an inline policy that only denies",
+    ))
+}
+
 /// The roles of no stack that trust this one's provider, and whose descriptions name a request.
 fn supplied_roles(inventory: &Inventory, desired: &Desired) -> Vec<(SecretRef, RoleArn)> {
     let is_supplied = |role: &&LiveRole| {
@@ -174,11 +206,7 @@ fn supplied_roles(inventory: &Inventory, desired: &Desired) -> Vec<(SecretRef, R
                 .as_ref()
                 .is_some_and(|provider| role.summary.trusts(provider))
     };
-    let roles = inventory
-        .roles
-        .values()
-        .filter_map(Fact::present)
-        .filter(is_supplied);
+    let roles = inventory.seen_roles().filter(is_supplied);
     roles
         .filter_map(|role| Some((role.summary.secret.clone()?, role.summary.arn.clone())))
         .collect()
@@ -242,7 +270,13 @@ fn tags_on_everything(inventory: &Inventory, desired: &Desired) -> Tags {
         .iter()
         .flat_map(|location| DOCUMENTS.map(|name| located.document_at(&location.host, name)));
     let with_room: Vec<_> = documents
-        .filter_map(|fact| fact.present()?.tags.present())
+        .filter_map(|fact| match fact {
+            Fact::Present(Object {
+                tags: Fact::Present(tags),
+                ..
+            }) => Some(tags),
+            _ => None,
+        })
         .filter(|tags| tags.len() < OBJECT_TAG_LIMIT)
         .collect();
     let common = desired
@@ -262,7 +296,7 @@ fn tags_on_everything(inventory: &Inventory, desired: &Desired) -> Tags {
 }
 
 fn extra_of(inventory: &Inventory, role: &Role) -> Result<Extra> {
-    let live = RoleFacts::of(inventory, role.name());
+    let live = RoleFacts::of(inventory, role.name())?;
     live.other_policies.known()?;
 
     let statements = live
@@ -287,7 +321,7 @@ fn extra_of(inventory: &Inventory, role: &Role) -> Result<Extra> {
 
 fn workload_of(inventory: &Inventory, role: &Role, account: &ServiceAccount) -> Result<Workload> {
     let (live, [usual, _]) = (
-        RoleFacts::of(inventory, role.name()),
+        RoleFacts::of(inventory, role.name())?,
         workload_spellings(&role.stack, account),
     );
     Ok(Workload {

@@ -217,7 +217,7 @@ impl Migrator {
             .wanted
             .included_roles
             .iter()
-            .filter_map(|name| view.inventory.role(name).present());
+            .filter_map(|name| view.inventory.role(name).known().unwrap_or_default());
         let all = view
             .inventory
             .in_each_account()

@@ -137,7 +137,7 @@ impl Recoverer {
                     .map(|noted| noted.provider);
                 let provider = inventory
                     .provider(&issuer)
-                    .present()
+                    .known()?
                     .cloned()
                     .or(earlier)
                     .unwrap_or_default();

@@ -27,7 +27,7 @@ impl Revoker<'_> {
         for key in cluster.public_keys().await? {
             let published = self.editor.published();
             if key.kid() != self.order.kid
-                && !published.is_retired(&key.kid())?
+                && !published.retired()?.has(&key)
                 && !published.keys().has(&key)
             {
                 new.push(key);

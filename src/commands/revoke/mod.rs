@@ -164,7 +164,9 @@ impl Revoker<'_> {
             .await?;
         let held = inventory
             .escrow
-            .present()
+            .known()
+            .ok()
+            .flatten()
             .and_then(|secret| secret.key.clone());
         let leaked = held.filter(|key| key.public.kid() == self.order.kid);
         if leaked.is_some() {

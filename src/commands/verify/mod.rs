@@ -273,7 +273,7 @@ impl Verifier<'_> {
         let findings = report.sorted();
         for finding in &findings {
             journal.warn(finding);
-            if is_strict || finding.id == Concern::LoginsFail {
+            if is_strict || matches!(finding.id, Concern::LoginsFail | Concern::RetiredKey) {
                 let problem = format!("{}: {}", finding.resource, finding.detail);
                 self.check(
                     finding.id.to_string(),

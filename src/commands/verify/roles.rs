@@ -47,9 +47,9 @@ impl Verifier<'_> {
         }
         let mut live = roles
             .iter()
-            .filter_map(|role| self.inventory.role(role.arn().name()).present());
+            .map(|role| self.inventory.role(role.arn().name()));
         if let Tokens::File(token) = self.tokens
-            && !live.any(|live| self.admits(&live.summary, token))
+            && !live.any(|live| live.shows(|live| self.admits(&live.summary, token)))
         {
             let problem = format!("no role's trust policy admits {}", token.subject);
             self.check(

@@ -114,12 +114,7 @@ impl Verifier<'_> {
             .map(|it| it.issuer)
             .filter(|it| it.to_string() == token.issuer);
         let issuer = other.as_ref().unwrap_or(issuer);
-        let accepted = self
-            .inventory
-            .located()
-            .provider(issuer)
-            .present()
-            .map(|provider| &provider.audiences);
+        let provider = self.inventory.provider(issuer);
         if token.issuer != issuer.to_string() {
             failed(
                 format!("the token's issuer is {}, not {issuer}", token.issuer),
@@ -127,11 +122,11 @@ impl Verifier<'_> {
             )
         } else if token.expired {
             failed("the token has expired", "copy a fresh one from the pod")
-        } else if accepted.is_some_and(|accepted| {
+        } else if provider.shows(|live| {
             !token
                 .audiences
                 .iter()
-                .any(|audience| accepted.contains(audience))
+                .any(|audience| live.audiences.contains(audience))
         }) {
             failed(
                 format!(

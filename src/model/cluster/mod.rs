@@ -29,6 +29,30 @@ pub struct ClusterFacts {
     pub is_asked_by_name: bool,
 }
 
+impl ClusterFacts {
+    /// The pods that were seen. Each [`Way`] says if a list that matters to it could not be read.
+    fn seen_pods(&self) -> &[Pod] {
+        let Fact::Present(pods) = &self.pods else {
+            return &[];
+        };
+        pods
+    }
+
+    fn seen_accounts(&self) -> &BTreeMap<ServiceAccount, Annotations> {
+        let Fact::Present(accounts) = &self.accounts else {
+            return const { &BTreeMap::new() };
+        };
+        accounts
+    }
+
+    fn seen_requests(&self) -> &[LiveRequest] {
+        let Fact::Present(requests) = &self.requests else {
+            return &[];
+        };
+        requests
+    }
+}
+
 /// The webhook's, on a service account.
 #[derive(Clone, Default)]
 pub struct Annotations {

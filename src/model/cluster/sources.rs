@@ -36,13 +36,7 @@ impl ClusterFacts {
     /// The Secrets and ConfigMaps that may name a role, or hide one. Each is by its namespace.
     pub fn stores_that_matter(&self) -> BTreeSet<(String, Store)> {
         let mut stores = BTreeSet::new();
-        for pod in self
-            .pods
-            .present()
-            .into_iter()
-            .flatten()
-            .filter(|pod| self.may_use_aws(pod))
-        {
+        for pod in self.seen_pods().iter().filter(|pod| self.may_use_aws(pod)) {
             let of_containers = pod
                 .containers
                 .iter()
@@ -50,19 +44,8 @@ impl ClusterFacts {
             stores
                 .extend(of_containers.map(|store| (pod.account.namespace.clone(), store.clone())));
         }
-        let of_pods = self
-            .pods
-            .present()
-            .into_iter()
-            .flatten()
-            .map(|pod| &pod.account);
-        for account in self
-            .accounts
-            .present()
-            .into_iter()
-            .flat_map(|all| all.keys())
-            .chain(of_pods)
-        {
+        let of_pods = self.seen_pods().iter().map(|pod| &pod.account);
+        for account in self.seen_accounts().keys().chain(of_pods) {
             stores.extend(
                 self.requests_of(account)
                     .map(|request| (account.namespace.clone(), request.store())),
@@ -86,7 +69,7 @@ impl ClusterFacts {
     }
 
     pub(super) fn annotated_role(&self, account: &ServiceAccount) -> Option<&String> {
-        self.accounts.present()?.get(account)?.role.as_ref()
+        self.seen_accounts().get(account)?.role.as_ref()
     }
 
     pub(super) fn requests_of(
@@ -96,11 +79,7 @@ impl ClusterFacts {
         let names_it = |it: &&LiveRequest| {
             it.secret.namespace == account.namespace && it.service_accounts.contains(&account.name)
         };
-        self.requests
-            .present()
-            .into_iter()
-            .flatten()
-            .filter(names_it)
+        self.seen_requests().iter().filter(names_it)
     }
 
     pub(super) fn content(&self, namespace: &str, store: &Store) -> Answer<&Content> {

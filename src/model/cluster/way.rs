@@ -84,13 +84,11 @@ impl ClusterFacts {
     /// Every service account that has a role or asks for one, with its pods grouped by how they
     /// fare.
     pub fn ways(&self) -> Vec<Way> {
-        let running = self.pods.present().into_iter().flatten();
+        let running = self.seen_pods().iter();
         let mut by_account: BTreeMap<_, Vec<&Pod>> = self
-            .accounts
-            .present()
-            .into_iter()
-            .flatten()
-            .map(|(account, _)| (account, Vec::new()))
+            .seen_accounts()
+            .keys()
+            .map(|account| (account, Vec::new()))
             .collect();
         running.for_each(|pod| by_account.entry(&pod.account).or_default().push(pod));
         let mut all = Vec::new();
@@ -110,7 +108,7 @@ impl ClusterFacts {
     }
 
     pub fn way_of_a_new_pod(&self, account: &ServiceAccount) -> Option<Way> {
-        let annotations = self.accounts.present()?.get(account)?;
+        let annotations = self.seen_accounts().get(account)?;
         let way = Way {
             doubt: self.pods.unknown().cloned(),
             ..Way::new(account, Via::Nothing)
@@ -255,7 +253,7 @@ impl ClusterFacts {
                 .as_deref()
                 .is_some_and(|file| token_at(container, file).is_some())
         };
-        let users = self.pods.present().into_iter().flatten().filter(|other| {
+        let users = self.seen_pods().iter().filter(|other| {
             other.account.namespace == pod.account.namespace
                 && other.containers.iter().any(|it| has_it(&it))
         });
@@ -297,20 +295,16 @@ impl ClusterFacts {
 
     /// Requests that have pods, and no Secret for them.
     pub fn missing_secrets(&self) -> impl Iterator<Item = &super::LiveRequest> {
-        self.requests
-            .present()
-            .into_iter()
-            .flatten()
-            .filter(|request| {
-                let has_pod = |pod: &Pod| {
-                    pod.account.namespace == request.secret.namespace
-                        && request.service_accounts.contains(&pod.account.name)
-                };
-                matches!(
-                    self.content(&request.secret.namespace, &request.store()),
-                    Ok(None)
-                ) && self.pods.present().into_iter().flatten().any(has_pod)
-            })
+        self.seen_requests().iter().filter(|request| {
+            let has_pod = |pod: &Pod| {
+                pod.account.namespace == request.secret.namespace
+                    && request.service_accounts.contains(&pod.account.name)
+            };
+            matches!(
+                self.content(&request.secret.namespace, &request.store()),
+                Ok(None)
+            ) && self.seen_pods().iter().any(has_pod)
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Fetched, Object};
-use crate::model::keys::Jwks;
+use crate::model::keys::{Jwks, Retired};
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
 
@@ -42,10 +42,18 @@ impl Located<'_> {
         for issuer in self.issuers_elsewhere()? {
             let mut keys = self.served_keys(&issuer, KEYS);
             let saved_keys = self.saved(&issuer, KEYS)?;
-            keys.merge(documents::keys_in(&saved_keys));
+            let mut only_saved = documents::keys_in(&saved_keys);
+            let recorded = self.inventory.retired_in_directory()?;
+            recorded
+                .among(&only_saved)
+                .iter()
+                .for_each(|name| only_saved.remove(name));
+            keys.merge(only_saved);
             let mut retired = self.served_keys(&issuer, RETIRED_KEYS);
             retired.merge(documents::retired_in(&self.saved(&issuer, RETIRED_KEYS)?)?);
-            retired.kids().iter().for_each(|kid| keys.remove(kid));
+            let mut gone = Retired::marked(self.retired_mark());
+            gone.extend(retired.kids());
+            gone.among(&keys).iter().for_each(|name| keys.remove(name));
 
             all.insert((issuer.clone(), DISCOVERY), self.served(&issuer, DISCOVERY));
             // An issuer that IAM knows has had keys, so a set that was not read is not an empty
@@ -73,7 +81,7 @@ impl Located<'_> {
         }
     }
 
-    fn served_keys(&self, issuer: &Issuer, name: &str) -> Jwks {
+    pub(super) fn served_keys(&self, issuer: &Issuer, name: &str) -> Jwks {
         documents::keys_in(&self.served(issuer, name))
     }
 
@@ -84,14 +92,16 @@ impl Located<'_> {
         };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {
             let file = |name: &str| self.inventory.file(&output.join(directory).join(name));
-            let is_for_it = match file(DISCOVERY).present() {
-                Some(body) => documents::issuer_in(body).as_ref() == Some(issuer),
-                None => directory == DIRECTORY,
+            let is_for_it = match file(DISCOVERY) {
+                Fact::Present(body) => documents::issuer_in(body).as_ref() == Some(issuer),
+                Fact::Unknown(read) if read.was_tried() => return Err(read.into()),
+                Fact::Absent | Fact::Unknown(_) => directory == DIRECTORY,
             };
             if is_for_it {
                 return match file(name) {
                     Fact::Unknown(read) if read.was_tried() => Err(read.into()),
-                    fact => Ok(fact.present().cloned().map_or(Fact::Absent, object)),
+                    Fact::Present(body) => Ok(object(body.clone())),
+                    Fact::Absent | Fact::Unknown(_) => Ok(Fact::Absent),
                 };
             }
         }

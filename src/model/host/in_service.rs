@@ -95,11 +95,8 @@ impl<'a> Located<'a> {
 
     /// The usual two, and any other that one of its providers accepts.
     pub fn audiences(&self) -> Vec<String> {
-        let issuers = self.issuers();
-        let accepted = issuers
-            .iter()
-            .filter_map(|issuer| self.provider(issuer).present())
-            .chain(self.inventory.leads.lost.iter().map(|lost| &lost.provider))
+        let accepted = self
+            .providers_for(self.issuers())
             .flat_map(|live| &live.audiences);
         let others: BTreeSet<_> = accepted
             .filter(|audience| !AUDIENCES.contains(&audience.as_str()))

@@ -60,10 +60,10 @@ impl<'a> OwnBucket<'a> {
 
     /// `None` unless it is ours.
     pub fn tags(&self) -> Option<&'a Tags> {
-        self.live
-            .tags
-            .present()
-            .filter(|_| self.ownership.is_ours())
+        match &self.live.tags {
+            Fact::Present(tags) if self.ownership.is_ours() => Some(tags),
+            _ => None,
+        }
     }
 
     /// Those that hold a discovery document, or may; the root first.
@@ -232,12 +232,22 @@ impl<'a> Located<'a> {
         &self,
     ) -> impl Iterator<Item = (&'a Issuer, &'a LiveProvider)> + use<'a> {
         let name = &self.stack.name;
-        let present = self
+        self.inventory
+            .seen_providers()
+            .filter(move |(_, live)| tags::is_ours(&live.tags, name))
+    }
+
+    /// Those that were seen for these issuers, and a lost issuer's as it was.
+    pub fn providers_for(
+        &self,
+        issuers: Vec<Issuer>,
+    ) -> impl Iterator<Item = &'a LiveProvider> + use<'a> {
+        let seen = self
             .inventory
-            .providers
-            .iter()
-            .filter_map(|(issuer, fact)| Some((issuer, fact.present()?)));
-        present.filter(move |(_, live)| tags::is_ours(&live.tags, name))
+            .seen_providers()
+            .filter(move |(issuer, _)| issuers.contains(issuer));
+        let lost = self.inventory.leads.lost.iter().map(|lost| &lost.provider);
+        seen.map(|(_, live)| live).chain(lost)
     }
 
     /// Those of its providers, with a lost issuer's first.
@@ -401,8 +411,7 @@ impl<'a> Located<'a> {
     /// Whether the issuer's provider has the stack's owner tag.
     pub fn is_tagged(&self, issuer: &Issuer) -> bool {
         self.provider(issuer)
-            .present()
-            .is_some_and(|live| tags::is_ours(&live.tags, &self.stack.name))
+            .shows(|live| tags::is_ours(&live.tags, &self.stack.name))
     }
 
     /// Why a run cannot use this host's bucket.
@@ -421,7 +430,7 @@ impl<'a> Located<'a> {
                     .providers
                     .keys()
                     .filter(is_in_it)
-                    .find(|issuer| self.provider(issuer).present().is_some());
+                    .find(|issuer| self.provider(issuer).is_present());
                 match trusted.filter(|_| own.ownership.is_another_accounts()) {
     Some(issuer) => Some(Refusal::NotOurs.because(format!(
         "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name

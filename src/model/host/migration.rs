@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::shared::spoilt_mark;
 use super::{Host, HostOptions, Located, Location};
+use crate::model::Fact;
 use crate::model::documents::{self, ASIDE, KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::{LiveDistribution, LiveProvider};
@@ -152,15 +153,13 @@ impl Migration {
     pub fn keys_for(&self, host: &Host, located: &Located<'_>, change: &KeyChange) -> KeyChange {
         let mut change = change.clone();
         for source in self.registered().map(|side| &side.location.host) {
-            let (keys, object) = (
-                located.published(source),
-                located.document_at(source, KEYS).present(),
-            );
-            for (kid, since) in keys
-                .kids()
-                .into_iter()
-                .filter_map(|it| documents::published_since(object?, &it).map(|since| (it, since)))
-            {
+            let keys = located.published(source);
+            for kid in keys.kids() {
+                let Some(since) =
+                    documents::published_since(located.document_at(source, KEYS), &kid)
+                else {
+                    continue;
+                };
                 change
                     .copied
                     .since
@@ -403,7 +402,9 @@ impl<'a> Located<'a> {
     /// begun to end.
     pub fn twin_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
         let owner_and_mark = |issuer| {
-            let provider = self.provider(issuer).present()?;
+            let Fact::Present(provider) = self.provider(issuer) else {
+                return None;
+            };
             Some((
                 tags::owners(&provider.tags).next()?,
                 MigrationMark::on(issuer, provider).ok()??,

@@ -202,9 +202,7 @@ impl<'a> Located<'a> {
             .guests()
             .flat_map(|guest| guest.located().users());
         self.inventory
-            .roles
-            .values()
-            .filter_map(Fact::present)
+            .seen_roles()
             .filter(is_user)
             .chain(of_guests)
             .collect()
@@ -222,6 +220,9 @@ impl<'a> Located<'a> {
             .filter(|used| !self.inventory.is_older(*used, DAY))
         {
             Some(used) => Some(format!("a role was used at {}", time::rfc3339(used))),
+            None if let Some(read) = self.unread_roles() => {
+                Some(format!("its roles cannot be read ({})", read.in_short()))
+            }
             None if self.users().is_empty() => None,
             None => Some(format!(
                 "IAM records no use of roles in {}",
@@ -246,10 +247,9 @@ impl<'a> Located<'a> {
     pub fn creation_times(&self) -> impl Iterator<Item = i64> {
         let providers = self
             .inventory
-            .providers
-            .iter()
+            .seen_providers()
             .filter(|(issuer, _)| self.owns(issuer));
-        let providers = providers.filter_map(|(_, fact)| fact.present()?.created);
+        let providers = providers.filter_map(|(_, live)| live.created);
         let bucket = self
             .own
             .live
@@ -263,9 +263,12 @@ impl<'a> Located<'a> {
     /// When its newest part was made. A reinstall makes roles or publishes a key long before it
     /// uses them.
     pub fn last_built(&self) -> Option<i64> {
-        let keys = self
-            .location()
-            .and_then(|location| self.document_at(&location.host, KEYS).present()?.modified);
+        let keys =
+            self.location()
+                .and_then(|location| match self.document_at(&location.host, KEYS) {
+                    Fact::Present(object) => object.modified,
+                    Fact::Absent | Fact::Unknown(_) => None,
+                });
         let roles = self.users().into_iter().map(|role| role.summary.created);
         let newest = self.creation_times().chain(keys).chain(roles).max();
         newest.or(self.distributions.iter().map(|ours| ours.modified).max())
@@ -321,22 +324,37 @@ impl<'a> Located<'a> {
             .collect()
     }
 
-    /// The tags of each of the stack's resources that has the owner tag, but for the documents.
+    /// The tags of each resource that was seen to have the owner tag, but for the documents.
     pub fn tag_sets(&self) -> impl Iterator<Item = &'a Tags> {
         self.provider_tags()
             .chain(self.own.tags())
             .chain(
                 self.distributions
                     .iter()
-                    .filter_map(|distribution| distribution.tags.present()),
+                    .filter_map(|distribution| match &distribution.tags {
+                        Fact::Present(tags) => Some(tags),
+                        Fact::Absent | Fact::Unknown(_) => None,
+                    }),
             )
             .chain(self.inventory.our_roles().map(|role| &role.tags))
             .filter(|tags| tags::is_ours(tags, &self.stack.name))
     }
 
+    /// The same without the roles that the stack has inherited, whose tags and marks were another
+    /// stack's settings.
+    fn native_tag_sets(&self) -> impl Iterator<Item = &'a Tags> {
+        let inherited = self
+            .inventory
+            .our_roles()
+            .filter(|role| role.inherited().is_some());
+        let inherited: Vec<_> = inherited.map(|role| &role.tags).collect();
+        self.tag_sets()
+            .filter(move |tags| !inherited.iter().any(|other| std::ptr::eq(*other, *tags)))
+    }
+
     /// What the marks say that credstrap added, anywhere in the stack.
     pub fn added(&self) -> Added {
-        self.tag_sets()
+        self.native_tag_sets()
             .map(Added::read)
             .fold(Added::default(), Added::and)
     }
@@ -346,18 +364,32 @@ impl<'a> Located<'a> {
         self.tag_sets().any(tags::is_exported)
     }
 
-    pub fn is_protected(&self) -> bool {
-        self.tag_sets()
+    /// The mark is on the provider and on the roles, and any one of them protects the stack. So
+    /// the answer is no only if all of them were read.
+    pub fn is_protected(&self) -> Result<bool, FailedRead> {
+        if self
+            .tag_sets()
             .any(|tags| tags::value(tags, mark::PROTECT).is_some())
+        {
+            return Ok(true);
+        }
+        let unread = self
+            .unread_provider()
+            .or(self.unread_search())
+            .or(self.unread_roles());
+        unread.map_or(Ok(false), |read| Err(read.clone()))
     }
 
     /// A tag that is on everything came from `--tag`; one that is only here or there is someone
     /// else's.
     pub fn common_tags(&self) -> Tags {
         let is_common = |(key, value): &(String, String)| {
-            !tags::is_reserved(key) && self.tag_sets().all(|tags| tags.get(key) == Some(value))
+            !tags::is_reserved(key)
+                && self
+                    .native_tag_sets()
+                    .all(|tags| tags.get(key) == Some(value))
         };
-        self.tag_sets()
+        self.native_tag_sets()
             .next()
             .cloned()
             .into_iter()

@@ -1,11 +1,13 @@
 //! What the documents of a stack's hosts say.
 
+use std::collections::BTreeSet;
+
 use super::{Host, Located};
 use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::Object;
-use crate::model::keys::{Jwks, RetiredMark};
+use crate::model::keys::{Jwks, Retired, RetiredMark, Timeline};
 use crate::model::names::{Folder, Issuer};
 use crate::model::tags::{Tagging, mark};
 
@@ -16,7 +18,7 @@ impl<'a> Located<'a> {
 
     /// The issuer that a folder's discovery document names.
     pub fn named_in(&self, folder: &Folder) -> Option<Issuer> {
-        documents::issuer_in(&self.document(folder, DISCOVERY).present()?.body)
+        documents::issuer_named_by(self.document(folder, DISCOVERY))
     }
 
     pub fn document_at(&self, host: &Host, name: &'static str) -> &Fact<Object> {
@@ -32,7 +34,7 @@ impl<'a> Located<'a> {
     }
 
     pub fn named_at(&self, host: &Host) -> Option<Issuer> {
-        documents::issuer_in(&self.document_at(host, DISCOVERY).present()?.body)
+        documents::issuer_named_by(self.document_at(host, DISCOVERY))
     }
 
     pub fn published(&self, host: &Host) -> Jwks {
@@ -55,24 +57,60 @@ impl<'a> Located<'a> {
             .collect()
     }
 
-    /// The retired keys that the providers and the escrow remember.
+    /// The retired keys that the providers and the escrow were seen to remember.
     pub fn retired_mark(&self) -> RetiredMark {
-        let issuers = self.all_issuers();
-        let providers = issuers
-            .iter()
-            .filter_map(|issuer| self.provider(issuer).present());
-        let secret = self
-            .inventory
-            .escrow
-            .present()
-            .filter(|it| it.is_ours(&self.stack.name) && !it.is_released());
-        let providers =
-            providers.chain(self.inventory.leads.lost.iter().map(|lost| &lost.provider));
-        RetiredMark::read(
-            providers
-                .map(|live| &live.tags)
-                .chain(secret.map(|live| &live.tags)),
-        )
+        let providers = self.providers_for(self.all_issuers());
+        let secret = match &self.inventory.escrow {
+            Fact::Present(live) if live.is_ours(&self.stack.name) && !live.is_released() => {
+                Some(&live.tags)
+            }
+            _ => None,
+        };
+        RetiredMark::read(providers.map(|live| &live.tags).chain(secret))
+    }
+
+    /// Every key that the stack has retired, by the lists of these hosts and by the marks.
+    pub fn retired_keys(&self, hosts: &[Host]) -> Result<Retired> {
+        let mut retired = Retired::marked(self.retired_mark());
+        retired.extend(self.retired_kids());
+        for host in hosts {
+            retired.extend(self.retired(host)?.kids());
+        }
+        Ok(retired)
+    }
+
+    /// The retired keys that are published nevertheless, as after a restored version of keys.json.
+    /// Each is by the name under which it was retired.
+    pub fn resurfaced_keys(&self) -> Vec<String> {
+        let of_issuers = self
+            .issuers()
+            .into_iter()
+            .filter_map(|issuer| self.host_of(&issuer));
+        let hosts: Vec<_> = of_issuers
+            .chain(self.location().map(|location| location.host))
+            .collect();
+        // A list that cannot be read is reported where it is needed. The marks count without it.
+        let retired = self
+            .retired_keys(&hosts)
+            .unwrap_or_else(|_| Retired::marked(self.retired_mark()));
+        if retired.is_empty() {
+            return Vec::new();
+        }
+        let stored = hosts.iter().map(|host| self.published(host));
+        let served = self
+            .issuers()
+            .into_iter()
+            .map(|issuer| self.served_keys(&issuer, KEYS));
+        let names: BTreeSet<_> = stored
+            .chain(served)
+            .flat_map(|keys| retired.among(&keys))
+            .collect();
+        names.into_iter().collect()
+    }
+
+    /// Whether this is the key of the latest revocation.
+    pub fn is_revoked(&self, kid: &str) -> bool {
+        !Timeline::read(kid, self.provider_tags()).times.is_empty()
     }
 
     /// The tagging that has them remember every retired key, and these too.
@@ -83,7 +121,9 @@ impl<'a> Located<'a> {
 
     /// The content of a keys.json that is no key set.
     pub fn damaged_keys(&self, host: &Host) -> Option<&[u8]> {
-        Some(&*self.document_at(host, KEYS).present()?.body)
-            .filter(|body| Jwks::parse(body).is_none())
+        match self.document_at(host, KEYS) {
+            Fact::Present(object) if Jwks::parse(&object.body).is_none() => Some(&object.body),
+            _ => None,
+        }
     }
 }

@@ -127,11 +127,13 @@ impl LiveBucket {
             .unwrap_or(const { &Fact::NOT_ASKED })
     }
 
-    /// From the first page of the whole bucket's listing.
+    /// The keys that the first page of the whole bucket's listing showed. [`Self::ownership`] is
+    /// unknown without that listing, so nothing is written on an empty answer.
     pub fn listed_keys(&self) -> &[String] {
-        self.listing("")
-            .present()
-            .map_or(&[], |listing| &listing.keys)
+        match self.listing("") {
+            Fact::Present(listing) => &listing.keys,
+            Fact::Absent | Fact::Unknown(_) => &[],
+        }
     }
 
     pub fn object(&self, key: &str) -> &Fact<Object> {
@@ -148,7 +150,7 @@ impl LiveBucket {
             let lacks_it = |listing: &Listing| {
                 !listing.is_cut && !listing.keys.iter().any(|listed| listed == key)
             };
-            is_inside && listing.present().is_some_and(lacks_it)
+            is_inside && listing.shows(lacks_it)
         })
     }
 

@@ -63,7 +63,7 @@ impl Inventory {
     /// The guest's in that account; for `None`, the stack's own.
     pub fn at(&self, account: Option<&str>) -> Option<&Self> {
         account.map_or(Some(self), |account| {
-            self.visits.get(account)?.guest.present()
+            self.guests().find(|guest| guest.account == account)
         })
     }
 
@@ -74,11 +74,12 @@ impl Inventory {
         }
     }
 
-    /// Those that could be read.
+    /// Those that could be read. [`Self::unentered`] has the others.
     pub fn guests(&self) -> impl Iterator<Item = &Self> {
-        self.visits
-            .values()
-            .filter_map(|visit| visit.guest.present())
+        self.visits.values().filter_map(|visit| match &visit.guest {
+            Fact::Present(guest) => Some(guest),
+            Fact::Absent | Fact::Unknown(_) => None,
+        })
     }
 
     /// The stack's own account first.
@@ -140,9 +141,15 @@ impl Inventory {
 }
 
 impl Located<'_> {
-    /// By ID, with the mark's value.
+    /// By ID, with the mark's value. The provider's marks outweigh their copies on the bucket or a
+    /// role, which outlive a lost provider.
     pub fn marked_accounts(&self) -> BTreeMap<String, String> {
-        let tags = self.provider_tags().flatten();
+        let copies = self
+            .inventory
+            .our_roles()
+            .map(|role| &role.tags)
+            .chain(self.own.tags());
+        let tags = copies.chain(self.provider_tags()).flatten();
         let marks = tags.filter_map(|(key, value)| Some((key.strip_prefix(mark::ACCOUNT)?, value)));
         marks
             .filter(|(account, value)| is_account(account) && !value.is_empty())

@@ -4,6 +4,7 @@
 mod bucket;
 mod cloudfront;
 mod guests;
+mod neighbour;
 mod provider;
 mod role;
 mod role_listing;
@@ -26,11 +27,15 @@ use super::names::{
 use super::policy::{Policy, trust};
 use super::spec::State;
 use super::{Fact, FailedRead};
+use crate::model::documents::RETIRED_KEYS;
+use crate::model::keys::{Jwks, Retired};
+use crate::model::refusal::Refusal;
 use crate::model::tags;
 
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
 pub use guests::{Entrances, Visit};
+pub use neighbour::Neighbour;
 pub use provider::{LiveProvider, LostIssuer};
 pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
@@ -83,6 +88,9 @@ pub struct Inventory {
     pub visits: BTreeMap<String, Visit>,
     /// By name, the account of each profile that was given as a way into one.
     pub profiles: BTreeMap<String, Fact<String>>,
+    /// The other stacks that have used the output directory. They are looked for only when a key is
+    /// about to be published.
+    pub neighbours: Vec<Neighbour>,
 }
 
 /// Where the options say to look, beyond the stack's name and its state.
@@ -135,6 +143,7 @@ impl Inventory {
             files: BTreeMap::new(),
             visits: BTreeMap::new(),
             profiles: BTreeMap::new(),
+            neighbours: Vec::new(),
         }
     }
 
@@ -173,8 +182,7 @@ impl Inventory {
     pub fn provider(&self, issuer: &Issuer) -> &Fact<LiveProvider> {
         let is_unlisted = || {
             self.provider_listing
-                .present()
-                .is_some_and(|listed| !listed.contains(issuer))
+                .shows(|listed| !listed.contains(issuer))
         };
         match self.providers.get(issuer) {
             Some(Fact::Unknown(_)) | None if is_unlisted() => &Fact::Absent,
@@ -224,24 +232,44 @@ impl Inventory {
     pub fn role(&self, name: &str) -> &Fact<LiveRole> {
         match self.roles.get(&name.to_lowercase()) {
             Some(fact) => fact,
-            None if self
-                .role_listing
-                .present()
-                .is_some_and(|listing| listing.rules_out(name)) =>
-            {
-                &Fact::Absent
-            }
+            None if self.role_listing.shows(|listing| listing.rules_out(name)) => &Fact::Absent,
             None => const { &Fact::NOT_ASKED },
         }
     }
 
+    /// The roles that a lookup has shown. [`Self::unseen_roles`] says why there may be more.
+    pub fn seen_roles(&self) -> impl Iterator<Item = &LiveRole> {
+        self.roles.values().filter_map(|role| match role {
+            Fact::Present(role) => Some(role),
+            Fact::Absent | Fact::Unknown(_) => None,
+        })
+    }
+
+    /// The listing of the account's roles, if it could be read.
+    pub fn listed_roles(&self) -> impl Iterator<Item = &RoleListing> {
+        match &self.role_listing {
+            Fact::Present(listing) => Some(&**listing).into_iter(),
+            Fact::Absent | Fact::Unknown(_) => None.into_iter(),
+        }
+    }
+
+    /// The providers that a lookup has shown. `Located::check_issuers_are_seen` refuses if one that
+    /// matters is not among them.
+    pub fn seen_providers(&self) -> impl Iterator<Item = (&Issuer, &LiveProvider)> {
+        self.providers
+            .iter()
+            .filter_map(|(issuer, provider)| match provider {
+                Fact::Present(provider) => Some((issuer, provider)),
+                Fact::Absent | Fact::Unknown(_) => None,
+            })
+    }
+
     /// A lookup is newer than the listing, which serves where there was none.
     pub fn role_summary(&self, name: &str) -> Fact<&RoleSummary> {
-        let listed = self
-            .role_listing
-            .present()
-            .and_then(|listing| listing.get(name));
-        match (self.role(name), listed) {
+        match (
+            self.role(name),
+            self.listed_roles().find_map(|listing| listing.get(name)),
+        ) {
             (Fact::Unknown(_), Some(summary)) => Fact::Present(summary),
             (fact, _) => fact.as_ref().map(|role| &role.summary),
         }
@@ -250,16 +278,10 @@ impl Inventory {
     /// The roles that are known to trust this issuer, whoever's they are.
     pub fn roles_trusting(&self, issuer: &Issuer) -> Vec<&RoleSummary> {
         let listed = self
-            .role_listing
-            .present()
-            .into_iter()
+            .listed_roles()
             .flat_map(|listing| listing.trusting(issuer));
         let only_listed = listed.filter(|role| self.role(role.name()).unknown().is_some());
-        let looked_up = self
-            .roles
-            .values()
-            .filter_map(Fact::present)
-            .map(|role| &role.summary);
+        let looked_up = self.seen_roles().map(|role| &role.summary);
         let provider = self.provider_arn(issuer);
         let mut all: Vec<_> = looked_up
             .chain(only_listed)
@@ -284,20 +306,17 @@ impl Inventory {
             .or_insert(RolePolicies::UNREAD)
     }
 
-    /// The managed policies of a role that its mark does not show as credstrap's.
+    /// The managed policies that a role was seen to have, and that its mark does not show as
+    /// credstrap's.
     pub fn unmarked_attachments(&self, role: &str) -> Vec<PolicyArn> {
-        let added = self
-            .role(role)
-            .present()
-            .map(|live| Added::read(&live.tags))
-            .unwrap_or_default();
-        let attached = self
-            .policies_of(role)
-            .attached
-            .present()
-            .into_iter()
-            .flatten();
+        let (Fact::Present(live), Fact::Present(attached)) =
+            (self.role(role), &self.policies_of(role).attached)
+        else {
+            return Vec::new();
+        };
+        let added = Added::read(&live.tags);
         attached
+            .iter()
             .filter(|arn| !added.has(Addition::ManagedPolicy, arn))
             .cloned()
             .collect()
@@ -305,24 +324,20 @@ impl Inventory {
 
     /// Those that have the stack's owner tag.
     pub fn our_roles(&self) -> impl Iterator<Item = &LiveRole> {
-        self.roles
-            .values()
-            .filter_map(Fact::present)
+        self.seen_roles()
             .filter(|role| role.is_ours(&self.stack.name))
     }
 
     pub fn is_our_role(&self, name: &str) -> bool {
-        self.role(name)
-            .present()
-            .is_some_and(|role| role.is_ours(&self.stack.name))
+        self.role(name).shows(|role| role.is_ours(&self.stack.name))
     }
 
     /// IAM's default, unless the account is known to have more.
     pub fn trust_limit(&self) -> usize {
-        self.trust_limit
-            .present()
-            .copied()
-            .unwrap_or(trust::DEFAULT_LIMIT)
+        match self.trust_limit {
+            Fact::Present(limit) => limit,
+            Fact::Absent | Fact::Unknown(_) => trust::DEFAULT_LIMIT,
+        }
     }
 
     /// The stack's roles but for the workloads'.
@@ -339,15 +354,11 @@ impl Inventory {
     pub fn joined(&self) -> BTreeMap<ServiceAccount, &RoleSummary> {
         let name = &self.stack.name;
         let listed = self
-            .role_listing
-            .present()
-            .into_iter()
+            .listed_roles()
             .flat_map(|listing| listing.joined_by(name));
         let only_listed = listed.filter(|role| self.role(role.name()).unknown().is_some());
         let looked_up = self
-            .roles
-            .values()
-            .filter_map(Fact::present)
+            .seen_roles()
             .filter(|role| !role.summary.joins.is_empty() && !role.is_ours(name));
         let all = looked_up.map(|role| &role.summary).chain(only_listed);
         all.filter_map(|role| Some((role.join_of(name)?.workload.clone(), role)))
@@ -392,14 +403,29 @@ impl Inventory {
             .chain(self.joined().into_values())
     }
 
-    /// What all of the stack's roles have in common.
-    pub fn shared_by_roles<'a, T: PartialEq>(
-        &'a self,
-        of: impl Fn(&'a LiveRole) -> T,
-    ) -> Option<T> {
-        let mut values = self.our_roles().map(of);
-        let first = values.next()?;
-        values.all(|other| other == first).then_some(first)
+    /// The roles that the stack made itself. One that it inherited came with another stack's
+    /// settings, and says nothing of this one's.
+    pub fn native_roles(&self) -> impl Iterator<Item = &LiveRole> {
+        self.our_roles().filter(|role| role.inherited().is_none())
+    }
+
+    /// The stack's boundary: one that a role's mark vouches for, or else one that at least half of
+    /// the roles have. A role with another boundary, or with none, does not make it absent.
+    pub fn usual_boundary(&self) -> Option<&PolicyArn> {
+        let marked = self.native_roles().filter_map(LiveRole::marked_boundary);
+        commonest(marked)
+            .map(|(arn, _)| arn)
+            .or_else(|| self.usual(|role| role.boundary.as_ref()))
+    }
+
+    /// The path that at least half of the roles have, unless that is IAM's default.
+    pub fn usual_path(&self) -> Option<&str> {
+        self.usual(|role| Some(role.summary.arn.path()).filter(|path| *path != "/"))
+    }
+
+    fn usual<'a, T: Ord>(&'a self, limit_of: impl Fn(&'a LiveRole) -> Option<T>) -> Option<T> {
+        let (limit, count) = commonest(self.native_roles().filter_map(limit_of))?;
+        (count * 2 >= self.native_roles().count()).then_some(limit)
     }
 
     pub fn check_roles_are_readable(&self) -> Result<()> {
@@ -418,10 +444,7 @@ impl Inventory {
             .map(|it| it.arn.name().to_lowercase())
             .collect();
         let may_be_ours = |name: &String| {
-            let listed = self
-                .role_listing
-                .present()
-                .and_then(|listing| listing.get(name));
+            let listed = self.listed_roles().find_map(|listing| listing.get(name));
             own.contains(name) || listed.is_some_and(|role| role.may_belong_to(&self.stack.name))
         };
         self.roles
@@ -431,7 +454,36 @@ impl Inventory {
             .collect()
     }
 
+    /// The keys that the output directory has recorded as retired. That record only keeps a key
+    /// from being published: another stack of the directory may still depend on it.
+    pub fn retired_in_directory(&self) -> Result<Retired> {
+        let mut retired = Retired::default();
+        if let Some(output) = &self.leads.output {
+            retired.extend(self.retired_record(&output.join(RETIRED_KEYS))?.kids());
+        }
+        Ok(retired)
+    }
+
+    /// The content of the output directory's list of retired keys.
+    pub fn retired_record(&self, path: &Path) -> Result<Jwks> {
+        let Some(bytes) = self.file(path).known()? else {
+            return Ok(Jwks::default());
+        };
+        Jwks::parse(bytes).ok_or_else(|| {
+            Refusal::Damaged
+                .because(format!("{} is damaged", path.display()))
+                .hint(r#"restore it as {"keys": [{"kid": "…"}]}, or delete it"#)
+        })
+    }
+
     pub fn file(&self, path: &Path) -> &Fact<Vec<u8>> {
         self.files.get(path).unwrap_or(const { &Fact::NOT_ASKED })
     }
+}
+
+/// The value that occurs most often, and how often.
+fn commonest<T: Ord>(values: impl Iterator<Item = T>) -> Option<(T, usize)> {
+    let mut counts = BTreeMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|(_, count)| *count)
 }

@@ -113,6 +113,13 @@ impl LiveRole {
         tags::is_ours(&self.tags, stack)
     }
 
+    /// Its boundary, if its mark says that credstrap set it.
+    pub fn marked_boundary(&self) -> Option<&PolicyArn> {
+        self.boundary
+            .as_ref()
+            .filter(|arn| Added::read(&self.tags).has(Addition::Boundary, arn))
+    }
+
     /// The statement with which its present owner once joined it.
     pub fn inherited(&self) -> Option<&Joined> {
         if self.summary.joins.is_empty() {

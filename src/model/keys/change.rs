@@ -15,6 +15,7 @@ pub struct KeyChange {
     pub awaits_key: bool,
     /// The new key is made only because the issuer has none.
     pub is_first: bool,
+    /// By kid or by fingerprint.
     pub retire: Vec<String>,
     /// It answers a leak: those keys go even if none is left, and whoever manages the stack.
     pub is_revocation: bool,
@@ -62,12 +63,26 @@ impl KeyChange {
             .collect()
     }
 
+    /// How a served key set falls short of this change, if it does.
+    pub fn unmet_by(&self, served: &Jwks) -> Option<String> {
+        let lacking = self
+            .lacking_in(served)
+            .pop_first()
+            .map(|kid| format!("lacks the key {kid}"));
+        let retired = served.kids_named(&self.retire).pop();
+        lacking.or(retired.map(|kid| format!("still has the retired key {kid}")))
+    }
+
     fn leaving(&self, before: &Jwks) -> Vec<String> {
         let is_added = |kid: &String| {
             self.copied.keys.has_kid(kid) || self.add.iter().any(|key| key.kid() == *kid)
         };
-        let mut kids = before.kids();
-        kids.retain(|kid| self.retire.contains(kid) || self.copied.are_all && !is_added(kid));
+        let mut kids = before.kids_named(&self.retire);
+        let others = before
+            .kids()
+            .into_iter()
+            .filter(|kid| self.copied.are_all && !is_added(kid));
+        kids.extend(others.filter(|kid| !kids.contains(kid)).collect::<Vec<_>>());
         kids
     }
 
@@ -107,10 +122,13 @@ impl KeyChange {
         }
         let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
         retired.kids().iter().for_each(|kid| copied.remove(kid));
-        self.leaving(before).iter().for_each(|kid| keys.remove(kid));
+        if self.copied.are_all {
+            self.leaving(before).iter().for_each(|kid| keys.remove(kid));
+        }
+        keys = keys.without(&self.retire);
         keys.merge(copied);
         for key in self.add.iter().filter(|key| !before.has(key)) {
-            if retired.has_kid(&key.kid()) {
+            if retired.has_kid(&key.kid()) || retired.has_kid(&key.fingerprint()) {
                 return Err(is_retired(&key.kid()));
             }
             keys.add(key)?;
@@ -131,7 +149,7 @@ pub fn is_retired(kid: &str) -> Error {
         .because(format!(
             "the key {kid} is retired, and is never published again"
         ))
-        .hint("use the cluster's current key, or a new one")
+        .hint("use the cluster's current key; for a new one, move the key files away, or choose another --output-dir")
 }
 
 pub fn no_key_left(kids: &[String]) -> Error {

@@ -11,7 +11,7 @@ mod timeline;
 pub use change::{KeyChange, is_retired, no_key_left};
 pub use pair::PrivateKey;
 pub use public::PublicKey;
-pub use retired::RetiredMark;
+pub use retired::{Retired, RetiredMark};
 pub use set::{Jwks, KEY_LIMIT};
 
 pub use timeline::{Milestone, Timeline};

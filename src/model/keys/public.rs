@@ -193,6 +193,12 @@ impl PublicKey {
         self.jwk["kid"].as_str().unwrap_or_default().into()
     }
 
+    /// The kid that Kubernetes gives this key. It names the key itself, whatever kid a key set has
+    /// for it.
+    pub fn fingerprint(&self) -> String {
+        kid_of(&self.spki)
+    }
+
     pub fn jwk(&self) -> Value {
         self.jwk.clone()
     }

@@ -1,9 +1,49 @@
-//! The mark that remembers retired keys where a lost bucket cannot take the record with it.
+//! The keys that are never published again, and the mark that remembers them if the bucket is lost.
 
+use std::collections::BTreeSet;
+
+use super::{Jwks, PublicKey};
 use crate::model::added::url_safe_digest;
 use crate::model::tags::{Tags, VALUE_LIMIT, mark};
 
 const ITEM_LENGTH: usize = 6;
+
+/// Retired keys, each by a kid or by its fingerprint.
+#[derive(Clone, Debug, Default)]
+pub struct Retired {
+    listed: BTreeSet<String>,
+    mark: RetiredMark,
+}
+
+impl Retired {
+    pub fn marked(mark: RetiredMark) -> Self {
+        Self {
+            listed: BTreeSet::new(),
+            mark,
+        }
+    }
+
+    pub fn extend(&mut self, names: impl IntoIterator<Item = String>) {
+        self.listed.extend(names);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.listed.is_empty() && self.mark.0.is_empty()
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        self.listed.contains(name) || self.mark.has(name)
+    }
+
+    pub fn has(&self, key: &PublicKey) -> bool {
+        self.has_name(&key.kid()) || self.has_name(&key.fingerprint())
+    }
+
+    /// The retired names that this set has a key for.
+    pub fn among(&self, keys: &Jwks) -> BTreeSet<String> {
+        keys.names().filter(|name| self.has_name(name)).collect()
+    }
+}
 
 /// The start of a digest of each kid, the oldest first.
 #[derive(Clone, Debug, Default, PartialEq)]

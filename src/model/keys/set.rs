@@ -98,7 +98,7 @@ impl Jwks {
 
     pub fn add(&mut self, key: &PublicKey) -> Result<()> {
         if !self.has(key) {
-            self.remove(&key.kid());
+            self.keys.retain(|entry| entry["kid"] != key.kid());
             self.check_room()?;
             self.keys.push(key.jwk());
         }
@@ -134,7 +134,55 @@ impl Jwks {
         }
     }
 
-    pub fn remove(&mut self, kid: &str) {
-        self.keys.retain(|key| key["kid"] != kid);
+    /// Removes the key of this kid or fingerprint, under every kid that it has here.
+    pub fn remove(&mut self, name: &str) {
+        self.keys
+            .retain(|entry| !names_of(entry).any(|its| its == name));
     }
+
+    /// Every kid, and the fingerprint of every key.
+    pub fn names(&self) -> impl Iterator<Item = String> {
+        self.keys.iter().flat_map(names_of)
+    }
+
+    pub fn fingerprints(&self) -> impl Iterator<Item = String> {
+        self.keys.iter().filter_map(fingerprint_of)
+    }
+
+    /// The names to retire for the key of this kid: that kid, and the key's fingerprint.
+    pub fn names_for(&self, kid: &str) -> BTreeSet<String> {
+        let entries = self.keys.iter().filter(|entry| entry["kid"] == kid);
+        entries
+            .filter_map(fingerprint_of)
+            .chain([kid.into()])
+            .collect()
+    }
+
+    /// The kids under which the keys of these names are here. An entry without a kid goes by its
+    /// fingerprint.
+    pub fn kids_named(&self, names: &[String]) -> Vec<String> {
+        let is_named =
+            |entry: &&Value| !names.is_empty() && names_of(entry).any(|name| names.contains(&name));
+        self.keys
+            .iter()
+            .filter(is_named)
+            .filter_map(|entry| names_of(entry).next())
+            .collect()
+    }
+
+    pub fn without(mut self, names: &[String]) -> Self {
+        names.iter().for_each(|name| self.remove(name));
+        self
+    }
+}
+
+fn fingerprint_of(entry: &Value) -> Option<String> {
+    PublicKey::from_jwk(entry).ok().map(|key| key.fingerprint())
+}
+
+/// An entry's kid, and then its fingerprint.
+fn names_of(entry: &Value) -> impl Iterator<Item = String> {
+    let kid = entry["kid"].as_str().map(String::from);
+    kid.into_iter()
+        .chain(std::iter::once_with(|| fingerprint_of(entry)).flatten())
 }

@@ -21,6 +21,16 @@ pub struct Attempt {
     pub denied_actions: Fact<Vec<String>>,
 }
 
+impl Attempt {
+    /// The claims, if they are known. Without them, the trial alone decides.
+    pub fn seen_claims(&self) -> Option<&Claims> {
+        let Fact::Present(claims) = &self.claims else {
+            return None;
+        };
+        Some(claims)
+    }
+}
+
 pub enum Trial {
     Accepted,
     Refused {

@@ -80,6 +80,19 @@ pub struct ProviderArn {
 }
 
 impl ProviderArn {
+    /// For an ARN that AWS has sent. IAM takes URLs that credstrap would not, and such a provider
+    /// lets tokens in like any other.
+    pub fn from_aws(text: &str) -> Option<Self> {
+        let (start, issuer) = text.split_once(":oidc-provider/")?;
+        let (partition, account) = start.strip_prefix("arn:")?.split_once(":iam::")?;
+        let partition = Partition::named(partition)?;
+        is_account(account).then(|| Self {
+            partition,
+            account: account.into(),
+            issuer: Issuer::at(issuer),
+        })
+    }
+
     /// Stands in for the provider of a distribution that is yet to be made, and is as long.
     pub fn pending() -> Self {
         Issuer::at("d-------------.cloudfront.net").provider(&Region::default(), "------------")

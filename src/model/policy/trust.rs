@@ -285,7 +285,7 @@ pub fn providers(trust: &Policy) -> Vec<ProviderArn> {
         .collect();
     principals
         .into_iter()
-        .filter_map(|principal| principal?.parse().ok())
+        .filter_map(|principal| ProviderArn::from_aws(&principal?))
         .collect()
 }
 

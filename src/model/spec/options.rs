@@ -106,6 +106,8 @@ options! {
         KeysFromCluster keys_from_cluster: bool = "keys-from-cluster" "", ISSUER;
         /// Once the issuer has a key, make no other [default with a stack file or --protect]
         KeepKeys keep_keys: bool = "keep-keys" "", ISSUER;
+        /// Publish the key although it serves another stack of the output directory
+        Shared share_key: bool = "share-key" "", ISSUER;
         /// A directory of CredentialsRequests; repeatable
         Requests requests: Vec<PathBuf> = "credentials-requests-dir" "DIR", ROLES | VERIFY;
         /// Include the requests of the TechPreviewNoUpgrade feature set

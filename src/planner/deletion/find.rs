@@ -365,10 +365,11 @@ impl<'a> Findings<'a> {
     /// No provider of ours for one of these issuers may outlive it.
     pub fn bucket(&mut self, own: &OwnBucket<'_>, issuers: Vec<Issuer>) {
         let name = &own.bucket.name;
+        let is_unclear = own.live.listing("").is_present() && own.live.tags.failure().is_some();
         match own.ownership.why_not_ours() {
             _ if own.ownership.is_ours() => self.our_bucket(own, issuers),
-            // The stack has no need of a bucket of its name.
-            _ if !self.located.outside.is_empty() => {}
+            // The stack has no need of a bucket of its name, unless the account is seen to have one.
+            _ if !self.located.outside.is_empty() && !is_unclear => {}
             Some(reason) => self
                 .warnings
                 .push(format!("the bucket {name} {reason}, and is left alone")),
@@ -379,9 +380,10 @@ impl<'a> Findings<'a> {
     fn our_bucket(&mut self, own: &OwnBucket<'_>, issuers: Vec<Issuer>) {
         let (located, bucket) = (self.located, own.bucket.clone());
         let is_ours = |key: &String| {
-            let tags = own.live.object_tags.get(key).and_then(Fact::present);
+            let tags = own.live.object_tags.get(key);
             own.live.objects.contains_key(key)
-                || tags.is_some_and(|tags| tags::is_ours(tags, &located.stack.name))
+                || tags
+                    .is_some_and(|tags| tags.shows(|tags| tags::is_ours(tags, &located.stack.name)))
         };
         let (keys, theirs): (Vec<_>, Vec<_>) =
             own.live.listed_keys().iter().cloned().partition(is_ours);

@@ -8,6 +8,7 @@ use super::{Blueprint, Ending, Phase, Wanted};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Ownership};
 use crate::model::refusal::Refusal;
+use crate::planner::resource::RetiredRecord;
 
 pub use find::{EscrowSigns, Findings, escrow_signs, objects_to_check};
 
@@ -20,7 +21,13 @@ pub struct Deletion {
 pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     let located = inventory.located();
     located.check_is_not_exported("remove it with `terraform destroy`, or `tofu destroy`")?;
-    if wanted.spec.settings.protect || located.is_protected() {
+    let unclear = |read| {
+        Refusal::cannot_tell(
+            &format!("whether {} is protected", wanted.stack.name),
+            &read,
+        )
+    };
+    if wanted.spec.settings.protect || located.is_protected().map_err(unclear)? {
         return Err(Refusal::Protected
             .because(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))
             .hint("if it really is to go, run its create-all or create-iam-roles with --unset protect first"));
@@ -59,8 +66,16 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     let own_roles = inventory
         .our_roles()
         .map(|role| Ending::Role(role.summary.name().into()));
+    let mut resources = found.resources();
+    if let Some(record) = RetiredRecord::lacking(
+        inventory,
+        wanted.spec.inputs.output_dir.as_deref(),
+        located.retired_kids(),
+    ) {
+        resources.add_during(Phase::Leaving, record);
+    }
     let blueprint = Blueprint {
-        resources: found.resources(),
+        resources,
         stages: stages(roles_go_last),
         warnings: found.warnings,
         leftovers: Some(found.problems),

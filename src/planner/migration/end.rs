@@ -6,7 +6,7 @@ use super::Providers;
 use crate::model::documents::{ASIDE, DOCUMENTS};
 use crate::model::error::{Error, Result};
 use crate::model::host::{Host, Located, Location, Migration};
-use crate::model::inventory::Inventory;
+use crate::model::inventory::{Inventory, Ownership};
 use crate::model::login::{IssuerLinks, Login};
 use crate::model::names::{AUDIENCE, ProviderArn};
 use crate::model::refusal::Refusal;
@@ -190,6 +190,17 @@ pub(super) fn check_readers_are_seen(located: &Located<'_>, migration: &Migratio
     let (kept, left) = migration.kept_and_left();
     let (kept, left) = (&kept.location.host, &left.location.host);
     let frees_a_bucket = migration.freed_bucket().is_some();
+    if let Some(bucket) = migration.freed_bucket()
+        && let Ownership::Unknown(read) = &located.own_bucket(bucket).ownership
+    {
+        return Err(Refusal::cannot_tell(
+            &format!(
+                "whether the bucket {} is the stack's to delete",
+                bucket.name
+            ),
+            read,
+        ));
+    }
     match &located.cloudfront_unknown {
         Some(read) if frees_a_bucket || left.access().or(kept.access()).is_some() => Err(
             Refusal::cannot_tell("which distributions read the stack's bucket", read),

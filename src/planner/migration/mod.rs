@@ -15,7 +15,7 @@ use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::spec::Key;
 use crate::model::tags::{self, Tagging, mark};
-use crate::model::{Message, join, time};
+use crate::model::{Fact, Message, join, time};
 
 pub use end::{Remains, cut_trust, remains};
 pub use other_accounts::OtherAccounts;
@@ -212,9 +212,9 @@ pub fn marked_switch(
     issuer: &Issuer,
     last_change: Option<i64>,
 ) -> Option<i64> {
-    let marked = time::parse(tags::value(
-        &inventory.provider(issuer).present()?.tags,
-        mark::SWITCHED,
-    )?);
+    let Fact::Present(provider) = inventory.provider(issuer) else {
+        return None;
+    };
+    let marked = time::parse(tags::value(&provider.tags, mark::SWITCHED)?);
     marked.filter(|_| marked >= last_change)
 }

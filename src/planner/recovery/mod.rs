@@ -16,6 +16,7 @@ use crate::model::policy::Policy;
 use crate::model::refusal::Refusal;
 use crate::model::spec::Workloads;
 use crate::model::tags::{self, Owner};
+use crate::planner::OnExported;
 
 /// What a cluster says of its way to AWS.
 #[derive(Clone)]
@@ -157,6 +158,8 @@ pub fn retirement(inventory: &Inventory) -> Blueprint {
             Err(read) => problems.push(Refusal::cannot_tell(&format!("whether {arn} exists"), &read)),
         }
     }
+    // A stranger may be logging in through it, which cannot wait for Terraform's next apply.
+    blueprint.on_exported = OnExported::Write;
     blueprint.leftovers = Some(problems);
     blueprint
         .stages

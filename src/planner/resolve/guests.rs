@@ -6,8 +6,8 @@ use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::names::{AUDIENCES, PolicyArn, RoleArn, ServiceAccount};
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Settings, Spec, Workload};
-use crate::model::tags;
 use crate::model::tags::{Tagging, mark};
+use crate::model::{Fact, tags};
 use crate::planner::guest::Guest;
 use crate::planner::resource::Provider;
 use crate::planner::{Desired, Goal, Removal, Wanted};
@@ -117,7 +117,7 @@ impl Resolver<'_> {
             marked.contains_key(account) && !inventory.leads.entrances.forgets(account)
         });
         for (account, visit) in &inventory.visits {
-            let (Some(live), Some(entrance)) = (visit.guest.present(), &visit.entrance) else {
+            let (Fact::Present(live), Some(entrance)) = (&visit.guest, &visit.entrance) else {
                 continue;
             };
             let is_asked = inventory
@@ -254,11 +254,11 @@ impl Resolver<'_> {
     /// Tags, path and protection carry over, and a boundary only if it is AWS's own.
     fn share_settings(&self, guest: &mut Desired, live: &Inventory) {
         let (home, settings) = (&self.desired, &self.desired.settings);
-        let shared_path = self.index.shared_path.and_then(|path| path.parse().ok());
+        let usual_path = self.index.usual_path.and_then(|path| path.parse().ok());
         guest.settings = Settings {
             tags: settings.tags.clone(),
             protect: settings.protect,
-            iam_path: settings.iam_path.clone().or(shared_path),
+            iam_path: settings.iam_path.clone().or(usual_path),
             permissions_boundary: self
                 .boundary_at_home()
                 .filter(|arn| arn.contains(":aws:policy/"))
@@ -278,7 +278,7 @@ impl Resolver<'_> {
             .settings
             .permissions_boundary
             .as_ref()
-            .or(self.index.shared_boundary.as_ref())
+            .or(self.index.usual_boundary.as_ref())
     }
 
     fn lost_boundaries(&self, guest: &Desired, live: &Inventory) -> Vec<String> {
@@ -306,13 +306,11 @@ impl Resolver<'_> {
             .other_provider()
             .filter(|_| !guest.is_migrating && !is_ending);
         let of_guest = live
-            .leads
-            .issuers_at_home
-            .iter()
-            .filter_map(|issuer| live.provider(issuer).present());
+            .seen_providers()
+            .filter(|(issuer, _)| live.leads.issuers_at_home.contains(issuer));
         let mut audiences = Vec::from(AUDIENCES.map(String::from));
         for audience in of_guest
-            .flat_map(|provider| &provider.audiences)
+            .flat_map(|(_, provider)| &provider.audiences)
             .filter(|_| guest.is_migrating)
         {
             if !audiences.contains(audience) {

@@ -12,9 +12,9 @@ pub struct RoleIndex<'a> {
     pub by_workload: BTreeMap<ServiceAccount, &'a LiveRole>,
     /// By the role's name.
     pub recorded_secrets: BTreeMap<String, SecretRef>,
-    /// What all of the stack's roles have in common.
-    pub shared_path: Option<&'a str>,
-    pub shared_boundary: Option<PolicyArn>,
+    /// The limits that a new role gets, if no setting names any.
+    pub usual_path: Option<&'a str>,
+    pub usual_boundary: Option<PolicyArn>,
     /// The names given out so far, in lower case.
     assigned: BTreeSet<String>,
 }
@@ -31,10 +31,8 @@ impl<'a> RoleIndex<'a> {
             recorded_secrets: records
                 .map(|(secret, record)| (record.arn.name().into(), secret.clone()))
                 .collect(),
-            shared_path: inventory.shared_by_roles(|role| role.summary.arn.path()),
-            shared_boundary: inventory
-                .shared_by_roles(|role| role.boundary.clone())
-                .flatten(),
+            usual_path: inventory.usual_path(),
+            usual_boundary: inventory.usual_boundary().cloned(),
             assigned: BTreeSet::new(),
         }
     }

@@ -6,13 +6,13 @@ use crate::model::error::{Error, Result, keep};
 use crate::model::host::{DIRECTORY, Host};
 use crate::model::inventory::secret_name;
 use crate::model::keys::local::{self, SigningKey};
-use crate::model::keys::{Jwks, PrivateKey, PublicKey, is_retired};
+use crate::model::keys::{Jwks, PrivateKey, PublicKey, Retired, is_retired};
 use crate::model::manifests::{self, Manifest};
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
 use crate::model::time::DAY;
 use crate::model::{Fact, FailedRead, join, shell_word};
-use crate::planner::Goal;
+use crate::planner::{Goal, sharing};
 
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {
@@ -26,6 +26,7 @@ impl Resolver<'_> {
             self.desired.key = local.clone();
             return;
         };
+        self.take_out_resurfaced_keys();
         if self.wanted.is_migrating() {
             self.desired.key = SigningKey::Elsewhere;
             return;
@@ -39,7 +40,7 @@ impl Resolver<'_> {
             local.clone()
         });
         let key = self.without_retired(key, &retired);
-        self.desired.key_is_retired = key.public().is_some_and(|key| retired.has_kid(&key.kid()));
+        self.desired.key_is_retired = key.public().is_some_and(|key| retired.has(key));
         let published = located.published(&host);
         // What others publish may be out of this host's sight.
         let has_key = !published.kids().is_empty()
@@ -76,18 +77,42 @@ impl Resolver<'_> {
         {
             let checked = self.check_publishing(&published);
             self.desired.problems.extend(checked.err());
+            let checked = self.check_is_the_stacks_alone(&published);
+            self.desired.problems.extend(checked.err());
         }
     }
 
+    fn check_is_the_stacks_alone(&self, published: &Jwks) -> Result<()> {
+        let mut new = self.desired.key_change(self.wanted).add;
+        new.retain(|key| !published.has(key));
+        sharing::check_serves_no_other_stack(
+            self.wanted,
+            self.inventory,
+            self.desired.issuer(),
+            &new,
+        )
+    }
+
+    fn take_out_resurfaced_keys(&mut self) {
+        if self.wanted.goal == Goal::Verify {
+            return;
+        }
+        let retire = self.located.resurfaced_keys();
+        let revoked = retire.iter().find(|name| self.located.is_revoked(name));
+        if let Some(kid) = revoked {
+            self.desired.warnings.push(format!(
+                "the revoked key {kid} is published again, and may have begun new sessions; \
+                after this run, `credstrap keys revoke --kid {kid}` cuts those off"
+            ));
+        }
+        self.desired.revoked_again = revoked.cloned();
+        self.desired.resurfaced_keys = retire;
+    }
+
     /// A recovery publishes these, and leaves the escrow alone.
-    fn clusters_keys(&mut self, retired: &Jwks) {
+    fn clusters_keys(&mut self, retired: &Retired) {
         self.desired.key = self.without_retired(self.wanted.key.clone(), retired);
-        if let Some(key) = self
-            .desired
-            .key
-            .public()
-            .filter(|key| retired.has_kid(&key.kid()))
-        {
+        if let Some(key) = self.desired.key.public().filter(|key| retired.has(key)) {
             let hint = format!(
                 "give the cluster a new one, with `credstrap keys revoke --kid {} --kubeconfig`",
                 key.kid()
@@ -98,25 +123,22 @@ impl Resolver<'_> {
         }
     }
 
-    /// The host's list, and the keys at hand that a mark remembers although that list is lost.
-    fn retired(&mut self, host: &Host) -> Jwks {
-        let mut retired = keep(&mut self.desired.problems, self.located.retired(host));
-        let escrowed = self
-            .inventory
-            .escrow
-            .present()
-            .and_then(|secret| secret.key.as_ref());
-        let at_hand = self
-            .wanted
-            .key
-            .all_public()
-            .iter()
-            .chain(escrowed.map(|key| &key.public));
-        let mark = self.located.retired_mark();
-        at_hand
-            .map(PublicKey::kid)
-            .filter(|kid| mark.has(kid))
-            .for_each(|kid| retired.add_kid(&kid));
+    /// What AWS has recorded, and the keys at hand that only the output directory has. The latter
+    /// count only while they are not published.
+    fn retired(&mut self, host: &Host) -> Retired {
+        let problems = &mut self.desired.problems;
+        let mut retired = keep(
+            problems,
+            self.located.retired_keys(std::slice::from_ref(host)),
+        );
+        let in_directory = keep(problems, self.inventory.retired_in_directory());
+        let published = self.located.published(host);
+        let at_hand = self.wanted.key.all_public().iter();
+        retired.extend(
+            at_hand
+                .filter(|key| in_directory.has(key) && !published.has(key))
+                .map(PublicKey::fingerprint),
+        );
         retired
     }
 
@@ -186,12 +208,12 @@ impl Resolver<'_> {
     }
 
     /// Of several keys, those that are retired are passed over.
-    fn without_retired(&mut self, key: SigningKey, retired: &Jwks) -> SigningKey {
+    fn without_retired(&mut self, key: SigningKey, retired: &Retired) -> SigningKey {
         let (gone, rest): (Vec<_>, Vec<_>) = key
             .all_public()
             .iter()
             .cloned()
-            .partition(|it| retired.has_kid(&it.kid()));
+            .partition(|it| retired.has(it));
         if gone.is_empty() || rest.is_empty() {
             return key;
         }
@@ -205,8 +227,7 @@ impl Resolver<'_> {
     /// For a run that has no key, and is to make none if the issuer has one.
     fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
         let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
-        let lacks_escrow =
-            escrow.is_absent() || escrow.present().is_some_and(|secret| secret.is_released());
+        let lacks_escrow = escrow.is_absent() || escrow.shows(|secret| secret.is_released());
         match has_key {
             false if is_in_service => Err(Refusal::KeyConflict.because(
                 "the issuer has lost its keys, and a new key would not let its cluster log in",
@@ -221,11 +242,11 @@ impl Resolver<'_> {
         }
     }
 
-    fn with_escrow(&self, local: &SigningKey, retired: &Jwks) -> Result<SigningKey> {
+    fn with_escrow(&self, local: &SigningKey, retired: &Retired) -> Result<SigningKey> {
         let (name, is_on) = (&self.wanted.stack.name, self.desired.settings.escrow_key);
         let secret = secret_name(name);
         let held: Option<&PrivateKey> = match &self.inventory.escrow {
-            // Recorded state that has since been dropped may be all that made the run look.
+            // An escrow that cannot be read matters only if the stack is known to have one.
             Fact::Unknown(denial) if self.desired.state.settings.escrow_key => {
                 return Err(denial.clone().into());
             }
@@ -243,18 +264,17 @@ impl Resolver<'_> {
                         "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
                     )));
             }
-            fact => fact.present().and_then(|live| live.key.as_ref()),
+            Fact::Present(live) => live.key.as_ref(),
+            Fact::Absent | Fact::Unknown(_) => None,
         };
-        let is_retired = |kid: String| retired.has_kid(&kid);
+
         let key = match (held, local.public()) {
-            (Some(held), None) if is_retired(held.public.kid()) => {
+            (Some(held), None) if retired.has(&held.public) => {
                 SigningKey::PublicOnly(vec![held.public.clone()])
             }
-            (Some(held), _) if is_retired(held.public.kid()) => local.clone(),
+            (Some(held), _) if retired.has(&held.public) => local.clone(),
             (Some(held), Some(public))
-                if !local.all_public().contains(&held.public)
-                    && is_on
-                    && !is_retired(public.kid()) =>
+                if !local.all_public().contains(&held.public) && is_on && !retired.has(public) =>
             {
                 return Err(Refusal::KeyConflict
                     .because(format!(
@@ -278,7 +298,7 @@ impl Resolver<'_> {
             SigningKey::PublicOnly(keys)
                 if is_on
                     && held.is_none()
-                    && !is_retired(keys[0].kid())
+                    && !retired.has(&keys[0])
                     && !self.wanted.switches.aws_only =>
             {
                 Err(escrow_needs_key())

@@ -85,6 +85,8 @@ impl<'a> Resolver<'a> {
             provider: None,
             key: SigningKey::NotMade,
             key_is_retired: false,
+            resurfaced_keys: Vec::new(),
+            revoked_again: None,
             keeps_keys: false,
             marked_roles: Vec::new(),
             roles: Vec::new(),

@@ -121,7 +121,8 @@ impl Resolver<'_> {
 
     fn add_requested(&mut self, request: &RequestedRole, owner: StackName) {
         let (name, inventory) = (request.role.name(), self.inventory);
-        let live = inventory.role(name).present();
+        // A role that cannot be read is refused by its own diff.
+        let live = inventory.role(name).known().unwrap_or_default();
         let mut subjects = live.map(|live| self.subjects_of(live)).unwrap_or_default();
         subjects.extend(request.subjects.clone());
         subjects.sort();

@@ -17,7 +17,7 @@ use crate::model::tags::{self, Tagging, mark};
 use crate::model::{Fact, Setting};
 use crate::planner::resource::role::{ExtraPolicies, SecondProvider, Written};
 use crate::planner::resource::{Role, SuppliedRole};
-use crate::planner::{AnyRole, Assigned, Goal};
+use crate::planner::{AnyRole, Assigned, Desired, Goal};
 
 /// What a role is asked to be, whoever asks.
 pub(super) struct RoleSpec {
@@ -152,20 +152,17 @@ impl Resolver<'_> {
 
     fn requested(&self) -> Vec<RoleSpec> {
         let (requests, inventory) = (self.wanted.active_requests(), self.inventory);
-        let holder = |name: &str| match inventory.role(name).present() {
-            Some(role) => role
+        let holder = |name: &str| match inventory.role(name) {
+            Fact::Present(role) => role
                 .summary
                 .secret
                 .clone()
                 .or_else(|| self.recorded_secret(name)),
-            None => self.recorded_secret(name).filter(|_| inventory.is_offline),
+            Fact::Absent | Fact::Unknown(_) => {
+                self.recorded_secret(name).filter(|_| inventory.is_offline)
+            }
         };
-        let is_a_workloads = |name: &str| {
-            inventory
-                .role(name)
-                .present()
-                .is_some_and(LiveRole::is_a_workloads)
-        };
+        let is_a_workloads = |name: &str| inventory.role(name).shows(LiveRole::is_a_workloads);
         let names = role::assign(
             &self.wanted.stack.name,
             requests.iter().map(|request| &request.secret),
@@ -194,18 +191,15 @@ impl Resolver<'_> {
             .request_roles()
             .map(|role| (role.summary.name(), role.summary.secret.as_ref(), None));
         let spec = |(name, secret, record): (&str, Option<&SecretRef>, Option<&RoleRecord>)| {
-            let (live, providers) = (
-                self.inventory.role(name).present(),
-                self.desired.providers(),
-            );
-            let mut subjects: Vec<_> = live
-                .iter()
-                .flat_map(|role| {
+            let mut subjects = Vec::new();
+            if let Fact::Present(live) = self.inventory.role(name) {
+                let providers = self.desired.providers();
+                subjects.extend(
                     providers
                         .iter()
-                        .flat_map(|it| trust::subjects(&role.summary.trust, it))
-                })
-                .collect();
+                        .flat_map(|it| trust::subjects(&live.summary.trust, it)),
+                );
+            }
             subjects.extend(record.iter().flat_map(|record| record.subjects.clone()));
             subjects.sort();
             subjects.dedup();
@@ -234,37 +228,60 @@ impl Resolver<'_> {
         policy.filled(&self.wanted.stack.region, &self.desired.state.account)
     }
 
-    /// A new role is like all the others, so that lost state cannot cost it the boundary. A stack
-    /// file that has none removes only one that credstrap set.
-    fn boundary(&self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
-        let (spec, asked) = (
-            &self.wanted.spec,
-            self.desired.settings.permissions_boundary.clone(),
-        );
+    /// A new role gets the stack's boundary, so that lost state cannot cost it that. A stack file
+    /// that has none removes only one that credstrap set.
+    fn boundary(&mut self, live: Option<&LiveRole>) -> Setting<PolicyArn> {
+        let spec = &self.wanted.spec;
+        let asked = self.desired.settings.permissions_boundary.clone();
+        if let Some(role) = live
+            && let Some(own) = &role.boundary
+        {
+            if role.inherited().is_some() {
+                return Setting::Keep;
+            }
+            // Nothing shows which of two boundaries is the tighter, so only the flag replaces one.
+            let is_only_recorded =
+                spec.settings.permissions_boundary.is_none() && self.wanted.goal != Goal::Verify;
+            let is_someone_elses = !self.added.has(Addition::Boundary, own);
+            if let Some(recorded) = asked
+                .as_ref()
+                .filter(|_| is_only_recorded && is_someone_elses)
+            {
+                self.desired.warnings.push(format!(
+                    "the role {} keeps its boundary {own}, although the stack's is {recorded}; \
+                    --permissions-boundary-arn replaces it",
+                    role.summary.name()
+                ));
+                return Setting::Keep;
+            }
+        }
         let present = live.map_or_else(
-            || self.index.shared_boundary.clone(),
+            || self.index.usual_boundary.clone(),
             |live| live.boundary.clone(),
         );
         let is_ours = present
             .as_ref()
             .is_some_and(|arn| self.added.has(Addition::Boundary, arn));
-        match Setting::new(
-            asked,
-            spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours,
-        ) {
+        let is_unset = spec.unsets_by_name(Key::Boundary) || spec.unsets(Key::Boundary) && is_ours;
+        match Setting::new(asked, is_unset) {
             Setting::Keep if live.is_none() => Setting::new(present, false),
             boundary => boundary,
         }
     }
 
     pub(super) fn own(&mut self, spec: RoleSpec, index: usize) -> Role {
-        let (wanted, settings, state) = (self.wanted, &self.desired.settings, &self.desired.state);
-        let live = self.inventory.role(&spec.name).present();
-        let shared_path = self
+        // A role that cannot be read is refused by its own diff.
+        let live = self.inventory.role(&spec.name).known().unwrap_or_default();
+        let boundary = self.boundary(live);
+        let wanted = self.wanted;
+        let Desired {
+            settings, state, ..
+        } = &self.desired;
+        let usual_path = self
             .index
-            .shared_path
+            .usual_path
             .filter(|_| !wanted.spec.unsets(Key::IamPath));
-        let path = settings.iam_path.as_deref().or(shared_path).unwrap_or("/");
+        let path = settings.iam_path.as_deref().or(usual_path).unwrap_or("/");
         let new_arn = || {
             RoleArn::new(
                 wanted.stack.region.partition(),
@@ -284,7 +301,6 @@ impl Resolver<'_> {
             .map(|live| live.summary.arn.clone())
             .or_else(in_cluster)
             .unwrap_or_else(new_arn);
-        let boundary = self.boundary(live);
         let boundary_after = boundary.value().or(live
             .and_then(|live| live.boundary.as_ref())
             .filter(|_| boundary.is_kept()));
@@ -383,8 +399,7 @@ impl Resolver<'_> {
         );
         // Its owners may be yet to follow a migration.
         let is_behind = |other: &ProviderArn| {
-            live.present()
-                .is_some_and(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
+            live.shows(|it| it.summary.trusts(other) && !it.summary.trusts(&main))
         };
         let provider = desired
             .other_provider()
@@ -447,10 +462,11 @@ impl Resolver<'_> {
                 "the role {name} is supplied, so it gets no extra permissions from credstrap"
             ));
         }
-        let (trust, skips_check) = (
-            live.present().map(|live| live.summary.trust.clone()),
-            desired.settings.skip_role_check,
-        );
+        let trust = match live {
+            Fact::Present(live) => Some(live.summary.trust.clone()),
+            Fact::Absent | Fact::Unknown(_) => None,
+        };
+        let skips_check = desired.settings.skip_role_check;
         Ok(SuppliedRole {
             arn,
             purpose,

@@ -32,7 +32,7 @@ impl Resolver<'_> {
         let recorded = &mut self.desired.state.settings;
         let for_roles = Key::MARKED_FOR_ROLES
             .into_iter()
-            .filter(|_| self.inventory.our_roles().count() == 0);
+            .filter(|_| self.inventory.native_roles().count() == 0);
         let marks: Vec<_> = Key::MARKED.into_iter().chain(for_roles).collect();
         *recorded = self
             .located
@@ -175,7 +175,7 @@ impl Resolver<'_> {
         }
         let boundaries: Vec<_> = self
             .inventory
-            .our_roles()
+            .native_roles()
             .map(|role| &role.boundary)
             .collect();
         if let (Some(old), [Some(new), _, ..], None) = (

@@ -68,10 +68,18 @@ impl Resolver<'_> {
             .region_without_records()
             .filter(|_| !stale.is_empty())
         {
-            desired.warnings.push(format!(
+            let doubt = format!(
                 "IAM records no use of roles in {region}, so these may still be in use: {}",
                 names(&stale)
-            ));
+            );
+            if wanted.goal == Goal::Workloads || wanted.switches.is_confirmed {
+                desired.warnings.push(doubt);
+            } else {
+                let hint = "if nothing needs them, add --yes; if an add-on does, add its --credentials-requests-dir";
+                desired
+                    .problems
+                    .push(Refusal::EndsLogin.because(doubt).hint(hint));
+            }
         }
         let recently = self.inventory.time - RECENT_USE_SECONDS;
         for role in stale

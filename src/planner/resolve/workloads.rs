@@ -3,14 +3,14 @@
 use super::Resolver;
 use super::joins::{JoinedRoles, has_another_role};
 use super::roles::RoleSpec;
-use crate::model::Setting;
 use crate::model::added::Addition;
 use crate::model::error::{Error, Result};
-use crate::model::inventory::LiveRole;
+use crate::model::inventory::{LiveProvider, LiveRole};
 use crate::model::names::{ServiceAccount, WEBHOOK_AUDIENCE, role};
 use crate::model::refusal::Refusal;
 use crate::model::spec::Workload;
 use crate::model::tags::mark;
+use crate::model::{Fact, Setting};
 use crate::planner::resource::role::ExtraPolicies;
 use crate::planner::resource::{Role, SuppliedRole};
 use crate::planner::{AnyRole, Assigned, Goal};
@@ -43,10 +43,11 @@ impl Resolver<'_> {
         if wanted.goal != Goal::Workloads && !is_pruned {
             self.keep_the_others(&joined);
         }
-        let provider = self
+        let lacks_audience =
+            |live: &LiveProvider| live.missing_audiences().any(|it| it == WEBHOOK_AUDIENCE);
+        let given_issuer = self
             .desired
             .issuer()
-            .and_then(|it| self.located.provider(it).present())
             .filter(|_| self.desired.location.is_none());
         if self
             .desired
@@ -54,7 +55,7 @@ impl Resolver<'_> {
             .iter()
             .any(|role| role.workload.is_some())
             && !wanted.spec.workloads.is_empty()
-            && provider.is_some_and(|it| it.missing_audiences().any(|it| it == WEBHOOK_AUDIENCE))
+            && given_issuer.is_some_and(|it| self.located.provider(it).shows(lacks_audience))
         {
             self.desired.warnings.push(format!(
                 "the identity provider lacks the audience {WEBHOOK_AUDIENCE}, which create-all --keep-keys adds"
@@ -169,11 +170,7 @@ impl Resolver<'_> {
             self.index.is_assigned(name)
                 || self.recorded_secret(name).is_some()
                 || gated().any(|[cut, _]| cut == name)
-                || self
-                    .inventory
-                    .role(name)
-                    .present()
-                    .is_some_and(is_for_another)
+                || self.inventory.role(name).shows(is_for_another)
         };
         let candidates = given.map_or_else(
             || role::workload_spellings(stack, account).into(),
@@ -215,13 +212,10 @@ impl Resolver<'_> {
     ) -> Result<AnyRole> {
         let (account, others) = accounts.split_first().ok_or_else(Error::undescribed)?;
         let stack = &self.wanted.stack.name;
-        let is_others = self
-            .inventory
-            .role(&name)
-            .present()
-            .map_or(self.wanted.goal != Goal::Workloads, |live| {
-                !live.is_ours(stack)
-            });
+        let is_others = match self.inventory.role(&name) {
+            Fact::Present(live) => !live.is_ours(stack),
+            Fact::Absent | Fact::Unknown(_) => self.wanted.goal != Goal::Workloads,
+        };
         let spec = RoleSpec {
             name,
             secret: None,

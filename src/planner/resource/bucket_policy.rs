@@ -205,12 +205,11 @@ impl BucketPolicy {
 
     /// One write lets the readers in. A leaving identity goes with a second, once no edge uses it.
     fn update(&self, before: &Policy) -> Diff {
-        let live = Fact::Present(before.clone());
         let is_let_in = self
             .leaving
             .as_ref()
             .is_some_and(|id| identities_in(before).contains(id));
-        let (between, last) = (self.after(&live, is_let_in), self.after(&live, false));
+        let (between, last) = (self.after(before, is_let_in), self.after(before, false));
         let (old, new) = (before.grants(), between.grants());
         let only_adds_denials = old.is_subset(&new) && !new.difference(&old).any(Grant::allows);
         let aspect = if only_adds_denials {
@@ -243,7 +242,7 @@ impl BucketPolicy {
         );
         let put = Write {
             warning: Some(warning),
-            ..self.put(self.after(&Fact::Absent, false))
+            ..self.put(self.after(&Policy::default(), false))
         };
         match (self.is_in_service && self.principal.is_known(), &self.veto) {
             (true, Some(_)) => Diff::default().unseen(Aspect::Login, read, "it is left as it is"),
@@ -252,8 +251,7 @@ impl BucketPolicy {
         }
     }
 
-    pub fn after(&self, live: &Fact<Policy>, keeps_leaving: bool) -> Policy {
-        let before = live.present().cloned().unwrap_or_default();
+    pub fn after(&self, before: &Policy, keeps_leaving: bool) -> Policy {
         let leaving = self.leaving.clone().map(|id| Principal::Identity(Some(id)));
         let is_ours = |statement: &Value, principal: &str| {
             leaving
@@ -263,7 +261,7 @@ impl BucketPolicy {
         };
         let mut ours: Vec<_> = self
             .readers()
-            .map(|reader| self.statement_for(reader, &before))
+            .map(|reader| self.statement_for(reader, before))
             .collect();
         ours.dedup();
         if let [first, second] = &mut ours[..]
@@ -274,12 +272,12 @@ impl BucketPolicy {
         if let Some(mut statement) = leaving
             .as_ref()
             .filter(|_| keeps_leaving)
-            .map(|it| self.statement_for(it, &before))
+            .map(|it| self.statement_for(it, before))
         {
             statement["Sid"] = json!(LEAVING_SID);
             ours.push(statement);
         }
-        let tls_only = self.tls_only(&before);
+        let tls_only = self.tls_only(before);
         if self.demands_tls
             && !Policy::of([tls_only.clone()])
                 .grants()
@@ -342,7 +340,9 @@ impl Converge for BucketPolicy {
     fn diff(&self, inventory: &Inventory) -> Diff {
         let live = &inventory.bucket(&self.bucket.name).policy;
         let diff = match live {
-            Fact::Absent => Diff::create(self.put(self.after(live, false)).rereading()),
+            Fact::Absent => {
+                Diff::create(self.put(self.after(&Policy::default(), false)).rereading())
+            }
             Fact::Present(before) => self.update(before),
             Fact::Unknown(read) => self.replace_unseen(read),
         };

@@ -12,7 +12,7 @@ use crate::model::error::{Error, Result};
 use crate::model::inventory::{Inventory, Object};
 use crate::model::names::{Folder, ISSUER_URL_PLACEHOLDER, ProviderArn};
 use crate::model::refusal::Refusal;
-use crate::model::tags::{self, Owner, Tagging, Tags};
+use crate::model::tags::{self, Owner, TagChange, Tagging, Tags};
 use crate::model::{Fact, FailedRead};
 use crate::planner::generated::fill;
 use crate::planner::{Aspect, Diff, Edit, Generated, Phase, Upload, UploadCondition, Write};
@@ -78,11 +78,10 @@ impl Documents {
             set: tags.clone(),
             ..self.tagging.clone()
         };
-        let retagged = live
-            .tags
-            .present()
-            .map(|present| fitting.diff(present))
-            .unwrap_or_default();
+        let retagged = match &live.tags {
+            Fact::Present(present) => fitting.diff(present),
+            Fact::Absent | Fact::Unknown(_) => TagChange::default(),
+        };
         if content.changes.is_empty() && !content.is_forced {
             let edit = Edit::TagObject {
                 bucket: self.folder.bucket.clone(),
@@ -103,8 +102,8 @@ impl Documents {
     }
 
     fn check_not_anothers(&self, live: &Object) -> Result<()> {
-        match live.tags.present().map(|tags| self.tagging.owner_of(tags)) {
-            Some(Owner::Other(other)) if !self.folder.bucket.is_own => {
+        match live.tags.as_ref().map(|tags| self.tagging.owner_of(tags)) {
+            Fact::Present(Owner::Other(other)) if !self.folder.bucket.is_own => {
                 let problem = format!(
                     "the documents in {} are tagged for the stack {other}",
                     self.folder
@@ -135,7 +134,10 @@ impl Documents {
     /// An object takes only ten tags: the owner's come first, then the ones it has, then as many as
     /// fit.
     pub fn tags_for(&self, live: Option<&Object>) -> Tags {
-        let present = live.and_then(|object| object.tags.present());
+        let present = match live.map(|object| &object.tags) {
+            Some(Fact::Present(tags)) => Some(tags),
+            _ => None,
+        };
         let all = present.map_or_else(
             || self.tagging.for_new(),
             |tags| self.tagging.diff(tags).applied_to(tags),
@@ -179,11 +181,14 @@ impl Converge for Discovery {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        let live = inventory.document(&self.documents.folder, DISCOVERY);
-        let (body, issuer) = (
-            live.present().map_or(&[][..], |object| &object.body),
-            self.issuer(),
-        );
+        let body = match inventory
+            .document(&self.documents.folder, DISCOVERY)
+            .known()
+        {
+            Ok(live) => live.map_or(&[][..], |object| &object.body),
+            Err(read) => return Diff::fault(read),
+        };
+        let issuer = self.issuer();
         let corrections = documents::discovery_faults(body, &issuer, &self.algorithms);
         let gained = corrections
             .iter()

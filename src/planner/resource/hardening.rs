@@ -74,7 +74,7 @@ impl Converge for Lifecycle {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        let put = setting(&self.0, BucketEdit::ExpireOldVersions);
+        let put = setting(&self.0, BucketEdit::ExpireOldVersions).rereading();
         let gained = |document| {
             Detail::gain(format!(
                 "old versions of {document} expire after {} days",

@@ -1,16 +1,17 @@
-//! The public keys whose tokens STS accepts, and the kids that are never published again.
+//! The public keys whose tokens STS accepts, and the lists of those that are never published again.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use super::documents::Document;
 use super::{Converge, Documents};
-use crate::model::change::Detail;
+use crate::model::change::{Detail, Place};
 use crate::model::documents::{self, KEYS, PUBLISHED, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::{Inventory, Object};
 use crate::model::keys::{Jwks, KeyChange, no_key_left};
-use crate::model::short_digest;
-use crate::planner::{Aspect, Diff, Generated, Phase};
+use crate::model::{Fact, short_digest};
+use crate::planner::{Aspect, Diff, Edit, Generated, Phase, Write};
 
 /// `keys.json`.
 #[derive(Clone)]
@@ -30,6 +31,13 @@ pub struct RetiredKeys {
     pub may_leave_none: bool,
 }
 
+/// The output directory's own list of retired keys, which outlives the stack.
+#[derive(Clone)]
+pub struct RetiredRecord {
+    pub path: PathBuf,
+    names: Vec<String>,
+}
+
 impl KeySet {
     fn after(&self, inventory: &Inventory, before: &Jwks) -> Result<Jwks> {
         let retired = if self.change.adds_to(before) {
@@ -42,12 +50,10 @@ impl KeySet {
 
     /// The object's own time will be that of the write, so older keys keep their ages in its
     /// metadata.
-    fn ages(&self, live: Option<&Object>, before: &Jwks, after: &Jwks) -> BTreeMap<String, String> {
+    fn ages(&self, live: &Fact<Object>, before: &Jwks, after: &Jwks) -> BTreeMap<String, String> {
         let mut stamps = Vec::new();
         for kid in after.kids() {
-            let here = live
-                .filter(|_| before.has_kid(&kid))
-                .and_then(|it| documents::published_since(it, &kid));
+            let here = documents::published_since(live, &kid).filter(|_| before.has_kid(&kid));
             let since = self.change.copied.since.get(&kid).copied().or(here);
             stamps.extend(since.map(|since| format!("{}{since}", short_digest(&kid))));
         }
@@ -72,7 +78,7 @@ impl Converge for KeySet {
             Err(fault) => (before.clone(), Some((Aspect::Login, fault))),
         };
         let document = Document {
-            metadata: self.ages(live.present(), &before, &after),
+            metadata: self.ages(live, &before, &after),
             is_forced: self.change.rewrites,
             ..Document::new(KEYS, after.to_text(), self.change.details(&before))
         };
@@ -105,6 +111,7 @@ impl RetiredKeys {
             keys.known()?;
             // Two removals both write this list conditionally, so one of them sees the other here.
             if documents::keys_in(keys)
+                .without(&retired.kids())
                 .kids()
                 .iter()
                 .chain(&self.coming)
@@ -138,5 +145,66 @@ impl Converge for RetiredKeys {
             .map_or_else(Diff::fault, |document| {
                 self.documents.diff(inventory, document)
             })
+    }
+}
+
+impl RetiredRecord {
+    /// `None` without a directory, and if its list is seen to have all these names.
+    pub fn lacking(
+        inventory: &Inventory,
+        output: Option<&Path>,
+        names: Vec<String>,
+    ) -> Option<Self> {
+        let path = output?.join(RETIRED_KEYS);
+        let listed = inventory.retired_record(&path).unwrap_or_default();
+        names
+            .iter()
+            .any(|name| !listed.has_kid(name))
+            .then_some(Self { path, names })
+    }
+}
+
+impl Converge for RetiredRecord {
+    fn phase(&self) -> Phase {
+        Phase::Provider
+    }
+
+    fn label(&self) -> String {
+        format!("file {RETIRED_KEYS}")
+    }
+
+    fn diff(&self, inventory: &Inventory) -> Diff {
+        let mut listed = match inventory.retired_record(&self.path) {
+            Ok(listed) => listed,
+            // The key's removal must not wait for this file.
+            Err(problem) => {
+                let warnings = vec![format!(
+                    "the output directory does not record the retired key: {problem}"
+                )];
+                return Diff {
+                    warnings,
+                    ..Diff::hidden()
+                };
+            }
+        };
+        let gained = self.names.iter().filter(|name| !listed.has_kid(name));
+        let details: Vec<_> = gained
+            .map(|name| Detail::gain(format!("key {name}")))
+            .collect();
+        self.names.iter().for_each(|name| listed.add_kid(name));
+        let edit = Edit::WriteFile {
+            path: self.path.clone(),
+            content: listed.to_text(),
+        };
+        let write = Write::new(edit).about(Aspect::Marks).details(details);
+        if inventory.file(&self.path).is_absent() {
+            Diff::create(write)
+        } else {
+            Diff::default().updating(write)
+        }
+    }
+
+    fn place(&self) -> Place {
+        Place::File
     }
 }

@@ -31,7 +31,7 @@ pub use documents::{Discovery, Documents, OBJECT_TAG_LIMIT};
 pub use escrow::{Escrow, EscrowedKey};
 pub use file::{Content, KeyFiles, TextFile};
 pub use hardening::{AccessLog, Lifecycle, Versioning};
-pub use key_set::{KeySet, RetiredKeys};
+pub use key_set::{KeySet, RetiredKeys, RetiredRecord};
 pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
 pub use provider::Provider;
@@ -103,6 +103,7 @@ resources!(
     Release,
     Removal,
     RetiredKeys,
+    RetiredRecord,
     Role,
     SuppliedRole,
     TextFile,
@@ -213,6 +214,16 @@ pub struct Resources(pub Vec<Listed>);
 impl Resources {
     pub fn add(&mut self, resource: impl Into<Resource>) {
         self.add_in(None, resource);
+    }
+
+    /// The first of the stack's own roles in its own account.
+    pub fn first_role(&mut self) -> Option<&mut Role> {
+        self.0
+            .iter_mut()
+            .find_map(|listed| match &mut listed.resource {
+                Resource::Role(role) if listed.account.is_none() => Some(&mut **role),
+                _ => None,
+            })
     }
 
     pub fn add_during(&mut self, phase: Phase, resource: impl Into<Resource>) {

@@ -117,13 +117,15 @@ impl Converge for Provider {
             Some(live) if !(self.has_new_domain && live.is_unasked()) => live,
             _ => &Fact::Absent,
         };
-        if let Some(fault) = self.check_room(live.present().map_or(&Tags::new(), |live| &live.tags))
-        {
+        let live = match live.known() {
+            Ok(live) => live,
+            Err(read) => return Diff::fault(read),
+        };
+        if let Some(fault) = self.check_room(live.map_or(&Tags::new(), |live| &live.tags)) {
             return Diff::fault(fault);
         }
         match (live, &self.arn) {
-            (Fact::Unknown(read), _) => Diff::fault(read),
-            (Fact::Present(live), Some(arn)) => self.update(&arn.issuer, live),
+            (Some(live), Some(arn)) => self.update(&arn.issuer, live),
             _ => Diff::create(Write::new(self.edit(ProviderEdit::Create {
                 tags: self.tagging.for_new(),
                 audiences: self.audiences.clone(),

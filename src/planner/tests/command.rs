@@ -140,7 +140,7 @@ impl Command {
             published.removing(&[second.kid()])?
         };
         change
-            .map(|change| published.blueprint(&change, &wanted.output))
+            .map(|change| published.blueprint(&change, wanted))
             .transpose()
     }
 

@@ -168,11 +168,7 @@ impl Fixture {
 
 /// Brings the listings up to date, and looks up each provider that something leads to.
 pub fn relist(inventory: &mut Inventory) {
-    let roles = inventory
-        .roles
-        .values()
-        .filter_map(Fact::present)
-        .map(|role| role.summary.clone());
+    let roles = inventory.seen_roles().map(|role| role.summary.clone());
     inventory.role_listing = Fact::Present(Rc::new(RoleListing::of_all(roles)));
     let providers = inventory
         .providers

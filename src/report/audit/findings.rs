@@ -37,6 +37,11 @@ impl Findings {
         }
     }
 
+    /// For more findings in the same account.
+    pub(super) fn blank(&self) -> Self {
+        Self::new(&self.account, &self.region, self.access.clone())
+    }
+
     /// Turns to a stack, or to what belongs to none.
     pub fn turn_to(&mut self, stack: Option<&Stack>) {
         self.stack = stack.cloned();

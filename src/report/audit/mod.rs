@@ -4,6 +4,7 @@
 mod drift;
 mod findings;
 mod issuer;
+mod keys;
 mod logins;
 mod policies;
 mod trust;
@@ -18,6 +19,7 @@ use crate::planner::resource::Role;
 
 pub use drift::{FileDrift, check_drift, check_each_has_a_file};
 pub use findings::Findings;
+pub use keys::{StackKeys, shared_keys};
 pub use upkeep::Limits;
 
 /// By ARN, the roles as state or a stack file wants them.
@@ -72,6 +74,7 @@ pub fn check_stack(
         .for_each(|read| report.unreadable("the stack", read));
     issuer::check_claims(report, stack);
     issuer::check_writers(report, stack);
+    keys::check_retired(report, stack);
     logins::check(report, stack);
     trust::check(report, stack, of_any_stack);
     for role in stack.inventory.our_roles() {

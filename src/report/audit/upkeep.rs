@@ -6,7 +6,7 @@ use super::Findings;
 use crate::model::documents::{self, KEYS};
 use crate::model::host::{Located, Location, OwnBucket};
 use crate::model::policy::Grant;
-use crate::model::{Fact, ShellLine, join, time};
+use crate::model::{ShellLine, join, time};
 use crate::report::finding::{Concern, Distinction};
 use crate::shell;
 
@@ -117,11 +117,10 @@ fn check_privacy(report: &mut Findings, located: &Located<'_>, location: &Locati
 }
 
 fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location, limit: Duration) {
-    let (Fact::Present(object), Some(issuer)) =
-        (located.document_at(&location.host, KEYS), &location.issuer)
-    else {
+    let Some(issuer) = &location.issuer else {
         return;
     };
+    let object = located.document_at(&location.host, KEYS);
     let (kids, resource) = (
         located.published(&location.host).kids(),
         format!("{issuer}/{KEYS}"),

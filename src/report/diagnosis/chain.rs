@@ -110,7 +110,7 @@ impl<'a> Judge<'a> {
         let remedies = Remedies {
             way,
             inventory: tried.map(|(_, inventory, _)| inventory),
-            claims: tried.and_then(|(.., attempt)| attempt.claims.present()),
+            claims: tried.and_then(|(.., attempt)| attempt.seen_claims()),
             resource: self.resource,
         };
         let (status, detail) = match (&chain.cause, chain.links.last()) {
@@ -134,7 +134,7 @@ impl<'a> Judge<'a> {
     }
 
     fn in_aws(&self, chain: &mut Chain, role: &RoleArn, inventory: &Inventory, attempt: &Attempt) {
-        let claims = attempt.claims.present();
+        let claims = attempt.seen_claims();
         let mut verdicts = claims
             .map(|claims| self.verdicts(role, inventory, claims))
             .unwrap_or_default();
@@ -176,7 +176,7 @@ impl<'a> Judge<'a> {
         }
         let has_conditions = |claims: &Claims| {
             let live = inventory.role_summary(role.name());
-            live.present().is_some_and(|it| {
+            live.shows(|it| {
                 trust::has_other_conditions(&it.trust, &inventory.provider_arn(&claims.issuer))
             })
         };
@@ -335,24 +335,21 @@ fn what_is_there(cause: &Cause, inventory: &Inventory, claims: &Claims, role: &R
         inventory.provider_arn(&claims.issuer),
         inventory.role_summary(role.name()),
     );
-    match (cause, live.present()) {
+    match (cause, live) {
         (Cause::NoProvider(_), _) => format!(" in the account {}", inventory.account),
-        (Cause::WrongAudience(_), _) => {
-            let accepted = inventory
-                .provider(&claims.issuer)
-                .present()
-                .into_iter()
-                .flat_map(|it| &it.audiences);
-            format!("; it accepts {}", join(accepted))
+        (Cause::WrongAudience(_), _)
+            if let Fact::Present(live) = inventory.provider(&claims.issuer) =>
+        {
+            format!("; it accepts {}", join(&live.audiences))
         }
-        (Cause::NoSuchRole(_), Some(live)) => format!("; there is {}", live.arn),
-        (Cause::TrustMismatch { .. }, Some(live)) if !live.trusts(&provider) => {
+        (Cause::NoSuchRole(_), Fact::Present(live)) => format!("; there is {}", live.arn),
+        (Cause::TrustMismatch { .. }, Fact::Present(live)) if !live.trusts(&provider) => {
             match join(live.providers.iter().map(|it| &it.issuer)) {
                 none if none.is_empty() => "; it trusts no issuer".into(),
                 others => format!("; it trusts {others}, and not {}", claims.issuer),
             }
         }
-        (Cause::TrustMismatch { .. }, Some(live)) => {
+        (Cause::TrustMismatch { .. }, Fact::Present(live)) => {
             let [subjects, audiences] =
                 ["sub", "aud"].map(|claim| join(trust::listed(&live.trust, &provider, claim)));
             let or_any = |list: String| if list.is_empty() { "any".into() } else { list };

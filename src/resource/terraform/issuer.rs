@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::hcl::{Block, quoted};
 use super::references::References;
-use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, DOCUMENTS, KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::inventory::OLDEST_TLS;
 use crate::model::keys::Jwks;
 use crate::model::names::{AccessKind, IDENTITY_PREFIX};
+use crate::model::policy::Policy;
 use crate::planner::resource::{self as spec, Lifecycle, Resource};
 use crate::resource::distribution::CACHING_DISABLED;
 use crate::resource::{access_log, provider};
@@ -65,7 +65,8 @@ impl Issuer<'_> {
             Resource::Role(_)
             | Resource::SuppliedRole(_)
             | Resource::ManagedPolicy(_)
-            | Resource::RetiredKeys(_) => Vec::new(),
+            | Resource::RetiredKeys(_)
+            | Resource::RetiredRecord(_) => Vec::new(),
             Resource::Annotation(_)
             | Resource::Cutoff(_)
             | Resource::Escrow(_)
@@ -112,7 +113,7 @@ impl Issuer<'_> {
             )
             .with(super::DISTRIBUTION_STAND_IN, format!("{DISTRIBUTION}.arn"))
             .then(self.references);
-        let document = references.document(&wanted.after(&Fact::Absent, false).to_json());
+        let document = references.document(&wanted.after(&Policy::default(), false).to_json());
         on_bucket(POLICY)
             .heredoc("policy", "POLICY", &document)
             .after(&[BLOCK])

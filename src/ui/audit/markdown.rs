@@ -98,7 +98,8 @@ fn prose(text: &str) -> String {
             format!("{opening}{}{closing}", code(core))
         }
     };
-    Vec::from_iter(one_line(text).split_whitespace().map(spell)).join(" ")
+    let words = text.split_whitespace().map(|word| spell(&one_line(word)));
+    Vec::from_iter(words).join(" ")
 }
 
 /// Its fence is longer than any row of backticks inside.

@@ -33,10 +33,7 @@ impl Role {
 
     /// What the mark lists is marked before it is added, and until it is removed.
     pub(super) fn compare(&self, live: &RoleFacts<'_>) -> Diff {
-        let (last, tags) = (
-            self.final_tagging(live),
-            live.role.present().map(|found| &found.tags),
-        );
+        let (last, tags) = (self.final_tagging(live), live.role.map(|found| &found.tags));
         // Tags and the boundary leave before the first write of the mark, and policies after it.
         let lingering = [
             Addition::ManagedPolicy,
@@ -67,8 +64,7 @@ impl Role {
         let new_trust = self.new_trust(live).unwrap_or_else(|| live.trust());
         let trust = trust::changes(&live.trust(), &new_trust).into_iter();
         let mut diff = match live.role {
-            Fact::Unknown(denial) => return Diff::fault(denial),
-            Fact::Absent => {
+            None => {
                 let boundary = self
                     .boundary
                     .value()
@@ -78,7 +74,7 @@ impl Role {
                         .details(trust.chain(boundary)),
                 )
             }
-            Fact::Present(found) => match self.check_is_for_us(found) {
+            Some(found) => match self.check_is_for_us(found) {
                 Err(fault) => return Diff::fault(fault),
                 // The boundary comes first, so that new permissions are never without it.
                 Ok(()) => Diff::default()
@@ -189,12 +185,7 @@ impl Role {
     pub fn check_policy_size(&self, live: &RoleFacts<'_>) -> Result<()> {
         let keeps_extra = self.leaves_extra_alone(live);
         let theirs = live
-            .other_policies
-            .present()
-            .into_iter()
-            .flatten()
-            .map(|(name, policy)| (name.as_str(), policy));
-        let theirs = theirs
+            .seen_policies()
             .filter(|(name, _)| *name != SECOND_POLICY && (*name != EXTRA_POLICY || keeps_extra));
         let ours = self
             .inline_policies()
@@ -222,7 +213,11 @@ impl Role {
     }
 
     pub fn policy_changes(&self, live: &RoleFacts<'_>) -> Vec<Detail> {
-        let before = live.policy.present().cloned().unwrap_or_default();
+        let before = match live.policy {
+            Fact::Present(policy) => policy.clone(),
+            // `under_its_name` says that an unknown one is put without being compared.
+            Fact::Absent | Fact::Unknown(_) => Policy::default(),
+        };
         self.policy
             .as_ref()
             .map(|after| before.changes_to(after))
@@ -277,11 +272,7 @@ impl Role {
 
     fn attachments(&self, mut diff: Diff, live: &RoleFacts<'_>) -> Diff {
         let (after, denial) = (self.managed_policies(), live.attached.unknown());
-        let has = |arn: &PolicyArn| {
-            live.attached
-                .present()
-                .is_some_and(|attached| attached.contains(arn))
-        };
+        let has = |arn: &PolicyArn| live.attached.shows(|attached| attached.contains(arn));
         for arn in after.iter().filter(|arn| !has(arn)) {
             let write = self
                 .write(RoleEdit::Attach(arn.clone()))

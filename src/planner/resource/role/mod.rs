@@ -17,7 +17,7 @@ use crate::model::inventory::{Inventory, LiveRole, RolePolicies};
 use crate::model::names::{AUDIENCES, PolicyArn, ProviderArn, RoleArn, ServiceAccount, StackName};
 use crate::model::policy::{Policy, trust};
 use crate::model::tags::Tagging;
-use crate::model::{Fact, Setting};
+use crate::model::{Fact, FailedRead, Setting};
 use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
@@ -77,7 +77,8 @@ pub struct Written {
 
 /// What the inventory has of one role. Its policies are read only where the diff needs them.
 pub struct RoleFacts<'a> {
-    pub role: &'a Fact<LiveRole>,
+    /// `None` if it does not exist. There are no facts of a role that could not be read.
+    pub role: Option<&'a LiveRole>,
     pub policy: &'a Fact<Policy>,
     pub other_policies: &'a Fact<BTreeMap<String, Policy>>,
     pub attached: &'a Fact<BTreeSet<PolicyArn>>,
@@ -87,46 +88,57 @@ pub struct RoleFacts<'a> {
 impl<'a> RoleFacts<'a> {
     /// Of a role that does not exist.
     pub const NONE: Self = Self {
-        role: &Fact::Absent,
+        role: None,
         policy: &Fact::Absent,
         other_policies: &Fact::Absent,
         attached: &Fact::Absent,
         trust_limit: trust::DEFAULT_LIMIT,
     };
 
-    pub fn of(inventory: &'a Inventory, name: &str) -> Self {
+    pub fn of(inventory: &'a Inventory, name: &str) -> Result<Self, FailedRead> {
         let RolePolicies {
             own,
             others,
             attached,
         } = inventory.policies_of(name);
-        Self {
-            role: inventory.role(name),
+        Ok(Self {
+            role: inventory.role(name).known()?,
             policy: own,
             other_policies: others,
             attached,
             trust_limit: inventory.trust_limit(),
-        }
+        })
+    }
+
+    /// The other inline policies that were seen. The diffs ask `other_policies` itself before they
+    /// rely on one being absent.
+    pub fn seen_policies(&self) -> impl Iterator<Item = (&'a str, &'a Policy)> + use<'a> {
+        let all = self.other_policies.known().unwrap_or_default();
+        all.into_iter()
+            .flatten()
+            .map(|(name, policy)| (name.as_str(), policy))
     }
 
     pub fn extra_policy(&self) -> Option<&'a Policy> {
-        self.other_policies.present()?.get(EXTRA_POLICY)
+        self.seen_policies()
+            .find(|(name, _)| *name == EXTRA_POLICY)
+            .map(|(_, policy)| policy)
     }
 
     pub fn second_policy(&self) -> Option<&'a Policy> {
-        self.other_policies.present()?.get(SECOND_POLICY)
+        self.seen_policies()
+            .find(|(name, _)| *name == SECOND_POLICY)
+            .map(|(_, policy)| policy)
     }
 
     pub fn added(&self) -> Added {
         self.role
-            .present()
             .map(|role| Added::read(&role.tags))
             .unwrap_or_default()
     }
 
     fn trust(&self) -> Policy {
         self.role
-            .present()
             .map(|role| role.summary.trust.clone())
             .unwrap_or_default()
     }
@@ -142,7 +154,7 @@ impl Converge for Role {
     }
 
     fn diff(&self, inventory: &Inventory) -> Diff {
-        self.compare(&RoleFacts::of(inventory, self.name()))
+        RoleFacts::of(inventory, self.name()).map_or_else(Diff::fault, |live| self.compare(&live))
     }
 
     fn is_waiting(&self) -> bool {
@@ -310,12 +322,17 @@ impl Role {
 
     /// The attachments that state or the mark shows as credstrap's.
     pub fn attached_by_us(&self, live: &RoleFacts<'_>) -> BTreeSet<PolicyArn> {
-        let (added, attached) = (live.added(), live.attached.present().into_iter().flatten());
-        attached
-            .filter(|arn| added.has(Addition::ManagedPolicy, arn))
-            .chain(&self.written.attached)
-            .cloned()
-            .collect()
+        let mut ours = self.written.attached.clone();
+        if let Fact::Present(attached) = live.attached {
+            let added = live.added();
+            ours.extend(
+                attached
+                    .iter()
+                    .filter(|arn| added.has(Addition::ManagedPolicy, arn))
+                    .cloned(),
+            );
+        }
+        ours
     }
 
     /// What the role holds of ours once its writes are done.

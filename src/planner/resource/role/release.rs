@@ -64,7 +64,10 @@ impl Located<'_> {
     /// A statement has only a digest of its stack's name, and its provider has the name.
     fn heir_of(&self, role: &LiveRole) -> Option<(StackName, Joined)> {
         role.summary.joins.iter().find_map(|joined| {
-            let mut owners = tags::owners(&self.provider(&joined.provider.issuer).present()?.tags);
+            let mut owners = self
+                .inventory
+                .seen_owners(&joined.provider.issuer)
+                .into_iter();
             Some((
                 owners.find(|owner| joined.is_of(owner) && *owner != self.stack.name)?,
                 joined.clone(),
@@ -105,7 +108,10 @@ impl Located<'_> {
             .find(|provider| Some(&provider.issuer) == given)
             .or_else(|| trusted().find(|provider| !self.provider(&provider.issuer).is_absent()));
         let owner = |provider: &ProviderArn| {
-            tags::owners(&self.provider(&provider.issuer).present()?.tags).next()
+            self.inventory
+                .seen_owners(&provider.issuer)
+                .into_iter()
+                .next()
         };
         let is_home = |provider: &ProviderArn| {
             first.as_ref().is_some_and(|first| {
@@ -132,7 +138,8 @@ impl Release {
         Tagging::default().noting(mark::LEAVING, value).diff(live)
     }
 
-    /// What makes the role the heir's, with the mark of the policies that credstrap gave it.
+    /// What makes the role the heir's, with the mark of the policies that credstrap gave it. Its
+    /// boundary is no longer marked, so that the heir never takes that for a setting of its own.
     fn bequest(&self, live: &Tags) -> Tags {
         let Some((heir, joined)) = &self.heir else {
             return Tags::new();
@@ -142,6 +149,8 @@ impl Release {
             .iter()
             .filter(|it| **it != joined.workload);
         let added = Added::read(live)
+            .without(Addition::Boundary)
+            .without(Addition::Tag)
             .without(Addition::ServiceAccount)
             .with(Addition::ServiceAccount, others);
         let tagging =
