@@ -181,7 +181,15 @@ fn the_only_roles_boundary_outlives_drift_and_the_role() {
         "PutRolePermissionsBoundary",
         json!({"PermissionsBoundary": weak}),
     );
-    stack.run("plan", &[&provider, "--check"]).exits(3);
+    stack
+        .run("plan", &[&provider, "--check"])
+        .says(&["keeps its boundary", &weak]);
+    stack
+        .run(
+            "plan",
+            &[&provider, "--check", "--permissions-boundary-arn", &strict],
+        )
+        .exits(3);
     stack.run("delete", &[]).succeeds();
     stack.run("create-iam-roles", &[&provider]).succeeds();
     assert_eq!(

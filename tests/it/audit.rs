@@ -25,6 +25,7 @@ fn paste(stack: &Stack, finding: &Value) {
     let variables = [
         ("NAMESPACE", "shop"),
         ("SERVICE_ACCOUNT", "cart"),
+        ("POLICY_FILE", &stack.write_file(allow(&["sqs:*"]))),
         ("REQUESTS_DIR", stack.requests.to_str().unwrap()),
     ];
     let output = Outcome::of(
@@ -76,7 +77,8 @@ fn edit_trust(stack: &Stack, role: &str, edit: impl FnOnce(&mut Value)) {
 
 #[test]
 fn a_sound_account_has_no_finding_with_any_way_to_read_it() {
-    let stack = Stack::new();
+    let mut stack = Stack::new();
+    stack.new_machine(Some(&SECOND));
     let statement = json!({"effect": "Allow", "action": "kms:Decrypt", "resource": "*"});
     let extra = stack
         .write_file(json!({"*": {"statementEntries": [statement], "managedPolicyArns": [stack.make_policy("extra")]}}));
@@ -304,5 +306,153 @@ fn neglect_drift_and_denials_are_found_in_several_accounts() {
     assert!(
         high.contains(&json!(["drift", stack.account]))
             && high.contains(&json!(["unreadable", other.account]))
+    );
+}
+
+#[test]
+fn the_remedies_for_a_workload_keep_all_its_accounts_and_policies() {
+    let stack = Stack::created(&[PRIVATE]);
+    let managed = stack.make_policy("managed");
+    let policy = stack.write_file(allow(&["sqs:*"]));
+    let flags = [
+        "shop/cart",
+        "-q",
+        "--role-name=cart",
+        "--also=shop/till",
+        "--policy-file",
+        &policy,
+        "--policy-arn",
+        &managed,
+    ];
+    let arn = stack.run("workloads add", &flags).succeeds().stdout;
+    let edit =
+        json!({"RoleName": "cart", "PolicyName": "cart", "PolicyDocument": allow(&["s3:*"])});
+    stack.admin("iam:PutRolePolicy", edit);
+    edit_trust(&stack, "cart", |trust| {
+        let mut open = trust["Statement"][0].clone();
+        open.as_object_mut().unwrap().remove("Condition");
+        trust["Statement"].as_array_mut().unwrap().push(open);
+    });
+
+    let findings = audit(&stack, &[], 3);
+    assert_eq!(ids(&findings), ["open-trust", "foreign-policy"]);
+    for finding in &findings {
+        paste(&stack, finding);
+        for account in ["shop:cart", "shop:till"] {
+            assert!(
+                stack.assumes(arn.trim(), &FIRST.token(&stack.issuer(), account)),
+                "{finding}"
+            );
+        }
+    }
+    assert_eq!(audit(&stack, &[], 0), [Value::Null; 0]);
+    let attached = stack.admin("iam:ListAttachedRolePolicies", json!({"RoleName": "cart"}));
+    assert_eq!(each(&attached["AttachedPolicies"], "PolicyArn"), [managed]);
+}
+
+#[test]
+fn the_remedies_for_a_retired_key_a_missing_part_and_drift_end_their_findings() {
+    let stack = Stack::created(&[PRIVATE]);
+    stack
+        .run(
+            "keys add",
+            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
+        )
+        .succeeds();
+    stack
+        .run("keys remove", &[&format!("--kid={}", SECOND.kid())])
+        .succeeds();
+    let file = stack.stack_file(json!({"create-private-s3-bucket": true}));
+    let damages: [(&str, &dyn Fn()); 3] = [
+        ("retired-key", &|| {
+            stack.publish(&[FIRST.jwk(), SECOND.jwk()])
+        }),
+        ("incomplete", &|| {
+            drop(stack.s3("DeleteObject", json!({"Key": DISCOVERY})))
+        }),
+        ("drift", &|| stack.edit_own_policy("beta", &["sqs:*"])),
+    ];
+    for (id, damage) in damages {
+        damage();
+        let findings = audit(&stack, &["-f", &file], 3);
+        paste(
+            &stack,
+            findings.iter().find(|finding| finding["id"] == id).unwrap(),
+        );
+        assert_eq!(audit(&stack, &["-f", &file], 0), [Value::Null; 0], "{id}");
+        assert!(stack.accepts(&stack.issuer(), &FIRST));
+    }
+}
+
+#[test]
+fn an_accepted_principal_covers_no_other_and_none_covers_everyone() {
+    let stack = Stack::created(&[PRIVATE]);
+    let [vendor, later] =
+        ["vendor", "later"].map(|name| format!("arn:aws:iam::111111111111:role/{name}"));
+    let let_in = |principal: &str| {
+        let statement =
+            json!({"Effect": "Allow", "Principal": {"AWS": principal}, "Action": "sts:AssumeRole"});
+        edit_trust(&stack, &stack.role("alpha"), |trust| {
+            trust["Statement"].as_array_mut().unwrap().push(statement)
+        });
+    };
+    let accepting = |principals: &[&str], code| {
+        let mut entry = json!({"id": "foreign-trust", "stack": stack.name, "reason": "ours", "until": "2099-01-01"});
+        if !principals.is_empty() {
+            entry["principal"] = json!(principals);
+        }
+        audit(
+            &stack,
+            &["--accept", &stack.write_file(json!([entry]))],
+            code,
+        );
+    };
+    let_in(&vendor);
+    accepting(&[&vendor], 0);
+    let_in(&later);
+    accepting(&[&vendor], 3);
+    accepting(&[], 0);
+    let_in("*");
+    accepting(&[], 3);
+    accepting(&[&vendor, &later, "*"], 0);
+}
+
+#[test]
+fn a_provider_with_an_unusual_url_is_judged_too() {
+    let stack = Stack::new();
+    let provider = stack.make_provider("https://oidc.eks.example/id/(blue)");
+    let statement = json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity"});
+    let trust = json!({"Version": "2012-10-17", "Statement": [statement]});
+    stack.admin(
+        "iam:CreateRole",
+        json!({"RoleName": "open", "AssumeRolePolicyDocument": trust.to_string()}),
+    );
+    assert_eq!(ids(&audit(&stack, &[], 3)), ["open-trust"]);
+}
+
+#[test]
+fn a_uid_stays_when_its_stack_file_moves() {
+    let mut stack = Stack::created(&[PRIVATE]);
+    stack.write_requests(&[request("alpha", "s3:*"), request("beta", "s3:*")]);
+    let uids = || {
+        let file = stack.stack_file(
+            json!({"create-private-s3-bucket": true, "issuer-url": "https://other.example"}),
+        );
+        let events = stack
+            .run_bare(&["audit", "-f", &file, "--format=ocsf"])
+            .exits(3)
+            .json();
+        Vec::from_iter(
+            events
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|event| event["finding_info"]["uid"].to_string()),
+        )
+    };
+    assert_eq!(uids(), uids());
+    assert_eq!(
+        std::collections::BTreeSet::from_iter(uids()).len(),
+        uids().len()
     );
 }

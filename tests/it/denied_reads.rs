@@ -1,5 +1,7 @@
 //! Any read can be denied. Nothing here names a permission, so a new read is covered for free.
 
+use std::collections::BTreeSet;
+
 use crate::support::*;
 
 const MIGRATE: &str = "migrate-issuer";
@@ -93,12 +95,12 @@ impl Case {
         stack.without_outage(&guarded, || stack.run(self.verb, &flags))
     }
 
-    /// Each run ends as the clean one does, or fails and names the permission. None causes an
+    /// Denies each permission, and each whole service. Each run ends as the clean one does, or fails and names the permission. None causes an
     /// outage.
     fn deny_each_read(&self, prepare: Prepare) {
         let mut prepared = prepare();
         self.run(&prepared, None).succeeds();
-        let permissions = prepared.0.read_permissions();
+        let permissions = with_whole_services(prepared.0.read_permissions());
         let clean = End::of(&prepared);
 
         for permission in permissions {
@@ -110,10 +112,21 @@ impl Case {
             if outcome.code == 0 {
                 assert_eq!(End::of(&prepared), clean, "{}", outcome.stderr);
             } else {
-                outcome.fails(&[&permission]);
+                outcome.fails(&[permission.trim_end_matches('*')]);
             }
         }
     }
+}
+
+fn with_whole_services(mut permissions: BTreeSet<String>) -> BTreeSet<String> {
+    let services = permissions
+        .iter()
+        .filter_map(|permission| permission.split_once(':'));
+    let services: Vec<_> = services
+        .map(|(service, _)| format!("{service}:*"))
+        .collect();
+    permissions.extend(services);
+    permissions
 }
 
 fn with_second_key(stack: Stack, issuer: String, mut upload: Value) -> Prepared {
@@ -210,4 +223,33 @@ fn on_a_stack_with_a_second_account_and_a_joined_role() {
         with_shared_roles,
         [case("create-all", &["--keep-keys"]), case("delete", &[])],
     );
+}
+
+#[test]
+fn no_denial_lets_anything_of_a_protected_stack_be_deleted() {
+    for is_in_a_shared_bucket in [false, true] {
+        let stack = Stack::new();
+        let host = is_in_a_shared_bucket.then(|| {
+            format!(
+                "--existing-bucket={}/prod",
+                stack.make_shared_bucket(true).0
+            )
+        });
+        let host = Vec::from_iter(host.as_deref());
+        stack
+            .create(&[&host[..], &["--protect", "--escrow-key"]].concat())
+            .succeeds();
+        stack.forget_calls();
+        stack.run("delete", &host).fails(&["is protected"]);
+
+        let reads_of_marks = ["iam:Get*".into(), "iam:List*".into()];
+        for permission in with_whole_services(stack.read_permissions())
+            .into_iter()
+            .chain(reads_of_marks)
+        {
+            stack.deny_permission(&permission);
+            stack.run("delete", &host).exits(1);
+            assert_eq!(stack.writes(), [""; 0], "{permission}");
+        }
+    }
 }

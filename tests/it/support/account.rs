@@ -177,6 +177,20 @@ impl Stack {
         )
     }
 
+    /// Replaces keys.json by hand, as a restored version does.
+    pub fn publish(&self, entries: &[Value]) {
+        self.s3(
+            "PutObject",
+            json!({"Key": "keys.json", "Body": json!({"keys": entries}).to_string()}),
+        );
+    }
+
+    /// The IDs of what `audit` finds in the stack's account.
+    pub fn findings(&self, flags: &[&str]) -> Vec<String> {
+        let audit = [&["audit", "--json", "--region", self.region], flags].concat();
+        each(&self.run_bare(&audit).json()["findings"], "id")
+    }
+
     pub fn issuer(&self) -> String {
         text(
             &self.manifest("cluster-authentication-02-config.yaml")["spec"]["serviceAccountIssuer"],
