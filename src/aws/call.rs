@@ -8,7 +8,7 @@ use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
 use super::Aws;
 use super::error::{AwsError, AwsResult, Class};
-use crate::model::error::Retry;
+use credstrap_core::model::error::Retry;
 
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(300);
 /// How long a write may take to be visible everywhere.

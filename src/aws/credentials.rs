@@ -16,12 +16,12 @@ use aws_types::SdkConfig;
 use aws_types::os_shim_internal::{Env, Fs};
 use tokio::sync::OnceCell;
 
-use super::pool::{self, Login};
+use super::pool::{self, SignIn};
 use super::{AwsError, AwsResult};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::shell_word;
-use crate::model::spec::Access;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::shell_word;
+use credstrap_core::model::spec::Access;
 
 pub const ASSUME_ROLE: &str = "sts:AssumeRole";
 const SESSION_NAME: &str = "credstrap";
@@ -33,7 +33,7 @@ thread_local! {
 
 /// `None` leaves it to the SDK.
 pub async fn provider(
-    login: &Login,
+    login: &SignIn,
     config: &SdkConfig,
     journal: &Journal,
 ) -> Result<Option<SharedCredentialsProvider>> {
@@ -151,7 +151,7 @@ fn leads_to_mfa(profiles: &ProfileSet, profile: &Profile) -> bool {
 
 async fn through_mfa(
     profile: &Profile,
-    login: &Login,
+    login: &SignIn,
     journal: &Journal,
 ) -> Result<SharedCredentialsProvider> {
     let (name, setting) = (profile.name(), |key| profile.get(key).map(String::from));
@@ -163,7 +163,7 @@ async fn through_mfa(
         .get("source_profile")
         .filter(|source| *source != name)
         .ok_or_else(|| unusable("and has no other source_profile"))?;
-    let caller = Login {
+    let caller = SignIn {
         access: Access::of_profile(source),
         ..login.clone()
     };

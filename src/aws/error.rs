@@ -8,8 +8,8 @@ use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
 use super::credentials::ASSUME_ROLE;
-use crate::model::error::{Error, Kind, Result, Retry, causes, root_cause};
-use crate::model::{Fact, FailedRead};
+use credstrap_core::model::error::{Error, Kind, Result, Retry, causes, root_cause};
+use credstrap_core::model::{Fact, FailedRead};
 
 pub type AwsResult<T> = Result<T, Box<AwsError>>;
 

@@ -16,9 +16,9 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::connections::Connections;
-use crate::model::error::{Error, Kind, Result, root_cause};
-use crate::model::inventory::Fetched;
 use crate::system::files;
+use credstrap_core::model::error::{Error, Kind, Result, root_cause};
+use credstrap_core::model::inventory::Fetched;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(8);

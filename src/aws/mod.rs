@@ -18,17 +18,17 @@ use aws_types::service_config::ServiceConfigKey;
 use memory::Memory;
 use pool::Clients;
 
-use crate::model::FailedRead;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::inventory::Fetched;
-use crate::model::names::{Entrance, Issuer, Partition, ProviderArn, Region, WayIn};
-use crate::model::spec::Access;
 use crate::system::Journal;
+use credstrap_core::model::FailedRead;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::inventory::Fetched;
+use credstrap_core::model::names::{Entrance, Issuer, Partition, ProviderArn, Region, WayIn};
+use credstrap_core::model::spec::Access;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
 pub use error::{AwsError, AwsResult, Reply};
 
-pub use pool::{Login, configured_region};
+pub use pool::{SignIn, configured_region};
 
 /// One stack's way to its account. Clones share the connections and the rate gates.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ pub struct Aws {
     pub account: String,
     pub region: Region,
     pub journal: Journal,
-    login: Login,
+    login: SignIn,
     clients: Rc<Clients>,
     /// By ID, those of the other accounts that have been entered.
     entered: Rc<RefCell<BTreeMap<String, Rc<Clients>>>>,
@@ -80,7 +80,7 @@ mod pool;
 
 impl Aws {
     /// Finds the credentials and asks whose they are, so that bad ones fail here, once.
-    pub async fn connect(login: &Login, journal: &Journal) -> Result<Self> {
+    pub async fn connect(login: &SignIn, journal: &Journal) -> Result<Self> {
         let aws = Self::assuming_account(String::new(), login, journal).await?;
         Ok(Self {
             account: aws.caller_account().await?,
@@ -91,7 +91,7 @@ impl Aws {
     /// Makes no call. The caller must check [`Self::caller_account`] before it writes.
     pub async fn assuming_account(
         account: String,
-        login: &Login,
+        login: &SignIn,
         journal: &Journal,
     ) -> Result<Self> {
         let (clients, region) = (pool::clients(login, journal).await?, login.region.clone());
@@ -112,7 +112,7 @@ impl Aws {
     pub async fn enter(&self, entrance: &Entrance) -> Result<Self> {
         let through = async |access| {
             Self::connect(
-                &Login {
+                &SignIn {
                     access,
                     ..self.login.clone()
                 },

@@ -1,6 +1,7 @@
 //! What the stacks of one run share: clients for each profile and region, and rate gates for each
 //! account.
 
+use credstrap_core::model::spec::Spec;
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -13,18 +14,27 @@ use aws_config::{BehaviorVersion, SdkConfig};
 
 use super::gate::Gate;
 use super::{credentials, has_own_endpoint, http};
-use crate::model::error::Result;
-use crate::model::names::Region;
-use crate::model::spec::Access;
 use crate::system::Journal;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::Region;
+use credstrap_core::model::spec::Access;
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Which credentials to use, and where.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Login {
+pub struct SignIn {
     pub region: Region,
     pub access: Access,
+}
+
+impl SignIn {
+    pub fn of(spec: &Spec, region: &Region) -> Self {
+        Self {
+            region: region.clone(),
+            access: spec.access(),
+        }
+    }
 }
 
 pub(super) struct Clients {
@@ -43,11 +53,11 @@ type Pending = Rc<tokio::sync::OnceCell<Result<Rc<Clients>>>>;
 
 // A process runs one command, on one thread.
 thread_local! {
-    static CLIENTS: RefCell<BTreeMap<Login, Pending>> = RefCell::default();
+    static CLIENTS: RefCell<BTreeMap<SignIn, Pending>> = RefCell::default();
     static GATES: RefCell<BTreeMap<(String, bool), Rc<Gate>>> = RefCell::default();
 }
 
-pub(super) async fn clients(login: &Login, journal: &Journal) -> Result<Rc<Clients>> {
+pub(super) async fn clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> {
     let pending = CLIENTS.with_borrow_mut(|all| all.entry(login.clone()).or_default().clone());
     pending
         .get_or_init(|| Box::pin(make_clients(login, journal)))
@@ -69,7 +79,7 @@ pub(super) fn gate_for_fetches() -> Rc<Gate> {
     gate("", "")
 }
 
-async fn make_clients(login: &Login, journal: &Journal) -> Result<Rc<Clients>> {
+async fn make_clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> {
     let (region, profile) = (&login.region, &login.access.profile);
     let http = http::Http::new(profile.as_deref()).await?;
     let timeouts = TimeoutConfig::builder()

@@ -7,8 +7,8 @@ use futures::FutureExt;
 use super::commands::{self, Command};
 use crate::commands::key_pair;
 use crate::config;
-use crate::model::error::{Error, Result};
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
 
 pub async fn run(command: Command, journal: &Journal) -> Result<()> {
     let work = match command {

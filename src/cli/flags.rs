@@ -7,7 +7,7 @@ use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::config::Arguments;
-use crate::model::spec::{Key, Shape, Spec, Unset, group};
+use credstrap_core::model::spec::{Key, Shape, Spec, Unset, group};
 
 const UNSET: &str = "unset";
 pub const FILE: &str = "file";

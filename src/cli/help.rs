@@ -179,7 +179,7 @@ fn id_of(command: &Command, long: &str) -> Option<clap::Id> {
 mod tests {
     use super::*;
     use crate::cli::commands;
-    use crate::model::spec::Key;
+    use credstrap_core::model::spec::Key;
 
     #[test]
     fn each_command_is_in_one_group_and_has_an_example() {

@@ -13,10 +13,10 @@ use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
-use crate::model::error::{Error, Kind, Result};
-use crate::model::{Message, join};
 use crate::system::Journal;
 use crate::ui::{Ui, Verbosity};
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::{Message, join};
 
 const RERUN: &str = "run the same command again to go on from here";
 /// Futures that nest deeply are large when they are not optimised.
@@ -140,7 +140,7 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
         let mut lines = message.lines();
         let first = Message::new(lines.next().unwrap_or_default());
         let error = Some(Error::usage(lines.fold(first, Message::line)).hint("see --help"));
-        Ui::new(Verbosity::Quiet, true).print_json(&crate::report::outcome::Outcome {
+        Ui::new(Verbosity::Quiet, true).print_json(&credstrap_core::report::outcome::Outcome {
             error,
             ..Default::default()
         });

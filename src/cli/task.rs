@@ -3,10 +3,10 @@
 use super::flags::Options;
 use crate::commands::{Job, fleet};
 use crate::config;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::spec::{Key, Spec};
-use crate::planner::{Goal, Switches};
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::spec::{Key, Spec};
+use credstrap_core::planner::{Goal, Switches};
 
 /// clap's own conflicts would count `--flag=false` too.
 pub fn at_most_one(switches: &[(&str, bool)]) -> Result<()> {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::names::{RoleName, StackName};
-use crate::model::time::DAY;
+use credstrap_core::model::names::{RoleName, StackName};
+use credstrap_core::model::time::DAY;
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text
@@ -34,7 +34,7 @@ pub fn role_name(text: &str) -> Result<String, String> {
 }
 
 pub fn action(text: &str) -> Result<String, String> {
-    if crate::model::policy::entry::is_action(text) {
+    if credstrap_core::model::policy::entry::is_action(text) {
         Ok(text.into())
     } else {
         Err("expected an action such as s3:GetObject".into())

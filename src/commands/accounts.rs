@@ -3,10 +3,10 @@
 use futures::future::join_all;
 
 use super::job;
-use crate::aws::{Aws, Reach};
-use crate::model::error::{Error, Result, keep};
-use crate::model::spec::Spec;
+use crate::aws::{Aws, Reach, SignIn};
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::spec::Spec;
 
 /// An account, and the options that reach it.
 pub struct Account {
@@ -20,7 +20,7 @@ impl Account {
         let region = job::named_region(&spec, job::name(&spec).ok().as_ref(), journal)
             .await?
             .unwrap_or_default();
-        let aws = Aws::connect(&spec.login(&region), journal)
+        let aws = Aws::connect(&SignIn::of(&spec, &region), journal)
             .await?
             .reaching(Reach::Overview);
         spec.check_account(&aws.account)?;

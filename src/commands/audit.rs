@@ -10,17 +10,17 @@ use super::accounts::Account;
 use super::{Job, observe};
 use crate::aws::{Aws, Reach};
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::model::FailedRead;
-use crate::model::error::{Error, Kind, Result, keep};
-use crate::model::inventory::Survey;
-use crate::model::refusal::Refusal;
-use crate::model::spec::{Access, Spec};
-use crate::planner::{Goal, Switches, resolve};
-use crate::report::accepted::{self, AcceptedRisk};
-use crate::report::audit::{self, FileDrift, Findings, Limits};
-use crate::report::evidence::{Coverage, Evidence, Format};
-use crate::report::finding::{self, Severity};
 use crate::system::{Journal, clock};
+use credstrap_core::model::FailedRead;
+use credstrap_core::model::error::{Error, Kind, Result, keep};
+use credstrap_core::model::inventory::Survey;
+use credstrap_core::model::refusal::Refusal;
+use credstrap_core::model::spec::{Access, Spec};
+use credstrap_core::planner::{Goal, Switches, resolve};
+use credstrap_core::report::accepted::{self, AcceptedRisk};
+use credstrap_core::report::audit::{self, FileDrift, Findings, Limits};
+use credstrap_core::report::evidence::{Coverage, Evidence, Format};
+use credstrap_core::report::finding::{self, Severity};
 
 pub struct Order {
     /// One for each account that the flags name.

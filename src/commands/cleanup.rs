@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Job, delete, fleet, job};
-use crate::aws::{Aws, Reach};
+use crate::aws::{Aws, Reach, SignIn};
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::model::error::Result;
-use crate::model::names::StackName;
-use crate::model::spec::Spec;
-use crate::planner::{self, Goal, Switches};
-use crate::report::outcome::KeptEntry;
 use crate::system::Journal;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::StackName;
+use credstrap_core::model::spec::Spec;
+use credstrap_core::planner::{self, Goal, Switches};
+use credstrap_core::report::outcome::KeptEntry;
 
 pub struct Order {
     pub prefix: String,
@@ -23,7 +23,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     let region = job::named_region(&spec, None, journal)
         .await?
         .ok_or_else(job::no_region)?;
-    let aws = Aws::connect(&spec.login(&region), journal)
+    let aws = Aws::connect(&SignIn::of(&spec, &region), journal)
         .await?
         .reaching(Reach::Overview);
     spec.check_account(&aws.account)?;

@@ -5,15 +5,15 @@ use std::path::Path;
 
 use super::{Job, observe};
 use crate::config::Store;
-use crate::model::error::{Error, Result};
-use crate::model::manifests;
-use crate::model::names::Issuer;
-use crate::model::spec::Spec;
-use crate::planner::Goal;
 use crate::platform::cluster::upgrade::{self, Version};
 use crate::platform::cluster::{Cluster, secrets};
 use crate::platform::manifest_files;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::manifests;
+use credstrap_core::model::names::Issuer;
+use credstrap_core::model::spec::Spec;
+use credstrap_core::planner::Goal;
 
 pub async fn apply_secrets(spec: Spec, kubeconfig: Option<&Path>, journal: &Journal) -> Result<()> {
     journal.expect_changes();

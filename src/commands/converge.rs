@@ -6,16 +6,16 @@ use super::observe::{self, View};
 use super::{Job, hand_over, other_manifests, record};
 use crate::config::Store;
 use crate::executor::Run;
-use crate::model::error::{Error, Result, Retry};
-use crate::model::host::Migration;
-use crate::model::inventory::Inventory;
-use crate::model::keys::local::SigningKey;
-use crate::model::manifests;
-use crate::model::names::Issuer;
-use crate::model::spec::State;
-use crate::planner::{Backups, Desired, Generated, Goal, Phase, Plan, Step, resolve};
 use crate::system::files;
 use crate::system::key_files::Generator;
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::host::Migration;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::keys::local::SigningKey;
+use credstrap_core::model::manifests;
+use credstrap_core::model::names::Issuer;
+use credstrap_core::model::spec::State;
+use credstrap_core::planner::{Backups, Desired, Generated, Goal, Phase, Plan, Step, resolve};
 
 /// How often a run begins again because the stack changed under it.
 const RESTARTS: u32 = 5;

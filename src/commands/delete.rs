@@ -7,14 +7,14 @@ use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::config::Store;
 use crate::executor::Run;
 use crate::inventory::Reader;
-use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, RoleSummary};
-use crate::model::spec::State;
-use crate::model::{Fact, join};
-use crate::planner::deletion::Deletion;
-use crate::planner::{self, Plan};
 use crate::resource::role::read;
 use crate::resource::{provider, s3};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::{Inventory, RoleSummary};
+use credstrap_core::model::spec::State;
+use credstrap_core::model::{Fact, join};
+use credstrap_core::planner::deletion::Deletion;
+use credstrap_core::planner::{self, Plan};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {

@@ -6,17 +6,17 @@ use std::path::PathBuf;
 use futures::future::join_all;
 
 use crate::aws;
-use crate::aws::{Aws, Login};
+use crate::aws::{Aws, SignIn};
 use crate::inventory;
 use crate::inventory::logins::{Actions, Connections};
-use crate::model::cluster::{Scope, Way};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::names::{Partition, Region};
-use crate::model::spec::Access;
 use crate::platform::cluster::Cluster;
-use crate::report::diagnosis;
-use crate::report::diagnosis::{Diagnosis, Verdict};
 use crate::system::Journal;
+use credstrap_core::model::cluster::{Scope, Way};
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::names::{Partition, Region};
+use credstrap_core::model::spec::Access;
+use credstrap_core::report::diagnosis;
+use credstrap_core::report::diagnosis::{Diagnosis, Verdict};
 
 const LOGINS: &str = "Trying the logins";
 
@@ -111,7 +111,7 @@ async fn judge(
     for partition in
         partitions(ways).filter(|partition| signed.iter().all(|aws| aws.partition() != *partition))
     {
-        let login = Login {
+        let login = SignIn {
             region: region_in(partition, region, None).await,
             access: Access::default(),
         };
@@ -131,7 +131,7 @@ async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<A
     };
     let connect = async |access: Access| {
         let region = region_in(partition, order.region.as_ref(), access.profile.as_ref()).await;
-        Aws::connect(&Login { region, access }, journal).await
+        Aws::connect(&SignIn { region, access }, journal).await
     };
     let accesses = order
         .accesses

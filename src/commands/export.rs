@@ -3,12 +3,12 @@
 
 use super::Job;
 use super::offline::describe;
-use crate::model::error::{Error, Result};
-use crate::model::host::HostOptions;
-use crate::model::keys::local::{self, SigningKey};
-use crate::model::spec::{Key, Settings, Spec, group};
 use crate::resource::role::export;
 use crate::resource::terraform;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::host::HostOptions;
+use credstrap_core::model::keys::local::{self, SigningKey};
+use credstrap_core::model::spec::{Key, Settings, Spec, group};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Language {

@@ -9,13 +9,13 @@ use tracing::Instrument;
 
 use super::{Job, job};
 use crate::aws::{Aws, Reach};
-use crate::model::error::{Error, Result};
-use crate::model::join;
-use crate::model::spec::Spec;
-use crate::planner::{Goal, Switches};
-use crate::report::outcome::StackResult;
-use crate::shell;
 use crate::system::{Journal, files};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::join;
+use credstrap_core::model::spec::Spec;
+use credstrap_core::planner::{Goal, Switches};
+use credstrap_core::report::outcome::StackResult;
+use credstrap_core::shell;
 
 pub async fn run(
     specs: Vec<Spec>,

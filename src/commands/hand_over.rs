@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::Job;
 use super::converge::Prepared;
-use crate::model::host::Location;
-use crate::model::keys::local::{self, SigningKey};
-use crate::model::names::{Issuer, Platform};
-use crate::model::{Message, manifests, shell_word};
-use crate::planner::resource::Resource;
-use crate::planner::{Desired, Phase, Step};
 use crate::platform::advice;
-use crate::shell;
+use credstrap_core::model::host::Location;
+use credstrap_core::model::keys::local::{self, SigningKey};
+use credstrap_core::model::names::{Issuer, Platform};
+use credstrap_core::model::{Message, manifests, shell_word};
+use credstrap_core::planner::resource::Resource;
+use credstrap_core::planner::{Desired, Phase, Step};
+use credstrap_core::shell;
 
 /// Says what to do next, if the run has given the user anything to do.
 pub fn tell(

@@ -3,19 +3,19 @@
 use std::cell::Cell;
 use std::path::PathBuf;
 
-use crate::aws::{self, Aws, Login};
+use crate::aws::{self, Aws, SignIn};
 use crate::config::Store;
-use crate::model::error::{Error, Result, keep};
-use crate::model::join;
-use crate::model::keys::local::{INSTALLER_FILE, SigningKey};
-use crate::model::names::{Region, Stack, StackName};
-use crate::model::spec::{Spec, group};
-use crate::planner::{Goal, Switches, TargetCluster, Wanted};
 use crate::platform::cluster::Cluster;
 use crate::platform::manifest_files;
 use crate::platform::requests::{self, FeatureSet};
 use crate::system::Journal;
 use crate::system::key_files::{self, read_public};
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::join;
+use credstrap_core::model::keys::local::{INSTALLER_FILE, SigningKey};
+use credstrap_core::model::names::{Region, Stack, StackName};
+use credstrap_core::model::spec::{Spec, group};
+use credstrap_core::planner::{Goal, Switches, TargetCluster, Wanted};
 
 /// What is wanted of one stack, and the means to work on it.
 pub struct Job {
@@ -140,8 +140,8 @@ impl Job {
         shared.map_or_else(|| aws.remembering(), |shared| aws.sharing(&shared))
     }
 
-    pub fn login(&self) -> Login {
-        self.wanted.spec.login(&self.wanted.stack.region)
+    pub fn login(&self) -> SignIn {
+        SignIn::of(&self.wanted.spec, &self.wanted.stack.region)
     }
 
     pub fn read_state(&self) -> Result<Store> {
@@ -167,25 +167,6 @@ impl Job {
             .into_iter()
             .chain(clashes)
             .collect()
-    }
-}
-
-impl Spec {
-    pub fn login(&self, region: &Region) -> Login {
-        Login {
-            region: region.clone(),
-            access: self.access(),
-        }
-    }
-
-    pub fn check_account(&self, account: &str) -> Result<()> {
-        match &self.inputs.account {
-            Some(named) if **named != *account => Err(Error::refused(format!(
-                "the stack is meant for the account {named}, but this run is in {account}"
-            ))
-            .hint("use that account's credentials or profile")),
-            _ => Ok(()),
-        }
     }
 }
 

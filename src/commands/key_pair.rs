@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use crate::model::change::{Change, Place};
-use crate::model::error::{Error, Result};
-use crate::model::keys::PublicKey;
-use crate::model::keys::local::{self, SigningKey};
-use crate::model::names::Platform;
-use crate::planner::Phase;
-use crate::planner::resource::{KeyFiles, file};
 use crate::system::Journal;
 use crate::system::key_files::{self, Generator};
+use credstrap_core::model::change::{Change, Place};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::keys::PublicKey;
+use credstrap_core::model::keys::local::{self, SigningKey};
+use credstrap_core::model::names::Platform;
+use credstrap_core::planner::Phase;
+use credstrap_core::planner::resource::{KeyFiles, file};
 
 pub async fn run(output: &Path, journal: &Journal) -> Result<()> {
     journal.expect_changes();

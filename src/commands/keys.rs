@@ -4,16 +4,16 @@ use super::Job;
 use super::observe::{self, View};
 use crate::config::Store;
 use crate::inventory::Reader;
-use crate::model::documents::{self, KEYS};
-use crate::model::error::Result;
-use crate::model::host::{DIRECTORY, Location};
-use crate::model::keys::{KeyChange, PublicKey};
-use crate::model::time;
-use crate::planner;
-use crate::planner::keys::Published;
-use crate::planner::sharing;
-use crate::report::outcome::KeyEntry;
 use crate::system::key_files;
+use credstrap_core::model::documents::{self, KEYS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::{DIRECTORY, Location};
+use credstrap_core::model::keys::{KeyChange, PublicKey};
+use credstrap_core::model::time;
+use credstrap_core::planner;
+use credstrap_core::planner::keys::Published;
+use credstrap_core::planner::sharing;
+use credstrap_core::report::outcome::KeyEntry;
 
 pub async fn list(mut job: Job) -> Result<()> {
     let view = observe::in_any_region(&mut job).await?;

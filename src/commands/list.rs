@@ -4,13 +4,13 @@ use futures::future::join_all;
 
 use super::accounts::Account;
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::model::error::{Error, Result, keep};
-use crate::model::inventory::Survey;
-use crate::model::spec::Spec;
-use crate::report::audit::{self, Findings};
-use crate::report::finding::Concern;
-use crate::report::stack_entry::StackEntry;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::inventory::Survey;
+use credstrap_core::model::spec::Spec;
+use credstrap_core::report::audit::{self, Findings};
+use credstrap_core::report::finding::Concern;
+use credstrap_core::report::stack_entry::StackEntry;
 
 /// `specs` has one entry for each account.
 pub async fn run(specs: Vec<Spec>, journal: &Journal) -> Result<()> {

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use crate::aws::{Aws, Backoff};
-use crate::model::inventory::RoleSummary;
-use crate::model::names::ProviderArn;
-use crate::model::policy::trust;
 use crate::resource::sts;
 use crate::system::token::Token;
+use credstrap_core::model::inventory::RoleSummary;
+use credstrap_core::model::names::ProviderArn;
+use credstrap_core::model::policy::trust;
 
 /// A new role, trust or key takes a moment to reach STS.
 const PROPAGATION_PATIENCE: Duration = Duration::from_secs(30);

@@ -7,17 +7,17 @@ use crate::aws::Aws;
 use crate::config::Store;
 use crate::executor::Run;
 use crate::inventory::{Reader, RoleQuery, Search, neighbours, output};
-use crate::model::error::Result;
-use crate::model::host::HostOptions;
-use crate::model::inventory::{Inventory, Leads};
-use crate::model::join;
-use crate::model::names::{ServiceAccount, StackName, role};
-use crate::model::spec::{Key, Settings, State};
-use crate::model::tags::mark;
-use crate::planner::resource::Resources;
-use crate::planner::{self, Blueprint, Desired, Goal, Phase, Plan, Step, Wanted};
 use crate::platform::cluster::Cluster;
 use crate::system::clock;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::HostOptions;
+use credstrap_core::model::inventory::{Inventory, Leads};
+use credstrap_core::model::join;
+use credstrap_core::model::names::{ServiceAccount, StackName, role};
+use credstrap_core::model::spec::{Key, Settings, State};
+use credstrap_core::model::tags::mark;
+use credstrap_core::planner::resource::Resources;
+use credstrap_core::planner::{self, Blueprint, Desired, Goal, Phase, Plan, Step, Wanted};
 
 /// A job's connection, and all that it has read through it.
 pub struct View {

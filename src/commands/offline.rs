@@ -6,20 +6,20 @@ use std::path::Path;
 use super::Job;
 use super::key_pair::complete_key_files;
 use crate::inventory::{neighbours, output};
-use crate::model::change::{Action, Change, Place};
-use crate::model::error::{Error, Result};
-use crate::model::host::HostOptions;
-use crate::model::inventory::{Inventory, Leads};
-use crate::model::keys::local::SigningKey;
-use crate::model::manifests;
-use crate::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
-use crate::model::spec::State;
-use crate::planner::resource::file;
-use crate::planner::resource::role::RoleFacts;
-use crate::planner::{Assigned, Desired, resolve};
 use crate::platform::manifest_files;
 use crate::resource;
 use crate::system::{clock, files};
+use credstrap_core::model::change::{Action, Change, Place};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::host::HostOptions;
+use credstrap_core::model::inventory::{Inventory, Leads};
+use credstrap_core::model::keys::local::SigningKey;
+use credstrap_core::model::manifests;
+use credstrap_core::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
+use credstrap_core::model::spec::State;
+use credstrap_core::planner::resource::file;
+use credstrap_core::planner::resource::role::RoleFacts;
+use credstrap_core::planner::{Assigned, Desired, resolve};
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not
 /// known.

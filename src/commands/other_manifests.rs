@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use super::Job;
 use super::converge::Prepared;
 use crate::config::Store;
-use crate::model::error::{Error, Result};
-use crate::model::names::{Issuer, RoleArn};
-use crate::model::spec::State;
-use crate::model::tags::{self, Tags};
-use crate::model::{Fact, join, manifests, shell_word, short_digest};
 use crate::platform::manifest_files;
 use crate::resource::provider;
 use crate::resource::role::read;
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{Issuer, RoleArn};
+use credstrap_core::model::spec::State;
+use credstrap_core::model::tags::{self, Tags};
+use credstrap_core::model::{Fact, join, manifests, shell_word, short_digest};
 
 pub async fn save_other_stacks(job: &Job, prepared: &Prepared) -> Result<()> {
     let owners = owners_of_replaced(job, prepared).await?;

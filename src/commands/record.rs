@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::executor::Run;
-use crate::model::Fact;
-use crate::model::host::Location;
-use crate::model::inventory::Inventory;
-use crate::model::spec::{RoleRecord, State};
-use crate::planner::resource::Resource;
-use crate::planner::resource::role::{RoleFacts, Written};
-use crate::planner::{Desired, Phase, Removal};
+use credstrap_core::model::Fact;
+use credstrap_core::model::host::Location;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::spec::{RoleRecord, State};
+use credstrap_core::planner::resource::Resource;
+use credstrap_core::planner::resource::role::{RoleFacts, Written};
+use credstrap_core::planner::{Desired, Phase, Removal};
 
 /// State, with all that the run has found or made so far.
 pub fn state(desired: &Desired, inventory: &Inventory, run: &Run<'_>) -> State {

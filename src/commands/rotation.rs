@@ -7,13 +7,13 @@ use super::Job;
 use super::keys::KeyEditor;
 use crate::aws::Backoff;
 use crate::config::Store;
-use crate::model::Message;
-use crate::model::error::{Error, Result};
-use crate::model::keys::KeyChange;
-use crate::model::spec::Rotation;
 use crate::platform::cluster::signer::NextKey;
 use crate::platform::cluster::{Cluster, TOKENS_TO_SAMPLE};
 use crate::system::{Journal, clock};
+use credstrap_core::model::Message;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::keys::KeyChange;
+use credstrap_core::model::spec::Rotation;
 
 /// The masters go first: an API server signs with the new key only from its next start.
 pub(super) const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::aws::Aws;
-use crate::model::names::{S3Url, StackName};
-use crate::model::{join, similar};
 use crate::resource::role::read;
 use crate::resource::{distribution, provider};
+use credstrap_core::model::names::{S3Url, StackName};
+use credstrap_core::model::{join, similar};
 
 /// Goes by the listings that `delete` has read already.
 pub async fn suggest(aws: &Aws, name: &StackName) {

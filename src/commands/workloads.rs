@@ -3,12 +3,12 @@
 
 use crate::commands::converge::report_roles;
 use crate::commands::{Job, converge, observe};
-use crate::model::error::{Error, Result};
-use crate::model::names::{Platform, ServiceAccount, WayIn};
-use crate::model::spec::{State, Workload, Workloads};
-use crate::model::{join, manifests, shell_word};
-use crate::planner::{Assigned, Desired, resolve};
 use crate::platform::advice;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{Platform, ServiceAccount, WayIn};
+use credstrap_core::model::spec::{State, Workload, Workloads};
+use credstrap_core::model::{join, manifests, shell_word};
+use credstrap_core::planner::{Assigned, Desired, resolve};
 
 pub async fn add(mut job: Job, account: ServiceAccount, workload: Workload) -> Result<()> {
     job.wanted.spec.workloads = [(account, workload)].into();

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use crate::model::error::{Error, Result};
-use crate::model::source::{Field, Source};
-use crate::report::accepted::{Acceptance, AcceptedRisk};
-use crate::report::finding::Concern;
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::source::{Field, Source};
+use credstrap_core::report::accepted::{Acceptance, AcceptedRisk};
+use credstrap_core::report::finding::Concern;
 
 const ENTRY_LIMIT: usize = 1000;
 

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::model::error::{Error, Result};
-use crate::model::names::PolicyArn;
-use crate::model::policy::entry as statement;
-use crate::model::source::{Field, Source};
-use crate::model::spec::extra::{Extra, Extras};
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::policy::entry as statement;
+use credstrap_core::model::source::{Field, Source};
+use credstrap_core::model::spec::extra::{Extra, Extras};
 
 pub fn read(path: &Path) -> Result<Extras> {
     let text = files::read_text(path)?;

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::{extra_file, workload};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::source::{Field, Source};
-use crate::model::spec::{Key, Shape, Spec};
-use crate::model::{similar, yaml};
 use crate::system::files;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::source::{Field, Source};
+use credstrap_core::model::spec::{Key, Shape, Spec};
+use credstrap_core::model::{similar, yaml};
 
 const FOR_ONE_RUN: [&str; 12] = [
     "prune",
@@ -224,7 +224,7 @@ fn read_key(
             } else {
                 text.into()
             };
-            match spec.take(key, value) {
+            match super::take_option(spec, key, value) {
                 Err(error) if error.kind == Kind::Usage => {
                     source.reject::<()>(&place, error);
                 }

@@ -11,11 +11,11 @@ pub mod workload;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::model::error::{Error, Result, keep};
-use crate::model::spec::{Access, Key, Shape, Spec, Unset};
-use crate::model::tags::{USER_TAG_LIMIT, too_many_tags};
-use crate::model::{join, shell_word};
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::spec::{Access, Key, Shape, Spec, Unset};
+use credstrap_core::model::tags::{USER_TAG_LIMIT, too_many_tags};
+use credstrap_core::model::{join, shell_word};
 
 pub use store::Store;
 
@@ -105,7 +105,7 @@ pub fn read_for_each_account(arguments: &Arguments) -> Result<Vec<Spec>> {
 
 /// Reads the files that settings name too, and fails with all their problems.
 pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
-    let flags = Spec::default().with(arguments)?;
+    let flags = with_flags(Spec::default(), arguments)?;
     if arguments.files.is_empty() {
         return Ok(vec![flags]);
     }
@@ -117,7 +117,7 @@ pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
         .collect();
     let read = |path: &PathBuf| {
         let in_file = |error: Error| Error::input(format!("{}: {error}", path.display()));
-        file::read(path)?.with(arguments).map_err(in_file)
+        with_flags(file::read(path)?, arguments).map_err(in_file)
     };
     let specs = paths
         .iter()
@@ -126,90 +126,88 @@ pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
     Error::all(problems).map(|()| specs)
 }
 
-impl Spec {
-    /// A flag beats the file: in a mapping key by key, and otherwise whole.
-    fn with(mut self, Arguments { values, unsets, .. }: &Arguments) -> Result<Self> {
-        if values.len() > VALUE_LIMIT {
-            return Err(Error::usage(format!(
-                "more than the limit of {VALUE_LIMIT} flags"
-            )));
-        }
-        self.settings = self.settings.without(unsets);
-        self.unsets.clone_from(unsets);
-        for (key, text) in values {
-            match key.shape() {
-                Shape::Pairs => self
-                    .value(*key)
-                    .clear(text.to_string_lossy().split('=').next()),
-                Shape::Texts | Shape::Paths => self.value(*key).clear(None),
-                _ => {}
-            }
-        }
-        let in_file = std::mem::take(&mut self.switched_off);
-        Error::all(
-            values
-                .iter()
-                .filter_map(|(key, text)| self.take(*key, text.clone()).err())
-                .collect::<Vec<_>>(),
-        )?;
-        // In a file, `false` removes a setting. On the command line it only keeps the file from
-        // setting it.
-        let is_removed = |key: &Key| {
-            Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key)
-        };
-        self.unsets.extend(
-            in_file
-                .into_iter()
-                .filter(is_removed)
-                .map(|key| Unset { key, item: None }),
-        );
-        self.check().map(|()| self)
+/// A flag beats the file: in a mapping key by key, and otherwise whole.
+fn with_flags(mut spec: Spec, Arguments { values, unsets, .. }: &Arguments) -> Result<Spec> {
+    if values.len() > VALUE_LIMIT {
+        return Err(Error::usage(format!(
+            "more than the limit of {VALUE_LIMIT} flags"
+        )));
     }
-
-    /// Takes one occurrence of an option.
-    fn take(&mut self, key: Key, text: OsString) -> Result<()> {
-        if key.shape() == Shape::Files {
-            self.settings
-                .extra_permissions
-                .extend(extra_file::read(Path::new(&text))?);
-        } else {
-            self.value(key).read(&text)?;
+    spec.settings = spec.settings.without(unsets);
+    spec.unsets.clone_from(unsets);
+    for (key, text) in values {
+        match key.shape() {
+            Shape::Pairs => spec
+                .value(*key)
+                .clear(text.to_string_lossy().split('=').next()),
+            Shape::Texts | Shape::Paths => spec.value(*key).clear(None),
+            _ => {}
         }
-        if key.shape() == Shape::Switch && self.value(key).texts().is_empty() {
-            self.switched_off.insert(key);
-        }
-        Ok(())
     }
-
-    fn check(&self) -> Result<()> {
-        if self.settings.tags.len() > USER_TAG_LIMIT {
-            return Err(too_many_tags());
-        }
-        let tags = || self.settings.tags.keys();
-        if let Some(key) =
-            tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key)))
-        {
-            return Err(Error::usage(format!(
-                "--tag {key} is given in two spellings, and IAM ignores their case"
-            )));
-        }
-        if self.inputs.keys_from_cluster && self.inputs.public_key_file.is_some() {
-            return Err(Error::usage(
-                "--keys-from-cluster cannot be used with --public-key-file",
-            ));
-        }
-        // Clearing a list and giving a new one is fine.
-        let singles = self
-            .unsets
+    let in_file = std::mem::take(&mut spec.switched_off);
+    Error::all(
+        values
             .iter()
-            .filter(|unset| unset.item.is_some() || !unset.key.shape().is_list());
-        if singles.clone().any(|unset| {
-            self.settings.clone().without(std::slice::from_ref(unset)) != self.settings
-        }) {
-            return Err(Error::usage(
-                "--unset removes a setting that another flag of this command sets",
-            ));
-        }
-        Ok(())
+            .filter_map(|(key, text)| take_option(&mut spec, *key, text.clone()).err())
+            .collect::<Vec<_>>(),
+    )?;
+    // In a file, `false` removes a setting. On the command line it only keeps the file from
+    // setting it.
+    let is_removed =
+        |key: &Key| Key::SETTINGS.contains(key) && !values.iter().any(|(given, _)| given == key);
+    spec.unsets.extend(
+        in_file
+            .into_iter()
+            .filter(is_removed)
+            .map(|key| Unset { key, item: None }),
+    );
+    check(&spec).map(|()| spec)
+}
+
+/// Takes one occurrence of an option.
+fn take_option(spec: &mut Spec, key: Key, text: OsString) -> Result<()> {
+    if key.shape() == Shape::Files {
+        spec.settings
+            .extra_permissions
+            .extend(extra_file::read(Path::new(&text))?);
+    } else {
+        spec.value(key).read(&text)?;
     }
+    if key.shape() == Shape::Switch && spec.value(key).texts().is_empty() {
+        spec.switched_off.insert(key);
+    }
+    Ok(())
+}
+
+fn check(spec: &Spec) -> Result<()> {
+    if spec.settings.tags.len() > USER_TAG_LIMIT {
+        return Err(too_many_tags());
+    }
+    let tags = || spec.settings.tags.keys();
+    if let Some(key) =
+        tags().find(|key| tags().any(|other| other != *key && other.eq_ignore_ascii_case(key)))
+    {
+        return Err(Error::usage(format!(
+            "--tag {key} is given in two spellings, and IAM ignores their case"
+        )));
+    }
+    if spec.inputs.keys_from_cluster && spec.inputs.public_key_file.is_some() {
+        return Err(Error::usage(
+            "--keys-from-cluster cannot be used with --public-key-file",
+        ));
+    }
+    // Clearing a list and giving a new one is fine.
+    let singles = spec
+        .unsets
+        .iter()
+        .filter(|unset| unset.item.is_some() || !unset.key.shape().is_list());
+    if singles
+        .clone()
+        .any(|unset| spec.settings.clone().without(std::slice::from_ref(unset)) != spec.settings)
+    {
+        return Err(Error::usage(
+            "--unset removes a setting that another flag of this command sets",
+        ));
+    }
+    Ok(())
 }

@@ -4,12 +4,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::model::error::{Error, Result};
-use crate::model::names::made_of;
-use crate::model::policy::entry::{self, Statement};
-use crate::model::policy::{INLINE_LIMIT, Policy, gaps};
-use crate::model::source::{Field, Source};
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::made_of;
+use credstrap_core::model::policy::entry::{self, Statement};
+use credstrap_core::model::policy::{INLINE_LIMIT, Policy, gaps};
+use credstrap_core::model::source::{Field, Source};
 
 const VERSION: &str = "2012-10-17";
 /// It has no policy variables, and is the default.

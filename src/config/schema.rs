@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::workload;
-use crate::model::spec::{Key, Shape, Spec};
+use credstrap_core::model::spec::{Key, Shape, Spec};
 
 /// In draft 7, which is the newest that most editors know.
 pub fn of_stack_files() -> Value {

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::model::error::{Error, Result};
-use crate::model::names::{Stack, StackName};
-use crate::model::spec::{FORMAT_VERSION, State};
-use crate::model::{decode, short_digest};
 use crate::system::{Journal, files};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{Stack, StackName};
+use credstrap_core::model::spec::{FORMAT_VERSION, State};
+use credstrap_core::model::{decode, short_digest};
 
 /// One stack's state file.
 pub struct Store {

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::policy_file;
-use crate::model::error::{Error, Result, keep};
-use crate::model::names::{Entrance, PolicyArn, RoleName};
-use crate::model::source::{Field, Source};
-use crate::model::spec::{Shape, Workload, Workloads};
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::names::{Entrance, PolicyArn, RoleName};
+use credstrap_core::model::source::{Field, Source};
+use credstrap_core::model::spec::{Shape, Workload, Workloads};
 
 /// The key in a stack file.
 pub const KEY: &str = "workloads";

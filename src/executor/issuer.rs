@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use super::{Run, Timing};
 use crate::aws::Backoff;
-use crate::model::Message;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::hints::suggest_private;
-use crate::model::host::{DIRECTORY, Host, Location};
-use crate::model::inventory::LiveDistribution;
-use crate::model::names::{Folder, Issuer};
-use crate::model::serving::{Fault, Serving};
-use crate::planner::{DEPLOYMENT, Phase, Registration};
 use crate::resource::distribution;
+use credstrap_core::model::Message;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::hints::suggest_private;
+use credstrap_core::model::host::{DIRECTORY, Host, Location};
+use credstrap_core::model::inventory::LiveDistribution;
+use credstrap_core::model::names::{Folder, Issuer};
+use credstrap_core::model::serving::{Fault, Serving};
+use credstrap_core::planner::{DEPLOYMENT, Phase, Registration};
 
 /// How long S3 and CloudFront may go on serving what was there before a write.
 const SERVING_PATIENCE: Duration = Duration::from_secs(30);

@@ -8,15 +8,15 @@ use futures::try_join;
 use super::write::remove_latecomer;
 use super::{Progress, Run};
 use crate::aws::{Aws, Backoff};
-use crate::model::change::{Action, Place};
-use crate::model::documents::{self, DISCOVERY};
-use crate::model::error::{Error, Result, Retry};
-use crate::model::inventory::Inventory;
-use crate::model::join;
-use crate::model::names::ProviderArn;
-use crate::planner::resource::{Resource, Resources};
-use crate::planner::{self, Phase, Removal, Step, Watch};
 use crate::resource::s3;
+use credstrap_core::model::change::{Action, Place};
+use credstrap_core::model::documents::{self, DISCOVERY};
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::join;
+use credstrap_core::model::names::ProviderArn;
+use credstrap_core::planner::resource::{Resource, Resources};
+use credstrap_core::planner::{self, Phase, Removal, Step, Watch};
 
 /// How long a read may take to show this run's own write.
 const OWN_WRITE_PATIENCE: Duration = Duration::from_secs(6);

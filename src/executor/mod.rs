@@ -13,12 +13,12 @@ use futures::future::{LocalBoxFuture, Shared, join_all, try_join_all};
 use futures::{FutureExt, StreamExt, stream};
 
 use crate::aws::Aws;
-use crate::model::change::Change;
-use crate::model::error::{Error, Result};
-use crate::model::inventory::Inventory;
-use crate::planner::{Generated, Phase, Plan, Stage, Step, Work};
 use crate::platform::cluster::Cluster;
 use crate::system::key_files::Generator;
+use credstrap_core::model::change::Change;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::planner::{Generated, Phase, Plan, Stage, Step, Work};
 
 pub use step::Progress;
 

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use super::{Run, Timing};
 use crate::aws::{Aws, Backoff, LAG_PATIENCE, PROPAGATION_PATIENCE};
 use crate::inventory::Reader;
-use crate::model::change::{Action, Change};
-use crate::model::error::{Error, Result, Retry};
-use crate::model::inventory::Inventory;
-use crate::model::spec::State;
-use crate::planner::resource::Resources;
-use crate::planner::{Phase, Step, Write};
 use crate::system::clock;
+use credstrap_core::model::change::{Action, Change};
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::spec::State;
+use credstrap_core::planner::resource::Resources;
+use credstrap_core::planner::{Phase, Step, Write};
 
 /// A write that replaces a whole document rests on no older read. An older one is made again.
 const FRESH_FOR: Duration = Duration::from_millis(300);

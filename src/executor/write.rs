@@ -4,16 +4,16 @@ use futures::future::try_join_all;
 
 use super::{Run, Timing};
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
-use crate::model::error::{Error, Result, Retry};
-use crate::model::names::{AccessRef, BucketRef, Issuer, StackName};
-use crate::model::refusal::Refusal;
-use crate::model::tags;
-use crate::planner::resource::Distribution;
-use crate::planner::{Edit, NewDistribution, Removal, Write};
 use crate::resource::distribution::{self, Created};
 use crate::resource::{bucket, escrow, object, origin_access, provider, role};
 use crate::system::files;
 use crate::system::key_files::{self, Generator};
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::names::{AccessRef, BucketRef, Issuer, StackName};
+use credstrap_core::model::refusal::Refusal;
+use credstrap_core::model::tags;
+use credstrap_core::planner::resource::Distribution;
+use credstrap_core::planner::{Edit, NewDistribution, Removal, Write};
 
 impl Run<'_> {
     pub(super) async fn write(

@@ -8,15 +8,15 @@ use futures::{StreamExt, TryStreamExt, join, stream, try_join};
 
 use super::{Reader, RoleQuery, SIDE_BY_SIDE, Search, exposure, may_be_a_stacks};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::error::{Error, Result};
-use crate::model::inventory::{Entrances, Inventory, Ownership, Stray, Survey};
-use crate::model::login::Login;
-use crate::model::names::{AccessKind, Issuer, Region, Stack, StackName};
-use crate::model::spec::State;
-use crate::model::{Fact, FailedRead, tags};
 use crate::resource::role::read;
 use crate::resource::{distribution, origin_access, provider, s3};
 use crate::system::clock;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::{Entrances, Inventory, Ownership, Stray, Survey};
+use credstrap_core::model::login::Login;
+use credstrap_core::model::names::{AccessKind, Issuer, Region, Stack, StackName};
+use credstrap_core::model::spec::State;
+use credstrap_core::model::{Fact, FailedRead, tags};
 
 /// The names that something in the account points to, and what could not be asked.
 #[derive(Default)]

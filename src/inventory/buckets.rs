@@ -7,14 +7,14 @@ use futures::try_join;
 
 use super::{Reader, each, output};
 use crate::aws::Reach;
-use crate::model::Fact;
-use crate::model::documents::{self, DOCUMENTS};
-use crate::model::error::Result;
-use crate::model::host::{DIRECTORY, Host, SECOND_DIRECTORY};
-use crate::model::inventory::LiveBucket;
-use crate::model::names::{BucketPath, BucketRef, Folder, Stack};
-use crate::planner::deletion::objects_to_check;
 use crate::resource::{block, bucket, bucket_policy, object, s3};
+use credstrap_core::model::Fact;
+use credstrap_core::model::documents::{self, DOCUMENTS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::{DIRECTORY, Host, SECOND_DIRECTORY};
+use credstrap_core::model::inventory::LiveBucket;
+use credstrap_core::model::names::{BucketPath, BucketRef, Folder, Stack};
+use credstrap_core::planner::deletion::objects_to_check;
 
 impl Reader<'_> {
     /// Under both of its possible names.

@@ -6,14 +6,14 @@ use futures::join;
 
 use super::Reader;
 use crate::aws::{AwsResult, Reply};
-use crate::model::error::Result;
-use crate::model::host::Located;
-use crate::model::inventory::CloudFront;
-use crate::model::names::{AccessKind, AccessRef};
-use crate::model::tags::mark;
-use crate::model::{Fact, FailedRead};
-use crate::planner::resource::bucket_policy;
 use crate::resource::{distribution, origin_access};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::Located;
+use credstrap_core::model::inventory::CloudFront;
+use credstrap_core::model::names::{AccessKind, AccessRef};
+use credstrap_core::model::tags::mark;
+use credstrap_core::model::{Fact, FailedRead};
+use credstrap_core::planner::resource::bucket_policy;
 
 impl Reader<'_> {
     pub(super) async fn cloudfront(&self) -> Result<()> {

@@ -4,12 +4,12 @@
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use super::SIDE_BY_SIDE;
-use crate::model::Fact;
-use crate::model::cluster::{ClusterFacts, Pod, Scope};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::login::Cause;
-use crate::model::names::ServiceAccount;
 use crate::platform::cluster::Cluster;
+use credstrap_core::model::Fact;
+use credstrap_core::model::cluster::{ClusterFacts, Pod, Scope};
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::login::Cause;
+use credstrap_core::model::names::ServiceAccount;
 
 pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<ClusterFacts> {
     let subjects = async {

@@ -3,13 +3,13 @@
 
 use super::{Reader, each};
 use crate::aws::Aws;
-use crate::model::Fact;
-use crate::model::documents::DISCOVERY;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::host::{Host, Located};
-use crate::model::inventory::{Fetched, Source};
-use crate::model::names::{BucketRef, Folder, Issuer, S3Url};
 use crate::resource::{bucket_policy, distribution, managed_policy, s3};
+use credstrap_core::model::Fact;
+use credstrap_core::model::documents::DISCOVERY;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::host::{Host, Located};
+use credstrap_core::model::inventory::{Fetched, Source};
+use credstrap_core::model::names::{BucketRef, Folder, Issuer, S3Url};
 
 impl Reader<'_> {
     /// Whether the buckets behind the stack's issuers exist, where finding the stack has not shown

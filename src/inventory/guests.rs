@@ -1,11 +1,11 @@
 //! What the stack has in other accounts. An account that cannot be entered stays unknown.
 
 use super::{Reader, RoleQuery, each};
-use crate::model::Fact;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::inventory::{Inventory, LiveProvider, LostIssuer, Visit};
-use crate::model::names::{Entrance, WayIn};
-use crate::planner::resource::Listed;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::inventory::{Inventory, LiveProvider, LostIssuer, Visit};
+use credstrap_core::model::names::{Entrance, WayIn};
+use credstrap_core::planner::resource::Listed;
 use std::collections::BTreeSet;
 
 impl Reader<'_> {

@@ -8,12 +8,12 @@ use futures::try_join;
 
 use super::{Reader, each};
 use crate::aws::{Backoff, Reply};
-use crate::model::documents::{DISCOVERY, RETIRED_KEYS};
-use crate::model::error::Result;
-use crate::model::host::{DocumentsPlace, Located};
-use crate::model::names::{AccessKind, Issuer, S3Url, StackName};
-use crate::model::{Fact, FailedRead};
 use crate::resource::provider;
+use credstrap_core::model::documents::{DISCOVERY, RETIRED_KEYS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::{DocumentsPlace, Located};
+use credstrap_core::model::names::{AccessKind, Issuer, S3Url, StackName};
+use credstrap_core::model::{Fact, FailedRead};
 
 /// How long to wait for a listing to show a distribution that a new discovery document names.
 const LISTING_PATIENCE: Duration = Duration::from_secs(15);

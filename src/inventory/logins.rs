@@ -8,17 +8,17 @@ use futures::{StreamExt, stream};
 
 use super::{Reader, SIDE_BY_SIDE};
 use crate::aws::{Aws, Reply};
-use crate::model::cluster::Way;
-use crate::model::error::{Error, Kind};
-use crate::model::inventory::{Inventory, LoginFacts};
-use crate::model::login::{Attempt, AttemptKey, Claims, Trial};
-use crate::model::names::{Issuer, RoleArn};
-use crate::model::{Fact, FailedRead};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
 use crate::resource::{provider, sts, supplied_role};
 use crate::system::clock;
 use crate::system::token::Token;
+use credstrap_core::model::cluster::Way;
+use credstrap_core::model::error::{Error, Kind};
+use credstrap_core::model::inventory::{Inventory, LoginFacts};
+use credstrap_core::model::login::{Attempt, AttemptKey, Claims, Trial};
+use credstrap_core::model::names::{Issuer, RoleArn};
+use credstrap_core::model::{Fact, FailedRead};
 
 /// With more roles than this in one account, a listing is quicker than a lookup of each.
 const FEW_ROLES: usize = 8;

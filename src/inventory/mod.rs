@@ -20,13 +20,13 @@ use std::cell::{Ref, RefCell, RefMut};
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use crate::aws::Aws;
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::host::Located;
-use crate::model::inventory::Inventory;
-use crate::model::names::ProviderArn;
-use crate::planner::deletion::{EscrowSigns, escrow_signs};
 use crate::resource::escrow;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::Located;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::names::ProviderArn;
+use credstrap_core::planner::deletion::{EscrowSigns, escrow_signs};
 
 pub use account::{Depth, SurveyQuery, survey};
 pub use issuer::{Search, may_be_a_stacks};

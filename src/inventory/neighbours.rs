@@ -5,15 +5,15 @@ use futures::future::join_all;
 
 use crate::aws::Aws;
 use crate::config::Store;
-use crate::model::documents::KEYS;
-use crate::model::error::{Error, Kind};
-use crate::model::inventory::{Fetched, Inventory, Neighbour};
-use crate::model::keys::Jwks;
-use crate::model::names::{BucketRef, Issuer};
-use crate::model::{Fact, tags};
-use crate::planner::Wanted;
-use crate::planner::sharing::{self, Trace};
 use crate::resource::{object, provider, s3};
+use credstrap_core::model::documents::KEYS;
+use credstrap_core::model::error::{Error, Kind};
+use credstrap_core::model::inventory::{Fetched, Inventory, Neighbour};
+use credstrap_core::model::keys::Jwks;
+use credstrap_core::model::names::{BucketRef, Issuer};
+use credstrap_core::model::{Fact, tags};
+use credstrap_core::planner::Wanted;
+use credstrap_core::planner::sharing::{self, Trace};
 
 pub async fn read(aws: &Aws, wanted: &Wanted, inventory: &Inventory) -> Vec<Neighbour> {
     let is_internal = inventory.leads.is_internal;

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use crate::model::documents::RETIRED_KEYS;
-use crate::model::error::Result;
-use crate::model::inventory::Inventory;
-use crate::model::keys::local;
-use crate::model::names::Platform;
-use crate::model::{Fact, manifests};
-use crate::planner::Wanted;
 use crate::system::files;
+use credstrap_core::model::documents::RETIRED_KEYS;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::keys::local;
+use credstrap_core::model::names::Platform;
+use credstrap_core::model::{Fact, manifests};
+use credstrap_core::planner::Wanted;
 
 pub fn read_file(inventory: &mut Inventory, path: &Path) {
     let read = || files::exists(path)?.then(|| files::read(path)).transpose();

@@ -1,24 +1,24 @@
 //! What each resource's diff needs, beyond what finding the stack has read.
 
 use super::{Reader, each, output};
-use crate::model::Fact;
-use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
-use crate::model::error::Result;
-use crate::model::inventory::{LiveBucket, LiveRole};
-use crate::model::keys::Jwks;
-use crate::model::names::{BucketRef, ServiceAccount};
-use crate::model::policy::{Policy, trust};
-use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{
-    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role,
-};
-use crate::planner::{Edit, Write};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
 use crate::resource::{
     access_log, block, bucket, bucket_policy, distribution, kms, lifecycle, managed_policy, object,
     supplied_role, versioning,
 };
+use credstrap_core::model::Fact;
+use credstrap_core::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::{LiveBucket, LiveRole};
+use credstrap_core::model::keys::Jwks;
+use credstrap_core::model::names::{BucketRef, ServiceAccount};
+use credstrap_core::model::policy::{Policy, trust};
+use credstrap_core::planner::resource::role::RoleFacts;
+use credstrap_core::planner::resource::{
+    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role,
+};
+use credstrap_core::planner::{Edit, Write};
 use std::collections::BTreeMap;
 
 impl Reader<'_> {

@@ -6,11 +6,11 @@ use futures::try_join;
 
 use super::{Reader, each};
 use crate::aws::Reply;
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::inventory::{Inventory, RoleSummary};
-use crate::model::names::Issuer;
 use crate::resource::role::read;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::{Inventory, RoleSummary};
+use credstrap_core::model::names::Issuer;
 
 /// The roles to look at, beyond those whose names and descriptions fit the stack.
 #[derive(Default)]

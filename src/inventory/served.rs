@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use futures::future::join_all;
 
 use super::{Reader, each};
-use crate::model::documents::{DISCOVERY, KEYS};
-use crate::model::error::Result;
-use crate::model::inventory::Fetched;
-use crate::model::login;
-use crate::model::names::{Folder, Issuer};
 use crate::resource::distribution;
+use credstrap_core::model::documents::{DISCOVERY, KEYS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Fetched;
+use credstrap_core::model::login;
+use credstrap_core::model::names::{Folder, Issuer};
 
 impl Reader<'_> {
     /// Gets a URL without credentials, as STS does.

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::model::keys::local;
-use crate::model::names::{Issuer, RoleArn};
-use crate::shell;
+use credstrap_core::model::keys::local;
+use credstrap_core::model::names::{Issuer, RoleArn};
+use credstrap_core::shell;
 
 /// kubeadm's and k3s's.
 const USUAL_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use crate::model::error::Result;
-use crate::model::manifests::{self, Manifest};
-use crate::model::names::SecretRef;
 use crate::system::files;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::manifests::{self, Manifest};
+use credstrap_core::model::names::SecretRef;
 
 /// The issuer in the Authentication manifest, if there is such a file.
 pub fn issuer_in(output: &Path) -> Result<Option<String>> {

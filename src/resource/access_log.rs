@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, Call};
-use crate::model::Fact;
-use crate::model::error::{Error, Result};
-use crate::model::names::BucketRef;
-use crate::planner::resource::AccessLog;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::BucketRef;
+use credstrap_core::planner::resource::AccessLog;
 
 pub(super) fn prefix(bucket: &BucketRef) -> String {
     format!("{}/", bucket.name)

@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, Call};
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::hints::suggest_private;
-use crate::model::inventory::BlockFlags;
-use crate::model::names::BucketRef;
-use crate::planner::resource::Block;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::hints::suggest_private;
+use credstrap_core::model::inventory::BlockFlags;
+use credstrap_core::model::names::BucketRef;
+use credstrap_core::planner::resource::Block;
 
 impl Describe for Block {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {

@@ -12,15 +12,15 @@ use super::{
     object, versioning,
 };
 use crate::aws::{Aws, AwsError, AwsResult, Backoff, PROPAGATION_PATIENCE};
-use crate::model::documents::{ASIDE, DOCUMENTS};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::hints::not_empty;
-use crate::model::inventory::LiveBucket;
-use crate::model::names::{BucketRef, Stack, StackName};
-use crate::model::tags::Tags;
-use crate::model::{Fact, FailedRead};
-use crate::planner::BucketEdit;
-use crate::planner::resource::Bucket;
+use credstrap_core::model::documents::{ASIDE, DOCUMENTS};
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::hints::not_empty;
+use credstrap_core::model::inventory::LiveBucket;
+use credstrap_core::model::names::{BucketRef, Stack, StackName};
+use credstrap_core::model::tags::Tags;
+use credstrap_core::model::{Fact, FailedRead};
+use credstrap_core::planner::BucketEdit;
+use credstrap_core::planner::resource::Bucket;
 
 /// How an S3 that knows no tags at creation may answer them.
 const NO_TAGS_AT_CREATION: [&str; 4] = [

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, Backoff, Call};
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::hints::suggest_private;
-use crate::model::names::BucketRef;
-use crate::model::policy::Policy;
-use crate::planner::resource::bucket_policy::identities_in;
-use crate::planner::resource::{BucketPolicy, Principal};
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::hints::suggest_private;
+use credstrap_core::model::names::BucketRef;
+use credstrap_core::model::policy::Policy;
+use credstrap_core::planner::resource::bucket_policy::identities_in;
+use credstrap_core::planner::resource::{BucketPolicy, Principal};
 
 /// How long a block that was just lifted may still refuse a public policy.
 const UNBLOCK_PATIENCE: Duration = Duration::from_secs(30);

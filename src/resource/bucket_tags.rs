@@ -5,9 +5,9 @@ use aws_sdk_s3control::types::Tag;
 
 use super::s3::{self, on_bucket};
 use crate::aws::{Aws, Call};
-use crate::model::error::Result;
-use crate::model::names::BucketRef;
-use crate::model::tags::Tags;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::BucketRef;
+use credstrap_core::model::tags::Tags;
 
 pub async fn put(
     call: Call<'_>,

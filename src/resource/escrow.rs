@@ -4,14 +4,14 @@ use aws_sdk_secretsmanager::types::Tag;
 
 use super::{Describe, Permission, Scope, allow, kms};
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::error::{Error, Result};
-use crate::model::inventory::{RELEASED, Secret, secret_name};
-use crate::model::keys::PrivateKey;
-use crate::model::names::StackName;
-use crate::model::tags::{TagChange, Tags};
-use crate::model::{Fact, sha256_hex};
-use crate::planner::SecretEdit;
-use crate::planner::resource::Escrow;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::{RELEASED, Secret, secret_name};
+use credstrap_core::model::keys::PrivateKey;
+use credstrap_core::model::names::StackName;
+use credstrap_core::model::tags::{TagChange, Tags};
+use credstrap_core::model::{Fact, sha256_hex};
+use credstrap_core::planner::SecretEdit;
+use credstrap_core::planner::resource::Escrow;
 
 const RECOVERY_DAYS: i64 = 30;
 

@@ -2,8 +2,8 @@
 
 use aws_sdk_iam::types::Tag;
 
-use crate::model::names::PolicyArn;
-use crate::model::tags::Tags;
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::tags::Tags;
 
 pub fn from_tags(tags: Option<Vec<Tag>>) -> Tags {
     tags.into_iter()

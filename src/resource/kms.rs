@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::{Permission, Scope, allow};
 use crate::aws::{Aws, Reply};
-use crate::model::Fact;
-use crate::model::inventory::KmsKey;
+use credstrap_core::model::Fact;
+use credstrap_core::model::inventory::KmsKey;
 
 /// `key` is an ID, an ARN or an alias.
 pub async fn read(aws: &Aws, key: &str) -> Fact<KmsKey> {

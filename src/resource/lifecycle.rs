@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use super::s3::{self, on_bucket};
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, Call};
-use crate::model::Fact;
-use crate::model::documents::DOCUMENTS;
-use crate::model::error::Result;
-use crate::model::names::BucketRef;
-use crate::planner::resource::Lifecycle;
+use credstrap_core::model::Fact;
+use credstrap_core::model::documents::DOCUMENTS;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::BucketRef;
+use credstrap_core::planner::resource::Lifecycle;
 
 fn rule(document: &str) -> Option<LifecycleRule> {
     let rule = LifecycleRule::builder()

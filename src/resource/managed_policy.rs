@@ -2,11 +2,11 @@
 
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, AwsResult, Call, Reply};
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::names::PolicyArn;
-use crate::model::policy::Policy;
-use crate::planner::resource::ManagedPolicy;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::policy::Policy;
+use credstrap_core::planner::resource::ManagedPolicy;
 
 pub async fn read(aws: &Aws, arn: &PolicyArn) -> Result<Fact<()>> {
     let request = || aws.iam().get_policy().policy_arn(&**arn).send();

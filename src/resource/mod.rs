@@ -25,7 +25,7 @@ pub mod versioning;
 
 use serde_json::Value;
 
-use crate::planner::resource::{Resource, Resources};
+use credstrap_core::planner::resource::{Resource, Resources};
 
 pub use permission::{
     Permission, Scope, allow, anything, discovery_permissions, migration_permissions,

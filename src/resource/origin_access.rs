@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{Describe, Permission, Scope, allow, anything};
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
-use crate::model::error::{Error, Result, Retry};
-use crate::model::names::{AccessKind, AccessRef, StackName};
-use crate::planner::resource::OriginAccess;
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::names::{AccessKind, AccessRef, StackName};
+use credstrap_core::planner::resource::OriginAccess;
 
 impl Describe for OriginAccess {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::object;
-use crate::model::documents::{ASIDE, DOCUMENTS};
-use crate::model::names::{Region, Stack};
+use credstrap_core::model::documents::{ASIDE, DOCUMENTS};
+use credstrap_core::model::names::{Region, Stack};
 
 /// What a resource cannot tell about the permissions that it needs.
 pub struct Scope {

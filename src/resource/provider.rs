@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::{Describe, Permission, Scope, allow, iam};
 use crate::aws::{Aws, AwsResult, Reach, Reply};
-use crate::model::Fact;
-use crate::model::error::{Error, Result, Retry};
-use crate::model::inventory::LiveProvider;
-use crate::model::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
-use crate::model::tags::{self, mark};
-use crate::planner::ProviderEdit;
-use crate::planner::resource::Provider;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::inventory::LiveProvider;
+use credstrap_core::model::names::{ISSUER_URL_PLACEHOLDER, Issuer, ProviderArn};
+use credstrap_core::model::tags::{self, mark};
+use credstrap_core::planner::ProviderEdit;
+use credstrap_core::planner::resource::Provider;
 
 /// Amazon Root CA 1. IAM uses a thumbprint only for a CA that it does not trust.
 pub(super) const AMAZON_ROOT_THUMBPRINT: &str = "8da7f965ec5efc37910f1c6e59fdc1cc6a6ede16";

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use aws_sdk_s3::types::{Tag, Tagging};
 
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::inventory::Listing;
-use crate::model::names::{BucketRef, Folder};
-use crate::model::tags::Tags;
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Listing;
+use credstrap_core::model::names::{BucketRef, Folder};
+use credstrap_core::model::tags::Tags;
 
 /// A request on a bucket. On the stack's own, it fails if the name has passed to another account.
 macro_rules! on_bucket {

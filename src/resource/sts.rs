@@ -1,8 +1,8 @@
 //! A real login with a service account's token.
 
 use crate::aws::{Aws, AwsResult};
-use crate::model::names::RoleArn;
 use crate::system::token::Token;
+use credstrap_core::model::names::RoleArn;
 
 /// It needs no credentials, and drops unread those that it gets.
 pub async fn log_in(aws: &Aws, role: &RoleArn, token: &Token) -> AwsResult<()> {

@@ -7,12 +7,12 @@ use futures::future::join_all;
 
 use super::{Describe, Permission, Scope, allow};
 use crate::aws::{Aws, AwsResult};
-use crate::model::error::Result;
-use crate::model::inventory::Simulation;
-use crate::model::names::RoleArn;
-use crate::model::policy::gaps::without_variables;
-use crate::model::policy::{Grant, Policy};
-use crate::planner::resource::SuppliedRole;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Simulation;
+use credstrap_core::model::names::RoleArn;
+use credstrap_core::model::policy::gaps::without_variables;
+use credstrap_core::model::policy::{Grant, Policy};
+use credstrap_core::planner::resource::SuppliedRole;
 
 /// Simulation takes no wildcards. Only a role with as wide a pattern allows an action of this name.
 const ANY_ACTION: &str = "AnyAction";

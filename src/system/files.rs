@@ -8,8 +8,8 @@ use std::path::{Component, Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::model::error::{Error, Result};
-use crate::model::{check_is_no_web_page, decode, short_digest};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::{check_is_no_web_page, decode, short_digest};
 
 const SIZE_LIMIT: u64 = 4 << 20;
 const STAGED: &str = ".credstrap-staged-";
@@ -194,7 +194,7 @@ mod tests {
 
         let leftover = format!(
             ".credstrap-staged-{}-abcdef",
-            crate::model::short_digest("key")
+            credstrap_core::model::short_digest("key")
         );
         fs::write(folder.path().join(leftover), "cut off").unwrap();
         write_new(&path, "first").unwrap();

@@ -5,10 +5,10 @@ use std::sync::{Arc, MutexGuard};
 
 use futures::{StreamExt, stream};
 
-use crate::model::Message;
-use crate::model::change::{Action, Change};
-use crate::model::error::{Error, Result};
-use crate::report::outcome::{Outcome, SharedOutcome};
+use credstrap_core::model::Message;
+use credstrap_core::model::change::{Action, Change};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::report::outcome::{Outcome, SharedOutcome};
 
 /// Each holds a lock file and some memory while it is in progress.
 const STACKS_AT_ONCE: usize = 64;

@@ -7,10 +7,12 @@ use aws_lc_rs::rsa::{KeyPair, KeySize};
 use tokio::sync::mpsc;
 
 use super::files;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::keys::local::{INSTALLER_FILE, PRIVATE_FILE, PUBLIC_FILE, SigningKey, files_for};
-use crate::model::keys::{PrivateKey, PublicKey};
-use crate::model::names::Platform;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::keys::local::{
+    INSTALLER_FILE, PRIVATE_FILE, PUBLIC_FILE, SigningKey, files_for,
+};
+use credstrap_core::model::keys::{PrivateKey, PublicKey};
+use credstrap_core::model::names::Platform;
 
 const RACERS: usize = 4;
 

@@ -5,10 +5,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
 use serde_json::{Value, json};
 
-use crate::model::error::{Error, Result};
-use crate::model::json::texts;
-use crate::model::keys::PrivateKey;
-use crate::model::names::Issuer;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::json::texts;
+use credstrap_core::model::keys::PrivateKey;
+use credstrap_core::model::names::Issuer;
 
 const LIFETIME_SECONDS: u64 = 300;
 

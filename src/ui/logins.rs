@@ -3,8 +3,8 @@
 use console::style;
 
 use super::render;
-use crate::model::one_line;
-use crate::report::diagnosis::{Diagnosis, Link, Verdict};
+use credstrap_core::model::one_line;
+use credstrap_core::report::diagnosis::{Diagnosis, Link, Verdict};
 
 /// More would bury the cause.
 const PODS_TO_NAME: usize = 5;

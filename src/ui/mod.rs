@@ -16,10 +16,10 @@ use std::time::Duration;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::model::change::{Action, Change};
-use crate::model::{Message, one_line};
-use crate::report::outcome::Outcome;
 use crate::system::{Event, Journal};
+use credstrap_core::model::change::{Action, Change};
+use credstrap_core::model::{Message, one_line};
+use credstrap_core::report::outcome::Outcome;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use console::style;
 
-use crate::model::change::{Action, Change, Detail};
-use crate::model::entries::WorkloadEntry;
-use crate::model::names::Issuer;
-use crate::model::{Message, join, one_line};
-use crate::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
-use crate::report::stack_entry::{LoginsEntry, StackEntry};
+use credstrap_core::model::change::{Action, Change, Detail};
+use credstrap_core::model::entries::WorkloadEntry;
+use credstrap_core::model::names::Issuer;
+use credstrap_core::model::{Message, join, one_line};
+use credstrap_core::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
+use credstrap_core::report::stack_entry::{LoginsEntry, StackEntry};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that
 /// passed.

@@ -10,7 +10,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::{Ui, Verbosity};
-use crate::model::one_line;
+use credstrap_core::model::one_line;
 
 impl Ui {
     pub fn start_tracing(&self) {

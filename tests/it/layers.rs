@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const LAYERS: [&[&str]; 11] = [
+const LAYERS: [&[&str]; 8] = [
     &["cli"],
     &["ui"],
     &["commands"],
@@ -12,34 +12,6 @@ const LAYERS: [&[&str]; 11] = [
     &["resource"],
     &["aws", "platform", "config"],
     &["system"],
-    &["report"],
-    &["planner"],
-    &["model"],
-];
-const PURE: [&str; 3] = ["report", "planner", "model"];
-/// Ways to reach a file, the network, the clock, the environment, chance or the terminal.
-const SIGNS_OF_IO: [&str; 21] = [
-    "async ",
-    "tokio",
-    "futures",
-    "aws_sdk",
-    "tracing",
-    "std::fs",
-    "fs::",
-    "std::io::std",
-    "std::net",
-    "std::env",
-    "std::process",
-    "std::thread",
-    "SystemTime",
-    "Instant",
-    "OsRng",
-    "fastrand",
-    "println!",
-    ".exists()",
-    ".is_file()",
-    ".is_dir()",
-    ".canonicalize()",
 ];
 
 /// The name and text of each file in a folder of `src`.
@@ -94,26 +66,6 @@ fn every_folder_is_a_layer() {
             name == "main.rs" || LAYERS.concat().iter().any(|layer| name == *layer),
             "{name:?}"
         );
-    }
-}
-
-#[test]
-fn the_pure_layers_do_no_io() {
-    let files = PURE.into_iter().flat_map(sources);
-    for (file, text) in files.filter(|(file, _)| !file.contains("/tests")) {
-        for sign in SIGNS_OF_IO {
-            // Not as the end of a longer name.
-            let mut before = text
-                .match_indices(sign)
-                .map(|(at, _)| text[..at].chars().last());
-            let is_in_a_name = |letter: char| {
-                !sign.starts_with('.') && (letter.is_alphanumeric() || letter == '_')
-            };
-            assert!(
-                before.all(|letter| letter.is_some_and(is_in_a_name)),
-                "{file} has `{sign}`"
-            );
-        }
     }
 }
 

@@ -9,14 +9,14 @@ use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::commands::{audit, cleanup, describe, list};
 use crate::config::{self, Arguments, accept_file};
-use crate::model::error::{Error, Result};
-use crate::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
-use crate::model::spec::group::{OVERVIEW, STACK};
-use crate::model::spec::{Inputs, Key, Spec};
-use crate::report::audit::Limits;
-use crate::report::evidence::Format;
-use crate::report::finding::Severity;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
+use credstrap_core::model::spec::group::{OVERVIEW, STACK};
+use credstrap_core::model::spec::{Inputs, Key, Spec};
+use credstrap_core::report::audit::Limits;
+use credstrap_core::report::evidence::Format;
+use credstrap_core::report::finding::Severity;
 
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]

@@ -10,15 +10,15 @@ use crate::cli::values::{action, role_name};
 use crate::commands::{cluster, convert, diagnose, migration, recover, rotation};
 use crate::config;
 use crate::inventory::logins::Actions;
-use crate::model::cluster::Scope;
-use crate::model::error::Result;
-use crate::model::host::Direction;
-use crate::model::names::{AccountId, ExternalId, Region, RoleArn, SecretRef};
-use crate::model::spec::group::{HOST, ISSUER, ROLES, STACK};
-use crate::model::spec::{Access, Key};
-use crate::planner::{Goal, Move};
 use crate::platform::cluster::upgrade::Version;
 use crate::system::Journal;
+use credstrap_core::model::cluster::Scope;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::Direction;
+use credstrap_core::model::names::{AccountId, ExternalId, Region, RoleArn, SecretRef};
+use credstrap_core::model::spec::group::{HOST, ISSUER, ROLES, STACK};
+use credstrap_core::model::spec::{Access, Key};
+use credstrap_core::planner::{Goal, Move};
 
 #[derive(Args)]
 pub struct ClusterFlags {

@@ -10,11 +10,11 @@ use crate::cli::flags::{Options, Switch};
 use crate::cli::task::Task;
 use crate::cli::values::{duration, role_name};
 use crate::commands::{keys, revoke};
-use crate::model::error::{Error, Result};
-use crate::model::keys::local::SigningKey;
-use crate::model::spec::group::STACK;
-use crate::planner::Goal;
 use crate::system::{Journal, key_files};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::keys::local::SigningKey;
+use credstrap_core::model::spec::group::STACK;
+use credstrap_core::planner::Goal;
 
 #[derive(Subcommand)]
 pub enum Keys {

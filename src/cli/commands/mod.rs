@@ -17,8 +17,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use super::help;
 use crate::cli::flags::Switch;
 use crate::cli::values::duration;
-use crate::report::evidence::Format as ReportFormat;
 use crate::ui::Verbosity;
+use credstrap_core::report::evidence::Format as ReportFormat;
 
 pub use account::*;
 pub use cluster::*;

@@ -9,12 +9,12 @@ use crate::cli::values::{name_prefix, role_name};
 use crate::commands::export::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::config::{self, Arguments, workload};
-use crate::model::error::Result;
-use crate::model::names::{AccountId, PolicyArn, RoleArn, RoleName};
-use crate::model::spec::group::{ISSUER, PROVIDER, ROLES};
-use crate::model::spec::{Key, Spec, Workload};
-use crate::planner::Goal;
 use crate::system::Journal;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::{AccountId, PolicyArn, RoleArn, RoleName};
+use credstrap_core::model::spec::group::{ISSUER, PROVIDER, ROLES};
+use credstrap_core::model::spec::{Key, Spec, Workload};
+use credstrap_core::planner::Goal;
 
 #[derive(Args)]
 #[command(mut_args(hide(&["keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket"])))]

@@ -7,11 +7,11 @@ use clap::Args;
 use crate::cli::flags::{FILE, Options, Switch, hidden, many_stacks, required};
 use crate::cli::task::Task;
 use crate::commands::{Job, converge, delete, offline, verify};
-use crate::model::error::{Error, Result};
-use crate::model::spec::Key;
-use crate::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, VERIFY};
-use crate::planner::{Goal, Switches};
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::spec::Key;
+use credstrap_core::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, VERIFY};
+use credstrap_core::planner::{Goal, Switches};
 
 // The flags for one run of a creating command. The commands that describe such a run take them too.
 #[derive(Args)]

@@ -8,12 +8,12 @@ use crate::cli::flags::Options;
 use crate::cli::task::Task;
 use crate::commands::workloads;
 use crate::config::workload;
-use crate::model::error::{Error, Result};
-use crate::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
-use crate::model::spec::group::STACK;
-use crate::model::spec::{Key, Workload};
-use crate::planner::Goal;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
+use credstrap_core::model::spec::group::STACK;
+use credstrap_core::model::spec::{Key, Workload};
+use credstrap_core::planner::Goal;
 
 #[derive(Subcommand)]
 pub enum Workloads {

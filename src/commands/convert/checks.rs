@@ -4,11 +4,11 @@ use super::Converter;
 use crate::aws::Aws;
 use crate::commands::observe::View;
 use crate::commands::switch;
-use crate::model::cluster::{LiveRequest, Pod};
-use crate::model::error::{Error, Result};
-use crate::model::join;
-use crate::model::names::SecretRef;
-use crate::model::refusal::Refusal;
+use credstrap_core::model::cluster::{LiveRequest, Pod};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::join;
+use credstrap_core::model::names::SecretRef;
+use credstrap_core::model::refusal::Refusal;
 
 const ROOT_SECRET: (&str, &str) = ("kube-system", "aws-creds");
 

@@ -2,15 +2,15 @@
 
 use super::Converter;
 use crate::commands::rotation::RESTART_NODES;
-use crate::model::change::{Action, Change, Detail, Place};
-use crate::model::error::Result;
-use crate::model::inventory::Inventory;
-use crate::model::names::SecretRef;
-use crate::model::{join, manifests};
-use crate::planner::Desired;
 use crate::platform::advice;
 use crate::platform::cluster::secrets::{self, OtherKeys, Secrets};
-use crate::shell;
+use credstrap_core::model::change::{Action, Change, Detail, Place};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::names::SecretRef;
+use credstrap_core::model::{join, manifests};
+use credstrap_core::planner::Desired;
+use credstrap_core::shell;
 
 /// With it, the image registry passes over its request's Secret.
 const REGISTRY_OVERRIDE: (&str, &str) = (

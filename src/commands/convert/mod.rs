@@ -9,10 +9,10 @@ use std::path::PathBuf;
 use super::converge::{self, Prepared};
 use super::observe::View;
 use super::{Job, observe, switch};
-use crate::model::cluster::LiveRequest;
-use crate::model::error::{Error, Result};
-use crate::model::names::{AccountId, Issuer, Platform, SecretRef};
 use crate::platform::cluster::Cluster;
+use credstrap_core::model::cluster::LiveRequest;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::{AccountId, Issuer, Platform, SecretRef};
 
 /// The flags for one run.
 pub struct Order {

@@ -9,13 +9,13 @@ use crate::aws::Reach;
 use crate::commands::accounts::Account;
 use crate::config::file;
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::model::change::{Action, Change, Place};
-use crate::model::error::{Error, Result, keep};
-use crate::model::names::{Platform, Stack};
-use crate::model::request::Requests;
-use crate::model::spec::{Inputs, Spec};
 use crate::platform::requests::{self, FeatureSet};
 use crate::system::{Journal, files};
+use credstrap_core::model::change::{Action, Change, Place};
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::names::{Platform, Stack};
+use credstrap_core::model::request::Requests;
+use credstrap_core::model::spec::{Inputs, Spec};
 
 /// The directory of stack files.
 struct Shelf<'a> {

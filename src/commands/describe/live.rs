@@ -4,24 +4,24 @@ use std::collections::BTreeSet;
 
 use crate::aws::Aws;
 use crate::commands::{Job, observe};
-use crate::model::documents::DOCUMENTS;
-use crate::model::error::{Error, Result};
-use crate::model::inventory::{Inventory, LiveRole, Object};
-use crate::model::names::role::workload_spellings;
-use crate::model::names::{
+use crate::system::Journal;
+use credstrap_core::model::documents::DOCUMENTS;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::{Inventory, LiveRole, Object};
+use credstrap_core::model::names::role::workload_spellings;
+use credstrap_core::model::names::{
     AccessKind, Entrance, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount, WayIn,
 };
-use crate::model::policy::Policy;
-use crate::model::policy::entry::Statement;
-use crate::model::refusal::Refusal;
-use crate::model::spec::extra::Extra;
-use crate::model::spec::{Inputs, Settings, Spec, Workload, Workloads};
-use crate::model::tags::{self, Owner, Tags};
-use crate::model::{Fact, Setting, join};
-use crate::planner::resource::role::{EXTRA_POLICY, RoleFacts};
-use crate::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
-use crate::planner::{AnyRole, Desired, Goal, Switches, resolve};
-use crate::system::Journal;
+use credstrap_core::model::policy::Policy;
+use credstrap_core::model::policy::entry::Statement;
+use credstrap_core::model::refusal::Refusal;
+use credstrap_core::model::spec::extra::Extra;
+use credstrap_core::model::spec::{Inputs, Settings, Spec, Workload, Workloads};
+use credstrap_core::model::tags::{self, Owner, Tags};
+use credstrap_core::model::{Fact, Setting, join};
+use credstrap_core::planner::resource::role::{EXTRA_POLICY, RoleFacts};
+use credstrap_core::planner::resource::{OBJECT_TAG_LIMIT, Resources, Role};
+use credstrap_core::planner::{AnyRole, Desired, Goal, Switches, resolve};
 
 pub struct Description {
     pub spec: Spec,

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 pub use all::run as run_on_all;
 
 use crate::config::file;
-use crate::model::error::Result;
-use crate::model::spec::Spec;
 use crate::system::Journal;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::spec::Spec;
 
 /// `requests` are written as they were typed, since it is not known where the file will be.
 pub async fn run(given: Spec, requests: Vec<PathBuf>, journal: &Journal) -> Result<()> {

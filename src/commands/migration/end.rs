@@ -6,12 +6,12 @@ use crate::aws::{Backoff, LAG_PATIENCE};
 use crate::commands::observe::View;
 use crate::commands::switch;
 use crate::inventory::Reader;
-use crate::model::error::{Error, Result};
-use crate::model::host::{Direction, Host, Migration};
-use crate::model::inventory::Inventory;
-use crate::model::names::Issuer;
-use crate::planner::migration::{Providers, Remains};
-use crate::planner::{self, Move, resolve};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::host::{Direction, Host, Migration};
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::names::Issuer;
+use credstrap_core::planner::migration::{Providers, Remains};
+use credstrap_core::planner::{self, Move, resolve};
 
 impl Migrator {
     pub(super) async fn end(&mut self) -> Result<()> {

@@ -10,15 +10,15 @@ use super::converge::{self, Prepared};
 use super::observe::{self, View};
 use super::{Job, switch};
 use crate::config::Store;
-use crate::model::error::{Error, Result};
-use crate::model::host::{Direction, Migration};
-use crate::model::inventory::Inventory;
-use crate::model::names::{AccountId, Issuer, Platform};
-use crate::model::spec::group;
-use crate::planner::migration::Providers;
-use crate::planner::{self, Goal, Move, resolve};
 use crate::platform::advice;
 use crate::platform::cluster::Cluster;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::host::{Direction, Migration};
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::names::{AccountId, Issuer, Platform};
+use credstrap_core::model::spec::group;
+use credstrap_core::planner::migration::Providers;
+use credstrap_core::planner::{self, Goal, Move, resolve};
 
 const UNSEEN: &str = "other people's roles in other AWS accounts cannot be seen without --kubeconfig: each such account needs a provider for the issuer that stays, and trust in it";
 

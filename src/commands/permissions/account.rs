@@ -3,13 +3,13 @@
 use super::show;
 use super::stack::in_each_mode;
 use crate::commands::{Job, job};
-use crate::model::documents::DOCUMENTS;
-use crate::model::error::Result;
-use crate::model::names::{Region, WayIn};
-use crate::model::spec::{Inputs, Spec};
-use crate::planner::Goal;
 use crate::resource::{Permission, allow, anything};
 use crate::system::Journal;
+use credstrap_core::model::documents::DOCUMENTS;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::names::{Region, WayIn};
+use credstrap_core::model::spec::{Inputs, Spec};
+use credstrap_core::planner::Goal;
 
 /// Stands for all the stacks of a prefix.
 const ANY_NAME: &str = "any-name-at-all";

@@ -9,14 +9,14 @@ pub use account::{print_for_account, print_for_diagnosis};
 pub use stack::Purpose;
 
 use super::Job;
-use crate::model::error::{Error, Result};
-use crate::model::join;
-use crate::model::names::{AccountId, ProviderArn};
-use crate::model::policy::{INLINE_LIMIT, Policy};
-use crate::model::spec::{Spec, Workload};
-use crate::planner::{Goal, Switches};
 use crate::resource::Permission;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::join;
+use credstrap_core::model::names::{AccountId, ProviderArn};
+use credstrap_core::model::policy::{INLINE_LIMIT, Policy};
+use credstrap_core::model::spec::{Spec, Workload};
+use credstrap_core::planner::{Goal, Switches};
 
 /// What IAM allows for one managed policy, whitespace aside.
 const MANAGED_LIMIT: usize = 6144;

@@ -2,22 +2,22 @@
 
 use crate::commands::Job;
 use crate::commands::offline::describe;
-use crate::model::Setting;
-use crate::model::error::Result;
-use crate::model::inventory::Inventory;
-use crate::model::keys::local::SigningKey;
-use crate::model::names::{
-    AccessKind, AccountId, Namespace, ProviderArn, RoleArn, ServiceAccount, WayIn, role,
-};
-use crate::model::spec::{Key, Settings, Workload};
-use crate::planner::resource::role::{ExtraPolicies, TrustChange};
-use crate::planner::resource::{
-    Cutoff, Escrow, EscrowedKey, Join, Resources, Role, SuppliedRole, TrustEdit,
-};
-use crate::planner::{AnyRole, Assigned, Desired, Goal};
 use crate::resource::{
     self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
 };
+use credstrap_core::model::Setting;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::Inventory;
+use credstrap_core::model::keys::local::SigningKey;
+use credstrap_core::model::names::{
+    AccessKind, AccountId, Namespace, ProviderArn, RoleArn, ServiceAccount, WayIn, role,
+};
+use credstrap_core::model::spec::{Key, Settings, Workload};
+use credstrap_core::planner::resource::role::{ExtraPolicies, TrustChange};
+use credstrap_core::planner::resource::{
+    Cutoff, Escrow, EscrowedKey, Join, Resources, Role, SuppliedRole, TrustEdit,
+};
+use credstrap_core::planner::{AnyRole, Assigned, Desired, Goal};
 
 /// What the policy is for.
 #[derive(Clone)]

@@ -2,15 +2,15 @@
 
 use crate::commands::job;
 use crate::inventory;
-use crate::model::cluster::{ClusterFacts, Scope, Store, Via};
-use crate::model::error::Result;
-use crate::model::manifests::role_in;
-use crate::model::names::{Issuer, Platform, RoleArn, S3Url, SecretRef};
-use crate::model::refusal::Refusal;
-use crate::model::request::Request;
-use crate::model::spec::Spec;
-use crate::planner::recovery::{Recovery, RequestedRole};
 use crate::platform::cluster::Cluster;
+use credstrap_core::model::cluster::{ClusterFacts, Scope, Store, Via};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::manifests::role_in;
+use credstrap_core::model::names::{Issuer, Platform, RoleArn, S3Url, SecretRef};
+use credstrap_core::model::refusal::Refusal;
+use credstrap_core::model::request::Request;
+use credstrap_core::model::spec::Spec;
+use credstrap_core::planner::recovery::{Recovery, RequestedRole};
 
 pub async fn read(cluster: &Cluster) -> Result<(Recovery, ClusterFacts)> {
     let issuer = cluster

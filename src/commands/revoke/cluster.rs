@@ -5,12 +5,12 @@ use super::Revoker;
 use crate::aws::{Backoff, PROPAGATION_PATIENCE};
 use crate::commands::rotation::RESTART_NODES;
 use crate::commands::switch;
-use crate::model::change::{Action, Change, Detail, Place};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::keys::{KeyChange, Milestone};
-use crate::model::refusal::Refusal;
 use crate::platform::cluster::Cluster;
 use crate::platform::cluster::verifier::BOUND_KEYS;
+use credstrap_core::model::change::{Action, Change, Detail, Place};
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::keys::{KeyChange, Milestone};
+use credstrap_core::model::refusal::Refusal;
 
 const BY_HAND: &str = "give each API server a new --service-account-signing-key-file, and take the leaked key out of every \
     --service-account-key-file. Then run the same command again, which publishes the new key";

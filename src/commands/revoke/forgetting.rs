@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::Revoker;
 use crate::aws::Aws;
-use crate::model::error::{Error, Kind, Result};
-use crate::model::keys::{Milestone, PrivateKey};
-use crate::model::time;
-use crate::planner::revocation::{self, Probe};
 use crate::platform::cluster::Cluster;
 use crate::resource::sts;
 use crate::system::clock;
 use crate::system::token::Token;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::keys::{Milestone, PrivateKey};
+use credstrap_core::model::time;
+use credstrap_core::planner::revocation::{self, Probe};
 
 const TITLE: &str = "Waiting for STS to forget the key";
 const POLL_INTERVAL: Duration = Duration::from_secs(2);

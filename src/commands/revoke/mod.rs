@@ -12,17 +12,17 @@ use super::keys::KeyEditor;
 use super::observe::{self, View};
 use crate::config::Store;
 use crate::inventory::{Reader, RoleQuery};
-use crate::model::error::{Error, Result, keep};
-use crate::model::host::DIRECTORY;
-use crate::model::keys::{KeyChange, Milestone, PrivateKey, Timeline};
-use crate::model::refusal::Refusal;
-use crate::model::{join, time};
-use crate::planner::deletion::{EscrowSigns, escrow_signs};
-use crate::planner::revocation::{self, Cutoffs};
-use crate::planner::{self};
 use crate::platform::cluster::Cluster;
-use crate::report::outcome::StepEntry;
 use crate::system::{clock, key_files};
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::host::DIRECTORY;
+use credstrap_core::model::keys::{KeyChange, Milestone, PrivateKey, Timeline};
+use credstrap_core::model::refusal::Refusal;
+use credstrap_core::model::{join, time};
+use credstrap_core::planner::deletion::{EscrowSigns, escrow_signs};
+use credstrap_core::planner::revocation::{self, Cutoffs};
+use credstrap_core::planner::{self};
+use credstrap_core::report::outcome::StepEntry;
 
 pub struct Order {
     pub kid: String,

@@ -3,20 +3,20 @@
 use std::collections::BTreeMap;
 
 use super::{REPAIR, Verdict, Verifier, failed, passed, planned, skipped};
-use crate::model::documents::KEYS;
-use crate::model::error::Result;
-use crate::model::host::{Host, Location, Side};
-use crate::model::inventory::Fetched;
-use crate::model::keys::Jwks;
-use crate::model::login::{IssuerLinks, Login};
-use crate::model::manifests::AUTHENTICATION_FILE;
-use crate::model::names::{AUDIENCES, Issuer, Platform};
-use crate::model::serving::{Fault, Serving};
-use crate::model::{Fact, join};
-use crate::planner::resource::Resource;
-use crate::planner::{Aspect, Desired, Phase};
 use crate::platform::manifest_files;
-use crate::report::outcome::Status;
+use credstrap_core::model::documents::KEYS;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::host::{Host, Location, Side};
+use credstrap_core::model::inventory::Fetched;
+use credstrap_core::model::keys::Jwks;
+use credstrap_core::model::login::{IssuerLinks, Login};
+use credstrap_core::model::manifests::AUTHENTICATION_FILE;
+use credstrap_core::model::names::{AUDIENCES, Issuer, Platform};
+use credstrap_core::model::serving::{Fault, Serving};
+use credstrap_core::model::{Fact, join};
+use credstrap_core::planner::resource::Resource;
+use credstrap_core::planner::{Aspect, Desired, Phase};
+use credstrap_core::report::outcome::Status;
 
 const DISCOVERY_CHECK: &str = "discovery document";
 const DISTRIBUTION_CHECK: &str = "distribution";

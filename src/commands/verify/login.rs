@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::{Tokens, Verdict, Verifier, failed, passed, skipped};
 use crate::commands::login::{self, Login};
-use crate::model::error::Result;
-use crate::model::inventory::{LiveRole, RoleSummary};
-use crate::model::join;
-use crate::model::keys::PrivateKey;
-use crate::model::names::AUDIENCES;
-use crate::model::policy::trust;
-use crate::planner::Assigned;
 use crate::system::token::Token;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::{LiveRole, RoleSummary};
+use credstrap_core::model::join;
+use credstrap_core::model::keys::PrivateKey;
+use credstrap_core::model::names::AUDIENCES;
+use credstrap_core::model::policy::trust;
+use credstrap_core::planner::Assigned;
 
 impl Verifier<'_> {
     pub(super) async fn login(

@@ -3,11 +3,11 @@
 use super::{Tokens, Verifier, behind, failed, passed, skipped};
 use crate::commands::diagnose;
 use crate::inventory;
-use crate::model::cluster::Scope;
-use crate::model::error::Result;
-use crate::model::join;
 use crate::platform::cluster::Cluster;
-use crate::report::diagnosis::{self, Diagnosis};
+use credstrap_core::model::cluster::Scope;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::join;
+use credstrap_core::report::diagnosis::{self, Diagnosis};
 
 impl Verifier<'_> {
     pub(super) async fn pods(&self) {

@@ -3,15 +3,15 @@
 use futures::future::join_all;
 
 use super::{REPAIR, Tokens, Verdict, Verifier, behind, failed, passed, planned, skipped};
-use crate::model::error::Result;
-use crate::model::inventory::LiveRole;
-use crate::model::keys::PrivateKey;
-use crate::model::login::Claims;
-use crate::model::names::{ProviderArn, RoleArn, SecretRef};
-use crate::model::{Fact, join, manifests};
-use crate::planner::{AnyRole, Aspect, Assigned, Step};
 use crate::platform::manifest_files;
-use crate::report::outcome::Status;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::LiveRole;
+use credstrap_core::model::keys::PrivateKey;
+use credstrap_core::model::login::Claims;
+use credstrap_core::model::names::{ProviderArn, RoleArn, SecretRef};
+use credstrap_core::model::{Fact, join, manifests};
+use credstrap_core::planner::{AnyRole, Aspect, Assigned, Step};
+use credstrap_core::report::outcome::Status;
 
 impl Verifier<'_> {
     pub(super) async fn roles(&self, signer: Option<&PrivateKey>) {
@@ -185,7 +185,7 @@ impl Verifier<'_> {
                 audience: audience.into(),
                 kid: None,
             };
-            crate::model::login::trust_link(self.inventory, &claims, name)
+            credstrap_core::model::login::trust_link(self.inventory, &claims, name)
                 .cause()
                 .is_some()
         };

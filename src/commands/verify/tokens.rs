@@ -2,13 +2,13 @@
 //! a cluster.
 
 use super::{Tokens, Verdict, Verifier, behind, failed, passed, skipped};
-use crate::model::error::Result;
-use crate::model::join;
-use crate::model::keys::{Jwks, PrivateKey};
 use crate::platform::cluster::Cluster;
 use crate::platform::manifest_files;
 use crate::system::key_files;
 use crate::system::token::Token;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::join;
+use credstrap_core::model::keys::{Jwks, PrivateKey};
 
 const SIGNING_KEY: &str = "signing key";
 const CLUSTER_ISSUER: &str = "cluster issuer";

@@ -1,6 +1,6 @@
 use super::*;
 use crate::config::{self, Arguments};
-use crate::model::spec::{Key, Spec};
+use credstrap_core::model::spec::{Key, Spec};
 
 fn with_flags(text: &str, flags: &[(Key, &str)]) -> Result<Spec> {
     let directory = tempfile::tempdir().unwrap();

@@ -6,10 +6,10 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use super::Cluster;
-use crate::model::Fact;
-use crate::model::error::Result;
-use crate::model::manifests::{REGIONAL_ANNOTATION, ROLE_ANNOTATION};
-use crate::model::names::{RoleArn, ServiceAccount};
+use credstrap_core::model::Fact;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::manifests::{REGIONAL_ANNOTATION, ROLE_ANNOTATION};
+use credstrap_core::model::names::{RoleArn, ServiceAccount};
 
 impl Cluster {
     fn service_accounts(&self, account: &ServiceAccount) -> Api<core::ServiceAccount> {

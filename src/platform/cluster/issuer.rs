@@ -4,10 +4,10 @@ use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, TOKENS_TO_SAMPLE};
-use crate::model::error::{Error, Result};
-use crate::model::json::{many, texts};
-use crate::model::names::Issuer;
-use crate::model::{join, time};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::json::{many, texts};
+use credstrap_core::model::names::Issuer;
+use credstrap_core::model::{join, time};
 
 const OPENSHIFTS_OWN: &str = "https://kubernetes.default.svc";
 pub(super) const SERVERS: &str = "openshift-kube-apiserver";

@@ -9,9 +9,9 @@ use kube::{Client, Config};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{TIMEOUT, proxy};
-use crate::model::error::{Error, Result, causes, root_cause, shown_path};
-use crate::model::{join, without_passwords};
 use crate::system::files;
+use credstrap_core::model::error::{Error, Result, causes, root_cause, shown_path};
+use credstrap_core::model::{join, without_passwords};
 
 const TRY_THE_PLUGIN: &str = "`kubectl get --raw /version` shows what the plugin says";
 

@@ -7,10 +7,10 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Api, ResourceExt};
 
 use super::{Cluster, pod_spec};
-use crate::model::cluster::{Annotations, Content, Pod, Store};
-use crate::model::error::Result;
-use crate::model::manifests::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION};
-use crate::model::names::ServiceAccount;
+use credstrap_core::model::cluster::{Annotations, Content, Pod, Store};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::manifests::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION};
+use credstrap_core::model::names::ServiceAccount;
 
 /// As OpenShift, EKS and the webhook's own manifests name it.
 const WEBHOOK_NAMES: [&str; 2] = ["pod-identity-webhook", "iam-for-pods"];

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use std::path::Path;
 
 use super::{Cluster, has_status, text_in};
-use crate::model::cluster::{LiveRequest, STATIC_KEYS};
-use crate::model::error::Result;
-use crate::model::json::texts;
-use crate::model::manifests::role_in;
-use crate::model::names::{Region, RoleArn, SecretRef, is_account};
-use crate::model::policy::{Policy, entry};
-use crate::model::source::{Field, Source};
+use credstrap_core::model::cluster::{LiveRequest, STATIC_KEYS};
+use credstrap_core::model::error::Result;
+use credstrap_core::model::json::texts;
+use credstrap_core::model::manifests::role_in;
+use credstrap_core::model::names::{Region, RoleArn, SecretRef, is_account};
+use credstrap_core::model::policy::{Policy, entry};
+use credstrap_core::model::source::{Field, Source};
 
 const LAST_POLICY: &str = "cloudcredential.openshift.io/aws-policy-last-applied";
 

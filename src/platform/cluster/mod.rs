@@ -23,9 +23,9 @@ use kube::Client;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams};
 use serde_json::{Value, json};
 
-use crate::model::error::{Error, Kind, Result};
-use crate::model::names::SecretRef;
 use crate::system::token::Token;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::names::SecretRef;
 
 const PAGE: u32 = 250;
 const TIMEOUT: Duration = Duration::from_secs(30);

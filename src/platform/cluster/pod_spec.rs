@@ -3,8 +3,8 @@
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 
-use crate::model::cluster::{Container, Mount, Pod, ProjectedToken, Store, Variable};
-use crate::model::names::ServiceAccount;
+use credstrap_core::model::cluster::{Container, Mount, Pod, ProjectedToken, Store, Variable};
+use credstrap_core::model::names::ServiceAccount;
 
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
 /// The variables whose values are no secrets.
@@ -224,8 +224,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::model::names::AUDIENCES;
-    use crate::model::time;
+    use credstrap_core::model::names::AUDIENCES;
+    use credstrap_core::model::time;
 
     fn pod(container: Value, volumes: Value, status: Value) -> Pod {
         let spec = json!({"containers": [container], "volumes": volumes});

@@ -5,9 +5,9 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use super::{Cluster, pod_spec};
-use crate::model::error::{Error, Result};
-use crate::model::{Message, cluster, time};
 use crate::system::clock;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::{Message, cluster, time};
 
 impl Cluster {
     /// Of one namespace or of all, and by a field selector if that is not empty.

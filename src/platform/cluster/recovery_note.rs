@@ -6,8 +6,8 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::json;
 
 use super::{Cluster, has_status};
-use crate::model::error::Result;
-use crate::model::inventory::LostIssuer;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::LostIssuer;
 
 const NAMESPACE: &str = "kube-system";
 const NAME: &str = "credstrap-recovery";

@@ -9,13 +9,13 @@ use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 
 use super::{Cluster, has_status, text_in};
-use crate::model::change::{Action, Change, Place};
-use crate::model::cluster::{Pod, STATIC_KEYS};
-use crate::model::error::{Error, Result, keep};
-use crate::model::manifests::{PLACEHOLDER_START, UNFILLED_LINE, role_in};
-use crate::model::names::{AUDIENCES, SecretRef};
-use crate::model::{join, yaml};
 use crate::system::{Journal, files};
+use credstrap_core::model::change::{Action, Change, Place};
+use credstrap_core::model::cluster::{Pod, STATIC_KEYS};
+use credstrap_core::model::error::{Error, Result, keep};
+use credstrap_core::model::manifests::{PLACEHOLDER_START, UNFILLED_LINE, role_in};
+use credstrap_core::model::names::{AUDIENCES, SecretRef};
+use credstrap_core::model::{join, yaml};
 
 /// kubectl keeps a copy of the data in it.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";

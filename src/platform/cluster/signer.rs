@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 use super::{Cluster, TOKENS_TO_SAMPLE, has_status, text_in};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::join;
-use crate::model::keys::PublicKey;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::join;
+use credstrap_core::model::keys::PublicKey;
 
 const NEXT: (&str, &str) = (
     "openshift-kube-apiserver-operator",

@@ -8,10 +8,10 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 
 use super::Cluster;
-use crate::model::change::{Action, Change, Place};
-use crate::model::error::{Error, Result};
-use crate::model::json::many;
 use crate::system::Journal;
+use credstrap_core::model::change::{Action, Change, Place};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::json::many;
 
 const ANNOTATION: &str = "cloudcredential.openshift.io/upgradeable-to";
 

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::issuer::SERVERS;
 use super::{Cluster, TOKENS_TO_SAMPLE};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::json::many;
-use crate::model::keys::PublicKey;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::json::many;
+use credstrap_core::model::keys::PublicKey;
 
 pub const BOUND_KEYS: &str = "bound-sa-token-signing-certs";
 /// It has a copy of that ConfigMap.

@@ -1,11 +1,11 @@
 //! One Kubernetes object: is it an AWS request that applies, and is it sound?
 
 use super::FeatureSet;
-use crate::model::names::{SecretRef, is_dns_label, is_dns_subdomain};
-use crate::model::policy::entry as statement;
-use crate::model::request::Request;
-use crate::model::source::{Field, Source};
-use crate::model::yaml::Node;
+use credstrap_core::model::names::{SecretRef, is_dns_label, is_dns_subdomain};
+use credstrap_core::model::policy::entry as statement;
+use credstrap_core::model::request::Request;
+use credstrap_core::model::source::{Field, Source};
+use credstrap_core::model::yaml::Node;
 
 const KIND: &str = "CredentialsRequest";
 const AWS_SPEC: &str = "AWSProviderSpec";

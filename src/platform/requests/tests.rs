@@ -2,8 +2,8 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::model::request::Requests;
-use crate::model::testing::seeded;
+use credstrap_core::model::request::Requests;
+use proptest::test_runner::RngSeed;
 
 const CLEAN: &str = include_str!("../../../testdata/requests/volumes.yaml");
 
@@ -323,9 +323,14 @@ fn feature_sets_gate_and_single_gates_do_not() {
         );
         let is_active = |features| {
             let mut requests = Requests::default();
-            requests
-                .add_file(Path::new("a.yaml"), &text, features, &mut Vec::new())
-                .unwrap();
+            add_file(
+                &mut requests,
+                Path::new("a.yaml"),
+                &text,
+                features,
+                &mut Vec::new(),
+            )
+            .unwrap();
             !requests.active.is_empty()
         };
         assert_eq!(
@@ -340,7 +345,7 @@ fn feature_sets_gate_and_single_gates_do_not() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn what_is_written_is_what_is_read(

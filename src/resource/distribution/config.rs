@@ -8,11 +8,11 @@ use aws_sdk_cloudfront::types::{
 };
 use serde_json::{Value, json};
 
-use crate::model::documents::DISCOVERY;
-use crate::model::inventory::{OLDEST_TLS, is_new_tls};
-use crate::model::names::{AccessKind, AccessRef};
-use crate::model::tags::{self, Tags};
-use crate::planner::resource::{Distribution, ViewerSettings};
+use credstrap_core::model::documents::DISCOVERY;
+use credstrap_core::model::inventory::{OLDEST_TLS, is_new_tls};
+use credstrap_core::model::names::{AccessKind, AccessRef};
+use credstrap_core::model::tags::{self, Tags};
+use credstrap_core::planner::resource::{Distribution, ViewerSettings};
 
 /// AWS's managed policy, so that a new key is served at once.
 pub const CACHING_DISABLED: &str = "4135ea2d-6df8-44a3-9df3-4b5a84be39ad";

@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use super::{Describe, Permission, Scope, allow, anything};
 use crate::aws::{Aws, AwsError, AwsResult, Backoff, Call, PROPAGATION_PATIENCE, Reply};
-use crate::model::error::{Error, Kind, Result};
-use crate::model::inventory::LiveDistribution;
-use crate::model::names::AccessRef;
-use crate::model::tags::TagChange;
-use crate::planner::resource::Distribution;
+use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::inventory::LiveDistribution;
+use credstrap_core::model::names::AccessRef;
+use credstrap_core::model::tags::TagChange;
+use credstrap_core::planner::resource::Distribution;
 
 pub use config::CACHING_DISABLED;
 pub use read::{get, get_in_full, list, with_tags};

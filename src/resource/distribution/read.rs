@@ -8,9 +8,9 @@ use aws_sdk_cloudfront::types::DistributionConfig;
 
 use super::config;
 use crate::aws::{Aws, AwsResult, Reply};
-use crate::model::Fact;
-use crate::model::inventory::LiveDistribution;
-use crate::model::names::{BucketRef, Issuer, S3Url, StackName};
+use credstrap_core::model::Fact;
+use credstrap_core::model::inventory::LiveDistribution;
+use credstrap_core::model::names::{BucketRef, Issuer, S3Url, StackName};
 
 /// A listing's summary and a lookup's answer have the same fields in different types.
 macro_rules! live_from {

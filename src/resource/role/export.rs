@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, json};
 
-use crate::model::error::{Error, Result};
-use crate::model::names::role;
-use crate::model::short_digest;
-use crate::model::tags::{MARK_PREFIX, Tags};
-use crate::planner::resource::Role;
-use crate::planner::resource::role::RoleFacts;
 use crate::system::Journal;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::names::role;
+use credstrap_core::model::short_digest;
+use credstrap_core::model::tags::{MARK_PREFIX, Tags};
+use credstrap_core::planner::resource::Role;
+use credstrap_core::planner::resource::role::RoleFacts;
 
 const DYNAMIC_REFERENCE: &str = "{{resolve:";
 
@@ -21,7 +21,8 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
     for (role, id) in roles.iter().zip(identifiers(roles, journal, |words| {
         words.iter().map(|word| capitalised(word)).collect()
     })) {
-        let mut properties = role.properties(role.trust(&RoleFacts::NONE).to_json(), &tags(role));
+        let mut properties =
+            super::properties(role, role.trust(&RoleFacts::NONE).to_json(), &tags(role));
         let inline = role
             .inline_policies()
             .map(|(name, policy)| json!({"PolicyName": name, "PolicyDocument": policy.to_json()}));

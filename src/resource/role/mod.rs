@@ -8,11 +8,11 @@ mod write;
 use serde_json::{Value, json};
 
 use super::{Describe, Permission, Scope, allow};
-use crate::model::Setting;
-use crate::model::names::{IamPath, ProviderArn, role};
-use crate::model::tags::{self, Tags};
-use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{Cutoff, Join, Role, TrustEdit};
+use credstrap_core::model::Setting;
+use credstrap_core::model::names::{IamPath, ProviderArn, role};
+use credstrap_core::model::tags::{self, Tags};
+use credstrap_core::planner::resource::role::RoleFacts;
+use credstrap_core::planner::resource::{Cutoff, Join, Role, TrustEdit};
 
 pub use write::{delete, write};
 
@@ -73,7 +73,8 @@ impl Describe for Role {
         );
         let mut files = vec![(
             format!("05-{stem}-role.json"),
-            self.properties(
+            properties(
+                self,
                 json!(trust),
                 &self.final_tagging(&RoleFacts::NONE).for_new(),
             ),
@@ -95,23 +96,21 @@ impl Describe for Role {
     }
 }
 
-impl Role {
-    /// Input for `create-role`; CloudFormation's properties have the same names.
-    pub(super) fn properties(&self, trust: Value, tags: &Tags) -> Value {
-        let mut input = json!({
-            "RoleName": self.name(),
-            "Description": self.description,
-            "AssumeRolePolicyDocument": trust,
-            "Tags": tags::as_list(tags),
-        });
-        if self.arn.path() != &*IamPath::default() {
-            input["Path"] = json!(self.arn.path());
-        }
-        if let Some(boundary) = self.boundary.value() {
-            input["PermissionsBoundary"] = json!(boundary);
-        }
-        input
+/// Input for `create-role`; CloudFormation's properties have the same names.
+pub(super) fn properties(role: &Role, trust: Value, tags: &Tags) -> Value {
+    let mut input = json!({
+        "RoleName": role.name(),
+        "Description": role.description,
+        "AssumeRolePolicyDocument": trust,
+        "Tags": tags::as_list(tags),
+    });
+    if role.arn.path() != &*IamPath::default() {
+        input["Path"] = json!(role.arn.path());
     }
+    if let Some(boundary) = role.boundary.value() {
+        input["PermissionsBoundary"] = json!(boundary);
+    }
+    input
 }
 
 impl Describe for TrustEdit {

@@ -8,11 +8,11 @@ use futures::future::try_join_all;
 
 use super::snapshot;
 use crate::aws::{Aws, AwsResult, Call, Reach, Reply};
-use crate::model::Fact;
-use crate::model::inventory::{LiveRole, RoleListing, RoleSummary};
-use crate::model::names::PolicyArn;
-use crate::model::policy::Policy;
 use crate::resource::iam;
+use credstrap_core::model::Fact;
+use credstrap_core::model::inventory::{LiveRole, RoleListing, RoleSummary};
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::policy::Policy;
 
 /// One call for a thousand roles, where looking each name up would take a call a request.
 /// An overview makes do with the snapshot, which has no descriptions and only the roles that may

@@ -6,10 +6,10 @@ use std::rc::Rc;
 use aws_sdk_iam::types::{EntityType, RoleDetail};
 
 use crate::aws::{Aws, Reach};
-use crate::model::inventory::RoleSummary;
-use crate::model::names::PolicyArn;
-use crate::model::tags::{self, Tags};
 use crate::resource::iam;
+use credstrap_core::model::inventory::RoleSummary;
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::tags::{self, Tags};
 
 pub(super) struct Details {
     /// Without what the description would say.

@@ -4,14 +4,14 @@ use futures::future::try_join_all;
 
 use super::read;
 use crate::aws::{Aws, AwsResult, Backoff, PROPAGATION_PATIENCE, Reply};
-use crate::model::FailedRead;
-use crate::model::error::{Error, Result, Retry};
-use crate::model::names::PolicyArn;
-use crate::model::policy::Policy;
-use crate::model::tags::TagChange;
-use crate::planner::RoleEdit;
-use crate::planner::resource::role::SECOND_POLICY;
 use crate::resource::iam;
+use credstrap_core::model::FailedRead;
+use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::names::PolicyArn;
+use credstrap_core::model::policy::Policy;
+use credstrap_core::model::tags::TagChange;
+use credstrap_core::planner::RoleEdit;
+use credstrap_core::planner::resource::role::SECOND_POLICY;
 
 /// About two seconds' worth.
 const CONFLICTS_BEFORE_DENIAL_COUNTS: u32 = 9;

@@ -77,7 +77,7 @@ impl Block {
         }
     }
 
-    pub fn tags(self, tags: &crate::model::tags::Tags) -> Self {
+    pub fn tags(self, tags: &credstrap_core::model::tags::Tags) -> Self {
         self.map(
             "tags",
             tags.iter().map(|(key, value)| (quoted(key), quoted(value))),
@@ -139,7 +139,7 @@ pub fn literal(text: &str) -> String {
 }
 
 fn list(expressions: impl IntoIterator<Item = impl ToString>) -> String {
-    format!("[{}]", crate::model::join(expressions))
+    format!("[{}]", credstrap_core::model::join(expressions))
 }
 
 fn aligned(attributes: &[(String, String)]) -> String {

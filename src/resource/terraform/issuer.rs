@@ -4,15 +4,15 @@ use serde_json::{Value, json};
 
 use super::hcl::{Block, quoted};
 use super::references::References;
-use crate::model::documents::{self, DISCOVERY, DOCUMENTS, KEYS};
-use crate::model::error::{Error, Result};
-use crate::model::inventory::OLDEST_TLS;
-use crate::model::keys::Jwks;
-use crate::model::names::{AccessKind, IDENTITY_PREFIX};
-use crate::model::policy::Policy;
-use crate::planner::resource::{self as spec, Lifecycle, Resource};
 use crate::resource::distribution::CACHING_DISABLED;
 use crate::resource::{access_log, provider};
+use credstrap_core::model::documents::{self, DISCOVERY, DOCUMENTS, KEYS};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::inventory::OLDEST_TLS;
+use credstrap_core::model::keys::Jwks;
+use credstrap_core::model::names::{AccessKind, IDENTITY_PREFIX};
+use credstrap_core::model::policy::Policy;
+use credstrap_core::planner::resource::{self as spec, Lifecycle, Resource};
 
 pub const BUCKET: &str = "aws_s3_bucket.issuer";
 pub const DISTRIBUTION: &str = "aws_cloudfront_distribution.issuer";

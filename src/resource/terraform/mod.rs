@@ -10,15 +10,15 @@ use issuer::{BUCKET, DISTRIBUTION, PROVIDER};
 use references::References;
 
 use super::role::export;
-use crate::model::added::{Added, Addition};
-use crate::model::error::{Error, Result};
-use crate::model::host::Location;
-use crate::model::names::{AccessKind, AccessRef, Issuer, role};
-use crate::model::tags::{Tags, mark};
-use crate::planner::resource::role::RoleFacts;
-use crate::planner::resource::{Resource, Resources, Role};
-use crate::planner::{Desired, Generated, NewDistribution};
 use crate::system::Journal;
+use credstrap_core::model::added::{Added, Addition};
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::host::Location;
+use credstrap_core::model::names::{AccessKind, AccessRef, Issuer, role};
+use credstrap_core::model::tags::{Tags, mark};
+use credstrap_core::planner::resource::role::RoleFacts;
+use credstrap_core::planner::resource::{Resource, Resources, Role};
+use credstrap_core::planner::{Desired, Generated, NewDistribution};
 
 // For what only an apply can tell. Each is as long as a real one, and no policy has it by chance.
 pub const ACCOUNT_STAND_IN: &str = "909090909091";

@@ -2,10 +2,10 @@
 
 use super::hcl::{Block, quoted};
 use super::references::References;
-use crate::model::short_digest;
-use crate::model::tags::{Tags, mark};
-use crate::planner::resource::Role;
-use crate::planner::resource::role::RoleFacts;
+use credstrap_core::model::short_digest;
+use credstrap_core::model::tags::{Tags, mark};
+use credstrap_core::planner::resource::Role;
+use credstrap_core::planner::resource::role::RoleFacts;
 
 pub fn address(id: &str) -> String {
     format!("aws_iam_role.{id}")
@@ -15,7 +15,7 @@ pub fn address(id: &str) -> String {
 pub fn blocks(role: &Role, id: &str, tags: &Tags, references: &References) -> Vec<Block> {
     let name = format!("{}.name", address(id));
     // A revocation adds a policy that the module does not know, and that would stop a destroy.
-    let may_gain_policies = crate::model::tags::is_exported(tags);
+    let may_gain_policies = credstrap_core::model::tags::is_exported(tags);
     let mut blocks = vec![
         Block::resource(&address(id))
             .text("name", role.name())

@@ -1,7 +1,7 @@
 //! For a spreadsheet: a row for each finding.
 
-use crate::model::one_line;
-use crate::report::finding::Finding;
+use credstrap_core::model::one_line;
+use credstrap_core::report::finding::Finding;
 
 const HEADER: [&str; 8] = [
     "id", "severity", "account", "stack", "resource", "detail", "remedy", "accepted",

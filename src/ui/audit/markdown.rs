@@ -1,9 +1,9 @@
 //! For a pull request or a job summary. Other people's text is kept in code spans: forges make
 //! links of addresses and `@names` even where each sign is escaped.
 
-use crate::model::{one_line, time};
-use crate::report::evidence::{Coverage, Evidence};
-use crate::report::finding::{Finding, Severity};
+use credstrap_core::model::{one_line, time};
+use credstrap_core::report::evidence::{Coverage, Evidence};
+use credstrap_core::report::finding::{Finding, Severity};
 
 pub fn report(evidence: &Evidence, findings: &[Finding]) -> String {
     let mut blocks = vec![

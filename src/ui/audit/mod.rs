@@ -5,9 +5,9 @@ mod markdown;
 mod ocsf;
 mod text;
 
-use crate::model::join;
-use crate::report::evidence::{Coverage, Evidence, Format};
-use crate::report::finding::{Finding, Severity};
+use credstrap_core::model::join;
+use credstrap_core::report::evidence::{Coverage, Evidence, Format};
+use credstrap_core::report::finding::{Finding, Severity};
 
 /// `--json` prints the whole outcome in its place.
 pub fn report(evidence: &Evidence, findings: &[Finding]) -> String {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::report::evidence::Evidence;
-use crate::report::finding::{Finding, Severity};
+use credstrap_core::report::evidence::Evidence;
+use credstrap_core::report::finding::{Finding, Severity};
 
 const SCHEMA_VERSION: &str = "1.5.0";
 

@@ -2,9 +2,9 @@
 
 use console::style;
 
-use crate::model::one_line;
-use crate::report::evidence::Evidence;
-use crate::report::finding::{Finding, Severity};
+use credstrap_core::model::one_line;
+use credstrap_core::report::evidence::Evidence;
+use credstrap_core::report::finding::{Finding, Severity};
 
 const INDENT: &str = "           ";
 

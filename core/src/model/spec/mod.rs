@@ -11,6 +11,7 @@ mod workload;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use crate::model::error::{Error, Result};
 use crate::model::names::{IamPath, Platform};
 use crate::model::tags::{self, Tags};
 
@@ -172,5 +173,22 @@ impl Settings {
     /// Whether someone else provides the role for this Secret.
     pub fn supplies(&self, secret: &crate::model::names::SecretRef) -> bool {
         self.existing_roles || self.role_arns.contains_key(secret)
+    }
+}
+
+impl Spec {
+    /// Refuses a run in another account than the one that `--account` names.
+    pub fn check_account(&self, account: &str) -> Result<()> {
+        let Some(named) = self
+            .inputs
+            .account
+            .as_ref()
+            .filter(|named| ***named != *account)
+        else {
+            return Ok(());
+        };
+        let problem =
+            format!("the stack is meant for the account {named}, but this run is in {account}");
+        Err(Error::refused(problem).hint("use that account's credentials or profile"))
     }
 }

@@ -8,13 +8,18 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::keys::PrivateKey;
 
-/// The same quick cases on every run.
+/// The same quick cases on every run, unless `PROPTEST_RNG_SEED` chooses others.
 pub fn seeded() -> Config {
+    let chosen = Config::default();
+    let rng_seed = match chosen.rng_seed {
+        RngSeed::Random => RngSeed::Fixed(1),
+        fixed => fixed,
+    };
     Config {
         cases: 128,
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed,
         failure_persistence: None,
-        ..Config::default()
+        ..chosen
     }
 }
 
