@@ -6,6 +6,7 @@ mod aws;
 mod cli;
 mod commands;
 mod config;
+mod driver;
 mod executor;
 mod inventory;
 mod platform;

@@ -37,6 +37,9 @@ pub async fn provider(
     config: &SdkConfig,
     journal: &Journal,
 ) -> Result<Option<SharedCredentialsProvider>> {
+    if login.is_anonymous {
+        return Ok(None);
+    }
     let mut caller = login.clone();
     if let Some((role, external_id)) = caller.access.roles.pop() {
         let request = Box::pin(pool::clients(&caller, journal))

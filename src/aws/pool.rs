@@ -26,13 +26,27 @@ const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(20);
 pub struct SignIn {
     pub region: Region,
     pub access: Access,
+    /// It makes only calls that need no credentials, so nobody is asked for an MFA code.
+    pub is_anonymous: bool,
 }
 
 impl SignIn {
     pub fn of(spec: &Spec, region: &Region) -> Self {
+        Self::with(spec.access(), region.clone())
+    }
+
+    pub fn with(access: Access, region: Region) -> Self {
         Self {
-            region: region.clone(),
-            access: spec.access(),
+            region,
+            access,
+            is_anonymous: false,
+        }
+    }
+
+    pub fn anonymous(region: Region) -> Self {
+        Self {
+            is_anonymous: true,
+            ..Self::with(Access::default(), region)
         }
     }
 }

@@ -3,10 +3,14 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use clap::builder::{
+    BoolishValueParser, OsStringValueParser, PathBufValueParser, TypedValueParser, ValueParser,
+    ValueParserFactory,
+};
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::config::Arguments;
+use crate::platform::cluster::Kubeconfig;
 use credstrap_core::model::spec::{Key, Shape, Spec, Unset, group};
 
 const UNSET: &str = "unset";
@@ -23,6 +27,37 @@ impl Switch for Arg {
             .value_parser(BoolishValueParser::new())
             .default_value("false")
             .hide_default_value(true)
+    }
+}
+
+/// Makes a flag take a kubeconfig's path, or stand alone for the one that kubectl would take.
+pub trait KubeconfigFlag {
+    fn kubeconfig(self, _: ()) -> Self;
+}
+
+/// Stands for the flag without a value. No command line can hold it.
+const ALONE: &str = "\0";
+
+impl KubeconfigFlag for Arg {
+    fn kubeconfig(self, _: ()) -> Self {
+        self.value_name("FILE")
+            .num_args(0..=1)
+            .default_missing_value(ALONE)
+    }
+}
+
+impl ValueParserFactory for Kubeconfig {
+    type Parser = ValueParser;
+
+    fn value_parser() -> ValueParser {
+        let of = |path: PathBuf| {
+            if path.as_os_str() == ALONE {
+                Self::Usual
+            } else {
+                Self::File(path)
+            }
+        };
+        PathBufValueParser::new().map(of).into()
     }
 }
 

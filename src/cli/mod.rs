@@ -4,6 +4,7 @@ mod commands;
 mod dispatch;
 mod flags;
 mod help;
+mod resume;
 mod task;
 mod values;
 
@@ -36,10 +37,11 @@ pub fn main() -> ExitCode {
         .unwrap_or_else(|error| (Err(error), None));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
+    outcome.resume.iter_mut().for_each(resume::complete);
     for mut cut_off in outcome
-        .results
+        .report
+        .results()
         .iter()
-        .flatten()
         .map(|it| it.outcome.lock())
         .filter(|it| !it.has_ended)
     {

@@ -1,8 +1,10 @@
 //! From the options of a command to its jobs.
 
+use super::commands::DryRun;
 use super::flags::Options;
-use crate::commands::{Job, fleet};
+use crate::commands::fleet;
 use crate::config;
+use crate::driver::Job;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::spec::{Key, Spec};
@@ -55,6 +57,13 @@ impl<'a> Task<'a> {
 
     pub fn checking(self, is_a_check: bool) -> Self {
         Self { is_a_check, ..self }
+    }
+
+    pub fn dry_run(self, flag: DryRun) -> Self {
+        self.with(Switches {
+            is_dry_run: flag.dry_run,
+            ..self.switches
+        })
     }
 
     /// For a command that only reads, and finds the stack's region by itself.

@@ -2,8 +2,8 @@
 
 use futures::future::join_all;
 
-use super::job;
 use crate::aws::{Aws, Reach, SignIn};
+use crate::driver::job;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::spec::Spec;

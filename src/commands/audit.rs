@@ -7,8 +7,8 @@ use futures::future::join_all;
 use futures::join;
 
 use super::accounts::Account;
-use super::{Job, observe};
 use crate::aws::{Aws, Reach};
+use crate::driver::{Job, observe};
 use crate::inventory::{self, Depth, SurveyQuery};
 use crate::system::{Journal, clock};
 use credstrap_core::model::FailedRead;
@@ -21,6 +21,7 @@ use credstrap_core::report::accepted::{self, AcceptedRisk};
 use credstrap_core::report::audit::{self, FileDrift, Findings, Limits};
 use credstrap_core::report::evidence::{Coverage, Evidence, Format};
 use credstrap_core::report::finding::{self, Severity};
+use credstrap_core::report::outcome::Report;
 
 pub struct Order {
     /// One for each account that the flags name.
@@ -96,8 +97,7 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
     outcome.has_findings = findings
         .iter()
         .any(|finding| finding.counts_at(order.fail_on));
-    outcome.findings = Some(findings);
-    outcome.evidence = Some(Evidence {
+    let evidence = Evidence {
         time: now,
         version: env!("CARGO_PKG_VERSION"),
         coverage: audited.iter().map(|it| it.coverage.clone()).collect(),
@@ -105,7 +105,8 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
             .chain(problems.iter().map(Error::to_string))
             .collect(),
         format: order.format,
-    });
+    };
+    outcome.report = Report::Audit { evidence, findings };
 }
 
 /// Each account once. Credentials that do not work are a problem, and stop no other account.

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{Job, delete, fleet, job};
+use super::{delete, fleet};
 use crate::aws::{Aws, Reach, SignIn};
+use crate::driver::{Job, job};
 use crate::inventory::{self, Depth, SurveyQuery};
 use crate::system::Journal;
 use credstrap_core::model::error::Result;
@@ -84,7 +85,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     }
     kept.iter()
         .for_each(|KeptEntry { name, reason }| journal.advise(format!("{name} stays: {reason}")));
-    journal.outcome().kept = Some(kept);
+
     if !order.is_confirmed && !jobs.is_empty() {
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
@@ -95,7 +96,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     };
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
     let turn = tokio::sync::Mutex::new(());
-    fleet::side_by_side(jobs, accounts, journal, async |job| {
+    fleet::side_by_side(jobs, accounts, Some(kept), journal, async |job| {
         let _turn = if sharing.contains(&job.wanted.stack.name) {
             Some(turn.lock().await)
         } else {

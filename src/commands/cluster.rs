@@ -1,111 +1,104 @@
-//! `apply secrets` and `set-upgradeable-to`: the commands that need a cluster, and AWS at most to
-//! name the issuer.
+//! The commands that change a running cluster: `migrate-issuer`, `convert`, `rotate-signing-key`,
+//! `apply secrets` and `set-upgradeable-to`. Each is a procedure of the core.
 
-use std::path::Path;
-
-use super::{Job, observe};
 use crate::config::Store;
-use crate::platform::cluster::upgrade::{self, Version};
-use crate::platform::cluster::{Cluster, secrets};
-use crate::platform::manifest_files;
+use crate::driver::{self, Job};
+use crate::platform::cluster::Kubeconfig;
+use crate::platform::{manifest_files, secret_files};
 use crate::system::Journal;
-use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::cluster::Version;
+use credstrap_core::model::error::Result;
 use credstrap_core::model::manifests;
-use credstrap_core::model::names::Issuer;
-use credstrap_core::model::spec::Spec;
-use credstrap_core::planner::Goal;
+use credstrap_core::model::spec::{Spec, group};
+use credstrap_core::planner::{Goal, Switches};
+use credstrap_core::procedure::Procedure;
+use credstrap_core::procedure::cluster_target::ClusterTarget;
+use credstrap_core::procedure::conversion::{ConversionArgs, Convert};
+use credstrap_core::procedure::migration::{Migrate, MigrationArgs};
+use credstrap_core::procedure::rotation::Rotate;
+use credstrap_core::procedure::secrets::ApplySecrets;
+use credstrap_core::procedure::upgrade::SetUpgradeableTo;
 
-pub async fn apply_secrets(spec: Spec, kubeconfig: Option<&Path>, journal: &Journal) -> Result<()> {
-    journal.expect_changes();
-    let wanted = secrets::read(&manifests::directory(spec.output()))?;
-    secrets::apply_all(
-        &right_cluster(spec, kubeconfig, journal).await?,
-        &wanted,
-        secrets::OtherKeys::Stay,
-        journal,
-    )
-    .await
+pub async fn migrate(job: Job, kubeconfig: Option<Kubeconfig>, args: MigrationArgs) -> Result<()> {
+    let mut job = job.with_cluster(&kubeconfig).await?;
+    job.wanted.spec = job.wanted.spec.only(group::HOST);
+    let store = job.lock_state()?;
+    driver::run(job, store, Migrate::new(args)).await
 }
 
-pub async fn set_upgradeable_to(
-    spec: Spec,
-    kubeconfig: Option<&Path>,
-    version: Version,
-    journal: &Journal,
+pub async fn convert(
+    mut job: Job,
+    kubeconfig: Option<Kubeconfig>,
+    args: ConversionArgs,
 ) -> Result<()> {
-    journal.expect_changes();
-    upgrade::set_upgradeable_to(
-        &right_cluster(spec, kubeconfig, journal).await?,
-        version,
-        journal,
+    job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
+    let store = job.lock_state()?;
+    driver::run(job, store, Convert::new(args)).await
+}
+
+pub async fn rotate(mut job: Job, kubeconfig: Option<Kubeconfig>, finishes: bool) -> Result<()> {
+    let store = job.lock_state()?;
+    job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
+    let local_key = job.local_key();
+    driver::run(
+        job,
+        store,
+        Rotate {
+            finishes,
+            local_key,
+        },
     )
     .await
 }
 
-async fn right_cluster(
-    spec: Spec,
-    kubeconfig: Option<&Path>,
-    journal: &Journal,
-) -> Result<Cluster> {
-    let output = spec.output().display().to_string();
-    let issuers = known_issuers(spec, journal).await?;
-    let cluster = Cluster::connect(kubeconfig).await?;
-    if issuers.is_empty() {
-        journal.note(format!(
-            "No stack is known in {output}, so the cluster's issuer is not checked"
-        ));
-    } else {
-        cluster.check_issuer(&issuers).await?;
-    }
-    Ok(cluster)
+/// A command that needs a cluster, and AWS at most to name the issuer or to read a role.
+pub struct InCluster<'a> {
+    pub spec: Spec,
+    pub kubeconfig: Kubeconfig,
+    pub switches: Switches,
+    pub journal: &'a Journal,
 }
 
-/// Of the stack that the options name, or else of whatever was made in the output directory.
-async fn known_issuers(spec: Spec, journal: &Journal) -> Result<Vec<Issuer>> {
-    let (output, mut stacks) = (spec.output(), Vec::new());
-    for name in spec
-        .inputs
-        .name
-        .clone()
-        .map_or_else(|| Store::names_in(output), |name| vec![name])
-    {
-        let resources = Store::read(output, &name, journal)?
-            .recorded()
-            .map(|state| state.resources)
-            .unwrap_or_default();
-        stacks.push(Vec::from_iter(
-            resources
-                .provider
-                .map(|arn| arn.issuer)
-                .into_iter()
-                .chain(resources.other_issuer),
-        ));
+impl InCluster<'_> {
+    pub async fn apply_secrets(self) -> Result<()> {
+        self.journal.expect_changes();
+        let manifests = secret_files::read(&manifests::directory(self.spec.output()))?;
+        self.run(|target| ApplySecrets { target, manifests }).await
     }
-    let mut issuers = stacks.concat();
-    if spec.inputs.name.is_none() {
-        // The manifests are what gets applied, so their issuer outranks any state. A migration has
-        // a second one.
-        let Some(named) = manifest_files::issuer_in(output)?.and_then(|issuer| issuer.parse().ok())
-        else {
-            return Ok(issuers);
+
+    pub async fn set_upgradeable_to(self, version: Version) -> Result<()> {
+        self.journal.expect_changes();
+        self.run(|target| SetUpgradeableTo { target, version })
+            .await
+    }
+
+    async fn run<P: Procedure>(self, procedure: impl FnOnce(ClusterTarget) -> P) -> Result<()> {
+        let target = self.target()?;
+        let mut job = match target.needs_the_stack() {
+            true => Job::new(self.spec, Goal::Other, self.switches, self.journal).await?,
+            false => Job::without_a_stack(self.spec, self.switches, self.journal),
         };
-        return Ok(stacks
-            .into_iter()
-            .find(|its| its.contains(&named))
-            .unwrap_or(vec![named]));
+        job.cluster = Some(self.kubeconfig.connect().await?);
+        let store = job.read_state()?;
+        driver::run(job, store, procedure(target)).await
     }
-    if issuers.is_empty() {
-        let job = Job::new(spec, Goal::Other, Default::default(), journal).await?;
-        let view = observe::open(&job, &job.read_state()?).await?;
-        let located = view.inventory.located();
-        let issuer = located
-            .in_service()
-            .cloned()
-            .or(located.location().and_then(|location| location.issuer));
-        let unknown = Error::refused(format!("no issuer of {} is found", job.wanted.stack.name));
-        issuers
-            .push(issuer.ok_or(unknown.hint("check --name; `credstrap list` shows the stacks"))?);
-        issuers.extend(located.issuers().into_iter().skip(1));
+
+    fn target(&self) -> Result<ClusterTarget> {
+        let output = self.spec.output();
+        let name = &self.spec.inputs.name;
+        let mut states = Vec::new();
+        for name in name
+            .clone()
+            .map_or_else(|| Store::names_in(output), |name| vec![name])
+        {
+            states.extend(Store::read(output, &name, self.journal)?.recorded());
+        }
+        let manifests_issuer =
+            manifest_files::issuer_in(output)?.and_then(|issuer| issuer.parse().ok());
+        Ok(ClusterTarget {
+            is_named: name.is_some(),
+            states,
+            manifests_issuer,
+        })
     }
-    Ok(issuers)
 }

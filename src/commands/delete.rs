@@ -2,9 +2,10 @@
 
 use futures::future::join_all;
 
-use super::{Job, observe, similar};
+use super::similar;
 use crate::aws::{Aws, Backoff, PROPAGATION_PATIENCE};
 use crate::config::Store;
+use crate::driver::{Job, observe};
 use crate::executor::Run;
 use crate::inventory::Reader;
 use crate::resource::role::read;
@@ -15,6 +16,7 @@ use credstrap_core::model::spec::State;
 use credstrap_core::model::{Fact, join};
 use credstrap_core::planner::deletion::Deletion;
 use credstrap_core::planner::{self, Plan};
+use credstrap_core::report::outcome::Preview;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -58,6 +60,10 @@ pub async fn run(job: &Job, mode: Mode) -> Result<()> {
         similar::suggest(&memory, &wanted.stack.name).await;
     }
     if is_dry_run {
+        journal.outcome().log.preview = Some(Preview {
+            is_a_deletion: true,
+            lines: Vec::new(),
+        });
         journal.would(planned.plan.shown().map(|step| step.change.clone()));
         return Error::all(leftovers);
     }
@@ -93,7 +99,7 @@ pub async fn run(job: &Job, mode: Mode) -> Result<()> {
             .warn(format!("CloudFront needs some minutes, so these are left for a later `credstrap delete`: {left}"));
         journal.outcome().left = planned.postponed;
     }
-    journal.outcome().has_tally = true;
+    journal.outcome().log.has_tally = true;
     Ok(())
 }
 

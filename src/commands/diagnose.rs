@@ -1,28 +1,23 @@
 //! `diagnose`: why pods cannot log in to AWS. It needs no stack, and writes nothing.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use futures::future::join_all;
 
-use crate::aws;
 use crate::aws::{Aws, SignIn};
 use crate::inventory;
-use crate::inventory::logins::{Actions, Connections};
-use crate::platform::cluster::Cluster;
+use crate::inventory::logins::{Actions, Connections, partitions, region_in};
+use crate::platform::cluster::Kubeconfig;
 use crate::system::Journal;
 use credstrap_core::model::cluster::{Scope, Way};
 use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::names::{Partition, Region};
+use credstrap_core::model::names::Region;
 use credstrap_core::model::spec::Access;
 use credstrap_core::report::diagnosis;
-use credstrap_core::report::diagnosis::{Diagnosis, Verdict};
-
-const LOGINS: &str = "Trying the logins";
+use credstrap_core::report::diagnosis::Verdict;
+use credstrap_core::report::outcome::Report;
 
 pub struct Order {
     pub scope: Scope,
-    pub kubeconfig: Option<PathBuf>,
+    pub kubeconfig: Kubeconfig,
     pub region: Option<Region>,
     /// One for each account to read. With none, the usual credentials are tried.
     pub accesses: Vec<Access>,
@@ -30,7 +25,7 @@ pub struct Order {
 }
 
 pub async fn run(order: Order, journal: &Journal) -> Result<()> {
-    let cluster = Cluster::connect(order.kubeconfig.as_deref()).await?;
+    let cluster = order.kubeconfig.connect().await?;
     let facts = journal
         .stage(
             "Reading the cluster",
@@ -51,25 +46,20 @@ pub async fn run(order: Order, journal: &Journal) -> Result<()> {
     }
     let ways = facts.ways();
     let signed = sign_in(&order, &ways, journal).await?;
-    let logins = judge(
-        &cluster,
-        &ways,
-        signed,
-        order.region.as_ref(),
-        &order.actions,
-        journal,
-    )
-    .await?;
+    let connections = Connections::to(&ways, signed, order.region.as_ref(), journal).await?;
+    let tried =
+        inventory::logins::read(&cluster, &ways, &connections, &order.actions, journal).await?;
+    let logins = diagnosis::of_all(&ways, &tried, order.actions.resource.as_deref());
 
-    let (failed, count) = (
-        logins
-            .iter()
-            .filter(|it| it.status == Verdict::Failed)
-            .count(),
-        logins.len(),
-    );
-    let mut outcome = journal.outcome();
-    (outcome.logins, outcome.shows_links) = (Some(logins), facts.is_asked_by_name);
+    let failed = logins
+        .iter()
+        .filter(|it| it.status == Verdict::Failed)
+        .count();
+    let count = logins.len();
+    journal.report(Report::Diagnoses {
+        logins,
+        shows_links: facts.is_asked_by_name,
+    });
     if failed > 0 {
         return Err(Error::new(
             Kind::Check,
@@ -80,50 +70,6 @@ pub async fn run(order: Order, journal: &Journal) -> Result<()> {
     Ok(())
 }
 
-/// For another command, which has these credentials already.
-pub(super) async fn with_credentials(
-    cluster: &Cluster,
-    ways: &[Way],
-    aws: &Aws,
-) -> Result<Vec<Diagnosis>> {
-    let signed = vec![aws.clone()];
-    judge(
-        cluster,
-        ways,
-        signed,
-        Some(&aws.region),
-        &Actions::default(),
-        &aws.journal,
-    )
-    .await
-}
-
-/// The diagnoses of these ways, with the credentials that are at hand.
-async fn judge(
-    cluster: &Cluster,
-    ways: &[Way],
-    signed: Vec<Aws>,
-    region: Option<&Region>,
-    actions: &Actions,
-    journal: &Journal,
-) -> Result<Vec<Diagnosis>> {
-    let mut anonymous = Vec::new();
-    for partition in
-        partitions(ways).filter(|partition| signed.iter().all(|aws| aws.partition() != *partition))
-    {
-        let login = SignIn {
-            region: region_in(partition, region, None).await,
-            access: Access::default(),
-        };
-        anonymous.push(Aws::assuming_account(String::new(), &login, journal).await?);
-    }
-    let connections = Connections { signed, anonymous };
-    let read =
-        async { Ok(inventory::logins::read(cluster, ways, &connections, actions, LOGINS).await) };
-    let facts = journal.stage(LOGINS, read).await?;
-    Ok(diagnosis::of_all(ways, &facts, actions.resource.as_deref()))
-}
-
 /// Credentials only help to name a cause, so the run goes on without the usual ones.
 async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<Aws>> {
     let Some(partition) = partitions(ways).next() else {
@@ -131,7 +77,7 @@ async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<A
     };
     let connect = async |access: Access| {
         let region = region_in(partition, order.region.as_ref(), access.profile.as_ref()).await;
-        Aws::connect(&SignIn { region, access }, journal).await
+        Aws::connect(&SignIn::with(access, region), journal).await
     };
     let accesses = order
         .accesses
@@ -148,26 +94,4 @@ async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<A
         }
     }
     Ok(signed)
-}
-
-/// Those of the roles that are to be tried.
-fn partitions(ways: &[Way]) -> impl Iterator<Item = &'static Partition> + use<> {
-    let all = ways
-        .iter()
-        .filter_map(Way::attempt)
-        .map(|key| key.role.partition());
-    BTreeMap::from_iter(all.map(|partition| (partition.id, partition))).into_values()
-}
-
-/// The given or the configured region, if it reaches this partition's STS.
-async fn region_in(
-    partition: &'static Partition,
-    given: Option<&Region>,
-    profile: Option<&String>,
-) -> Region {
-    let configured = aws::configured_region(profile.map(String::as_str)).await;
-    let mut candidates = given.cloned().into_iter().chain(configured);
-    candidates
-        .find(|region| region.partition() == partition)
-        .unwrap_or_else(|| partition.home_region())
 }

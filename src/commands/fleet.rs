@@ -7,14 +7,14 @@ use futures::FutureExt;
 use futures::future::join_all;
 use tracing::Instrument;
 
-use super::{Job, job};
 use crate::aws::{Aws, Reach};
+use crate::driver::{Job, job};
 use crate::system::{Journal, files};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::join;
 use credstrap_core::model::spec::Spec;
 use credstrap_core::planner::{Goal, Switches};
-use credstrap_core::report::outcome::StackResult;
+use credstrap_core::report::outcome::{KeptEntry, Report, StackResult};
 use credstrap_core::shell;
 
 pub async fn run(
@@ -84,7 +84,7 @@ pub async fn run(
     }))?;
 
     share_reads(&jobs, &connections);
-    side_by_side(jobs, accounts, journal, work).await
+    side_by_side(jobs, accounts, None, journal, work).await
 }
 
 /// Among the stacks that have the same credentials, and so may read the same.
@@ -112,6 +112,7 @@ fn share_reads(jobs: &[Job], connections: &[Option<Aws>]) {
 pub(super) async fn side_by_side(
     jobs: Vec<Job>,
     accounts: Vec<Option<String>>,
+    kept: Option<Vec<KeptEntry>>,
     journal: &Journal,
     work: impl AsyncFn(Job) -> Result<()>,
 ) -> Result<()> {
@@ -120,7 +121,10 @@ pub(super) async fn side_by_side(
         account,
         outcome: job.journal.shared.clone(),
     };
-    journal.outcome().results = Some(jobs.iter().zip(accounts).map(result).collect());
+    journal.report(Report::Results {
+        results: jobs.iter().zip(accounts).map(result).collect(),
+        kept,
+    });
     let one = async |job: Job| {
         let (journal, span) = (
             job.journal.clone(),
@@ -133,7 +137,7 @@ pub(super) async fn side_by_side(
         .await?;
 
     let mut outcome = journal.outcome();
-    let results = outcome.results.as_deref().unwrap_or_default();
+    let results = outcome.report.results();
     let failed: Vec<_> = results
         .iter()
         .filter_map(|it| Some((it.name.clone(), it.outcome.lock().error.as_ref()?.kind)))

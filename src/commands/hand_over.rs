@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Job;
-use super::converge::Prepared;
-use crate::platform::advice;
+use crate::driver::Job;
+use crate::driver::converge::Prepared;
+use credstrap_core::model::advice;
 use credstrap_core::model::host::Location;
 use credstrap_core::model::keys::local::{self, SigningKey};
 use credstrap_core::model::names::{Issuer, Platform};

@@ -10,6 +10,7 @@ use credstrap_core::model::inventory::Survey;
 use credstrap_core::model::spec::Spec;
 use credstrap_core::report::audit::{self, Findings};
 use credstrap_core::report::finding::Concern;
+use credstrap_core::report::outcome::Report;
 use credstrap_core::report::stack_entry::StackEntry;
 
 /// `specs` has one entry for each account.
@@ -22,6 +23,7 @@ pub async fn run(specs: Vec<Spec>, journal: &Journal) -> Result<()> {
             .map(|account| Box::pin(survey(account, journal))),
     )
     .await;
+    let mut stacks: Option<Vec<_>> = None;
     for survey in surveys {
         let Some(survey) = keep(&mut problems, survey.map(Some)) else {
             continue;
@@ -30,13 +32,12 @@ pub async fn run(specs: Vec<Spec>, journal: &Journal) -> Result<()> {
             .stacks
             .iter()
             .map(|stack| StackEntry::of(&stack.located()));
-        journal
-            .outcome()
-            .stacks
-            .get_or_insert_default()
-            .extend(entries);
+        stacks.get_or_insert_default().extend(entries);
         problems.extend(survey.failures.into_iter().map(|(_, error)| error));
     }
+    stacks
+        .into_iter()
+        .for_each(|stacks| journal.report(Report::List { stacks }));
     Error::all(problems)
 }
 

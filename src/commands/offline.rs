@@ -3,8 +3,8 @@
 
 use std::path::Path;
 
-use super::Job;
 use super::key_pair::complete_key_files;
+use crate::driver::Job;
 use crate::inventory::{neighbours, output};
 use crate::platform::manifest_files;
 use crate::resource;

@@ -149,15 +149,6 @@ impl Store {
         Ok(())
     }
 
-    /// Edits the state that [`Self::save`] began.
-    pub fn update(&self, edit: impl FnOnce(&mut State)) -> Result<()> {
-        let Some(mut state) = self.recorded() else {
-            return Ok(());
-        };
-        edit(&mut state);
-        self.save(state)
-    }
-
     pub fn remove(self) -> Result<()> {
         files::remove(&self.path)
     }

@@ -9,7 +9,7 @@ use super::{Run, Timing};
 use crate::aws::{Aws, Backoff, LAG_PATIENCE, PROPAGATION_PATIENCE};
 use crate::inventory::Reader;
 use crate::system::clock;
-use credstrap_core::model::change::{Action, Change};
+use credstrap_core::model::change::{Action, Change, Place};
 use credstrap_core::model::error::{Error, Result, Retry};
 use credstrap_core::model::inventory::Inventory;
 use credstrap_core::model::spec::State;
@@ -79,6 +79,7 @@ impl<'a> Progress<'a> {
     pub(super) fn why_left(&self) -> Option<Error> {
         let title = self.step.change.title();
         match self.failure.take() {
+            Some(error) if self.step.change.scope == Place::Cluster => Some(error),
             Some(error) => Some(error.reworded(|why| format!("{title} is left: {why}"))),
             None if self.is_done() => None,
             None => Some(Error::refused(format!(

@@ -81,11 +81,8 @@ impl Run<'_> {
                 self.generated.borrow_mut().key = Some(key);
                 Ok(())
             }
-            Edit::Annotate(account, role) => {
-                self.cluster
-                    .ok_or_else(Error::undescribed)?
-                    .annotate(account, role.as_ref())
-                    .await
+            Edit::Cluster(edit) => {
+                Box::pin(self.cluster.ok_or_else(Error::undescribed)?.write(edit)).await
             }
             Edit::Remove(removal) => Box::pin(remove(aws, removal)).await,
         }

@@ -245,20 +245,21 @@ async fn stack_in_any_region(
     reader
         .roles_trusting(&reader.ask(|located| located.issuers_in_use()), |_| true)
         .await?;
-    // Only a request shows whether a bucket without a policy serves by its ACLs.
-    if query.depth >= Depth::Logins
-        || reader.ask(|it| it.own.ownership.is_ours() && it.own.live.policy.is_absent())
-    {
-        reader.issuers_as_served().await;
-    }
-    if query.depth >= Depth::Logins {
-        if reader.ask(|located| !matches!(located.logins(), None | Some(Login::Works))) {
-            reader.blocks().await?;
+    match query.depth {
+        Depth::Policies => reader.for_findings().await?,
+        Depth::Logins => drop(futures::join!(reader.issuers_as_served(), reader.sources())),
+        // Only a request shows whether a bucket without a policy serves by its ACLs.
+        Depth::Parts
+            if reader.ask(|it| it.own.ownership.is_ours() && it.own.live.policy.is_absent()) =>
+        {
+            reader.issuers_as_served().await
         }
-        reader.sources().await;
+        Depth::Parts => {}
     }
-    if query.depth >= Depth::Policies {
-        reader.policies().await?;
+    if query.depth >= Depth::Logins
+        && reader.ask(|located| !matches!(located.logins(), None | Some(Login::Works)))
+    {
+        reader.blocks().await?;
     }
     if let Some(entrances) = &query.entrances {
         reader.record().leads.entrances = entrances.clone();

@@ -11,7 +11,7 @@ use crate::resource::{block, bucket, bucket_policy, object, s3};
 use credstrap_core::model::Fact;
 use credstrap_core::model::documents::{self, DOCUMENTS};
 use credstrap_core::model::error::Result;
-use credstrap_core::model::host::{DIRECTORY, Host, SECOND_DIRECTORY};
+use credstrap_core::model::host::{DIRECTORY, SECOND_DIRECTORY};
 use credstrap_core::model::inventory::LiveBucket;
 use credstrap_core::model::names::{BucketPath, BucketRef, Folder, Stack};
 use credstrap_core::planner::deletion::objects_to_check;
@@ -139,20 +139,6 @@ impl Reader<'_> {
             .bucket_mut(&folder.bucket.name)
             .objects
             .insert(key, object);
-        Ok(())
-    }
-
-    /// After a change to them. For an issuer that others publish, the files now say what is meant.
-    pub async fn documents_again(&self, host: &Host) -> Result<()> {
-        match host.folder() {
-            Some(folder) => {
-                each(DOCUMENTS, async |name| {
-                    self.document_again(folder, name).await
-                })
-                .await?
-            }
-            None => self.issuer_files(),
-        }
         Ok(())
     }
 

@@ -12,6 +12,12 @@ use credstrap_core::model::inventory::{Fetched, Source};
 use credstrap_core::model::names::{BucketRef, Folder, Issuer, S3Url};
 
 impl Reader<'_> {
+    /// All that a stack's findings rest on, beyond its parts. `audit` and `verify` both read it here.
+    pub async fn for_findings(&self) -> Result<()> {
+        let (policies, (), ()) =
+            futures::join!(self.policies(), self.sources(), self.issuers_as_served());
+        policies
+    }
     /// Whether the buckets behind the stack's issuers exist, where finding the stack has not shown
     /// it.
     pub async fn sources(&self) {
@@ -46,11 +52,23 @@ impl Reader<'_> {
         self.record()
             .sources
             .extend(source.map(|source| (issuer.clone(), source)));
+        if self
+            .so_far()
+            .buckets
+            .values()
+            .any(|bucket| bucket.is_another_accounts)
+        {
+            let listed = s3::buckets(self.aws).await;
+            self.record().bucket_listing = listed.map_or_else(
+                |error| Fact::Unknown(error.failed_read()),
+                |_| Fact::Present(()),
+            );
+        }
         provider
     }
 
     /// The policies of its roles, and of the account's other buckets that hold its documents.
-    pub async fn policies(&self) -> Result<()> {
+    async fn policies(&self) -> Result<()> {
         let roles: Vec<String> = self
             .so_far()
             .our_roles()

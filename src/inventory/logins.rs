@@ -4,24 +4,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 
 use super::{Reader, SIDE_BY_SIDE};
-use crate::aws::{Aws, Reply};
+use crate::aws;
+use crate::aws::{Aws, Reply, SignIn};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
-use crate::resource::{provider, sts, supplied_role};
-use crate::system::clock;
+use crate::resource::{provider, supplied_role};
 use crate::system::token::Token;
+use crate::system::{Journal, clock};
 use credstrap_core::model::cluster::Way;
-use credstrap_core::model::error::{Error, Kind};
+use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::inventory::{Inventory, LoginFacts};
 use credstrap_core::model::login::{Attempt, AttemptKey, Claims, Trial};
-use credstrap_core::model::names::{Issuer, RoleArn};
+use credstrap_core::model::names::{Issuer, Partition, Region, RoleArn};
 use credstrap_core::model::{Fact, FailedRead};
 
 /// With more roles than this in one account, a listing is quicker than a lookup of each.
 const FEW_ROLES: usize = 8;
+const TITLE: &str = "Trying the logins";
 
 /// The ways into AWS that a run has.
 pub struct Connections {
@@ -39,6 +41,22 @@ pub struct Actions {
 }
 
 impl Connections {
+    /// Adds an anonymous connection for each partition of these ways that no signed one reaches.
+    pub async fn to(
+        ways: &[Way],
+        signed: Vec<Aws>,
+        region: Option<&Region>,
+        journal: &Journal,
+    ) -> Result<Self> {
+        let mut anonymous = Vec::new();
+        for partition in partitions(ways)
+            .filter(|partition| signed.iter().all(|aws| aws.partition() != *partition))
+        {
+            let sign_in = SignIn::anonymous(region_in(partition, region, None).await);
+            anonymous.push(Aws::assuming_account(String::new(), &sign_in, journal).await?);
+        }
+        Ok(Self { signed, anonymous })
+    }
     fn signed_for(&self, role: &RoleArn) -> Result<&Aws, FailedRead> {
         let found = self
             .signed
@@ -63,12 +81,45 @@ impl Connections {
     }
 }
 
+/// The partitions of the roles that are to be tried.
+pub fn partitions(ways: &[Way]) -> impl Iterator<Item = &'static Partition> + use<> {
+    let all = ways
+        .iter()
+        .filter_map(Way::attempt)
+        .map(|key| key.role.partition());
+    BTreeMap::from_iter(all.map(|partition| (partition.id, partition))).into_values()
+}
+
+/// The given or the configured region, if it reaches this partition's STS.
+pub async fn region_in(
+    partition: &'static Partition,
+    given: Option<&Region>,
+    profile: Option<&String>,
+) -> Region {
+    let configured = aws::configured_region(profile.map(String::as_str)).await;
+    let mut candidates = given.cloned().into_iter().chain(configured);
+    candidates
+        .find(|region| region.partition() == partition)
+        .unwrap_or_else(|| partition.home_region())
+}
+
 pub async fn read(
     cluster: &Cluster,
     ways: &[Way],
     connections: &Connections,
     actions: &Actions,
-    title: &str,
+    journal: &Journal,
+) -> Result<LoginFacts> {
+    journal
+        .stage(TITLE, gather(cluster, ways, connections, actions).map(Ok))
+        .await
+}
+
+async fn gather(
+    cluster: &Cluster,
+    ways: &[Way],
+    connections: &Connections,
+    actions: &Actions,
 ) -> LoginFacts {
     let keys: BTreeSet<_> = ways.iter().filter_map(Way::attempt).collect();
     let Some(aws) = keys.first().and_then(|key| connections.any_for(&key.role)) else {
@@ -83,7 +134,7 @@ pub async fn read(
     }
     let attempts = aws
         .journal
-        .counting(title, keys.iter().collect(), async |key: &AttemptKey| {
+        .counting(TITLE, keys.iter().collect(), async |key: &AttemptKey| {
             (
                 key.clone(),
                 attempt(cluster, connections, key, actions).await,
@@ -186,14 +237,7 @@ async fn try_login(connections: &Connections, role: &RoleArn, token: &Token) -> 
     let Some(aws) = connections.any_for(role) else {
         return Trial::NotMade(FailedRead::NotAsked);
     };
-    match sts::log_in(aws, role, token).await {
-        Ok(()) => Trial::Accepted,
-        Err(error) if error.is_final() => Trial::Refused {
-            by_the_role: error.is("AccessDenied"),
-            text: error.reason(),
-        },
-        Err(error) => Trial::NotMade(FailedRead::failed(error.into())),
-    }
+    super::trials::once(aws, role, token).await
 }
 
 /// The inventory of the account that these roles are in.

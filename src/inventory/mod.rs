@@ -8,19 +8,21 @@ pub mod cluster;
 mod exposure;
 mod guests;
 mod issuer;
+pub mod live_cluster;
 pub mod logins;
 pub mod neighbours;
 pub mod output;
 mod resources;
 mod roles;
 mod served;
+pub mod trials;
 
 use std::cell::{Ref, RefCell, RefMut};
 
 use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use crate::aws::Aws;
-use crate::resource::escrow;
+use crate::resource::{escrow, sts};
 use credstrap_core::model::Fact;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::host::Located;
@@ -103,7 +105,7 @@ impl<'a> Reader<'a> {
         });
         let escrow = async {
             if self.ask(escrow_signs) != EscrowSigns::RuledOut {
-                self.escrow_if_in_reach().await;
+                self.escrow_if_in_reach(false).await;
             }
             Ok(())
         };
@@ -115,6 +117,23 @@ impl<'a> Reader<'a> {
             escrow
         )
         .map(drop)
+    }
+
+    /// Every role that trusts the stack's issuers, whoever's it is, in all the stack's accounts.
+    pub async fn all_trusting_roles(&self) -> Result<()> {
+        self.roles_trusting(&self.ask(|located| located.issuers()), |_| true)
+            .await?;
+        self.guests(&RoleQuery {
+            includes_others: true,
+            ..RoleQuery::default()
+        })
+        .await
+    }
+
+    pub async fn account_of_key(&self, access_key: &str) {
+        let account = sts::account_of_key(self.aws, access_key).await;
+        self.record().account_of_key =
+            account.map_or_else(|error| Fact::Unknown(error.failed_read()), Fact::from);
     }
 
     pub async fn escrow(&self, with_key: bool) -> Result<()> {
@@ -129,8 +148,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Secrets Manager may be out of reach where it was never used.
-    async fn escrow_if_in_reach(&self) {
-        if let Err(error) = self.escrow(false).await {
+    pub async fn escrow_if_in_reach(&self, with_key: bool) {
+        if let Err(error) = self.escrow(with_key).await {
             self.record().escrow = Fact::failed(error);
         }
     }

@@ -1,6 +1,6 @@
 //! What each resource's diff needs, beyond what finding the stack has read.
 
-use super::{Reader, each, output};
+use super::{Reader, each, live_cluster, output};
 use crate::platform::cluster::Cluster;
 use crate::resource::role::read;
 use crate::resource::{
@@ -8,11 +8,12 @@ use crate::resource::{
     supplied_role, versioning,
 };
 use credstrap_core::model::Fact;
+use credstrap_core::model::cluster::{Reading, Unanswered};
 use credstrap_core::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use credstrap_core::model::error::Result;
 use credstrap_core::model::inventory::{LiveBucket, LiveRole};
 use credstrap_core::model::keys::Jwks;
-use credstrap_core::model::names::{BucketRef, ServiceAccount};
+use credstrap_core::model::names::BucketRef;
 use credstrap_core::model::policy::{Policy, trust};
 use credstrap_core::planner::resource::role::RoleFacts;
 use credstrap_core::planner::resource::{
@@ -131,7 +132,17 @@ impl Reader<'_> {
                 self.record().managed_policies.insert(it.0.clone(), policy);
                 Ok(())
             }
-            Resource::Annotation(it) => self.service_account(&it.account, cluster).await,
+            Resource::Annotation(it) => {
+                self.in_cluster(Reading::Annotations(it.account.clone()), cluster)
+                    .await
+            }
+            Resource::InCluster(it) => {
+                let diff = it.diff_with(&self.so_far().cluster);
+                match diff {
+                    Err(Unanswered::Unread(reading)) => self.in_cluster(reading, cluster).await,
+                    _ => Ok(()),
+                }
+            }
             Resource::TextFile(it) => {
                 output::read_file(&mut self.record(), &it.path);
                 Ok(())
@@ -242,7 +253,7 @@ impl Reader<'_> {
         match resource {
             Marked::Provider(arn) => return self.providers(vec![arn.issuer.clone()]).await,
             Marked::Secret(_) if self.so_far().escrow.is_unasked() => {
-                self.escrow_if_in_reach().await
+                self.escrow_if_in_reach(false).await
             }
             Marked::Secret(_) => {}
             Marked::Bucket(it) => {
@@ -293,14 +304,10 @@ impl Reader<'_> {
         self.record().trust_limit = limit;
     }
 
-    async fn service_account(
-        &self,
-        account: &ServiceAccount,
-        cluster: Option<&Cluster>,
-    ) -> Result<()> {
+    async fn in_cluster(&self, reading: Reading, cluster: Option<&Cluster>) -> Result<()> {
         if let Some(cluster) = cluster {
-            let role = cluster.annotated_role(account).await?;
-            self.record().service_accounts.insert(account.clone(), role);
+            let learned = Box::pin(live_cluster::read(cluster, reading)).await;
+            learned(&mut self.record().cluster);
         }
         Ok(())
     }

@@ -65,6 +65,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         Resource::TrustEdit(spec) => &**spec,
         Resource::Versioning(spec) => &**spec,
         Resource::Annotation(_)
+        | Resource::InCluster(_)
         | Resource::KeyFiles(_)
         | Resource::Marks(_)
         | Resource::Release(_)

@@ -23,3 +23,17 @@ pub async fn log_in(aws: &Aws, role: &RoleArn, token: &Token) -> AwsResult<()> {
         .await
         .map(drop)
 }
+
+pub async fn account_of_key(aws: &Aws, access_key: &str) -> AwsResult<Option<String>> {
+    let request = || {
+        aws.sts()
+            .get_access_key_info()
+            .access_key_id(access_key)
+            .send()
+    };
+    Ok(aws
+        .call("sts:GetAccessKeyInfo", "the cluster's key")
+        .send(request)
+        .await?
+        .account)
+}

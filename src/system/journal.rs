@@ -6,9 +6,9 @@ use std::sync::{Arc, MutexGuard};
 use futures::{StreamExt, stream};
 
 use credstrap_core::model::Message;
-use credstrap_core::model::change::{Action, Change};
+use credstrap_core::model::change::Change;
 use credstrap_core::model::error::{Error, Result};
-use credstrap_core::report::outcome::{Outcome, SharedOutcome};
+use credstrap_core::report::outcome::{Outcome, Report, SharedOutcome};
 
 /// Each holds a lock file and some memory while it is in progress.
 const STACKS_AT_ONCE: usize = 64;
@@ -161,30 +161,26 @@ impl Journal {
 
     /// Makes `--json` list `changes`, even if there are none.
     pub fn expect_changes(&self) {
-        self.outcome().changes.get_or_insert_default();
+        self.outcome().log.changes.get_or_insert_default();
     }
 
     /// Records what a run did to a resource, or that it left it alone. The first thing done to it
     /// counts.
     pub fn did(&self, change: Change) {
-        let is_news = self.outcome().is_news(&change);
+        let is_news = self.outcome().log.is_news(&change);
         if is_news {
             (self.listener)(Event::Did(&change));
-            self.outcome().add(change);
+            self.outcome().log.add(change);
         }
     }
 
     /// Records what a run would do.
     pub fn would(&self, changes: impl IntoIterator<Item = Change>) {
-        let mut outcome = self.outcome();
-        let changes: Vec<_> = changes.into_iter().collect();
-        outcome.changes = Some(
-            changes
-                .iter()
-                .filter(|it| it.action != Action::Unchanged)
-                .cloned()
-                .collect(),
-        );
-        outcome.plan = Some(changes);
+        self.outcome().log.would_change(changes);
+    }
+
+    /// Sets the command's own result.
+    pub fn report(&self, report: Report) {
+        self.outcome().report = report;
     }
 }

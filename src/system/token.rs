@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::json::texts;
 use credstrap_core::model::keys::PrivateKey;
-use credstrap_core::model::names::Issuer;
+use credstrap_core::model::login::Claims;
 
 const LIFETIME_SECONDS: u64 = 300;
 
@@ -24,11 +24,18 @@ pub struct Token {
 }
 
 impl Token {
-    pub fn sign(key: &PrivateKey, issuer: &Issuer, subject: &str, audience: &str) -> Result<Self> {
+    /// Without a kid in the claims, it carries the key's own.
+    pub fn sign(key: &PrivateKey, claims: &Claims) -> Result<Self> {
+        let Claims {
+            issuer,
+            subject,
+            audience,
+            kid,
+        } = claims;
         let now = get_current_timestamp();
         let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
-        header.kid = Some(key.public.kid());
+        header.kid = kid.clone().or(Some(key.public.kid()));
         let text =
             jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
         text.as_deref()

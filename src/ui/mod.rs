@@ -19,7 +19,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use crate::system::{Event, Journal};
 use credstrap_core::model::change::{Action, Change};
 use credstrap_core::model::{Message, one_line};
-use credstrap_core::report::outcome::Outcome;
+use credstrap_core::report::outcome::{Outcome, Report};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {
@@ -208,7 +208,7 @@ impl Ui {
     pub fn finish(&self, outcome: &Outcome) -> bool {
         self.stop_spinners(|_| true);
         let mut is_shown = true;
-        for stack in outcome.results.iter().flatten() {
+        for stack in outcome.report.results() {
             is_shown &= self.of_stack(&stack.name).show(&stack.outcome.lock());
         }
         is_shown &= self.show(outcome);
@@ -224,13 +224,13 @@ impl Ui {
             format!("{}\n", style(self.prefix.trim_end()).bold())
         };
         let is_shown = self.json || self.print(&(heading + &result));
-        outcome
-            .evidence
-            .iter()
-            .flat_map(audit::coverage_beside)
-            .for_each(|line| self.to_stderr(line));
-        if outcome.has_tally && self.prefix.is_empty() {
-            self.say(&render::tally(outcome).into());
+        if let Report::Audit { evidence, .. } = &outcome.report {
+            audit::coverage_beside(evidence)
+                .iter()
+                .for_each(|line| self.to_stderr(line));
+        }
+        if outcome.log.has_tally && self.prefix.is_empty() {
+            self.say(&render::tally(&outcome.log).into());
         }
         outcome.advice.iter().for_each(|line| self.say(line));
         if let Some(error) = &outcome.error {
@@ -246,6 +246,14 @@ impl Ui {
                     hint.as_str()
                 ))
             });
+        }
+        if let Some(resume) = &outcome.resume {
+            let lines = Message::new("This is not finished. To go on, run:").item(&resume.command);
+            if outcome.error.is_some() {
+                self.to_stderr(lines.as_str())
+            } else {
+                self.say(&lines)
+            }
         }
         is_shown
     }

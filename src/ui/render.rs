@@ -8,120 +8,147 @@ use credstrap_core::model::change::{Action, Change, Detail};
 use credstrap_core::model::entries::WorkloadEntry;
 use credstrap_core::model::names::Issuer;
 use credstrap_core::model::{Message, join, one_line};
-use credstrap_core::report::outcome::{Check, KeyEntry, Outcome, StackResult, Status};
+use credstrap_core::report::keys::KeyEntry;
+use credstrap_core::report::outcome::{
+    ChangeLog, KeysView, Outcome, Preview, PreviewLine, Report, StackResult, StackSummary,
+};
 use credstrap_core::report::stack_entry::{LoginsEntry, StackEntry};
+use credstrap_core::report::verification::{Check, Status};
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that
 /// passed.
 pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
     let mut lines = Vec::new();
-    match (&outcome.plan, &outcome.settings) {
-        (Some(changes), Some(settings)) => {
-            lines.push(format!(
-                "Issuer: {}",
-                Issuer::describe(outcome.issuer.as_ref())
-            ));
-            lines.extend(
-                outcome
-                    .migration
-                    .iter()
-                    .map(|it| format!("Migration: {it}")),
-            );
-            lines.extend(
-                settings
-                    .iter()
-                    .map(|setting| format!("Setting: {}", one_line(setting)))
-                    .chain(changes.iter().map(planned)),
-            );
-            let [create, update, delete, unchanged, unreadable] = [
-                Action::Create,
-                Action::Update,
-                Action::Delete,
-                Action::Unchanged,
-                Action::Unreadable,
-            ]
-            .map(|action| {
-                changes
-                    .iter()
-                    .filter(|change| change.action == action)
-                    .count()
-            });
-            lines.push(format!(
-                "Plan: {create} to create, {update} to update, {delete} to delete, {unchanged} unchanged, {unreadable} unreadable."
-            ));
-        }
-        (Some(changes), None) if changes.is_empty() => lines.push("Nothing to delete.".into()),
-        (Some(changes), None) => lines.extend(changes.iter().map(planned)),
-        (None, _) => {}
+    // A preview that was refused before its first change has nothing to show.
+    if let Some(shown) = outcome
+        .log
+        .preview
+        .as_ref()
+        .filter(|it| !it.lines.is_empty() || outcome.error.is_none())
+    {
+        lines.extend(preview(shown, &outcome.stack));
     }
-    if let Some(all) = &outcome.checks {
-        let shown: Vec<_> = all
-            .iter()
-            .filter(|check| !is_quiet || check.status != Status::Passed)
-            .collect();
-        let are_one_line = |one: &&Check, next: &&Check| {
-            is_brief && !is_quiet && one.role.is_some() && one.role == next.role
-        };
-        lines.extend(shown.chunk_by(are_one_line).map(checks));
-        let [passed, failed, skipped] = [Status::Passed, Status::Failed, Status::Skipped]
-            .map(|status| all.iter().filter(|it| it.status == status).count());
+    match &outcome.report {
+        Report::Nothing {} => {}
+        Report::NewWorkload { role_arn } if is_quiet => return role_arn.clone(),
+        Report::NewWorkload { .. } => {}
+        Report::Results { results: all, .. } => lines.push(results(all)),
+        Report::Audit { evidence, findings } => {
+            lines.push(super::audit::report(evidence, findings))
+        }
+        // Its findings have been told as warnings.
+        Report::Verification { checks, .. } => {
+            lines.extend(verification(checks, is_brief, is_quiet))
+        }
+        Report::List { stacks: all } => lines.push(stacks(all)),
+        Report::Diagnoses {
+            logins,
+            shows_links,
+        } => lines.push(match &logins[..] {
+            [one] if *shows_links => super::logins::chain(one),
+            all => super::logins::table(all, is_quiet),
+        }),
+        Report::Recovery { logins, .. } => lines.extend(
+            logins
+                .as_deref()
+                .map(|all| super::logins::table(all, is_quiet)),
+        ),
+        Report::Keys {
+            keys,
+            revocation,
+            view,
+        } => match view {
+            KeysView::Hidden => {}
+            KeysView::Described if !is_quiet => {
+                lines.extend(keys.iter().map(|it| one_line(key(it))));
+                lines.extend(revocation.iter().map(|it| {
+                    format!(
+                        "Open: {}. To go on, run:\n  {}",
+                        one_line(&it.detail),
+                        it.resume.text()
+                    )
+                }));
+            }
+            KeysView::Described | KeysView::Kids => {
+                lines.extend(keys.iter().map(|it| one_line(&it.kid)))
+            }
+        },
+        Report::Revocation { steps, .. } => lines.extend(
+            steps
+                .iter()
+                .map(|entry| format!("{}  {}", entry.time, entry.step)),
+        ),
+        Report::Workloads {} => lines.extend(outcome.stack.workloads.as_deref().map(workloads)),
+        Report::Permissions { policy } => lines.push(format!("{policy:#}")),
+    }
+    lines.extend(outcome.text.clone());
+    lines.join("\n")
+}
+
+fn preview(preview: &Preview, stack: &StackSummary) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(settings) = &stack.settings {
+        lines.push(format!(
+            "Issuer: {}",
+            Issuer::describe(stack.issuer.as_ref())
+        ));
+        lines.extend(stack.migration.iter().map(|it| format!("Migration: {it}")));
         lines.extend(
-            (!is_quiet)
-                .then(|| format!("Checks: {passed} passed, {failed} failed, {skipped} skipped.")),
+            settings
+                .iter()
+                .map(|setting| format!("Setting: {}", one_line(setting))),
         );
     }
-    lines.extend(outcome.stacks.as_deref().map(stacks));
-    lines.extend(outcome.logins.as_deref().map(|all| match all {
-        [one] if outcome.shows_links => super::logins::chain(one),
-        _ => super::logins::table(all, is_quiet),
+    lines.extend(preview.lines.iter().map(|line| match line {
+        PreviewLine::Change(change) => planned(change),
+        PreviewLine::Wait(title) => format!("{:<10} {}", style("wait").cyan(), one_line(title)),
     }));
-    // `verify` has told its findings as warnings.
-    if let (Some(evidence), Some(findings)) = (&outcome.evidence, &outcome.findings) {
-        lines.push(super::audit::report(evidence, findings));
+    if preview.is_a_deletion {
+        lines.extend(
+            preview
+                .lines
+                .is_empty()
+                .then(|| "Nothing to delete.".into()),
+        );
+        return lines;
     }
-    lines.extend(
-        outcome
-            .workloads
-            .as_deref()
-            .filter(|_| outcome.shows_workloads)
-            .map(workloads),
-    );
-    let show_key = |it: &KeyEntry| {
-        if outcome.describes_keys && !is_quiet {
-            one_line(key(it))
-        } else {
-            one_line(&it.kid)
-        }
+    let count = |action| {
+        preview
+            .lines
+            .iter()
+            .filter(|line| matches!(line, PreviewLine::Change(it) if it.action == action))
+            .count()
     };
-    lines.extend(
-        outcome
-            .keys
-            .iter()
-            .flatten()
-            .filter(|_| outcome.shows_keys)
-            .map(show_key),
-    );
-    lines.extend(
-        outcome
-            .steps
-            .iter()
-            .map(|entry| format!("{}  {}", entry.time, entry.step)),
-    );
-    lines.extend(outcome.results.as_deref().map(results));
-    lines.extend(
-        outcome
-            .policy
-            .iter()
-            .map(|policy| format!("{policy:#}"))
-            .chain(
-                outcome
-                    .quiet_text
-                    .clone()
-                    .filter(|_| is_quiet)
-                    .or(outcome.text.clone()),
-            ),
-    );
-    lines.join("\n")
+    lines.push(format!(
+        "Plan: {} to create, {} to update, {} to delete, {} unchanged, {} unreadable.",
+        count(Action::Create),
+        count(Action::Update),
+        count(Action::Delete),
+        count(Action::Unchanged),
+        count(Action::Unreadable)
+    ));
+    lines
+}
+
+fn verification(all: &[Check], is_brief: bool, is_quiet: bool) -> Vec<String> {
+    let shown: Vec<_> = all
+        .iter()
+        .filter(|check| !is_quiet || check.status != Status::Passed)
+        .collect();
+    let are_one_line = |one: &&Check, next: &&Check| {
+        is_brief && !is_quiet && one.role.is_some() && one.role == next.role
+    };
+    let mut lines: Vec<_> = shown.chunk_by(are_one_line).map(checks).collect();
+    if !is_quiet {
+        let count = |status| all.iter().filter(|it| it.status == status).count();
+        lines.push(format!(
+            "Checks: {} passed, {} failed, {} skipped.",
+            count(Status::Passed),
+            count(Status::Failed),
+            count(Status::Skipped)
+        ));
+    }
+    lines
 }
 
 fn planned(change: &Change) -> String {
@@ -162,15 +189,14 @@ pub fn past(change: &Change) -> Message {
     Message::new(format!("{verb} {}", change.title())).items(details.map(Message::new))
 }
 
-pub fn tally(outcome: &Outcome) -> String {
-    let left_alone = outcome
+pub fn tally(log: &ChangeLog) -> String {
+    let left_alone = log
         .visited
         .values()
         .filter(|was_written| !**was_written)
         .count();
     let count = |action| {
-        outcome
-            .changes
+        log.changes
             .iter()
             .flatten()
             .filter(|change| change.action == action)
@@ -325,6 +351,7 @@ fn results(results: &[StackResult]) -> String {
                }: &StackResult| {
         let outcome = outcome.lock();
         let changes = outcome
+            .log
             .changes
             .iter()
             .flatten()
@@ -335,10 +362,17 @@ fn results(results: &[StackResult]) -> String {
                 "FAILED: {}",
                 error.message.lines().next().unwrap_or_default()
             ),
-            None if outcome.has_tally => tally(&outcome),
-            None if outcome.checks.is_some() => "No check failed.".into(),
+            None if outcome.log.has_tally => tally(&outcome.log),
+            None if matches!(outcome.report, Report::Verification { .. }) => {
+                "No check failed.".into()
+            }
             None if changes == 0 => "No change.".into(),
-            None if outcome.settings.is_none() && outcome.plan.is_some() => {
+            None if outcome
+                .log
+                .preview
+                .as_ref()
+                .is_some_and(|it| it.is_a_deletion) =>
+            {
                 format!("{changes} to delete.")
             }
             None => format!("{changes} to change."),

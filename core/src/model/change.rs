@@ -34,6 +34,9 @@ pub struct Change {
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<Detail>,
+    /// In a preview: the wait that this change depends on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
     /// The line that ccoctl logs for it, which pipelines search for.
     #[serde(skip)]
     pub ccoctl_line: Option<String>,
@@ -47,6 +50,7 @@ impl Change {
             scope: Place::Aws,
             id: None,
             details: Vec::new(),
+            after: None,
             ccoctl_line: None,
         }
     }

@@ -120,6 +120,10 @@ impl Manifest {
             .transpose()
     }
 
+    pub fn node(&self) -> &Node {
+        &self.0
+    }
+
     /// Of the Authentication.
     pub fn issuer(&self) -> String {
         self.0

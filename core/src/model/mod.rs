@@ -2,6 +2,7 @@
 //! no I/O.
 
 pub mod added;
+pub mod advice;
 pub mod change;
 pub mod cluster;
 pub mod documents;

@@ -43,6 +43,7 @@ struct Token {
 }
 
 pub fn check(plan: &Plan, inventory: &Inventory) -> Result<(), Error> {
+    super::cluster_check::check(plan, inventory)?;
     if !plan
         .steps
         .iter()
@@ -119,7 +120,7 @@ fn may_end_a_login(edit: &Edit) -> bool {
         | Edit::Secret(..)
         | Edit::WriteFile { .. }
         | Edit::SaveKeyFiles { .. }
-        | Edit::Annotate(..) => false,
+        | Edit::Cluster(_) => false,
     }
 }
 
@@ -208,7 +209,7 @@ fn valid_tokens(plan: &Plan, links: &IssuerLinks, audiences: &BTreeSet<String>) 
 }
 
 /// For each role that was read, or that trusts a provider that was.
-fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<Claims>> {
+pub(super) fn admitted_claims(plan: &Plan, inventory: &Inventory) -> BTreeMap<String, Vec<Claims>> {
     let own_roles = plan.steps.iter().filter_map(|step| match step.resource() {
         Resource::Role(role) if role.arn.account() == inventory.account => {
             Some((role.name().to_lowercase(), &**role))

@@ -346,7 +346,7 @@ impl Desired {
             refusals: self.problems.clone(),
             warnings: self.warnings.clone(),
             endings: self.endings(wanted, &located),
-            on_exported: if wanted.switches.is_preview {
+            on_exported: if wanted.switches.is_plan {
                 OnExported::Warn
             } else {
                 OnExported::Refuse

@@ -8,10 +8,11 @@ use crate::model::inventory::BlockFlags;
 use crate::model::keys::PrivateKey;
 use crate::model::names::{
     AccessKind, AccessRef, BucketName, BucketRef, Folder, Issuer, Platform, PolicyArn, ProviderArn,
-    RoleArn, ServiceAccount, StackName,
+    RoleArn, StackName,
 };
 use crate::model::policy::Policy;
 use crate::model::tags::{TagChange, Tags};
+use crate::planner::ClusterEdit;
 
 #[derive(Clone)]
 pub enum Edit {
@@ -44,8 +45,7 @@ pub enum Edit {
         platform: Platform,
         key: Option<PrivateKey>,
     },
-    /// Without a role, it removes the annotation.
-    Annotate(ServiceAccount, Option<RoleArn>),
+    Cluster(Box<ClusterEdit>),
     Remove(Removal),
 }
 
@@ -200,7 +200,7 @@ impl Edit {
             Self::Role(_, edit) => edit.action(),
             Self::Secret(_, edit) => edit.action(),
             Self::Remove(removal) => removal.action(),
-            Self::WriteFile { .. } | Self::SaveKeyFiles { .. } | Self::Annotate(..) => "",
+            Self::WriteFile { .. } | Self::SaveKeyFiles { .. } | Self::Cluster(_) => "",
         }
     }
 }

@@ -7,23 +7,23 @@ use super::{Blueprint, Ending, OnExported, Phase, Wanted};
 use crate::model::documents::{DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::{Error, Result};
 use crate::model::hints::RECOVER;
-use crate::model::host::{Host, Located, Location, unseen_keys};
+use crate::model::host::{DIRECTORY, Host, Located, Location, unseen_keys};
 use crate::model::inventory::{Fetched, Inventory};
 use crate::model::keys::{Jwks, KeyChange, PublicKey, Retired, is_retired, local};
 use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
 use crate::model::spec::State;
 use crate::model::tags::Tagging;
-use crate::model::{join, manifests};
+use crate::model::{documents, join, manifests};
 use crate::planner::resource::RetiredRecord;
 
 pub struct Published<'a> {
     located: Located<'a>,
-    location: &'a Location,
+    location: Location,
 }
 
 /// Where the keys of the issuer in service are, if all of them can be read.
-pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
+fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     let (located, name) = (&inventory.located(), &wanted.stack.name);
     located.check_issuers_are_seen()?;
     // An issuer that others are yet to publish has no provider.
@@ -93,11 +93,21 @@ pub fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
 }
 
 impl<'a> Published<'a> {
-    pub fn at(inventory: &'a Inventory, location: &'a Location) -> Self {
+    /// Fails unless all of them can be read.
+    pub fn of(wanted: &Wanted, inventory: &'a Inventory) -> Result<Self> {
+        Ok(Self::at(inventory, &location(wanted, inventory)?))
+    }
+
+    fn at(inventory: &'a Inventory, location: &Location) -> Self {
         Self {
             located: inventory.located(),
-            location,
+            location: location.clone(),
         }
+    }
+
+    /// The Unix time at which this key was published, at the latest.
+    pub fn since(&self, kid: &str) -> Option<i64> {
+        documents::published_since(self.located.document_at(&self.location.host, KEYS), kid)
     }
 
     pub fn issuer(&self) -> Result<Issuer> {
@@ -115,10 +125,6 @@ impl<'a> Published<'a> {
             .into_iter()
             .chain(self.located.issuers().into_iter().skip(1))
             .collect())
-    }
-
-    pub fn audiences(&self) -> Vec<String> {
-        self.located.audiences()
     }
 
     /// Everywhere that a login may find keys, the main issuer's host first.
@@ -263,6 +269,13 @@ impl<'a> Published<'a> {
                 .endings
                 .extend(self.located.issuers().into_iter().map(Ending::Issuer));
         }
+        if hosts.iter().any(|host| host.folder().is_none()) && !change.rewrites {
+            let directory = output.join(DIRECTORY);
+            blueprint.warnings.push(format!(
+                "nothing has changed for logins yet: the files in {}/ still have to be published",
+                directory.display()
+            ));
+        }
         for host in &hosts {
             self.add_documents(&mut blueprint.resources, host, change);
         }
@@ -330,12 +343,7 @@ pub fn recording(wanted: &Wanted, inventory: &Inventory, names: &[String]) -> Bl
 }
 
 /// The current directory gets no file unless it has been a stack's output directory.
-pub(super) fn add_record(
-    list: &mut Resources,
-    wanted: &Wanted,
-    inventory: &Inventory,
-    names: &[String],
-) {
+pub fn add_record(list: &mut Resources, wanted: &Wanted, inventory: &Inventory, names: &[String]) {
     let signs = [
         wanted.output.join(local::PUBLIC_FILE),
         manifests::authentication_path(&wanted.output),
@@ -350,7 +358,7 @@ pub(super) fn add_record(
 }
 
 /// Has the providers and the escrow remember these keys.
-pub(super) fn add_marks(list: &mut Resources, located: &Located<'_>, names: &[String]) {
+pub fn add_marks(list: &mut Resources, located: &Located<'_>, names: &[String]) {
     let tagging = located.noting_retired(Tagging::default(), names);
     let providers = located
         .issuers()

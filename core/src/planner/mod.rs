@@ -8,6 +8,8 @@ mod bucket_resources;
 mod check;
 mod choose;
 pub mod cleanup;
+mod cluster_check;
+mod cluster_edit;
 pub mod deletion;
 mod desired;
 mod diff;
@@ -35,6 +37,7 @@ mod stage;
 mod wanted;
 
 pub use backups::Backups;
+pub use cluster_edit::ClusterEdit;
 pub use deletion::deletion;
 pub use desired::{AnyRole, Assigned, Desired};
 pub use diff::{Aspect, Diff, Write};
@@ -44,7 +47,9 @@ pub use edit::{
 pub use exported::OnExported;
 pub use generated::{Generated, NewDistribution};
 pub use plan::{Blueprint, Plan, Step, compare, plan};
+pub use play::Played;
 pub use resolve::resolve;
+pub use schedule::Schedule;
 pub use stage::{DEPLOYMENT, Phase, Registration, Stage, Watch, Work};
 pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};
 

@@ -15,9 +15,8 @@ use crate::model::keys::local;
 use crate::model::names::{AccessRef, Issuer, ProviderArn};
 use crate::model::policy::{joined, trust};
 
-/// Stand in for what only AWS can tell.
+/// Stands in for what only AWS can tell.
 const NEW_ID: &str = "ENEW";
-const NEW_DOMAIN: &str = "dnew.cloudfront.net";
 
 /// An account as the writes so far have left it.
 pub struct Played {
@@ -97,12 +96,7 @@ impl Played {
                     .map(|name| (output.join(name), Fact::Present(Vec::new())));
                 inventory.files.extend(saved);
             }
-            Edit::Annotate(account, role) => {
-                inventory.service_accounts.insert(
-                    account.clone(),
-                    Fact::Present(role.as_ref().map(ToString::to_string)),
-                );
-            }
+            Edit::Cluster(edit) => edit.play(&mut inventory.cluster),
             Edit::Remove(removal) => remove(inventory, removal),
         }
     }
@@ -115,7 +109,9 @@ impl Played {
                 "arn:aws:cloudfront::{}:distribution/{id}",
                 inventory.account
             ),
-            domain: format!("{}{NEW_DOMAIN}", inventory.cloudfront.distributions.len()),
+            domain: Issuer::placeholder(inventory.cloudfront.distributions.len())
+                .without_scheme()
+                .into(),
             comment: wanted.stack.owner_key(),
             deployed: true,
             modified: inventory.time,

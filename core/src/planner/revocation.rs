@@ -2,42 +2,41 @@
 
 use std::collections::BTreeMap;
 
-use super::deletion::{EscrowSigns, escrow_signs};
 use super::resource::{Cutoff, Marked, Marks, Resources};
 use super::{Blueprint, OnExported, Phase, Removal};
-use crate::model::error::{Error, Result};
+use crate::model::Fact;
+use crate::model::error::Error;
 use crate::model::inventory::{Inventory, RoleSummary};
 use crate::model::keys::Timeline;
-use crate::model::names::{Issuer, RoleArn};
+use crate::model::login::Claims;
+use crate::model::names::{Issuer, RoleArn, StackName};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::tags::{Tagging, mark};
 use crate::planner::Step;
 use crate::planner::resource::Resource;
 
-/// A login that shows whether STS still knows a key.
-pub struct Probe {
-    pub role: RoleArn,
-    pub issuer: Issuer,
-    pub subject: String,
-    pub audience: String,
-}
-
-/// One for each provider that a role trusts, since each may have a cache of its own.
-pub fn probes(inventory: &Inventory) -> Vec<Probe> {
+/// Logins that show whether STS still knows a key: one for each provider that a role trusts, since
+/// each may have a cache of its own.
+pub fn probes(inventory: &Inventory) -> Vec<(RoleArn, Claims)> {
     let probe = |account: &Inventory, issuer: &Issuer| {
-        let role = *account.roles_trusting(issuer).first()?;
-        Some(Probe {
-            role: role.arn.clone(),
-            issuer: issuer.clone(),
-            subject: trust::example_subjects(&role.trust, &account.provider_arn(issuer)).pop()?,
-            audience: account
-                .provider(issuer)
-                .known()
-                .ok()??
-                .audiences
-                .first()?
-                .clone(),
+        let provider = account.provider_arn(issuer);
+        account.roles_trusting(issuer).into_iter().find_map(|role| {
+            let subject = trust::example_subjects(&role.trust, &provider).pop()?;
+            // STS has to get as far as the signature, so any audience that the provider takes will do.
+            let audience = match account.provider(issuer) {
+                Fact::Present(live) => live.audiences.first()?.clone(),
+                Fact::Absent | Fact::Unknown(_) => return None,
+            };
+            Some((
+                role.arn.clone(),
+                Claims {
+                    issuer: issuer.clone(),
+                    subject,
+                    audience,
+                    kid: None,
+                },
+            ))
         })
     };
     let issuers = inventory.located().issuers();
@@ -49,28 +48,15 @@ pub fn probes(inventory: &Inventory) -> Vec<Probe> {
     inventory.in_each_account().flat_map(of_account).collect()
 }
 
-/// An escrow that holds another key stays.
-pub fn escrows_end(inventory: &Inventory, kid: &str) -> Result<Blueprint> {
-    let mut blueprint = Blueprint::default();
-    if escrow_signs(&inventory.located()) != EscrowSigns::Marked {
-        return Ok(blueprint);
-    }
-    let secret = inventory
-        .escrow
-        .known()
-        .map_err(|read| Refusal::cannot_tell("which key is in escrow", &read))?;
-    if secret
-        .and_then(|secret| secret.key.as_ref())
-        .is_some_and(|key| key.public.kid() == kid)
-    {
-        blueprint
-            .resources
-            .add(Removal::LeakedSecret(inventory.stack.name.clone()));
-        blueprint
-            .stages
-            .then_writes("Escrowed key", &[Phase::RemoveEscrow]);
-    }
-    Ok(blueprint)
+pub fn escrows_end(stack: &StackName) -> Blueprint {
+    let mut blueprint = urgent();
+    blueprint
+        .resources
+        .add(Removal::LeakedSecret(stack.clone()));
+    blueprint
+        .stages
+        .then_writes("Escrowed key", &[Phase::RemoveEscrow]);
+    blueprint
 }
 
 pub fn marks(inventory: &Inventory, timeline: &Timeline) -> Blueprint {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::model::cluster::{Answer, LiveCluster};
 use crate::model::error::{Error, Result};
 use crate::model::host::Direction;
 use crate::model::join;
@@ -60,8 +61,10 @@ pub struct Switches {
     pub needs_no_region: bool,
     /// The stack is described for Terraform to make.
     pub is_export: bool,
-    /// The plan is only shown.
-    pub is_preview: bool,
+    /// The command is `plan`, which shows a difference to a stack of Terraform's and does not refuse it.
+    pub is_plan: bool,
+    /// The run shows what it would change, and refuses as it would, but writes nothing.
+    pub is_dry_run: bool,
 }
 
 #[derive(Clone)]
@@ -116,6 +119,19 @@ impl Wanted {
             return Err(Error::usage("--credentials-requests-dir is needed")
                 .hint("only --platform kubernetes can do without"));
         }
+        Ok(())
+    }
+
+    /// Takes the cluster's issuer, and its keys if the options ask for those.
+    pub fn join(&mut self, cluster: &LiveCluster) -> Answer<()> {
+        let issuer = cluster.issuer()?.cloned();
+        if self.takes_clusters_keys() {
+            let keys = cluster.keys_for_aws()?;
+            if self.key.all_public() != keys {
+                self.key = SigningKey::PublicOnly(keys);
+            }
+        }
+        self.cluster = Some(TargetCluster { issuer });
         Ok(())
     }
 

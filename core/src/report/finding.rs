@@ -53,6 +53,7 @@ pub enum Concern {
     OpenTrust,
     RetiredKey,
     LoginsFail,
+    RevocationOpen,
     SharedKey,
     ForeignTrust,
     ForeignPolicy,
@@ -150,6 +151,7 @@ impl Concern {
                 Severity::Critical
             }
             Self::LoginsFail
+            | Self::RevocationOpen
             | Self::SharedKey
             | Self::ForeignTrust
             | Self::ForeignPolicy

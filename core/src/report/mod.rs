@@ -5,5 +5,7 @@ pub mod audit;
 pub mod diagnosis;
 pub mod evidence;
 pub mod finding;
+pub mod keys;
 pub mod outcome;
 pub mod stack_entry;
+pub mod verification;

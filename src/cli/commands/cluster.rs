@@ -1,32 +1,50 @@
 //! The flags of the commands on a running cluster.
 
-use std::path::PathBuf;
+use crate::cli::flags::KubeconfigFlag;
+use crate::platform::cluster::Kubeconfig;
 
 use clap::{Args, Subcommand};
 
+use super::DryRun;
 use crate::cli::flags::{Options, Switch, hidden, hide, required};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{action, role_name};
-use crate::commands::{cluster, convert, diagnose, migration, recover, rotation};
+use crate::commands::cluster::InCluster;
+use crate::commands::{cluster, diagnose, recover};
 use crate::config;
 use crate::inventory::logins::Actions;
-use crate::platform::cluster::upgrade::Version;
 use crate::system::Journal;
 use credstrap_core::model::cluster::Scope;
+use credstrap_core::model::cluster::Version;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::host::Direction;
 use credstrap_core::model::names::{AccountId, ExternalId, Region, RoleArn, SecretRef};
 use credstrap_core::model::spec::group::{HOST, ISSUER, ROLES, STACK};
 use credstrap_core::model::spec::{Access, Key};
 use credstrap_core::planner::{Goal, Move};
+use credstrap_core::procedure::conversion::ConversionArgs;
+use credstrap_core::procedure::migration::MigrationArgs;
 
 #[derive(Args)]
 pub struct ClusterFlags {
     #[command(flatten)]
     pub options: Options<STACK>,
     /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
+    #[command(flatten)]
+    pub preview: DryRun,
+}
+
+impl ClusterFlags {
+    fn in_cluster(self, journal: &Journal) -> Result<InCluster<'_>> {
+        Ok(InCluster {
+            spec: config::read(&self.options.0)?,
+            kubeconfig: self.kubeconfig.unwrap_or_default(),
+            switches: self.preview.switches(),
+            journal,
+        })
+    }
 }
 
 #[derive(Args)]
@@ -40,10 +58,13 @@ pub struct Rotate {
 
 impl Rotate {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let job = Task::new(Goal::Other, journal)
-            .job(&self.target.options)
-            .await?;
-        rotation::run(&job, self.target.kubeconfig.as_deref(), self.finish).await
+        let task = Task::new(Goal::Other, journal).dry_run(self.target.preview);
+        cluster::rotate(
+            task.job(&self.target.options).await?,
+            self.target.kubeconfig,
+            self.finish,
+        )
+        .await
     }
 }
 
@@ -52,8 +73,8 @@ pub struct MigrateIssuer {
     #[command(flatten)]
     pub options: Options<HOST>,
     /// Switch this cluster, and check its pods [without FILE: as kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// Give someone else's role the issuer too; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
@@ -69,34 +90,27 @@ pub struct MigrateIssuer {
     /// Vouch that this other account, in which pods have roles, has done its part; repeatable
     #[arg(long, value_name = "ID")]
     pub ready_account: Vec<AccountId>,
-    /// Print what beginning the migration would change
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
+    #[command(flatten)]
+    pub preview: DryRun,
 }
 
 impl MigrateIssuer {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        at_most_one(&[
-            ("finish", self.finish),
-            ("abort", self.abort),
-            ("dry-run", self.dry_run),
-        ])?;
+        at_most_one(&[("finish", self.finish), ("abort", self.abort)])?;
         let direction = match (self.finish, self.abort) {
             (true, _) => Direction::Finishing,
             (_, true) => Direction::Aborting,
             _ => Direction::Forward,
         };
-        let task = Task::new(Goal::Migrate(Move::Steer(direction)), journal);
+        let task = Task::new(Goal::Migrate(Move::Steer(direction)), journal).dry_run(self.preview);
         let mut job = task.job(&self.options).await?;
         job.wanted.included_roles = self.include_role;
-        let order = migration::Order {
+        let args = MigrationArgs {
             direction,
-            kubeconfig: self.kubeconfig,
             old_tokens_expired: self.old_tokens_expired,
             ready_accounts: self.ready_account,
-            is_dry_run: self.dry_run,
         };
-        migration::run(job, order).await
+        cluster::migrate(job, self.kubeconfig, args).await
     }
 }
 
@@ -107,8 +121,8 @@ pub struct Convert {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
     /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// Replace the static keys, once every pod's token carries the issuer
     #[arg(long, switch = ())]
     pub finish: bool,
@@ -118,24 +132,22 @@ pub struct Convert {
     /// Vouch that this other account, in which pods have roles, trusts the issuer; repeatable
     #[arg(long, value_name = "ID")]
     pub ready_account: Vec<AccountId>,
-    /// Make the checks, and print what would change in AWS
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
+    #[command(flatten)]
+    pub preview: DryRun,
 }
 
 impl Convert {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        at_most_one(&[("finish", self.finish), ("dry-run", self.dry_run)])?;
-        let task = Task::new(Goal::Everything, journal).needing(&[Key::Name, Key::Requests]);
+        let task = Task::new(Goal::Everything, journal)
+            .needing(&[Key::Name, Key::Requests])
+            .dry_run(self.preview);
         let job = task.job(&self.options).await?;
-        let order = convert::Order {
-            kubeconfig: self.kubeconfig.flatten(),
+        let args = ConversionArgs {
             finishes: self.finish,
-            is_dry_run: self.dry_run,
             ready_accounts: self.ready_account,
             keep_static: self.keep_static,
         };
-        convert::run(job, order).await
+        cluster::convert(job, self.kubeconfig, args).await
     }
 }
 
@@ -151,8 +163,7 @@ pub enum Apply {
 impl Apply {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let Self::Secrets(target) = self;
-        let spec = config::read(&target.options.0)?;
-        cluster::apply_secrets(spec, target.kubeconfig.as_deref(), journal).await
+        target.in_cluster(journal)?.apply_secrets().await
     }
 }
 
@@ -167,14 +178,10 @@ pub struct SetUpgradeableTo {
 
 impl SetUpgradeableTo {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let spec = config::read(&self.target.options.0)?;
-        cluster::set_upgradeable_to(
-            spec,
-            self.target.kubeconfig.as_deref(),
-            self.version,
-            journal,
-        )
-        .await
+        self.target
+            .in_cluster(journal)?
+            .set_upgradeable_to(self.version)
+            .await
     }
 }
 
@@ -184,8 +191,8 @@ pub struct Diagnose {
     #[arg(value_name = "NAMESPACE[/NAME]")]
     pub scope: Option<Scope>,
     /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// Also ask IAM's simulation whether the role may do this, such as s3:GetObject; repeatable
     #[arg(long, value_parser = action)]
     pub action: Vec<String>,
@@ -210,7 +217,7 @@ impl Diagnose {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let order = diagnose::Order {
             scope: self.scope.unwrap_or_default(),
-            kubeconfig: self.kubeconfig.flatten(),
+            kubeconfig: self.kubeconfig.unwrap_or_default(),
             region: self.region,
             accesses: Access::for_each_account(
                 &self.profile,
@@ -233,23 +240,22 @@ pub struct Recover {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
     /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// If the issuer needs a successor, give someone else's role that too; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
-    /// Print what would change
-    #[arg(long, switch = ())]
-    pub dry_run: bool,
+    #[command(flatten)]
+    pub preview: DryRun,
 }
 
 impl Recover {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let order = recover::Order {
-            kubeconfig: self.kubeconfig.flatten(),
+        let args = recover::RecoverArgs {
+            kubeconfig: self.kubeconfig.unwrap_or_default(),
             included_roles: self.include_role,
-            is_dry_run: self.dry_run,
+            switches: self.preview.switches(),
         };
-        recover::run(config::read(&self.options.0)?, order, journal).await
+        recover::run(config::read(&self.options.0)?, args, journal).await
     }
 }

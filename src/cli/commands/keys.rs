@@ -1,20 +1,25 @@
 //! The flags of `keys`.
 
+use crate::cli::flags::KubeconfigFlag;
+use crate::platform::cluster::Kubeconfig;
 use clap::Args;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Subcommand;
 
+use super::DryRun;
 use crate::cli::flags::{Options, Switch};
 use crate::cli::task::Task;
 use crate::cli::values::{duration, role_name};
-use crate::commands::{keys, revoke};
+use crate::commands::keys;
 use crate::system::{Journal, key_files};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::keys::local::SigningKey;
 use credstrap_core::model::spec::group::STACK;
 use credstrap_core::planner::Goal;
+use credstrap_core::procedure::keys::KeyEdit;
+use credstrap_core::procedure::revocation::RevocationArgs;
 
 #[derive(Subcommand)]
 pub enum Keys {
@@ -42,8 +47,10 @@ pub enum Keys {
         #[arg(long, switch = ())]
         share_key: bool,
         /// The cluster for --keys-from-cluster [without FILE: as kubectl]
-        #[arg(long, value_name = "FILE", num_args = 0..=1)]
-        kubeconfig: Option<Option<PathBuf>>,
+        #[arg(long, kubeconfig = ())]
+        kubeconfig: Option<Kubeconfig>,
+        #[command(flatten)]
+        preview: DryRun,
     },
     /// Retire a key for good
     #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
@@ -53,6 +60,8 @@ pub enum Keys {
         /// The key's ID, as `keys list` shows it; repeatable
         #[arg(long, required = true, allow_hyphen_values = true)]
         kid: Vec<String>,
+        #[command(flatten)]
+        preview: DryRun,
     },
     /// Make a leaked key useless, and cut off the sessions that it may have begun
     #[command(
@@ -69,8 +78,8 @@ pub struct Revoke {
     #[arg(long, allow_hyphen_values = true)]
     pub kid: String,
     /// Give this cluster a new key, and have it refuse the old one [without FILE: as kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// Cut off the sessions of someone else's role too; repeatable
     #[arg(long, value_name = "NAME", value_parser = role_name)]
     pub include_role: Vec<String>,
@@ -80,6 +89,11 @@ pub struct Revoke {
     /// On a terminal, do not ask first
     #[arg(long, switch = ())]
     pub yes: bool,
+    /// Vouch for a kid that someone has taken down by hand, and that nothing at hand knows
+    #[arg(long, switch = ())]
+    pub unpublished: bool,
+    #[command(flatten)]
+    pub preview: DryRun,
 }
 
 impl Keys {
@@ -87,16 +101,28 @@ impl Keys {
         let task = Task::new(Goal::Other, journal);
         match self {
             Self::List(options) => keys::list(task.in_any_region().job(&options).await?).await,
-            Self::Remove { options, kid } => keys::remove(&task.job(&options).await?, &kid).await,
+            Self::Remove {
+                options,
+                kid,
+                preview,
+            } => {
+                keys::edit(
+                    task.dry_run(preview).job(&options).await?,
+                    KeyEdit::Remove { kids: kid },
+                )
+                .await
+            }
             Self::Revoke(flags) => {
-                let order = revoke::Order {
+                let job = task.dry_run(flags.preview).job(&flags.options).await?;
+                let args = RevocationArgs {
                     kid: flags.kid,
-                    kubeconfig: flags.kubeconfig,
                     included_roles: flags.include_role,
                     wait: flags.wait,
                     is_confirmed: flags.yes,
+                    is_unpublished: flags.unpublished,
+                    local_key: job.local_key(),
                 };
-                revoke::run(&task.job(&flags.options).await?, &order).await
+                keys::revoke(job.with_cluster(&flags.kubeconfig).await?, args).await
             }
             Self::Add {
                 options,
@@ -104,6 +130,7 @@ impl Keys {
                 keys_from_cluster,
                 share_key,
                 kubeconfig,
+                preview,
             } => {
                 if keys_from_cluster == public_key_file.is_some() {
                     return Err(Error::usage(
@@ -114,13 +141,13 @@ impl Keys {
                     .as_deref()
                     .map(key_files::read_public)
                     .transpose()?;
-                let mut job = task.job(&options).await?;
+                let mut job = task.dry_run(preview).job(&options).await?;
                 job.wanted.key = given.map(SigningKey::PublicOnly).unwrap_or_default();
                 let inputs = &mut job.wanted.spec.inputs;
                 inputs.public_key_file = public_key_file;
                 inputs.keys_from_cluster = keys_from_cluster;
                 inputs.share_key |= share_key;
-                keys::add(&job.with_kubeconfig(&kubeconfig).await?).await
+                keys::edit(job.joining(&kubeconfig).await?, KeyEdit::Add).await
             }
         }
     }

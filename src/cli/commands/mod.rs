@@ -12,12 +12,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::help;
 use crate::cli::flags::Switch;
 use crate::cli::values::duration;
 use crate::ui::Verbosity;
+use credstrap_core::planner::Switches;
 use credstrap_core::report::evidence::Format as ReportFormat;
 
 pub use account::*;
@@ -63,6 +64,23 @@ pub struct Cli {
     /// Give up after this long, such as 90s or 1h
     #[arg(long, global = true, default_value = "40m", value_parser = duration, help_heading = "Output and time")]
     pub timeout: Duration,
+}
+
+/// The flag of every command that changes a live stack or a cluster.
+#[derive(Args, Clone, Copy)]
+pub struct DryRun {
+    /// Show what would change, and change nothing
+    #[arg(long, switch = ())]
+    pub dry_run: bool,
+}
+
+impl DryRun {
+    fn switches(self) -> Switches {
+        Switches {
+            is_dry_run: self.dry_run,
+            ..Switches::default()
+        }
+    }
 }
 
 #[derive(Subcommand)]

@@ -1,12 +1,15 @@
 //! The flags of the commands on a stack in AWS.
 
+use crate::cli::flags::KubeconfigFlag;
+use crate::platform::cluster::Kubeconfig;
 use std::path::PathBuf;
 
 use clap::Args;
 
 use crate::cli::flags::{FILE, Options, Switch, hidden, many_stacks, required};
 use crate::cli::task::Task;
-use crate::commands::{Job, converge, delete, offline, verify};
+use crate::commands::{converge, delete, offline, verify};
+use crate::driver::Job;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::spec::Key;
@@ -18,7 +21,7 @@ use credstrap_core::planner::{Goal, Switches};
 pub struct RunFlags<const GROUPS: u8> {
     #[command(flatten)]
     pub options: Options<GROUPS>,
-    /// Write input files for the AWS CLI instead; needs no credentials
+    /// As in ccoctl: write input files for the AWS CLI, without any call. To preview a run, use `plan`
     #[arg(long, switch = ())]
     pub dry_run: bool,
     /// End while CloudFront still deploys
@@ -27,8 +30,8 @@ pub struct RunFlags<const GROUPS: u8> {
 
     /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as
     /// kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
 }
 
 impl<const GROUPS: u8> RunFlags<GROUPS> {
@@ -48,7 +51,7 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
     }
 
     async fn create(&self, job: Job) -> Result<()> {
-        let job = job.with_kubeconfig(&self.kubeconfig).await?;
+        let job = job.joining(&self.kubeconfig).await?;
         if self.dry_run {
             offline::dry_run(&job).await
         } else {
@@ -197,11 +200,11 @@ impl Plan {
             is_confirmed: self.pruning.yes,
             aws_only: self.aws_only,
             is_offline: false,
-            is_preview: true,
+            is_plan: true,
             ..self.run.switches()
         };
         let plan = async |job: Job| {
-            let job = job.with_kubeconfig(&self.run.kubeconfig).await?;
+            let job = job.joining(&self.run.kubeconfig).await?;
             Box::pin(converge::plan_in_any_region(job, self.check)).await
         };
         let task = Task::new(Goal::Everything, journal)
@@ -226,8 +229,8 @@ pub struct Verify {
     #[arg(long, switch = ())]
     pub strict: bool,
     /// Check the cluster too, and log in with its tokens [without FILE: as kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
 }
 
 impl Verify {
@@ -243,11 +246,10 @@ impl Verify {
                 "--token-file and --kubeconfig are for one stack",
             ));
         }
-        let verify = async |job| {
+        let verify = async |job: Job| {
             Box::pin(verify::run(
-                job,
-                token_file.clone(),
-                kubeconfig.clone(),
+                job.with_cluster(&kubeconfig).await?,
+                token_file.as_deref(),
                 strict,
             ))
             .await

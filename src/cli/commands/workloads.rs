@@ -1,9 +1,12 @@
 //! The flags of `workloads`.
 
+use crate::cli::flags::KubeconfigFlag;
+use crate::platform::cluster::Kubeconfig;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
+use super::DryRun;
 use crate::cli::flags::Options;
 use crate::cli::task::Task;
 use crate::commands::workloads;
@@ -42,18 +45,20 @@ impl Workloads {
             Self::Add(flags) => {
                 let (workload, target) = (flags.workload()?, flags.target);
                 let job = task
+                    .dry_run(target.preview)
                     .job(&target.options)
                     .await?
-                    .with_kubeconfig(&target.kubeconfig)
+                    .joining(&target.kubeconfig)
                     .await?;
                 workloads::add(job, target.service_account, workload).await
             }
             Self::List(options) => workloads::list(task.in_any_region().job(&options).await?).await,
             Self::Remove(target) => {
                 let job = task
+                    .dry_run(target.preview)
                     .job(&target.options)
                     .await?
-                    .with_kubeconfig(&target.kubeconfig)
+                    .joining(&target.kubeconfig)
                     .await?;
                 workloads::remove(job, target.service_account).await
             }
@@ -69,8 +74,10 @@ pub struct OneWorkload {
     #[command(flatten)]
     pub options: Options<STACK>,
     /// Also change the annotation of the live service account [without FILE: as kubectl]
-    #[arg(long, value_name = "FILE", num_args = 0..=1)]
-    pub kubeconfig: Option<Option<PathBuf>>,
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
+    #[command(flatten)]
+    pub preview: DryRun,
 }
 
 #[derive(Args)]

@@ -51,7 +51,7 @@ pub async fn run(
             );
         }
     }
-    journal.outcome().has_tally = true;
+    journal.outcome().log.has_tally = true;
     Error::all(problems)
 }
 

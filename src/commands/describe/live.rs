@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::aws::Aws;
-use crate::commands::{Job, observe};
+use crate::driver::{Job, observe};
 use crate::system::Journal;
 use credstrap_core::model::documents::DOCUMENTS;
 use credstrap_core::model::error::{Error, Result};

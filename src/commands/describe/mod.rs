@@ -20,7 +20,9 @@ pub async fn run(given: Spec, requests: Vec<PathBuf>, journal: &Journal) -> Resu
     description.spec.inputs.requests = requests;
     let text = text_of(&description.spec)?;
     let mut outcome = journal.outcome();
-    outcome.set_provider(description.desired.provider.as_ref());
+    outcome
+        .stack
+        .set_provider(description.desired.provider.as_ref());
     outcome.text = Some(text);
     Ok(())
 }

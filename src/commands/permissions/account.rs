@@ -2,7 +2,7 @@
 
 use super::show;
 use super::stack::in_each_mode;
-use crate::commands::{Job, job};
+use crate::driver::{Job, job};
 use crate::resource::{Permission, allow, anything};
 use crate::system::Journal;
 use credstrap_core::model::documents::DOCUMENTS;

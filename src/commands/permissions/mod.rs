@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 pub use account::{print_for_account, print_for_diagnosis};
 pub use stack::Purpose;
 
-use super::Job;
+use crate::driver::Job;
 use crate::resource::Permission;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
@@ -17,6 +17,7 @@ use credstrap_core::model::names::{AccountId, ProviderArn};
 use credstrap_core::model::policy::{INLINE_LIMIT, Policy};
 use credstrap_core::model::spec::{Spec, Workload};
 use credstrap_core::planner::{Goal, Switches};
+use credstrap_core::report::outcome::Report;
 
 /// What IAM allows for one managed policy, whitespace aside.
 const MANAGED_LIMIT: usize = 6144;
@@ -100,6 +101,8 @@ fn show(needed: Vec<Permission>, journal: &Journal) -> Policy {
     let policy = Policy::of(Permission::statements(
         needed.into_iter().map(for_any_account),
     ));
-    journal.outcome().policy = Some(policy.to_json());
+    journal.report(Report::Permissions {
+        policy: policy.to_json(),
+    });
     policy
 }

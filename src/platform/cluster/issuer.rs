@@ -1,26 +1,23 @@
-//! The issuer of a cluster's tokens, and changing it.
+//! Reading the issuer of a cluster's tokens, and how far a change of it has come.
 
-use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Cluster, TOKENS_TO_SAMPLE};
-use credstrap_core::model::error::{Error, Result};
+use super::{Cluster, NOTE_KEY, NOTE_NAMESPACE, SERVERS};
+use credstrap_core::model::cluster::Rollout;
+use credstrap_core::model::error::Result;
+use credstrap_core::model::inventory::LostIssuer;
 use credstrap_core::model::json::{many, texts};
-use credstrap_core::model::names::Issuer;
-use credstrap_core::model::{join, time};
+use credstrap_core::model::time;
+use credstrap_core::planner::resource::in_cluster::RECOVERY_NOTE;
 
 const OPENSHIFTS_OWN: &str = "https://kubernetes.default.svc";
-pub(super) const SERVERS: &str = "openshift-kube-apiserver";
 
 impl Cluster {
     /// The one that the cluster is set to. `None` if OpenShift has no other than its own.
     pub async fn issuer(&self) -> Result<Option<String>> {
-        let authentication = self
-            .custom("config.openshift.io", "Authentication")
-            .get_opt("cluster")
-            .await;
-        let Some(object) =
-            authentication.map_err(self.failed("read the Authentication `cluster`"))?
+        let Some(object) = self
+            .singleton("config.openshift.io", "Authentication", "cluster")
+            .await?
         else {
             return self.announced_issuer().await;
         };
@@ -36,112 +33,48 @@ impl Cluster {
         Ok(document["issuer"].as_str().map(String::from))
     }
 
-    /// Refuses a cluster whose issuer is none of these, so that the wrong context does no harm.
-    pub async fn check_issuer(&self, expected: &[Issuer]) -> Result<Issuer> {
-        let live = self.issuer().await?.unwrap_or("not set".into());
-        expected
-            .iter()
-            .find(|issuer| issuer.to_string() == live)
-            .cloned()
-            .ok_or_else(|| {
-                Error::refused(format!(
-                    "the serviceAccountIssuer of the cluster at {} is {live}, not this stack's {}",
-                    self.url,
-                    join(expected)
-                ))
-                .hint("check --kubeconfig and its current context. If that issuer was deleted, run `credstrap recover`")
-            })
-    }
-
-    /// Returns whether that is a change.
-    pub async fn set_issuer(&self, issuer: &Issuer) -> Result<bool> {
-        if self.issuer().await? == Some(issuer.to_string()) {
-            return Ok(false);
-        }
-        let patch = Patch::Merge(json!({"spec": {"serviceAccountIssuer": issuer}}));
-        let patched = self
-            .custom("config.openshift.io", "Authentication")
-            .patch("cluster", &PatchParams::default(), &patch)
-            .await;
-        patched
-            .map(|_| true)
-            .map_err(self.failed("patch the Authentication `cluster`"))
-    }
-
-    /// What shows that some API server still signs as another issuer, if anything does.
-    pub async fn lags_behind(&self, issuer: &Issuer) -> Result<Option<String>> {
-        let wanted = issuer.to_string();
+    /// The operator's conditions would not do: they say "rolled out" just after a patch too.
+    pub async fn rollout(&self) -> Result<Rollout> {
         let status = self.operator_status().await?;
-        let signing = many(&status["serviceAccountIssuers"])
-            .iter()
-            .find(|it| it["expirationTime"].is_null());
-        if signing.is_some_and(|it| it["name"] != wanted) {
-            return Ok(Some(format!(
-                "the kube-apiserver operator has yet to take up {issuer}"
-            )));
+        let mut rollout = Rollout::default();
+        for entry in many(&status["serviceAccountIssuers"]) {
+            let name = entry["name"].as_str().unwrap_or_default().to_string();
+            match entry["expirationTime"].as_str() {
+                Some(expiry) => rollout
+                    .expiring
+                    .extend(time::parse(expiry).map(|expiry| (name, expiry))),
+                None => rollout.issuer = rollout.issuer.or(Some(name)),
+            }
         }
-        let mut behind = Vec::new();
         for node in many(&status["nodeStatuses"]) {
             // The operator does not take back a revision that is on its way.
-            let revisions = [&node["targetRevision"], &status["latestAvailableRevision"]];
-            let coming = revisions
+            let current = &node["currentRevision"];
+            let later = [&node["targetRevision"], &status["latestAvailableRevision"]];
+            let mut issuers = vec![self.issuer_of_revision(current).await?];
+            for revision in later
                 .into_iter()
-                .filter(|it| it.as_u64() > node["currentRevision"].as_u64());
-            for revision in [&node["currentRevision"]].into_iter().chain(coming) {
-                if self.issuer_of_revision(revision).await?.as_ref() != Some(&wanted) {
-                    behind.push(node["nodeName"].as_str().unwrap_or_default());
-                    break;
-                }
+                .filter(|it| it.as_u64() > current.as_u64())
+            {
+                issuers.push(self.issuer_of_revision(revision).await?);
             }
+            rollout.issuers_by_node.insert(
+                node["nodeName"].as_str().unwrap_or_default().into(),
+                issuers,
+            );
         }
-        if !behind.is_empty() {
-            return Ok(Some(format!(
-                "the API servers on {} do not sign as {issuer} yet, or are about to stop",
-                join(behind)
-            )));
-        }
-        for _ in 0..TOKENS_TO_SAMPLE {
-            let token = self.any_token(super::PROBE_AUDIENCE).await?;
-            if token.issuer != wanted {
-                return Ok(Some(format!(
-                    "the cluster still signs tokens as {}, not as {issuer}",
-                    token.issuer
-                )));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The issuers that OpenShift's API servers still accept, each with the Unix time at which they
-    /// stop.
-    pub async fn expiring_issuers(&self) -> Result<Vec<(String, i64)>> {
-        let entry = |it: &Value| {
-            Some((
-                it["name"].as_str()?.into(),
-                time::parse(it["expirationTime"].as_str()?)?,
-            ))
-        };
-        Ok(
-            many(&self.operator_status().await?["serviceAccountIssuers"])
-                .iter()
-                .filter_map(entry)
-                .collect(),
-        )
+        Ok(rollout)
     }
 
     /// Null on a cluster without OpenShift's operator.
     pub(super) async fn operator_status(&self) -> Result<Value> {
         let operator = self
-            .custom("operator.openshift.io", "KubeAPIServer")
-            .get_opt("cluster")
-            .await;
-        let operator = operator.map_err(self.failed("read the KubeAPIServer `cluster`"))?;
+            .singleton("operator.openshift.io", "KubeAPIServer", "cluster")
+            .await?;
         Ok(operator
             .map(|it| it.data["status"].clone())
             .unwrap_or_default())
     }
 
-    /// The operator's conditions would not do: they say "rolled out" just after a patch too.
     async fn issuer_of_revision(&self, revision: &Value) -> Result<Option<String>> {
         let map = self
             .config_map(SERVERS, &format!("config-{revision}"))
@@ -149,5 +82,10 @@ impl Cluster {
         let config: Option<Value> =
             map.and_then(|map| serde_json::from_str(map.data?.get("config.yaml")?).ok());
         Ok(config.and_then(|it| texts(&it["apiServerArguments"]["service-account-issuer"]).next()))
+    }
+
+    pub async fn noted_loss(&self) -> Result<Option<LostIssuer>> {
+        let map = self.config_map(NOTE_NAMESPACE, RECOVERY_NOTE).await?;
+        Ok(map.and_then(|map| serde_json::from_str(map.data?.get(NOTE_KEY)?).ok()))
     }
 }

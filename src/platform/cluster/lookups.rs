@@ -73,6 +73,25 @@ impl Cluster {
         })
     }
 
+    /// `None` if the account does not exist.
+    pub async fn annotations_on(&self, account: &ServiceAccount) -> Result<Option<Annotations>> {
+        Ok(self
+            .service_account(account)
+            .await?
+            .map(|live| entry(&live).1))
+    }
+
+    pub(super) async fn service_account(
+        &self,
+        account: &ServiceAccount,
+    ) -> Result<Option<core::ServiceAccount>> {
+        let live = self
+            .api(Some(&account.namespace))
+            .get_opt(&account.name)
+            .await;
+        live.map_err(self.failed(&format!("read the ServiceAccount {account}")))
+    }
+
     pub async fn has_webhook(&self) -> Result<bool> {
         let is_it = |configuration: MutatingWebhookConfiguration| {
             let names = configuration

@@ -1,28 +1,17 @@
-//! What the cloud credential operator has provisioned with long-lived credentials, and making it
-//! stop.
+//! Reading what OpenShift says of its cloud and its credentials.
 
 use kube::ResourceExt;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
-use serde_json::{Value, json};
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use serde_json::Value;
 use std::path::Path;
 
-use super::{Cluster, has_status, text_in};
-use credstrap_core::model::cluster::{LiveRequest, STATIC_KEYS};
+use super::{Cluster, UPGRADEABLE_TO, has_status};
+use credstrap_core::model::cluster::{CloudCredential, Infrastructure, LiveRequest, Version};
 use credstrap_core::model::error::Result;
-use credstrap_core::model::json::texts;
-use credstrap_core::model::manifests::role_in;
-use credstrap_core::model::names::{Region, RoleArn, SecretRef, is_account};
+use credstrap_core::model::json::{many, texts};
+use credstrap_core::model::names::SecretRef;
 use credstrap_core::model::policy::{Policy, entry};
 use credstrap_core::model::source::{Field, Source};
-
-const LAST_POLICY: &str = "cloudcredential.openshift.io/aws-policy-last-applied";
-
-/// What a Secret shows of whose credentials it holds.
-pub struct Credentials {
-    pub account: Option<String>,
-    /// Its ID, if the Secret holds static keys.
-    pub access_key: Option<String>,
-}
 
 impl Cluster {
     /// Empty on a cluster that has no such kind.
@@ -40,18 +29,41 @@ impl Cluster {
         }
     }
 
-    /// Such as `AWS` or `GCP`.
-    pub async fn cloud(&self) -> Result<Option<String>> {
-        let status = self.setting("Infrastructure").await?["status"].take();
-        Ok(text(&status["platformStatus"]["type"]).or(text(&status["platform"])))
+    pub async fn infrastructure(&self) -> Result<Option<Infrastructure>> {
+        let object = self
+            .singleton("config.openshift.io", "Infrastructure", "cluster")
+            .await?;
+        Ok(object.map(|object| {
+            let status = &object.data["status"];
+            Infrastructure {
+                cloud: text(&status["platformStatus"]["type"]).or(text(&status["platform"])),
+                region: text(&status["platformStatus"]["aws"]["region"])
+                    .and_then(|region| region.parse().ok()),
+            }
+        }))
     }
 
-    pub async fn region(&self) -> Result<Option<Region>> {
-        let infrastructure = self.setting("Infrastructure").await?;
-        Ok(
-            text(&infrastructure["status"]["platformStatus"]["aws"]["region"])
-                .and_then(|region| region.parse().ok()),
-        )
+    /// The history is newest first, and may start with an upgrade in progress.
+    pub async fn version(&self) -> Result<Option<Version>> {
+        let object = self
+            .singleton("config.openshift.io", "ClusterVersion", "version")
+            .await?;
+        Ok(object.and_then(|object| {
+            let completed = many(&object.data["status"]["history"])
+                .iter()
+                .find(|entry| entry["state"] == "Completed");
+            completed?["version"].as_str()?.parse().ok()
+        }))
+    }
+
+    pub async fn cloud_credential(&self) -> Result<Option<CloudCredential>> {
+        let object = self
+            .singleton("operator.openshift.io", "CloudCredential", "cluster")
+            .await?;
+        Ok(object.map(|object| CloudCredential {
+            is_manual: object.data["spec"]["credentialsMode"] == "Manual",
+            upgradeable_to: object.annotations().get(UPGRADEABLE_TO).cloned(),
+        }))
     }
 
     /// The role in a shared VPC's account, through which the cluster writes its private zone.
@@ -65,17 +77,6 @@ impl Cluster {
             .await;
         let live = live.map_err(self.failed("read the DNS `cluster`"))?;
         Ok(live.and_then(|it| text(&it.data["spec"]["platform"]["aws"]["privateZoneIAMRole"])))
-    }
-
-    async fn setting(&self, kind: &str) -> Result<Value> {
-        let live = self
-            .custom("config.openshift.io", kind)
-            .get_opt("cluster")
-            .await;
-        Ok(live
-            .map_err(self.failed(&format!("read the {kind} `cluster`")))?
-            .map(|it| it.data)
-            .unwrap_or_default())
     }
 
     /// The names of OLM's Subscriptions in a namespace.
@@ -92,52 +93,6 @@ impl Cluster {
                 listed.map_err(self.failed(&format!("list the Subscriptions in {namespace}")))
             }
         }
-    }
-
-    /// `None` if there is no such Secret.
-    pub async fn credentials_in(&self, name: &SecretRef) -> Result<Option<Credentials>> {
-        Ok(self
-            .secret(&name.namespace, &name.name)
-            .await?
-            .map(|secret| {
-                let minted = secret
-                    .annotations()
-                    .get(LAST_POLICY)
-                    .map(|text| Policy::parse(text).grants())
-                    .unwrap_or_default();
-                // The operator lets each user read itself.
-                let users = minted
-                    .iter()
-                    .filter(|grant| grant.action.0 == "iam:GetUser")
-                    .filter_map(|grant| grant.resource.as_deref());
-                let of_user = users
-                    .filter_map(|arn| arn.split(':').nth(4))
-                    .find(|account| is_account(account));
-                let role = text_in(&secret, "credentials").as_deref().and_then(role_in);
-                Credentials {
-                    account: of_user
-                        .or(role.as_ref().map(RoleArn::account))
-                        .map(String::from),
-                    access_key: text_in(&secret, STATIC_KEYS[0]).map(|id| id.trim().into()),
-                }
-            }))
-    }
-
-    /// Returns whether that is a change.
-    pub async fn set_manual_mode(&self) -> Result<bool> {
-        let api = self.custom("operator.openshift.io", "CloudCredential");
-        let live = api
-            .get("cluster")
-            .await
-            .map_err(self.failed("read the CloudCredential `cluster`"))?;
-        if live.data["spec"]["credentialsMode"] == "Manual" {
-            return Ok(false);
-        }
-        let patch = Patch::Merge(json!({"spec": {"credentialsMode": "Manual"}}));
-        api.patch("cluster", &PatchParams::default(), &patch)
-            .await
-            .map(|_| true)
-            .map_err(self.failed("patch the CloudCredential `cluster`"))
     }
 }
 

@@ -1,21 +1,17 @@
 //! The connection to a running cluster.
 
-mod annotation;
 mod issuer;
 mod kubeconfig;
 mod lookups;
-pub mod minted;
+mod minted;
 mod pod_spec;
 mod pods;
 pub mod proxy;
-mod recovery_note;
-pub mod secrets;
-pub mod signer;
-pub mod upgrade;
-pub mod verifier;
+mod signer;
+mod write;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
@@ -24,9 +20,17 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, P
 use serde_json::{Value, json};
 
 use crate::system::token::Token;
+use credstrap_core::model::cluster::{LiveCluster, SecretSummary, TokenSample};
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::names::SecretRef;
 
+/// The namespace of OpenShift's API servers.
+const SERVERS: &str = "openshift-kube-apiserver";
+const OPERATOR: &str = "openshift-kube-apiserver-operator";
+/// The namespace of `recover`'s note, and its key in that ConfigMap.
+const NOTE_NAMESPACE: &str = "kube-system";
+const NOTE_KEY: &str = "lost-issuer.json";
+const UPGRADEABLE_TO: &str = "cloudcredential.openshift.io/upgradeable-to";
 const PAGE: u32 = 250;
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// The shortest life that Kubernetes gives a token.
@@ -35,7 +39,27 @@ const TOKEN_SECONDS: u32 = 600;
 const PROBE_AUDIENCE: &str = "credstrap";
 
 /// Several API servers share an address, and they switch one after another.
-pub const TOKENS_TO_SAMPLE: usize = 5;
+const SAMPLES: usize = 5;
+
+/// What `--kubeconfig` names.
+#[derive(Clone, Default)]
+pub enum Kubeconfig {
+    /// The one that kubectl would take.
+    #[default]
+    Usual,
+    File(PathBuf),
+}
+
+impl Kubeconfig {
+    pub async fn connect(&self) -> Result<Cluster> {
+        let path = match self {
+            Self::Usual => None,
+            Self::File(path) => Some(path.as_path()),
+        };
+        let (client, url) = kubeconfig::connect(path).await?;
+        Ok(Cluster { client, url })
+    }
+}
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -44,14 +68,21 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn connect(kubeconfig: Option<&Path>) -> Result<Self> {
-        let (client, url) = kubeconfig::connect(kubeconfig).await?;
-        Ok(Self { client, url })
+    /// Before any read.
+    pub fn unread(&self) -> LiveCluster {
+        LiveCluster {
+            url: self.url.clone(),
+            ..LiveCluster::default()
+        }
     }
 
-    /// The kid on a token that is requested now.
-    pub async fn signing_kid(&self) -> Result<String> {
-        Ok(self.any_token(PROBE_AUDIENCE).await?.kid)
+    pub async fn token_samples(&self) -> Result<Vec<TokenSample>> {
+        let mut samples = Vec::new();
+        for _ in 0..SAMPLES {
+            let Token { issuer, kid, .. } = self.any_token(PROBE_AUDIENCE).await?;
+            samples.push(TokenSample { issuer, kid });
+        }
+        Ok(samples)
     }
 
     /// Of whichever service account comes first.
@@ -111,12 +142,19 @@ impl Cluster {
         }
     }
 
-    /// The credentials file in a live Secret.
-    pub async fn credentials(&self, secret: &SecretRef) -> Result<Option<String>> {
-        Ok(self
-            .secret(&secret.namespace, &secret.name)
-            .await?
-            .and_then(|live| text_in(&live, "credentials")))
+    pub async fn secret_summary(&self, name: &SecretRef) -> Result<Option<SecretSummary>> {
+        let Some(live) = self.secret(&name.namespace, &name.name).await? else {
+            return Ok(None);
+        };
+        let unusable = || {
+            Error::new(
+                Kind::Cluster,
+                format!("cannot understand the Secret {name}"),
+            )
+        };
+        SecretSummary::of(&json!(live))
+            .map(Some)
+            .ok_or_else(unusable)
     }
 
     async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>> {
@@ -175,6 +213,17 @@ impl Cluster {
                 return Ok(kept);
             }
         }
+    }
+
+    /// The object of one of OpenShift's cluster-wide kinds.
+    async fn singleton(
+        &self,
+        group: &str,
+        kind: &str,
+        name: &str,
+    ) -> Result<Option<DynamicObject>> {
+        let live = self.custom(group, kind).get_opt(name).await;
+        live.map_err(self.failed(&format!("read the {kind} `{name}`")))
     }
 
     /// One of OpenShift's cluster-wide `v1` kinds.

@@ -1,13 +1,13 @@
-//! When the API servers started, and which pods may still hold a token from before that.
+//! Reading pods, the API servers' among them.
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{Api, ListParams};
 
 use super::{Cluster, pod_spec};
-use crate::system::clock;
-use credstrap_core::model::error::{Error, Result};
-use credstrap_core::model::{Message, cluster, time};
+use credstrap_core::model::cluster;
+use credstrap_core::model::cluster::ApiServer;
+use credstrap_core::model::error::Result;
 
 impl Cluster {
     /// Of one namespace or of all, and by a field selector if that is not empty.
@@ -20,9 +20,7 @@ impl Cluster {
         listed.map_err(self.failed("list pods"))
     }
 
-    /// Each API server that is a pod, as OpenShift's and kubeadm's are, with the time from which it
-    /// has run, if it runs.
-    pub async fn api_server_starts(&self) -> Result<Vec<(String, Option<i64>)>> {
+    pub async fn api_servers(&self) -> Result<Vec<ApiServer>> {
         let mut pods = Vec::new();
         for (namespace, label) in [
             ("openshift-kube-apiserver", "apiserver=true"),
@@ -47,35 +45,10 @@ impl Cluster {
         };
         Ok(pods
             .iter()
-            .map(|pod| (pod.name_any(), start(pod)))
+            .map(|pod| ApiServer {
+                name: pod.name_any(),
+                started: start(pod),
+            })
             .collect())
-    }
-
-    /// Refuses while any pod may hold a token for one of these audiences that it got no later than
-    /// `switch`.
-    pub async fn check_tokens_are_renewed(&self, switch: i64, audiences: &[String]) -> Result<()> {
-        let (now, mut old) = (clock::now(), Vec::new());
-        for pod in self.pods(None, "").await? {
-            let until = pod
-                .old_token_until(switch, audiences)
-                .filter(|until| *until >= now);
-            old.extend(until.map(|until| (until + 1, pod.full_name())));
-        }
-        let Some((last, _)) = old.iter().max() else {
-            return Ok(());
-        };
-        let lines = old
-            .iter()
-            .map(|(until, pod)| format!("{pod}, until {}", time::rfc3339(*until)));
-        let problem = format!(
-            "these pods started before the switch at {}, and may hold old tokens:",
-            time::rfc3339(switch)
-        );
-        Err(
-            Error::refused(Message::new(problem).items(lines)).hint(format!(
-                "run the same command again from {}, or delete these pods first",
-                time::rfc3339(*last)
-            )),
-        )
     }
 }

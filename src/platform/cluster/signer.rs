@@ -1,72 +1,29 @@
-//! What OpenShift's kube-apiserver operator keeps of the signing key.
-//! Of its Secrets, only the public halves leave this file.
+//! Reading which keys the API servers sign with and accept. Of the operator's Secrets, only the
+//! public halves leave this file.
 
-use k8s_openapi::api::core::v1::Secret;
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
-use kube::api::{DeleteParams, Preconditions};
 
-use super::{Cluster, TOKENS_TO_SAMPLE, has_status, text_in};
+use super::{Cluster, OPERATOR, SAMPLES, SERVERS, text_in};
+use credstrap_core::model::cluster::{ActiveKey, BoundKeys, NextKey};
 use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::join;
+use credstrap_core::model::json::many;
 use credstrap_core::model::keys::PublicKey;
+use credstrap_core::planner::resource::in_cluster::{BOUND_KEYS, NEXT_KEY};
 
-const NEXT: (&str, &str) = (
-    "openshift-kube-apiserver-operator",
-    "next-bound-service-account-signing-key",
-);
-const ACTIVE: (&str, &str) = (
-    "openshift-kube-apiserver",
-    "bound-service-account-signing-key",
-);
-
-/// The key that the operator has made for the API servers.
-pub struct NextKey {
-    pub public: PublicKey,
-    version: Preconditions,
-}
+const ACTIVE_KEY: &str = "bound-service-account-signing-key";
+/// This namespace has a copy of the bound keys' ConfigMap.
+const MANAGED: &str = "openshift-config-managed";
 
 impl Cluster {
     pub async fn has_operator(&self) -> Result<bool> {
-        self.has_namespace(NEXT.0).await
+        self.has_namespace(OPERATOR).await
     }
 
-    /// The keys whose tokens AWS has to accept. OpenShift's API servers know legacy and rotated-out
-    /// keys too, which must never be published.
-    pub async fn public_keys(&self) -> Result<Vec<PublicKey>> {
-        self.public_keys_with(async { Ok(self.next_key().await?.map(|next| next.public)) })
-            .await
-    }
-
-    /// The same, without fetching the Secret that holds the next key wherever a ConfigMap can tell.
-    pub async fn public_keys_from_config(&self) -> Result<Vec<PublicKey>> {
-        match self.newest_bound_key().await? {
-            Some(newest) => self.public_keys_with(async { Ok(Some(newest)) }).await,
-            None => self.public_keys().await,
-        }
-    }
-
-    async fn public_keys_with(
-        &self,
-        next: impl Future<Output = Result<Option<PublicKey>>>,
-    ) -> Result<Vec<PublicKey>> {
-        let known = self.verifying_keys().await?;
-        if !self.has_operator().await? {
-            return Ok(known);
-        }
-        let signing = self.signing_kid().await?;
-        let mut keys = Vec::from_iter(known.into_iter().find(|key| key.kid() == signing));
-        if keys.is_empty() {
-            let problem = format!("the cluster signs with {signing}, which its key set lacks");
-            return Err(Error::new(Kind::Cluster, problem)
-                .hint("let the API servers settle, then run the same command again"));
-        }
-        keys.extend(next.await?.filter(|next| next.kid() != signing));
-        Ok(keys)
-    }
-
-    /// `None` while the operator has yet to make one.
     pub async fn next_key(&self) -> Result<Option<NextKey>> {
-        Ok(self.secret(NEXT.0, NEXT.1).await?.and_then(|secret| {
+        Ok(self.secret(OPERATOR, NEXT_KEY).await?.and_then(|secret| {
             // The operator replaces a pair that is half empty.
             secret
                 .data
@@ -75,73 +32,85 @@ impl Cluster {
                 .filter(|key| !key.0.is_empty())?;
             Some(NextKey {
                 public: public_key(&secret)?,
-                version: Preconditions {
-                    uid: secret.uid(),
-                    resource_version: secret.resource_version(),
-                },
+                uid: secret.uid(),
+                resource_version: secret.resource_version(),
             })
         }))
     }
 
-    /// Deletes that very Secret and no successor of it, which makes the operator generate a key.
-    pub async fn discard(&self, key: &NextKey) -> Result<()> {
-        match self
-            .secrets(NEXT.0)
-            .delete(
-                NEXT.1,
-                &DeleteParams::default().preconditions(key.version.clone()),
-            )
-            .await
-        {
-            Err(error) if !has_status(&error, 404) && !has_status(&error, 409) => {
-                Err(self.failed(&format!("delete the Secret {}", NEXT.1))(error))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// What shows that some API server may still sign with this key, if anything does.
-    pub async fn may_sign_with(&self, kid: &str) -> Result<Option<String>> {
-        for _ in 0..TOKENS_TO_SAMPLE {
-            if self.signing_kid().await? == kid {
-                return Ok(Some(format!("the cluster still signs tokens with {kid}")));
-            }
-        }
-        let active = self.secret(ACTIVE.0, ACTIVE.1).await?;
-        if active
-            .as_ref()
-            .and_then(public_key)
-            .is_some_and(|key| key.kid() == kid)
-        {
-            return Ok(Some("the API servers have yet to get the new key".into()));
-        }
-        self.servers_older_than(active.as_ref().and_then(last_write))
-            .await
-    }
-
-    /// Names the API servers that have not started since they got their key, which they read only
-    /// then.
-    pub async fn servers_older_than(&self, promotion: Option<i64>) -> Result<Option<String>> {
-        let servers = self.api_server_starts().await?;
-        let behind = join(
-            servers
-                .iter()
-                .filter(|(_, start)| start.is_none() || *start < promotion)
-                .map(|(name, _)| name),
-        );
-        Ok((!behind.is_empty()).then(|| {
-            format!("these API servers have not started since they got the new key: {behind}")
+    pub async fn active_key(&self) -> Result<Option<ActiveKey>> {
+        let secret = self.secret(SERVERS, ACTIVE_KEY).await?;
+        Ok(secret.and_then(|secret| {
+            Some(ActiveKey {
+                public: public_key(&secret)?,
+                since: last_write(&secret),
+            })
         }))
     }
 
-    /// When the operator handed this key to the API servers, if it has.
-    pub async fn promoted_at(&self, kid: &str) -> Result<Option<i64>> {
-        let active = self.secret(ACTIVE.0, ACTIVE.1).await?;
-        Ok(active
-            .filter(|secret| public_key(secret).is_some_and(|key| key.kid() == kid))
-            .as_ref()
-            .and_then(last_write))
+    /// Of every API server that answers one of several requests.
+    pub async fn accepted_keys(&self) -> Result<Vec<PublicKey>> {
+        let mut all = Vec::new();
+        for _ in 0..SAMPLES {
+            let keys = PublicKey::all_in(&self.get_json("/openid/v1/jwks").await?.to_string());
+            let keys = keys.map_err(|why| {
+                Error::new(
+                    Kind::Cluster,
+                    format!("cannot use the cluster's keys: {why}"),
+                )
+            })?;
+            let new: Vec<_> = keys.into_iter().filter(|key| !all.contains(key)).collect();
+            all.extend(new);
+        }
+        Ok(all)
     }
+
+    /// The one that the operator made last. `None` once an entry has been removed, since the
+    /// operator then fills the gap.
+    pub async fn newest_key(&self) -> Result<Option<PublicKey>> {
+        let entries = self
+            .config_map(MANAGED, BOUND_KEYS)
+            .await?
+            .and_then(|map| map.data)
+            .unwrap_or_default();
+        let entry = |number| entries.get(&format!("service-account-{number:03}.pub"));
+        let in_order: Option<Vec<_>> = (1..=entries.len()).map(entry).collect();
+        Ok(in_order.and_then(|all| PublicKey::from_pem(all.last()?).ok()))
+    }
+
+    pub async fn bound_keys(&self) -> Result<Option<BoundKeys>> {
+        let map = self.config_map(SERVERS, BOUND_KEYS).await?;
+        Ok(map.map(|map| BoundKeys {
+            kids: kids_in(&map),
+            resource_version: map.resource_version(),
+        }))
+    }
+
+    pub async fn keys_by_node(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let mut by_node = BTreeMap::new();
+        for node in many(&self.operator_status().await?["nodeStatuses"]) {
+            let revision = self
+                .config_map(
+                    SERVERS,
+                    &format!("{BOUND_KEYS}-{}", node["currentRevision"]),
+                )
+                .await?;
+            let kids = revision
+                .iter()
+                .flat_map(|map| kids_in(map).into_values())
+                .collect();
+            by_node.insert(node["nodeName"].as_str().unwrap_or_default().into(), kids);
+        }
+        Ok(by_node)
+    }
+}
+
+/// By the name of each entry.
+fn kids_in(map: &ConfigMap) -> BTreeMap<String, String> {
+    let entries = map.data.iter().flatten();
+    entries
+        .filter_map(|(name, pem)| Some((name.clone(), PublicKey::from_pem(pem).ok()?.kid())))
+        .collect()
 }
 
 fn public_key(secret: &Secret) -> Option<PublicKey> {

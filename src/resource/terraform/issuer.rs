@@ -68,6 +68,7 @@ impl Issuer<'_> {
             | Resource::RetiredKeys(_)
             | Resource::RetiredRecord(_) => Vec::new(),
             Resource::Annotation(_)
+            | Resource::InCluster(_)
             | Resource::Cutoff(_)
             | Resource::Escrow(_)
             | Resource::Join(_)

@@ -1,23 +1,35 @@
 //! What a running cluster holds that decides how its pods reach AWS. No secret value is kept.
 
 mod content;
+mod live;
 mod pod;
 mod request;
+mod secret;
+mod signing;
 mod sources;
+mod version;
 mod way;
 
 use std::collections::BTreeMap;
 
 pub use content::Content;
+pub use live::{
+    ActiveKey, Answer, ApiServer, BoundKeys, CloudCredential, Infrastructure, LiveCluster, NextKey,
+    Reading, Rollout, TokenSample, Unanswered,
+};
 pub use pod::{Container, Mount, Pod, ProjectedToken, STATIC_KEYS, Store, Variable};
 pub use request::LiveRequest;
+pub use secret::{KEEP_STATIC, SecretManifest, SecretSummary};
+pub use signing::SwitchBounds;
+pub use version::Version;
 pub use way::{Via, Way};
 
 use super::Fact;
 use super::names::ServiceAccount;
+use crate::model::FailedRead;
 
 /// All that was read of a cluster, or of one namespace, pod or service account in it.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct ClusterFacts {
     pub pods: Fact<Vec<Pod>>,
     pub accounts: Fact<BTreeMap<ServiceAccount, Annotations>>,
@@ -30,6 +42,21 @@ pub struct ClusterFacts {
 }
 
 impl ClusterFacts {
+    /// Fails unless every pod's role, or that it has none, could be seen.
+    pub fn check_all_are_seen(&self) -> Result<(), &FailedRead> {
+        let lists = [
+            self.pods.unknown(),
+            self.accounts.unknown(),
+            self.requests.unknown(),
+        ];
+        let stores = self.stores.values().map(Fact::unknown);
+        lists
+            .into_iter()
+            .chain(stores)
+            .flatten()
+            .next()
+            .map_or(Ok(()), Err)
+    }
     /// The pods that were seen. Each [`Way`] says if a list that matters to it could not be read.
     fn seen_pods(&self) -> &[Pod] {
         let Fact::Present(pods) = &self.pods else {
@@ -54,7 +81,7 @@ impl ClusterFacts {
 }
 
 /// The webhook's, on a service account.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Annotations {
     pub role: Option<String>,
     pub audience: Option<String>,

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::sources::Source;
 use super::{Annotations, ClusterFacts, Container, Pod, ProjectedToken, Store, sources};
 use crate::model::login::{AttemptKey, Cause, Webhook};
-use crate::model::names::{AUDIENCE, ServiceAccount, WEBHOOK_AUDIENCE};
+use crate::model::names::{AUDIENCE, RoleArn, ServiceAccount, WEBHOOK_AUDIENCE};
 use crate::model::{Fact, FailedRead, join};
 
 /// How some pods of one service account reach AWS.
@@ -52,6 +52,15 @@ impl Way {
             audience: None,
             fault: None,
             doubt: None,
+        }
+    }
+
+    /// The login that a pod of this account would try with a token for this audience.
+    pub fn to_role(account: &ServiceAccount, role: &RoleArn, audience: &str) -> Self {
+        Self {
+            role: Some(role.to_string()),
+            audience: Some(Some(audience.into())),
+            ..Self::new(account, Via::Nothing)
         }
     }
 

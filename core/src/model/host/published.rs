@@ -7,9 +7,10 @@ use crate::model::Fact;
 use crate::model::documents::{self, DISCOVERY, KEYS, RETIRED_KEYS};
 use crate::model::error::Result;
 use crate::model::inventory::Object;
-use crate::model::keys::{Jwks, Retired, RetiredMark, Timeline};
+use crate::model::keys::{Jwks, OpenRevocation, Retired, RetiredMark, Timeline};
 use crate::model::names::{Folder, Issuer};
 use crate::model::tags::{Tagging, mark};
+use crate::shell;
 
 impl<'a> Located<'a> {
     pub fn document(&self, folder: &Folder, name: &str) -> &'a Fact<Object> {
@@ -110,7 +111,47 @@ impl<'a> Located<'a> {
 
     /// Whether this is the key of the latest revocation.
     pub fn is_revoked(&self, kid: &str) -> bool {
-        !Timeline::read(kid, self.provider_tags()).times.is_empty()
+        Timeline::read(kid, self.provider_tags()).is_some()
+    }
+
+    /// The latest revocation, if the providers' marks show that it is not over.
+    pub fn open_revocation(&self) -> Option<OpenRevocation> {
+        let known_kids = || {
+            let published = self
+                .location()
+                .map(|location| self.published(&location.host).kids());
+            self.retired_kids()
+                .into_iter()
+                .chain(published.unwrap_or_default())
+        };
+        Timeline::all_in(self.provider_tags())
+            .iter()
+            .find_map(|timeline| OpenRevocation::of(timeline, known_kids()))
+    }
+
+    /// The hint for a key that a cluster signs with, and that is not published. It never works against
+    /// a revocation.
+    pub fn way_to_publish(&self, kid: &str) -> String {
+        let is_retired = self.retired_mark().has(kid)
+            || self.retired_kids().iter().any(|retired| retired == kid);
+        let command = match self.open_revocation() {
+            Some(open) => open.command(),
+            None if is_retired => shell!("keys revoke --kid {} --kubeconfig", kid),
+            None => {
+                return "publish it with `credstrap keys add --keys-from-cluster --kubeconfig`"
+                    .into();
+            }
+        };
+        let command = shell!(
+            "credstrap {} --name {} --region {}",
+            command,
+            self.stack.name,
+            self.stack.region
+        );
+        format!(
+            "the cluster needs its new key: go on with `{}`",
+            command.text()
+        )
     }
 
     /// The tagging that has them remember every retired key, and these too.

@@ -27,6 +27,7 @@ use super::names::{
 use super::policy::{Policy, trust};
 use super::spec::State;
 use super::{Fact, FailedRead};
+use crate::model::cluster::LiveCluster;
 use crate::model::documents::RETIRED_KEYS;
 use crate::model::keys::{Jwks, Retired};
 use crate::model::refusal::Refusal;
@@ -78,8 +79,12 @@ pub struct Inventory {
     pub escrow: Fact<Secret>,
     /// By the ID, ARN or alias that was given.
     pub kms_keys: BTreeMap<String, Fact<KmsKey>>,
-    /// The role that each live service account is annotated with, if any.
-    pub service_accounts: BTreeMap<ServiceAccount, Fact<Option<String>>>,
+    /// The AWS account of a static key in the cluster.
+    pub account_of_key: Fact<String>,
+    /// That the account's buckets can be listed, which tells another account's from a hidden one.
+    pub bucket_listing: Fact<()>,
+    /// The cluster that `--kubeconfig` names.
+    pub cluster: Box<LiveCluster>,
     /// What this host got from each URL.
     pub served: BTreeMap<String, Fetched>,
     /// Of a key file, only that it is there.
@@ -138,7 +143,9 @@ impl Inventory {
             simulations: BTreeMap::new(),
             escrow: Fact::NOT_ASKED,
             kms_keys: BTreeMap::new(),
-            service_accounts: BTreeMap::new(),
+            account_of_key: Fact::NOT_ASKED,
+            bucket_listing: Fact::NOT_ASKED,
+            cluster: Box::default(),
             served: BTreeMap::new(),
             files: BTreeMap::new(),
             visits: BTreeMap::new(),

@@ -3,7 +3,7 @@
 use crate::model::names::{AUDIENCES, Issuer};
 use crate::model::tags::Tags;
 
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Default, serde::Serialize, serde::Deserialize)]
 pub struct LiveProvider {
     pub audiences: Vec<String>,
     pub tags: Tags,
@@ -20,7 +20,7 @@ impl LiveProvider {
 }
 
 /// An issuer that cannot be had again. A run that makes its successor takes its provider for gone.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct LostIssuer {
     pub issuer: Issuer,
     /// As it was. Its marks and audiences pass to the successor.

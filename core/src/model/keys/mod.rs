@@ -14,4 +14,4 @@ pub use public::PublicKey;
 pub use retired::{Retired, RetiredMark};
 pub use set::{Jwks, KEY_LIMIT};
 
-pub use timeline::{Milestone, Timeline};
+pub use timeline::{Milestone, OpenRevocation, Timeline};

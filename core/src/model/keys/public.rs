@@ -185,6 +185,16 @@ impl PublicKey {
         Some(Self { spki, jwk })
     }
 
+    /// Stands for a key that an operator has yet to make. Nothing can sign for it.
+    pub fn placeholder() -> Self {
+        let modulus = URL_SAFE_NO_PAD.encode([u8::MAX; SMALLEST_BYTES]);
+        let jwk = json!({"use": "sig", "kty": "RSA", "kid": "NEW_KEY", "n": modulus, "e": "AQAB"});
+        Self {
+            spki: Vec::new(),
+            jwk,
+        }
+    }
+
     pub fn to_pem(&self) -> String {
         super::pair::to_pem("PUBLIC KEY", &self.spki)
     }

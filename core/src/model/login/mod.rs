@@ -12,7 +12,7 @@ mod trial;
 
 pub use cause::{Cause, KeySource, Outage, Webhook};
 pub use served::{Reader as BucketReader, is_hosted_in_aws, policy_allows};
-pub use trial::{Attempt, AttemptKey, Trial};
+pub use trial::{Attempt, AttemptKey, Expectation, LoginTry, Proof, TokenSource, Trial};
 
 use crate::model::documents::DISCOVERY;
 use crate::model::inventory::Inventory;

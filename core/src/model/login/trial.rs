@@ -1,7 +1,10 @@
 //! A real login, and what it showed.
 
 use super::Claims;
-use crate::model::names::{RoleArn, ServiceAccount};
+use crate::model::inventory::RoleSummary;
+use crate::model::keys::PrivateKey;
+use crate::model::names::{ProviderArn, RoleArn, ServiceAccount};
+use crate::model::policy::trust;
 use crate::model::{Fact, FailedRead};
 
 /// Pods that agree in these log in alike.
@@ -36,7 +39,121 @@ pub enum Trial {
     Refused {
         /// STS took the token as genuine, and only the role kept it out.
         by_the_role: bool,
+        /// STS's own.
+        code: String,
         text: String,
     },
     NotMade(FailedRead),
+}
+
+impl Trial {
+    /// With any other answer, STS may have taken the signature for genuine.
+    pub fn refuses_the_token(&self) -> bool {
+        matches!(self, Self::Refused { code, .. } if code == "InvalidIdentityToken")
+    }
+
+    /// Whether a change that has yet to reach STS could explain this answer.
+    pub fn may_yet_be_accepted(&self, expects: Expectation) -> bool {
+        match self {
+            Self::Refused {
+                by_the_role: true, ..
+            } => expects == Expectation::Acceptance,
+            Self::Refused { code, .. } => {
+                self.refuses_the_token() || code == "IDPCommunicationError"
+            }
+            Self::Accepted | Self::NotMade(_) => false,
+        }
+    }
+}
+
+/// A real login that a command wants made. Its result is a [`Trial`], which is absent if there is
+/// no such token.
+#[derive(Clone)]
+pub struct LoginTry {
+    pub role: RoleArn,
+    pub token: TokenSource,
+    pub expects: Expectation,
+}
+
+#[derive(Clone)]
+pub enum TokenSource {
+    /// A fresh one from the cluster.
+    Cluster {
+        subject: String,
+        audience: String,
+    },
+    /// Any service account's, if the cluster still signs with the issuer and the key of these
+    /// claims.
+    ClusterIfItSigns(Claims),
+    Signed(PrivateKey, Claims),
+    /// The one in `--token-file`, which is for this subject.
+    Given(String),
+}
+
+impl TokenSource {
+    pub fn subject(&self) -> &str {
+        match self {
+            Self::Cluster { subject, .. } | Self::Given(subject) => subject,
+            Self::ClusterIfItSigns(claims) | Self::Signed(_, claims) => &claims.subject,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Expectation {
+    /// A refusal is tried again for a while, since a new role or key takes a moment to reach STS.
+    Acceptance,
+    /// The same, but the trust policy has a condition that may keep this host out.
+    AcceptanceOfTheToken,
+    /// That STS no longer knows the key. It is asked several times, since each of its hosts may
+    /// have a cache of its own.
+    Refusal,
+}
+
+/// What the logins to one role have shown.
+pub enum Proof {
+    Accepted,
+    /// STS took the token, and a condition in the trust policy may be what keeps this host out.
+    ShutOut,
+    NoToken,
+    Refused(String),
+    NotMade(FailedRead),
+}
+
+impl Expectation {
+    /// For a login to this role through any of these providers.
+    pub fn of(role: &RoleSummary, providers: &[ProviderArn]) -> Self {
+        match providers
+            .iter()
+            .any(|provider| trust::has_other_conditions(&role.trust, provider))
+        {
+            true => Self::AcceptanceOfTheToken,
+            false => Self::Acceptance,
+        }
+    }
+}
+
+impl Proof {
+    /// The first trial that was not accepted decides.
+    pub fn of<'a>(trials: impl IntoIterator<Item = (&'a LoginTry, &'a Fact<Trial>)>) -> Self {
+        let mut proof = Self::NoToken;
+        for (tried, trial) in trials {
+            match trial {
+                Fact::Absent => {}
+                Fact::Present(Trial::Accepted) => proof = Self::Accepted,
+                Fact::Present(Trial::Refused {
+                    by_the_role: true, ..
+                }) if tried.expects == Expectation::AcceptanceOfTheToken => {
+                    return Self::ShutOut;
+                }
+                Fact::Present(Trial::Refused { text, .. }) => {
+                    return Self::Refused(format!("STS refuses {}: {text}", tried.token.subject()));
+                }
+                Fact::Present(Trial::NotMade(read)) | Fact::Unknown(read) => {
+                    return Self::NotMade(read.clone());
+                }
+            }
+        }
+        proof
+    }
 }

@@ -36,6 +36,15 @@ impl Issuer {
         self.0.split_once('/').unwrap_or((&self.0, ""))
     }
 
+    /// Stands for a distribution that exists only in memory. CloudFront's own domains have no `-`.
+    pub fn placeholder(number: usize) -> Self {
+        Self::at(format!("new-domain-{number}.cloudfront.net"))
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.is_cloudfront() && self.0.starts_with("new-domain-")
+    }
+
     pub fn is_cloudfront(&self) -> bool {
         self.0.ends_with(".cloudfront.net")
     }

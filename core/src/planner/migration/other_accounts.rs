@@ -21,15 +21,19 @@ pub struct OtherAccounts(pub Vec<Way>);
 impl OtherAccounts {
     /// `managed` are the roles there that follow the stack by themselves.
     pub fn of(facts: &ClusterFacts, account: &str, managed: &[RoleArn]) -> Result<Self> {
-        let unread = facts.pods.unknown().or(facts.accounts.unknown());
-        if let Some(read) = unread {
+        if let Err(read) = facts.check_all_are_seen() {
             return Err(Refusal::cannot_tell(
                 "which pods have roles in other accounts",
                 read,
             ));
         }
+        Ok(Self::among(facts.ways(), account, managed))
+    }
+
+    /// The same for the ways that were seen, whether those are all or not.
+    pub fn among(seen: Vec<Way>, account: &str, managed: &[RoleArn]) -> Self {
         let mut ways = Vec::new();
-        for way in facts.ways() {
+        for way in seen {
             // A stale pod's successor gets the role that the annotation names.
             if let Some(Cause::StalePod(named)) = &way.fault {
                 ways.push(Way {
@@ -46,7 +50,7 @@ impl OtherAccounts {
         ways.retain(|way| {
             role_of(way).is_some_and(|role| role.account() != account && !managed.contains(&role))
         });
-        Ok(Self(ways))
+        Self(ways)
     }
 
     fn not_vouched_for(&self, ready: &[AccountId]) -> BTreeMap<String, Vec<(RoleArn, &Way)>> {
@@ -67,7 +71,10 @@ impl OtherAccounts {
 
     /// Refuses a switch to `issuer` that would cut these pods off.
     pub fn check_are_ready(&self, issuer: Option<&Issuer>, ready: &[AccountId]) -> Result<()> {
-        let issuer = issuer.cloned().unwrap_or(Issuer::at(UNNAMED));
+        let issuer = issuer
+            .filter(|it| !it.is_placeholder())
+            .cloned()
+            .unwrap_or(Issuer::at(UNNAMED));
         let problems = self.not_vouched_for(ready).into_iter().map(|(account, logins)| {
             let problem = format!(
                 "the cluster is not switched, because pods have roles in the account {account}, \

@@ -1,5 +1,6 @@
 //! Getting a running cluster's logins back: what the cluster knows, and the end of a lost issuer.
 
+mod knowledge;
 mod route;
 
 use std::collections::BTreeMap;

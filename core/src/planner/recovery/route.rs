@@ -1,7 +1,6 @@
 //! Whether a cluster is the stack's, and whether its issuer can be had again.
 
 use super::Recovery;
-use crate::model::FailedRead;
 use crate::model::error::{Error, Result};
 use crate::model::host::{HostOptions, Located};
 use crate::model::login::IssuerLinks;
@@ -58,13 +57,7 @@ impl Route {
     }
 }
 
-/// `unlisted` says why the account's buckets could not be listed.
-pub fn route(
-    wanted: &Wanted,
-    recovery: &Recovery,
-    located: &Located<'_>,
-    unlisted: Option<&FailedRead>,
-) -> Result<Route> {
+pub fn route(wanted: &Wanted, recovery: &Recovery, located: &Located<'_>) -> Result<Route> {
     let (issuer, inventory) = (&recovery.issuer, located.inventory);
     located.check_issuers_are_seen()?;
     check_is_the_stacks_cluster(wanted, recovery, located)?;
@@ -74,8 +67,10 @@ pub fn route(
         StackName::of_bucket(url.bucket).is_some_and(|(name, _)| name == located.stack.name)
     });
     let is_taken = own_url.is_some_and(|url| inventory.bucket(url.bucket).is_another_accounts);
-    if let Some(read) =
-        unlisted.filter(|_| is_taken && serves_the_clusters_key(wanted, recovery, located))
+    if let Some(read) = inventory
+        .bucket_listing
+        .unknown()
+        .filter(|_| is_taken && serves_the_clusters_key(wanted, recovery, located))
     {
         return Err(Refusal::cannot_tell(
             "whether the issuer's bucket is another account's, or only hidden by a policy",

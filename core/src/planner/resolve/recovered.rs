@@ -3,12 +3,13 @@
 use super::Resolver;
 use super::roles::RoleSpec;
 use crate::model::added::Added;
+use crate::model::error::{Error, Result};
 use crate::model::inventory::LiveRole;
-use crate::model::names::{Issuer, SecretRef, StackName};
+use crate::model::names::{Issuer, ProviderArn, SecretRef, StackName};
 use crate::model::policy::trust;
 use crate::model::refusal::Refusal;
 use crate::model::tags::Tagging;
-use crate::model::{Fact, Setting};
+use crate::model::{Fact, Setting, join};
 use crate::planner::recovery::RequestedRole;
 use crate::planner::resource::role::{Role, TrustChange, TrustEdit};
 use crate::planner::{AnyRole, Assigned};
@@ -70,17 +71,64 @@ impl Resolver<'_> {
                 self.add_recovered(live.summary.secret.clone(), role);
             }
         }
+        for role in &self.wanted.included_roles {
+            match self.dead_provider_of(role) {
+                Ok(Some(from)) => {
+                    let change = TrustChange::AlsoTrust(self.desired.provider.clone());
+                    self.desired.trust_edits.push(
+                        TrustEdit {
+                            role: role.clone(),
+                            from,
+                            change,
+                        }
+                        .into(),
+                    );
+                }
+                Ok(None) => {}
+                Err(problem) => self.desired.problems.push(problem),
+            }
+        }
+    }
+
+    /// The provider whose statements an included role is to have for the stack's too. Once the recovery
+    /// is over, that is the one provider that the role names and IAM lacks.
+    fn dead_provider_of(&self, name: &str) -> Result<Option<ProviderArn>> {
+        let inventory = self.inventory;
         if let Some(lost) = inventory.lost_issuer() {
-            for role in &self.wanted.included_roles {
-                let change = TrustChange::AlsoTrust(self.desired.provider.clone());
-                self.desired.trust_edits.push(
-                    TrustEdit {
-                        role: role.clone(),
-                        from: inventory.provider_arn(lost),
-                        change,
-                    }
-                    .into(),
+            return Ok(Some(inventory.provider_arn(lost)));
+        }
+        let no_role = || Error::input(format!("--include-role: there is no role {name}"));
+        let role = inventory
+            .role_summary(name)
+            .into_known()?
+            .ok_or_else(no_role)?;
+        let ours = self.desired.providers();
+        if ours.iter().any(|provider| role.trusts(provider)) {
+            return Ok(None);
+        }
+        let mut dead = Vec::new();
+        for provider in role
+            .providers
+            .iter()
+            .filter(|it| it.account == inventory.account)
+        {
+            if inventory.provider(&provider.issuer).known()?.is_none() {
+                dead.push(provider.clone());
+            }
+        }
+        match &dead[..] {
+            [provider] => Ok(Some(provider.clone())),
+            [] => Err(Error::input(format!(
+                "--include-role: the role {name} trusts no lost issuer"
+            ))),
+            several => {
+                let problem = format!(
+                    "the role {name} trusts several lost issuers: {}",
+                    join(several)
                 );
+                let hint =
+                    "have its owners remove the statements for those that were not this cluster's";
+                Err(Refusal::Unknown.because(problem).hint(hint))
             }
         }
     }

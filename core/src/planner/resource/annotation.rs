@@ -5,7 +5,7 @@ use crate::model::change::{Detail, Place};
 use crate::model::inventory::Inventory;
 use crate::model::names::{RoleArn, ServiceAccount};
 use crate::model::{Fact, manifests};
-use crate::planner::{Diff, Edit, Phase, Write};
+use crate::planner::{ClusterEdit, Diff, Edit, Phase, Write};
 
 #[derive(Clone)]
 pub struct Annotation {
@@ -40,11 +40,12 @@ impl Converge for Annotation {
 
     fn diff(&self, inventory: &Inventory) -> Diff {
         let named = match inventory
-            .service_accounts
+            .cluster
+            .annotations
             .get(&self.account)
             .unwrap_or(const { &Fact::NOT_ASKED })
         {
-            Fact::Present(named) => named.as_ref(),
+            Fact::Present(annotations) => annotations.role.as_ref(),
             Fact::Absent if self.is_leaving => None,
             Fact::Absent => return self.missing_account(),
             Fact::Unknown(read) => return Diff::fault(read),
@@ -59,10 +60,8 @@ impl Converge for Annotation {
                 .collect(),
             _ => Vec::new(),
         };
-        let edit = Edit::Annotate(
-            self.account.clone(),
-            (!self.is_leaving).then(|| self.role.clone()),
-        );
+        let role = (!self.is_leaving).then(|| self.role.clone());
+        let edit = Edit::Cluster(Box::new(ClusterEdit::Annotate(self.account.clone(), role)));
         Diff::default().updating(Write::new(edit).details(details))
     }
 

@@ -9,6 +9,7 @@ mod documents;
 mod escrow;
 pub mod file;
 mod hardening;
+pub mod in_cluster;
 mod key_set;
 mod marks;
 mod origin_access;
@@ -31,6 +32,7 @@ pub use documents::{Discovery, Documents, OBJECT_TAG_LIMIT};
 pub use escrow::{Escrow, EscrowedKey};
 pub use file::{Content, KeyFiles, TextFile};
 pub use hardening::{AccessLog, Lifecycle, Versioning};
+pub use in_cluster::{InCluster, OtherKeys};
 pub use key_set::{KeySet, RetiredKeys, RetiredRecord};
 pub use marks::{Marked, Marks};
 pub use origin_access::OriginAccess;
@@ -92,6 +94,7 @@ resources!(
     Discovery,
     Distribution,
     Escrow,
+    InCluster,
     Join,
     KeyFiles,
     KeySet,
@@ -152,6 +155,9 @@ impl Resource {
                 "Existing Identity Provider created with ARN: {}",
                 it.arn.as_ref()?
             )),
+            (Self::InCluster(it), _) if let InCluster::Secret(manifest, _) = &**it => {
+                Some(format!("Applied Secret {}", manifest.name))
+            }
             (Self::Role(role), true) => Some(format!("Role {} created", role.arn)),
             (Self::Role(role), false) => Some(format!("Existing role {} found", role.arn)),
             _ => None,

@@ -12,7 +12,7 @@ use crate::model::policy::entry::Statement;
 use crate::model::request::{Request, Requests};
 use crate::model::spec::Spec;
 use crate::model::testing::key;
-use crate::planner::keys::{self, Published};
+use crate::planner::keys::Published;
 use crate::planner::play::Played;
 use crate::planner::resource::Resource;
 use crate::planner::schedule::Schedule;
@@ -132,8 +132,8 @@ impl Command {
     }
 
     fn key_change(self, wanted: &Wanted, seen: &Inventory) -> Result<Option<Blueprint>> {
-        let (location, second) = (keys::location(wanted, seen)?, key(1).public);
-        let published = Published::at(seen, &location);
+        let second = key(1).public;
+        let published = Published::of(wanted, seen)?;
         let change = if self == Self::AddKey {
             published.adding(&[second])?
         } else {

@@ -99,12 +99,10 @@ impl Findings {
         self.add(Concern::Unreadable, resource, error.with_remedy(), remedy)
     }
 
-    /// `None` for what is absent, and for what could not be read, which is a finding.
+    /// `None` for what is absent. What is unknown is a finding, also if nobody has asked for it.
     pub(super) fn known<'a, T>(&mut self, resource: &str, fact: &'a Fact<T>) -> Option<&'a T> {
         fact.known().unwrap_or_else(|read| {
-            if read.was_tried() {
-                self.unreadable(resource, &read);
-            }
+            self.unreadable(resource, &read);
             None
         })
     }

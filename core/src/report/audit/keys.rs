@@ -31,6 +31,16 @@ pub fn check_retired(report: &mut Findings, stack: &Located<'_>) {
     }
 }
 
+pub fn check_revocation(report: &mut Findings, stack: &Located<'_>) {
+    if let Some(open) = stack.open_revocation() {
+        let resource = format!("{}/{KEYS}", Issuer::describe(stack.issuer().as_ref()));
+        let remedy = report.credstrap(open.command());
+        report
+            .add(Concern::RevocationOpen, resource, &open, remedy)
+            .about(Distinction::Kid(open.kid.unwrap_or_default()));
+    }
+}
+
 /// The keys that one stack publishes.
 pub struct StackKeys {
     stack: Stack,

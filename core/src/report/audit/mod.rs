@@ -75,6 +75,7 @@ pub fn check_stack(
     issuer::check_claims(report, stack);
     issuer::check_writers(report, stack);
     keys::check_retired(report, stack);
+    keys::check_revocation(report, stack);
     logins::check(report, stack);
     trust::check(report, stack, of_any_stack);
     for role in stack.inventory.our_roles() {

@@ -195,7 +195,9 @@ impl<'a> Judge<'a> {
             } if claims.is_some_and(has_conditions) => {
                 chain.doubt("STS", "STS accepts the token, but a condition in the trust policy keeps this host out");
             }
-            Trial::Refused { by_the_role, text } => {
+            Trial::Refused {
+                by_the_role, text, ..
+            } => {
                 // STS looks at the role only once it has taken the token.
                 unseen.retain(|(cause, _)| {
                     *by_the_role || IN_AWS[..OF_THE_TOKEN].iter().any(|(_, its)| its == cause)

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::model::cluster::{Store, Via, Way};
 use crate::model::inventory::Inventory;
+use crate::model::keys::RetiredMark;
 use crate::model::login::{Cause, Claims, KeySource, Outage, Webhook};
 use crate::model::manifests::ROLE_ANNOTATION;
 use crate::model::names::{AUDIENCES, RoleArn, WEBHOOK_AUDIENCE};
@@ -45,6 +46,12 @@ impl Remedies<'_> {
             Cause::NoToken(file) => self.inject(file.as_deref().unwrap_or(TOKEN_FILE)),
             Cause::StaticKeys(source) => self.remove_keys(source),
             Cause::IssuerUnreachable(outage) => self.publish(outage),
+            Cause::KeyNotPublished(Some(kid)) if self.is_retired(kid) => shell!(
+                "credstrap keys revoke --name {} --kid {} --kubeconfig",
+                self.stack(),
+                kid
+            )
+            .comment("the key is retired, and the cluster needs a new one"),
             Cause::KeyNotPublished(_) => {
                 shell!(
                     "credstrap keys add --name {} --keys-from-cluster --kubeconfig",
@@ -84,6 +91,15 @@ impl Remedies<'_> {
 
     fn role(&self) -> Option<RoleArn> {
         self.way.role.as_ref()?.parse().ok()
+    }
+
+    fn is_retired(&self, kid: &str) -> bool {
+        let Some((inventory, claims)) = self.inventory.zip(self.claims) else {
+            return false;
+        };
+        inventory
+            .provider(&claims.issuer)
+            .shows(|provider| RetiredMark::read([&provider.tags]).has(kid))
     }
 
     /// The name of the stack whose provider the token goes through.

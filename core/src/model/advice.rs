@@ -1,0 +1,55 @@
+//! How a cluster is given an issuer, for people to do themselves.
+
+use serde_json::json;
+
+use crate::model::keys::local;
+use crate::model::names::{Issuer, RoleArn};
+use crate::shell;
+
+/// kubeadm's and k3s's.
+const USUAL_ISSUER: &str = "https://kubernetes.default.svc.cluster.local";
+
+/// kubeadm's.
+pub const KEY_DIRECTORY: &str = "/etc/kubernetes/pki";
+
+pub fn patch_command(issuer: &Issuer) -> String {
+    let patch = json!({"spec": {"serviceAccountIssuer": issuer}});
+    shell!(
+        "oc patch authentication.config.openshift.io cluster --type=merge -p {}\n",
+        patch
+    )
+    .text()
+}
+
+/// The first issuer signs. Without the second, running pods would lose the API.
+pub fn api_server_flags(issuer: &Issuer, previous: Option<&str>) -> String {
+    let flag = |issuer: &str| shell!("--service-account-issuer={}\n", issuer).text();
+    flag(&issuer.to_string()) + &flag(previous.unwrap_or(USUAL_ISSUER))
+}
+
+/// For a key that credstrap has made. The API server's earlier `--service-account-key-file` has to
+/// stay beside it.
+pub fn key_flags() -> String {
+    format!(
+        "--service-account-signing-key-file={KEY_DIRECTORY}/{}\n--service-account-key-file={KEY_DIRECTORY}/{}\n",
+        local::PRIVATE_FILE,
+        local::PUBLIC_FILE
+    )
+}
+
+pub fn subscription_line(role: &RoleArn) -> String {
+    format!(
+        "# For an OLM operator, under its Subscription's spec.config.env:\n- {{name: ROLEARN, value: {}}}\n",
+        json!(role)
+    )
+}
+
+/// The masters go first: an API server signs with a new key only from its next start.
+pub const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
+  oc adm reboot-machine-config-pool mcp/master
+  oc adm wait-for-node-reboot nodes -l node-role.kubernetes.io/master
+  oc adm wait-for-stable-cluster
+  oc adm reboot-machine-config-pool mcp/worker
+  oc adm wait-for-node-reboot nodes --all
+  oc adm wait-for-stable-cluster
+";
