@@ -22,7 +22,7 @@ use crate::system::Journal;
 use credstrap_core::model::FailedRead;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::inventory::Fetched;
-use credstrap_core::model::names::{Entrance, Issuer, Partition, ProviderArn, Region, WayIn};
+use credstrap_core::model::names::{AccountAccess, Issuer, Partition, ProviderArn, Region, WayIn};
 use credstrap_core::model::spec::Access;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
@@ -109,7 +109,7 @@ impl Aws {
     }
 
     /// Gets into another account. From then on, [`Self::at`] leads there.
-    pub async fn enter(&self, entrance: &Entrance) -> Result<Self> {
+    pub async fn enter(&self, account_access: &AccountAccess) -> Result<Self> {
         let through = async |access| {
             Self::connect(
                 &SignIn {
@@ -120,14 +120,14 @@ impl Aws {
             )
             .await
         };
-        let other = match &entrance.way {
+        let other = match &account_access.way {
             WayIn::Profile(name) => through(Access::of_profile(name)).await?,
             WayIn::Role(arn) => {
                 let from = |caller: &Access| {
                     through(
                         caller
                             .clone()
-                            .assuming(arn.clone(), entrance.external_id.clone()),
+                            .assuming(arn.clone(), account_access.external_id.clone()),
                     )
                 };
                 let (own, first) = (

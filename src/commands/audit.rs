@@ -23,7 +23,7 @@ use credstrap_core::report::evidence::{Coverage, Evidence, Format};
 use credstrap_core::report::finding::{self, Severity};
 use credstrap_core::report::outcome::Report;
 
-pub struct Order {
+pub struct AuditArgs {
     /// One for each account that the flags name.
     pub accesses: Vec<Access>,
     pub files: Vec<Spec>,
@@ -45,13 +45,13 @@ struct Target {
 }
 
 /// `flags` has no profile and no file.
-pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
-    let mut problems = Vec::from_iter(order.unread_files.clone());
-    let targets = targets(&flags, &order, journal, &mut problems).await;
+pub async fn run(flags: Spec, args: AuditArgs, journal: &Journal) -> Result<()> {
+    let mut problems = Vec::from_iter(args.unread_files.clone());
+    let targets = targets(&flags, &args, journal, &mut problems).await;
     let results = join_all(
         targets
             .iter()
-            .map(|target| Box::pin(of_account(target, &order))),
+            .map(|target| Box::pin(of_account(target, &args))),
     )
     .await;
     let audited: Vec<_> = results
@@ -69,13 +69,13 @@ pub async fn run(flags: Spec, order: Order, journal: &Journal) -> Result<()> {
             .hint(hint));
     }
     if !audited.is_empty() {
-        report(&audited, &problems, &order, journal);
+        report(&audited, &problems, &args, journal);
     }
     Error::all(problems)
 }
 
 /// `problems` are the accounts and files that could not be audited.
-fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Journal) {
+fn report(audited: &[Audited], problems: &[Error], args: &AuditArgs, journal: &Journal) {
     let (now, mut findings) = (
         clock::now(),
         Vec::from_iter(audited.iter().flat_map(|it| it.report.sorted())),
@@ -90,13 +90,13 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
             .flat_map(|it| it.report.unchecked.iter().cloned())
     };
     gaps()
-        .chain(accepted::apply(&order.accepted, &mut findings, now))
+        .chain(accepted::apply(&args.accepted, &mut findings, now))
         .for_each(|warning| journal.warn(warning));
 
     let mut outcome = journal.outcome();
     outcome.has_findings = findings
         .iter()
-        .any(|finding| finding.counts_at(order.fail_on));
+        .any(|finding| finding.counts_at(args.fail_on));
     let evidence = Evidence {
         time: now,
         version: env!("CARGO_PKG_VERSION"),
@@ -104,7 +104,7 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
         unchecked: gaps()
             .chain(problems.iter().map(Error::to_string))
             .collect(),
-        format: order.format,
+        format: args.format,
     };
     outcome.report = Report::Audit { evidence, findings };
 }
@@ -112,7 +112,7 @@ fn report(audited: &[Audited], problems: &[Error], order: &Order, journal: &Jour
 /// Each account once. Credentials that do not work are a problem, and stop no other account.
 async fn targets(
     flags: &Spec,
-    order: &Order,
+    args: &AuditArgs,
     journal: &Journal,
     problems: &mut Vec<Error>,
 ) -> Vec<Target> {
@@ -123,14 +123,14 @@ async fn targets(
     };
     let reached_by = |access: Access| {
         let mut spec = flags.clone().with_access(access);
-        spec.inputs.region = spec.inputs.region.or(order
+        spec.inputs.region = spec.inputs.region.or(args
             .files
             .iter()
             .find_map(|file| file.inputs.region.clone()));
         spec
     };
-    let is_default = order.accesses.is_empty() && order.files.is_empty();
-    let accesses = order
+    let is_default = args.accesses.is_empty() && args.files.is_empty();
+    let accesses = args
         .accesses
         .iter()
         .cloned()
@@ -142,15 +142,15 @@ async fn targets(
         .iter()
         .map(|it| (it.aws.account.clone(), it.spec.access()))
         .collect();
-    for mut file in order.files.iter().cloned() {
-        if file.access() == Access::default() && !order.accesses.is_empty() {
+    for mut file in args.files.iter().cloned() {
+        if file.access() == Access::default() && !args.accesses.is_empty() {
             let of_account = file
                 .inputs
                 .account
                 .as_ref()
                 .and_then(|account| by_account.get(&**account));
             let Some(access) =
-                of_account.or(order.accesses.first().filter(|_| order.accesses.len() == 1))
+                of_account.or(args.accesses.first().filter(|_| args.accesses.len() == 1))
             else {
                 let problem = format!(
                     "{}: it is for none of these accounts",
@@ -192,7 +192,7 @@ struct Audited {
     saw_no_stack: bool,
 }
 
-async fn of_account(target: &Target, order: &Order) -> Result<Audited> {
+async fn of_account(target: &Target, args: &AuditArgs) -> Result<Audited> {
     let Target { aws, spec, files } = target;
     let only = spec.inputs.name.as_ref();
     let internal_files = files.iter().filter(|file| file.settings.internal);
@@ -204,7 +204,7 @@ async fn of_account(target: &Target, order: &Order) -> Result<Audited> {
         depth: Depth::Policies,
         is_internal: &|name| spec.settings.internal || internal.contains(name),
         includes_strays: only.is_none(),
-        entrances: None,
+        account_accesses: None,
     };
     let drifts = aws
         .journal
@@ -230,8 +230,8 @@ async fn of_account(target: &Target, order: &Order) -> Result<Audited> {
         .flat_map(FileDrift::wanted_roles)
         .map(|role| (&role.arn, role))
         .collect();
-    audit::check_account(&mut report, &survey, &wanted, &order.limits);
-    if order.expects_files {
+    audit::check_account(&mut report, &survey, &wanted, &args.limits);
+    if args.expects_files {
         audit::check_each_has_a_file(&mut report, &survey, &drifts);
     }
     let saw_no_stack = survey.stacks.is_empty()

@@ -14,13 +14,13 @@ use credstrap_core::model::spec::Spec;
 use credstrap_core::planner::{self, Goal, Switches};
 use credstrap_core::report::outcome::KeptEntry;
 
-pub struct Order {
+pub struct CleanupArgs {
     pub prefix: String,
     pub unused_for: Duration,
     pub is_confirmed: bool,
 }
 
-pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
+pub async fn run(spec: Spec, args: CleanupArgs, journal: &Journal) -> Result<()> {
     let region = job::named_region(&spec, None, journal)
         .await?
         .ok_or_else(job::no_region)?;
@@ -28,13 +28,13 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
         .await?
         .reaching(Reach::Overview);
     spec.check_account(&aws.account)?;
-    let is_chosen = &|name: &StackName| name.starts_with(&order.prefix);
+    let is_chosen = &|name: &StackName| name.starts_with(&args.prefix);
     let query = SurveyQuery {
         is_chosen,
         depth: Depth::Parts,
         is_internal: &|_| false,
         includes_strays: false,
-        entrances: Some(spec.entrances()),
+        account_accesses: Some(spec.account_accesses()),
     };
     let survey = inventory::survey(&aws, &query).await?;
     survey
@@ -53,7 +53,7 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     for stack in &survey.stacks {
         let stack = &stack.located();
         let name = stack.stack.name.clone();
-        if let Err(reason) = planner::cleanup::check_is_abandoned(stack, order.unused_for) {
+        if let Err(reason) = planner::cleanup::check_is_abandoned(stack, args.unused_for) {
             kept.push(KeptEntry {
                 name,
                 reason: reason.to_string(),
@@ -86,10 +86,10 @@ pub async fn run(spec: Spec, order: Order, journal: &Journal) -> Result<()> {
     kept.iter()
         .for_each(|KeptEntry { name, reason }| journal.advise(format!("{name} stays: {reason}")));
 
-    if !order.is_confirmed && !jobs.is_empty() {
+    if !args.is_confirmed && !jobs.is_empty() {
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
-    let mode = if order.is_confirmed {
+    let mode = if args.is_confirmed {
         delete::Mode::Confirmed
     } else {
         delete::Mode::DryRun

@@ -70,7 +70,7 @@ pub async fn run(job: &Job, mode: Mode) -> Result<()> {
 
     if mode == Mode::Asking
         && !planned.plan.steps.is_empty()
-        && let Some(sign) = planned.inventory.located().sign_of_recent_use()
+        && let Some(sign) = planned.inventory.located().usage().sign_of_recent_use()
     {
         journal.confirm(&format!(
             "{} may be in use: {sign}. Its logins would end. Delete it?",
@@ -112,7 +112,7 @@ struct Planned {
 async fn plan(job: &Job, aws: &Aws, state: &State) -> Result<Planned> {
     let mut unread = observe::unread(&job.wanted, state.clone());
     // An add-on's stack file names its provider, and all that was made under its name is to go.
-    unread.leads.is_roles_only = false;
+    unread.hints.is_roles_only = false;
     let reader = Reader::new(aws, unread);
     reader.for_deletion().await?;
     let inventory = reader.finish();
@@ -141,7 +141,10 @@ async fn may_be_back(
     }: &Planned,
 ) -> bool {
     let located = inventory.located();
-    let (root, issuers) = (located.own.bucket.folder(""), located.issuers_with_a_host());
+    let (root, issuers) = (
+        located.own.bucket.folder(""),
+        located.known_issuers().with_a_host(),
+    );
     let providers = join_all(issuers.iter().map(|issuer| provider::read(aws, issuer)));
     let (bucket, providers, roles) =
         futures::join!(s3::list(aws, &root), providers, read::list(aws));

@@ -7,7 +7,7 @@ use crate::inventory;
 use crate::inventory::logins::{Actions, Connections, partitions, region_in};
 use crate::platform::cluster::Kubeconfig;
 use crate::system::Journal;
-use credstrap_core::model::cluster::{Scope, Way};
+use credstrap_core::model::cluster::{RoleUse, Scope};
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::names::Region;
 use credstrap_core::model::spec::Access;
@@ -15,7 +15,7 @@ use credstrap_core::report::diagnosis;
 use credstrap_core::report::diagnosis::Verdict;
 use credstrap_core::report::outcome::Report;
 
-pub struct Order {
+pub struct DiagnoseArgs {
     pub scope: Scope,
     pub kubeconfig: Kubeconfig,
     pub region: Option<Region>,
@@ -24,12 +24,12 @@ pub struct Order {
     pub actions: Actions,
 }
 
-pub async fn run(order: Order, journal: &Journal) -> Result<()> {
-    let cluster = order.kubeconfig.connect().await?;
+pub async fn run(args: DiagnoseArgs, journal: &Journal) -> Result<()> {
+    let cluster = args.kubeconfig.connect().await?;
     let facts = journal
         .stage(
             "Reading the cluster",
-            inventory::cluster::read(&cluster, &order.scope),
+            inventory::cluster::read(&cluster, &args.scope),
         )
         .await?;
     for read in [facts.pods.unknown(), facts.accounts.unknown()]
@@ -44,12 +44,12 @@ pub async fn run(order: Order, journal: &Journal) -> Result<()> {
             request.secret
         ));
     }
-    let ways = facts.ways();
-    let signed = sign_in(&order, &ways, journal).await?;
-    let connections = Connections::to(&ways, signed, order.region.as_ref(), journal).await?;
+    let role_uses = facts.role_uses();
+    let signed = sign_in(&args, &role_uses, journal).await?;
+    let connections = Connections::to(&role_uses, signed, args.region.as_ref(), journal).await?;
     let tried =
-        inventory::logins::read(&cluster, &ways, &connections, &order.actions, journal).await?;
-    let logins = diagnosis::of_all(&ways, &tried, order.actions.resource.as_deref());
+        inventory::logins::read(&cluster, &role_uses, &connections, &args.actions, journal).await?;
+    let logins = diagnosis::of_all(&role_uses, &tried, args.actions.resource.as_deref());
 
     let failed = logins
         .iter()
@@ -71,19 +71,23 @@ pub async fn run(order: Order, journal: &Journal) -> Result<()> {
 }
 
 /// Credentials only help to name a cause, so the run goes on without the usual ones.
-async fn sign_in(order: &Order, ways: &[Way], journal: &Journal) -> Result<Vec<Aws>> {
-    let Some(partition) = partitions(ways).next() else {
+async fn sign_in(
+    args: &DiagnoseArgs,
+    role_uses: &[RoleUse],
+    journal: &Journal,
+) -> Result<Vec<Aws>> {
+    let Some(partition) = partitions(role_uses).next() else {
         return Ok(Vec::new());
     };
     let connect = async |access: Access| {
-        let region = region_in(partition, order.region.as_ref(), access.profile.as_ref()).await;
+        let region = region_in(partition, args.region.as_ref(), access.profile.as_ref()).await;
         Aws::connect(&SignIn::with(access, region), journal).await
     };
-    let accesses = order
+    let accesses = args
         .accesses
         .iter()
         .cloned()
-        .chain(order.accesses.is_empty().then(Access::default));
+        .chain(args.accesses.is_empty().then(Access::default));
     let mut signed = Vec::new();
     for connection in join_all(accesses.map(connect)).await {
         match connection {

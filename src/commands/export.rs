@@ -140,7 +140,7 @@ fn check_options(spec: &Spec, settings: &Settings) -> Result<()> {
 fn check_workloads(spec: &Spec) -> Result<()> {
     let problems = spec.workloads.iter().filter_map(|(account, workload)| {
         let key = workload
-            .entrance
+            .account_access
             .as_ref()
             .map(|_| "in-account")
             .or(workload.join.as_ref().map(|_| "join-role"))?;

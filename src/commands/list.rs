@@ -49,7 +49,7 @@ async fn survey(Account { aws, spec }: &Account, journal: &Journal) -> Result<Su
         depth: Depth::Logins,
         is_internal: &|_| spec.settings.internal,
         includes_strays: only.is_none(),
-        entrances: None,
+        account_accesses: None,
     };
     let survey = inventory::survey(aws, &query).await?;
     let mut gaps: Vec<_> = survey

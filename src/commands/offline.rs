@@ -12,7 +12,7 @@ use crate::system::{clock, files};
 use credstrap_core::model::change::{Action, Change, Place};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::host::HostOptions;
-use credstrap_core::model::inventory::{Inventory, Leads};
+use credstrap_core::model::inventory::{Inventory, SearchHints};
 use credstrap_core::model::keys::local::SigningKey;
 use credstrap_core::model::manifests;
 use credstrap_core::model::names::{ISSUER_URL_PLACEHOLDER, Platform, ProviderArn};
@@ -57,14 +57,14 @@ pub(super) fn describe(
         .clone()
         .filter(|_| host.is_regional)
         .unwrap_or(state.account);
-    let leads = Leads {
+    let hints = SearchHints {
         host,
         output: Some(job.wanted.output.clone()),
-        ..Leads::default()
+        ..SearchHints::default()
     };
     let mut inventory = Inventory {
         is_offline: true,
-        leads,
+        hints,
         ..Inventory::of_empty_account(&job.wanted.stack, state, clock::now())
     };
     output::read_retired_keys(&mut inventory);

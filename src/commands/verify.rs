@@ -139,14 +139,21 @@ async fn diagnose_pods(cluster: &Cluster, view: &View) -> Result<Vec<Diagnosis>>
     let journal = &view.aws.journal;
     let facts = inventory::cluster::read(cluster, &Scope::Cluster).await?;
     facts.pods.known()?;
-    let ways = facts.ways();
+    let role_uses = facts.role_uses();
     let connections = Connections::to(
-        &ways,
+        &role_uses,
         vec![view.aws.clone()],
         Some(&view.aws.region),
         journal,
     )
     .await?;
-    let tried = logins::read(cluster, &ways, &connections, &Actions::default(), journal).await?;
-    Ok(diagnosis::of_all(&ways, &tried, None))
+    let tried = logins::read(
+        cluster,
+        &role_uses,
+        &connections,
+        &Actions::default(),
+        journal,
+    )
+    .await?;
+    Ok(diagnosis::of_all(&role_uses, &tried, None))
 }

@@ -17,7 +17,7 @@ pub async fn add(mut job: Job, account: ServiceAccount, workload: Workload) -> R
     }
     let store = job.read_state()?;
     let desired = converge::until_done(&mut job, &store).await?.desired;
-    converge::remember_entrances(&job, &desired)?;
+    converge::remember_account_accesses(&job, &desired)?;
     for role in desired.all_roles() {
         let is_openshift = desired.settings.platform() == Platform::OpenShift;
         let for_olm = is_openshift.then(|| advice::subscription_line(role.arn()));

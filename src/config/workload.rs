@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::policy_file;
 use credstrap_core::model::error::{Error, Result, keep};
-use credstrap_core::model::names::{Entrance, PolicyArn, RoleName};
+use credstrap_core::model::names::{AccountAccess, PolicyArn, RoleName};
 use credstrap_core::model::source::{Field, Source};
 use credstrap_core::model::spec::{Shape, Workload, Workloads};
 
@@ -94,9 +94,9 @@ pub(super) fn to_json(workload: &Workload) -> Value {
         (
             IN_ACCOUNT,
             workload
-                .entrance
+                .account_access
                 .as_ref()
-                .map(|entrance| json!(entrance.way)),
+                .map(|account_access| json!(account_access.way)),
         ),
         (
             ALSO,
@@ -196,6 +196,6 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
         role_name,
         also: also?.into_iter().collect(),
         join,
-        entrance: way.map(|way| Entrance { way, external_id }),
+        account_access: way.map(|way| AccountAccess { way, external_id }),
     })
 }

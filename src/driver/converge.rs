@@ -189,7 +189,7 @@ async fn give_way(Prepared { plan, view, .. }: &Prepared, first: &Issuer, other:
 }
 
 /// Saves the ways into other accounts, if AWS cannot hold one of them, and nothing else.
-pub fn remember_entrances(job: &Job, desired: &Desired) -> Result<()> {
+pub fn remember_account_accesses(job: &Job, desired: &Desired) -> Result<()> {
     let accounts = &desired.state.accounts;
     if accounts
         .values()

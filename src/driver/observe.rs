@@ -10,7 +10,7 @@ use crate::platform::cluster::Cluster;
 use crate::system::clock;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::host::HostOptions;
-use credstrap_core::model::inventory::{Inventory, Leads};
+use credstrap_core::model::inventory::{Inventory, SearchHints};
 use credstrap_core::model::join;
 use credstrap_core::model::names::{ServiceAccount, StackName, role};
 use credstrap_core::model::spec::{Key, Settings, State};
@@ -131,7 +131,7 @@ pub async fn in_any_region(job: &mut Job) -> Result<View> {
 /// Before any read, with what the options say about where to look.
 pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
     let settings = wanted.spec.applied_to(&recorded.settings);
-    let leads = Leads {
+    let hints = SearchHints {
         host: HostOptions::from_settings(&settings),
         target: wanted
             .is_migrating()
@@ -140,7 +140,7 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
         is_internal: settings.internal,
         is_roles_only: wanted.given_provider().is_some(),
         believes_listings: wanted.switches.believes_listings,
-        entrances: wanted.spec.entrances(),
+        account_accesses: wanted.spec.account_accesses(),
         issuers_at_home: Vec::new(),
         lost: wanted
             .recovery
@@ -148,7 +148,7 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
             .and_then(|recovery| recovery.lost.clone()),
     };
     let mut inventory = Inventory {
-        leads,
+        hints,
         ..Inventory::unread(&wanted.stack, recorded, clock::now())
     };
     output::read_retired_keys(&mut inventory);

@@ -14,7 +14,7 @@ use crate::inventory::{Reader, live_cluster};
 use crate::platform::cluster::Cluster;
 use crate::system::{Journal, clock};
 use credstrap_core::model::FailedRead;
-use credstrap_core::model::cluster::Way;
+use credstrap_core::model::cluster::RoleUse;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::inventory::LoginFacts;
 use credstrap_core::planner::Plan;
@@ -127,8 +127,8 @@ impl Driver {
                 };
                 self.facts.learn_trials(results);
             }
-            Topic::Logins(ways) => {
-                let logins = self.logins(&ways).await?;
+            Topic::Logins(role_uses) => {
+                let logins = self.logins(&role_uses).await?;
                 self.facts.learn_logins(logins);
             }
             detail => self.read_more(&detail).await?,
@@ -174,7 +174,7 @@ impl Driver {
     }
 
     /// Credentials only help to name a cause here, so the run goes on without them.
-    async fn logins(&self, ways: &[Way]) -> Result<LoginFacts> {
+    async fn logins(&self, role_uses: &[RoleUse]) -> Result<LoginFacts> {
         let Job {
             wanted, journal, ..
         } = &self.job;
@@ -184,7 +184,7 @@ impl Driver {
                 .map(|it| it.aws.clone())
                 .filter(|aws| !aws.account.is_empty()),
         );
-        if let Some(partition) = logins::partitions(ways)
+        if let Some(partition) = logins::partitions(role_uses)
             .next()
             .filter(|_| signed.is_empty())
         {
@@ -198,10 +198,10 @@ impl Driver {
             );
         }
         let connections =
-            Connections::to(ways, signed, Some(&wanted.stack.region), journal).await?;
+            Connections::to(role_uses, signed, Some(&wanted.stack.region), journal).await?;
         logins::read(
             self.cluster()?,
-            ways,
+            role_uses,
             &connections,
             &Actions::default(),
             journal,

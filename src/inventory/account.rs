@@ -12,7 +12,7 @@ use crate::resource::role::read;
 use crate::resource::{distribution, origin_access, provider, s3};
 use crate::system::clock;
 use credstrap_core::model::error::{Error, Result};
-use credstrap_core::model::inventory::{Entrances, Inventory, Ownership, Stray, Survey};
+use credstrap_core::model::inventory::{AccountAccesses, Inventory, Ownership, Stray, Survey};
 use credstrap_core::model::login::Login;
 use credstrap_core::model::names::{AccessKind, Issuer, Region, Stack, StackName};
 use credstrap_core::model::spec::State;
@@ -34,7 +34,7 @@ pub struct SurveyQuery<'a> {
     /// The providers that are no stack's are wanted too, which takes choosing every stack.
     pub includes_strays: bool,
     /// With these, each stack's other accounts are read too.
-    pub entrances: Option<Entrances>,
+    pub account_accesses: Option<AccountAccesses>,
 }
 
 /// Each includes the ones before it.
@@ -104,7 +104,8 @@ async fn strays(aws: &Aws, stacks: &[Inventory]) -> Result<BTreeMap<Issuer, Stra
     let mut issuers = BTreeSet::clone(&*provider::list(aws).await?);
     for located in stacks.iter().map(Inventory::located) {
         for issuer in located
-            .all_issuers()
+            .known_issuers()
+            .own()
             .iter()
             .filter(|issuer| located.owns(issuer))
         {
@@ -243,7 +244,10 @@ async fn stack_in_any_region(
         reader = stack_in(aws, name, region, query).await?;
     }
     reader
-        .roles_trusting(&reader.ask(|located| located.issuers_in_use()), |_| true)
+        .roles_trusting(
+            &reader.ask(|located| located.known_issuers().in_use()),
+            |_| true,
+        )
         .await?;
     match query.depth {
         Depth::Policies => reader.for_findings().await?,
@@ -261,8 +265,8 @@ async fn stack_in_any_region(
     {
         reader.blocks().await?;
     }
-    if let Some(entrances) = &query.entrances {
-        reader.record().leads.entrances = entrances.clone();
+    if let Some(account_accesses) = &query.account_accesses {
+        reader.record().hints.account_accesses = account_accesses.clone();
         reader
             .guests(&RoleQuery {
                 includes_others: true,
@@ -289,7 +293,7 @@ async fn stack_in<'a>(
     };
     let mut unread = Inventory::unread(&stack, State::new(&stack, &aws.account), clock::now());
     let is_internal = (query.is_internal)(name);
-    unread.leads.is_internal = is_internal;
+    unread.hints.is_internal = is_internal;
     let reader = Reader::new(aws, unread);
     let roles = RoleQuery {
         includes_others: true,

@@ -186,7 +186,7 @@ impl Reader<'_> {
 
     /// The documents that the output directory holds for others to publish.
     pub fn issuer_files(&self) {
-        let Some(output) = self.so_far().leads.output.clone() else {
+        let Some(output) = self.so_far().hints.output.clone() else {
             return;
         };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {

@@ -36,9 +36,9 @@ pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<ClusterFacts> {
         .try_collect()
         .await?;
     if facts
-        .ways()
+        .role_uses()
         .iter()
-        .any(|way| matches!(way.fault, Some(Cause::NotInjected(_))))
+        .any(|role_use| matches!(role_use.fault, Some(Cause::NotInjected(_))))
     {
         facts.webhook = fact(
             cluster

@@ -8,7 +8,7 @@ use credstrap_core::model::Fact;
 use credstrap_core::model::documents::DISCOVERY;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::host::{Host, Located};
-use credstrap_core::model::inventory::{Fetched, Source};
+use credstrap_core::model::inventory::{Fetched, IssuerBucket};
 use credstrap_core::model::names::{BucketRef, Folder, Issuer, S3Url};
 
 impl Reader<'_> {
@@ -33,14 +33,14 @@ impl Reader<'_> {
             };
             self.record()
                 .sources
-                .insert(issuer, Source { folder, bucket });
+                .insert(issuer, IssuerBucket { folder, bucket });
         }
     }
 
     /// A cluster's issuer, to which nothing of the stack may lead any more.
     pub async fn issuer_of_cluster(&self, issuer: &Issuer) -> Result<()> {
         let served = async {
-            if !self.so_far().leads.is_internal {
+            if !self.so_far().hints.is_internal {
                 self.issuer_as_sts_reads_it(issuer).await;
             }
         };
@@ -129,7 +129,8 @@ fn note_failure<T>(fact: &mut Fact<T>, read: Result<()>) {
 /// name lead to.
 fn issuers_and_folders(located: &Located<'_>) -> Vec<(Issuer, Option<Folder>)> {
     let own = located
-        .all_issuers()
+        .known_issuers()
+        .own()
         .into_iter()
         .filter(|it| located.owns(it) && !located.provider(it).is_absent());
     own.map(|issuer| {
@@ -146,9 +147,9 @@ fn issuers_and_folders(located: &Located<'_>) -> Vec<(Issuer, Option<Folder>)> {
 }
 
 /// For an issuer of no stack.
-pub(super) async fn source_of(aws: &Aws, issuer: &Issuer) -> Option<Source> {
+pub(super) async fn source_of(aws: &Aws, issuer: &Issuer) -> Option<IssuerBucket> {
     let folder = folder_behind(aws, issuer).await?;
-    Some(Source {
+    Some(IssuerBucket {
         bucket: existence(aws, issuer, &folder).await,
         folder,
     })

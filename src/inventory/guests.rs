@@ -3,8 +3,8 @@
 use super::{Reader, RoleQuery, each};
 use credstrap_core::model::Fact;
 use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::inventory::{Inventory, LiveProvider, LostIssuer, Visit};
-use credstrap_core::model::names::{Entrance, WayIn};
+use credstrap_core::model::inventory::{GuestAccount, Inventory, LiveProvider, LostIssuer};
+use credstrap_core::model::names::{AccountAccess, WayIn};
 use credstrap_core::planner::resource::Listed;
 use std::collections::BTreeSet;
 
@@ -12,8 +12,8 @@ impl Reader<'_> {
     pub async fn guests(&self, roles: &RoleQuery) -> Result<()> {
         let profiles: BTreeSet<_> = self
             .so_far()
-            .leads
-            .entrances
+            .hints
+            .account_accesses
             .ways()
             .filter(|way| way.account().is_none())
             .cloned()
@@ -22,14 +22,18 @@ impl Reader<'_> {
         each(
             self.ask(|located| located.accounts_to_enter()),
             async |account| {
-                let entrance = self.ask(|located| located.entrance_to(&account));
+                let account_access = self.ask(|located| located.access_to(&account));
                 let guest = self
-                    .guest(&account, entrance.as_ref(), roles)
+                    .guest(&account, account_access.as_ref(), roles)
                     .await
                     .map_or_else(Fact::failed, Fact::Present);
-                self.record()
-                    .visits
-                    .insert(account, Visit { entrance, guest });
+                self.record().guest_accounts.insert(
+                    account,
+                    GuestAccount {
+                        account_access,
+                        guest,
+                    },
+                );
                 Ok(())
             },
         )
@@ -40,7 +44,7 @@ impl Reader<'_> {
         let name = way.to_string();
         let entered = self
             .aws
-            .enter(&Entrance {
+            .enter(&AccountAccess {
                 way,
                 external_id: None,
             })
@@ -54,27 +58,27 @@ impl Reader<'_> {
     async fn guest(
         &self,
         account: &str,
-        entrance: Option<&Entrance>,
+        account_access: Option<&AccountAccess>,
         roles: &RoleQuery,
     ) -> Result<Inventory> {
         let no_way = |problem: String| {
             Error::new(Kind::Credentials, problem)
                 .hint("pass --in-account, with a profile or a role of that account")
         };
-        let entrance = entrance.ok_or_else(|| {
+        let account_access = account_access.ok_or_else(|| {
             no_way("it is entered through a profile, whose name AWS does not hold".into())
         })?;
-        let aws = self.aws.enter(entrance).await?;
+        let aws = self.aws.enter(account_access).await?;
         if aws.account != account {
             return Err(no_way(format!(
                 "{} leads to the account {}",
-                entrance.way, aws.account
+                account_access.way, aws.account
             )));
         }
         let mut unread = self.so_far().unread_guest(account)?;
-        let issuers = self.ask(|located| located.issuers_for_guests());
-        unread.leads.issuers_at_home.clone_from(&issuers);
-        unread.leads.lost = self.so_far().lost_issuer().map(|issuer| LostIssuer {
+        let issuers = self.ask(|located| located.known_issuers().for_guests());
+        unread.hints.issuers_at_home.clone_from(&issuers);
+        unread.hints.lost = self.so_far().lost_issuer().map(|issuer| LostIssuer {
             issuer: issuer.clone(),
             provider: LiveProvider::default(),
         });
@@ -107,11 +111,15 @@ impl Reader<'_> {
         })
         .await?;
         let mut inventory = self.record();
-        let visit = inventory.visits.entry(account.into()).or_insert(Visit {
-            entrance: None,
-            guest: Fact::NOT_ASKED,
-        });
-        visit.guest = Fact::Present(reader.finish());
+        let guest_account =
+            inventory
+                .guest_accounts
+                .entry(account.into())
+                .or_insert(GuestAccount {
+                    account_access: None,
+                    guest: Fact::NOT_ASKED,
+                });
+        guest_account.guest = Fact::Present(reader.finish());
         Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl Reader<'_> {
     }
 
     /// Follows documents to providers, and providers' marks to other hosts.
-    pub(super) async fn follow_leads(&self, search: Search) -> Result<()> {
+    pub(super) async fn follow_hints(&self, search: Search) -> Result<()> {
         self.providers(self.ask(issuers_named)).await?;
         self.unlisted_accesses().await?;
         self.hosts_outside().await?;
@@ -129,7 +129,7 @@ impl Reader<'_> {
         }
         for issuer in self.ask(|located| located.issuers_elsewhere())? {
             self.issuer_files();
-            if !self.so_far().leads.is_internal {
+            if !self.so_far().hints.is_internal {
                 futures::join!(
                     self.issuer_as_sts_reads_it(&issuer),
                     self.url(format!("{issuer}/{RETIRED_KEYS}"))
@@ -178,7 +178,7 @@ impl Reader<'_> {
     /// No listing shows another account's distribution, so only a request tells that from one that
     /// is gone.
     pub(super) async fn issuers_without_a_distribution(&self) {
-        if !self.so_far().leads.is_internal {
+        if !self.so_far().hints.is_internal {
             let lost = self.ask(|located| {
                 Vec::from_iter(
                     located
@@ -245,7 +245,7 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
         return None;
     }
     if let Some(read) = &located.cloudfront_unknown {
-        let is_private = located.has_private_parts() || inventory.leads.host.is_private;
+        let is_private = located.has_private_parts() || inventory.hints.host.is_private;
         return (is_private && matches!(read, FailedRead::Failed(_))).then_some(ROUTE_PATIENCE);
     }
     let root = located.own.bucket.folder("");
@@ -256,6 +256,6 @@ fn patience_for_cloudfront(located: &Located<'_>) -> Option<Duration> {
     let is_expected =
         located.named_in(&root)?.is_cloudfront() && located.other_distributions.is_empty();
     let is_settled =
-        inventory.leads.believes_listings || inventory.state.resources.distribution.is_some();
+        inventory.hints.believes_listings || inventory.state.resources.distribution.is_some();
     (is_new && is_expected && !is_settled).then_some(LISTING_PATIENCE)
 }

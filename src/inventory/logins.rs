@@ -14,7 +14,7 @@ use crate::resource::role::read;
 use crate::resource::{provider, supplied_role};
 use crate::system::token::Token;
 use crate::system::{Journal, clock};
-use credstrap_core::model::cluster::Way;
+use credstrap_core::model::cluster::RoleUse;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::inventory::{Inventory, LoginFacts};
 use credstrap_core::model::login::{Attempt, AttemptKey, Claims, Trial};
@@ -41,15 +41,15 @@ pub struct Actions {
 }
 
 impl Connections {
-    /// Adds an anonymous connection for each partition of these ways that no signed one reaches.
+    /// Adds an anonymous connection for each partition of these roles that no signed one reaches.
     pub async fn to(
-        ways: &[Way],
+        role_uses: &[RoleUse],
         signed: Vec<Aws>,
         region: Option<&Region>,
         journal: &Journal,
     ) -> Result<Self> {
         let mut anonymous = Vec::new();
-        for partition in partitions(ways)
+        for partition in partitions(role_uses)
             .filter(|partition| signed.iter().all(|aws| aws.partition() != *partition))
         {
             let sign_in = SignIn::anonymous(region_in(partition, region, None).await);
@@ -82,10 +82,10 @@ impl Connections {
 }
 
 /// The partitions of the roles that are to be tried.
-pub fn partitions(ways: &[Way]) -> impl Iterator<Item = &'static Partition> + use<> {
-    let all = ways
+pub fn partitions(role_uses: &[RoleUse]) -> impl Iterator<Item = &'static Partition> + use<> {
+    let all = role_uses
         .iter()
-        .filter_map(Way::attempt)
+        .filter_map(RoleUse::attempt)
         .map(|key| key.role.partition());
     BTreeMap::from_iter(all.map(|partition| (partition.id, partition))).into_values()
 }
@@ -105,23 +105,26 @@ pub async fn region_in(
 
 pub async fn read(
     cluster: &Cluster,
-    ways: &[Way],
+    role_uses: &[RoleUse],
     connections: &Connections,
     actions: &Actions,
     journal: &Journal,
 ) -> Result<LoginFacts> {
     journal
-        .stage(TITLE, gather(cluster, ways, connections, actions).map(Ok))
+        .stage(
+            TITLE,
+            gather(cluster, role_uses, connections, actions).map(Ok),
+        )
         .await
 }
 
 async fn gather(
     cluster: &Cluster,
-    ways: &[Way],
+    role_uses: &[RoleUse],
     connections: &Connections,
     actions: &Actions,
 ) -> LoginFacts {
-    let keys: BTreeSet<_> = ways.iter().filter_map(Way::attempt).collect();
+    let keys: BTreeSet<_> = role_uses.iter().filter_map(RoleUse::attempt).collect();
     let Some(aws) = keys.first().and_then(|key| connections.any_for(&key.role)) else {
         return LoginFacts::default();
     };

@@ -74,7 +74,7 @@ impl<'a> Reader<'a> {
     /// The stack's issuer and roles. It takes rounds: roles name a provider, which names a bucket.
     pub async fn stack(&self, roles: &RoleQuery, search: Search) -> Result<()> {
         try_join!(self.parts_of_its_name(), self.likely_roles(roles))?;
-        self.follow_leads(search).await?;
+        self.follow_hints(search).await?;
         let issuers = self.ask(|located| located.issuers());
         self.roles_trusting(&issuers, |role| {
             roles.includes_others || role.may_be_a_workloads()
@@ -98,7 +98,8 @@ impl<'a> Reader<'a> {
         self.stack(&RoleQuery::default(), Search::Always).await?;
         let issuers = self.ask(|located| {
             located
-                .all_issuers()
+                .known_issuers()
+                .own()
                 .into_iter()
                 .filter(|it| located.owns(it))
                 .collect::<Vec<_>>()

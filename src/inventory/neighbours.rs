@@ -16,7 +16,7 @@ use credstrap_core::planner::Wanted;
 use credstrap_core::planner::sharing::{self, Trace};
 
 pub async fn read(aws: &Aws, wanted: &Wanted, inventory: &Inventory) -> Vec<Neighbour> {
-    let is_internal = inventory.leads.is_internal;
+    let is_internal = inventory.hints.is_internal;
     let traces = traces(wanted, inventory);
     join_all(
         traces

@@ -57,7 +57,7 @@ pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
 
 /// Reads the output directory's list of retired keys, which has a say in which keys an issuer has.
 pub fn read_retired_keys(inventory: &mut Inventory) {
-    if let Some(output) = inventory.leads.output.clone() {
+    if let Some(output) = inventory.hints.output.clone() {
         read_file(inventory, &output.join(RETIRED_KEYS));
     }
 }

@@ -41,9 +41,10 @@ impl Reader<'_> {
 
     /// Those that the stack's logins go through, unless their URLs are not to be contacted.
     pub async fn issuers_as_served(&self) {
-        if !self.so_far().leads.is_internal {
+        if !self.so_far().hints.is_internal {
             let issuers: BTreeSet<_> = self.ask(|it| {
-                it.issuers_for_logins()
+                it.known_issuers()
+                    .for_logins()
                     .into_iter()
                     .chain(it.issuer())
                     .collect()

@@ -23,10 +23,10 @@ pub fn seeded() -> Config {
     }
 }
 
-/// One of two small keys.
+/// One of three small keys.
 pub fn key(index: usize) -> PrivateKey {
-    static KEYS: LazyLock<[PrivateKey; 2]> = LazyLock::new(|| {
-        [(); 2].map(|()| {
+    static KEYS: LazyLock<[PrivateKey; 3]> = LazyLock::new(|| {
+        [(); 3].map(|()| {
             let der = KeyPair::generate(KeySize::Rsa2048)
                 .unwrap()
                 .as_der()

@@ -296,8 +296,8 @@ mod tests {
     use crate::model::host::testing::{PUBLIC, stack};
     use crate::planner::resource::role::TrustChange;
     use crate::planner::resource::{Block, TrustEdit};
-    use crate::planner::tests::fixture;
     use crate::planner::{Blueprint, Phase, plan};
+    use crate::procedure::tests::fixture;
 
     fn verdict(account: &str, resource: impl Into<Resource>, endings: &[Ending]) -> String {
         let mut blueprint = Blueprint {

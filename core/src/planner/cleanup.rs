@@ -45,6 +45,7 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
         return Err(Keep::Protected);
     }
     if let Some(role) = stack
+        .usage()
         .users()
         .into_iter()
         .find(is_protected)
@@ -64,16 +65,17 @@ pub fn check_is_abandoned(stack: &Located<'_>, unused_for: Duration) -> Result<(
     if stack.may_serve_another_account() {
         return Err(Keep::MayServeOthers);
     }
-    if let Some(time) = stack.last_used().filter(is_recent) {
+    if let Some(time) = stack.usage().last_used().filter(is_recent) {
         return Err(Keep::Used(time));
     }
     if let Some(region) = stack
+        .usage()
         .region_without_records()
-        .filter(|_| !stack.users().is_empty())
+        .filter(|_| !stack.usage().users().is_empty())
     {
         return Err(Keep::Unrecorded(region));
     }
-    match stack.last_built() {
+    match stack.usage().last_built() {
         Some(time) if is_recent(&time) => Err(Keep::New(time)),
         Some(_) => Ok(()),
         None => Err(Keep::Ageless),

@@ -368,7 +368,11 @@ impl Desired {
             .map(|guest| Ending::Account(guest.account().into()));
         let mut endings: BTreeSet<_> = pruned.chain(left).collect();
 
-        let retired = [located.retired_kids(), self.resurfaced_keys.clone()].concat();
+        let retired = [
+            located.key_history().retired_kids(),
+            self.resurfaced_keys.clone(),
+        ]
+        .concat();
         let change = self.key_change(wanted);
         for issuer in located
             .issuers()
@@ -400,7 +404,9 @@ impl Desired {
             let on = Marked::Secret(wanted.stack.name.clone());
             list.add(Marks {
                 on,
-                tagging: located.noting_retired(Tagging::default(), &[]),
+                tagging: located
+                    .key_history()
+                    .noting_retired(Tagging::default(), &[]),
             });
         }
         self.add_roles(&mut list);

@@ -31,7 +31,7 @@ impl Guest {
         for (index, provider) in self.providers.iter().enumerate() {
             let mut one = Resources::default();
             one.add_during(Phase::GuestProviders, provider.clone());
-            list.add_twins(
+            list.add_with_suffix(
                 one,
                 if index == 0 {
                     ""

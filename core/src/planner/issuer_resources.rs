@@ -58,15 +58,15 @@ impl IssuerSpec {
             self.add_documents(list, located, &self.main);
             return list.add(self.provider(located, &self.main));
         };
-        let mut twins = Resources::default();
+        let mut copies = Resources::default();
         if self.repairs_buckets() {
-            self.add_both_hosts(list, &mut twins, located, main, other);
+            self.add_both_hosts(list, &mut copies, located, main, other);
         }
         self.add_documents(list, located, &self.main);
         list.add(self.provider(located, &self.main));
-        twins.add_during(Phase::Announcement, self.provider(located, other));
-        list.add_twins(
-            twins,
+        copies.add_during(Phase::Announcement, self.provider(located, other));
+        list.add_with_suffix(
+            copies,
             &format!("of the {} issuer", migration.word_for(&other.side)),
         );
     }
@@ -84,7 +84,7 @@ impl IssuerSpec {
     fn add_both_hosts(
         &self,
         list: &mut Resources,
-        twins: &mut Resources,
+        copies: &mut Resources,
         located: &Located<'_>,
         main: Served<'_>,
         other: &IssuerPart,
@@ -95,7 +95,7 @@ impl IssuerSpec {
             return FolderMove::new(located, &other.side.location)
                 .iter()
                 .for_each(|moving| {
-                    moving.add_resources(twins, self.migration.as_ref(), &self.tagging)
+                    moving.add_resources(copies, self.migration.as_ref(), &self.tagging)
                 });
         }
         // Settings for viewers are the main issuer's alone.
@@ -107,14 +107,14 @@ impl IssuerSpec {
         let shares_bucket = main.0.own_bucket() == second.0.own_bucket();
         self.add_bucket(list, located, main, Some(second).filter(|_| shares_bucket));
         if let Some(moving) = FolderMove::new(located, &other.side.location) {
-            return moving.add_resources(twins, self.migration.as_ref(), &self.tagging);
+            return moving.add_resources(copies, self.migration.as_ref(), &self.tagging);
         }
         match &distribution {
-            _ if !shares_bucket => self.add_bucket(twins, located, second, None),
-            Some(distribution) => self.add_distribution(twins, located, distribution),
+            _ if !shares_bucket => self.add_bucket(copies, located, second, None),
+            Some(distribution) => self.add_distribution(copies, located, distribution),
             None => {}
         }
-        self.add_documents(twins, located, other);
+        self.add_documents(copies, located, other);
     }
 
     pub(super) fn marked(&self) -> Tagging {
@@ -135,15 +135,15 @@ impl IssuerSpec {
             .into_iter()
             .filter(is_earlier)
         {
-            let (mut twins, keys) = (
+            let (mut copies, keys) = (
                 Resources::default(),
                 migration.keys_for(&host, located, &self.keys),
             );
             located
                 .documents_of(&host, self.tagging.clone())
                 .into_iter()
-                .for_each(|it| located.add_key_lists(&mut twins, it, &keys));
-            list.add_twins(twins, "under the earlier origin path");
+                .for_each(|it| located.add_key_lists(&mut copies, it, &keys));
+            list.add_with_suffix(copies, "under the earlier origin path");
         }
     }
 
@@ -182,6 +182,7 @@ impl IssuerSpec {
             tagging.marked(key, value.as_deref())
         });
         let tagging = located
+            .key_history()
             .noting_retired(tagging, &[])
             .listing(Added::default().with(Addition::Tag, self.tagging.user_keys()));
         Provider {

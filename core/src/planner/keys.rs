@@ -25,7 +25,7 @@ pub struct Published<'a> {
 /// Where the keys of the issuer in service are, if all of them can be read.
 fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
     let (located, name) = (&inventory.located(), &wanted.stack.name);
-    located.check_issuers_are_seen()?;
+    located.doubts().check_issuers_are_seen()?;
     // An issuer that others are yet to publish has no provider.
     let url = wanted
         .spec
@@ -165,7 +165,7 @@ impl<'a> Published<'a> {
 
     /// By every host's list, and by the marks.
     pub fn retired(&self) -> Result<Retired> {
-        self.located.retired_keys(&self.hosts())
+        self.located.key_history().retired_keys(&self.hosts())
     }
 
     /// `None` if every host has them already.
@@ -204,7 +204,7 @@ impl<'a> Published<'a> {
 
     /// The same for any kids, published or not.
     pub fn retiring(&self, kids: &[String]) -> Option<KeyChange> {
-        let (keys, mark) = (self.keys(), self.located.retired_mark());
+        let (keys, mark) = (self.keys(), self.located.key_history().retired_mark());
         let retire: Vec<_> = kids.iter().flat_map(|kid| keys.names_for(kid)).collect();
         let is_needed =
             !keys.kids_named(&retire).is_empty() || retire.iter().any(|name| !mark.has(name));
@@ -238,7 +238,8 @@ impl<'a> Published<'a> {
 
     pub fn blueprint(&self, change: &KeyChange, wanted: &Wanted) -> Result<Blueprint> {
         let output = &wanted.output;
-        let is_blank = self.keys().kids().is_empty() && self.located.retired_kids().is_empty();
+        let is_blank =
+            self.keys().kids().is_empty() && self.located.key_history().retired_kids().is_empty();
         if self.location.host.folder().is_none() && is_blank {
             return Err(unseen_keys(&self.issuer()?));
         }
@@ -247,7 +248,7 @@ impl<'a> Published<'a> {
             .retire
             .iter()
             .cloned()
-            .chain(self.located.retired_kids())
+            .chain(self.located.key_history().retired_kids())
             .collect();
         let mut blueprint = Blueprint {
             endings: self
@@ -256,7 +257,7 @@ impl<'a> Published<'a> {
                 .into_iter()
                 .map(Ending::Key)
                 .collect(),
-            warnings: self.located.passed_over(),
+            warnings: self.located.doubts().passed_over(),
             on_exported: if change.is_revocation {
                 OnExported::Write
             } else {
@@ -325,7 +326,7 @@ impl<'a> Published<'a> {
             ));
         }
         located.add_key_lists(&mut part, documents, &change);
-        list.add_twins(part, &suffix);
+        list.add_with_suffix(part, &suffix);
     }
 }
 
@@ -359,7 +360,9 @@ pub fn add_record(list: &mut Resources, wanted: &Wanted, inventory: &Inventory, 
 
 /// Has the providers and the escrow remember these keys.
 pub fn add_marks(list: &mut Resources, located: &Located<'_>, names: &[String]) {
-    let tagging = located.noting_retired(Tagging::default(), names);
+    let tagging = located
+        .key_history()
+        .noting_retired(Tagging::default(), names);
     let providers = located
         .issuers()
         .into_iter()

@@ -56,6 +56,3 @@ pub use wanted::{Goal, Move, Switches, TargetCluster, Wanted};
 pub use check::Ending;
 
 pub use choose::WayOut;
-
-#[cfg(test)]
-pub mod tests;

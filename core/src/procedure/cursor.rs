@@ -91,7 +91,8 @@ impl<P: Procedure> Cursor<P> {
             match decided {
                 Ok(None) => {}
                 Ok(Some(effect)) => return effect,
-                Err(Halt::Unread(topic)) => return Effect::Read(topic),
+                Err(Halt::Unread(logins @ (Topic::Trials(..) | Topic::Logins(_)))) if !facts.is_preview => return self.begin(Effect::Read(logins)),
+Err(Halt::Unread(topic)) => return Effect::Read(topic),
                 Err(Halt::Failed(error)) => match self.wait_to_ask_again(&error, facts) {
                     Some(title) => return self.pause(title, facts),
                     None => self.performed(Err(error), facts),
@@ -263,7 +264,7 @@ impl<P: Procedure> Cursor<P> {
         Ok(None)
     }
 
-    /// Says where the procedure stands, before the first write or wait of each step.
+    /// Says where the procedure stands, before the first write, wait or login of each step.
     fn begin(&mut self, effect: Effect) -> Effect {
         let title = self.tasks[self.index].step;
         if let Some(index) = P::STEPS.iter().position(|step| *step == title)

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::mem::{Discriminant, discriminant};
 
-use crate::model::cluster::{LiveCluster, NextKey, Reading, Unanswered, Way};
+use crate::model::cluster::{LiveCluster, NextKey, Reading, RoleUse, Unanswered};
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, LoginFacts};
 use crate::model::keys::PublicKey;
@@ -44,7 +44,7 @@ pub enum Topic {
     /// The title is shown meanwhile, unless it is empty.
     Trials(&'static str, Vec<LoginTry>),
     /// AWS's side of these pods' logins, with a real try of each.
-    Logins(Vec<Way>),
+    Logins(Vec<RoleUse>),
 }
 
 /// What a preview takes for the outcome of a wait.
@@ -176,11 +176,11 @@ impl Facts {
     }
 
     /// `None` for the same reason.
-    pub(super) fn logins(&self, ways: &[Way]) -> Asked<Option<&LoginFacts>> {
+    pub(super) fn logins(&self, role_uses: &[RoleUse]) -> Asked<Option<&LoginFacts>> {
         match &self.logins {
             _ if self.has_pretended() => Ok(None),
             Some(logins) => Ok(Some(logins)),
-            None => Err(Halt::Unread(Topic::Logins(ways.to_vec()))),
+            None => Err(Halt::Unread(Topic::Logins(role_uses.to_vec()))),
         }
     }
 

@@ -19,6 +19,8 @@ pub mod rotation;
 pub mod secrets;
 mod switch;
 mod tasks;
+#[cfg(test)]
+pub mod tests;
 pub mod upgrade;
 
 pub use cursor::{Cursor, Effect};

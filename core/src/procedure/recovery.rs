@@ -2,7 +2,7 @@
 
 use super::switch::{self, Switch};
 use super::{Asked, Decision, Facts, Next, Notice, Procedure, Tasks, Topic, Wait, logins};
-use crate::model::cluster::Way;
+use crate::model::cluster::RoleUse;
 use crate::model::error::{Error, Kind};
 use crate::model::inventory::{Inventory, LostIssuer};
 use crate::model::keys::local::SigningKey;
@@ -31,7 +31,7 @@ const SETTLING_SECONDS: i64 = 20;
 pub struct Recover {
     recovery: Recovery,
     /// How the pods reached AWS when the run began.
-    ways: Vec<Way>,
+    role_uses: Vec<RoleUse>,
     /// Another account has the bucket's name, and so can log in to every role.
     is_taken: bool,
     /// STS could not take the cluster's tokens when the run began.
@@ -80,7 +80,7 @@ impl Recover {
     pub fn new(recovery: Recovery) -> Self {
         Self {
             recovery,
-            ways: Vec::new(),
+            role_uses: Vec::new(),
             is_taken: false,
             was_down: false,
             has_written: false,
@@ -109,7 +109,7 @@ impl Recover {
                 read,
             )
         });
-        self.ways = workloads.ways();
+        self.role_uses = workloads.role_uses();
         self.recovery = recovery;
         Ok(Next::want(wanted).leaving(unseen))
     }
@@ -182,12 +182,12 @@ impl Recover {
         )];
         // The stranger can log in to other accounts too, and only the cluster shows that they exist.
         let entered: Vec<AccountId> = inventory
-            .visits
+            .guest_accounts
             .keys()
             .filter_map(|account| account.parse().ok())
             .collect();
-        for account in
-            OtherAccounts::among(self.ways.clone(), &inventory.account, &[]).accounts_but(&entered)
+        for account in OtherAccounts::among(self.role_uses.clone(), &inventory.account, &[])
+            .accounts_but(&entered)
         {
             warnings.push(format!(
                 "pods have roles in the account {account}. Have its identity provider for {issuer} deleted \
@@ -329,10 +329,10 @@ impl Recover {
 
     fn prove_logins(&mut self, facts: &Facts) -> Decision {
         let wait = || Ok(Next::wait(Wait::titled(logins::TITLE)));
-        let Some(tried) = facts.logins(&self.ways)? else {
+        let Some(tried) = facts.logins(&self.role_uses)? else {
             return wait();
         };
-        let logins = diagnosis::of_all(&self.ways, tried, None);
+        let logins = diagnosis::of_all(&self.role_uses, tried, None);
         let may_settle =
             |login: &Diagnosis| login.cause.is_some_and(|cause| SETTLING.contains(&cause));
         if self.has_written

@@ -2,7 +2,7 @@
 
 use super::cluster_target::{self, ClusterTarget, issuers_of};
 use super::{Asked, Decision, Facts, Halt, Next, Procedure, Tasks};
-use crate::model::cluster::{KEEP_STATIC, Pod, SecretManifest, Way};
+use crate::model::cluster::{KEEP_STATIC, Pod, RoleUse, SecretManifest};
 use crate::model::error::Error;
 use crate::model::inventory::LoginFacts;
 use crate::model::login::Trial;
@@ -59,8 +59,8 @@ impl ApplySecrets {
             return Ok(next);
         }
 
-        let ways: Vec<_> = new_roles.iter().flat_map(NewRole::ways).collect();
-        let Some(logins) = facts.logins(&ways)? else {
+        let role_uses: Vec<_> = new_roles.iter().flat_map(NewRole::role_uses).collect();
+        let Some(logins) = facts.logins(&role_uses)? else {
             return Ok(next);
         };
         let issuer = facts.cluster().issuer()?.and_then(|text| text.parse().ok());
@@ -177,7 +177,7 @@ impl ApplySecrets {
 
 impl NewRole<'_> {
     /// The logins to try. With no user known, any service account gets the role read.
-    fn ways(&self) -> Vec<Way> {
+    fn role_uses(&self) -> Vec<RoleUse> {
         let anyone = ServiceAccount {
             namespace: self.manifest.name.namespace.clone(),
             name: "default".into(),
@@ -189,7 +189,7 @@ impl NewRole<'_> {
         };
         accounts
             .iter()
-            .map(|account| Way::to_role(account, self.role, AUDIENCE))
+            .map(|account| RoleUse::to_role(account, self.role, AUDIENCE))
             .collect()
     }
 

@@ -50,7 +50,8 @@ impl Coverage {
         for stack in survey.stacks.iter().map(Inventory::located) {
             issuers.extend(
                 stack
-                    .all_issuers()
+                    .known_issuers()
+                    .own()
                     .into_iter()
                     .filter(|issuer| stack.provider(issuer).is_present()),
             );

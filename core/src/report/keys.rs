@@ -59,7 +59,7 @@ impl KeyEntry {
 
 impl RevocationEntry {
     pub fn of(stack: &Located<'_>, access: &Access) -> Option<Self> {
-        let open = stack.open_revocation()?;
+        let open = stack.key_history().open_revocation()?;
         let resume = shell!(
             "credstrap {} --name {} --region {}",
             open.command(),

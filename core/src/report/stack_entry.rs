@@ -54,7 +54,7 @@ impl StackEntry {
                 .map(|it| stack.inventory.provider_arn(it)),
             issuer,
             roles: stack.inventory.our_roles().count(),
-            created: stack.creation_times().min().map(time::rfc3339),
+            created: stack.usage().creation_times().min().map(time::rfc3339),
             complete: missing.is_empty(),
             missing,
             region: host
@@ -64,7 +64,7 @@ impl StackEntry {
             tags: stack.common_tags(),
             protected: stack.is_protected().ok(),
             exported: stack.is_exported(),
-            last_used: stack.last_used().map(time::rfc3339),
+            last_used: stack.usage().last_used().map(time::rfc3339),
             logins: stack.logins().map(LoginsEntry::from),
             migration: stack.migration.as_ref().map(Migration::entry),
         }

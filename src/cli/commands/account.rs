@@ -87,7 +87,7 @@ impl Audit {
         });
         audit::run(
             flags,
-            audit::Order {
+            audit::AuditArgs {
                 accesses,
                 files,
                 unread_files,
@@ -149,7 +149,7 @@ impl Cleanup {
             in_account: self.in_account,
             ..Inputs::default()
         };
-        let order = cleanup::Order {
+        let args = cleanup::CleanupArgs {
             prefix: self.name_prefix,
             unused_for: self.unused_for,
             is_confirmed: self.yes,
@@ -159,7 +159,7 @@ impl Cleanup {
                 inputs,
                 ..Spec::default()
             },
-            order,
+            args,
             journal,
         )
         .await

@@ -215,7 +215,7 @@ pub struct Diagnose {
 
 impl Diagnose {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let order = diagnose::Order {
+        let args = diagnose::DiagnoseArgs {
             scope: self.scope.unwrap_or_default(),
             kubeconfig: self.kubeconfig.unwrap_or_default(),
             region: self.region,
@@ -229,7 +229,7 @@ impl Diagnose {
                 resource: self.resource,
             },
         };
-        diagnose::run(order, journal).await
+        diagnose::run(args, journal).await
     }
 }
 

@@ -133,7 +133,7 @@ impl Permissions {
             _ => self.for_account.map_or(Purpose::WholeLife, Purpose::Guest),
         };
         let own = workload::from_flags(&[], self.policy_arn, self.role_name)?;
-        let order = permissions::Order {
+        let args = permissions::PermissionsArgs {
             purpose,
             workload: Workload {
                 join: self.join_role,
@@ -141,7 +141,7 @@ impl Permissions {
             },
             included_roles: self.include_role,
         };
-        permissions::print(stacks_of(arguments, journal)?, order, journal).await
+        permissions::print(stacks_of(arguments, journal)?, args, journal).await
     }
 }
 

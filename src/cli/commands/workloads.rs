@@ -13,7 +13,7 @@ use crate::commands::workloads;
 use crate::config::workload;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
-use credstrap_core::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
+use credstrap_core::model::names::{AccountAccess, PolicyArn, RoleArn, RoleName, ServiceAccount};
 use credstrap_core::model::spec::group::STACK;
 use credstrap_core::model::spec::{Key, Workload};
 use credstrap_core::planner::Goal;
@@ -111,7 +111,7 @@ impl AddWorkload {
             .0
             .all_of(Key::InAccount)
             .filter_map(|text| text.parse().ok());
-        let entrance = ways.next().map(|way| Entrance {
+        let account_access = ways.next().map(|way| AccountAccess {
             way,
             external_id: None,
         });
@@ -128,7 +128,7 @@ impl AddWorkload {
         Ok(Workload {
             also: self.also.iter().cloned().collect(),
             join: self.join_role.clone(),
-            entrance,
+            account_access,
             ..own
         })
     }

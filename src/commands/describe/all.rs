@@ -87,7 +87,7 @@ impl<'a> Shelf<'a> {
             depth: Depth::Parts,
             is_internal: &|_| true,
             includes_strays: false,
-            entrances: None,
+            account_accesses: None,
         };
         let survey = inventory::survey(&account.aws, &query).await?;
         survey.gaps.iter().for_each(|gap| {

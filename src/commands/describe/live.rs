@@ -10,7 +10,7 @@ use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::inventory::{Inventory, LiveRole, Object};
 use credstrap_core::model::names::role::workload_spellings;
 use credstrap_core::model::names::{
-    AccessKind, Entrance, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount, WayIn,
+    AccessKind, AccountAccess, IamPath, PolicyArn, RoleArn, SecretRef, ServiceAccount, WayIn,
 };
 use credstrap_core::model::policy::Policy;
 use credstrap_core::model::policy::entry::Statement;
@@ -245,7 +245,7 @@ fn live_workloads(
                 .iter()
                 .filter_map(|subject| ServiceAccount::from_subject(subject));
             workload.also = accounts.filter(|other| other != account).collect();
-            workload.entrance = way.clone().map(|way| Entrance {
+            workload.account_access = way.clone().map(|way| AccountAccess {
                 way,
                 external_id: None,
             });

@@ -22,7 +22,7 @@ use credstrap_core::report::outcome::Report;
 /// What IAM allows for one managed policy, whitespace aside.
 const MANAGED_LIMIT: usize = 6144;
 
-pub struct Order {
+pub struct PermissionsArgs {
     pub purpose: Purpose,
     /// One more that the policy is to serve.
     pub workload: Workload,
@@ -30,7 +30,7 @@ pub struct Order {
 }
 
 /// One policy for all these stacks.
-pub async fn print(specs: Vec<Spec>, order: Order, journal: &Journal) -> Result<()> {
+pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -> Result<()> {
     let (count, mut needed) = (specs.len(), Vec::new());
     for spec in specs {
         let file = spec.file.clone().filter(|_| count > 1);
@@ -41,9 +41,9 @@ pub async fn print(specs: Vec<Spec>, order: Order, journal: &Journal) -> Result<
         let mut job = Job::new(spec, Goal::Other, Switches::default(), journal)
             .await
             .map_err(in_file)?;
-        job.wanted.included_roles.clone_from(&order.included_roles);
+        job.wanted.included_roles.clone_from(&args.included_roles);
         needed.extend(
-            stack::needed(job, order.workload.clone(), order.purpose.clone()).map_err(in_file)?,
+            stack::needed(job, args.workload.clone(), args.purpose.clone()).map_err(in_file)?,
         );
     }
     let size = show(needed, journal).size();

@@ -124,8 +124,8 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
         (None, SigningKey::NotMade, Goal::Everything);
     let (mut desired, inventory, account) = describe_without_workloads(job, edit)?;
     let mut scope = scope(job, account);
-    scope.removes_marks |=
-        !inventory.state.accounts.is_empty() || job.wanted.spec.entrances().ways().next().is_some();
+    scope.removes_marks |= !inventory.state.accounts.is_empty()
+        || job.wanted.spec.account_accesses().ways().next().is_some();
     desired.roles = any_roles(job, &desired, &scope)
         .map(|role| Assigned {
             secret: None,
@@ -174,9 +174,9 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
         .state
         .accounts
         .values()
-        .map(|entrance| &entrance.way);
-    let entrances = job.wanted.spec.entrances();
-    let roles = entrances
+        .map(|account_access| &account_access.way);
+    let account_accesses = job.wanted.spec.account_accesses();
+    let roles = account_accesses
         .ways()
         .chain(recorded)
         .filter(|way| matches!(way, WayIn::Role(_)));

@@ -4,11 +4,11 @@ mod content;
 mod live;
 mod pod;
 mod request;
+mod role_use;
 mod secret;
 mod signing;
 mod sources;
 mod version;
-mod way;
 
 use std::collections::BTreeMap;
 
@@ -19,10 +19,10 @@ pub use live::{
 };
 pub use pod::{Container, Mount, Pod, ProjectedToken, STATIC_KEYS, Store, Variable};
 pub use request::LiveRequest;
+pub use role_use::{RoleUse, Via};
 pub use secret::{KEEP_STATIC, SecretManifest, SecretSummary};
 pub use signing::SwitchBounds;
 pub use version::Version;
-pub use way::{Via, Way};
 
 use super::Fact;
 use super::names::ServiceAccount;
@@ -57,7 +57,7 @@ impl ClusterFacts {
             .next()
             .map_or(Ok(()), Err)
     }
-    /// The pods that were seen. Each [`Way`] says if a list that matters to it could not be read.
+    /// The pods that were seen. Each [`RoleUse`] says if a list that matters to it could not be read.
     fn seen_pods(&self) -> &[Pod] {
         let Fact::Present(pods) = &self.pods else {
             return &[];

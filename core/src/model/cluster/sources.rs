@@ -14,7 +14,7 @@ const PROFILE_FILES: [&str; 2] = ["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FIL
 
 /// A role, and the token with which it is to be assumed.
 #[derive(Clone)]
-pub struct Source {
+pub struct RoleSource {
     pub role: String,
     pub via: Via,
     pub token_file: Option<String>,
@@ -128,7 +128,7 @@ impl ClusterFacts {
     }
 
     /// The variables, or else a credentials file that the container mounts.
-    pub(super) fn source_of(&self, namespace: &str, container: &Container) -> Answer<Source> {
+    pub(super) fn source_of(&self, namespace: &str, container: &Container) -> Answer<RoleSource> {
         let text = |name| {
             Answer::Ok(
                 self.variable(namespace, container, name)?
@@ -137,7 +137,7 @@ impl ClusterFacts {
         };
         if let Some(role) = self.variable(namespace, container, ROLE)? {
             let role = role.text.unwrap_or(format!("in {ROLE}"));
-            return Ok(Some(Source {
+            return Ok(Some(RoleSource {
                 role,
                 via: Via::Variables,
                 token_file: text(TOKEN_FILE)?,
@@ -152,7 +152,7 @@ impl ClusterFacts {
     }
 
     /// Some operators read their request's Secret through the API, and do not mount it.
-    pub(super) fn source_of_requests(&self, account: &ServiceAccount) -> Answer<Source> {
+    pub(super) fn source_of_requests(&self, account: &ServiceAccount) -> Answer<RoleSource> {
         first_found(
             self.requests_of(account).map(|request| {
                 self.source_in(&account.namespace, &request.store(), None, "default")
@@ -166,7 +166,7 @@ impl ClusterFacts {
         store: &Store,
         key: Option<&String>,
         profile: &str,
-    ) -> Answer<Source> {
+    ) -> Answer<RoleSource> {
         let Some(content) = self.content(namespace, store)? else {
             return Ok(None);
         };
@@ -179,7 +179,7 @@ impl ClusterFacts {
             .filter(|it| !it.is_chained);
         Ok(profiles.find_map(|profile| {
             let has_keys = profile.has_keys || key.is_none() && content.has_static_keys();
-            Some(Source {
+            Some(RoleSource {
                 role: profile.role.clone()?,
                 via: Via::Store(store.clone()),
                 token_file: profile.token_file.clone(),

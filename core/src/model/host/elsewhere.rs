@@ -51,7 +51,7 @@ impl Located<'_> {
             keys.merge(only_saved);
             let mut retired = self.served_keys(&issuer, RETIRED_KEYS);
             retired.merge(documents::retired_in(&self.saved(&issuer, RETIRED_KEYS)?)?);
-            let mut gone = Retired::marked(self.retired_mark());
+            let mut gone = Retired::marked(self.key_history().retired_mark());
             gone.extend(retired.kids());
             gone.among(&keys).iter().for_each(|name| keys.remove(name));
 
@@ -87,7 +87,7 @@ impl Located<'_> {
 
     /// The output directory's copy. Files for another URL, such as a mistyped one, have no say.
     fn saved(&self, issuer: &Issuer, name: &str) -> Result<Fact<Object>> {
-        let Some(output) = &self.inventory.leads.output else {
+        let Some(output) = &self.inventory.hints.output else {
             return Ok(Fact::Absent);
         };
         for directory in [DIRECTORY, SECOND_DIRECTORY] {

@@ -114,30 +114,6 @@ impl<'a> Located<'a> {
         self.is_tagged(issuer) || self.host_of(issuer).is_some()
     }
 
-    /// Those in service, and any other that is the stack's own.
-    pub fn all_issuers(&self) -> Vec<Issuer> {
-        let own = self
-            .inventory
-            .providers
-            .keys()
-            .filter(|issuer| self.owns(issuer))
-            .cloned();
-        own.chain(self.issuers())
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect()
-    }
-
-    /// Those that lead to the stack, with a provider or without.
-    pub fn issuers_with_a_host(&self) -> Vec<Issuer> {
-        self.inventory
-            .providers
-            .keys()
-            .filter(|issuer| self.host_of(issuer).is_some())
-            .cloned()
-            .collect()
-    }
-
     /// Where the stack's issuer lives, or has begun to. `None` if its roles trust one that is not
     /// its own.
     pub fn location(&self) -> Option<Location> {

@@ -105,7 +105,7 @@ impl Inventory {
             migration: None,
             problem: None,
         };
-        if !self.leads.is_roles_only {
+        if !self.hints.is_roles_only {
             located.problem = located.follow_marks(spare).err();
         }
         located
@@ -122,7 +122,7 @@ impl Inventory {
             .provider
             .as_ref()
             .map(|provider| &provider.issuer);
-        let is_asked_for = self.leads.host.is_regional
+        let is_asked_for = self.hints.host.is_regional
             || recorded == Some(&regional.bucket.folder("").s3_issuer());
         let use_of = |own: &OwnBucket<'_>| (!own.folders().is_empty(), own.ownership.is_ours());
         if (use_of(&regional), is_asked_for) > (use_of(&global), false) {
@@ -136,7 +136,7 @@ impl Inventory {
 impl<'a> Located<'a> {
     fn follow_marks(&mut self, spare: OwnBucket<'a>) -> Result<()> {
         let is_moving =
-            self.inventory.leads.target.is_some() || !self.migration_marks()?.is_empty();
+            self.inventory.hints.target.is_some() || !self.migration_marks()?.is_empty();
         let is_tagged = spare
             .tags()
             .is_some_and(|tags| tags::is_ours(tags, &self.stack.name));
@@ -246,7 +246,7 @@ impl<'a> Located<'a> {
             .inventory
             .seen_providers()
             .filter(move |(issuer, _)| issuers.contains(issuer));
-        let lost = self.inventory.leads.lost.iter().map(|lost| &lost.provider);
+        let lost = self.inventory.hints.lost.iter().map(|lost| &lost.provider);
         seen.map(|(_, live)| live).chain(lost)
     }
 
@@ -254,7 +254,7 @@ impl<'a> Located<'a> {
     pub fn provider_tags(&self) -> impl Iterator<Item = &'a Tags> + use<'a> {
         let of_lost = self
             .inventory
-            .leads
+            .hints
             .lost
             .iter()
             .map(|lost| &lost.provider.tags);

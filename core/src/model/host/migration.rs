@@ -400,7 +400,7 @@ impl<'a> Located<'a> {
     /// For a run that is given its provider, and looks at nothing else: the other issuer of that
     /// provider's migration, if the stack's roles trust it. Also returns whether the migration has
     /// begun to end.
-    pub fn twin_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
+    pub fn other_issuer_of(&self, issuer: &Issuer) -> Option<(&Issuer, bool)> {
         let owner_and_mark = |issuer| {
             let Fact::Present(provider) = self.provider(issuer) else {
                 return None;

@@ -2,6 +2,8 @@
 
 mod elsewhere;
 mod in_service;
+mod key_history;
+mod known_issuers;
 mod located;
 mod migration;
 mod options;
@@ -10,6 +12,7 @@ mod published;
 mod shared;
 #[cfg(test)]
 pub mod testing;
+mod usage;
 
 use super::names::{AccessKind, BucketRef, Folder, Issuer};
 

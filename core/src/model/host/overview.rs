@@ -7,10 +7,9 @@ use serde::Serialize;
 use super::{Host, Located, Location, OwnBucket};
 use crate::model::added::Added;
 use crate::model::documents::KEYS;
-use crate::model::inventory::{Fetched, LiveRole, Ownership};
+use crate::model::inventory::{Fetched, Ownership};
 use crate::model::names::{BucketRef, Folder, Issuer, Region};
 use crate::model::tags::{self, Tags, mark};
-use crate::model::time::{self, DAY};
 use crate::model::{Fact, FailedRead};
 
 /// What a working stack has. The names are a public format.
@@ -144,20 +143,11 @@ impl<'a> Located<'a> {
                 .is_some_and(|location| works || is_elsewhere(location))
     }
 
-    /// The issuers whose every role counts as a user of this stack.
-    pub fn issuers_in_use(&self) -> Vec<Issuer> {
-        let mut issuers = self.all_issuers();
-        issuers.extend(self.inventory.leads.issuers_at_home.iter().cloned());
-        if self.in_service().is_none() {
-            issuers.extend(self.trusted.iter().cloned());
-        }
-        issuers
-    }
-
     /// All that hold the documents of any of its issuers.
     pub fn folders_in_use(&self) -> BTreeSet<Folder> {
         let of_issuers = self
-            .all_issuers()
+            .known_issuers()
+            .own()
             .into_iter()
             .filter_map(|issuer| self.host_of(&issuer));
         of_issuers
@@ -182,96 +172,6 @@ impl<'a> Located<'a> {
             ownership,
             None | Some(Ownership::Absent | Ownership::Unknown(FailedRead::NotAsked))
         )
-    }
-
-    /// Its own roles, and every other that was found on its provider.
-    pub fn users(&self) -> Vec<&'a LiveRole> {
-        let providers: Vec<_> = self
-            .issuers_in_use()
-            .iter()
-            .map(|it| self.inventory.provider_arn(it))
-            .collect();
-        let is_user = |role: &&LiveRole| {
-            role.is_ours(&self.stack.name)
-                || providers
-                    .iter()
-                    .any(|provider| role.summary.trusts(provider))
-        };
-        let of_guests = self
-            .inventory
-            .guests()
-            .flat_map(|guest| guest.located().users());
-        self.inventory
-            .seen_roles()
-            .filter(is_user)
-            .chain(of_guests)
-            .collect()
-    }
-
-    /// Unix time.
-    pub fn last_used(&self) -> Option<i64> {
-        self.users().iter().filter_map(|role| role.last_used).max()
-    }
-
-    /// Why one of its roles may have been used in the last day.
-    pub fn sign_of_recent_use(&self) -> Option<String> {
-        match self
-            .last_used()
-            .filter(|used| !self.inventory.is_older(*used, DAY))
-        {
-            Some(used) => Some(format!("a role was used at {}", time::rfc3339(used))),
-            None if let Some(read) = self.unread_roles() => {
-                Some(format!("its roles cannot be read ({})", read.in_short()))
-            }
-            None if self.users().is_empty() => None,
-            None => Some(format!(
-                "IAM records no use of roles in {}",
-                self.region_without_records()?
-            )),
-        }
-    }
-
-    /// The stack's region or its documents', if IAM records no use of roles there. No record then
-    /// proves nothing.
-    pub fn region_without_records(&self) -> Option<Region> {
-        let of_documents = self
-            .location()
-            .and_then(|location| Some(location.host.folder()?.bucket.region.clone()));
-        [self.stack.region.clone()]
-            .into_iter()
-            .chain(of_documents)
-            .find(|region| !region.records_use_of_roles())
-    }
-
-    /// Of its bucket, providers and own roles.
-    pub fn creation_times(&self) -> impl Iterator<Item = i64> {
-        let providers = self
-            .inventory
-            .seen_providers()
-            .filter(|(issuer, _)| self.owns(issuer));
-        let providers = providers.filter_map(|(_, live)| live.created);
-        let bucket = self
-            .own
-            .live
-            .created
-            .filter(|_| self.own.ownership.is_ours());
-        providers
-            .chain(self.inventory.our_roles().map(|role| role.summary.created))
-            .chain(bucket)
-    }
-
-    /// When its newest part was made. A reinstall makes roles or publishes a key long before it
-    /// uses them.
-    pub fn last_built(&self) -> Option<i64> {
-        let keys =
-            self.location()
-                .and_then(|location| match self.document_at(&location.host, KEYS) {
-                    Fact::Present(object) => object.modified,
-                    Fact::Absent | Fact::Unknown(_) => None,
-                });
-        let roles = self.users().into_iter().map(|role| role.summary.created);
-        let newest = self.creation_times().chain(keys).chain(roles).max();
-        newest.or(self.distributions.iter().map(|ours| ours.modified).max())
     }
 
     /// Whatever of the stack could not be read.
@@ -308,9 +208,9 @@ impl<'a> Located<'a> {
         reads.extend(self.inventory.roles.values().filter_map(Fact::unknown));
         reads.extend(
             self.inventory
-                .visits
+                .guest_accounts
                 .values()
-                .filter_map(|visit| visit.guest.unknown()),
+                .filter_map(|guest_account| guest_account.guest.unknown()),
         );
         let of_guests = self
             .inventory
@@ -374,9 +274,10 @@ impl<'a> Located<'a> {
             return Ok(true);
         }
         let unread = self
+            .doubts()
             .unread_provider()
-            .or(self.unread_search())
-            .or(self.unread_roles());
+            .or(self.doubts().unread_search())
+            .or(self.doubts().unread_roles());
         unread.map_or(Ok(false), |read| Err(read.clone()))
     }
 

@@ -57,12 +57,12 @@ impl Located<'_> {
 
     /// The hosts that the options and a migration's marks name.
     pub fn named_hosts(&self) -> Result<Vec<HostOptions>> {
-        let leads = &self.inventory.leads;
+        let hints = &self.inventory.hints;
         let marked = self.migration_marks()?.into_iter().map(|mark| mark.other);
-        Ok([leads.host.clone()]
+        Ok([hints.host.clone()]
             .into_iter()
             .chain(marked)
-            .chain(leads.target.clone())
+            .chain(hints.target.clone())
             .collect())
     }
 

@@ -4,7 +4,7 @@
 use super::Inventory;
 use crate::model::error::{Error, Result};
 use crate::model::host::Located;
-use crate::model::names::{AccountId, Entrance, ExternalId, Issuer, Stack, WayIn, is_account};
+use crate::model::names::{AccountAccess, AccountId, ExternalId, Stack, WayIn, is_account};
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Spec, State};
 use crate::model::tags::mark;
@@ -13,9 +13,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The ways into other accounts that the options give.
 #[derive(Clone, Debug, Default)]
-pub struct Entrances {
+pub struct AccountAccesses {
     /// Workloads' own. Their accounts are entered whether a mark names them or not.
-    pub asked: Vec<Entrance>,
+    pub asked: Vec<AccountAccess>,
     /// For the accounts that marks name.
     pub offered: Vec<WayIn>,
     /// For any role that has none of its own.
@@ -24,20 +24,20 @@ pub struct Entrances {
 }
 
 #[derive(Clone, Debug)]
-pub struct Visit {
+pub struct GuestAccount {
     /// `None` if no way in is known.
-    pub entrance: Option<Entrance>,
+    pub account_access: Option<AccountAccess>,
     pub guest: Fact<Inventory>,
 }
 
 impl Spec {
-    pub fn entrances(&self) -> Entrances {
+    pub fn account_accesses(&self) -> AccountAccesses {
         let inputs = &self.inputs;
-        Entrances {
+        AccountAccesses {
             asked: self
                 .workloads
                 .values()
-                .filter_map(|workload| workload.entrance.clone())
+                .filter_map(|workload| workload.account_access.clone())
                 .collect(),
             offered: inputs.in_account.clone(),
             external_id: inputs.external_id.clone(),
@@ -46,11 +46,11 @@ impl Spec {
     }
 }
 
-impl Entrances {
+impl AccountAccesses {
     pub fn ways(&self) -> impl Iterator<Item = &WayIn> {
         self.asked
             .iter()
-            .map(|entrance| &entrance.way)
+            .map(|account_access| &account_access.way)
             .chain(&self.offered)
     }
 
@@ -68,7 +68,7 @@ impl Inventory {
     }
 
     pub fn guest_mut(&mut self, account: &str) -> Option<&mut Self> {
-        match &mut self.visits.get_mut(account)?.guest {
+        match &mut self.guest_accounts.get_mut(account)?.guest {
             Fact::Present(guest) => Some(guest),
             _ => None,
         }
@@ -76,10 +76,12 @@ impl Inventory {
 
     /// Those that could be read. [`Self::unentered`] has the others.
     pub fn guests(&self) -> impl Iterator<Item = &Self> {
-        self.visits.values().filter_map(|visit| match &visit.guest {
-            Fact::Present(guest) => Some(guest),
-            Fact::Absent | Fact::Unknown(_) => None,
-        })
+        self.guest_accounts
+            .values()
+            .filter_map(|guest_account| match &guest_account.guest {
+                Fact::Present(guest) => Some(guest),
+                Fact::Absent | Fact::Unknown(_) => None,
+            })
     }
 
     /// The stack's own account first.
@@ -120,23 +122,25 @@ impl Inventory {
 
     /// Why each account that the run could not enter is out of sight.
     pub fn unentered(&self) -> impl Iterator<Item = (&String, Error)> {
-        self.visits.iter().filter_map(|(account, visit)| {
-            let error = Refusal::cannot_tell(
-                &format!("what {} has in the account {account}", self.stack.name),
-                visit.guest.unknown()?,
-            );
-            let hint = error
-                .hint
-                .clone()
-                .map(|hint| format!("{hint}. "))
-                .unwrap_or_default();
-            Some((
-                account,
-                error.hint(format!(
-                    "{hint}If that account is closed, pass --forget-account {account}"
-                )),
-            ))
-        })
+        self.guest_accounts
+            .iter()
+            .filter_map(|(account, guest_account)| {
+                let error = Refusal::cannot_tell(
+                    &format!("what {} has in the account {account}", self.stack.name),
+                    guest_account.guest.unknown()?,
+                );
+                let hint = error
+                    .hint
+                    .clone()
+                    .map(|hint| format!("{hint}. "))
+                    .unwrap_or_default();
+                Some((
+                    account,
+                    error.hint(format!(
+                        "{hint}If that account is closed, pass --forget-account {account}"
+                    )),
+                ))
+            })
     }
 }
 
@@ -159,14 +163,15 @@ impl Located<'_> {
 
     /// State stands in for the marks while the provider that had them is gone.
     pub fn accounts_to_enter(&self) -> BTreeSet<String> {
-        let (inventory, entrances) = (self.inventory, &self.inventory.leads.entrances);
+        let (inventory, account_accesses) =
+            (self.inventory, &self.inventory.hints.account_accesses);
         let mut accounts: BTreeSet<_> = self.marked_accounts().into_keys().collect();
         let account_of = |way| inventory.account_behind(way).ok();
         accounts.extend(
-            entrances
+            account_accesses
                 .asked
                 .iter()
-                .filter_map(|entrance| account_of(&entrance.way)),
+                .filter_map(|account_access| account_of(&account_access.way)),
         );
         if self.tagged_providers().next().is_none() {
             accounts.extend(
@@ -175,16 +180,18 @@ impl Located<'_> {
                     .accounts
                     .keys()
                     .cloned()
-                    .chain(entrances.offered.iter().filter_map(account_of)),
+                    .chain(account_accesses.offered.iter().filter_map(account_of)),
             );
         }
-        accounts.retain(|account| *account != inventory.account && !entrances.forgets(account));
+        accounts
+            .retain(|account| *account != inventory.account && !account_accesses.forgets(account));
         accounts
     }
 
     /// From the options, else from state, else from the mark.
-    pub fn entrance_to(&self, account: &str) -> Option<Entrance> {
-        let (inventory, entrances) = (self.inventory, &self.inventory.leads.entrances);
+    pub fn access_to(&self, account: &str) -> Option<AccountAccess> {
+        let (inventory, account_accesses) =
+            (self.inventory, &self.inventory.hints.account_accesses);
         let (recorded, mark) = (
             inventory.state.accounts.get(account),
             self.marked_accounts().remove(account),
@@ -192,7 +199,7 @@ impl Located<'_> {
         let marked = mark.and_then(|text| text.parse().ok()).map(WayIn::Role);
         // A role that another machine has marked since is newer than the recorded one.
         let is_current = |way: &&WayIn| marked.is_none() || matches!(way, WayIn::Profile(_));
-        let known = entrances
+        let known = account_accesses
             .ways()
             .chain(recorded.map(|it| &it.way).filter(is_current))
             .chain(&marked);
@@ -202,39 +209,17 @@ impl Located<'_> {
                     || Some(*way) == recorded.map(|it| &it.way)
             })
             .min_by_key(|way| way.is_bare_account())?;
-        let of_workload = entrances
+        let of_workload = account_accesses
             .asked
             .iter()
             .filter(|it| it.way == *way)
             .find_map(|it| it.external_id.clone());
         let external_id = of_workload
-            .or(entrances.external_id.clone())
+            .or(account_accesses.external_id.clone())
             .or(recorded.and_then(|it| it.external_id.clone()));
-        Some(Entrance {
+        Some(AccountAccess {
             way: way.clone(),
             external_id,
         })
-    }
-
-    /// Every issuer that another account may have a provider for.
-    pub fn issuers_for_guests(&self) -> Vec<Issuer> {
-        let sides = self
-            .migration
-            .iter()
-            .flat_map(|it| [&it.old, &it.new])
-            .filter_map(|side| side.location.issuer.clone());
-        let options = &self.inventory.leads;
-        let named = [&options.host]
-            .into_iter()
-            .chain(&options.target)
-            .filter_map(|host| host.url.clone());
-        let all = self
-            .all_issuers()
-            .into_iter()
-            .chain(self.issuers_with_a_host())
-            .chain(sides)
-            .chain(named)
-            .chain(self.inventory.lost_issuer().cloned());
-        Vec::from_iter(all.collect::<BTreeSet<_>>())
     }
 }

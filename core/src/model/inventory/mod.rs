@@ -35,14 +35,14 @@ use crate::model::tags;
 
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
-pub use guests::{Entrances, Visit};
+pub use guests::{AccountAccesses, GuestAccount};
 pub use neighbour::Neighbour;
 pub use provider::{LiveProvider, LostIssuer};
 pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
 pub use role_listing::RoleListing;
 pub use secret::{KmsKey, RELEASED, Secret, secret_name};
 pub use served::Fetched;
-pub use source::{Source, Stray};
+pub use source::{IssuerBucket, Stray};
 pub use survey::{LoginFacts, Survey};
 
 #[derive(Clone, Debug)]
@@ -55,12 +55,12 @@ pub struct Inventory {
     pub is_offline: bool,
     /// As recorded, or else empty.
     pub state: State,
-    pub leads: Leads,
+    pub hints: SearchHints,
     pub buckets: BTreeMap<String, LiveBucket>,
     pub cloudfront: CloudFront,
     pub provider_listing: Fact<Rc<BTreeSet<Issuer>>>,
     pub providers: BTreeMap<Issuer, Fact<LiveProvider>>,
-    /// What IAM really has for [`Leads::lost`], which `providers` shows as absent.
+    /// What IAM really has for [`SearchHints::lost`], which `providers` shows as absent.
     pub lost_provider: Fact<LiveProvider>,
     pub role_listing: Fact<Rc<RoleListing>>,
     /// By name in lower case: IAM's names are unique whatever their case.
@@ -73,7 +73,7 @@ pub struct Inventory {
     /// Of those that nothing explains on a role.
     pub managed_documents: BTreeMap<PolicyArn, Fact<Policy>>,
     /// Of the issuers whose documents may be in a bucket that the stack does not have.
-    pub sources: BTreeMap<Issuer, Source>,
+    pub sources: BTreeMap<Issuer, IssuerBucket>,
     /// By a supplied role and what it is for.
     pub simulations: BTreeMap<(RoleArn, String), Simulation>,
     pub escrow: Fact<Secret>,
@@ -90,7 +90,7 @@ pub struct Inventory {
     /// Of a key file, only that it is there.
     pub files: BTreeMap<PathBuf, Fact<Vec<u8>>>,
     /// By ID, the other accounts that the run has tried to enter.
-    pub visits: BTreeMap<String, Visit>,
+    pub guest_accounts: BTreeMap<String, GuestAccount>,
     /// By name, the account of each profile that was given as a way into one.
     pub profiles: BTreeMap<String, Fact<String>>,
     /// The other stacks that have used the output directory. They are looked for only when a key is
@@ -100,7 +100,7 @@ pub struct Inventory {
 
 /// Where the options say to look, beyond the stack's name and its state.
 #[derive(Clone, Debug, Default)]
-pub struct Leads {
+pub struct SearchHints {
     pub host: HostOptions,
     /// Where the issuer is to move.
     pub target: Option<HostOptions>,
@@ -112,7 +112,7 @@ pub struct Leads {
     pub is_roles_only: bool,
     /// No distribution is too new for the listing.
     pub believes_listings: bool,
-    pub entrances: Entrances,
+    pub account_accesses: AccountAccesses,
     /// In another account than the stack's: the stack's issuers.
     pub issuers_at_home: Vec<Issuer>,
     pub lost: Option<LostIssuer>,
@@ -127,7 +127,7 @@ impl Inventory {
             time,
             is_offline: false,
             state,
-            leads: Leads::default(),
+            hints: SearchHints::default(),
             buckets: BTreeMap::new(),
             cloudfront: CloudFront::unread(),
             provider_listing: Fact::NOT_ASKED,
@@ -148,7 +148,7 @@ impl Inventory {
             cluster: Box::default(),
             served: BTreeMap::new(),
             files: BTreeMap::new(),
-            visits: BTreeMap::new(),
+            guest_accounts: BTreeMap::new(),
             profiles: BTreeMap::new(),
             neighbours: Vec::new(),
         }
@@ -207,7 +207,7 @@ impl Inventory {
     }
 
     pub fn lost_issuer(&self) -> Option<&Issuer> {
-        self.leads.lost.as_ref().map(|lost| &lost.issuer)
+        self.hints.lost.as_ref().map(|lost| &lost.issuer)
     }
 
     pub fn put_provider(&mut self, issuer: Issuer, mut live: Fact<LiveProvider>) {
@@ -465,7 +465,7 @@ impl Inventory {
     /// from being published: another stack of the directory may still depend on it.
     pub fn retired_in_directory(&self) -> Result<Retired> {
         let mut retired = Retired::default();
-        if let Some(output) = &self.leads.output {
+        if let Some(output) = &self.hints.output {
             retired.extend(self.retired_record(&output.join(RETIRED_KEYS))?.kids());
         }
         Ok(retired)

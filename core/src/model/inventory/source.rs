@@ -5,7 +5,7 @@ use crate::model::Fact;
 use crate::model::names::Folder;
 
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct IssuerBucket {
     pub folder: Folder,
     /// Whether anyone has a bucket of that name.
     pub bucket: Fact<()>,
@@ -15,5 +15,5 @@ pub struct Source {
 #[derive(Clone, Debug)]
 pub struct Stray {
     pub provider: Fact<LiveProvider>,
-    pub source: Option<Source>,
+    pub source: Option<IssuerBucket>,
 }

@@ -3,26 +3,16 @@
 use super::{Claims, IssuerLinks, Login};
 use crate::model::host::Located;
 use crate::model::inventory::LiveRole;
-use crate::model::names::{Issuer, Platform, WEBHOOK_AUDIENCE};
+use crate::model::names::{Platform, WEBHOOK_AUDIENCE};
 use crate::model::policy::trust;
 use crate::model::spec::Key;
 
 impl Located<'_> {
-    /// The issuers that the cluster's tokens may carry. One that has lost its provider is among
-    /// them.
-    pub fn issuers_for_logins(&self) -> Vec<Issuer> {
-        match self.issuers() {
-            none if none.is_empty() => {
-                Vec::from_iter(self.issuer().filter(|it| self.is_trusted_by_anyone(it)))
-            }
-            in_service => in_service,
-        }
-    }
-
     /// `None` for a stack that nothing could log in to yet.
     pub fn logins(&self) -> Option<Login> {
         let issuers: Vec<_> = self
-            .issuers_for_logins()
+            .known_issuers()
+            .for_logins()
             .iter()
             .map(|it| IssuerLinks::of(self.inventory, it))
             .collect();

@@ -65,7 +65,7 @@ pub use region::{Partition, Region};
 pub use secret::{SecretRef, is_dns_label, is_dns_subdomain};
 pub use service_account::ServiceAccount;
 pub use stack::{EXPORTED_PREFIX, OWNER_PREFIX, Stack, StackName};
-pub use way_in::{Entrance, WayIn};
+pub use way_in::{AccountAccess, WayIn};
 
 /// What a dry run writes for the URL of a distribution that is yet to be made, `https://` included.
 pub const ISSUER_URL_PLACEHOLDER: &str = "<enter_cloudfront_distribution_url_here>";

@@ -15,7 +15,7 @@ pub enum WayIn {
 serde_as_text!(WayIn);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entrance {
+pub struct AccountAccess {
     pub way: WayIn,
     pub external_id: Option<ExternalId>,
 }

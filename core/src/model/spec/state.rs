@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Shape, Spec};
 use crate::model::names::{
-    AccessRef, Entrance, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack,
+    AccessRef, AccountAccess, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack,
     StackName, is_account, made_of,
 };
 
@@ -24,7 +24,7 @@ pub struct State {
     pub resources: Resources,
     /// By ID, the other accounts that have roles of the stack.
     #[serde(default)]
-    pub accounts: BTreeMap<String, Entrance>,
+    pub accounts: BTreeMap<String, AccountAccess>,
     pub rotation: Option<Rotation>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::names::{Entrance, PolicyArn, RoleArn, RoleName, ServiceAccount};
+use crate::model::names::{AccountAccess, PolicyArn, RoleArn, RoleName, ServiceAccount};
 use crate::model::policy::Policy;
 
 pub type Workloads = BTreeMap<ServiceAccount, Workload>;
@@ -18,7 +18,7 @@ pub struct Workload {
     /// A role that exists, of which only the trust is to change.
     pub join: Option<RoleArn>,
     /// The way into the account that is to have the role, if that is not the stack's.
-    pub entrance: Option<Entrance>,
+    pub account_access: Option<AccountAccess>,
 }
 
 impl Workload {

@@ -31,7 +31,8 @@ impl Located<'_> {
             Some(migration) if migration.new.is_registered => WayOut::Migrate(" --finish"),
             Some(_) => WayOut::Migrate(""),
             None => WayOut::Recover {
-                has_documents: self.host_of(lost).is_some() || self.unread_documents().is_some(),
+                has_documents: self.host_of(lost).is_some()
+                    || self.doubts().unread_documents().is_some(),
             },
         }
     }

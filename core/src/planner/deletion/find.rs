@@ -17,7 +17,7 @@ use crate::planner::{Phase, Removal};
 /// Beyond this many objects, a bucket is plainly in other use.
 const OBJECTS_TO_CHECK: usize = 100;
 
-pub struct Findings<'a> {
+pub struct Belongings<'a> {
     located: &'a Located<'a>,
     removals: Vec<(Phase, Removal)>,
     /// Each is removed, or given up.
@@ -65,7 +65,7 @@ pub fn objects_to_check(own: &OwnBucket<'_>) -> Vec<String> {
         .collect()
 }
 
-impl<'a> Findings<'a> {
+impl<'a> Belongings<'a> {
     pub fn new(located: &'a Located<'a>) -> Self {
         Self {
             located,
@@ -129,7 +129,7 @@ impl<'a> Findings<'a> {
         {
             self.keep_names(read.into());
         }
-        self.warnings.extend(located.passed_over());
+        self.warnings.extend(located.doubts().passed_over());
         let ours: Vec<_> = inventory
             .providers
             .keys()
@@ -148,7 +148,7 @@ impl<'a> Findings<'a> {
         let owner = match located.provider(issuer) {
             Fact::Present(live) => tags::owner(&live.tags, &located.stack.name),
             Fact::Absent => return false,
-            Fact::Unknown(read) if located.may_be_ours(issuer) => {
+            Fact::Unknown(read) if located.doubts().may_be_ours(issuer) => {
                 self.keep_names(read.into());
                 return false;
             }
@@ -193,7 +193,7 @@ impl<'a> Findings<'a> {
         self.problems
             .extend(inventory.unseen_roles().into_iter().map(Error::from));
         for role in inventory.our_roles() {
-            match self.located.departure(role, given) {
+            match self.located.departures().departure(role, given) {
                 Ok(departure) => self.roles.push(departure),
                 Err(doubt) => self.hold_from(Phase::RemoveProviders, doubt),
             }
@@ -231,7 +231,7 @@ impl<'a> Findings<'a> {
             .for_each(|(_, problem)| self.hold_from(Phase::RemoveProviders, problem));
         for guest in inventory.guests() {
             let (located, mut list) = (guest.located(), Resources::default());
-            let mut found = Findings::new(&located);
+            let mut found = Belongings::new(&located);
             let ours: Vec<_> = located
                 .tagged_providers()
                 .map(|(issuer, _)| issuer.clone())
@@ -248,7 +248,7 @@ impl<'a> Findings<'a> {
                 );
             }
             let freed = guest
-                .leads
+                .hints
                 .issuers_at_home
                 .iter()
                 .filter(|it| self.located.host_of(it).is_some_and(|host| host.is_own()));
@@ -324,7 +324,7 @@ impl<'a> Findings<'a> {
         }
         self.accesses_unused_by(&located.other_distributions);
         let may_be_read = located.has_private_parts()
-            || located.migrates_through_cloudfront()
+            || located.doubts().migrates_through_cloudfront()
             || located.inventory.state.settings.private
             || located.folders().count() > 1;
         if let Some(read) = located.cloudfront_unknown.as_ref().filter(|_| may_be_read) {

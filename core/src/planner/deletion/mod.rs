@@ -10,7 +10,7 @@ use crate::model::inventory::{Inventory, Ownership};
 use crate::model::refusal::Refusal;
 use crate::planner::resource::RetiredRecord;
 
-pub use find::{EscrowSigns, Findings, escrow_signs, objects_to_check};
+pub use find::{Belongings, EscrowSigns, escrow_signs, objects_to_check};
 
 pub struct Deletion {
     pub blueprint: Blueprint,
@@ -35,7 +35,7 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     if let Ownership::InOtherRegion(_) = located.own.ownership {
         Error::all(located.own.ownership.obstacle(&located.own.bucket))?;
     }
-    let mut found = Findings::new(&located);
+    let mut found = Belongings::new(&located);
     let issuers = found.providers();
     let recorded = inventory.state.resources.provider.as_ref();
     found.roles(
@@ -50,7 +50,7 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         .own_buckets()
         .filter(|own| own.bucket == located.own.bucket || own.ownership.is_ours())
     {
-        found.bucket(own, located.issuers_with_a_host());
+        found.bucket(own, located.known_issuers().with_a_host());
     }
     let postponed = if wanted.switches.no_wait {
         found.postpone_the_wait()
@@ -59,7 +59,8 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     };
     let roles_go_last = wanted.switches.roles_go_last;
     let own_issuers = located
-        .all_issuers()
+        .known_issuers()
+        .own()
         .into_iter()
         .filter(|issuer| located.owns(issuer))
         .map(Ending::Issuer);
@@ -70,7 +71,7 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     if let Some(record) = RetiredRecord::lacking(
         inventory,
         wanted.spec.inputs.output_dir.as_deref(),
-        located.retired_kids(),
+        located.key_history().retired_kids(),
     ) {
         resources.add_during(Phase::Leaving, record);
     }
@@ -81,7 +82,13 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         leftovers: Some(found.problems),
         endings: own_issuers
             .chain(own_roles)
-            .chain(inventory.visits.keys().cloned().map(Ending::Account))
+            .chain(
+                inventory
+                    .guest_accounts
+                    .keys()
+                    .cloned()
+                    .map(Ending::Account),
+            )
             .collect(),
         ..Blueprint::default()
     };

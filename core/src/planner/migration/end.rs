@@ -10,7 +10,7 @@ use crate::model::inventory::{Inventory, Ownership};
 use crate::model::login::{IssuerLinks, Login};
 use crate::model::names::{AUDIENCE, ProviderArn};
 use crate::model::refusal::Refusal;
-use crate::planner::deletion::Findings;
+use crate::planner::deletion::Belongings;
 use crate::planner::folder_move::{FolderMove, await_earlier_change};
 use crate::planner::resource::role::TrustChange;
 use crate::planner::resource::{Join, Resources, TrustEdit};
@@ -153,7 +153,9 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
         Some(moving) => {
             let mut moved = Resources::default();
             moving.add_resources(&mut moved, desired.migration.as_ref(), &desired.tagging);
-            serving.resources.add_twins(moved, "at the bucket's root");
+            serving
+                .resources
+                .add_with_suffix(moved, "at the bucket's root");
             moving.add_stages(&mut serving.stages, desired.settings.internal);
         }
         None => await_earlier_change(&mut serving.stages, located, &kept),
@@ -220,8 +222,8 @@ fn at_the_root(location: &Location) -> Location {
     location
 }
 
-fn find<'a>(located: &'a Located<'a>, kept: &Location, left: &Host) -> Result<Findings<'a>> {
-    let mut found = Findings::new(located);
+fn find<'a>(located: &'a Located<'a>, kept: &Location, left: &Host) -> Result<Belongings<'a>> {
+    let mut found = Belongings::new(located);
     let serving = kept
         .issuer
         .as_ref()

@@ -23,7 +23,7 @@ pub use other_accounts::OtherAccounts;
 /// The migration that the flags ask for, or else the one that has begun. `None` if the issuer is
 /// there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
-    located.check_issuers_are_seen()?;
+    located.doubts().check_issuers_are_seen()?;
     located.check_is_not_exported("to move its issuer, hand the stack over to credstrap first: take it out of Terraform's state, and replace each tag credstrap/exported/NAME by the owner tag")?;
     let (spec, given) = (
         &wanted.spec,
@@ -69,7 +69,7 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
 
 /// The migration that `--finish` or `--abort` is to end. `None` if there is none.
 pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migration>> {
-    located.check_issuers_are_seen()?;
+    located.doubts().check_issuers_are_seen()?;
     let Some(found) = &located.migration else {
         let nothing =
             Refusal::Missing.because(format!("{} has no issuer in service", located.stack.name));
@@ -104,7 +104,7 @@ pub fn ending(located: &Located<'_>, direction: Direction) -> Result<Option<Migr
         .issuer
         .iter()
         .try_for_each(|issuer| located.check_is_not_lost(issuer))?;
-    located.check_roles_are_seen()?;
+    located.doubts().check_roles_are_seen()?;
     end::check_readers_are_seen(located, &migration)?;
     end::check_guests_let_go(located.inventory, &migration)?;
     Ok(Some(migration))

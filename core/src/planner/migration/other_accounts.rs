@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::Message;
-use crate::model::cluster::{ClusterFacts, Way};
+use crate::model::cluster::{ClusterFacts, RoleUse};
 use crate::model::error::{Error, Result};
 use crate::model::login::Cause;
 use crate::model::names::{AccountId, Issuer, ProviderArn, RoleArn, WEBHOOK_AUDIENCE};
@@ -16,7 +16,7 @@ use crate::shell;
 const UNNAMED: &str = "NEW_ISSUER";
 
 /// The ways of a cluster that lead out of the stack's account.
-pub struct OtherAccounts(pub Vec<Way>);
+pub struct OtherAccounts(pub Vec<RoleUse>);
 
 impl OtherAccounts {
     /// `managed` are the roles there that follow the stack by themselves.
@@ -27,39 +27,47 @@ impl OtherAccounts {
                 read,
             ));
         }
-        Ok(Self::among(facts.ways(), account, managed))
+        Ok(Self::among(facts.role_uses(), account, managed))
     }
 
     /// The same for the ways that were seen, whether those are all or not.
-    pub fn among(seen: Vec<Way>, account: &str, managed: &[RoleArn]) -> Self {
-        let mut ways = Vec::new();
-        for way in seen {
+    pub fn among(seen: Vec<RoleUse>, account: &str, managed: &[RoleArn]) -> Self {
+        let mut role_uses = Vec::new();
+        for role_use in seen {
             // A stale pod's successor gets the role that the annotation names.
-            if let Some(Cause::StalePod(named)) = &way.fault {
-                ways.push(Way {
+            if let Some(Cause::StalePod(named)) = &role_use.fault {
+                role_uses.push(RoleUse {
                     role: Some(named.clone()),
                     fault: None,
                     pods: Vec::new(),
-                    ..way.clone()
+                    ..role_use.clone()
                 });
-                ways.push(Way { fault: None, ..way });
+                role_uses.push(RoleUse {
+                    fault: None,
+                    ..role_use
+                });
             } else {
-                ways.push(way);
+                role_uses.push(role_use);
             }
         }
-        ways.retain(|way| {
-            role_of(way).is_some_and(|role| role.account() != account && !managed.contains(&role))
+        role_uses.retain(|role_use| {
+            role_of(role_use)
+                .is_some_and(|role| role.account() != account && !managed.contains(&role))
         });
-        Self(ways)
+        Self(role_uses)
     }
 
-    fn not_vouched_for(&self, ready: &[AccountId]) -> BTreeMap<String, Vec<(RoleArn, &Way)>> {
+    fn not_vouched_for(&self, ready: &[AccountId]) -> BTreeMap<String, Vec<(RoleArn, &RoleUse)>> {
         let mut by_account = BTreeMap::<_, Vec<_>>::new();
-        for (role, way) in self.0.iter().filter_map(|way| Some((role_of(way)?, way))) {
+        for (role, role_use) in self
+            .0
+            .iter()
+            .filter_map(|role_use| Some((role_of(role_use)?, role_use)))
+        {
             by_account
                 .entry(role.account().to_string())
                 .or_default()
-                .push((role, way));
+                .push((role, role_use));
         }
         by_account.retain(|account, _| ready.iter().all(|id| **id != **account));
         by_account
@@ -96,34 +104,42 @@ impl OtherAccounts {
     }
 }
 
-fn role_of(way: &Way) -> Option<RoleArn> {
-    way.role.as_ref()?.parse().ok()
+fn role_of(role_use: &RoleUse) -> Option<RoleArn> {
+    role_use.role.as_ref()?.parse().ok()
 }
 
-fn audience_of(way: &Way) -> String {
-    way.audience
+fn audience_of(role_use: &RoleUse) -> String {
+    role_use
+        .token
         .clone()
-        .flatten()
+        .and_then(|token| token.audience)
         .unwrap_or(WEBHOOK_AUDIENCE.into())
 }
 
 /// One account's provider, and a trust statement for each service account.
-fn needs(issuer: &Issuer, logins: &[(RoleArn, &Way)]) -> Vec<Message> {
-    let audiences: BTreeSet<_> = logins.iter().map(|(_, way)| audience_of(way)).collect();
+fn needs(issuer: &Issuer, logins: &[(RoleArn, &RoleUse)]) -> Vec<Message> {
+    let audiences: BTreeSet<_> = logins
+        .iter()
+        .map(|(_, role_use)| audience_of(role_use))
+        .collect();
     let create = shell!(
         "aws iam create-open-id-connect-provider --url {} --client-id-list",
         issuer
     );
     let create = create.and_all(audiences.iter().map(|audience| shell!("{}", audience)));
     let mut statements = BTreeSet::new();
-    for (role, way) in logins {
+    for (role, role_use) in logins {
         let provider = ProviderArn {
             partition: role.partition(),
             account: role.account().into(),
             issuer: issuer.clone(),
         };
-        let statement = trust::statement(&provider, &way.account.subject(), &audience_of(way));
-        let heading = format!("For {}, the trust policy of {role} needs", way.account);
+        let statement = trust::statement(
+            &provider,
+            &role_use.account.subject(),
+            &audience_of(role_use),
+        );
+        let heading = format!("For {}, the trust policy of {role} needs", role_use.account);
         statements.insert((heading, statement.to_string()));
     }
     let statements = statements

@@ -2,7 +2,7 @@
 
 use super::{Recovery, RequestedRole};
 use crate::model::Fact;
-use crate::model::cluster::{Answer, LiveCluster, Store, Via, Way};
+use crate::model::cluster::{Answer, LiveCluster, RoleUse, Store, Via};
 use crate::model::names::{Issuer, Platform, RoleArn, S3Url, SecretRef};
 use crate::model::refusal::Refusal;
 use crate::model::request::Request;
@@ -23,7 +23,7 @@ impl Recovery {
                     .hint(hint)
             })?;
         let facts = cluster.workloads()?;
-        let ways = facts.ways();
+        let role_uses = facts.role_uses();
         let live_requests = cluster.requests()?;
         cluster.prefetch_secrets(live_requests.iter().map(|request| &request.secret))?;
 
@@ -39,7 +39,7 @@ impl Recovery {
                 .collect();
             if subjects.is_empty() {
                 // An add-on's request may name no service account, and then its pods show them.
-                subjects = users_of(&request.secret, &ways);
+                subjects = users_of(&request.secret, &role_uses);
             }
             let policy = request.policy.clone();
             requests.push(RequestedRole {
@@ -51,7 +51,10 @@ impl Recovery {
             });
         }
 
-        let mut named: Vec<_> = ways.iter().map(|way| (&way.account, &way.role)).collect();
+        let mut named: Vec<_> = role_uses
+            .iter()
+            .map(|role_use| (&role_use.account, &role_use.role))
+            .collect();
         // The procedure lists a failed read of these as a problem, and restores the rest.
         if let Fact::Present(accounts) = &facts.accounts {
             named.extend(
@@ -116,10 +119,10 @@ fn role_in(cluster: &LiveCluster, secret: &SecretRef) -> Answer<Option<RoleArn>>
 }
 
 /// The subjects of the pods that take their role from this Secret.
-fn users_of(secret: &SecretRef, ways: &[Way]) -> Vec<String> {
+fn users_of(secret: &SecretRef, role_uses: &[RoleUse]) -> Vec<String> {
     let via = Via::Store(Store::Secret(secret.name.clone()));
-    let users = ways
+    let users = role_uses
         .iter()
-        .filter(|way| way.via == via && way.account.namespace == secret.namespace);
-    users.map(|way| way.account.subject()).collect()
+        .filter(|role_use| role_use.via == via && role_use.account.namespace == secret.namespace);
+    users.map(|role_use| role_use.account.subject()).collect()
 }

@@ -59,7 +59,7 @@ impl Route {
 
 pub fn route(wanted: &Wanted, recovery: &Recovery, located: &Located<'_>) -> Result<Route> {
     let (issuer, inventory) = (&recovery.issuer, located.inventory);
-    located.check_issuers_are_seen()?;
+    located.doubts().check_issuers_are_seen()?;
     check_is_the_stacks_cluster(wanted, recovery, located)?;
 
     let url = S3Url::parse(issuer.without_scheme());
@@ -186,7 +186,11 @@ fn check_is_the_stacks_cluster(
         return Ok(());
     }
     let is_in_its_accounts = |role: &RoleArn| {
-        role.account() == account || located.inventory.visits.contains_key(role.account())
+        role.account() == account
+            || located
+                .inventory
+                .guest_accounts
+                .contains_key(role.account())
     };
     let has_a_role_there = recovery.roles().any(|(_, role)| is_in_its_accounts(role));
     if let Some((_, role)) = recovery.roles().next().filter(|_| !has_a_role_there) {
@@ -227,7 +231,7 @@ fn check_is_the_stacks_cluster(
         .map(|host| located.published(&host))
         .unwrap_or_default();
     let has_its_key = wanted.key.all_public().iter().any(|key| published.has(key));
-    match located.sign_of_recent_use().filter(|_| !has_its_key) {
+    match located.usage().sign_of_recent_use().filter(|_| !has_its_key) {
         Some(sign) => Err(Refusal::KeyConflict
             .because(format!("{name} has a new issuer, {live}, with another cluster's keys, and may be in use: {sign}"))
             .hint("check --kubeconfig. If the stack is meant for this cluster, publish its key with `credstrap keys add --public-key-file` first")),

@@ -45,7 +45,10 @@ impl Resolver<'_> {
     ) -> Result<String> {
         let (inventory, way) = (
             self.inventory,
-            workload.entrance.as_ref().map(|entrance| &entrance.way),
+            workload
+                .account_access
+                .as_ref()
+                .map(|account_access| &account_access.way),
         );
         if inventory.is_offline {
             let is_out_of_sight = way.is_some() || workload.join.is_some();
@@ -81,7 +84,7 @@ impl Resolver<'_> {
                 .hint("add the workload to the stack that has the issuer"));
         }
         if of_role.is_some_and(|its| its != id)
-            || id != inventory.account && !inventory.visits.contains_key(id)
+            || id != inventory.account && !inventory.guest_accounts.contains_key(id)
         {
             let problem = format!(
                 "{account}: no way into the account {} is given",
@@ -111,25 +114,27 @@ impl Resolver<'_> {
         }
         let forgotten = marked
             .keys()
-            .filter(|account| inventory.leads.entrances.forgets(account));
+            .filter(|account| inventory.hints.account_accesses.forgets(account));
         self.desired.forgotten = forgotten.cloned().collect();
         self.desired.state.accounts.retain(|account, _| {
-            marked.contains_key(account) && !inventory.leads.entrances.forgets(account)
+            marked.contains_key(account) && !inventory.hints.account_accesses.forgets(account)
         });
-        for (account, visit) in &inventory.visits {
-            let (Fact::Present(live), Some(entrance)) = (&visit.guest, &visit.entrance) else {
+        for (account, guest_account) in &inventory.guest_accounts {
+            let (Fact::Present(live), Some(account_access)) =
+                (&guest_account.guest, &guest_account.account_access)
+            else {
                 continue;
             };
             let is_asked = inventory
-                .leads
-                .entrances
+                .hints
+                .account_accesses
                 .asked
                 .iter()
-                .any(|it| it.way == entrance.way);
+                .any(|it| it.way == account_access.way);
             let mark = marked
                 .get(account)
                 .filter(|_| !is_asked)
-                .map_or(entrance.way.as_mark(), String::as_str);
+                .map_or(account_access.way.as_mark(), String::as_str);
             let mut guest = self.guest(live, mark);
             if !tags::fits_value(mark) {
                 guest.desired.problems.push(
@@ -144,7 +149,7 @@ impl Resolver<'_> {
                 guest
                     .mark
                     .is_some()
-                    .then(|| (account.clone(), entrance.clone())),
+                    .then(|| (account.clone(), account_access.clone())),
             );
             self.desired.guests.push(guest);
         }
@@ -172,7 +177,7 @@ impl Resolver<'_> {
         let (wanted, located) = (self.wanted_of(live), live.located());
         let mut resolver = Resolver::new(&wanted, &located);
         self.share_settings(&mut resolver.desired, live);
-        match located.check_roles_are_seen() {
+        match located.doubts().check_roles_are_seen() {
             Ok(()) => resolver.roles_or_their_trust(),
             Err(doubt) => resolver.desired.problems.push(doubt),
         }
@@ -203,7 +208,7 @@ impl Resolver<'_> {
         // Our provider goes with the last role that trusts it, whoever's that is.
         let may_tidy = matches!(wanted.goal, Goal::Everything | Goal::Workloads);
         for issuer in live
-            .leads
+            .hints
             .issuers_at_home
             .iter()
             .filter(|issuer| !live.provider(issuer).is_absent())
@@ -307,7 +312,7 @@ impl Resolver<'_> {
             .filter(|_| !guest.is_migrating && !is_ending);
         let of_guest = live
             .seen_providers()
-            .filter(|(issuer, _)| live.leads.issuers_at_home.contains(issuer));
+            .filter(|(issuer, _)| live.hints.issuers_at_home.contains(issuer));
         let mut audiences = Vec::from(AUDIENCES.map(String::from));
         for audience in of_guest
             .flat_map(|(_, provider)| &provider.audiences)

@@ -97,8 +97,10 @@ impl Resolver<'_> {
         if self.wanted.goal == Goal::Verify {
             return;
         }
-        let retire = self.located.resurfaced_keys();
-        let revoked = retire.iter().find(|name| self.located.is_revoked(name));
+        let retire = self.located.key_history().resurfaced_keys();
+        let revoked = retire
+            .iter()
+            .find(|name| self.located.key_history().is_revoked(name));
         if let Some(kid) = revoked {
             self.desired.warnings.push(format!(
                 "the revoked key {kid} is published again, and may have begun new sessions; \
@@ -129,7 +131,9 @@ impl Resolver<'_> {
         let problems = &mut self.desired.problems;
         let mut retired = keep(
             problems,
-            self.located.retired_keys(std::slice::from_ref(host)),
+            self.located
+                .key_history()
+                .retired_keys(std::slice::from_ref(host)),
         );
         let in_directory = keep(problems, self.inventory.retired_in_directory());
         let published = self.located.published(host);
@@ -145,8 +149,9 @@ impl Resolver<'_> {
     /// What shows that a cluster may be running on the stack. The rerun of a failed install comes
     /// within a day.
     fn sign_of_use(&self) -> Option<String> {
-        let first_made = self.located.creation_times().min()?;
+        let first_made = self.located.usage().creation_times().min()?;
         self.located
+            .usage()
             .sign_of_recent_use()
             .filter(|_| self.inventory.is_older(first_made, DAY))
     }
@@ -191,7 +196,7 @@ impl Resolver<'_> {
             .parse()
             .ok()?;
         let is_given = inputs.public_key_file.is_some() || inputs.keys_from_cluster;
-        (!is_given && !self.located.all_issuers().contains(&named)).then_some(named)
+        (!is_given && !self.located.known_issuers().own().contains(&named)).then_some(named)
     }
 
     /// The run hands no key set over, so a key that it made would never be published.

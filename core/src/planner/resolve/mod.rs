@@ -97,7 +97,7 @@ impl<'a> Resolver<'a> {
             forgotten: Vec::new(),
             unentered: BTreeMap::new(),
             problems: Vec::new(),
-            warnings: located.passed_over(),
+            warnings: located.doubts().passed_over(),
         };
         Self {
             wanted,
@@ -123,12 +123,12 @@ impl<'a> Resolver<'a> {
         if self.wanted.goal == Goal::Verify {
             return Ok(());
         }
-        self.located.check_issuers_are_seen()?;
+        self.located.doubts().check_issuers_are_seen()?;
         if self.wanted.goal != Goal::Workloads {
-            self.located.check_keys_are_seen()?;
+            self.located.doubts().check_keys_are_seen()?;
         }
         if self.wanted.is_migrating() {
-            self.located.check_roles_are_seen()?;
+            self.located.doubts().check_roles_are_seen()?;
         }
         Ok(())
     }

@@ -99,10 +99,10 @@ impl Resolver<'_> {
             });
         }
         let main = self.desired.provider.as_ref()?;
-        let (twin, is_leaving) = self.located.twin_of(&main.issuer)?;
+        let (other_issuer, is_leaving) = self.located.other_issuer_of(&main.issuer)?;
         Some(SecondProvider {
             arn: ProviderArn {
-                issuer: twin.clone(),
+                issuer: other_issuer.clone(),
                 ..main.clone()
             },
             is_leaving,

@@ -65,6 +65,7 @@ impl Resolver<'_> {
         stale.extend(of_workloads.into_iter().cloned());
         if let Some(region) = self
             .located
+            .usage()
             .region_without_records()
             .filter(|_| !stale.is_empty())
         {
@@ -107,7 +108,7 @@ impl Resolver<'_> {
             );
         }
         for role in &stale {
-            match self.located.departure(role, desired.issuer()) {
+            match self.located.departures().departure(role, desired.issuer()) {
                 Ok(departure) => desired.departures.push(departure),
                 Err(doubt) => desired.problems.push(doubt),
             }

@@ -169,9 +169,9 @@ impl Resource {
 #[derive(Clone)]
 pub struct Listed {
     pub resource: Resource,
-    /// The list has another of its label, and this tells them apart. A twin has no check, log line
+    /// The list has another of its label, and this tells them apart. It then has no check, log line
     /// or file of its own.
-    pub twin: Option<String>,
+    pub suffix: Option<String>,
     /// When all its writes are made, if not at their usual times.
     pub phase: Option<Phase>,
     /// It is not to be written until a problem that the plan names is solved.
@@ -188,16 +188,16 @@ impl Listed {
             .as_ref()
             .map(|account| format!("in the account {account}"));
         let suffixes = self
-            .twin
+            .suffix
             .iter()
             .chain(&place)
             .filter(|suffix| !suffix.is_empty());
         suffixes.fold(label, |label, suffix| format!("{label} {suffix}"))
     }
 
-    /// `None` for a twin, and for one in another account.
+    /// `None` for one with a suffix, and for one in another account.
     pub fn main(&self) -> Option<&Resource> {
-        (self.twin.is_none() && self.account.is_none()).then_some(&self.resource)
+        (self.suffix.is_none() && self.account.is_none()).then_some(&self.resource)
     }
 
     pub fn filled(&self, generated: &Generated) -> Self {
@@ -235,16 +235,16 @@ impl Resources {
     pub fn add_during(&mut self, phase: Phase, resource: impl Into<Resource>) {
         self.0.push(Listed {
             resource: resource.into(),
-            twin: None,
+            suffix: None,
             phase: Some(phase),
             is_held: false,
             account: None,
         });
     }
 
-    pub fn add_twins(&mut self, twins: Self, suffix: &str) {
-        self.0.extend(twins.0.into_iter().map(|listed| Listed {
-            twin: Some(suffix.into()),
+    pub fn add_with_suffix(&mut self, copies: Self, suffix: &str) {
+        self.0.extend(copies.0.into_iter().map(|listed| Listed {
+            suffix: Some(suffix.into()),
             ..listed
         }));
     }
@@ -253,7 +253,7 @@ impl Resources {
     pub fn add_in(&mut self, account: Option<&str>, resource: impl Into<Resource>) {
         self.0.push(Listed {
             resource: resource.into(),
-            twin: None,
+            suffix: None,
             phase: None,
             is_held: false,
             account: account.map(String::from),

@@ -214,7 +214,7 @@ fn check_cluster(facts: &Facts, migration: &Migration) -> Asked<()> {
     let problem = format!("the cluster signs with {kid}, which is not published");
     Err(Refusal::KeyConflict
         .because(problem)
-        .hint(located.way_to_publish(&kid))
+        .hint(located.key_history().way_to_publish(&kid))
         .into())
 }
 

@@ -66,6 +66,7 @@ impl Revoke {
             .unwrap_or(Timeline::new(&kid));
         self.timeline.involves_cluster = involved_cluster || facts.has_cluster;
         if let Some(other) = located
+            .key_history()
             .open_revocation()
             .filter(|open| open.kid.as_ref() != Some(&kid))
         {
@@ -90,7 +91,7 @@ impl Revoke {
                 .all_public()
                 .iter()
                 .any(|key| self.is_the_leaked(key))
-            || facts.stack()?.located().is_revoked(kid)
+            || facts.stack()?.located().key_history().is_revoked(kid)
             || self.is_in_the_cluster(facts)?
             || self.is_in_escrow(facts)?;
         if is_known {

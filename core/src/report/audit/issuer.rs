@@ -3,7 +3,7 @@
 use super::Findings;
 use crate::model::documents::{DISCOVERY, KEYS};
 use crate::model::host::Located;
-use crate::model::inventory::{Source, Stray};
+use crate::model::inventory::{IssuerBucket, Stray};
 use crate::model::names::{BucketRef, Issuer};
 use crate::model::policy::exposure;
 use crate::model::{Fact, join};
@@ -27,7 +27,7 @@ pub fn check_stray(report: &mut Findings, issuer: &Issuer, stray: &Stray) {
     }
 }
 
-fn check_source(report: &mut Findings, issuer: &Issuer, source: &Source) {
+fn check_source(report: &mut Findings, issuer: &Issuer, source: &IssuerBucket) {
     let bucket = &source.folder.bucket;
     match &source.bucket {
         Fact::Present(()) => {}

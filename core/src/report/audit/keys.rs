@@ -14,9 +14,9 @@ use crate::shell;
 
 pub fn check_retired(report: &mut Findings, stack: &Located<'_>) {
     let resource = format!("{}/{KEYS}", Issuer::describe(stack.issuer().as_ref()));
-    for kid in stack.resurfaced_keys() {
+    for kid in stack.key_history().resurfaced_keys() {
         // An earlier revocation leaves no mark of its own, so any retired key may have leaked.
-        let remedy = if stack.is_revoked(&kid) || stack.is_exported() {
+        let remedy = if stack.key_history().is_revoked(&kid) || stack.is_exported() {
             report.credstrap(shell!("keys revoke --kid {}", kid))
         } else {
             report
@@ -32,7 +32,7 @@ pub fn check_retired(report: &mut Findings, stack: &Located<'_>) {
 }
 
 pub fn check_revocation(report: &mut Findings, stack: &Located<'_>) {
-    if let Some(open) = stack.open_revocation() {
+    if let Some(open) = stack.key_history().open_revocation() {
         let resource = format!("{}/{KEYS}", Issuer::describe(stack.issuer().as_ref()));
         let remedy = report.credstrap(open.command());
         report

@@ -23,7 +23,7 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, of_any_stack: &BTreeSet
     for role in inventory.our_roles() {
         check_principals(report, stack, &role.summary, &expected);
     }
-    for issuer in stack.all_issuers() {
+    for issuer in stack.known_issuers().own() {
         let Fact::Present(live) = stack.provider(&issuer) else {
             continue;
         };
@@ -201,16 +201,16 @@ fn expected_providers(stack: &Located<'_>) -> BTreeSet<String> {
         .in_service()
         .map(|issuer| stack.inventory.seen_owners(issuer))
         .unwrap_or_default();
-    let is_twin_or_gone = |issuer: &&Issuer| match stack.provider(issuer) {
+    let is_other_or_gone = |issuer: &&Issuer| match stack.provider(issuer) {
         Fact::Present(live) => owners.iter().any(|owner| tags::is_ours(&live.tags, owner)),
         fact => fact.is_absent(),
     };
     let issuers = stack
         .trusted
         .iter()
-        .filter(is_twin_or_gone)
+        .filter(is_other_or_gone)
         .cloned()
-        .chain(stack.all_issuers());
+        .chain(stack.known_issuers().own());
     issuers
         .map(|issuer| stack.inventory.provider_arn(&issuer).to_string())
         .collect()

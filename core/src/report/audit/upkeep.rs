@@ -49,15 +49,15 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
             remedy,
         );
     }
-    let last_sign = stack.last_built().max(stack.last_used());
+    let last_sign = stack.usage().last_built().max(stack.usage().last_used());
     // Only `cleanup` looks into the stack's other accounts.
     let is_recorded =
-        stack.region_without_records().is_none() && stack.marked_accounts().is_empty();
+        stack.usage().region_without_records().is_none() && stack.marked_accounts().is_empty();
     if is_recorded
         && !may_serve_others
         && last_sign.is_some_and(|time| stack.inventory.is_older(time, limits.unused_for))
     {
-        let detail = match stack.last_used() {
+        let detail = match stack.usage().last_used() {
             Some(time) => format!(
                 "no role on its provider was used after {}",
                 time::rfc3339(time)

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::remedy::Remedies;
 use super::{Diagnosis, Link, Verdict};
-use crate::model::cluster::{Via, Way};
+use crate::model::cluster::{RoleUse, Via};
 use crate::model::error::Error;
 use crate::model::inventory::{Inventory, LoginFacts};
 use crate::model::login::{Attempt, Cause, Claims, IssuerLinks, Login, Outage, Trial};
@@ -81,9 +81,9 @@ impl<'a> Judge<'a> {
         }
     }
 
-    pub fn diagnose(&self, way: &Way) -> Diagnosis {
-        let mut chain = in_cluster(way);
-        let key = way.attempt();
+    pub fn diagnose(&self, role_use: &RoleUse) -> Diagnosis {
+        let mut chain = in_cluster(role_use);
+        let key = role_use.attempt();
         let tried = key.as_ref().and_then(|key| {
             Some((
                 &key.role,
@@ -91,7 +91,7 @@ impl<'a> Judge<'a> {
                 self.facts.attempts.get(key)?,
             ))
         });
-        match (tried, &way.role) {
+        match (tried, &role_use.role) {
             (Some((role, inventory, attempt)), _) => {
                 self.in_aws(&mut chain, role, inventory, attempt)
             }
@@ -108,7 +108,7 @@ impl<'a> Judge<'a> {
             _ => {}
         }
         let remedies = Remedies {
-            way,
+            role_use,
             inventory: tried.map(|(_, inventory, _)| inventory),
             claims: tried.and_then(|(.., attempt)| attempt.seen_claims()),
             resource: self.resource,
@@ -122,9 +122,9 @@ impl<'a> Judge<'a> {
             ),
         };
         Diagnosis {
-            service_account: way.account.clone(),
-            role_arn: way.role.clone(),
-            pods: way.pods.clone(),
+            service_account: role_use.account.clone(),
+            role_arn: role_use.role.clone(),
+            pods: role_use.pods.clone(),
             status,
             cause: chain.cause.as_ref().map(Cause::name),
             detail,
@@ -258,15 +258,15 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn in_cluster(way: &Way) -> Chain {
+fn in_cluster(role_use: &RoleUse) -> Chain {
     let mut chain = Chain::default();
-    let role = way.role.as_deref().unwrap_or_default();
-    let audience = way
-        .audience
+    let role = role_use.role.as_deref().unwrap_or_default();
+    let audience = role_use
+        .token
         .clone()
-        .flatten()
+        .and_then(|token| token.audience)
         .unwrap_or("the API server".into());
-    let (named, token) = match &way.via {
+    let (named, token) = match &role_use.via {
         Via::ContainerCredentials => {
             chain.doubt("role named", "the pod gets its credentials from an agent, as with EKS Pod Identity, and from no issuer");
             return chain;
@@ -281,28 +281,29 @@ fn in_cluster(way: &Way) -> Chain {
             format!("a new pod's is for {audience}"),
         ),
     };
-    let broken = match way.fault {
+    let broken = match role_use.fault {
         Some(Cause::NoRoleNamed(_)) => Some("role named"),
         Some(Cause::NotInjected(_) | Cause::StalePod(_)) => Some("pod"),
         Some(Cause::NoToken(_)) => Some("token"),
         Some(_) => Some("static keys"),
         None => None,
     };
-    let has_pods = !way.pods.is_empty();
+    let has_pods = !role_use.pods.is_empty();
     let links = [
-        ("role named", way.role.is_some().then_some(named)),
+        ("role named", role_use.role.is_some().then_some(named)),
         (
             "pod",
-            (has_pods && way.via == Via::Variables).then(|| "it has that role".into()),
+            (has_pods && role_use.via == Via::Variables).then(|| "it has that role".into()),
         ),
-        ("token", way.audience.is_some().then_some(token)),
+        ("token", role_use.token.is_some().then_some(token)),
         (
             "static keys",
-            (has_pods && way.audience.is_some() && way.doubt.is_none()).then(|| "none".into()),
+            (has_pods && role_use.token.is_some() && role_use.doubt.is_none())
+                .then(|| "none".into()),
         ),
     ];
     for (name, detail) in links {
-        if let Some(cause) = way.fault.clone().filter(|_| broken == Some(name)) {
+        if let Some(cause) = role_use.fault.clone().filter(|_| broken == Some(name)) {
             chain.break_at(name, cause, "");
             return chain;
         }
@@ -310,7 +311,8 @@ fn in_cluster(way: &Way) -> Chain {
             .into_iter()
             .for_each(|detail| chain.add(name, Verdict::Passed, detail));
     }
-    way.doubt
+    role_use
+        .doubt
         .iter()
         .for_each(|read| chain.doubt("cluster", read));
     chain

@@ -6,7 +6,7 @@ mod remedy;
 use serde::Serialize;
 
 use crate::model::ShellLine;
-use crate::model::cluster::Way;
+use crate::model::cluster::RoleUse;
 use crate::model::inventory::LoginFacts;
 use crate::model::names::ServiceAccount;
 
@@ -45,14 +45,15 @@ pub struct Link {
 
 /// One for each service account, failures first. Where its pods differ, the worst is shown.
 /// `resource` is the one that actions were simulated on.
-pub fn of_all(ways: &[Way], facts: &LoginFacts, resource: Option<&str>) -> Vec<Diagnosis> {
+pub fn of_all(role_uses: &[RoleUse], facts: &LoginFacts, resource: Option<&str>) -> Vec<Diagnosis> {
     let judge = chain::Judge::new(facts, resource);
-    let worst = |ways: &[Way]| {
-        ways.iter()
-            .map(|way| judge.diagnose(way))
+    let worst = |role_uses: &[RoleUse]| {
+        role_uses
+            .iter()
+            .map(|role_use| judge.diagnose(role_use))
             .min_by_key(|it| it.status)
     };
-    let mut all: Vec<_> = ways
+    let mut all: Vec<_> = role_uses
         .chunk_by(|one, next| one.account == next.account)
         .filter_map(worst)
         .collect();

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::cluster::{Store, Via, Way};
+use crate::model::cluster::{RoleUse, Store, Via};
 use crate::model::inventory::Inventory;
 use crate::model::keys::RetiredMark;
 use crate::model::login::{Cause, Claims, KeySource, Outage, Webhook};
@@ -16,7 +16,7 @@ const TOKEN_FILE: &str = "/var/run/secrets/eks.amazonaws.com/serviceaccount/toke
 const RESOURCE_GAP: &str = "RESOURCEGAP";
 
 pub struct Remedies<'a> {
-    pub way: &'a Way,
+    pub role_use: &'a RoleUse,
     /// Of the role's account.
     pub inventory: Option<&'a Inventory>,
     pub claims: Option<&'a Claims>,
@@ -79,7 +79,7 @@ impl Remedies<'_> {
                     .unwrap_or_default();
                 shell!(
                     "credstrap diagnose {} --profile {}",
-                    self.way.account,
+                    self.role_use.account,
                     ShellLine::gap("PROFILE")
                 )
                 .comment(format!(
@@ -90,7 +90,7 @@ impl Remedies<'_> {
     }
 
     fn role(&self) -> Option<RoleArn> {
-        self.way.role.as_ref()?.parse().ok()
+        self.role_use.role.as_ref()?.parse().ok()
     }
 
     fn is_retired(&self, kid: &str) -> bool {
@@ -114,14 +114,14 @@ impl Remedies<'_> {
     }
 
     fn owner(&self) -> ShellLine {
-        match &self.way.owner {
+        match &self.role_use.owner {
             Some(owner) => shell!("{}", owner),
             None => shell!("\"${{KIND:?}}/${{NAME:?}}\""),
         }
     }
 
     fn kubectl(&self, command: ShellLine) -> ShellLine {
-        shell!("kubectl -n {}", self.way.account.namespace).and(command)
+        shell!("kubectl -n {}", self.role_use.account.namespace).and(command)
     }
 
     fn aws(&self, command: ShellLine) -> ShellLine {
@@ -138,17 +138,17 @@ impl Remedies<'_> {
         let annotation = shell!("{}={}", ROLE_ANNOTATION, ShellLine::gap("ROLE_ARN"));
         self.kubectl(shell!(
             "annotate serviceaccount {} --overwrite {}",
-            self.way.account.name,
+            self.role_use.account.name,
             annotation
         ))
         .comment("then restart the pods")
     }
 
     fn restart(&self) -> ShellLine {
-        if let Some(owner) = &self.way.owner {
+        if let Some(owner) = &self.role_use.owner {
             return self.kubectl(shell!("rollout restart {}", owner));
         }
-        let pods = self.way.pods.iter().map(|pod| shell!("{}", pod));
+        let pods = self.role_use.pods.iter().map(|pod| shell!("{}", pod));
         self.kubectl(shell!("delete pod").and_all(pods))
             .comment("and make them again")
     }
@@ -196,7 +196,7 @@ impl Remedies<'_> {
         };
         shell!(
             "credstrap workloads add {} --name {}",
-            self.way.account,
+            self.role_use.account,
             self.stack()
         )
         .and(shell!(
@@ -210,17 +210,17 @@ impl Remedies<'_> {
     /// What the webhook would add.
     fn inject(&self, file: &str) -> ShellLine {
         let (directory, name) = file.rsplit_once('/').unwrap_or(("", file));
-        let is_operators = matches!(self.way.via, Via::Store(_));
+        let is_operators = matches!(self.role_use.via, Via::Store(_));
         let audience = if is_operators {
             AUDIENCES[0]
         } else {
             WEBHOOK_AUDIENCE
         };
         let mount = json!({"name": "aws-token", "mountPath": directory});
-        let mut container = json!({"name": self.way.container, "volumeMounts": [mount]});
+        let mut container = json!({"name": self.role_use.container, "volumeMounts": [mount]});
         if !is_operators {
             container["env"] = json!([
-                {"name": "AWS_ROLE_ARN", "value": self.way.role},
+                {"name": "AWS_ROLE_ARN", "value": self.role_use.role},
                 {"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": file},
             ]);
         }

@@ -140,7 +140,7 @@ impl Verifier<'_> {
                 format!("the token's key {} is not in keys.json", token.kid),
                 &format!(
                     "restart the pod; if the cluster still signs with that key, {}",
-                    self.home.located().way_to_publish(&token.kid)
+                    self.home.located().key_history().way_to_publish(&token.kid)
                 ),
             )
         } else {
@@ -159,7 +159,7 @@ impl Verifier<'_> {
         if !published.has_kid(&signing) {
             return Ok(failed(
                 format!("the cluster signs with {signing}, which is not in keys.json"),
-                &located.way_to_publish(&signing),
+                &located.key_history().way_to_publish(&signing),
             ));
         }
         Ok(match cluster.next_kid()?.filter(|next| *next != signing) {
@@ -173,8 +173,8 @@ impl Verifier<'_> {
                 format!(
                     "the cluster will sign with {next} from its API servers' next start, and keys.json lacks that key"
                 ),
-                &match located.open_revocation() {
-                    Some(_) => located.way_to_publish(&next),
+                &match located.key_history().open_revocation() {
+                    Some(_) => located.key_history().way_to_publish(&next),
                     None => "run rotate-signing-key at once, which publishes it".into(),
                 },
             ),

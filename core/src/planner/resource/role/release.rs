@@ -26,102 +26,6 @@ pub struct Release {
     heir: Option<(StackName, Joined)>,
 }
 
-impl Located<'_> {
-    /// What becomes of a role that the stack no longer needs. An add-on may know its issuer.
-    pub fn departure(&self, role: &LiveRole, given: Option<&Issuer>) -> Result<Resource> {
-        let (name, homes) = (role.summary.name().to_string(), self.homes_of(role, given));
-        let mut users = Vec::new();
-        for other in self
-            .providers_of(role)
-            .filter(|provider| !homes.contains(provider))
-        {
-            let unclear = |read| {
-                Refusal::cannot_tell(
-                    &format!("whether another cluster uses the role {name}"),
-                    &read,
-                )
-            };
-            if let Some(live) = self.provider(&other.issuer).known().map_err(unclear)? {
-                let owner = tags::owners(&live.tags)
-                    .next()
-                    .map(|stack| format!(" (the stack {stack})"));
-                users.push(format!("{}{}", other.issuer, owner.unwrap_or_default()));
-            }
-        }
-        if users.is_empty() {
-            return Ok(Removal::Role(name).into());
-        }
-        Ok(Release {
-            stack: self.stack.name.clone(),
-            role: name,
-            heir: self.heir_of(role),
-            homes,
-            users,
-        }
-        .into())
-    }
-
-    /// A statement has only a digest of its stack's name, and its provider has the name.
-    fn heir_of(&self, role: &LiveRole) -> Option<(StackName, Joined)> {
-        role.summary.joins.iter().find_map(|joined| {
-            let mut owners = self
-                .inventory
-                .seen_owners(&joined.provider.issuer)
-                .into_iter();
-            Some((
-                owners.find(|owner| joined.is_of(owner) && *owner != self.stack.name)?,
-                joined.clone(),
-            ))
-        })
-    }
-
-    /// Those in this account, in the order of the statements.
-    fn providers_of(&self, role: &LiveRole) -> impl Iterator<Item = ProviderArn> {
-        let statements = role.summary.trust.statements().iter();
-        let all =
-            statements.flat_map(|statement| trust::providers(&Policy::of([statement.clone()])));
-        all.filter(|provider| provider.account == self.inventory.account)
-    }
-
-    fn homes_of(&self, role: &LiveRole, given: Option<&Issuer>) -> Vec<ProviderArn> {
-        let trusted = || self.providers_of(role);
-        if let Some(marked) = tags::value(&role.tags, mark::LEAVING) {
-            return trusted()
-                .filter(|provider| marked.contains(&digest(provider)))
-                .collect();
-        }
-        let own: Vec<_> = trusted()
-            .filter(|provider| {
-                self.owns(&provider.issuer)
-                    || self
-                        .inventory
-                        .leads
-                        .issuers_at_home
-                        .contains(&provider.issuer)
-            })
-            .collect();
-        if !own.is_empty() {
-            return own;
-        }
-        // An add-on's issuer has a twin while its owner migrates.
-        let first = trusted()
-            .find(|provider| Some(&provider.issuer) == given)
-            .or_else(|| trusted().find(|provider| !self.provider(&provider.issuer).is_absent()));
-        let owner = |provider: &ProviderArn| {
-            self.inventory
-                .seen_owners(&provider.issuer)
-                .into_iter()
-                .next()
-        };
-        let is_home = |provider: &ProviderArn| {
-            first.as_ref().is_some_and(|first| {
-                first == provider || owner(first).is_some() && owner(first) == owner(provider)
-            })
-        };
-        trusted().filter(is_home).collect()
-    }
-}
-
 fn digest(provider: &ProviderArn) -> String {
     short_digest(provider.issuer.without_scheme())
 }
@@ -229,5 +133,123 @@ None => format!("the role {role} is kept, without this stack's trust and tags, b
             self.edit(RoleEdit::Tags(untag.clone())),
             &untag,
         ))
+    }
+}
+
+/// What becomes of the roles that a stack gives up.
+#[derive(Clone, Copy)]
+pub struct Departures<'l, 'a> {
+    located: &'l Located<'a>,
+}
+
+impl<'a> Located<'a> {
+    pub fn departures(&self) -> Departures<'_, 'a> {
+        Departures { located: self }
+    }
+}
+
+impl<'l, 'a> Departures<'l, 'a> {
+    /// What becomes of a role that the stack no longer needs. An add-on may know its issuer.
+    pub fn departure(self, role: &LiveRole, given: Option<&Issuer>) -> Result<Resource> {
+        let (name, homes) = (role.summary.name().to_string(), self.homes_of(role, given));
+        let mut users = Vec::new();
+        for other in self
+            .providers_of(role)
+            .filter(|provider| !homes.contains(provider))
+        {
+            let unclear = |read| {
+                Refusal::cannot_tell(
+                    &format!("whether another cluster uses the role {name}"),
+                    &read,
+                )
+            };
+            if let Some(live) = self
+                .located
+                .provider(&other.issuer)
+                .known()
+                .map_err(unclear)?
+            {
+                let owner = tags::owners(&live.tags)
+                    .next()
+                    .map(|stack| format!(" (the stack {stack})"));
+                users.push(format!("{}{}", other.issuer, owner.unwrap_or_default()));
+            }
+        }
+        if users.is_empty() {
+            return Ok(Removal::Role(name).into());
+        }
+        Ok(Release {
+            stack: self.located.stack.name.clone(),
+            role: name,
+            heir: self.heir_of(role),
+            homes,
+            users,
+        }
+        .into())
+    }
+
+    /// A statement has only a digest of its stack's name, and its provider has the name.
+    fn heir_of(self, role: &LiveRole) -> Option<(StackName, Joined)> {
+        role.summary.joins.iter().find_map(|joined| {
+            let mut owners = self
+                .located
+                .inventory
+                .seen_owners(&joined.provider.issuer)
+                .into_iter();
+            Some((
+                owners.find(|owner| joined.is_of(owner) && *owner != self.located.stack.name)?,
+                joined.clone(),
+            ))
+        })
+    }
+
+    /// Those in this account, in the order of the statements.
+    fn providers_of(self, role: &LiveRole) -> impl Iterator<Item = ProviderArn> {
+        let statements = role.summary.trust.statements().iter();
+        let all =
+            statements.flat_map(|statement| trust::providers(&Policy::of([statement.clone()])));
+        all.filter(|provider| provider.account == self.located.inventory.account)
+    }
+
+    fn homes_of(self, role: &LiveRole, given: Option<&Issuer>) -> Vec<ProviderArn> {
+        let trusted = || self.providers_of(role);
+        if let Some(marked) = tags::value(&role.tags, mark::LEAVING) {
+            return trusted()
+                .filter(|provider| marked.contains(&digest(provider)))
+                .collect();
+        }
+        let own: Vec<_> = trusted()
+            .filter(|provider| {
+                self.located.owns(&provider.issuer)
+                    || self
+                        .located
+                        .inventory
+                        .hints
+                        .issuers_at_home
+                        .contains(&provider.issuer)
+            })
+            .collect();
+        if !own.is_empty() {
+            return own;
+        }
+        // While the issuer's owner migrates, an add-on's roles trust a second one.
+        let first = trusted()
+            .find(|provider| Some(&provider.issuer) == given)
+            .or_else(|| {
+                trusted().find(|provider| !self.located.provider(&provider.issuer).is_absent())
+            });
+        let owner = |provider: &ProviderArn| {
+            self.located
+                .inventory
+                .seen_owners(&provider.issuer)
+                .into_iter()
+                .next()
+        };
+        let is_home = |provider: &ProviderArn| {
+            first.as_ref().is_some_and(|first| {
+                first == provider || owner(first).is_some() && owner(first) == owner(provider)
+            })
+        };
+        trusted().filter(is_home).collect()
     }
 }

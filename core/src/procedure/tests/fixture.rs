@@ -182,11 +182,11 @@ pub fn relist(inventory: &mut Inventory) {
         .distributions
         .iter()
         .map(LiveDistribution::issuer);
-    let leads: Vec<_> = domains
+    let hints: Vec<_> = domains
         .chain(inventory.located().trusted)
         .chain([stack().bucket().folder("").s3_issuer()])
         .collect();
-    for issuer in leads {
+    for issuer in hints {
         inventory.providers.entry(issuer).or_insert(Fact::Absent);
     }
 }

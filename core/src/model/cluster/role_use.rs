@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::sources::Source;
+use super::sources::RoleSource;
 use super::{Annotations, ClusterFacts, Container, Pod, ProjectedToken, Store, sources};
 use crate::model::login::{AttemptKey, Cause, Webhook};
 use crate::model::names::{AUDIENCE, RoleArn, ServiceAccount, WEBHOOK_AUDIENCE};
@@ -12,7 +12,7 @@ use crate::model::{Fact, FailedRead, join};
 
 /// How some pods of one service account reach AWS.
 #[derive(Clone, Debug)]
-pub struct Way {
+pub struct RoleUse {
     pub account: ServiceAccount,
     /// None for an account that no pod runs as, which is judged as a new pod would be.
     pub pods: Vec<String>,
@@ -22,11 +22,25 @@ pub struct Way {
     /// As it is written, which may be no ARN.
     pub role: Option<String>,
     pub via: Via,
-    /// Of the token, if there is one; and `None` in there for the API server's own.
-    pub audience: Option<Option<String>>,
+    /// The one that they show to STS, if they have one.
+    pub token: Option<ShownToken>,
     pub fault: Option<Cause>,
     /// Why there may be a fault that was not seen.
     pub doubt: Option<FailedRead>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShownToken {
+    /// `None` for the API server's own.
+    pub audience: Option<String>,
+}
+
+impl ShownToken {
+    fn with(audience: &str) -> Option<Self> {
+        Some(Self {
+            audience: Some(audience.into()),
+        })
+    }
 }
 
 /// What names the role.
@@ -40,7 +54,7 @@ pub enum Via {
     ContainerCredentials,
 }
 
-impl Way {
+impl RoleUse {
     fn new(account: &ServiceAccount, via: Via) -> Self {
         Self {
             account: account.clone(),
@@ -49,7 +63,7 @@ impl Way {
             container: String::new(),
             role: None,
             via,
-            audience: None,
+            token: None,
             fault: None,
             doubt: None,
         }
@@ -59,7 +73,7 @@ impl Way {
     pub fn to_role(account: &ServiceAccount, role: &RoleArn, audience: &str) -> Self {
         Self {
             role: Some(role.to_string()),
-            audience: Some(Some(audience.into())),
+            token: ShownToken::with(audience),
             ..Self::new(account, Via::Nothing)
         }
     }
@@ -80,7 +94,8 @@ impl Way {
 
     /// The login that its pods try. `None` if the cluster's side is broken.
     pub fn attempt(&self) -> Option<AttemptKey> {
-        let (role, audience) = (self.role.as_ref()?.parse().ok()?, self.audience.clone()?);
+        let role = self.role.as_ref()?.parse().ok()?;
+        let audience = self.token.clone()?.audience;
         self.fault.is_none().then(|| AttemptKey {
             account: self.account.clone(),
             role,
@@ -92,7 +107,7 @@ impl Way {
 impl ClusterFacts {
     /// Every service account that has a role or asks for one, with its pods grouped by how they
     /// fare.
-    pub fn ways(&self) -> Vec<Way> {
+    pub fn role_uses(&self) -> Vec<RoleUse> {
         let running = self.seen_pods().iter();
         let mut by_account: BTreeMap<_, Vec<&Pod>> = self
             .seen_accounts()
@@ -102,78 +117,80 @@ impl ClusterFacts {
         running.for_each(|pod| by_account.entry(&pod.account).or_default().push(pod));
         let mut all = Vec::new();
         for (account, pods) in by_account {
-            let ways = grouped(
+            let role_uses = grouped(
                 pods.into_iter()
                     .filter(|pod| self.may_use_aws(pod))
-                    .flat_map(|pod| self.ways_of(pod)),
+                    .flat_map(|pod| self.role_uses_of(pod)),
             );
-            all.extend(if ways.is_empty() {
-                Vec::from_iter(self.way_of_a_new_pod(account))
+            all.extend(if role_uses.is_empty() {
+                Vec::from_iter(self.role_use_of_a_new_pod(account))
             } else {
-                ways
+                role_uses
             });
         }
         all
     }
 
-    pub fn way_of_a_new_pod(&self, account: &ServiceAccount) -> Option<Way> {
+    pub fn role_use_of_a_new_pod(&self, account: &ServiceAccount) -> Option<RoleUse> {
         let annotations = self.seen_accounts().get(account)?;
-        let way = Way {
+        let role_use = RoleUse {
             doubt: self.pods.unknown().cloned(),
-            ..Way::new(account, Via::Nothing)
+            ..RoleUse::new(account, Via::Nothing)
         };
         if let Annotations {
             role: role @ Some(_),
             audience,
         } = annotations.clone()
         {
-            let audience = Some(audience.or(Some(WEBHOOK_AUDIENCE.into())));
-            return Some(Way {
+            let token = ShownToken::with(audience.as_deref().unwrap_or(WEBHOOK_AUDIENCE));
+            return Some(RoleUse {
                 role,
                 via: Via::Annotation,
-                audience,
-                ..way
+                token,
+                ..role_use
             });
         }
         match self.source_of_requests(account) {
-            Ok(Some(Source {
+            Ok(Some(RoleSource {
                 role,
                 via,
                 static_keys,
                 ..
-            })) => Some(Way {
+            })) => Some(RoleUse {
                 role: Some(role),
                 via,
-                audience: Some(Some(AUDIENCE.into())),
+                token: ShownToken::with(AUDIENCE),
                 fault: static_keys.map(Cause::StaticKeys),
-                ..way
+                ..role_use
             }),
-            Ok(None) => self.is_asked_by_name.then(|| Way {
+            Ok(None) => self.is_asked_by_name.then(|| RoleUse {
                 fault: Some(self.no_role(account)),
-                ..way
+                ..role_use
             }),
-            Err(read) => Some(Way {
+            Err(read) => Some(RoleUse {
                 doubt: Some(read),
-                ..way
+                ..role_use
             }),
         }
     }
 
-    fn ways_of(&self, pod: &Pod) -> Vec<Way> {
-        let (mut ways, mut doubt) = (Vec::new(), None);
+    fn role_uses_of(&self, pod: &Pod) -> Vec<RoleUse> {
+        let (mut role_uses, mut doubt) = (Vec::new(), None);
         for container in &pod.containers {
             match self.source_of(&pod.account.namespace, container) {
-                Ok(source) => ways.extend(source.map(|source| self.follow(pod, container, source))),
+                Ok(source) => {
+                    role_uses.extend(source.map(|source| self.follow(pod, container, source)))
+                }
                 Err(read) => doubt = Some(read),
             }
         }
-        if ways.is_empty() {
-            ways.extend(self.without_a_source(pod, doubt));
+        if role_uses.is_empty() {
+            role_uses.extend(self.without_a_source(pod, doubt));
         }
-        ways
+        role_uses
     }
 
-    fn follow(&self, pod: &Pod, container: &Container, source: Source) -> Way {
+    fn follow(&self, pod: &Pod, container: &Container, source: RoleSource) -> RoleUse {
         let token = source
             .token_file
             .as_deref()
@@ -192,23 +209,25 @@ impl ClusterFacts {
             doubt = doubt.or(self.accounts.unknown().cloned());
         }
         let no_token = token.is_none().then_some(Cause::NoToken(source.token_file));
-        Way {
+        RoleUse {
             container: container.name.clone(),
             role: Some(source.role),
-            audience: token.map(|token| token.audience.clone()),
+            token: token.map(|token| ShownToken {
+                audience: token.audience.clone(),
+            }),
             fault: stale
                 .map(Cause::StalePod)
                 .or(no_token)
                 .or(in_variables.or(source.static_keys).map(Cause::StaticKeys)),
             doubt,
-            ..Way::of_pod(pod, source.via)
+            ..RoleUse::of_pod(pod, source.via)
         }
     }
 
     /// For a pod none of whose containers is seen to name a role.
-    fn without_a_source(&self, pod: &Pod, doubt: Option<FailedRead>) -> Option<Way> {
-        let (way, annotated) = (
-            Way::of_pod(pod, Via::Nothing),
+    fn without_a_source(&self, pod: &Pod, doubt: Option<FailedRead>) -> Option<RoleUse> {
+        let (role_use, annotated) = (
+            RoleUse::of_pod(pod, Via::Nothing),
             self.annotated_role(&pod.account),
         );
         let doubt = match self.source_of_requests(&pod.account) {
@@ -222,40 +241,40 @@ impl ClusterFacts {
                 .any(|name| name.starts_with("AWS_CONTAINER_CREDENTIALS_"))
         };
         if pod.containers.iter().any(has_endpoint) {
-            return (self.is_asked_by_name || annotated.is_some()).then_some(Way {
+            return (self.is_asked_by_name || annotated.is_some()).then_some(RoleUse {
                 via: Via::ContainerCredentials,
-                ..way
+                ..role_use
             });
         }
         let has_token = sources::has_token_for_aws(pod);
         match annotated {
             // Without a token, nothing that was out of sight could have made it work.
-            Some(role) if doubt.is_none() || !has_token => Some(Way {
+            Some(role) if doubt.is_none() || !has_token => Some(RoleUse {
                 role: Some(role.clone()),
                 via: Via::Annotation,
                 fault: Some(Cause::NotInjected(self.webhook())),
-                ..way
+                ..role_use
             }),
             _ => match doubt
                 .or(self.requests.unknown().cloned())
                 .filter(|_| has_token)
                 .or(self.accounts.unknown().cloned())
             {
-                doubt @ Some(_) => Some(Way {
+                doubt @ Some(_) => Some(RoleUse {
                     role: annotated.cloned(),
                     doubt,
-                    ..way
+                    ..role_use
                 }),
-                None => self.is_asked_by_name.then(|| Way {
+                None => self.is_asked_by_name.then(|| RoleUse {
                     fault: Some(self.no_role(&pod.account)),
-                    ..way
+                    ..role_use
                 }),
             },
         }
     }
 
     /// A request may name a service account that never calls AWS, beside the one that does.
-    fn through_the_api(&self, pod: &Pod, source: Source) -> Option<Way> {
+    fn through_the_api(&self, pod: &Pod, source: RoleSource) -> Option<RoleUse> {
         let has_it = |container: &&Container| {
             source
                 .token_file
@@ -333,28 +352,28 @@ fn resolved(path: &str) -> &Path {
     )
 }
 
-fn grouped(ways: impl Iterator<Item = Way>) -> Vec<Way> {
-    let mut groups: Vec<Way> = Vec::new();
-    for way in ways {
-        let fares_alike = |other: &&mut Way| {
+fn grouped(role_uses: impl Iterator<Item = RoleUse>) -> Vec<RoleUse> {
+    let mut groups: Vec<RoleUse> = Vec::new();
+    for role_use in role_uses {
+        let fares_alike = |other: &&mut RoleUse| {
             (
                 &other.role,
                 &other.via,
-                &other.audience,
+                &other.token,
                 &other.fault,
                 other.doubt.is_some(),
             ) == (
-                &way.role,
-                &way.via,
-                &way.audience,
-                &way.fault,
-                way.doubt.is_some(),
+                &role_use.role,
+                &role_use.via,
+                &role_use.token,
+                &role_use.fault,
+                role_use.doubt.is_some(),
             )
         };
         match groups.iter_mut().find(fares_alike) {
-            Some(group) if group.pods.last() == way.pods.first() => {}
-            Some(group) => group.pods.extend(way.pods),
-            None => groups.push(way),
+            Some(group) if group.pods.last() == role_use.pods.first() => {}
+            Some(group) => group.pods.extend(role_use.pods),
+            None => groups.push(role_use),
         }
     }
     groups
