@@ -159,8 +159,15 @@ async fn through_mfa(
 ) -> Result<SharedCredentialsProvider> {
     let (name, setting) = (profile.name(), |key| profile.get(key).map(String::from));
     let unusable = |problem: &str| {
-        Error::new(Kind::Credentials, format!("the profile {name} needs an MFA code, {problem}"))
-            .hint(format!(r#"run `eval "$(aws configure export-credentials --profile {} --format env)"`, and leave --profile out"#, shell_word(name)))
+        Error::new(
+            Kind::Credentials,
+            format!("the profile {name} needs an MFA code, {problem}"),
+        )
+        .hint(format!(
+            "run `eval \"$(aws configure export-credentials --profile {} --format env)\"`, \
+             and leave --profile out",
+            shell_word(name)
+        ))
     };
     let source = profile
         .get("source_profile")

@@ -214,27 +214,47 @@ impl fmt::Display for AwsError {
 impl From<Box<AwsError>> for Error {
     fn from(error: Box<AwsError>) -> Self {
         match error.class {
-Class::Credentials if error.action == ASSUME_ROLE && error.is("AccessDenied") => {
-Self::new(Kind::Credentials, format!("cannot assume the role {}: {}", error.subject, error.reason()))
-.hint("check the role's trust policy, and that these credentials may call sts:AssumeRole; if the role demands an external ID, pass --external-id")
-}
-Class::Credentials if error.action == ASSUME_ROLE => {
-Self::new(Kind::Credentials, format!("cannot assume the role {}: {}", error.subject, error.reason())).hint("check the credentials that are to assume it")
-}
-Class::Credentials => Self::new(
+            Class::Credentials if error.action == ASSUME_ROLE && error.is("AccessDenied") => {
+                Self::new(
+                    Kind::Credentials,
+                    format!(
+                        "cannot assume the role {}: {}",
+                        error.subject,
+                        error.reason()
+                    ),
+                )
+                .hint(
+                    "check the role's trust policy, and that these credentials may call \
+                     sts:AssumeRole; if the role demands an external ID, pass --external-id",
+                )
+            }
+            Class::Credentials if error.action == ASSUME_ROLE => Self::new(
                 Kind::Credentials,
                 format!(
-                    "no usable AWS credentials ({}): set AWS_PROFILE or AWS_ACCESS_KEY_ID, or renew them (`aws sso login`)",
+                    "cannot assume the role {}: {}",
+                    error.subject,
+                    error.reason()
+                ),
+            )
+            .hint("check the credentials that are to assume it"),
+            Class::Credentials => Self::new(
+                Kind::Credentials,
+                format!(
+                    "no usable AWS credentials ({}): set AWS_PROFILE or \
+                     AWS_ACCESS_KEY_ID, or renew them (`aws sso login`)",
                     error.reason()
                 ),
             ),
             Class::Denied => error.denial().into(),
-            Class::Unanswered => Self::new(Kind::Aws, error.to_string()).retry(error.retry).hint(
-                "check the network, HTTPS_PROXY, AWS_CA_BUNDLE and AWS_ENDPOINT_URL, then run the same command again",
-            ),
-            Class::Throttled | Class::Passing => {
-                Self::new(Kind::Aws, error.to_string()).hint("run the same command again").retry(error.retry)
-            }
+            Class::Unanswered => Self::new(Kind::Aws, error.to_string())
+                .retry(error.retry)
+                .hint(
+                    "check the network, HTTPS_PROXY, AWS_CA_BUNDLE and \
+                     AWS_ENDPOINT_URL, then run the same command again",
+                ),
+            Class::Throttled | Class::Passing => Self::new(Kind::Aws, error.to_string())
+                .hint("run the same command again")
+                .retry(error.retry),
             Class::Final => Self::new(Kind::Aws, error.to_string())
                 .hint("fix the cause, then run the same command again")
                 .retry(error.retry),

@@ -179,7 +179,8 @@ pub fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
 
 pub fn many_stacks(flag: Arg) -> Arg {
     flag.help(
-        "A stack file, whose keys are these flags' names, or a directory of them; repeatable. A flag beats the file",
+        "A stack file, whose keys are these flags' names, \
+         or a directory of them; repeatable. A flag beats the file",
     )
 }
 
@@ -196,4 +197,14 @@ pub fn hide(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
             flag
         }
     }
+}
+
+/// Gives a flag another help text in one command.
+pub fn described(help: &'static str) -> impl FnOnce(Arg) -> Arg {
+    move |flag| flag.help(help)
+}
+
+/// The same, for a command that takes the flag several times.
+pub fn repeatable(help: &'static str) -> impl FnOnce(Arg) -> Arg {
+    move |flag| flag.action(ArgAction::Append).help(help)
 }

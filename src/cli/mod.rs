@@ -108,12 +108,14 @@ async fn supervise(
         stages => Err(Error::new(kind, format!("{message} during: {stages}")).hint(RERUN)),
     };
     Ok(tokio::select! {
-        result = ended => (result.unwrap_or_else(|_| Err(Error::new(Kind::Io, "credstrap has a bug, and stopped"))), None),
+        result = ended => (result.unwrap_or_else(|_| Err(Error::new(Kind::Io,
+            "credstrap has a bug, and stopped"))), None),
         (_, index, _) = futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {
             (stopped(Kind::Interrupted, "interrupted".into()), Some(kinds[index]))
         }
         () = tokio::time::sleep(timeout) => {
-            (stopped(Kind::Timeout, format!("timed out after {} (--timeout)", humantime::format_duration(timeout))), None)
+            (stopped(Kind::Timeout, format!("timed out after {} (--timeout)",
+                humantime::format_duration(timeout))), None)
         }
     })
 }

@@ -21,7 +21,9 @@ pub fn span_of_disuse(text: &str) -> Result<Duration, String> {
         .ok()
         .filter(|span| (DAY..=400 * DAY).contains(span));
     span.ok_or_else(|| {
-        "expected 1d to 400d: IAM's record of a role's last use lags by hours, and goes back 400 days".into()
+        "expected 1d to 400d: IAM's record of a role's last use \
+         lags by hours, and goes back 400 days"
+            .into()
     })
 }
 

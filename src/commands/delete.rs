@@ -95,8 +95,10 @@ pub async fn run(job: &Job, mode: Mode) -> Result<()> {
         store.map_or(Ok(()), Store::remove)?;
     } else {
         let left = join(&planned.postponed);
-        journal
-            .warn(format!("CloudFront needs some minutes, so these are left for a later `credstrap delete`: {left}"));
+        journal.warn(format!(
+            "CloudFront needs some minutes, so these are left for \
+             a later `credstrap delete`: {left}"
+        ));
         journal.outcome().left = planned.postponed;
     }
     journal.outcome().log.has_tally = true;

@@ -103,7 +103,8 @@ fn check_options(spec: &Spec, settings: &Settings) -> Result<()> {
         (
             Key::KeysFromCluster,
             spec.inputs.keys_from_cluster,
-            "an export reads no cluster; pass what `kubectl get --raw /openid/v1/jwks` prints as --public-key-file",
+            "an export reads no cluster; pass what `kubectl get --raw \
+             /openid/v1/jwks` prints as --public-key-file",
         ),
         (
             Key::ExistingRoles,

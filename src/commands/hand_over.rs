@@ -82,12 +82,15 @@ pub fn tell(
         return;
     }
     if job.wanted.spec.inputs.keys_from_cluster && !desired.is_its_cluster(&job.wanted) {
-        return journal
-            .advise("The cluster has another issuer still. `credstrap convert` switches one that has static keys.");
+        return journal.advise(
+            "The cluster has another issuer still. \
+             `credstrap convert` switches one that has static keys.",
+        );
     }
     if matches!(desired.key, SigningKey::Elsewhere) {
         let advice = format!(
-            "The issuer has its key, so none was made. For a reinstall, put that key into {}, or make another with",
+            "The issuer has its key, so none was made. For a reinstall, \
+             put that key into {}, or make another with",
             shell_word(&job.wanted.output)
         );
         let make_another = shell!("credstrap create-key-pair --output-dir {}", output);
@@ -160,11 +163,15 @@ fn tell_api_server_flags(job: &Job, desired: &Desired, issuer: &Issuer) {
     journal
         .advise("Next, give each API server the flags above, in that order, unless it has them.");
     if previous.is_none() {
-        journal.advise("The second issuer has to be the one that the cluster has now, or running pods lose the API.");
+        journal.advise(
+            "The second issuer has to be the one that the cluster \
+             has now, or running pods lose the API.",
+        );
     }
     if desired.has_key_pair() {
         journal.advise(format!(
-            "Copy the two key files from {} to {}, and keep the earlier --service-account-key-file too.",
+            "Copy the two key files from {} to {}, \
+             and keep the earlier --service-account-key-file too.",
             shell_word(&job.wanted.output),
             advice::KEY_DIRECTORY
         ));

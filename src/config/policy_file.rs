@@ -118,8 +118,11 @@ fn statement(
         .iter()
         .any(|key| !field.node.get(key).is_null())
     {
-        return source
-            .reject(field, "names a principal, as a trust policy or a bucket's does; a role's permissions name none");
+        return source.reject(
+            field,
+            "names a principal, as a trust policy or a bucket's \
+             does; a role's permissions name none",
+        );
     }
     source.only_keys(field, &STATEMENT_KEYS)?;
     for (key, value) in field.entries() {
@@ -200,7 +203,8 @@ fn check_size(policy: &Policy) -> Result<(), String> {
     match policy.size() {
         ..=INLINE_LIMIT => Ok(()),
         size => Err(format!(
-            "the policy has {size} characters, and IAM allows a role {INLINE_LIMIT}; make some of it a managed policy, for --policy-arn"
+            "the policy has {size} characters, and IAM allows a role \
+             {INLINE_LIMIT}; make some of it a managed policy, for --policy-arn"
         )),
     }
 }
@@ -233,7 +237,8 @@ mod tests {
     fn a_policy_stays_whole() {
         let statement = json!({
             "Sid": "A1", "Effect": "Deny", "NotAction": ["s3:*"], "NotResource": "arn:aws:s3:::a/${aws:userid}",
-            "Condition": {"Bool": {"aws:SecureTransport": false}, "StringEquals": {"aws:SourceAccount": "012345678901"}},
+            "Condition": {"Bool": {"aws:SecureTransport": false},
+                "StringEquals": {"aws:SourceAccount": "012345678901"}},
         });
         let policy =
             from_text(&json!({"Version": VERSION, "Statement": [statement]}).to_string()).unwrap();

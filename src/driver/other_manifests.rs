@@ -35,7 +35,8 @@ pub async fn save_other_stacks(job: &Job, prepared: &Prepared) -> Result<()> {
         files::write(&copy.join(path.file_name().unwrap_or_default()), text)?;
     }
     job.journal.warn(format!(
-        "this run for {} replaces manifests of the stack {}, which still exists; they are saved in {}. Check --name and --output-dir",
+        "this run for {} replaces manifests of the stack {}, \
+         which still exists; they are saved in {}. Check --name and --output-dir",
         job.wanted.stack.name,
         join(owners),
         shell_word(copy)

@@ -82,7 +82,8 @@ impl Run<'_> {
             return Ok(false);
         }
         self.aws.journal.note(format!(
-            "CloudFront is still deploying: {issuer} will serve in a few minutes, and `credstrap verify` will show it"
+            "CloudFront is still deploying: {issuer} will serve in a few \
+             minutes, and `credstrap verify` will show it"
         ));
         Ok(true)
     }
@@ -164,8 +165,14 @@ impl Run<'_> {
         else {
             return Ok(());
         };
-        Err(Error::new(Kind::Check, format!("the distribution cannot serve {folder}: {why}"))
-            .hint("look for a Deny in the bucket policy, or SSE-KMS on the bucket; then run the same command again"))
+        Err(Error::new(
+            Kind::Check,
+            format!("the distribution cannot serve {folder}: {why}"),
+        )
+        .hint(
+            "look for a Deny in the bucket policy, or SSE-KMS on the \
+             bucket; then run the same command again",
+        ))
     }
 }
 
@@ -183,10 +190,9 @@ fn not_serving(output: &Path, location: &Location, fault: Fault) -> Error {
                 Issuer::describe(location.issuer.as_ref())
             )
         }
-        Some(_) => {
-            "look for a Deny in the bucket policy, SSE-KMS on the bucket, a changed distribution or a filtering proxy"
-                .into()
-        }
+        Some(_) => "look for a Deny in the bucket policy, SSE-KMS on the bucket, \
+            a changed distribution or a filtering proxy"
+            .into(),
     };
     let error = Error::new(Kind::Check, format!("the issuer does not work: {reason}")).hint(
         format!("{remedy}, then run the same command again (--internal skips this check)"),

@@ -54,7 +54,8 @@ pub async fn put(
             if error.is("InvalidTargetBucketForLogging")
                 || error.is("CrossLocationLoggingProhibitted") =>
         {
-            let hint = "the log's bucket must be in the same account and region, and let logging.s3.amazonaws.com write";
+            let hint = "the log's bucket must be in the same account and region, \
+                and let logging.s3.amazonaws.com write";
             Err(Error::from(error).hint(hint))
         }
         reply => Ok(reply.map(drop)?),

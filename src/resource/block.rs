@@ -25,7 +25,8 @@ impl Describe for Block {
     }
 
     fn render(&self) -> Vec<(String, Value)> {
-        let flags = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true, "BlockPublicPolicy": true, "RestrictPublicBuckets": true});
+        let flags = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true,
+            "BlockPublicPolicy": true, "RestrictPublicBuckets": true});
         let input = json!({"Bucket": self.bucket.name, "PublicAccessBlockConfiguration": flags});
         Vec::from_iter(
             (!self.is_public).then(|| ("07-block-public-access-to-oidc-bucket.json".into(), input)),

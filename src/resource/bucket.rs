@@ -35,7 +35,7 @@ const PATIENCE_WITHOUT_VERSIONS: Duration = Duration::from_secs(5);
 impl Describe for Bucket {
     fn permissions(&self, _: &Scope) -> Vec<Permission> {
         let actions = "CreateBucket DeleteBucket ListBucket ListBucketVersions GetBucketTagging PutBucketTagging \
-                       GetBucketAbac TagResource UntagResource";
+            GetBucketAbac TagResource UntagResource";
         vec![
             allow("Bucket", "s3", actions, [self.bucket.arn()]),
             // What a finished migration leaves in a versioned bucket.
@@ -142,7 +142,8 @@ async fn create(
             }
             Err(error) if error.is("OperationAborted") => {
                 aws.journal.note(format!(
-                    "Waiting for S3 to free the name {name}: after a delete that can take hours, and up to three days"
+                    "Waiting for S3 to free the name {name}: \
+                     after a delete that can take hours, and up to three days"
                 ));
                 backoff.pause().await;
             }

@@ -52,7 +52,10 @@ pub async fn put(
             return Err(suggest_private(denial.into(), bucket));
         }
         if !has_waited {
-            aws.journal.log("S3 still blocks public policies; a block that was just lifted may take 30 s to count");
+            aws.journal.log(
+                "S3 still blocks public policies; a block that was \
+                 just lifted may take 30 s to count",
+            );
             has_waited = true;
         }
     }

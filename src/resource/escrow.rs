@@ -138,7 +138,8 @@ pub async fn write(aws: &Aws, stack: &StackName, edit: &SecretEdit) -> Result<Op
 
 impl Describe for Escrow {
     fn permissions(&self, scope: &Scope) -> Vec<Permission> {
-        let actions = "CreateSecret DescribeSecret GetSecretValue PutSecretValue UpdateSecret RestoreSecret DeleteSecret \
+        let actions = "CreateSecret DescribeSecret GetSecretValue PutSecretValue UpdateSecret \
+            RestoreSecret DeleteSecret \
             TagResource UntagResource";
         let secret = scope.regional_arn(
             "secretsmanager",

@@ -106,7 +106,8 @@ impl Describe for Lifecycle {
     }
 
     fn render(&self) -> Vec<(String, Value)> {
-        let rules = DOCUMENTS.map(|it| json!({"ID": Lifecycle::rule_id(it), "Status": "Enabled", "Filter": {"Prefix": it}, "NoncurrentVersionExpiration": {"NoncurrentDays": Lifecycle::DAYS}}));
+        let rules = DOCUMENTS.map(|it| json!({"ID": Lifecycle::rule_id(it), "Status": "Enabled",
+            "Filter": {"Prefix": it}, "NoncurrentVersionExpiration": {"NoncurrentDays": Lifecycle::DAYS}}));
         vec![(
             "09-bucket-lifecycle.json".into(),
             json!({"Bucket": self.0.name, "LifecycleConfiguration": {"Rules": rules}}),

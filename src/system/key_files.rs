@@ -49,8 +49,15 @@ fn in_directory(output: &Path) -> Result<SigningKey> {
     if let Some((first_path, first)) = found.first()
         && let Some((other_path, _)) = found.iter().find(|(_, other)| other != first)
     {
-        return Err(Error::input(format!("{} does not match {}", other_path.display(), first_path.display()))
-            .hint("move away the file that is not this cluster's; a missing one is made again from the private key"));
+        return Err(Error::input(format!(
+            "{} does not match {}",
+            other_path.display(),
+            first_path.display()
+        ))
+        .hint(
+            "move away the file that is not this cluster's; \
+             a missing one is made again from the private key",
+        ));
     }
     Ok(private
         .or(installer)

@@ -33,7 +33,8 @@ impl Token {
             kid,
         } = claims;
         let now = get_current_timestamp();
-        let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now, "exp": now + LIFETIME_SECONDS});
+        let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now,
+            "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = kid.clone().or(Some(key.public.kid()));
         let text =

@@ -144,7 +144,8 @@ fn verify_judges_the_issuer_that_the_roles_trust() {
         .says(&["belongs to another stack"]);
     add_on.refuses(&[], &[&stack.bucket_url()]);
 
-    let shut = json!({"BlockPublicAcls": false, "IgnorePublicAcls": false, "BlockPublicPolicy": true, "RestrictPublicBuckets": true});
+    let shut = json!({"BlockPublicAcls": false, "IgnorePublicAcls": false,
+        "BlockPublicPolicy": true, "RestrictPublicBuckets": true});
     stack.s3(
         "PutPublicAccessBlock",
         json!({"PublicAccessBlockConfiguration": shut}),

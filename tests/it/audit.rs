@@ -176,7 +176,8 @@ fn what_others_added_is_found_and_each_remedy_ends_it_with_no_outage() {
             .unwrap(),
     )
     .unwrap();
-    let writer = json!({"Effect": "Allow", "Principal": outsider, "Action": "s3:*", "Resource": format!("arn:aws:s3:::{}/*", stack.bucket())});
+    let writer = json!({"Effect": "Allow", "Principal": outsider, "Action": "s3:*",
+        "Resource": format!("arn:aws:s3:::{}/*", stack.bucket())});
     policy["Statement"].as_array_mut().unwrap().push(writer);
     stack.s3("PutBucketPolicy", json!({"Policy": policy.to_string()}));
 
@@ -421,7 +422,8 @@ fn an_accepted_principal_covers_no_other_and_none_covers_everyone() {
 fn a_provider_with_an_unusual_url_is_judged_too() {
     let stack = Stack::new();
     let provider = stack.make_provider("https://oidc.eks.example/id/(blue)");
-    let statement = json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity"});
+    let statement = json!({"Effect": "Allow", "Principal": {"Federated": provider},
+        "Action": "sts:AssumeRoleWithWebIdentity"});
     let trust = json!({"Version": "2012-10-17", "Statement": [statement]});
     stack.admin(
         "iam:CreateRole",

@@ -115,7 +115,8 @@ fn cleanup_takes_only_what_is_old_unused_and_known_to_be() {
         )
         .succeeds();
 
-    let rule = json!({"effect": "deny", "action": "s3:GetBucketPolicy", "subject": format!("{}*", unreadable.bucket())});
+    let rule = json!({"effect": "deny", "action": "s3:GetBucketPolicy",
+        "subject": format!("{}*", unreadable.bucket())});
     let policy = stack
         .run_bare(&["permissions", "--cleanup=ci-"])
         .succeeds()

@@ -44,7 +44,8 @@ fn sso_portal(key: String) -> String {
                 401
             };
             let body = json!({"roleCredentials": {
-                "accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox", "expiration": 4_000_000_000_000_u64,
+                "accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox",
+                "expiration": 4_000_000_000_000_u64,
             }});
             write!(connection, "HTTP/1.0 {status} \r\n\r\n{body}").unwrap();
         }
@@ -115,8 +116,10 @@ fn an_aws_login_session_works() {
     let (stack, key) = with_config(&format!("[default]\nlogin_session = {session}\n"));
     let folder = Path::new(&stack.environment["HOME"]).join(".aws/login/cache");
     fs::create_dir_all(&folder).unwrap();
-    let access = json!({"accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox", "accountId": stack.account, "expiresAt": "2099-01-01T00:00:00Z"});
-    let token = json!({"accessToken": access, "tokenType": "aws_sigv4", "refreshToken": "unused", "idToken": "unused", "clientId": "unused", "dpopKey": "unused"});
+    let access = json!({"accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox",
+        "accountId": stack.account, "expiresAt": "2099-01-01T00:00:00Z"});
+    let token = json!({"accessToken": access, "tokenType": "aws_sigv4", "refreshToken": "unused",
+        "idToken": "unused", "clientId": "unused", "dpopKey": "unused"});
     let name = hex::encode(digest(&aws_lc_rs::digest::SHA256, session.as_bytes()));
     fs::write(folder.join(format!("{name}.json")), token.to_string()).unwrap();
     stack.create(&[]).succeeds();
@@ -131,7 +134,9 @@ fn an_mfa_code_is_asked_for_only_on_a_terminal() {
         json!({"Bool": {"aws:MultiFactorAuthPresent": "true"}}),
     );
     let config = format!(
-        "[profile me]\naws_access_key_id = {key}\naws_secret_access_key = sandbox\n[default]\nsource_profile = me\nrole_arn = {role}\nmfa_serial = my-device\n"
+        "[profile me]\naws_access_key_id = {key}\naws_secret_access_key = \
+         sandbox\n[default]\nsource_profile = me\nrole_arn = {role}\nmfa_serial = \
+         my-device\n"
     );
     stack
         .environment

@@ -95,7 +95,8 @@ impl Case {
         stack.without_outage(&guarded, || stack.run(self.verb, &flags))
     }
 
-    /// Denies each permission, and each whole service. Each run ends as the clean one does, or fails and names the permission. None causes an
+    /// Denies each permission, and each whole service. Each run ends as the clean one does, or fails
+    /// and names the permission. None causes an
     /// outage.
     fn deny_each_read(&self, prepare: Prepare) {
         let mut prepared = prepare();

@@ -10,7 +10,8 @@ fn exported() -> Stack {
         "openshift.io/cloud-credential-operator/{}",
         stack.name
     )]);
-    let tags = json!([{"Key": format!("credstrap/exported/{}", stack.name), "Value": "terraform"}, {"Key": "Name", "Value": stack.name}]);
+    let tags = json!([{"Key": format!("credstrap/exported/{}", stack.name), "Value": "terraform"},
+        {"Key": "Name", "Value": stack.name}]);
     stack.s3("PutBucketTagging", json!({"Tagging": {"TagSet": tags}}));
     for key in [DISCOVERY, "keys.json"] {
         stack.s3(

@@ -120,7 +120,8 @@ fn a_subdirectory_of_stack_files_is_named() {
 fn an_unusable_kubeconfig_gets_its_cause() {
     let mut stack = Stack::created(&[]);
     let config = json!({
-        "clusters": [{"name": "c", "cluster": {"server": "127.0.0.1:9"}}], "users": [{"name": "u", "user": {"token": "t"}}],
+        "clusters": [{"name": "c", "cluster": {"server": "127.0.0.1:9"}}],
+        "users": [{"name": "u", "user": {"token": "t"}}],
         "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}], "current-context": "c"
     });
     stack.environment.insert(

@@ -99,7 +99,8 @@ fn cleanup_takes_two_stacks_that_share_a_role() {
 #[test]
 fn a_trust_policy_is_read_again_before_it_is_sent_again() {
     let (blue, green, _) = blue_and_green(&[], &[], Stack::new());
-    blue.configure(json!({"calls": [], "rules": [{"effect": "throttle", "action": "iam:UpdateAssumeRolePolicy", "times": 2}]}));
+    blue.configure(json!({"calls": [], "rules": [{"effect": "throttle",
+        "action": "iam:UpdateAssumeRolePolicy", "times": 2}]}));
     green.run("workloads remove", &["shop/cart"]).succeeds();
     let actions = each(&json!(blue.calls()), "action");
     let [read, write] = ["iam:GetRole", "iam:UpdateAssumeRolePolicy"];
@@ -177,7 +178,10 @@ fn a_check_of_a_folder_fails_while_a_stack_file_below_it_is_unread() {
 #[test]
 fn no_error_shows_a_credential() {
     let stack = Stack::new();
-    let plugin = |script| json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script]}});
+    let plugin = |script| {
+        json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1",
+        "command": "sh", "args": ["-c", script]}})
+    };
     let cases = [
         (
             json!({"server": "https://127.0.0.1:9"}),

@@ -30,7 +30,8 @@ fn everything(stack: &Stack) -> Value {
     json!({
         "account": stack.account, "create-private-s3-bucket": true, "escrow-key": true, "iam-path": "/p/",
         "tag": {"team": "red", "cost": 1}, "permissions-boundary-arn": stack.make_policy("limit"),
-        "extra-permissions": {"alpha/aws": {"statementEntries": [statement], "managedPolicyArns": [stack.make_policy("ours")]}},
+        "extra-permissions": {"alpha/aws": {"statementEntries": [statement],
+            "managedPolicyArns": [stack.make_policy("ours")]}},
     })
 }
 

@@ -91,7 +91,8 @@ fn each_kind_of_damage_is_named_by_verify_and_repaired_by_a_rerun() {
 fn other_peoples_additions_survive() {
     let stack = Stack::created(&[]);
     let tls_only = json!({"Sid": "TlsOnly", "Effect": "Deny", "Principal": "*", "Action": "s3:*",
-        "Resource": format!("arn:aws:s3:::{}/*", stack.bucket()), "Condition": {"Bool": {"aws:SecureTransport": "false"}}});
+        "Resource": format!("arn:aws:s3:::{}/*", stack.bucket()),
+        "Condition": {"Bool": {"aws:SecureTransport": "false"}}});
     stack.s3(
         "PutBucketPolicy",
         json!({"Policy": json!({"Version": "2012-10-17", "Statement": [tls_only]}).to_string()}),

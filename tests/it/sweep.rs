@@ -60,7 +60,8 @@ fn with_every_option() -> (Stack, Vec<String>) {
         json!({"alpha/*": {"statementEntries": [statement], "managedPolicyArns": [stack.make_policy("extra")]}}),
     );
     let flags = format!(
-        "{PRIVATE} --origin-access=control --escrow-key --internal --tag=team=red --iam-path=/p/ --extra-permissions={extra} --permissions-boundary-arn={}",
+        "{PRIVATE} --origin-access=control --escrow-key --internal --tag=team=red \
+         --iam-path=/p/ --extra-permissions={extra} --permissions-boundary-arn={}",
         stack.make_policy("boundary")
     );
     (stack, flags.split(' ').map(String::from).collect())
@@ -131,14 +132,17 @@ fn a_killed_create_with_every_option_is_finished() {
 fn a_killed_run_that_unsets_prunes_and_takes_a_supplied_role_is_finished() {
     let changed = || {
         let (mut stack, _) = created(with_every_option());
-        let role = json!({"RoleName": "theirs", "AssumeRolePolicyDocument": trust(&stack.provider(), "gamma:operator")});
+        let role = json!({"RoleName": "theirs",
+            "AssumeRolePolicyDocument": trust(&stack.provider(), "gamma:operator")});
         let arn = stack.admin("iam:CreateRole", role)["Role"]["Arn"].take();
         stack.write_requests(&[
             request("alpha", "ec2:RunInstances"),
             request("gamma", "sqs:*"),
         ]);
         let flags = format!(
-            "--unset=tag:team --unset=permissions-boundary --unset=escrow-key --unset=extra-permissions --prune --skip-role-check --role-arn=gamma/aws={}",
+            "--unset=tag:team --unset=permissions-boundary --unset=escrow-key \
+             --unset=extra-permissions --prune --skip-role-check \
+             --role-arn=gamma/aws={}",
             arn.as_str().unwrap()
         );
         (stack, flags.split(' ').map(String::from).collect())
@@ -305,7 +309,8 @@ fn a_killed_create_over_a_deleted_escrow_ends_with_the_new_key() {
 fn a_lost_reply_to_any_write_needs_no_second_run() {
     for write in 0.. {
         let (stack, flags) = with_every_option();
-        let lose = json!({"rules": [{"effect": "lose-reply", "writes_only": true, "skip": write, "times": 1}], "calls": []});
+        let lose = json!({"rules": [{"effect": "lose-reply", "writes_only": true, "skip": write,
+            "times": 1}], "calls": []});
         stack.configure(lose.clone());
         stack
             .create(&flags.iter().map(String::as_str).collect::<Vec<_>>())

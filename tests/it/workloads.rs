@@ -114,7 +114,11 @@ fn a_role_converges_in_place_with_no_state() {
         .fails(&["cannot rename"]);
     stack.create(&["--keep-keys", "--prune"]).succeeds();
     assert_eq!(stack.writes(), [""; 0]);
-    stack.admin("iam:UpdateRole", json!({"RoleName": "own-name", "Description": format!("Role of {} for the service account dns/updater", stack.name)}));
+    stack.admin(
+        "iam:UpdateRole",
+        json!({"RoleName": "own-name",
+        "Description": format!("Role of {} for the service account dns/updater", stack.name)}),
+    );
     stack.configure(
         json!({"rules": [{"effect": "deny", "action": "iam:GetRole", "subject": "own-name"}]}),
     );

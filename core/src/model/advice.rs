@@ -39,7 +39,8 @@ pub fn key_flags() -> String {
 
 pub fn subscription_line(role: &RoleArn) -> String {
     format!(
-        "# For an OLM operator, under its Subscription's spec.config.env:\n- {{name: ROLEARN, value: {}}}\n",
+        "# For an OLM operator, under its Subscription's \
+         spec.config.env:\n- {{name: ROLEARN, value: {}}}\n",
         json!(role)
     )
 }

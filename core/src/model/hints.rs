@@ -5,7 +5,8 @@ use super::join;
 use super::names::BucketRef;
 use super::refusal::Refusal;
 
-pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, with create-identity-provider, \
+pub const WITHOUT_CLOUDFRONT: &str = "make a private issuer for this key in a commercial account, \
+    with create-identity-provider, \
     and pass its URL here as --issuer-url";
 
 /// For every message about a part that may have been deleted.

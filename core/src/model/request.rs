@@ -90,7 +90,8 @@ impl Requests {
         self.active.iter().filter(|request| !request.gates.is_empty()).map(|request| {
             format!(
                 "{}: the request for {} has the feature gate {}. If the cluster has that off, the Secret's namespace \
-                 never comes, and the install times out. `{EXTRACT}`, with the release's own oc, leaves such requests out",
+                 never comes, and the install times out. `{EXTRACT}`, with the release's own oc, \
+                 leaves such requests out",
                 request.origin,
                 request.secret,
                 join(&request.gates)

@@ -223,7 +223,8 @@ impl Tagging {
         }
         self.mark_for(&after).err().map(|()| {
             format!(
-                "the {resource} has no room for the mark {}, so only state knows what credstrap added to it",
+                "the {resource} has no room for the mark {}, \
+                 so only state knows what credstrap added to it",
                 mark::ADDED
             )
         })

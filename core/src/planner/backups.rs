@@ -104,7 +104,8 @@ impl Backups {
         let names = join(desired.own_roles().filter(is_unseen).map(Role::name));
         if !names.is_empty() {
             self.warn(format!(
-                "iam:GetRolePolicy is denied, so these roles' own policies, which may hold hand edits, stay as they are. \
+                "iam:GetRolePolicy is denied, so these roles' own policies, which may hold hand \
+                 edits, stay as they are. \
                  The requested permissions go into a second policy, {SECOND_POLICY}: {names}"
             ));
         }
@@ -126,7 +127,8 @@ impl Backups {
                 ),
             );
             self.warn(format!(
-                "the policy of {name} was changed by hand, and is replaced; it is saved as {path}, for --policy-file"
+                "the policy of {name} was changed by hand, and is replaced; \
+                 it is saved as {path}, for --policy-file"
             ));
         }
     }

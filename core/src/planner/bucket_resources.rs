@@ -201,7 +201,8 @@ fn policy_veto(located: &Located<'_>, bucket: &BucketRef) -> Option<Error> {
         .iter()
         .find(|other| other.reads(bucket))?;
     let message = format!(
-        "the bucket policy of {} would have to change, but the distribution {} ({}) reads the bucket and is not ours",
+        "the bucket policy of {} would have to change, \
+         but the distribution {} ({}) reads the bucket and is not ours",
         bucket.name, other.id, other.domain
     );
     Some(

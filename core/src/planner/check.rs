@@ -99,8 +99,13 @@ fn ends_a_login(step: &Step, harm: &Harm) -> Error {
     match harm {
         Harm::Possible(read) => Refusal::cannot_tell(&format!("whether {change} is safe"), read),
         Harm::Certain(cause) => Refusal::EndsLogin
-            .because(format!("{change} would end logins that may work now: {cause}"))
-            .hint("look there for what was added by hand, such as a public statement; then run the same command again"),
+            .because(format!(
+                "{change} would end logins that may work now: {cause}"
+            ))
+            .hint(
+                "look there for what was added by hand, such as a public \
+                 statement; then run the same command again",
+            ),
     }
 }
 

@@ -80,7 +80,11 @@ fn keep_only_drift(step: &mut Step) {
         diff.unreadable
             .iter_mut()
             .for_each(|(_, detail)| *detail = Detail::note("some of it is not checked"));
-        diff.warnings.push(format!("some of the {} cannot be read, and is not checked; `credstrap permissions --read-only` prints the policy for that", step.change.resource));
+        diff.warnings.push(format!(
+            "some of the {} cannot be read, and is not checked; \
+             `credstrap permissions --read-only` prints the policy for that",
+            step.change.resource
+        ));
     }
     (step.change.action, step.change.details) = (diff.action(), diff.details().cloned().collect());
 }

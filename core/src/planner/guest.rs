@@ -190,6 +190,9 @@ impl Inventory {
             "credstrap did not make the identity provider {}, so that stays",
             self.provider_arn(issuer)
         );
-        Err(Refusal::NotOurs.because(problem).hint("have it deleted first: while it exists, whoever takes the issuer's name could log in to that account"))
+        Err(Refusal::NotOurs.because(problem).hint(
+            "have it deleted first: while it exists, whoever takes the \
+             issuer's name could log in to that account",
+        ))
     }
 }

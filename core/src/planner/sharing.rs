@@ -158,7 +158,8 @@ fn conflict(wanted: &Wanted, neighbour: &Neighbour, key: &PublicKey) -> Option<E
         }
     };
     Some(refusal.hint(format!(
-        "give {} an --output-dir of its own, in place of {}. If both stacks are meant to have one key, pass --share-key",
+        "give {} an --output-dir of its own, in place of {}. \
+         If both stacks are meant to have one key, pass --share-key",
         wanted.stack.name,
         shell_word(&wanted.output)
     )))

@@ -91,8 +91,12 @@ impl<P: Procedure> Cursor<P> {
             match decided {
                 Ok(None) => {}
                 Ok(Some(effect)) => return effect,
-                Err(Halt::Unread(logins @ (Topic::Trials(..) | Topic::Logins(_)))) if !facts.is_preview => return self.begin(Effect::Read(logins)),
-Err(Halt::Unread(topic)) => return Effect::Read(topic),
+                Err(Halt::Unread(logins @ (Topic::Trials(..) | Topic::Logins(_))))
+                    if !facts.is_preview =>
+                {
+                    return self.begin(Effect::Read(logins));
+                }
+                Err(Halt::Unread(topic)) => return Effect::Read(topic),
                 Err(Halt::Failed(error)) => match self.wait_to_ask_again(&error, facts) {
                     Some(title) => return self.pause(title, facts),
                     None => self.performed(Err(error), facts),

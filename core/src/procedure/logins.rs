@@ -130,7 +130,8 @@ pub(super) fn prove_other_accounts(facts: &Facts) -> Decision {
                     login.detail
                 );
                 let hint = format!(
-                    "`credstrap diagnose {account}`, with that account's credentials, says what it needs"
+                    "`credstrap diagnose {account}`, with that \
+                     account's credentials, says what it needs"
                 );
                 problems.push(Refusal::EndsLogin.because(problem).hint(hint));
             }

@@ -244,7 +244,8 @@ impl Recover {
         });
         let warning = |name: &str| {
             format!(
-                "the role {name} is not the stack's, and is left with the lost issuer; pass --include-role {name}, now or later"
+                "the role {name} is not the stack's, and is left with the lost \
+                 issuer; pass --include-role {name}, now or later"
             )
         };
         roles.iter().map(|role| warning(role.name())).collect()
@@ -317,7 +318,10 @@ impl Recover {
                  and may take up to a day to renew them.",
             );
         }
-        Ok(next.advise("The manifests in any output directory name the lost issuer, until the next create-all --keep-keys."))
+        Ok(next.advise(
+            "The manifests in any output directory name the lost \
+             issuer, until the next create-all --keep-keys.",
+        ))
     }
 
     fn forget_the_loss(&mut self, _: &Facts) -> Decision {

@@ -69,7 +69,8 @@ fn check(facts: &Facts) -> Decision {
         .cluster()
         .check_issuer(&facts.published()?.issuers()?)?;
     if !facts.cluster().has_operator()? {
-        let problem = "the cluster has no kube-apiserver operator, which only OpenShift has, to make the new key";
+        let problem = "the cluster has no kube-apiserver operator, \
+            which only OpenShift has, to make the new key";
         let hint = "publish a new key with `credstrap keys add`, have the API servers sign with it, \
             and retire the old one with `keys remove`";
         return Err(Refusal::Impossible.because(problem).hint(hint).into());

@@ -74,14 +74,16 @@ impl ApplySecrets {
                     let problem = format!(
                         "the Secret {name} would name {role}, which does not admit this cluster: {why}"
                     );
-                    let hint = "check --output-dir and --kubeconfig: these may be another stack's manifests";
+                    let hint = "check --output-dir and --kubeconfig: \
+                        these may be another stack's manifests";
                     problems.push(Refusal::EndsLogin.because(problem).hint(hint));
                 }
                 Admission::Unknown(why) => {
                     let problem = format!(
                         "cannot tell whether {role}, for the Secret {name}, admits this cluster: {why}"
                     );
-                    let hint = "use credentials that may read that role, or the output directory in which it was made";
+                    let hint = "use credentials that may read that role, \
+                        or the output directory in which it was made";
                     problems.push(Refusal::Unknown.because(problem).hint(hint));
                 }
             }
@@ -150,7 +152,10 @@ impl ApplySecrets {
             let name = &manifest.name;
             if let Some(live) = facts.cluster().secret(name)? {
                 if live.keeps_static_keys() && manifest.summary.role.is_some() {
-                    notes.push(format!("The Secret {name} keeps its static keys, until its annotation {KEEP_STATIC} is removed"));
+                    notes.push(format!(
+                        "The Secret {name} keeps its static keys, \
+                         until its annotation {KEEP_STATIC} is removed"
+                    ));
                     continue;
                 }
                 if !OtherKeys::Stay.dropped(live, &manifest.summary).is_empty() {

@@ -125,7 +125,10 @@ pub fn apply(risks: &[AcceptedRisk], findings: &mut [Finding], now: i64) -> Vec<
         let matched = findings.iter().filter(|finding| risk.matches(finding));
         let present = join(matched.flat_map(|finding| &finding.principals));
         (risk.principals.is_empty() && !present.is_empty()).then(|| {
-            format!("{risk} covers no `*`, but any other principal that is added later; name {present} as `principal`")
+            format!(
+                "{risk} covers no `*`, but any other principal that is \
+                 added later; name {present} as `principal`"
+            )
         })
     };
     risks.iter().filter_map(warning).collect()

@@ -241,27 +241,36 @@ impl ChangeLog {
         }
     }
 
-/// Adds one plan to the preview.
-pub fn would_change(&mut self, changes: impl IntoIterator<Item = Change>) {
-    self.changes.get_or_insert_default();
-    let earlier_lines = self.preview.get_or_insert_default().lines.len();
-    for change in changes {
-        let change = Change { after: self.waits.last().cloned(), ..change };
-        let is_news = self.is_news(&change);
-        let lines = &mut self.preview.get_or_insert_default().lines;
-        // People see a resource again if it changes after a further wait.
-        let is_shown_already = |line: &PreviewLine| matches!(line, PreviewLine::Change(old) if old.writes() && old.title() == change.title() && old.after == change.after);
-        if is_news || change.writes() && !lines.iter().any(is_shown_already) {
-            if earlier_lines > 0 {
-                lines.retain(|line| !matches!(line, PreviewLine::Change(old) if !old.writes() && old.title() == change.title()));
+    /// Adds one plan to the preview.
+    pub fn would_change(&mut self, changes: impl IntoIterator<Item = Change>) {
+        self.changes.get_or_insert_default();
+        let earlier_lines = self.preview.get_or_insert_default().lines.len();
+        for change in changes {
+            let change = Change {
+                after: self.waits.last().cloned(),
+                ..change
+            };
+            let is_news = self.is_news(&change);
+            let lines = &mut self.preview.get_or_insert_default().lines;
+            // People see a resource again if it changes after a further wait.
+            let is_shown_already = |line: &PreviewLine| {
+                matches!(line,
+                PreviewLine::Change(old) if old.writes() && old.title() == change.title() && old.after == change.after)
+            };
+            if is_news || change.writes() && !lines.iter().any(is_shown_already) {
+                if earlier_lines > 0 {
+                    lines.retain(|line| {
+                        !matches!(line,
+                        PreviewLine::Change(old) if !old.writes() && old.title() == change.title())
+                    });
+                }
+                lines.push(PreviewLine::Change(change.clone()));
             }
-            lines.push(PreviewLine::Change(change.clone()));
-        }
-        if is_news {
-            self.add(change);
+            if is_news {
+                self.add(change);
+            }
         }
     }
-}
 
     pub fn would_wait(&mut self, title: String) {
         self.preview

@@ -1,9 +1,10 @@
 //! The flags of the commands on whole accounts.
 
+use crate::cli::flags::repeatable;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args};
+use clap::Args;
 
 use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
@@ -20,9 +21,10 @@ use credstrap_core::report::finding::Severity;
 
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Audit only this stack")), mut_arg(Key::OutputDir.flag(), hidden))]
-#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("Audit this profile's account; repeatable")))]
-#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("Audit this role's account; repeatable")))]
-#[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; or a directory of them; repeatable")))]
+#[command(mut_arg(Key::Profile.flag(), repeatable("Audit this profile's account; repeatable")))]
+#[command(mut_arg(Key::AssumeRole.flag(), repeatable("Audit this role's account; repeatable")))]
+#[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; \
+    or a directory of them; repeatable")))]
 pub struct Audit {
     #[command(flatten)]
     pub options: Options<OVERVIEW>,
@@ -168,8 +170,8 @@ impl Cleanup {
 
 #[derive(Args)]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
-#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("List this profile's account; repeatable")))]
-#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("List this role's account; repeatable")))]
+#[command(mut_arg(Key::Profile.flag(), repeatable("List this profile's account; repeatable")))]
+#[command(mut_arg(Key::AssumeRole.flag(), repeatable("List this role's account; repeatable")))]
 pub struct List {
     #[command(flatten)]
     pub options: Options<OVERVIEW>,
@@ -182,8 +184,8 @@ impl List {
 }
 
 #[derive(Args)]
-#[command(mut_arg(Key::Profile.flag(), |flag| flag.action(ArgAction::Append).help("The AWS profile whose credentials to use; repeatable with --all")))]
-#[command(mut_arg(Key::AssumeRole.flag(), |flag| flag.action(ArgAction::Append).help("A role to assume with those credentials; repeatable with --all")))]
+#[command(mut_arg(Key::Profile.flag(), repeatable("The AWS profile whose credentials to use; repeatable with --all")))]
+#[command(mut_arg(Key::AssumeRole.flag(), repeatable("A role to assume with those credentials; repeatable with --all")))]
 pub struct Describe {
     #[command(flatten)]
     pub options: Options<STACK>,

@@ -1,6 +1,7 @@
 //! The flags of the commands on a running cluster.
 
 use crate::cli::flags::KubeconfigFlag;
+use crate::cli::flags::described;
 use crate::platform::cluster::Kubeconfig;
 
 use clap::{Args, Subcommand};
@@ -116,7 +117,8 @@ impl MigrateIssuer {
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name, Key::Requests])))]
-#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden), mut_arg(Key::KeysFromCluster.flag(), hidden))]
+#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden),
+    mut_arg(Key::KeysFromCluster.flag(), hidden))]
 pub struct Convert {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
@@ -235,7 +237,7 @@ impl Diagnose {
 
 #[derive(Args)]
 #[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster", "share-key"])))]
-#[command(mut_arg(Key::Name.flag(), |flag| flag.help("The stack's name [default: as the cluster's issuer and roles show it]")))]
+#[command(mut_arg(Key::Name.flag(), described("The stack's name [default: as the cluster's issuer and roles show it]")))]
 pub struct Recover {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,

@@ -64,9 +64,8 @@ pub enum Keys {
         preview: DryRun,
     },
     /// Make a leaked key useless, and cut off the sessions that it may have begun
-    #[command(
-        after_help = "Example:\n  credstrap keys revoke --name prod --region eu-central-1 --kid KID --kubeconfig"
-    )]
+    #[command(after_help = "Example:\n  credstrap keys revoke --name prod --region \
+        eu-central-1 --kid KID --kubeconfig")]
     Revoke(Revoke),
 }
 

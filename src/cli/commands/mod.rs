@@ -47,7 +47,7 @@ const OPTIONAL_IF_EMPTY: [&str; 4] = [
 )]
 #[command(
     after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
-    credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests"
+        credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -88,7 +88,7 @@ pub enum Command {
     /// Make the signing key, the issuer, the identity provider, the roles and the manifests
     #[command(
         after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
-        --credentials-requests-dir requests --output-dir out --create-private-s3-bucket"
+            --credentials-requests-dir requests --output-dir out --create-private-s3-bucket"
     )]
     CreateAll(CreateAll),
     /// Make the signing key, unless it exists
@@ -99,14 +99,13 @@ pub enum Command {
         output_dir: PathBuf,
     },
     /// Make the issuer and its IAM identity provider
-    #[command(
-        after_help = "Example:\n  credstrap create-identity-provider --name prod --region eu-central-1 --output-dir out"
-    )]
+    #[command(after_help = "Example:\n  credstrap create-identity-provider --name \
+        prod --region eu-central-1 --output-dir out")]
     CreateIdentityProvider(CreateIdentityProvider),
     /// Make or update a role and a Secret manifest for each request
     #[command(
         after_help = "Example:\n  credstrap create-iam-roles --name prod --credentials-requests-dir requests \\\n    \
-        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+            --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
     )]
     CreateIamRoles(CreateIamRoles),
     /// Delete everything that was made under a name
@@ -115,9 +114,8 @@ pub enum Command {
     )]
     Delete(Delete),
     /// Show what create-all would change, and write nothing
-    #[command(
-        after_help = "Example:\n  credstrap plan --output-dir out --credentials-requests-dir requests --check"
-    )]
+    #[command(after_help = "Example:\n  credstrap plan --output-dir out \
+        --credentials-requests-dir requests --check")]
     Plan(Plan),
     /// Check each link from the manifests to a login
     #[command(
@@ -126,25 +124,26 @@ pub enum Command {
     Verify(Verify),
     /// Say why a pod cannot log in to AWS, on any cluster
     #[command(
-        after_help = "Example:\n  credstrap diagnose shop/cart-7d4b9c-x2x9z\n  credstrap diagnose shop/cart --action s3:GetObject"
+        after_help = "Example:\n  credstrap diagnose shop/cart-7d4b9c-x2x9z\n  \
+            credstrap diagnose shop/cart --action s3:GetObject"
     )]
     Diagnose(Diagnose),
     /// Show every stack in the account, ccoctl's too
     #[command(after_help = "Example:\n  credstrap list --region eu-central-1")]
     List(List),
     /// Report what is exposed, adrift or neglected in whole accounts
-    #[command(
-        after_help = "Example:\n  credstrap audit --region eu-central-1 --profile prod --profile test -f stacks"
-    )]
+    #[command(after_help = "Example:\n  credstrap audit --region eu-central-1 \
+        --profile prod --profile test -f stacks")]
     Audit(Audit),
     /// Delete the stacks that nothing has used for a long time
-    #[command(
-        after_help = "Example:\n  credstrap cleanup --region eu-central-1 --name-prefix ci- --unused-for 7d"
-    )]
+    #[command(after_help = "Example:\n  credstrap cleanup --region eu-central-1 \
+        --name-prefix ci- --unused-for 7d")]
     Cleanup(Cleanup),
     /// Print the stack file of a live stack, ccoctl's too
     #[command(
-        after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > prod.yaml\n  credstrap describe --all --to stacks --credentials-requests-dir requests"
+        after_help = "Example:\n  credstrap describe --name prod --region eu-central-1 > \
+            prod.yaml\n  credstrap describe --all --to stacks \
+            --credentials-requests-dir requests"
     )]
     Describe(Describe),
     /// Print the JSON Schema of stack files, for editors
@@ -152,14 +151,14 @@ pub enum Command {
     Schema,
     /// Print the whole stack as Terraform, or its roles as CloudFormation or Terraform
     #[command(
-        after_help = "Example:\n  credstrap export --format terraform -f prod.yaml > main.tf\n  credstrap export --format cloudformation --name prod --credentials-requests-dir requests \\\n    \
-        --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
+        after_help = "Example:\n  credstrap export --format terraform -f prod.yaml > main.tf\n  \
+            credstrap export --format cloudformation --name prod --credentials-requests-dir requests \\\n    \
+            --identity-provider-arn arn:aws:iam::123456789012:oidc-provider/d111111abcdef8.cloudfront.net"
     )]
     Export(Export),
     /// Print the least IAM policy that credstrap needs with these options
-    #[command(
-        after_help = "Example:\n  credstrap permissions --name prod --region eu-central-1 --create-private-s3-bucket"
-    )]
+    #[command(after_help = "Example:\n  credstrap permissions --name prod --region \
+        eu-central-1 --create-private-s3-bucket")]
     Permissions(Permissions),
     /// Give an application a role, from its vendor's IAM policy
     #[command(
@@ -176,19 +175,21 @@ pub enum Command {
     /// Replace a running cluster's signing key
     #[command(
         after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
-        credstrap rotate-signing-key --output-dir out --finish"
+            credstrap rotate-signing-key --output-dir out --finish"
     )]
     RotateSigningKey(Rotate),
     /// Move a running cluster to another issuer, with no failed login
     #[command(
-        after_help = "Example:\n  credstrap migrate-issuer --name prod --region eu-central-1 --create-private-s3-bucket --kubeconfig\n  \
-        credstrap migrate-issuer --name prod --region eu-central-1 --finish --kubeconfig"
+        after_help = "Example:\n  credstrap migrate-issuer --name prod --region eu-central-1 \
+            --create-private-s3-bucket --kubeconfig\n  \
+            credstrap migrate-issuer --name prod --region eu-central-1 --finish --kubeconfig"
     )]
     MigrateIssuer(MigrateIssuer),
     /// Take a running cluster from long-lived credentials to short-lived ones
     #[command(
-        after_help = "Example:\n  credstrap convert --name prod --region eu-central-1 --credentials-requests-dir requests \\\n    \
-        --create-private-s3-bucket --kubeconfig auth/kubeconfig"
+        after_help = "Example:\n  credstrap convert --name prod --region eu-central-1 \
+            --credentials-requests-dir requests \\\n    \
+            --create-private-s3-bucket --kubeconfig auth/kubeconfig"
     )]
     Convert(Convert),
     /// Get a running cluster's logins back, whatever was deleted in AWS

@@ -1,5 +1,6 @@
 //! The flags of the commands that print for a security team.
 
+use crate::cli::flags::described;
 use clap::{Args, ValueEnum};
 
 use super::{Pruning, RunFlags};
@@ -18,7 +19,7 @@ use credstrap_core::planner::Goal;
 
 #[derive(Args)]
 #[command(mut_args(hide(&["keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket"])))]
-#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print only the roles, for this IAM OIDC provider")))]
+#[command(mut_arg(Key::Provider.flag(), described("Print only the roles, for this IAM OIDC provider")))]
 pub struct Export {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES | PROVIDER }>,
@@ -47,7 +48,7 @@ pub enum Format {
 #[derive(Args)]
 // It takes the flags of the run that its policy is for, although these change nothing in it.
 #[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune"])))]
-#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Print the policy for create-iam-roles with this provider instead")))]
+#[command(mut_arg(Key::Provider.flag(), described("Print the policy for create-iam-roles with this provider instead")))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Permissions {
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The flags of the commands on a stack in AWS.
 
 use crate::cli::flags::KubeconfigFlag;
+use crate::cli::flags::described;
 use crate::platform::cluster::Kubeconfig;
 use std::path::PathBuf;
 
@@ -141,8 +142,8 @@ impl CreateIamRoles {
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name])))]
-#[command(mut_arg(Key::OutputDir.flag(), |flag| flag.help("Use the state file here, and remove it at the end")))]
-#[command(mut_arg(Key::ExistingBucket.flag(), |flag| flag.help("Also look here for documents that a cut-off run left")))]
+#[command(mut_arg(Key::OutputDir.flag(), described("Use the state file here, and remove it at the end")))]
+#[command(mut_arg(Key::ExistingBucket.flag(), described("Also look here for documents that a cut-off run left")))]
 pub struct Delete {
     #[command(flatten)]
     pub options: Options<DELETE>,
@@ -177,7 +178,7 @@ impl Delete {
 
 #[derive(Args)]
 #[command(mut_arg("dry_run", hidden))]
-#[command(mut_arg(Key::Provider.flag(), |flag| flag.help("Plan create-iam-roles for this provider instead")))]
+#[command(mut_arg(Key::Provider.flag(), described("Plan create-iam-roles for this provider instead")))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Plan {
     #[command(flatten)]
@@ -217,7 +218,7 @@ impl Plan {
 }
 
 #[derive(Args)]
-#[command(mut_arg(Key::PublicKeyFile.flag(), |flag| flag.help("Check that this key is published, instead of the output directory's")))]
+#[command(mut_arg(Key::PublicKeyFile.flag(), described("Check that this key is published, instead of the output directory's")))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Verify {
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! The flags of `workloads`.
 
 use crate::cli::flags::KubeconfigFlag;
+use crate::cli::flags::described;
 use crate::platform::cluster::Kubeconfig;
 use std::path::PathBuf;
 
@@ -22,7 +23,8 @@ use credstrap_core::planner::Goal;
 pub enum Workloads {
     /// Make or update the role of a service account
     #[command(
-        after_help = "Example:\n  credstrap workloads add dns/external-dns --name prod --region eu-central-1 --policy-file policy.json"
+        after_help = "Example:\n  credstrap workloads add dns/external-dns --name prod \
+            --region eu-central-1 --policy-file policy.json"
     )]
     Add(AddWorkload),
     /// Show each workload and its role
@@ -31,9 +33,8 @@ pub enum Workloads {
     )]
     List(Options<STACK>),
     /// Delete the role of a service account
-    #[command(
-        after_help = "Example:\n  credstrap workloads remove dns/external-dns --name prod --region eu-central-1"
-    )]
+    #[command(after_help = "Example:\n  credstrap workloads remove \
+        dns/external-dns --name prod --region eu-central-1")]
     Remove(OneWorkload),
 }
 
@@ -81,7 +82,7 @@ pub struct OneWorkload {
 }
 
 #[derive(Args)]
-#[command(mut_arg(Key::InAccount.flag(), |flag| flag.help("Make the role in the account that this role or profile leads to")))]
+#[command(mut_arg(Key::InAccount.flag(), described("Make the role in the account that this role or profile leads to")))]
 pub struct AddWorkload {
     #[command(flatten)]
     pub target: OneWorkload,

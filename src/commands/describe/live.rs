@@ -192,7 +192,8 @@ fn boundary_for_a_file(inventory: &Inventory) -> Result<Option<PolicyArn>> {
         "a stack file has one boundary for all roles, and the stack's is {usual}, but {exceptions}"
     );
     Err(Refusal::Impossible.because(problem).hint(
-        "give those roles the stack's boundary, and put their further limits into an inline policy that only denies",
+        "give those roles the stack's boundary, and put their further \
+         limits into an inline policy that only denies",
     ))
 }
 
@@ -253,7 +254,10 @@ fn live_workloads(
                 && workload.managed.is_empty()
                 && workload.join.is_none()
             {
-                journal.warn(format!("the role of {account} has no policy of credstrap's, so that workload is left out"));
+                journal.warn(format!(
+                    "the role of {account} has no policy of \
+                     credstrap's, so that workload is left out"
+                ));
             } else {
                 workloads.insert(account.clone(), workload);
             }

@@ -84,9 +84,11 @@ pub fn print_for_diagnosis(journal: &Journal) {
 
 fn overview(region: &Region) -> Vec<Permission> {
     let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
-    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy ListAttachedRolePolicies \
+    let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy \
+        ListAttachedRolePolicies \
         ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy GetPolicyVersion";
-    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy GetBucketPublicAccessBlock GetBucketVersioning \
+    let buckets = "ListAllMyBuckets ListBucket GetBucketTagging GetBucketPolicy \
+        GetBucketPublicAccessBlock GetBucketVersioning \
         GetLifecycleConfiguration GetBucketLogging";
     let cloudfront = "ListDistributions GetDistribution ListTagsForResource ListCloudFrontOriginAccessIdentities \
         GetCloudFrontOriginAccessIdentity ListOriginAccessControls GetOriginAccessControl";

@@ -49,7 +49,9 @@ pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -
     let size = show(needed, journal).size();
     if size > MANAGED_LIMIT && count > 1 {
         journal.warn(format!(
-            "the policy has {size} characters, and IAM allows {MANAGED_LIMIT} for a managed policy and {INLINE_LIMIT} for a role's inline ones; for several smaller policies, name fewer files at a time"
+            "the policy has {size} characters, and IAM allows {MANAGED_LIMIT} for a \
+             managed policy and {INLINE_LIMIT} for a role's inline ones; \
+             for several smaller policies, name fewer files at a time"
         ));
     }
     Ok(())

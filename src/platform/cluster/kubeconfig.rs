@@ -153,7 +153,7 @@ fn unwrapped(text: &str) -> String {
 pub fn explained(error: &(dyn std::error::Error + 'static)) -> String {
     if causes(error).any(|cause| cause.to_string().contains("UnsupportedCertVersion")) {
         return "a certificate is of X.509 version 1, and credstrap needs version 3; have it signed again with an \
-                extension such as extendedKeyUsage, or log in with a token"
+            extension such as extendedKeyUsage, or log in with a token"
             .into();
     }
     match causes(error).find_map(|cause| cause.downcast_ref::<AuthError>()) {

@@ -263,7 +263,10 @@ mod tests {
 
     #[test]
     fn a_pod_needs_static_keys_if_it_names_them_or_cannot_log_in() {
-        let variable = |key| json!({"name": "a", "env": [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "aws", "key": key}}}]});
+        let variable = |key| {
+            json!({"name": "a",
+            "env": [{"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "aws", "key": key}}}]})
+        };
         let mounted =
             json!({"name": "a", "volumeMounts": [{"name": "secret", "mountPath": "/aws"}]});
         let secret = json!({"name": "secret", "secret": {"secretName": "aws"}});

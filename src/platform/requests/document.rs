@@ -178,7 +178,7 @@ fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
 fn service_accounts(source: &mut Source<'_>, field: &Field<'_>) -> Option<Vec<String>> {
     if field.node.items().is_empty() {
         let reason = "missing or empty; add the service accounts that the operator's pods run as. \
-                      For `convert`, you can instead leave the request out and pass --keep-static";
+            For `convert`, you can instead leave the request out and pass --keep-static";
         return source.reject(field, reason);
     }
     source.at_most(field, ACCOUNT_LIMIT)?;

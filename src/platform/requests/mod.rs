@@ -88,7 +88,8 @@ fn add_file(
                 requests.combinations += statement::combinations(&request.statements);
                 if requests.combinations > COMBINATION_LIMIT {
                     return Err(Error::input(format!(
-                        "{}: the requests pass the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value",
+                        "{}: the requests pass the limit of {COMBINATION_LIMIT} \
+                         combinations of action, resource and condition value",
                         path.display()
                     )));
                 }

@@ -35,15 +35,18 @@ fn a_request_becomes_its_policy() {
     assert_eq!(
         request.policy().statements(),
         [
-            json!({"Effect": "Allow", "Action": ["ec2:AttachVolume", "ec2:CreateVolume", "ec2:Describe*"], "Resource": "*"}),
-            json!({"Effect": "Allow", "Action": ["kms:CreateGrant"], "Resource": "*", "Condition": {"Bool": {"kms:GrantIsForAWSResource": true}}}),
+            json!({"Effect": "Allow", "Action": ["ec2:AttachVolume", "ec2:CreateVolume",
+                "ec2:Describe*"], "Resource": "*"}),
+            json!({"Effect": "Allow", "Action": ["kms:CreateGrant"], "Resource": "*",
+                "Condition": {"Bool": {"kms:GrantIsForAWSResource": true}}}),
         ]
     );
 }
 
 #[test]
 fn bare_numbers_and_null_stay_as_typed() {
-    let tests = "Null: {a:b: false}\n          StringEquals: {a:c: [004400550066, 012345670123, 1.10, 1e3, 0x1F, 3600]}\n          Bool:";
+    let tests = "Null: {a:b: false}\n          StringEquals: \
+        {a:c: [004400550066, 012345670123, 1.10, 1e3, 0x1F, 3600]}\n          Bool:";
     let request = read(&edited("Bool:", tests)).unwrap().active.remove(0);
     let condition = &request.statements[1].policy_condition;
     assert_eq!(condition["Null"], json!({"a:b": false}));
@@ -345,7 +348,8 @@ fn feature_sets_gate_and_single_gates_do_not() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn what_is_written_is_what_is_read(
@@ -365,7 +369,8 @@ proptest! {
     }
 
     #[test]
-    fn damage_is_read_or_reported_with_the_files_name(start in 0..CLEAN.len(), cut in 0..40_usize, noise in "[-:\\[\\]{}&*!|>'\"#a \n\té]{0,6}") {
+    fn damage_is_read_or_reported_with_the_files_name(start in 0..CLEAN.len(), cut in 0..40_usize,
+        noise in "[-:\\[\\]{}&*!|>'\"#a \n\té]{0,6}") {
         let damaged = format!("{}{noise}{}", &CLEAN[..start], &CLEAN[(start + cut).min(CLEAN.len())..]);
         match read(&damaged) {
             Ok(requests) => prop_assert!(requests.active.iter().all(|request| !request.policy().grants().is_empty())),

@@ -103,7 +103,8 @@ fn set_viewer(config: &mut DistributionConfig, wanted: &ViewerSettings) {
 /// [`new`] as input for `create-distribution-with-tags`.
 pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
     let host = wanted.folder.bucket.host();
-    let mut origin = json!({"Id": host, "DomainName": host, "S3OriginConfig": {"OriginAccessIdentity": identity_path(access)}});
+    let mut origin = json!({"Id": host, "DomainName": host,
+        "S3OriginConfig": {"OriginAccessIdentity": identity_path(access)}});
     if access.kind == AccessKind::Control {
         origin["OriginAccessControlId"] = json!(access.id);
     }
@@ -129,7 +130,8 @@ pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
     );
     if let (Some(alias), Some(arn)) = (&viewer.alias, &viewer.certificate) {
         config["Aliases"] = json!({"Quantity": 1, "Items": [alias]});
-        config["ViewerCertificate"] = json!({"ACMCertificateArn": arn, "SSLSupportMethod": "sni-only", "MinimumProtocolVersion": OLDEST_TLS});
+        config["ViewerCertificate"] = json!({"ACMCertificateArn": arn,
+            "SSLSupportMethod": "sni-only", "MinimumProtocolVersion": OLDEST_TLS});
     }
     if let Some(arn) = viewer.web_acl.value() {
         config["WebACLId"] = json!(arn);

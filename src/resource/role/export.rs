@@ -32,7 +32,8 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
         }
         if properties.to_string().contains(DYNAMIC_REFERENCE) {
             let problem = format!(
-                "{}: CloudFormation would fill in the role's text `{DYNAMIC_REFERENCE}…`, and has no way to escape it",
+                "{}: CloudFormation would fill in the role's text \
+                 `{DYNAMIC_REFERENCE}…`, and has no way to escape it",
                 role.origin
             );
             return Err(Error::input(problem).hint("change that text, or use --format terraform"));
@@ -52,7 +53,8 @@ pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
         .unwrap_or_default();
     let template = json!({
         "AWSTemplateFormatVersion": "2010-09-09",
-        "Description": format!("IAM roles for the operators of the OpenShift cluster with the issuer {issuer}"),
+        "Description": format!("IAM roles for the operators of the OpenShift \
+         cluster with the issuer {issuer}"),
         "Resources": resources,
         "Outputs": outputs,
     });
@@ -91,7 +93,8 @@ pub fn identifiers(
         let (hash, usual) = (short_digest(secret), spell(&words));
         let warn = |rival: &str, what: String| {
             journal.warn(format!(
-                "{rival} and {secret} compete for {what}. If an earlier export had only one of them, check that it keeps its role"
+                "{rival} and {secret} compete for {what}. If an earlier export had \
+                 only one of them, check that it keeps its role"
             ));
         };
         match *identifiers.entry(usual.clone()).or_insert(secret) {

@@ -127,7 +127,8 @@ pub async fn write(aws: &Aws, name: &str, edit: &RoleEdit) -> Result<()> {
 
 fn no_room_beside(role: &str) -> Error {
     let message = format!(
-        "the policy of the role {role} cannot be read and may hold hand edits, and IAM has no room for the requested one beside it"
+        "the policy of the role {role} cannot be read and may hold hand edits, \
+         and IAM has no room for the requested one beside it"
     );
     FailedRead::Denied {
         permission: "iam:GetRolePolicy".into(),

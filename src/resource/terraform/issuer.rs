@@ -212,7 +212,10 @@ impl Issuer<'_> {
             .has_alias
             .then(|| format!("[{}]", quoted(provider::AMAZON_ROOT_THUMBPRINT)));
         Block::resource(PROVIDER)
-            .because("It is made once the issuer serves, and destroyed before anyone else could take the issuer's name.")
+            .because(
+                "It is made once the issuer serves, and destroyed before \
+                 anyone else could take the issuer's name.",
+            )
             .set("url", super::ISSUER_URL)
             .texts("client_id_list", &wanted.audiences)
             .set_some("thumbprint_list", thumbprints)
@@ -266,5 +269,10 @@ fn origin_access(wanted: &spec::OriginAccess) -> Block {
             .text("signing_protocol", "sigv4")
             .text("signing_behavior", "always"),
     };
-    block.because("It takes no tags, so it does not outlive the bucket, whose tags say that Terraform manages the stack.").after(&[BUCKET])
+    block
+        .because(
+            "It takes no tags, so it does not outlive the bucket, \
+             whose tags say that Terraform manages the stack.",
+        )
+        .after(&[BUCKET])
 }

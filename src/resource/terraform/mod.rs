@@ -137,8 +137,11 @@ fn check_each_has_a_key(arns: &[(String, String)]) -> Result<()> {
     let mut keys = std::collections::BTreeSet::new();
     let repeated = arns.iter().filter(|(key, _)| !keys.insert(key));
     Error::all(repeated.map(|(key, _)| {
-        Error::input(format!("{key} is both a request's Secret and a workload, and the output role_arns can have only one of them"))
-            .hint("leave one of the two out")
+        Error::input(format!(
+            "{key} is both a request's Secret and a workload, \
+             and the output role_arns can have only one of them"
+        ))
+        .hint("leave one of the two out")
     }))
 }
 

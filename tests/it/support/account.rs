@@ -7,8 +7,10 @@ pub fn allow(actions: &[&str]) -> String {
 }
 
 pub fn trust(provider: &str, account: &str) -> String {
-    let condition = json!({"StringEquals": {format!("{}:sub", provider.split_once('/').unwrap().1): format!("system:serviceaccount:{account}")}});
-    let statement = json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
+    let condition = json!({"StringEquals": {format!("{}:sub",
+        provider.split_once('/').unwrap().1): format!("system:serviceaccount:{account}")}});
+    let statement = json!({"Effect": "Allow", "Principal": {"Federated": provider},
+        "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
     json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()
 }
 
@@ -18,14 +20,20 @@ impl Stack {
     }
 
     pub fn deny(&self, actions: &[&str]) {
-        self.configure(json!({"rules": actions.iter().map(|action| json!({"effect": "deny", "action": action})).collect::<Value>()}));
+        self.configure(
+            json!({"rules": actions.iter().map(|action| json!({"effect": "deny",
+            "action": action})).collect::<Value>()}),
+        );
     }
 
     /// Through the caller's policy, since a permission is not always named as its action.
     pub fn deny_permission(&self, permission: &str) {
         let statement =
             |effect, action| json!({"Effect": effect, "Action": action, "Resource": "*"});
-        self.configure(json!({"caller_policy": {"Statement": [statement("Allow", "*"), statement("Deny", permission)]}}));
+        self.configure(
+            json!({"caller_policy": {"Statement": [statement("Allow", "*"),
+            statement("Deny", permission)]}}),
+        );
     }
 
     pub fn try_admin(&self, action: &str, parameters: Value) -> Result<Value, Value> {
@@ -370,7 +378,10 @@ impl Stack {
     /// its writes.
     #[track_caller]
     pub fn without_outage<T>(&self, issuers: &[&str], work: impl FnOnce() -> T) -> T {
-        let probe = |issuer: &str, namespace: &str| json!({"role_arn": self.usual_arn(namespace), "token": FIRST.token(issuer, &format!("{namespace}:operator"))});
+        let probe = |issuer: &str, namespace: &str| {
+            json!({"role_arn": self.usual_arn(namespace),
+            "token": FIRST.token(issuer, &format!("{namespace}:operator"))})
+        };
         let probes: Value = issuers
             .iter()
             .flat_map(|issuer| ["alpha", "beta"].map(|it| probe(issuer, it)))
@@ -420,7 +431,9 @@ impl Stack {
     /// A role here that the caller's account may assume, on this condition. Returns its ARN.
     pub fn way_in(&self, caller: &Self, condition: Value) -> String {
         let principal = json!({"AWS": format!("arn:aws:iam::{}:root", caller.account)});
-        let policy = json!({"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": principal, "Action": "sts:AssumeRole", "Condition": condition}]});
+        let policy = json!({"Version": "2012-10-17",
+            "Statement": [{"Effect": "Allow", "Principal": principal, "Action": "sts:AssumeRole",
+                "Condition": condition}]});
         text(
             &self.admin(
                 "iam:CreateRole",

@@ -47,7 +47,8 @@ impl Stack {
             "S3OriginConfig": {"OriginAccessIdentity": format!("origin-access-identity/cloudfront/{id}")},
         });
         let config = json!({
-            "CallerReference": bucket, "Comment": self.name, "Enabled": true, "Origins": {"Quantity": 1, "Items": [origin]},
+            "CallerReference": bucket, "Comment": self.name, "Enabled": true,
+            "Origins": {"Quantity": 1, "Items": [origin]},
             "DefaultCacheBehavior": {"TargetOriginId": "origin", "ViewerProtocolPolicy": "https-only"},
         });
         let made = self.admin(
@@ -62,12 +63,14 @@ impl Stack {
 
     pub fn let_read(&self, bucket: &str, principal: Value, folder: &str) {
         let is_private = principal != "*";
-        let block = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true, "BlockPublicPolicy": is_private, "RestrictPublicBuckets": is_private});
+        let block = json!({"BlockPublicAcls": true, "IgnorePublicAcls": true,
+            "BlockPublicPolicy": is_private, "RestrictPublicBuckets": is_private});
         self.admin(
             "s3:PutPublicAccessBlock",
             json!({"Bucket": bucket, "PublicAccessBlockConfiguration": block}),
         );
-        let statement = json!({"Sid": "1", "Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{bucket}/{folder}*")});
+        let statement = json!({"Sid": "1", "Effect": "Allow", "Principal": principal,
+            "Action": "s3:GetObject", "Resource": format!("arn:aws:s3:::{bucket}/{folder}*")});
         self.admin(
             "s3:PutBucketPolicy",
             json!({"Bucket": bucket, "Policy": json!({"Statement": [statement]}).to_string()}),
@@ -100,7 +103,8 @@ impl Stack {
     }
 
     fn make_provider_and_roles(&self, issuer: &str, tags: Value) -> String {
-        let input = json!({"Url": issuer, "ClientIDList": ["openshift", "sts.amazonaws.com"], "ThumbprintList": ["A".repeat(40)], "Tags": tags});
+        let input = json!({"Url": issuer, "ClientIDList": ["openshift", "sts.amazonaws.com"],
+            "ThumbprintList": ["A".repeat(40)], "Tags": tags});
         let provider =
             self.admin("iam:CreateOpenIDConnectProvider", input)["OpenIDConnectProviderArn"].take();
         for (namespace, action) in [("alpha", "ec2:DescribeInstances"), ("beta", "s3:GetObject")] {

@@ -63,7 +63,9 @@ impl Stack {
             "s3:CreateBucket",
             json!({"Bucket": logs, "CreateBucketConfiguration": {"LocationConstraint": self.region}}),
         );
-        let statement = json!({"Effect": "Allow", "Principal": {"Service": "logging.s3.amazonaws.com"}, "Action": ["s3:PutObject"], "Resource": format!("arn:aws:s3:::{logs}/*")});
+        let statement = json!({"Effect": "Allow",
+            "Principal": {"Service": "logging.s3.amazonaws.com"}, "Action": ["s3:PutObject"],
+            "Resource": format!("arn:aws:s3:::{logs}/*")});
         self.admin(
             "s3:PutBucketPolicy",
             json!({"Bucket": logs, "Policy": json!({"Version": "2012-10-17", "Statement": [statement]}).to_string()}),

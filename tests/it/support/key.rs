@@ -53,7 +53,8 @@ impl Key {
 
     pub fn token(&self, issuer: &str, account: &str) -> String {
         let now = jsonwebtoken::get_current_timestamp();
-        let claims = json!({"iss": issuer, "sub": format!("system:serviceaccount:{account}"), "aud": ["openshift"], "iat": now, "exp": now + 600});
+        let claims = json!({"iss": issuer, "sub": format!("system:serviceaccount:{account}"),
+            "aud": ["openshift"], "iat": now, "exp": now + 600});
         let mut header = Header::new(Algorithm::RS256);
         header.kid = Some(self.kid());
         jsonwebtoken::encode(

@@ -36,7 +36,8 @@ pub fn request(namespace: &str, action: &str) -> Value {
     json!({"apiVersion": "cloudcredential.openshift.io/v1", "kind": "CredentialsRequest", "spec": {
         "secretRef": {"namespace": namespace, "name": "aws"},
         "serviceAccountNames": ["operator"],
-        "providerSpec": {"kind": "AWSProviderSpec", "statementEntries": [{"effect": "Allow", "action": [action], "resource": "*"}]},
+        "providerSpec": {"kind": "AWSProviderSpec",
+            "statementEntries": [{"effect": "Allow", "action": [action], "resource": "*"}]},
     }})
 }
 
@@ -128,7 +129,8 @@ impl Stack {
 
     /// With this stack's name, region and directories. Returns the path.
     pub fn stack_file(&self, mut settings: Value) -> String {
-        let own = json!({"name": self.name, "region": self.region, "output-dir": self.out, "credentials-requests-dir": self.requests});
+        let own = json!({"name": self.name, "region": self.region, "output-dir": self.out,
+            "credentials-requests-dir": self.requests});
         settings
             .as_object_mut()
             .unwrap()

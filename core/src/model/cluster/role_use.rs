@@ -316,8 +316,13 @@ impl ClusterFacts {
                 .map(|request| &request.secret.name),
         );
         Cause::NoRoleNamed(match requested.as_str() {
-            "" => "neither an annotation on the service account, nor a variable, nor a mounted Secret names a role".into(),
-            secret => format!("the Secret {secret}, which a CredentialsRequest asks for, is missing or names no role"),
+            "" => "neither an annotation on the service account, \
+             nor a variable, nor a mounted Secret names a role"
+                .into(),
+            secret => format!(
+                "the Secret {secret}, which a CredentialsRequest \
+                 asks for, is missing or names no role"
+            ),
         })
     }
 

@@ -432,11 +432,22 @@ impl<'a> Located<'a> {
                     .filter(is_in_it)
                     .find(|issuer| self.provider(issuer).is_present());
                 match trusted.filter(|_| own.ownership.is_another_accounts()) {
-    Some(issuer) => Some(Refusal::NotOurs.because(format!(
-        "the bucket {} belongs to another account, whose owner can assume every role that trusts {issuer}", own.bucket.name
-    )).hint("unless a policy only denies you s3:ListBucket on it, cut that trust at once. `credstrap recover --kubeconfig` does, and makes another issuer; without the cluster, `credstrap audit` prints the command")),
-    None => own.ownership.obstacle(&own.bucket),
-}
+                    Some(issuer) => Some(
+                        Refusal::NotOurs
+                            .because(format!(
+                                "the bucket {} belongs to another account, \
+                                 whose owner can assume every role that trusts {issuer}",
+                                own.bucket.name
+                            ))
+                            .hint(
+                                "unless a policy only denies you s3:ListBucket on it, \
+                                 cut that trust at once. `credstrap recover --kubeconfig` does, \
+                                 and makes another issuer; without the cluster, `credstrap audit` prints the \
+                                 command",
+                            ),
+                    ),
+                    None => own.ownership.obstacle(&own.bucket),
+                }
             }
         }
     }

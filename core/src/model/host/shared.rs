@@ -128,8 +128,14 @@ impl Located<'_> {
         }
         let refusal = |what: String| {
             Err(Refusal::NotOurs
-                .because(format!("{what} already, and no role of {} trusts that issuer", self.stack.name))
-                .hint("check --existing-bucket and --issuer-url; each cluster needs an issuer of its own"))
+                .because(format!(
+                    "{what} already, and no role of {} trusts that issuer",
+                    self.stack.name
+                ))
+                .hint(
+                    "check --existing-bucket and --issuer-url; \
+                     each cluster needs an issuer of its own",
+                ))
         };
         if let Some(folder) = shared {
             for name in DOCUMENTS {
@@ -154,9 +160,13 @@ impl Located<'_> {
 pub(super) fn spoilt_mark(issuer: &Issuer, key: &str, value: &str) -> Error {
     Refusal::Damaged
         .because(format!(
-            "the identity provider for {issuer} has the tag {key}={value}, which is none that credstrap writes"
+            "the identity provider for {issuer} has the tag \
+             {key}={value}, which is none that credstrap writes"
         ))
-        .hint("put back the value that CloudTrail shows for it, or upgrade credstrap if a newer one wrote it")
+        .hint(
+            "put back the value that CloudTrail shows for it, \
+             or upgrade credstrap if a newer one wrote it",
+        )
 }
 
 impl Host {

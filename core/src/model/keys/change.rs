@@ -149,7 +149,10 @@ pub fn is_retired(kid: &str) -> Error {
         .because(format!(
             "the key {kid} is retired, and is never published again"
         ))
-        .hint("use the cluster's current key; for a new one, move the key files away, or choose another --output-dir")
+        .hint(
+            "use the cluster's current key; for a new one, \
+             move the key files away, or choose another --output-dir",
+        )
 }
 
 pub fn no_key_left(kids: &[String]) -> Error {
@@ -158,5 +161,8 @@ pub fn no_key_left(kids: &[String]) -> Error {
             "removing {} would leave no published key",
             join(kids)
         ))
-        .hint("add the cluster's key first, with `credstrap keys add`. If the key has leaked, use `credstrap keys revoke`")
+        .hint(
+            "add the cluster's key first, with `credstrap keys add`. \
+             If the key has leaked, use `credstrap keys revoke`",
+        )
 }

@@ -181,7 +181,8 @@ impl PublicKey {
             .strip_prefix(&[UNCOMPRESSED])?;
         let (x, y) = point.split_at(curve.coordinate_bytes);
         let [x, y] = [x, y].map(|bytes| URL_SAFE_NO_PAD.encode(bytes));
-        let jwk = json!({"use": "sig", "kty": "EC", "kid": kid_of(&spki), "crv": curve.name, "alg": curve.algorithm, "x": x, "y": y});
+        let jwk = json!({"use": "sig", "kty": "EC", "kid": kid_of(&spki), "crv": curve.name,
+            "alg": curve.algorithm, "x": x, "y": y});
         Some(Self { spki, jwk })
     }
 
@@ -243,7 +244,11 @@ fn check_is_no_other_kind(text: &str) -> Result<(), String> {
         .iter()
         .any(|start| text.trim_start().starts_with(start))
     {
-        return Err("this is an SSH key, and the cluster's signing key is wanted; `ssh-keygen -e -m PKCS8 -f FILE` turns one into PEM".into());
+        return Err(
+            "this is an SSH key, and the cluster's signing key is wanted; \
+             `ssh-keygen -e -m PKCS8 -f FILE` turns one into PEM"
+                .into(),
+        );
     }
     Ok(())
 }

@@ -17,7 +17,8 @@ pub enum Cause {
     #[error("the pod has another role than its service account now names, {0}")]
     StalePod(String),
     /// With the file at which the token is looked for.
-    #[error("{}", .0.as_ref().map_or("nothing names the file that holds the token".into(), |file| format!("no projected token is mounted at {file}")))]
+    #[error("{}", .0.as_ref().map_or("nothing names the file that holds the token".into(),
+        |file| format!("no projected token is mounted at {file}")))]
     NoToken(Option<String>),
     #[error("static keys in {0} win over the role")]
     StaticKeys(KeySource),
@@ -45,7 +46,8 @@ pub enum Cause {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Webhook {
     #[error(
-        "the webhook exists, so the pod is older than the annotation, or was made while the webhook was down"
+        "the webhook exists, so the pod is older than the \
+         annotation, or was made while the webhook was down"
     )]
     Exists,
     #[error("the cluster has no pod identity webhook")]

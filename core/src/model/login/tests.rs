@@ -52,7 +52,8 @@ fn set_acls(inventory: &mut Inventory, acl: Fact<()>) {
 /// Each is laid over a statement that lets anyone read everything.
 fn set_policy(inventory: &mut Inventory, statements: &[serde_json::Value]) {
     let complete = |fields: &serde_json::Value| {
-        let mut statement = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::prod-oidc/*"});
+        let mut statement = json!({"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject",
+            "Resource": "arn:aws:s3:::prod-oidc/*"});
         statement
             .as_object_mut()
             .unwrap()

@@ -257,7 +257,9 @@ impl FromStr for IamPath {
         {
             Ok(Self(text.into()))
         } else {
-            Err("expected up to 512 printable characters that begin and end with /, such as /openshift/".into())
+            Err("expected up to 512 printable characters that begin \
+                and end with /, such as /openshift/"
+                .into())
         }
     }
 }

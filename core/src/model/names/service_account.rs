@@ -56,7 +56,8 @@ impl FromStr for ServiceAccount {
         let (namespace, name) = text.split_once('/').unwrap_or_default();
         if namespace.contains(['*', '?']) {
             return Err(format!(
-                "`{text}` has a pattern in its namespace, so anyone who can make a namespace could take the role"
+                "`{text}` has a pattern in its namespace, \
+                 so anyone who can make a namespace could take the role"
             ));
         }
         if !is_dns_label(namespace) || !is_dns_subdomain(&name.replace('*', "x")) {

@@ -128,7 +128,8 @@ pub fn check_combinations(
 ) -> Option<()> {
     if combinations(statements) > COMBINATION_LIMIT {
         let reason = format!(
-            "more than the limit of {COMBINATION_LIMIT} combinations of action, resource and condition value"
+            "more than the limit of {COMBINATION_LIMIT} combinations \
+             of action, resource and condition value"
         );
         return source.reject(field, reason);
     }
@@ -186,7 +187,13 @@ pub fn condition(source: &mut Source<'_>, field: &Field<'_>) -> Option<Map<Strin
                 continue;
             }
             if key.len() > INLINE_LIMIT {
-                source.reject::<()>(&values, format!("this key is longer than the {INLINE_LIMIT} characters that IAM allows a role"));
+                source.reject::<()>(
+                    &values,
+                    format!(
+                        "this key is longer than the {INLINE_LIMIT} \
+                         characters that IAM allows a role"
+                    ),
+                );
                 continue;
             }
             source.filled(&values, key);

@@ -269,7 +269,8 @@ mod tests {
                 false,
             ),
         ] {
-            let fields = json!({"Principal": {"Federated": provider}, "Action": "sts:*", "Resource": null, "Condition": condition});
+            let fields = json!({"Principal": {"Federated": provider}, "Action": "sts:*",
+                "Resource": null, "Condition": condition});
             assert_eq!(
                 is_open(
                     &Policy::of([statement(fields)]),
@@ -285,7 +286,10 @@ mod tests {
     #[test]
     fn only_what_lets_another_in_counts_as_trust() {
         let role = format!("arn:aws:iam::{OURS}:role/cart");
-        let when = |operator: &str, arn: &str| json!({"Action": "sts:AssumeRole", "Condition": {operator: {"aws:PrincipalArn": arn}}});
+        let when = |operator: &str, arn: &str| {
+            json!({"Action": "sts:AssumeRole",
+            "Condition": {operator: {"aws:PrincipalArn": arn}}})
+        };
         for (fields, expected) in [
             (json!({"Action": "sts:AssumeRole"}), true),
             (json!({"Action": "sts:*", "Principal": {"AWS": OURS}}), true),

@@ -52,7 +52,8 @@ fn effect_condition_negation_and_resource_case_all_count() {
         json!({"Effect": "Allow", "NotAction": "s3:GetObject", "Resource": "arn:aws:s3:::a"}),
         json!({"Effect": "Allow", "Action": "s3:GetObject", "NotResource": "arn:aws:s3:::a"}),
         json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::A"}),
-        json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::a", "Condition": {"Bool": {"a:b": true}}}),
+        json!({"Effect": "Allow", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::a",
+            "Condition": {"Bool": {"a:b": true}}}),
     ];
     assert_eq!(
         variants
@@ -115,7 +116,10 @@ fn trust_is_judged_as_sts_would() {
     let provider: ProviderArn = "arn:aws:iam::123456789012:oidc-provider/id.example"
         .parse()
         .unwrap();
-    let statement = |effect: &str, condition: Value| json!({"Effect": effect, "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
+    let statement = |effect: &str, condition: Value| {
+        json!({"Effect": effect,
+        "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition})
+    };
     let allow = |condition| statement("Allow", condition);
     for (statements, is_admitted) in [
         (
@@ -174,9 +178,15 @@ fn a_change_of_subjects_keeps_the_conditions_that_people_added() {
             .parse()
             .unwrap()
     });
-    let allow = |provider: &ProviderArn, condition: Value| json!({"Effect": "Allow", "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition});
+    let allow = |provider: &ProviderArn, condition: Value| {
+        json!({"Effect": "Allow",
+        "Principal": {"Federated": provider}, "Action": "sts:AssumeRoleWithWebIdentity", "Condition": condition})
+    };
     let only = |subjects: Value| json!({"StringEquals": {"id.example:sub": subjects}});
-    let from_office = |subjects: Value| json!({"StringEquals": {"id.example:sub": subjects}, "IpAddress": {"aws:SourceIp": "10.0.0.0/8"}});
+    let from_office = |subjects: Value| {
+        json!({"StringEquals": {"id.example:sub": subjects},
+        "IpAddress": {"aws:SourceIp": "10.0.0.0/8"}})
+    };
     let with_audience = |host: &str, subjects: Value| json!({"StringEquals": {format!("{host}:sub"): subjects, format!("{host}:aud"): "openshift"}});
     for (before, after) in [
         (vec![], vec![only(json!(["a", "b"]))]),

@@ -122,7 +122,8 @@ options! {
         /// region has them]
         OriginAccess origin_access: Option<AccessKind> = "origin-access" "KIND", ISSUER | HOST;
         /// Keep the documents in this bucket, which credstrap does not manage
-        ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]", ISSUER | HOST | DELETE;
+        ExistingBucket existing_bucket: Option<BucketPath> = "existing-bucket" "BUCKET[/PREFIX]",
+        ISSUER | HOST | DELETE;
         /// The issuer, if your own domain or CDN serves it; alone, the documents go to issuer/ for
         /// you to publish
         IssuerUrl issuer_url: Option<IssuerUrl> = "issuer-url" "URL", ISSUER | HOST;

@@ -42,12 +42,28 @@ impl Located<'_> {
             return Ok(());
         }
         let problem = format!(
-            "the distribution that served {issuer} is gone, and a new CloudFront domain would be another issuer"
+            "the distribution that served {issuer} is gone, \
+             and a new CloudFront domain would be another issuer"
         );
-        Err(Refusal::IssuerLost.because(problem).hint(match self.way_out(issuer) {
-            WayOut::Migrate(flags) => format!("move to another issuer, with `credstrap migrate-issuer{flags}`"),
-            WayOut::Recover { has_documents: true } => "run `credstrap recover --kubeconfig`. Without the cluster, `credstrap migrate-issuer --create-private-s3-bucket` makes a successor too".into(),
-WayOut::Recover { has_documents: false } => "run `credstrap recover --kubeconfig`, which takes the keys from the cluster. If there is no cluster any more, `credstrap delete` the stack".into(),
-        }))
+        Err(Refusal::IssuerLost
+            .because(problem)
+            .hint(match self.way_out(issuer) {
+                WayOut::Migrate(flags) => {
+                    format!("move to another issuer, with `credstrap migrate-issuer{flags}`")
+                }
+                WayOut::Recover {
+                    has_documents: true,
+                } => "run `credstrap recover --kubeconfig`. Without the cluster, \
+                    `credstrap migrate-issuer --create-private-s3-bucket` makes a successor \
+                    too"
+                .into(),
+                WayOut::Recover {
+                    has_documents: false,
+                } => {
+                    "run `credstrap recover --kubeconfig`, which takes the keys from the cluster. \
+                     If there is no cluster any more, `credstrap delete` the stack"
+                        .into()
+                }
+            }))
     }
 }

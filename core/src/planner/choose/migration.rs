@@ -22,11 +22,18 @@ impl Located<'_> {
         let old = old.ok_or_else(|| match self.in_service() {
             Some(issuer) if let Err(lost) = self.check_is_not_lost(issuer) => lost,
             Some(issuer) => Refusal::NotOurs
-                .because(format!("the roles of {name} trust {issuer}, which is not its own issuer"))
-                .hint("migrate the stack that has the issuer, and name these roles with --include-role"),
+                .because(format!(
+                    "the roles of {name} trust {issuer}, which is not its own issuer"
+                ))
+                .hint(
+                    "migrate the stack that has the issuer, \
+                     and name these roles with --include-role",
+                ),
             None => Refusal::Missing
                 .because(format!("{name} has no issuer in service"))
-                .hint(format!("check --name and --region; create-all makes one. {RECOVER}")),
+                .hint(format!(
+                    "check --name and --region; create-all makes one. {RECOVER}"
+                )),
         })?;
         self.named(options)?;
         let mut options = HostOptions {
@@ -126,7 +133,8 @@ impl Located<'_> {
         {
             return refuse(
                 format!(
-                    "someone else's CDN serves {} from the stack's bucket, and a new bucket policy could shut it out",
+                    "someone else's CDN serves {} from the stack's bucket, \
+                     and a new bucket policy could shut it out",
                     old.name()
                 ),
                 "move to another bucket, with --bucket-namespace account-regional or --existing-bucket",

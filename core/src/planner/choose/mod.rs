@@ -18,7 +18,9 @@ pub struct Choice {
     pub warning: Option<String>,
 }
 
-pub(super) const MOVE: &str = "no flag moves an issuer that is in service: leave the flags for its host out, or use `credstrap migrate-issuer`";
+pub(super) const MOVE: &str = "no flag moves an issuer that is in service: \
+    leave the flags for its host out, or use `credstrap \
+    migrate-issuer`";
 
 impl Located<'_> {
     /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state
@@ -102,7 +104,8 @@ impl Located<'_> {
             (Some(_), _) if options.is_private || options.certificate.is_some() => {
                 return wrong(
                     "credstrap puts no distribution in front of --existing-bucket",
-                    "name yours with --issuer-url; --unset removes a recorded existing-bucket or create-private-s3-bucket",
+                    "name yours with --issuer-url; --unset removes a recorded \
+                     existing-bucket or create-private-s3-bucket",
                 );
             }
             (Some(path), None) if path.bucket_and_prefix().0.contains('.') => {
@@ -119,7 +122,8 @@ impl Located<'_> {
                         .is_some_and(|tags| tags::owners(tags).next().is_none()) =>
             {
                 return wrong(
-                    "--existing-bucket names an unused bucket of the stack's own name, which `delete` would remove",
+                    "--existing-bucket names an unused bucket of the stack's \
+                     own name, which `delete` would remove",
                     "leave the flag out, and the stack takes that bucket over",
                 );
             }
@@ -237,7 +241,8 @@ impl Located<'_> {
             _ if !region.partition().has_cloudfront() => {
                 let partition = region.partition().id;
                 let message = format!(
-                    "a private bucket needs CloudFront, which cannot serve an issuer in the partition {partition}"
+                    "a private bucket needs CloudFront, which cannot serve \
+                     an issuer in the partition {partition}"
                 );
                 return Err(Refusal::Impossible.because(message).hint(format!(
                     "leave out --create-private-s3-bucket; if the account blocks public buckets, {}",

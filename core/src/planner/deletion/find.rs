@@ -176,7 +176,8 @@ impl<'a> Belongings<'a> {
             _ => "has no owner tag".into(),
         };
         if ownership.is_ours() {
-            let hint = "have that provider deleted first: while it exists, whoever takes the bucket's name could log in";
+            let hint = "have that provider deleted first: while it exists, \
+                whoever takes the bucket's name could log in";
             self.keep_names(
                 Refusal::NotOurs
                     .because(format!("the identity provider for {issuer} {whose}"))
@@ -217,7 +218,8 @@ impl<'a> Belongings<'a> {
             .collect();
         if !others.is_empty() {
             self.warnings.push(format!(
-                "these roles are not ours and are kept, but stop working without the identity provider: {}",
+                "these roles are not ours and are kept, \
+                 but stop working without the identity provider: {}",
                 join(others)
             ));
         }
@@ -339,7 +341,8 @@ impl<'a> Belongings<'a> {
                 "the distribution {} ({}) reads the bucket and is not ours",
                 other.id, other.domain
             );
-            let hint = "delete that distribution first: whoever takes the bucket's name would be served through it";
+            let hint = "delete that distribution first: whoever takes the \
+                bucket's name would be served through it";
             self.keep_bucket(Refusal::NotOurs.because(problem).hint(hint));
         }
     }

@@ -29,8 +29,14 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
     };
     if wanted.spec.settings.protect || located.is_protected().map_err(unclear)? {
         return Err(Refusal::Protected
-            .because(format!("{} is protected, so nothing of it is deleted", wanted.stack.name))
-            .hint("if it really is to go, run its create-all or create-iam-roles with --unset protect first"));
+            .because(format!(
+                "{} is protected, so nothing of it is deleted",
+                wanted.stack.name
+            ))
+            .hint(
+                "if it really is to go, run its create-all or \
+                 create-iam-roles with --unset protect first",
+            ));
     }
     if let Ownership::InOtherRegion(_) = located.own.ownership {
         Error::all(located.own.ownership.obstacle(&located.own.bucket))?;

@@ -83,7 +83,10 @@ fn distrusting(
         } else if let Some(join) = Join::as_it_is(&inventory.stack.name, role, Some(kept.clone())) {
             list.add(join);
         } else {
-            warnings.push(format!("the role {name} is not the stack's, so it keeps its dead statement for {left}; its owners can remove that"));
+            warnings.push(format!(
+                "the role {name} is not the stack's, so it keeps its dead \
+                 statement for {left}; its owners can remove that"
+            ));
         }
     }
     list

@@ -24,7 +24,11 @@ pub use other_accounts::OtherAccounts;
 /// there already.
 pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration>> {
     located.doubts().check_issuers_are_seen()?;
-    located.check_is_not_exported("to move its issuer, hand the stack over to credstrap first: take it out of Terraform's state, and replace each tag credstrap/exported/NAME by the owner tag")?;
+    located.check_is_not_exported(
+        "to move its issuer, hand the stack over to credstrap first: \
+         take it out of Terraform's state, and replace each tag credstrap/exported/NAME \
+         by the owner tag",
+    )?;
     let (spec, given) = (
         &wanted.spec,
         HostOptions::from_settings(&wanted.spec.settings),
@@ -55,7 +59,10 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
             "no migration of {} has begun, and no flag names a new host",
             wanted.stack.name
         ))
-        .hint("pass --create-private-s3-bucket, --existing-bucket, --issuer-url or --bucket-namespace"));
+        .hint(
+            "pass --create-private-s3-bucket, --existing-bucket, \
+             --issuer-url or --bucket-namespace",
+        ));
     }
     let is_hardened =
         spec.settings.harden || located.has_mark(Key::Harden.mark()) && !removes(Key::Harden);

@@ -86,9 +86,10 @@ impl OtherAccounts {
         let problems = self.not_vouched_for(ready).into_iter().map(|(account, logins)| {
             let problem = format!(
                 "the cluster is not switched, because pods have roles in the account {account}, \
-                which has to trust {issuer} first."
+                 which has to trust {issuer} first."
             );
-            let hint = format!("have that done there, then run the same command with --ready-account {account}");
+            let hint = format!("have that done there, then run the same command \
+                with --ready-account {account}");
             Refusal::EndsLogin.because(Message::new(problem).items(needs(&issuer, &logins))).hint(hint)
         });
         Error::all(problems)
@@ -97,8 +98,15 @@ impl OtherAccounts {
     /// Whoever took a bucket's name could log in through a provider that still points at it.
     pub fn check_have_let_go(&self, issuer: &Issuer, ready: &[AccountId]) -> Result<()> {
         let problems = self.not_vouched_for(ready).into_keys().map(|account| {
-            let problem = format!("this frees the name of the bucket behind {issuer}, and whoever takes it could log in to the account {account}, where pods have roles");
-            Refusal::OutOfOrder.because(problem).hint(format!("have the identity provider for {issuer} deleted there, then run the same command with --ready-account {account}"))
+            let problem = format!(
+                "this frees the name of the bucket behind {issuer}, \
+                 and whoever takes it could log in to the account {account}, \
+                 where pods have roles"
+            );
+            Refusal::OutOfOrder.because(problem).hint(format!(
+                "have the identity provider for {issuer} deleted there, \
+                 then run the same command with --ready-account {account}"
+            ))
         });
         Error::all(problems)
     }

@@ -17,7 +17,7 @@ impl Recovery {
             .filter(|issuer| !issuer.is_in_cluster())
             .ok_or_else(|| {
                 let hint = "check --kubeconfig. `credstrap convert` gives OpenShift one, \
-                and create-all --platform kubernetes any other cluster";
+                    and create-all --platform kubernetes any other cluster";
                 Refusal::Missing
                     .because("the cluster has never had an issuer that AWS could trust")
                     .hint(hint)

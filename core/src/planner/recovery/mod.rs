@@ -120,8 +120,14 @@ impl Recovery {
             .filter(|(_, arn)| is_gone(arn) && desired.all_roles().all(|role| role.arn() != *arn));
         let problem = |(user, arn)| {
             Refusal::Missing
-                .because(format!("the role {arn}, which {user} uses, is gone, and nothing says what it allowed"))
-                .hint("give its policy under `workloads` in a stack file, and run the command again with -f; or have its owners make it again")
+                .because(format!(
+                    "the role {arn}, which {user} uses, is gone, \
+                     and nothing says what it allowed"
+                ))
+                .hint(
+                    "give its policy under `workloads` in a stack file, \
+                     and run the command again with -f; or have its owners make it again",
+                )
         };
         unknown.map(problem).collect()
     }
@@ -150,13 +156,32 @@ pub fn retirement(inventory: &Inventory) -> Blueprint {
             continue;
         };
         let arn = account.provider_arn(issuer);
-        match account.lost_provider.known().map(|live| live.map(|live| tags::owner(&live.tags, &account.stack.name))) {
+        match account
+            .lost_provider
+            .known()
+            .map(|live| live.map(|live| tags::owner(&live.tags, &account.stack.name)))
+        {
             Ok(None) => {}
             Ok(Some(owner)) if owner == Owner::Us || owner == Owner::Nobody && is_home => {
-                blueprint.resources.add_in((!is_home).then_some(&account.account), Removal::Provider(arn));
+                blueprint.resources.add_in(
+                    (!is_home).then_some(&account.account),
+                    Removal::Provider(arn),
+                );
             }
-            Ok(Some(_)) => problems.push(Refusal::NotOurs.because(format!("credstrap did not make the identity provider {arn}, so that stays")).hint("have it deleted: whoever has the lost issuer's name could log in through it")),
-            Err(read) => problems.push(Refusal::cannot_tell(&format!("whether {arn} exists"), &read)),
+            Ok(Some(_)) => problems.push(
+                Refusal::NotOurs
+                    .because(format!(
+                        "credstrap did not make the identity provider {arn}, so that stays"
+                    ))
+                    .hint(
+                        "have it deleted: whoever has the lost issuer's \
+                         name could log in through it",
+                    ),
+            ),
+            Err(read) => problems.push(Refusal::cannot_tell(
+                &format!("whether {arn} exists"),
+                &read,
+            )),
         }
     }
     // A stranger may be logging in through it, which cannot wait for Terraform's next apply.

@@ -231,10 +231,20 @@ fn check_is_the_stacks_cluster(
         .map(|host| located.published(&host))
         .unwrap_or_default();
     let has_its_key = wanted.key.all_public().iter().any(|key| published.has(key));
-    match located.usage().sign_of_recent_use().filter(|_| !has_its_key) {
+    match located
+        .usage()
+        .sign_of_recent_use()
+        .filter(|_| !has_its_key)
+    {
         Some(sign) => Err(Refusal::KeyConflict
-            .because(format!("{name} has a new issuer, {live}, with another cluster's keys, and may be in use: {sign}"))
-            .hint("check --kubeconfig. If the stack is meant for this cluster, publish its key with `credstrap keys add --public-key-file` first")),
+            .because(format!(
+                "{name} has a new issuer, {live}, with another \
+                 cluster's keys, and may be in use: {sign}"
+            ))
+            .hint(
+                "check --kubeconfig. If the stack is meant for this cluster, \
+                 publish its key with `credstrap keys add --public-key-file` first",
+            )),
         None => Ok(()),
     }
 }

@@ -74,6 +74,10 @@ impl Resolver<'_> {
 }
 
 pub fn has_another_role(account: &ServiceAccount, role: &RoleSummary) -> Error {
-    Refusal::EndsLogin.because(format!("{account} has the role {} already", role.arn))
-        .hint(format!("to give it another, run `credstrap workloads remove {account}` first, which ends its logins"))
+    Refusal::EndsLogin
+        .because(format!("{account} has the role {} already", role.arn))
+        .hint(format!(
+            "to give it another, run `credstrap workloads remove \
+             {account}` first, which ends its logins"
+        ))
 }

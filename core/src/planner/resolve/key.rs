@@ -104,7 +104,7 @@ impl Resolver<'_> {
         if let Some(kid) = revoked {
             self.desired.warnings.push(format!(
                 "the revoked key {kid} is published again, and may have begun new sessions; \
-                after this run, `credstrap keys revoke --kid {kid}` cuts those off"
+                 after this run, `credstrap keys revoke --kid {kid}` cuts those off"
             ));
         }
         self.desired.revoked_again = revoked.cloned();
@@ -170,17 +170,31 @@ impl Resolver<'_> {
             return Ok(());
         }
         let (problem, hint) = match key.public() {
-        None if self.desired.keeps_keys || wanted.goal != Goal::Everything => return Ok(()),
-        None => (
-            format!("{output} has no signing key, and a new one would be trusted by every role"),
-            format!("to leave the keys as they are, pass --keep-keys. For a reinstall, run `credstrap create-key-pair --output-dir {output}` first"),
-        ),
-        Some(local) if !published.has(local) && let Some(other) = self.other_issuer_of_the_directory() => (
-            format!("the key in {output} is not published, and the manifests there are for {other}"),
-            "check --output-dir; if the key is meant for this stack, publish it with `credstrap keys add`".into(),
-        ),
-        Some(_) => return Ok(()),
-    };
+            None if self.desired.keeps_keys || wanted.goal != Goal::Everything => return Ok(()),
+            None => (
+                format!(
+                    "{output} has no signing key, and a new one would be trusted by every role"
+                ),
+                format!(
+                    "to leave the keys as they are, pass --keep-keys. For a reinstall, \
+                     run `credstrap create-key-pair --output-dir {output}` first"
+                ),
+            ),
+            Some(local)
+                if !published.has(local)
+                    && let Some(other) = self.other_issuer_of_the_directory() =>
+            {
+                (
+                    format!(
+                        "the key in {output} is not published, and the manifests there are for {other}"
+                    ),
+                    "check --output-dir; if the key is meant for this stack, \
+                     publish it with `credstrap keys add`"
+                        .into(),
+                )
+            }
+            Some(_) => return Ok(()),
+        };
         Err(Refusal::KeyConflict
             .because(format!("{name} may be in use ({sign}), but {problem}"))
             .hint(hint))
@@ -234,14 +248,20 @@ impl Resolver<'_> {
         let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
         let lacks_escrow = escrow.is_absent() || escrow.shows(|secret| secret.is_released());
         match has_key {
-            false if is_in_service => Err(Refusal::KeyConflict.because(
-                "the issuer has lost its keys, and a new key would not let its cluster log in",
-            )
-            .hint("run `credstrap recover --kubeconfig`, or pass the cluster's key as --public-key-file. If there is no cluster yet, run create-key-pair first")),
-            true if !is_in_service && host.folder().is_none() => Err(Refusal::KeyConflict.because(
-                "the issuer has keys, but with none of its own this run cannot tell that it is the cluster's",
-            )
-            .hint("pass the cluster's key as --public-key-file")),
+            false if is_in_service => Err(Refusal::KeyConflict
+                .because(
+                    "the issuer has lost its keys, and a new key would not let its cluster log in",
+                )
+                .hint(
+                    "run `credstrap recover --kubeconfig`, or pass the cluster's key as \
+                     --public-key-file. If there is no cluster yet, run create-key-pair first",
+                )),
+            true if !is_in_service && host.folder().is_none() => Err(Refusal::KeyConflict
+                .because(
+                    "the issuer has keys, but with none of its own this run \
+                     cannot tell that it is the cluster's",
+                )
+                .hint("pass the cluster's key as --public-key-file")),
             true if self.desired.settings.escrow_key && lacks_escrow => Err(escrow_needs_key()),
             _ => Ok(()),
         }
@@ -264,9 +284,13 @@ impl Resolver<'_> {
                     && !self.wanted.switches.aws_only =>
             {
                 return Err(Refusal::Missing
-                    .because(format!("the secret {secret}, which holds the signing key, is scheduled for deletion"))
+                    .because(format!(
+                        "the secret {secret}, which holds the signing \
+                         key, is scheduled for deletion"
+                    ))
                     .hint(format!(
-                        "run `aws secretsmanager restore-secret --secret-id {secret}`, then the same command again"
+                        "run `aws secretsmanager restore-secret --secret-id \
+                         {secret}`, then the same command again"
                     )));
             }
             Fact::Present(live) => live.key.as_ref(),
@@ -325,7 +349,8 @@ impl Resolver<'_> {
             }
             Some(key) if self.desired.key_is_retired => {
                 self.desired.warnings.push(format!(
-                    "the signing key {} is retired: it is not published, and must not go to an installer",
+                    "the signing key {} is retired: it is not \
+                     published, and must not go to an installer",
                     key.kid()
                 ));
                 return Ok(());
@@ -344,7 +369,8 @@ impl Resolver<'_> {
         }
         if !kids.is_empty() {
             self.desired.warnings.push(format!(
-                "this run's signing key is new to the issuer, and joins the published {}; those stay valid until `credstrap keys remove`",
+                "this run's signing key is new to the issuer, and joins the \
+                 published {}; those stay valid until `credstrap keys remove`",
                 join(kids)
             ));
         }

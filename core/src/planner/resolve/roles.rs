@@ -249,7 +249,7 @@ impl Resolver<'_> {
             {
                 self.desired.warnings.push(format!(
                     "the role {} keeps its boundary {own}, although the stack's is {recorded}; \
-                    --permissions-boundary-arn replaces it",
+                     --permissions-boundary-arn replaces it",
                     role.summary.name()
                 ));
                 return Setting::Keep;
@@ -407,7 +407,8 @@ impl Resolver<'_> {
             .unwrap_or(main.clone());
         if provider != main {
             desired.warnings.push(format!(
-                "the supplied role {name} does not trust {} yet; `credstrap migrate-issuer` prints what it needs",
+                "the supplied role {name} does not trust {} yet; \
+                 `credstrap migrate-issuer` prints what it needs",
                 main.issuer
             ));
         }
@@ -418,9 +419,12 @@ impl Resolver<'_> {
                     .unwrap_or(RoleArn::new(stack.region.partition(), account, "/", name))
             }
             _ if self.located.provider(&provider.issuer).is_absent() => {
-                return Err(Refusal::Missing.because("the issuer does not exist yet, so no supplied role can trust it").hint(
-                    "run create-identity-provider first, and have the roles made for its ARN (see `credstrap export`)",
-                ));
+                return Err(Refusal::Missing
+                    .because("the issuer does not exist yet, so no supplied role can trust it")
+                    .hint(
+                        "run create-identity-provider first, and have the roles \
+                         made for its ARN (see `credstrap export`)",
+                    ));
             }
             (_, Some(arn)) if arn.account() != account => {
                 return Err(Refusal::WrongPlace.because(format!(

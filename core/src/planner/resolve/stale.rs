@@ -76,7 +76,8 @@ impl Resolver<'_> {
             if wanted.goal == Goal::Workloads || wanted.switches.is_confirmed {
                 desired.warnings.push(doubt);
             } else {
-                let hint = "if nothing needs them, add --yes; if an add-on does, add its --credentials-requests-dir";
+                let hint = "if nothing needs them, add --yes; if an add-on does, \
+                    add its --credentials-requests-dir";
                 desired
                     .problems
                     .push(Refusal::EndsLogin.because(doubt).hint(hint));
@@ -93,13 +94,18 @@ impl Resolver<'_> {
             );
             let hint = match role.workload() {
                 _ if wanted.goal == Goal::Workloads => {
-                    desired.warnings.push(format!("this ends the logins to {what}"));
+                    desired
+                        .warnings
+                        .push(format!("this ends the logins to {what}"));
                     continue;
                 }
-                Some(account) => format!("prune tomorrow, or run `credstrap workloads remove {account}`"),
-                None => {
-                    "if an add-on needs it, add that --credentials-requests-dir too; otherwise prune tomorrow".into()
+                Some(account) => {
+                    format!("prune tomorrow, or run `credstrap workloads remove {account}`")
                 }
+                None => "if an add-on needs it, add that \
+                    --credentials-requests-dir too; otherwise prune \
+                    tomorrow"
+                    .into(),
             };
             desired.problems.push(
                 Refusal::EndsLogin

@@ -82,9 +82,13 @@ impl Resolver<'_> {
                     Refusal::NotOurs
                 };
                 let problem = format!(
-                    "someone else has made the issuer {issuer}, and logins through it would fail: {cause}"
+                    "someone else has made the issuer {issuer}, \
+                     and logins through it would fail: {cause}"
                 );
-                return Err(reason.because(problem).hint("check --issuer-url and the signing key, or have the issuer's owners correct that"));
+                return Err(reason.because(problem).hint(
+                    "check --issuer-url and the signing key, \
+                     or have the issuer's owners correct that",
+                ));
             }
         }
         Ok(())

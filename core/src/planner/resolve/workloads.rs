@@ -58,7 +58,8 @@ impl Resolver<'_> {
             && given_issuer.is_some_and(|it| self.located.provider(it).shows(lacks_audience))
         {
             self.desired.warnings.push(format!(
-                "the identity provider lacks the audience {WEBHOOK_AUDIENCE}, which create-all --keep-keys adds"
+                "the identity provider lacks the audience \
+                 {WEBHOOK_AUDIENCE}, which create-all --keep-keys adds"
             ));
         }
         self.check_cluster();
@@ -139,12 +140,14 @@ impl Resolver<'_> {
             let name = live.summary.name();
             return match given.filter(|given| !given.eq_ignore_ascii_case(name)) {
                 None => Ok(name.into()),
-                Some(given) => Err(Refusal::Impossible.because(format!(
-                    "{account} has the role {name}, and IAM cannot rename it to {given}"
-                ))
-                .hint(format!(
-                    "leave --role-name out; or run `credstrap workloads remove {account}` first, which ends its logins"
-                ))),
+                Some(given) => Err(Refusal::Impossible
+                    .because(format!(
+                        "{account} has the role {name}, and IAM cannot rename it to {given}"
+                    ))
+                    .hint(format!(
+                        "leave --role-name out; or run `credstrap workloads remove \
+                         {account}` first, which ends its logins"
+                    ))),
             };
         }
 

@@ -71,7 +71,8 @@ impl Principal {
             Self::Distribution(_) => (PRIVATE_SID, json!({"Service": CLOUDFRONT_SERVICE})),
         };
         let objects = format!("{}/*", bucket.arn());
-        let mut statement = json!({"Sid": sid, "Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": objects});
+        let mut statement = json!({"Sid": sid, "Effect": "Allow", "Principal": principal,
+            "Action": "s3:GetObject", "Resource": objects});
         if let Self::Distribution(arn) = self {
             statement["Condition"] = json!({"StringEquals": {"AWS:SourceArn": text(arn)}});
         }
@@ -236,7 +237,8 @@ impl BucketPolicy {
             return Diff::fault(read);
         }
         let warning = format!(
-            "the bucket policy of {} cannot be read ({}) and the issuer does not work yet: replacing the whole policy",
+            "the bucket policy of {} cannot be read ({}) and the issuer \
+             does not work yet: replacing the whole policy",
             self.bucket.name,
             read.in_short()
         );
@@ -324,7 +326,8 @@ impl BucketPolicy {
         let sid = std::iter::once(TLS_SID.to_string())
             .chain((2..).map(|count| format!("{TLS_SID}{count}")))
             .find(is_free);
-        json!({"Sid": sid, "Effect": "Deny", "Principal": "*", "Action": "s3:*", "Resource": resources, "Condition": condition})
+        json!({"Sid": sid, "Effect": "Deny", "Principal": "*", "Action": "s3:*",
+            "Resource": resources, "Condition": condition})
     }
 }
 

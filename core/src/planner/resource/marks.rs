@@ -89,7 +89,8 @@ impl Converge for Marks {
                 diff.is_hidden = diff.writes.is_empty();
                 if self.tagging.diff(tags).applied_to(tags).len() > TAG_LIMIT {
                     let problem = format!(
-                        "the {} has no room for a mark that this run needs, since AWS allows {TAG_LIMIT} tags",
+                        "the {} has no room for a mark that this run needs, \
+                         since AWS allows {TAG_LIMIT} tags",
                         self.resource()
                     );
                     diff = diff.refusing(

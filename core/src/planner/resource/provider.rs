@@ -37,7 +37,8 @@ impl Provider {
         (count > tags::TAG_LIMIT).then(|| {
             Refusal::Impossible
                 .because(format!(
-                    "with the marks that these options need, the {LABEL} would have {count} tags, and IAM allows {}",
+                    "with the marks that these options need, \
+                     the {LABEL} would have {count} tags, and IAM allows {}",
                     tags::TAG_LIMIT
                 ))
                 .hint("remove some of its tags")

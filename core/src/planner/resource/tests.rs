@@ -176,7 +176,8 @@ fn block_opens_before_the_policy_and_shuts_after_it() {
 #[test]
 fn bucket_policy() {
     let bucket: BucketRef = stack().bucket();
-    let public = json!({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": ["s3:GetObject"], "Resource": format!("{}/*", bucket.arn())});
+    let public = json!({"Effect": "Allow", "Principal": {"AWS": "*"}, "Action": ["s3:GetObject"],
+        "Resource": format!("{}/*", bucket.arn())});
     let put = |inventory: &mut Inventory, policy| existing_bucket(inventory).policy = policy;
     let policy = |is_in_service, veto| bucket_policy::BucketPolicy {
         second: None,

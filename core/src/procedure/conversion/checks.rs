@@ -129,7 +129,8 @@ impl Convert {
             let readers = join(pods.iter().filter(needs_them).map(Pod::full_name));
             if !readers.is_empty() {
                 let problem = format!(
-                    "these pods read the static keys in {secret}, or have no login to its role: {readers}"
+                    "these pods read the static keys in {secret}, \
+                     or have no login to its role: {readers}"
                 );
                 let hint = format!(
                     "have them read the key `credentials`, with a token of a service account that the \

@@ -50,7 +50,8 @@ impl Convert {
         let mut text = self.subscription_lines(facts)?;
         text += "# Restart every pod, so that none goes on with a static key:\n";
         text += RESTART_NODES;
-        text += "# Only then, and once `credstrap verify --kubeconfig` passes, remove the long-lived credentials:\n";
+        text += "# Only then, and once `credstrap verify --kubeconfig` \
+            passes, remove the long-lived credentials:\n";
         for line in old_users
             .iter()
             .flat_map(|(user, policy)| removal_commands(user, policy))
@@ -73,7 +74,8 @@ impl Convert {
                 "The Secrets name the roles. credstrap deletes neither the minted IAM users nor the root Secret: \
                  run the commands above.",
             )
-            .advise("From now on each upgrade needs its release's roles, and `credstrap set-upgradeable-to`."))
+            .advise("From now on each upgrade needs its release's roles, \
+                and `credstrap set-upgradeable-to`."))
     }
 
     /// The minted users that no Secret needs any more, each with its inline policy.
@@ -117,7 +119,8 @@ impl Convert {
     fn what_still_needs_keys(&self, facts: &Facts) -> Asked<Vec<String>> {
         let keeps = |secret| {
             format!(
-                "the Secret {secret} keeps its static keys, which nothing renews from now on; keep their IAM user"
+                "the Secret {secret} keeps its static keys, \
+                 which nothing renews from now on; keep their IAM user"
             )
         };
         let mut warnings: Vec<_> = self.kept_static.iter().map(keeps).collect();
@@ -127,7 +130,10 @@ impl Convert {
             name: "image-registry-private-configuration-user".into(),
         };
         if facts.cluster().secret(&registry)?.is_some() {
-            warnings.push(format!("the image registry goes on using the keys in {registry}, until that Secret is deleted"));
+            warnings.push(format!(
+                "the image registry goes on using the keys in \
+                 {registry}, until that Secret is deleted"
+            ));
         }
         if let Some(role) = facts.cluster().private_zone_role()? {
             warnings.push(format!(

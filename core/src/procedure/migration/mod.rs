@@ -171,7 +171,8 @@ impl Migrate {
                 .any(|provider| provider.issuer == *issuer)
         });
         let arns = Vec::from_iter(BTreeSet::from_iter(roles.iter().map(|role| &role.arn)));
-        let remedy = "`credstrap verify --kubeconfig` names the broken link; `migrate-issuer --abort` goes back";
+        let remedy = "`credstrap verify --kubeconfig` names the broken \
+            link; `migrate-issuer --abort` goes back";
         logins::prove(facts, issuer, &arns, remedy)
     }
 
@@ -227,7 +228,8 @@ fn switch_by_hand(providers: &Providers, platform: Platform, behind: &[Error]) -
         ),
         Platform::Kubernetes => (
             advice::api_server_flags(kept, Some(&providers.left.issuer.to_string())),
-            "give each API server the flags above, in that order and before any other issuer that it has",
+            "give each API server the flags above, \
+             in that order and before any other issuer that it has",
         ),
     };
     let when = if behind.is_empty() {

@@ -34,7 +34,12 @@ impl Revoke {
                 Kind::Cluster,
                 "the kube-apiserver operator has made no new key",
             );
-            return Err(problem.hint("check `oc get clusteroperator kube-apiserver`, then run the same command again").into());
+            return Err(problem
+                .hint(
+                    "check `oc get clusteroperator kube-apiserver`, \
+                     then run the same command again",
+                )
+                .into());
         }
         rotation::replace_the_next_key(facts, self.clusters_kid())
     }

@@ -123,8 +123,16 @@ pub fn token(cluster: &LiveCluster) -> TokenSample {
 /// The operator makes a key if it has none, and rolls out what has changed.
 pub fn operate(cluster: &mut LiveCluster, now: i64) {
     if cluster.next_key.is_absent() {
-        let index = if token(cluster).kid == key(1).public.kid() { 2 } else { 1 };
-cluster.next_key = Fact::Present(next(key(index).public)); let mut bound = cluster.bound_keys().unwrap(); bound.kids.insert(format!("key-{index}"), key(index).public.kid());
+        let index = if token(cluster).kid == key(1).public.kid() {
+            2
+        } else {
+            1
+        };
+        cluster.next_key = Fact::Present(next(key(index).public));
+        let mut bound = cluster.bound_keys().unwrap();
+        bound
+            .kids
+            .insert(format!("key-{index}"), key(index).public.kid());
         cluster.bound_keys = Fact::Present(bound);
         return;
     }
@@ -179,7 +187,8 @@ pub fn restart_servers(cluster: &mut LiveCluster, now: i64) {
         public: signing,
         since: Some(now),
     });
-    let keys = (0..3).map(|index| key(index).public)
+    let keys = (0..3)
+        .map(|index| key(index).public)
         .filter(|key| bound.contains(&key.kid()));
     cluster.accepted_keys = Fact::Present(keys.collect());
     cluster.keys_by_node = Fact::Present([("master".into(), bound)].into());

@@ -247,7 +247,8 @@ impl Statement {
             stack().bucket().arn(),
             self.objects.as_deref().unwrap_or("*")
         );
-        let mut statement = json!({"Effect": "Allow", "Principal": principal, "Action": "s3:GetObject", "Resource": resource});
+        let mut statement = json!({"Effect": "Allow", "Principal": principal,
+            "Action": "s3:GetObject", "Resource": resource});
         if let Some(sid) = &self.sid {
             statement["Sid"] = json!(sid);
         }

@@ -151,12 +151,14 @@ impl World<'_> {
                     .map(|name| files.output.join(name))
                     .collect(),
                 Resource::Cutoff(cutoff) => {
-    // A role that exists has a list of policies, if only an empty one.
-    let others = &mut seen.policies_mut(cutoff.role.name()).others;
-    if others.is_absent() { *others = Fact::Present(Default::default()); }
-    continue;
-}
-Resource::InCluster(object) => {
+                    // A role that exists has a list of policies, if only an empty one.
+                    let others = &mut seen.policies_mut(cutoff.role.name()).others;
+                    if others.is_absent() {
+                        *others = Fact::Present(Default::default());
+                    }
+                    continue;
+                }
+                Resource::InCluster(object) => {
                     if let Err(Unanswered::Unread(reading)) = object.diff_with(&seen.cluster) {
                         cluster::read(
                             &self.truth.cluster,

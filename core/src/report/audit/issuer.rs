@@ -65,7 +65,8 @@ fn gone(
         .aws_cli(create)
         .comment("holds the name; for a running cluster: credstrap recover --kubeconfig");
     let detail = format!(
-        "the bucket {name} is gone; whoever makes one of that name can assume every role that trusts this provider"
+        "the bucket {name} is gone; whoever makes one of that name can \
+         assume every role that trusts this provider"
     );
     report.add(
         Concern::IssuerClaimable,
@@ -78,7 +79,8 @@ fn gone(
 fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
     let arn = report.provider_arn(issuer);
     let detail = format!(
-        "the bucket {} belongs to another account, whose owner can assume every role that trusts this provider",
+        "the bucket {} belongs to another account, \
+         whose owner can assume every role that trusts this provider",
         bucket.name
     );
     let remedy = report.aws_cli(shell!(

@@ -193,7 +193,11 @@ impl<'a> Judge<'a> {
             Trial::Refused {
                 by_the_role: true, ..
             } if claims.is_some_and(has_conditions) => {
-                chain.doubt("STS", "STS accepts the token, but a condition in the trust policy keeps this host out");
+                chain.doubt(
+                    "STS",
+                    "STS accepts the token, but a condition in the \
+                     trust policy keeps this host out",
+                );
             }
             Trial::Refused {
                 by_the_role, text, ..
@@ -268,7 +272,11 @@ fn in_cluster(role_use: &RoleUse) -> Chain {
         .unwrap_or("the API server".into());
     let (named, token) = match &role_use.via {
         Via::ContainerCredentials => {
-            chain.doubt("role named", "the pod gets its credentials from an agent, as with EKS Pod Identity, and from no issuer");
+            chain.doubt(
+                "role named",
+                "the pod gets its credentials from an agent, \
+                 as with EKS Pod Identity, and from no issuer",
+            );
             return chain;
         }
         Via::Store(store) => (format!("{role}, in the {store}"), format!("for {audience}")),
@@ -372,8 +380,14 @@ fn what_is_there(cause: &Cause, inventory: &Inventory, claims: &Claims, role: &R
 fn what_remains(unseen: &[(&str, String)]) -> String {
     let reasons: BTreeSet<_> = unseen.iter().map(|(_, reason)| reason.as_str()).collect();
     match join(unseen.iter().map(|(cause, _)| cause)) {
-        none if none.is_empty() => ", although every link looks sound from here. STS is right: it may have cached an older key set, \
-             or be kept from the issuer by a firewall; or a change in IAM is seconds old, or an organisation's policy forbids the login".into(),
-        causes => format!(". The causes that remain: {causes} ({})", Vec::from_iter(reasons).join("; ")),
+        none if none.is_empty() => ", although every link looks sound from here. STS is right: it \
+            may have cached an older key set, \
+            or be kept from the issuer by a firewall; or a change in IAM is seconds old, or an \
+            organisation's policy forbids the login"
+            .into(),
+        causes => format!(
+            ". The causes that remain: {causes} ({})",
+            Vec::from_iter(reasons).join("; ")
+        ),
     }
 }

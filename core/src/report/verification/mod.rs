@@ -318,7 +318,8 @@ impl Verification {
         );
         if !untagged.is_empty() {
             let warning = format!(
-                "these lack the owner tag or the tag Name, which create-all --keep-keys adds: {untagged}"
+                "these lack the owner tag or the tag Name, \
+                 which create-all --keep-keys adds: {untagged}"
             );
             self.warnings.push(warning.into());
         }

@@ -171,7 +171,8 @@ impl Verifier<'_> {
             )),
             Some(next) => failed(
                 format!(
-                    "the cluster will sign with {next} from its API servers' next start, and keys.json lacks that key"
+                    "the cluster will sign with {next} from its API servers' \
+                     next start, and keys.json lacks that key"
                 ),
                 &match located.key_history().open_revocation() {
                     Some(_) => located.key_history().way_to_publish(&next),

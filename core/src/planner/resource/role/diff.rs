@@ -103,7 +103,8 @@ impl Role {
         if self.leaves_extra_alone(live) {
             diff.warnings.extend(self.extra.value().map(|_| {
                 format!(
-                    "the extra permissions of {} differ from the recorded ones, and are left alone; --extra-permissions replaces them",
+                    "the extra permissions of {} differ from the recorded ones, \
+                     and are left alone; --extra-permissions replaces them",
                     self.name()
                 )
             }));
@@ -141,7 +142,8 @@ impl Role {
         let hint = match self.workload {
             Some(_) => "choose another --role-name",
             None => {
-                "choose another --name; or, if the role was made for this cluster, pass --existing-roles"
+                "choose another --name; or, if the role was made for \
+                 this cluster, pass --existing-roles"
             }
         };
         Err(Refusal::NotOurs
@@ -173,7 +175,8 @@ impl Role {
     fn check_trust_size(&self, live: &RoleFacts<'_>) -> Result<()> {
         match self.new_trust(live).map(|trust| trust.size()) {
             Some(size) if size > live.trust_limit => Err(Error::input(format!(
-                "{}: spec.serviceAccountNames: the trust policy has {size} characters, and IAM allows {}",
+                "{}: spec.serviceAccountNames: the trust policy has \
+                 {size} characters, and IAM allows {}",
                 self.origin, live.trust_limit
             ))
             .hint("split the request; or have the quota raised, and allow iam:GetAccountSummary")),
@@ -193,7 +196,8 @@ impl Role {
         match theirs.chain(ours).map(|(_, policy)| policy.size()).sum() {
             ..=INLINE_LIMIT => Ok(()),
             size => Err(Error::input(format!(
-                "{}: with its other inline policies, the role {} would have {size} characters of policy, and IAM allows {INLINE_LIMIT}",
+                "{}: with its other inline policies, the role {} would have {size} \
+                 characters of policy, and IAM allows {INLINE_LIMIT}",
                 self.origin,
                 self.name()
             ))

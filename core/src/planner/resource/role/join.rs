@@ -115,10 +115,12 @@ impl Join {
 fn check_iam_takes(role: &str, trust: &Policy, limit: usize) -> Result<()> {
     if trust.size() > limit {
         let problem = format!(
-            "with this stack's statement, the trust policy of {role} would have {} characters, and IAM allows {limit}",
+            "with this stack's statement, the trust policy of {role} would \
+             have {} characters, and IAM allows {limit}",
             trust.size()
         );
-        let hint = "shorten it; or have the quota \"Role trust policy length\" raised, and allow iam:GetAccountSummary";
+        let hint = "shorten it; or have the quota \"Role trust policy length\" \
+            raised, and allow iam:GetAccountSummary";
         return Err(Refusal::Impossible.because(problem).hint(hint));
     }
     super::trust_edit::check_names_no_deleted(role, trust)

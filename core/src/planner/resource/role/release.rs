@@ -121,9 +121,14 @@ impl Converge for Release {
         diff = diff.updating(distrust.details(trust::changes(before, &after)).rereading());
         let (role, users) = (&self.role, join(&self.users));
         diff.warnings.push(match &self.heir {
-Some((heir, _)) => format!("the role {role} passes to the stack {heir}, which has joined it"),
-None => format!("the role {role} is kept, without this stack's trust and tags, because it also trusts {users}"),
-});
+            Some((heir, _)) => {
+                format!("the role {role} passes to the stack {heir}, which has joined it")
+            }
+            None => format!(
+                "the role {role} is kept, without this stack's trust and \
+                 tags, because it also trusts {users}"
+            ),
+        });
         // Before our tags go, so that the role is never nobody's.
         diff = diff.updating(Write::tags(
             self.edit(RoleEdit::Tags(bequest.clone())),

@@ -53,13 +53,16 @@ impl TrustEdit {
             Some(_) if let Err(fault) = check_names_no_deleted(name, after) => return Some(fault),
             Some(_) if size > limit => (
                 format!(
-                    "with both issuers, the trust policy of {name} would have {size} characters, and IAM allows {limit}"
+                    "with both issuers, the trust policy of {name} would have \
+                     {size} characters, and IAM allows {limit}"
                 ),
                 "shorten it; or have the quota raised, and allow iam:GetAccountSummary",
             ),
             Some(_) if trust::tests_claims_of_unnamed(before, &self.from) => (
                 format!(
-                    "a statement for any principal in the trust policy of {name} tests the claims of {issuer}, which the other issuer's tokens lack"
+                    "a statement for any principal in the trust policy of {name} \
+                     tests the claims of {issuer}, which the other issuer's tokens \
+                     lack"
                 ),
                 "make the identity provider that statement's principal",
             ),
@@ -74,7 +77,8 @@ pub(super) fn check_names_no_deleted(role: &str, trust: &Policy) -> Result<()> {
         return Ok(());
     }
     let problem = format!(
-        "the trust policy of {role} names a user or role that has been deleted, and IAM would not store that again"
+        "the trust policy of {role} names a user or role that has been \
+         deleted, and IAM would not store that again"
     );
     Err(Refusal::Impossible
         .because(problem)
