@@ -1,14 +1,14 @@
 //! `recover`: getting a running cluster's logins back, whatever was deleted in AWS.
 
 use super::switch::{self, Switch};
-use super::{Asked, Decision, Facts, Next, Notice, Procedure, Tasks, Topic, Wait, logins};
+use super::{Decision, Facts, Next, Notice, Procedure, Tasks, Topic, Wait, logins};
 use crate::model::cluster::RoleUse;
 use crate::model::error::{Error, Kind};
 use crate::model::inventory::{Inventory, LostIssuer};
 use crate::model::keys::local::SigningKey;
 use crate::model::login::IssuerLinks;
 use crate::model::names::AUDIENCE;
-use crate::model::names::{AccountId, Issuer};
+use crate::model::names::AccountId;
 use crate::model::refusal::Refusal;
 use crate::model::{advice, join};
 use crate::planner::migration::OtherAccounts;
@@ -271,7 +271,7 @@ impl Recover {
         if self.recovery.lost.is_none() {
             return Ok(Next::pass());
         }
-        let successor = successor(facts)?;
+        let successor = switch::made_issuer(facts)?;
         let advice = format!("Issuer URL (serviceAccountIssuer) is {successor}");
         let lost = &self.recovery.issuer;
         if successor != *lost && facts.cluster().infrastructure()?.cloud.is_none() {
@@ -363,12 +363,4 @@ impl Recover {
         };
         Ok(Next::pass().report(report).leaving(problem))
     }
-}
-
-fn successor(facts: &Facts) -> Asked<Issuer> {
-    let desired = resolve(&facts.wanted, facts.stack()?);
-    Ok(desired
-        .issuer()
-        .cloned()
-        .ok_or_else(|| Error::overtaken("the issuer"))?)
 }

@@ -8,9 +8,9 @@ use crate::model::error::Error;
 use crate::model::names::{AccountId, Issuer};
 use crate::model::refusal::Refusal;
 use crate::model::{Message, time};
-use crate::planner::Blueprint;
 use crate::planner::migration::{mark_switch, marked_switch};
 use crate::planner::resource::InCluster;
+use crate::planner::{Blueprint, resolve};
 
 pub(super) const ROLLOUT: &str = "The API servers' rollout";
 
@@ -83,6 +83,16 @@ impl Switch {
         }
         Ok(next)
     }
+}
+
+/// The issuer that an earlier task has made for the cluster.
+pub(super) fn made_issuer(facts: &Facts) -> Asked<Issuer> {
+    let desired = resolve(&facts.wanted, facts.stack()?);
+    if let Some(issuer) = desired.issuer() {
+        return Ok(issuer.clone());
+    }
+    Error::all(desired.problems)?;
+    Err(Error::overtaken("the issuer").into())
 }
 
 /// `lag` says what is still to come.

@@ -8,7 +8,7 @@ use crate::model::documents::KEYS;
 use crate::model::error::Result;
 use crate::model::host::Host;
 use crate::model::keys::{OpenRevocation, Retired, RetiredMark, Timeline};
-use crate::model::tags::{Tagging, mark};
+use crate::model::tags::{Tagging, Tags, mark};
 use crate::shell;
 
 /// The keys that a stack has retired or revoked.
@@ -96,7 +96,20 @@ impl<'l, 'a> KeyHistory<'l, 'a> {
 
     /// Whether this is the key of the latest revocation.
     pub fn is_revoked(self, kid: &str) -> bool {
-        Timeline::read(kid, self.located.provider_tags()).is_some()
+        self.revocation_of(kid).is_some()
+    }
+
+    pub fn revocation_of(self, kid: &str) -> Option<Timeline> {
+        Timeline::read(kid, self.revocation_marks())
+    }
+
+    /// A provider that was made by hand has no owner tag, and gets the mark all the same.
+    fn revocation_marks(self) -> Vec<&'a Tags> {
+        self.located
+            .providers_for(self.located.issuers())
+            .map(|live| &live.tags)
+            .chain(self.located.provider_tags())
+            .collect()
     }
 
     /// The latest revocation, if the providers' marks show that it is not over.
@@ -110,7 +123,7 @@ impl<'l, 'a> KeyHistory<'l, 'a> {
                 .into_iter()
                 .chain(published.unwrap_or_default())
         };
-        Timeline::all_in(self.located.provider_tags())
+        Timeline::all_in(self.revocation_marks())
             .iter()
             .find_map(|timeline| OpenRevocation::of(timeline, known_kids()))
     }

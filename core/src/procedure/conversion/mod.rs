@@ -5,10 +5,9 @@ mod checks;
 mod finish;
 
 use super::switch::{self, Switch};
-use super::{Asked, Decision, Facts, Next, Procedure, Tasks, logins};
-use crate::model::error::Error;
+use super::{Decision, Facts, Next, Procedure, Tasks, logins};
 
-use crate::model::names::{AccountId, Issuer, SecretRef};
+use crate::model::names::{AccountId, SecretRef};
 use crate::planner::resource::InCluster;
 use crate::planner::{Assigned, Blueprint, Goal, resolve};
 
@@ -52,7 +51,7 @@ impl Procedure for Convert {
             .then(|_, facts| {
                 Ok(Next::pass().advise(format!(
                     "Issuer URL (serviceAccountIssuer) is {}",
-                    issuer(facts)?
+                    switch::made_issuer(facts)?
                 )))
             });
         if self.args.finishes {
@@ -114,7 +113,7 @@ impl Convert {
     }
 
     fn prepare_the_switch(&mut self, facts: &Facts) -> Decision {
-        let issuer = issuer(facts)?;
+        let issuer = switch::made_issuer(facts)?;
         switch::check_other_accounts(facts, &issuer, &self.args.ready_accounts)?;
         self.switch.to = Some(issuer);
         Ok(Next::pass())
@@ -125,7 +124,7 @@ impl Convert {
         let roles: Vec<_> = desired.all_roles().map(Assigned::arn).collect();
         let remedy =
             "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
-        logins::prove(facts, &issuer(facts)?, &roles, remedy)
+        logins::prove(facts, &switch::made_issuer(facts)?, &roles, remedy)
     }
 
     fn say_what_follows(&mut self, _: &Facts) -> Decision {
@@ -133,13 +132,4 @@ impl Convert {
             which takes up to a day, run this command with --finish.";
         Ok(Next::pass().advise(advice).finish_later())
     }
-}
-
-/// The stack's, once it has been made.
-fn issuer(facts: &Facts) -> Asked<Issuer> {
-    let desired = resolve(&facts.wanted, facts.stack()?);
-    Ok(desired
-        .issuer()
-        .cloned()
-        .ok_or_else(|| Error::overtaken("the issuer"))?)
 }

@@ -59,7 +59,7 @@ impl Revoke {
         self.private_key = local.filter(|key| self.is_the_leaked(&key.public)).cloned();
 
         // All that an earlier run proved was from before the key came back.
-        let earlier = Timeline::read(&kid, located.provider_tags());
+        let earlier = located.key_history().revocation_of(&kid);
         let involved_cluster = earlier.as_ref().is_some_and(|it| it.involves_cluster);
         self.timeline = earlier
             .filter(|_| !self.was_published)
