@@ -10,6 +10,7 @@ use crate::system::Journal;
 use credstrap_core::model::cluster::{RoleUse, Scope};
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::names::Region;
+use credstrap_core::model::refusal::Refusal;
 use credstrap_core::model::spec::Access;
 use credstrap_core::report::diagnosis;
 use credstrap_core::report::diagnosis::Verdict;
@@ -32,18 +33,13 @@ pub async fn run(args: DiagnoseArgs, journal: &Journal) -> Result<()> {
             inventory::cluster::read(&cluster, &args.scope),
         )
         .await?;
-    for read in [facts.pods.unknown(), facts.accounts.unknown()]
+    for read in [facts.accounts.unknown(), facts.requesters.unknown()]
         .into_iter()
         .flatten()
     {
         journal.warn(format!("some logins may be unseen: {read}"));
     }
-    for request in facts.missing_secrets().filter(|_| !facts.is_asked_by_name) {
-        journal.warn(format!(
-            "the Secret {}, which a CredentialsRequest asks for, is missing",
-            request.secret
-        ));
-    }
+
     let role_uses = facts.role_uses();
     let signed = sign_in(&args, &role_uses, journal).await?;
     let connections = Connections::to(&role_uses, signed, args.region.as_ref(), journal).await?;
@@ -67,7 +63,11 @@ pub async fn run(args: DiagnoseArgs, journal: &Journal) -> Result<()> {
         )
         .hint("each has its remedy"));
     }
-    Ok(())
+    facts
+        .pods
+        .known()
+        .map(drop)
+        .map_err(|read| Refusal::cannot_tell("how the pods log in", &read))
 }
 
 /// Credentials only help to name a cause, so the run goes on without the usual ones.

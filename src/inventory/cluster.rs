@@ -19,9 +19,11 @@ pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<ClusterFacts> {
             Scope::One(named) => one(cluster, named).await,
         }
     };
-    let (mut facts, requests) =
-        try_join!(subjects, async { fact(cluster.requests().await.map(Some)) })?;
+    let requests = async { fact(cluster.requests().await.map(Some)) };
+    let requesters = async { fact(cluster.token_requesters(scope.namespace()).await.map(Some)) };
+    let (mut facts, requests, requesters) = try_join!(subjects, requests, requesters)?;
     facts.requests = requests;
+    facts.requesters = requesters;
     if let (Some(read), Some(_)) = (facts.pods.unknown(), facts.accounts.unknown()) {
         return Err(Error::from(read)
             .hint("name a namespace in which you may list pods and service accounts"));
@@ -91,9 +93,21 @@ async fn one(cluster: &Cluster, named: &ServiceAccount) -> Result<ClusterFacts> 
             Error::from,
         ));
     }
+    let mut annotated_neighbours = Vec::new();
+    // They only help to explain a missing role, so a denial is no doubt.
+    if account.name == "default"
+        && let Fact::Present(all) = fact(cluster.annotations(Some(namespace)).await.map(Some))?
+    {
+        annotated_neighbours.extend(
+            all.into_iter()
+                .filter(|(_, it)| it.role.is_some())
+                .map(|(other, _)| other),
+        );
+    }
     Ok(ClusterFacts {
         pods,
         accounts,
+        annotated_neighbours,
         is_asked_by_name: true,
         ..ClusterFacts::default()
     })

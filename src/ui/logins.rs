@@ -58,13 +58,14 @@ pub fn table(all: &[Diagnosis], is_quiet: bool) -> String {
         ["SERVICE ACCOUNT", "ROLE", "PODS", "LOGIN"],
         shown.map(row),
     )];
-    for login in all.iter().filter(|login| login.status != Verdict::Passed) {
-        lines.push(format!(
-            "{}\n  {}",
-            style(heading(login)).bold(),
-            one_line(&login.detail)
-        ));
-        lines.extend(remedy(login));
+    for alike in with_one_cause(all) {
+        lines.extend(
+            alike
+                .iter()
+                .map(|login| style(heading(login)).bold().to_string()),
+        );
+        lines.push(format!("  {}", one_line(&alike[0].detail)));
+        lines.extend(remedy(alike[0]));
         lines.push(String::new());
     }
     let [failed, unknown, passed] = [Verdict::Failed, Verdict::Unknown, Verdict::Passed]
@@ -73,6 +74,21 @@ pub fn table(all: &[Diagnosis], is_quiet: bool) -> String {
         "Logins: {passed} passed, {failed} failed, {unknown} unknown."
     ));
     lines.join("\n")
+}
+
+/// The logins that did not pass. Those that one remedy mends are together.
+fn with_one_cause(all: &[Diagnosis]) -> Vec<Vec<&Diagnosis>> {
+    let mut groups: Vec<Vec<&Diagnosis>> = Vec::new();
+    for login in all.iter().filter(|login| login.status != Verdict::Passed) {
+        match groups
+            .iter_mut()
+            .find(|group| group[0].detail == login.detail && group[0].remedy == login.remedy)
+        {
+            Some(group) => group.push(login),
+            None => groups.push(vec![login]),
+        }
+    }
+    groups
 }
 
 fn heading(

@@ -54,3 +54,32 @@ pub const RESTART_NODES: &str = "  oc adm wait-for-stable-cluster
   oc adm wait-for-node-reboot nodes --all
   oc adm wait-for-stable-cluster
 ";
+
+/// Restarts the API servers alone, once they have been handed the operator's next key. It waits for
+/// no other operator, since those cannot log in to AWS during a revocation. `reason` has to be new.
+pub fn restart_api_servers(reason: &str) -> String {
+    let public_key = |namespace: &str, secret: &str| {
+        shell!(
+            "\"$(oc -n {} get secret {} -o jsonpath='{{.data.service-account\\.pub}}')\"",
+            namespace,
+            secret
+        )
+    };
+    let next = public_key(
+        "openshift-kube-apiserver-operator",
+        "next-bound-service-account-signing-key",
+    );
+    let active = public_key(
+        "openshift-kube-apiserver",
+        "bound-service-account-signing-key",
+    );
+    let patch = json!({"spec": {"forceRedeploymentReason": reason}});
+    let lines = [
+        "# Wait until the operator has handed the new key to the API servers, and restart only them:".into(),
+        shell!("until [ {} = {} ]; do sleep 10; done", next, active).text(),
+        shell!("oc patch kubeapiserver cluster --type=merge -p {}", patch).text(),
+        "# Afterwards every older pod needs a new API token. That comes by itself within 48 minutes, or".into(),
+        "# with a restart of the pod, as by: oc adm reboot-machine-config-pool mcp/master mcp/worker".into(),
+    ];
+    lines.map(|line: String| line + "\n").concat()
+}

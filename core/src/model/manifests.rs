@@ -20,6 +20,9 @@ pub const ROLE_ANNOTATION: &str = "eks.amazonaws.com/role-arn";
 /// Without it, older SDKs call STS in us-east-1, which a VPC endpoint does not reach.
 pub const REGIONAL_ANNOTATION: &str = "eks.amazonaws.com/sts-regional-endpoints";
 pub const AUDIENCE_ANNOTATION: &str = "eks.amazonaws.com/audience";
+/// On a pod, these keep the webhook out: the label altogether, the annotation from some containers.
+pub const SKIP_LABEL: &str = "eks.amazonaws.com/skip-pod-identity-webhook";
+pub const SKIP_CONTAINERS: &str = "eks.amazonaws.com/skip-containers";
 const TOKEN_PATH: &str = "/var/run/secrets/openshift/serviceaccount/token";
 
 pub fn directory(output: &Path) -> PathBuf {

@@ -122,7 +122,11 @@ impl Recover {
         let route = recovery::route(&facts.wanted, &self.recovery, &located)?;
         let noted = facts.cluster().noted_loss()?.cloned();
         self.recovery.lost = match route {
-            Route::Successor { .. } => {
+            Route::Successor { is_taken } => {
+                // A stranger is shut out in any case. Otherwise the issuer is not given up for nothing.
+                if !is_taken {
+                    switch::check_can_switch(facts, None)?;
+                }
                 let earlier = noted
                     .filter(|noted| noted.issuer == issuer)
                     .map(|noted| noted.provider);
@@ -285,6 +289,7 @@ impl Recover {
                 .print(flags)
                 .advise(advice));
         }
+        switch::check_can_switch(facts, Some(&successor))?;
         self.is_retired &= !facts.last_write_failed;
         self.switch.to = Some(successor);
         Ok(Next::pass().advise(advice))

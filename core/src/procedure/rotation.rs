@@ -68,6 +68,9 @@ fn check(facts: &Facts) -> Decision {
     facts
         .cluster()
         .check_issuer(&facts.published()?.issuers()?)?;
+    facts.cluster().check_is_not_hosted(
+        "replace the key. Publish the new one first, with `credstrap keys add`",
+    )?;
     if !facts.cluster().has_operator()? {
         let problem = "the cluster has no kube-apiserver operator, \
             which only OpenShift has, to make the new key";

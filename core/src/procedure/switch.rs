@@ -110,6 +110,16 @@ pub(super) fn switched_at(facts: &Facts, issuer: &Issuer) -> Asked<Option<i64>> 
     })?)
 }
 
+/// Refuses a cluster that would have to switch, and cannot. `issuer` is `None` until it has a name.
+pub(super) fn check_can_switch(facts: &Facts, issuer: Option<&Issuer>) -> Asked<()> {
+    if let Some(issuer) = issuer
+        && facts.cluster().has_issuer(issuer)?
+    {
+        return Ok(());
+    }
+    Ok(facts.cluster().check_is_not_hosted("change the issuer. `credstrap migrate-issuer` without --kubeconfig makes the new one in AWS")?)
+}
+
 /// Refuses a switch to `issuer` that would cut off a pod whose role is in another account.
 pub(super) fn check_other_accounts(
     facts: &Facts,

@@ -91,6 +91,9 @@ pub struct Revoke {
     /// Vouch for a kid that someone has taken down by hand, and that nothing at hand knows
     #[arg(long, switch = ())]
     pub unpublished: bool,
+    /// Have the cluster drop the key although some pods may still hold API tokens that it signed
+    #[arg(long, switch = ())]
+    pub old_tokens_expired: bool,
     #[command(flatten)]
     pub preview: DryRun,
 }
@@ -119,6 +122,7 @@ impl Keys {
                     wait: flags.wait,
                     is_confirmed: flags.yes,
                     is_unpublished: flags.unpublished,
+                    old_tokens_expired: flags.old_tokens_expired,
                     local_key: job.local_key(),
                 };
                 keys::revoke(job.with_cluster(&flags.kubeconfig).await?, args).await

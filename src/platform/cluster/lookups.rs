@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Api, ResourceExt};
 
 use super::{Cluster, pod_spec};
-use credstrap_core::model::cluster::{Annotations, Content, Pod, Store};
+use credstrap_core::model::cluster::{Annotations, Content, MisplacedRole, Pod, Store};
 use credstrap_core::model::error::Result;
 use credstrap_core::model::manifests::{AUDIENCE_ANNOTATION, ROLE_ANNOTATION};
 use credstrap_core::model::names::ServiceAccount;
@@ -127,6 +127,7 @@ fn entry(live: &core::ServiceAccount) -> (ServiceAccount, Annotations) {
         Annotations {
             role: annotation(ROLE_ANNOTATION),
             audience: annotation(AUDIENCE_ANNOTATION),
+            misplaced_role: MisplacedRole::among(live.annotations()),
         },
     )
 }

@@ -36,6 +36,7 @@ impl Cluster {
         Ok(object.map(|object| {
             let status = &object.data["status"];
             Infrastructure {
+                is_hosted: status["controlPlaneTopology"] == "External",
                 cloud: text(&status["platformStatus"]["type"]).or(text(&status["platform"])),
                 region: text(&status["platformStatus"]["aws"]["region"])
                     .and_then(|region| region.parse().ok()),

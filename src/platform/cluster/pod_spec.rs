@@ -3,7 +3,10 @@
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 
-use credstrap_core::model::cluster::{Container, Mount, Pod, ProjectedToken, Store, Variable};
+use credstrap_core::model::cluster::{
+    Container, MisplacedRole, Mount, Pod, ProjectedToken, Store, Variable, Volume, WebhookSettings,
+};
+use credstrap_core::model::manifests::{SKIP_CONTAINERS, SKIP_LABEL};
 use credstrap_core::model::names::ServiceAccount;
 
 const DEFAULT_TOKEN_SECONDS: i64 = 3600;
@@ -21,11 +24,22 @@ pub fn read(pod: &core::Pod) -> Pod {
     let volumes = spec
         .and_then(|spec| spec.volumes.as_deref())
         .unwrap_or_default();
-    let containers = spec.into_iter().flat_map(|spec| {
-        spec.containers
-            .iter()
-            .chain(spec.init_containers.iter().flatten())
+    let main = spec
+        .into_iter()
+        .flat_map(|spec| &spec.containers)
+        .map(|it| container(it, volumes));
+    let init = spec
+        .into_iter()
+        .flat_map(|spec| spec.init_containers.iter().flatten());
+    let init = init.map(|it| Container {
+        is_init: true,
+        ..container(it, volumes)
     });
+    let skipped = pod
+        .annotations()
+        .get(SKIP_CONTAINERS)
+        .into_iter()
+        .flat_map(|names| names.split(','));
     let started = status
         .and_then(|status| status.start_time.as_ref())
         .or(pod.metadata.creation_timestamp.as_ref());
@@ -48,7 +62,12 @@ pub fn read(pod: &core::Pod) -> Pod {
             .flat_map(tokens_in)
             .map(|(_, token)| token)
             .collect(),
-        containers: containers.map(|it| container(it, volumes)).collect(),
+        containers: main.chain(init).collect(),
+        webhook_settings: WebhookSettings {
+            has_skip_label: pod.labels().contains_key(SKIP_LABEL),
+            skipped_containers: skipped.map(|name| name.trim().into()).collect(),
+        },
+        misplaced_role: MisplacedRole::among(pod.annotations()),
     }
 }
 
@@ -83,6 +102,17 @@ fn container(spec: &core::Container, volumes: &[core::Volume]) -> Container {
     };
     for mount in spec.volume_mounts.iter().flatten() {
         for volume in volumes.iter().filter(|volume| volume.name == mount.name) {
+            let is_opaque = volume.secret.is_none()
+                && volume.config_map.is_none()
+                && volume.projected.is_none()
+                && volume.downward_api.is_none();
+            container.volumes.insert(
+                mount.mount_path.clone(),
+                Volume {
+                    name: volume.name.clone(),
+                    is_opaque,
+                },
+            );
             container.tokens.extend(
                 tokens_in(volume).filter_map(|(path, token)| Some((file_at(mount, path)?, token))),
             );
@@ -99,19 +129,21 @@ fn container(spec: &core::Container, volumes: &[core::Volume]) -> Container {
 fn variable(spec: &core::EnvVar) -> Option<Variable> {
     let (is_awss, source) = (spec.name.starts_with("AWS_"), spec.value_from.as_ref());
     if let Some(key) = source.and_then(|source| source.secret_key_ref.as_ref()) {
-        return Some(Variable::Key(
-            Store::Secret(key.name.clone()),
-            key.key.clone(),
-        ));
+        return Some(Variable::Key {
+            store: Store::Secret(key.name.clone()),
+            key: key.key.clone(),
+            is_optional: key.optional == Some(true),
+        });
     }
     if let Some(key) = source
         .and_then(|source| source.config_map_key_ref.as_ref())
         .filter(|_| is_awss)
     {
-        return Some(Variable::Key(
-            Store::ConfigMap(key.name.clone()),
-            key.key.clone(),
-        ));
+        return Some(Variable::Key {
+            store: Store::ConfigMap(key.name.clone()),
+            key: key.key.clone(),
+            is_optional: key.optional == Some(true),
+        });
     }
     let text = spec
         .value
@@ -174,6 +206,11 @@ fn stores_in(volume: &core::Volume) -> Vec<(Store, Option<&[core::KeyToPath]>)> 
             .iter()
             .map(|map| (Store::ConfigMap(map.name.clone()), map.items.as_deref())),
     );
+    // Every pod's API token comes with a projected ConfigMap of the cluster's CA, which holds no profile.
+    let maps = projections(volume)
+        .filter_map(|source| source.config_map.as_ref())
+        .filter(|map| !map.name.ends_with("-ca.crt"));
+    stores.extend(maps.map(|map| (Store::ConfigMap(map.name.clone()), map.items.as_deref())));
     let projected = projections(volume).filter_map(|source| source.secret.as_ref());
     stores.extend(
         projected.map(|secret| (Store::Secret(secret.name.clone()), secret.items.as_deref())),

@@ -21,8 +21,10 @@ pub struct Profile {
     pub role: Option<String>,
     pub token_file: Option<String>,
     pub has_keys: bool,
-    /// It assumes its role with other credentials, and with no token.
-    pub is_chained: bool,
+    /// The profile with whose credentials it assumes its role.
+    pub source_profile: Option<String>,
+    /// It assumes its role with the node's or an agent's credentials.
+    pub has_other_source: bool,
 }
 
 impl Content {
@@ -43,7 +45,8 @@ impl Content {
 impl Entry {
     fn of(key: &str, text: &str) -> Self {
         // A secret access key can start with a slash too.
-        let is_path = text.starts_with('/') && (text.contains("token") || key.ends_with("_FILE"));
+        let is_path = (text.starts_with('/') || text.starts_with("C:\\"))
+            && (text.contains("token") || key.ends_with("_FILE"));
         let is_setting = text.starts_with("arn:") || is_path || key == "AWS_PROFILE";
         Self {
             setting: is_setting.then(|| text.trim().into()),
@@ -68,7 +71,8 @@ fn profiles_in(text: &str) -> BTreeMap<String, Profile> {
             "role_arn" => |profile, value| profile.role = Some(value),
             "web_identity_token_file" => |profile, value| profile.token_file = Some(value),
             "aws_access_key_id" => |profile, value| profile.has_keys = !value.is_empty(),
-            "source_profile" | "credential_source" => |profile, _| profile.is_chained = true,
+            "source_profile" => |profile, value| profile.source_profile = Some(value),
+            "credential_source" => |profile, _| profile.has_other_source = true,
             _ => continue,
         };
         edit(

@@ -102,6 +102,8 @@ pub struct Infrastructure {
     /// Such as `AWS` or `GCP`.
     pub cloud: Option<String>,
     pub region: Option<Region>,
+    /// Its control plane runs in another cluster, as with HyperShift or ROSA.
+    pub is_hosted: bool,
 }
 
 /// What the kube-apiserver operator says of the issuer.
@@ -238,6 +240,17 @@ impl LiveCluster {
         Ok(answer(&self.infrastructure, Reading::Infrastructure)?
             .cloned()
             .unwrap_or_default())
+    }
+
+    /// Refuses a cluster whose API servers belong to someone else. `change` is what they have to do.
+    pub fn check_is_not_hosted(&self, change: &str) -> Answer<()> {
+        if !self.infrastructure()?.is_hosted {
+            return Ok(());
+        }
+        let problem = "the cluster has a hosted control plane, whose issuer and signing key cannot be changed from inside it";
+        let hint =
+            format!("whoever runs its HostedCluster, in the management cluster, has to {change}");
+        Err(Refusal::Impossible.because(problem).hint(hint).into())
     }
 
     pub fn version(&self) -> Answer<Option<Version>> {

@@ -3,6 +3,7 @@
 mod content;
 mod live;
 mod pod;
+mod profiles;
 mod request;
 mod role_use;
 mod secret;
@@ -17,9 +18,12 @@ pub use live::{
     ActiveKey, Answer, ApiServer, BoundKeys, CloudCredential, Infrastructure, LiveCluster, NextKey,
     Reading, Rollout, TokenSample, Unanswered,
 };
-pub use pod::{Container, Mount, Pod, ProjectedToken, STATIC_KEYS, Store, Variable};
-pub use request::LiveRequest;
-pub use role_use::{RoleUse, Via};
+pub use pod::{
+    Container, MisplacedRole, Mount, Pod, ProjectedToken, STATIC_KEYS, Store, Variable, Volume,
+    WebhookSettings,
+};
+pub use request::{LiveRequest, TokenRequester};
+pub use role_use::{RoleUse, Slip, Via};
 pub use secret::{KEEP_STATIC, SecretManifest, SecretSummary};
 pub use signing::SwitchBounds;
 pub use version::Version;
@@ -34,6 +38,10 @@ pub struct ClusterFacts {
     pub pods: Fact<Vec<Pod>>,
     pub accounts: Fact<BTreeMap<ServiceAccount, Annotations>>,
     pub requests: Fact<Vec<LiveRequest>>,
+    /// The objects for which a controller requests tokens, such as cert-manager's Issuers.
+    pub requesters: Fact<Vec<TokenRequester>>,
+    /// For a pod that runs as `default`: the accounts of its namespace that name a role.
+    pub annotated_neighbours: Vec<ServiceAccount>,
     /// By namespace.
     pub stores: BTreeMap<(String, Store), Fact<Content>>,
     pub webhook: Fact<()>,
@@ -48,6 +56,7 @@ impl ClusterFacts {
             self.pods.unknown(),
             self.accounts.unknown(),
             self.requests.unknown(),
+            self.requesters.unknown(),
         ];
         let stores = self.stores.values().map(Fact::unknown);
         lists
@@ -78,6 +87,13 @@ impl ClusterFacts {
         };
         requests
     }
+
+    fn seen_requesters(&self) -> &[TokenRequester] {
+        let Fact::Present(requesters) = &self.requesters else {
+            return &[];
+        };
+        requesters
+    }
 }
 
 /// The webhook's, on a service account.
@@ -85,6 +101,8 @@ impl ClusterFacts {
 pub struct Annotations {
     pub role: Option<String>,
     pub audience: Option<String>,
+    /// A role under another key than the webhook's.
+    pub misplaced_role: Option<MisplacedRole>,
 }
 
 /// How much of a cluster to look at.
@@ -95,6 +113,18 @@ pub enum Scope {
     Namespace(String),
     /// A pod or a service account.
     One(ServiceAccount),
+}
+
+impl Scope {
+    /// `None` for the whole cluster.
+    pub fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Cluster => None,
+            Self::Namespace(namespace) | Self::One(ServiceAccount { namespace, .. }) => {
+                Some(namespace)
+            }
+        }
+    }
 }
 
 impl std::str::FromStr for Scope {

@@ -1,6 +1,6 @@
-//! A CredentialsRequest for AWS, as a cluster has it.
+//! The objects in a cluster, other than pods, that ask for a login to AWS.
 
-use crate::model::names::SecretRef;
+use crate::model::names::{SecretRef, ServiceAccount};
 use crate::model::policy::Policy;
 
 #[derive(Clone, Debug)]
@@ -16,4 +16,16 @@ pub struct LiveRequest {
     pub is_of_the_release: bool,
     /// `None` if its statements cannot be understood.
     pub policy: Option<Policy>,
+}
+
+/// An object whose controller requests a service account's token itself. Such a login needs neither
+/// a pod of that account nor the webhook.
+#[derive(Clone, Debug)]
+pub struct TokenRequester {
+    /// Its kind and name.
+    pub object: String,
+    pub account: ServiceAccount,
+    /// `None` if the account's annotation names it.
+    pub role: Option<String>,
+    pub audience: Option<String>,
 }

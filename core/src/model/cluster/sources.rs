@@ -1,16 +1,15 @@
-//! Where a container gets its role from, in the order in which AWS's SDKs look.
+//! Where a container gets its credentials from, in the order in which AWS's SDKs for Go look.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use super::{ClusterFacts, Container, Content, LiveRequest, Mount, Pod, Store, Variable, Via};
+use super::profiles::{PROFILE_FILES, Profiles};
+use super::{ClusterFacts, Container, Content, LiveRequest, Pod, Store, Variable, Via};
 use crate::model::login::KeySource;
-use crate::model::names::{AUDIENCES, ServiceAccount};
+use crate::model::names::ServiceAccount;
 use crate::model::{Fact, FailedRead};
 
 pub const ROLE: &str = "AWS_ROLE_ARN";
-const TOKEN_FILE: &str = "AWS_WEB_IDENTITY_TOKEN_FILE";
-const PROFILE_FILES: [&str; 2] = ["AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"];
+pub const TOKEN_FILE: &str = "AWS_WEB_IDENTITY_TOKEN_FILE";
 
 /// A role, and the token with which it is to be assumed.
 #[derive(Clone)]
@@ -18,8 +17,23 @@ pub struct RoleSource {
     pub role: String,
     pub via: Via,
     pub token_file: Option<String>,
-    /// Beside the role, in the same Secret.
+    /// Beside the role, in the same profile or Secret.
     pub static_keys: Option<KeySource>,
+    /// The role that a chained profile goes on to assume.
+    pub further_role: Option<String>,
+}
+
+/// What one container's SDK would use.
+pub enum Credentials {
+    /// One role, or one for each profile that the program may pick.
+    WebIdentity(Vec<RoleSource>),
+    /// As with EKS Pod Identity.
+    Agent,
+    /// Its profile is in this file, which is written while the pod runs.
+    UnseenFile(String),
+    /// `AWS_ROLE_ARN` without a token's file, which no SDK acts on.
+    RoleAlone(String),
+    Nothing,
 }
 
 /// A variable that is set.
@@ -40,7 +54,7 @@ impl ClusterFacts {
             let of_containers = pod
                 .containers
                 .iter()
-                .flat_map(Container::stores_that_matter);
+                .flat_map(|container| stores_of(pod, container));
             stores
                 .extend(of_containers.map(|store| (pod.account.namespace.clone(), store.clone())));
         }
@@ -55,10 +69,10 @@ impl ClusterFacts {
     }
 
     pub(super) fn may_use_aws(&self, pod: &Pod) -> bool {
+        let settings = PROFILE_FILES.iter().chain(&[ROLE, TOKEN_FILE]);
         let has_setting = |it: &Container| {
-            PROFILE_FILES
-                .iter()
-                .chain(&[ROLE])
+            settings
+                .clone()
                 .any(|name| it.variables.contains_key(*name))
         };
         self.is_asked_by_name
@@ -114,7 +128,7 @@ impl ClusterFacts {
                 }));
             }
             Some(Variable::Set) => return Ok(Some(Value { text: None, source })),
-            Some(Variable::Key(store, key)) => return stored(store, key, source),
+            Some(Variable::Key { store, key, .. }) => return stored(store, key, source),
             None => {}
         }
         for (store, prefix) in container.imports.iter().rev() {
@@ -127,121 +141,115 @@ impl ClusterFacts {
         Ok(None)
     }
 
-    /// The variables, or else a credentials file that the container mounts.
-    pub(super) fn source_of(&self, namespace: &str, container: &Container) -> Answer<RoleSource> {
-        let text = |name| {
-            Answer::Ok(
-                self.variable(namespace, container, name)?
-                    .and_then(|value| value.text),
-            )
-        };
-        if let Some(role) = self.variable(namespace, container, ROLE)? {
-            let role = role.text.unwrap_or(format!("in {ROLE}"));
-            return Ok(Some(RoleSource {
+    fn text_of(&self, pod: &Pod, container: &Container, name: &str) -> Answer<String> {
+        Ok(self
+            .variable(&pod.account.namespace, container, name)?
+            .and_then(|value| value.text))
+    }
+
+    /// Static keys in the variables come before all of these, and the caller looks for them.
+    pub(super) fn credentials_of(
+        &self,
+        pod: &Pod,
+        container: &Container,
+    ) -> Result<Credentials, FailedRead> {
+        let role = self.variable(&pod.account.namespace, container, ROLE)?;
+        let role = role.map(|value| value.text.unwrap_or(format!("in {ROLE}")));
+        if let Some(role) = role.clone()
+            && let token_file @ Some(_) = self.text_of(pod, container, TOKEN_FILE)?
+        {
+            let source = RoleSource {
                 role,
                 via: Via::Variables,
-                token_file: text(TOKEN_FILE)?,
+                token_file,
                 static_keys: None,
-            }));
+                further_role: None,
+            };
+            return Ok(Credentials::WebIdentity(vec![source]));
         }
-        let profile = text("AWS_PROFILE")?.unwrap_or("default".into());
-        let found = container
-            .profile_mounts()
-            .map(|mount| self.source_in(namespace, &mount.store, mount.key.as_ref(), &profile));
-        first_found(found)
+        let files = pod.profile_files(container);
+        let chosen = self.text_of(pod, container, "AWS_PROFILE")?;
+        let logins = self
+            .profiles_in(&pod.account.namespace, &files.stores)?
+            .logins(chosen.as_deref());
+        Ok(if !logins.is_empty() {
+            Credentials::WebIdentity(logins)
+        } else if container
+            .variables
+            .keys()
+            .any(|name| name.starts_with("AWS_CONTAINER_CREDENTIALS_"))
+        {
+            Credentials::Agent
+        } else {
+            files
+                .unseen
+                .map(Credentials::UnseenFile)
+                .or(role.map(Credentials::RoleAlone))
+                .unwrap_or(Credentials::Nothing)
+        })
+    }
+
+    /// The store whose static keys some SDKs take before the variables' role.
+    pub(super) fn keys_in_a_profile(&self, pod: &Pod, container: &Container) -> Answer<Store> {
+        let files = pod.profile_files(container);
+        if !files.are_certain {
+            return Ok(None);
+        }
+        let chosen = self
+            .text_of(pod, container, "AWS_PROFILE")?
+            .unwrap_or("default".into());
+        Ok(self
+            .profiles_in(&pod.account.namespace, &files.stores)?
+            .static_keys(&chosen)
+            .cloned())
     }
 
     /// Some operators read their request's Secret through the API, and do not mount it.
-    pub(super) fn source_of_requests(&self, account: &ServiceAccount) -> Answer<RoleSource> {
-        first_found(
-            self.requests_of(account).map(|request| {
-                self.source_in(&account.namespace, &request.store(), None, "default")
-            }),
+    pub(super) fn profiles_of_requests(
+        &self,
+        account: &ServiceAccount,
+    ) -> Result<Profiles, FailedRead> {
+        let stores: Vec<_> = self.requests_of(account).map(LiveRequest::store).collect();
+        self.profiles_in(
+            &account.namespace,
+            &Vec::from_iter(stores.iter().map(|store| (store, None))),
         )
     }
 
-    fn source_in(
-        &self,
-        namespace: &str,
-        store: &Store,
-        key: Option<&String>,
-        profile: &str,
-    ) -> Answer<RoleSource> {
-        let Some(content) = self.content(namespace, store)? else {
-            return Ok(None);
-        };
-        let entries = content
-            .0
-            .iter()
-            .filter(|(name, _)| key.is_none_or(|key| key == *name));
-        let mut profiles = entries
-            .filter_map(|(_, entry)| entry.profiles.get(profile))
-            .filter(|it| !it.is_chained);
-        Ok(profiles.find_map(|profile| {
-            let has_keys = profile.has_keys || key.is_none() && content.has_static_keys();
-            Some(RoleSource {
-                role: profile.role.clone()?,
-                via: Via::Store(store.clone()),
-                token_file: profile.token_file.clone(),
-                static_keys: has_keys.then(|| KeySource::Store(store.clone())),
-            })
-        }))
+    /// Whether a request's Secret has an IAM user's keys, as before a conversion.
+    pub(super) fn has_minted_keys(&self, account: &ServiceAccount) -> bool {
+        let has_keys = |request: &LiveRequest| matches!(self.content(&account.namespace, &request.store()), Ok(Some(it)) if it.has_static_keys());
+        self.requests_of(account).any(has_keys)
     }
-}
-
-/// One that is found settles it, whatever could not be read of the others.
-fn first_found<T>(answers: impl Iterator<Item = Answer<T>>) -> Answer<T> {
-    let mut nothing = Ok(None);
-    for answer in answers {
-        match answer {
-            Ok(Some(found)) => return Ok(Some(found)),
-            unsettled => nothing = nothing.and(unsettled),
-        }
-    }
-    nothing
 }
 
 pub(super) fn has_token_for_aws(pod: &Pod) -> bool {
-    pod.tokens
+    pod.tokens.iter().any(|token| token.is_for_aws())
+}
+
+fn stores_of<'a>(pod: &'a Pod, container: &'a Container) -> impl Iterator<Item = &'a Store> {
+    let of_variables = container
+        .variables
         .iter()
-        .filter_map(|token| token.audience.as_deref())
-        .any(|audience| AUDIENCES.contains(&audience))
+        .filter_map(|(name, variable)| match variable {
+            Variable::Key { store, .. } if name.starts_with("AWS_") => Some(store),
+            _ => None,
+        });
+    let files = pod.profile_files(container);
+    let has_both_variables = [ROLE, TOKEN_FILE]
+        .iter()
+        .all(|name| container.variables.contains_key(*name));
+    let of_profiles = files
+        .stores
+        .into_iter()
+        .filter(move |_| files.are_certain || !has_both_variables);
+    of_variables
+        .chain(container.imports.iter().map(|(store, _)| store))
+        .chain(of_profiles.map(|(store, _)| store))
 }
 
 impl LiveRequest {
     pub(super) fn store(&self) -> Store {
         Store::Secret(self.secret.name.clone())
-    }
-}
-
-impl Container {
-    fn stores_that_matter(&self) -> impl Iterator<Item = &Store> {
-        let of_variables = self
-            .variables
-            .iter()
-            .filter_map(|(name, variable)| match variable {
-                Variable::Key(store, _) if name.starts_with("AWS_") => Some(store),
-                _ => None,
-            });
-        let mounted = self
-            .profile_mounts()
-            .filter(|_| !self.variables.contains_key(ROLE));
-        of_variables
-            .chain(self.imports.iter().map(|(store, _)| store))
-            .chain(mounted.map(|mount| &mount.store))
-    }
-
-    /// Those that hold a file which a variable names. Without such a variable, the program may be
-    /// told of any Secret that it mounts.
-    fn profile_mounts(&self) -> impl Iterator<Item = &Mount> {
-        let file = |name: &&str| match self.variables.get(*name) {
-            Some(Variable::Text(file)) => Some(Path::new(file)),
-            _ => None,
-        };
-        let files: Vec<_> = PROFILE_FILES.iter().filter_map(file).collect();
-        self.mounts.iter().filter(move |mount| match &files[..] {
-            [] => matches!(mount.store, Store::Secret(_)),
-            files => files.iter().any(|file| file.starts_with(&mount.path)),
-        })
     }
 }

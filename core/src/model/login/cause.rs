@@ -3,6 +3,7 @@
 use crate::model::cluster::Store;
 use crate::model::join;
 use crate::model::keys::KEY_LIMIT;
+use crate::model::manifests::{SKIP_CONTAINERS, SKIP_LABEL};
 use crate::model::names::Issuer;
 
 /// The variants' names are a public format.
@@ -52,6 +53,12 @@ pub enum Webhook {
     Exists,
     #[error("the cluster has no pod identity webhook")]
     Missing,
+    #[error("its label {SKIP_LABEL} keeps the webhook out")]
+    SkipsThePod,
+    #[error("its annotation {SKIP_CONTAINERS} keeps the webhook out")]
+    SkipsTheContainers,
+    #[error("it sets AWS_WEB_IDENTITY_TOKEN_FILE itself, and the webhook then adds no variable")]
+    FindsAVariable,
     #[error("it is older than the annotation, or the cluster has no pod identity webhook ({0})")]
     Unseen(String),
 }

@@ -1,6 +1,7 @@
 //! Policy documents, compared by meaning: AWS reorders lists, unwraps single items and rewrites
 //! principals.
 
+pub mod admission;
 pub mod entry;
 pub mod exposure;
 pub mod gaps;

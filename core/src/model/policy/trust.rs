@@ -12,11 +12,13 @@ use crate::model::change::Detail;
 use crate::model::json::texts;
 use crate::model::names::{AUDIENCES, ProviderArn};
 
-const ACTION: &str = "sts:AssumeRoleWithWebIdentity";
+pub(super) const ACTION: &str = "sts:AssumeRoleWithWebIdentity";
 const ANY_SUBJECT: &str = "system:serviceaccount:any-namespace:any-account";
 
 /// IAM's default quota for a trust policy's size.
 pub const DEFAULT_LIMIT: usize = 2048;
+
+pub use super::admission::{admits, has_other_conditions};
 
 /// `before`, with exactly these subjects trusted through `provider`. Its statements keep the
 /// conditions that people added, and a new subject joins the strictest. Statements for `dead`
@@ -259,21 +261,12 @@ fn take_subjects(statement: &mut Value, key: &str, subjects: &[String]) -> Vec<S
     subjects.to_vec()
 }
 
-fn is_match(operator: &str, value: &str, claim: &str) -> bool {
+pub(super) fn is_match(operator: &str, value: &str, claim: &str) -> bool {
     match operator {
         _ if operator.contains("Like") => WildMatch::new(value).matches(claim),
         _ if operator.contains("IgnoreCase") => value.eq_ignore_ascii_case(claim),
         _ => value == claim,
     }
-}
-
-/// Whether a login also depends on something other than the token, such as where it comes from.
-pub fn has_other_conditions(trust: &Policy, provider: &ProviderArn) -> bool {
-    let grants = web_identity_grants(trust, provider);
-    grants
-        .iter()
-        .flat_map(Grant::tests)
-        .any(|(_, key, _)| !key.ends_with(":sub") && !key.ends_with(":aud"))
 }
 
 pub fn providers(trust: &Policy) -> Vec<ProviderArn> {
@@ -336,40 +329,6 @@ pub fn listed(trust: &Policy, provider: &ProviderArn, claim: &str) -> BTreeSet<S
     lists.flat_map(|(.., values)| values).cloned().collect()
 }
 
-/// Whether STS would let `subject` in. Tests of anything but the token's claims get the benefit of
-/// the doubt.
-pub fn admits(trust: &Policy, provider: &ProviderArn, subject: &str, audience: &str) -> bool {
-    let outcome = |operator: &str, key: &str, values: &BTreeSet<String>| {
-        let (issuer, claim) = key.rsplit_once(':')?;
-        let claim = [("sub", subject), ("aud", audience)]
-            .into_iter()
-            .find(|(name, _)| name.eq_ignore_ascii_case(claim))?
-            .1;
-        let is_present = issuer.eq_ignore_ascii_case(provider.issuer.without_scheme());
-        match operator {
-            "Null" => Some(values.contains(&(!is_present).to_string())),
-            _ if !operator.contains("String") => None,
-            _ if is_present => Some(
-                values.iter().any(|it| is_match(operator, it, claim)) != operator.contains("Not"),
-            ),
-            _ if operator.starts_with("ForAnyValue") => Some(operator.ends_with("IfExists")),
-            _ => Some(
-                ["Not", "IfExists", "ForAllValues"]
-                    .iter()
-                    .any(|word| operator.contains(word)),
-            ),
-        }
-    };
-    let applies = |grant: &&Grant| {
-        grant
-            .tests()
-            .all(|(operator, key, values)| outcome(operator, key, values).unwrap_or(grant.allows()))
-    };
-    let grants = web_identity_grants(trust, provider);
-    let applying: Vec<_> = grants.iter().filter(applies).collect();
-    !applying.is_empty() && applying.into_iter().all(Grant::allows)
-}
-
 /// Like [`Policy::changes_to`], with the usual statement shortened to the account that it trusts.
 pub fn changes(before: &Policy, after: &Policy) -> Vec<Detail> {
     let describe = |grant: &Grant| match grant.tests().collect::<Vec<_>>()[..] {
@@ -404,7 +363,7 @@ pub fn changes(before: &Policy, after: &Policy) -> Vec<Detail> {
     })
 }
 
-fn web_identity_grants(trust: &Policy, provider: &ProviderArn) -> Vec<Grant> {
+pub(super) fn web_identity_grants(trust: &Policy, provider: &ProviderArn) -> Vec<Grant> {
     let arn = provider.to_string();
     let concerns = |grant: &Grant| {
         grant

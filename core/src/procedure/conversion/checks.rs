@@ -168,6 +168,9 @@ fn check_is_openshift_on_aws(facts: &Facts) -> Asked<()> {
             .hint("for another cluster, run create-all --platform kubernetes --keys-from-cluster")
             .into());
     }
+    facts
+        .cluster()
+        .check_is_not_hosted("give it an issuer and roles")?;
     match facts.cluster().infrastructure()?.cloud.as_deref() {
         Some("AWS") => Ok(()),
         other => {

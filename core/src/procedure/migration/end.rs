@@ -123,6 +123,7 @@ impl Migrate {
         let excused: Vec<_> = own.chain(facts.wanted.included_roles.clone()).collect();
         Error::all(providers.roles_behind(inventory, &excused))?;
         if facts.has_cluster {
+            switch::check_can_switch(facts, Some(&providers.kept.issuer))?;
             switch::check_other_accounts(facts, &providers.kept.issuer, &self.args.ready_accounts)?;
         }
         Ok(Next::pass())

@@ -108,6 +108,7 @@ impl Migrate {
         }
         check_cluster(facts, &migration)?;
         if facts.has_cluster {
+            switch::check_can_switch(facts, migration.new.location.issuer.as_ref())?;
             // The switch will need these, and a refusal belongs before the first write.
             logins::in_other_accounts(facts)?;
         }

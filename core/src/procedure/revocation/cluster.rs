@@ -2,10 +2,11 @@
 //! one. While they do, a thief can ask them for tokens that the new key signs.
 
 use super::Revoke;
-use crate::model::advice::RESTART_NODES;
+use crate::model::cluster::SwitchBounds;
 use crate::model::error::{Error, Kind};
 use crate::model::keys::{KeyChange, Milestone};
 use crate::model::refusal::Refusal;
+use crate::model::{Message, advice, short_digest, time};
 use crate::planner::Blueprint;
 use crate::planner::resource::InCluster;
 use crate::procedure::{Decision, Facts, Next, Notice, rotation, switch};
@@ -26,7 +27,10 @@ impl Revoke {
     }
 
     pub(super) fn replace_the_next_key(&mut self, facts: &Facts) -> Decision {
-        if !self.has_cluster || !facts.cluster().has_operator()? {
+        if !self.has_cluster
+            || !facts.cluster().has_operator()?
+            || facts.cluster().infrastructure()?.is_hosted
+        {
             return Ok(Next::pass());
         }
         if facts.waited > OPERATOR_PATIENCE_SECONDS {
@@ -88,6 +92,9 @@ impl Revoke {
             return Ok(Next::pass());
         }
         self.timeline.times.remove(&Milestone::ClusterRefusesKey);
+        cluster.check_is_not_hosted(
+            "replace the key. Then run the same command again, which publishes the new one",
+        )?;
         if !cluster.has_operator()? {
             let problem = Refusal::OutOfOrder.because("the API servers still accept the key");
             return Ok(Next::your_turn(problem.hint(BY_HAND)));
@@ -99,8 +106,54 @@ impl Revoke {
         };
         let problem =
             format!("the API servers still accept the key, and have to restart first: {reason}");
-        let hint = "run the `oc adm` commands above, then the same command again";
-        Ok(Next::your_turn(Refusal::OutOfOrder.because(problem).hint(hint)).print(RESTART_NODES))
+        let hint = "run the commands above. Once every API server has restarted, run the same command again";
+        let commands =
+            advice::restart_api_servers(&format!("revoked-{}", short_digest(&self.args.kid)));
+        Ok(Next::your_turn(Refusal::OutOfOrder.because(problem).hint(hint)).print(commands))
+    }
+
+    /// Once the key is dropped, such a pod gets 401 from the API. That can be the network's, or the
+    /// operator's that drives the rollout.
+    pub(super) fn check_no_pod_needs_the_key(&mut self, facts: &Facts) -> Decision {
+        let cluster = facts.cluster();
+        let is_bound = cluster
+            .bound_keys()?
+            .kids
+            .values()
+            .any(|kid| kid == self.clusters_kid());
+        if !is_bound || self.args.old_tokens_expired {
+            return Ok(Next::pass());
+        }
+        let switched_at = cluster
+            .switched_at(SwitchBounds::default())?
+            .unwrap_or(facts.now);
+        let servers = cluster.servers()?;
+        let mut holders = Vec::new();
+        for pod in cluster
+            .pods(None)?
+            .iter()
+            .filter(|pod| servers.iter().all(|server| server.name != pod.name))
+        {
+            holders.extend(
+                pod.old_api_token_until(switched_at)
+                    .filter(|until| *until >= facts.now)
+                    .map(|until| (until + 1, pod.full_name())),
+            );
+        }
+        let Some((last, _)) = holders.iter().max() else {
+            return Ok(Next::pass());
+        };
+        let problem = Message::new(
+            "these pods may hold API tokens that the key has signed, and would lose the API:",
+        )
+        .items(holders.iter().map(|(_, pod)| pod));
+        let hint = format!(
+            "restart them, or wait until {}, and then run the same command again. To drop the key now at their cost, pass --old-tokens-expired",
+            time::rfc3339(*last)
+        );
+        Ok(Next::your_turn(
+            Refusal::EndsLogin.because(problem).hint(hint),
+        ))
     }
 
     fn end_without_a_cluster(&self, facts: &Facts) -> Next {

@@ -38,6 +38,8 @@ pub struct RevocationArgs {
     pub is_confirmed: bool,
     /// The user vouches that the kid is right, although nothing at hand knows it.
     pub is_unpublished: bool,
+    /// The user vouches that no pod needs an API token that the key has signed.
+    pub old_tokens_expired: bool,
     /// The output directory's.
     pub local_key: SigningKey,
 }
@@ -96,6 +98,7 @@ impl Procedure for Revoke {
             .step(SHUT)
             .then(Self::check_the_cluster_can_let_go)
             .with(MARKING, Self::mark)
+            .then(Self::check_no_pod_needs_the_key)
             .then(Self::remove_from_the_api_servers)
             .with(OnFailure::KeepWaiting(ROLLOUT), Self::await_the_rollout)
             .then(Self::note_the_clusters_refusal)

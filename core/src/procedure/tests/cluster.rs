@@ -49,7 +49,7 @@ pub fn running(issuer: Option<&Issuer>) -> LiveCluster {
         operator: Fact::Present(()),
         infrastructure: Fact::Present(Infrastructure {
             cloud: Some("AWS".into()),
-            region: None,
+            ..Infrastructure::default()
         }),
         next_key: Fact::Present(next(key(0).public)),
         bound_keys: Fact::Present(BoundKeys {
@@ -236,6 +236,7 @@ pub fn read(truth: &LiveCluster, reading: &Reading, denied: Option<&str>, live: 
                 pods: Fact::Present(Vec::new()),
                 accounts: Fact::Present(Default::default()),
                 requests: truth.requests.clone(),
+                requesters: Fact::Absent,
                 ..ClusterFacts::default()
             };
             live.workloads = seen!(Fact::Present(Rc::new(facts)));

@@ -121,6 +121,7 @@ impl Command {
                     wait: Duration::from_secs(30),
                     is_confirmed: true,
                     is_unpublished: false,
+                    old_tokens_expired: false,
                     local_key,
                 };
                 world.run(wanted, Revoke::new(args))

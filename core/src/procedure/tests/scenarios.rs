@@ -44,6 +44,8 @@ fn start_a_pod(world: &mut World<'_>) {
             seconds: 3600,
         }],
         containers: Vec::new(),
+        webhook_settings: Default::default(),
+        misplaced_role: None,
     };
     world
         .truth

@@ -9,7 +9,7 @@ use crate::model::error::Error;
 use crate::model::inventory::{Inventory, LoginFacts};
 use crate::model::login::{Attempt, Cause, Claims, IssuerLinks, Login, Outage, Trial};
 use crate::model::names::{Issuer, RoleArn};
-use crate::model::policy::trust;
+use crate::model::policy::{admission, trust};
 use crate::model::{Fact, FailedRead, join, login};
 
 /// AWS's links, each with the cause that it has when it is broken.
@@ -271,14 +271,10 @@ fn in_cluster(role_use: &RoleUse) -> Chain {
         .and_then(|token| token.audience)
         .unwrap_or("the API server".into());
     let (named, token) = match &role_use.via {
-        Via::ContainerCredentials => {
-            chain.doubt(
-                "role named",
-                "the pod gets its credentials from an agent, \
-                 as with EKS Pod Identity, and from no issuer",
-            );
-            return chain;
-        }
+        Via::Controller(object) => (
+            format!("{role}, for the {object}"),
+            format!("its controller requests one for {audience}"),
+        ),
         Via::Store(store) => (format!("{role}, in the {store}"), format!("for {audience}")),
         Via::Variables => (
             format!("{role}, in AWS_ROLE_ARN"),
@@ -312,7 +308,9 @@ fn in_cluster(role_use: &RoleUse) -> Chain {
     ];
     for (name, detail) in links {
         if let Some(cause) = role_use.fault.clone().filter(|_| broken == Some(name)) {
-            chain.break_at(name, cause, "");
+            let is_half_set = cause == Cause::NoToken(None) && role_use.via == Via::Variables;
+            let more = ": AWS_ROLE_ARN is set without AWS_WEB_IDENTITY_TOKEN_FILE, and the webhook adds no variable to such a container";
+            chain.break_at(name, cause, if is_half_set { more } else { "" });
             return chain;
         }
         detail
@@ -355,23 +353,10 @@ fn what_is_there(cause: &Cause, inventory: &Inventory, claims: &Claims, role: &R
             format!("; it accepts {}", join(&live.audiences))
         }
         (Cause::NoSuchRole(_), Fact::Present(live)) => format!("; there is {}", live.arn),
-        (Cause::TrustMismatch { .. }, Fact::Present(live)) if !live.trusts(&provider) => {
-            match join(live.providers.iter().map(|it| &it.issuer)) {
-                none if none.is_empty() => "; it trusts no issuer".into(),
-                others => format!("; it trusts {others}, and not {}", claims.issuer),
-            }
-        }
-        (Cause::TrustMismatch { .. }, Fact::Present(live)) => {
-            let [subjects, audiences] =
-                ["sub", "aud"].map(|claim| join(trust::listed(&live.trust, &provider, claim)));
-            let or_any = |list: String| if list.is_empty() { "any".into() } else { list };
-            format!(
-                " with the audience {}; the subjects that it lists are {}, and the audiences {}",
-                claims.audience,
-                or_any(subjects),
-                or_any(audiences)
-            )
-        }
+        (Cause::TrustMismatch { .. }, Fact::Present(live)) => format!(
+            ": {}",
+            admission::obstacle(&live.trust, &provider, &claims.subject, &claims.audience)
+        ),
         _ => String::new(),
     }
 }

@@ -2,17 +2,19 @@
 
 use serde_json::{Value, json};
 
-use crate::model::cluster::{RoleUse, Store, Via};
+use crate::model::cluster::{RoleUse, Slip, Store, Via};
 use crate::model::inventory::Inventory;
 use crate::model::keys::RetiredMark;
 use crate::model::login::{Cause, Claims, KeySource, Outage, Webhook};
-use crate::model::manifests::ROLE_ANNOTATION;
-use crate::model::names::{AUDIENCES, RoleArn, WEBHOOK_AUDIENCE};
+use crate::model::manifests::{ROLE_ANNOTATION, SKIP_CONTAINERS, SKIP_LABEL};
+use crate::model::names::{AUDIENCE, AUDIENCES, RoleArn, WEBHOOK_AUDIENCE};
 use crate::model::policy::{Policy, trust};
 use crate::model::{Fact, ShellLine, documents, short_digest, tags};
 use crate::shell;
 
 const TOKEN_FILE: &str = "/var/run/secrets/eks.amazonaws.com/serviceaccount/token";
+const SPARE_TOKEN_FILE: &str = "/var/run/secrets/aws-token/token";
+const WEBHOOKS_VOLUME: &str = "aws-iam-token";
 const RESOURCE_GAP: &str = "RESOURCEGAP";
 
 pub struct Remedies<'a> {
@@ -38,12 +40,24 @@ impl Remedies<'_> {
 
     fn command_for(&self, cause: &Cause) -> ShellLine {
         match cause {
-            Cause::NoRoleNamed(_) => self
-                .annotate()
-                .comment("; `credstrap workloads add` makes a role"),
-            Cause::NotInjected(Webhook::Missing) => self.inject(TOKEN_FILE),
-            Cause::NotInjected(_) | Cause::StalePod(_) => self.restart(),
-            Cause::NoToken(file) => self.inject(file.as_deref().unwrap_or(TOKEN_FILE)),
+            Cause::NoRoleNamed(_) => self.name_a_role(),
+            Cause::NotInjected(Webhook::Missing | Webhook::FindsAVariable) => self.inject(None),
+            Cause::NotInjected(Webhook::SkipsThePod) => {
+                self.patch(json!({"metadata": {"labels": {SKIP_LABEL: null}}}))
+            }
+            Cause::NotInjected(Webhook::SkipsTheContainers) => {
+                self.patch(json!({"metadata": {"annotations": {SKIP_CONTAINERS: null}}}))
+            }
+            Cause::NotInjected(Webhook::Exists | Webhook::Unseen(_)) | Cause::StalePod(_) => {
+                self.restart()
+            }
+            Cause::NoToken(_) if self.is_openshifts() => self
+                .apply_secrets()
+                .comment("the Secret has to name the file at which the pod has its token"),
+            Cause::NoToken(file) => self.inject(file.as_deref()),
+            Cause::StaticKeys(_) if self.is_openshifts() => self
+                .apply_secrets()
+                .comment("removes the static keys; then delete the pods"),
             Cause::StaticKeys(source) => self.remove_keys(source),
             Cause::IssuerUnreachable(outage) => self.publish(outage),
             Cause::KeyNotPublished(Some(kid)) if self.is_retired(kid) => shell!(
@@ -134,8 +148,47 @@ impl Remedies<'_> {
             .comment(format!("in the account {account}"))
     }
 
-    fn annotate(&self) -> ShellLine {
-        let annotation = shell!("{}={}", ROLE_ANNOTATION, ShellLine::gap("ROLE_ARN"));
+    /// The cluster-version operator, or another of OpenShift's, would undo any edit of such a pod's
+    /// Deployment.
+    fn is_openshifts(&self) -> bool {
+        self.role_use.account.namespace.starts_with("openshift-")
+            && matches!(self.role_use.via, Via::Store(Store::Secret(_)))
+    }
+
+    fn apply_secrets(&self) -> ShellLine {
+        shell!(
+            "credstrap apply secrets --output-dir {}",
+            ShellLine::gap("OUTPUT_DIR")
+        )
+    }
+
+    fn name_a_role(&self) -> ShellLine {
+        match &self.role_use.slip {
+            Some(Slip::SecretNotApplied(_)) => self
+                .apply_secrets()
+                .comment("create-all --keep-keys writes the manifests again"),
+            Some(Slip::RoleOnThePod(it) | Slip::RoleUnderAnotherKey(it))
+                if it.role.parse::<RoleArn>().is_ok() =>
+            {
+                self.annotate(shell!("{}", it.role))
+            }
+            Some(Slip::DefaultAccount(others)) => {
+                let name = if let [only] = &others[..] {
+                    shell!("{}", only.name)
+                } else {
+                    ShellLine::gap("SERVICE_ACCOUNT")
+                };
+                self.kubectl(shell!("set serviceaccount {} {}", self.owner(), name))
+                    .comment("if the pod is meant to have that account's role")
+            }
+            _ => self
+                .annotate(ShellLine::gap("ROLE_ARN"))
+                .comment("; `credstrap workloads add` makes a role"),
+        }
+    }
+
+    fn annotate(&self, role: ShellLine) -> ShellLine {
+        let annotation = shell!("{}={}", ROLE_ANNOTATION, role);
         self.kubectl(shell!(
             "annotate serviceaccount {} --overwrite {}",
             self.role_use.account.name,
@@ -144,8 +197,22 @@ impl Remedies<'_> {
         .comment("then restart the pods")
     }
 
+    /// Changes the template of the pods, which makes new ones.
+    fn patch(&self, template: Value) -> ShellLine {
+        self.kubectl(shell!(
+            "patch {} -p {}",
+            self.owner(),
+            json!({"spec": {"template": template}})
+        ))
+    }
+
     fn restart(&self) -> ShellLine {
-        if let Some(owner) = &self.role_use.owner {
+        if let Some(owner) = self
+            .role_use
+            .owner
+            .as_ref()
+            .filter(|_| !self.is_openshifts())
+        {
             return self.kubectl(shell!("rollout restart {}", owner));
         }
         let pods = self.role_use.pods.iter().map(|pod| shell!("{}", pod));
@@ -192,7 +259,7 @@ impl Remedies<'_> {
 
     fn make_role(&self) -> ShellLine {
         let Some(role) = self.role() else {
-            return self.annotate();
+            return self.annotate(ShellLine::gap("ROLE_ARN"));
         };
         shell!(
             "credstrap workloads add {} --name {}",
@@ -207,28 +274,59 @@ impl Remedies<'_> {
         .comment("or correct the ARN")
     }
 
-    /// What the webhook would add.
-    fn inject(&self, file: &str) -> ShellLine {
-        let (directory, name) = file.rsplit_once('/').unwrap_or(("", file));
-        let is_operators = matches!(self.role_use.via, Via::Store(_));
-        let audience = if is_operators {
-            AUDIENCES[0]
-        } else {
-            WEBHOOK_AUDIENCE
+    /// What the webhook would add. `wanted` is the file at which the pod looks for its token, if it does.
+    fn inject(&self, wanted: Option<&str>) -> ShellLine {
+        let container = self.role_use.container.clone().unwrap_or_default();
+        let by_profile = matches!(self.role_use.via, Via::Store(_));
+        let mut patched = json!({"name": container.name});
+        let mut spec = json!({});
+
+        // A profile fixes the file. Variables can name a token that is there, or any free place.
+        let mounted = container.file_of_a_token_for_aws().filter(|_| !by_profile);
+        let is_free = |file: &&str| !container.volumes.contains_key(directory_and_name(file).0);
+        let free = wanted
+            .filter(|file| file.starts_with('/'))
+            .into_iter()
+            .chain([TOKEN_FILE, SPARE_TOKEN_FILE])
+            .find(is_free);
+        let Some(file) = mounted
+            .map(String::as_str)
+            .or(free)
+            .filter(|file| !by_profile || wanted == Some(*file))
+        else {
+            return self
+                .kubectl(shell!("edit {}", self.owner()))
+                .comment("project a token at the file that its profile names");
         };
-        let mount = json!({"name": "aws-token", "mountPath": directory});
-        let mut container = json!({"name": self.role_use.container, "volumeMounts": [mount]});
-        if !is_operators {
-            container["env"] = json!([
+        if mounted.is_none() {
+            let (directory, name) = directory_and_name(file);
+            // The webhook adds its own volume at its own path, unless one of that name is there.
+            let volume = if file == TOKEN_FILE {
+                WEBHOOKS_VOLUME
+            } else {
+                "aws-token"
+            };
+            let audience = if by_profile {
+                AUDIENCE
+            } else {
+                WEBHOOK_AUDIENCE
+            };
+            patched["volumeMounts"] = json!([{"name": volume, "mountPath": directory}]);
+            let token = json!({"serviceAccountToken": {"audience": audience, "path": name}});
+            spec["volumes"] = json!([{"name": volume, "projected": {"sources": [token]}}]);
+        }
+        if !by_profile {
+            patched["env"] = json!([
                 {"name": "AWS_ROLE_ARN", "value": self.role_use.role},
                 {"name": "AWS_WEB_IDENTITY_TOKEN_FILE", "value": file},
             ]);
         }
-        let token = json!({"serviceAccountToken": {"audience": audience, "path": name}});
-        let volume = json!({"name": "aws-token", "projected": {"sources": [token]}});
-        let spec = json!({"containers": [container], "volumes": [volume]});
-        let patch = json!({"spec": {"template": {"spec": spec}}});
-        self.kubectl(shell!("patch {} -p {}", self.owner(), patch))
+        spec[if container.is_init {
+            "initContainers"
+        } else {
+            "containers"
+        }] = json!([patched]);
+        self.patch(json!({"spec": spec}))
     }
 
     /// Adds only a usual audience, because a token for another service must not become good for
@@ -247,6 +345,9 @@ impl Remedies<'_> {
                     )
                     .flags("--client-id", [audience]),
             ),
+            None if self.is_openshifts() => self
+                .apply_secrets()
+                .comment("the Secret has to name the pod's token for openshift"),
             None => self
                 .kubectl(shell!("edit {}", self.owner()))
                 .comment("project the token for an audience that the provider accepts"),
@@ -288,4 +389,8 @@ impl Remedies<'_> {
             document
         ))
     }
+}
+
+fn directory_and_name(file: &str) -> (&str, &str) {
+    file.rsplit_once('/').unwrap_or(("", file))
 }
