@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sandbox.launch import Account, running
 
-from . import scale
+from . import diagnosis, scale
 from .fleet import Fleet
 from .measure import Figures, Stack, Unsupported
 
@@ -123,18 +123,26 @@ def print_scale(scenarios: Scenarios) -> None:
         print(f"| {title} | {run.cpu_seconds:.2f} | {run.calls} | {run.megabytes:.0f} | {run.open_files} |", flush=True)
 
 
+def print_diagnoses(scenarios: Scenarios) -> None:
+    print("| scenario | seconds | calls | peak MB |\n" + "|---" * 4 + "|")
+    for title, run in diagnosis.scenarios(scenarios.stack()):
+        print(f"| {title} | {run.seconds:.2f} | {run.calls} | {run.megabytes:.0f} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("binaries", nargs="+", type=Path)
     parser.add_argument("--deploy", type=float, default=45, help="CloudFront's deployment time, in seconds")
     parser.add_argument("--requests", type=Path, default=TESTDATA, help="a directory of CredentialsRequests")
     parser.add_argument("--scale", action="store_true", help="measure how the cost grows, instead of times")
+    parser.add_argument("--cluster", action="store_true", help="measure diagnose on a real API server instead")
     options = parser.parse_args()
     with running() as sandbox, tempfile.TemporaryDirectory() as folder:
         for binary in options.binaries:
             print(f"\n{binary}\n")
             scenarios = Scenarios(binary.resolve(), sandbox, Path(folder), options.requests, options.deploy)
-            (print_scale if options.scale else print_times)(scenarios)
+            report = print_diagnoses if options.cluster else print_scale if options.scale else print_times
+            report(scenarios)
 
 
 main()

@@ -2,7 +2,7 @@
 
 import json
 
-from cluster import core
+from sandbox.cluster import core
 
 ANNOTATION = "eks.amazonaws.com/role-arn"
 TOKENS = "/var/run/secrets/eks.amazonaws.com/serviceaccount"

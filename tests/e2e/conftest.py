@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cluster import Cluster, core, wait_until
+from sandbox.cluster import Cluster, core, wait_until
 from sandbox.launch import Account, running
 
 REQUESTS = Path(__file__).resolve().parents[2] / "testdata/requests"

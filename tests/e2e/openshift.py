@@ -7,7 +7,7 @@ import time
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from cluster import core, custom, wait_until
+from sandbox.cluster import core, custom, wait_until
 
 SERVERS = "openshift-kube-apiserver"
 NEXT = ("next-bound-service-account-signing-key", "openshift-kube-apiserver-operator")

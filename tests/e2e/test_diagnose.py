@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from by_hand import annotated, application_pod, make_provider, make_role, run_application
-from cluster import core, custom, pod
+from by_hand import TOKENS, annotated, application_pod, make_provider, make_role, run_application
 from conftest import Stack, running_cluster
+from operators import container, pod, token
+from sandbox.cluster import core, custom, wait_until
 from sandbox.launch import Account
 
 
@@ -49,6 +50,7 @@ def running_shop(sandbox, tmp_path_factory):
             f"{issuer}/.well-known/openid-configuration": {"issuer": issuer, "jwks_uri": shop.keys_url},
             shop.keys_url: json.loads(cluster.kubectl("get", "--raw=/openid/v1/jwks")),
         }
+        cluster.start_controllers()
         shop.cart = shop.role("cart")
         run_application(cluster, "cart", shop.cart)
         yield shop
@@ -151,3 +153,49 @@ def test_a_namespaces_admin_is_told_what_was_not_checked(shop):
     assert login["status"] == "unknown" and "serviceaccounts/token" in login["detail"]
     grant("tokens", "create", "serviceaccounts/token")
     assert shop.login("shop/cart", *own)["status"] == "passed"
+
+
+def test_a_role_that_only_cert_manager_names(shop):
+    reference = {"kubernetes": {"serviceAccountRef": {"name": "dns"}}}
+    role = make_role(shop.account, "certificates", shop.provider, "cert-manager:dns")
+    spec = {"acme": {"solvers": [{"dns01": {"route53": {"role": role, "auth": reference}}}]}}
+    account = core("ServiceAccount", "dns", "cert-manager")
+    shop.cluster.apply(core("Namespace", "cert-manager"), account, custom("ClusterIssuer", "acme", spec=spec))
+    assert shop.login("cert-manager/dns").items() >= {"role_arn": role, "status": "passed"}.items()
+
+
+def broken_template(name, role):
+    """The pod template of each case, and whether its account is annotated."""
+    both = {"AWS_ROLE_ARN": role, "AWS_WEB_IDENTITY_TOKEN_FILE": f"{TOKENS}/token"}
+    has_token = {"volumes": [token("sts.amazonaws.com")]}
+    return {
+        "no-webhook": ({"containers": [container("main")]}, True),
+        "init": ({"containers": [container("main")], "initContainers": [container("fetch", **both)]}, False),
+        "half-set": ({"containers": [container("main", {"token": TOKENS}, AWS_ROLE_ARN=role)]} | has_token, True),
+        "keys": (
+            {"containers": [container("main", {"token": TOKENS}, AWS_ACCESS_KEY_ID="A", **both)]} | has_token,
+            True,
+        ),
+    }[name]
+
+
+@pytest.mark.parametrize("case", ["no-webhook", "init", "half-set", "keys"])
+def test_a_remedy_mends_a_real_deployment(shop, case):
+    name, cluster = f"app-{case}", shop.cluster
+    role, labels = shop.role(name), {"app": name}
+    spec, is_annotated = broken_template(case, role)
+    template = {"metadata": {"labels": labels}, "spec": spec | {"serviceAccountName": name}}
+    deployment = {"selector": {"matchLabels": labels}, "template": template, "strategy": {"type": "Recreate"}}
+    cluster.apply(annotated(name, role if is_annotated else None))
+    cluster.apply(core("Deployment", name, "shop", spec=deployment) | {"apiVersion": "apps/v1"})
+
+    def pods():
+        return cluster.kubectl(
+            "-n", "shop", "get", "pods", f"-lapp={name}", "-ojsonpath={.items[*].metadata.name}"
+        ).split()
+
+    wait_until(pods)
+    [broken] = pods()
+    subprocess.run(["bash", "-ec", shop.login(f"shop/{broken}")["remedy"]], env=shop.stack.environment, check=True)
+    wait_until(lambda: pods() not in ([], [broken]))
+    assert shop.login(f"shop/{pods()[0]}")["status"] == "passed"

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import subprocess
 import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -10,9 +12,10 @@ import pytest
 import yaml
 
 from by_hand import run_application
-from cluster import custom, pod, wait_until
 from conftest import REQUESTS, running_cluster
 from openshift import Operator, switch
+from operators import all_six, pod
+from sandbox.cluster import custom, wait_until
 from sandbox.launch import Account
 from test_permissions import Replay
 
@@ -29,6 +32,7 @@ def installed(stack, *flags):
         stack.run("apply", "secrets")
         specs = [yaml.safe_load(path.read_text())["spec"] for path in sorted(REQUESTS.iterdir())]
         cluster.apply(*(custom("CredentialsRequest", f"r{index}", spec=spec) for index, spec in enumerate(specs)))
+        cluster.apply(*all_six())
         stack.out = stack.folder / "another-machine"
         yield cluster, operator
 
@@ -106,7 +110,8 @@ def test_a_strangers_bucket_is_cut_off_first_and_the_marks_survive_a_kill(sandbo
         for skip in (1, 3, 3):
             stack.kill_at({"effect": "freeze-after", "writes_only": True, "skip": skip}, "recover")
         result = switch(stack, operator, "recover")
-        assert result["issuer"].endswith(".cloudfront.net") and result["restart"] == ["dns/old"]
+        assert result["issuer"].endswith(".cloudfront.net") and {"dns/old", "volumes/storage"} < set(result["restart"])
+        assert "audit/credentials" not in result["restart"]
         tags = stack.account.admin("iam:GetOpenIDConnectProvider", OpenIDConnectProviderArn=result["provider_arn"])
         assert {"Key": "credstrap/platform", "Value": "openshift"} in tags["Tags"]
         assert cluster.get("-n", "kube-system", "configmap", "credstrap-recovery") is None
@@ -162,7 +167,7 @@ def test_a_leaked_key_is_replaced_and_the_cluster_stops_accepting_it(new_stack):
             wait_until(lambda: operator.next_uid() != uid or process.poll() is not None)
             operator.make_next_key()
             stdout, stderr = process.communicate()
-        assert process.returncode == 1 and "oc adm" in stdout and "sts-refuses-key" in stdout, stderr
+        assert process.returncode == 1 and "forceRedeploymentReason" in stdout and "sts-refuses-key" in stdout, stderr
         assert not stack.assumed_role(cluster, "dns", stolen) and len(operator.bound_keys()) == 3
 
         operator.promote()
@@ -170,6 +175,14 @@ def test_a_leaked_key_is_replaced_and_the_cluster_stops_accepting_it(new_stack):
         operator.restart(["master-0"])
         assert "master-1" in stack.run(*revoke, code=1)[1] and len(operator.bound_keys()) == 3
         operator.restart()
+        # The printed commands run as they stand, and end at once since the key has been handed over.
+        script = stdout[stdout.index("# Wait") :].replace("oc ", "kubectl ")
+        subprocess.run(["bash", "-ec", script], env=stack.environment, check=True, timeout=30)
+        assert "volumes/storage" in stack.run(*revoke, code=1)[1] and len(operator.bound_keys()) == 3
+        time.sleep(1.1)
+        for old in all_six():
+            cluster.kubectl("-n", old["metadata"]["namespace"], "delete", "pod", old["metadata"]["name"])
+        cluster.apply(*all_six())
         with stack.start(*revoke, "--json") as process:
             wait_until(lambda: len(operator.bound_keys()) == 2 or process.poll() is not None)
             operator.roll_out(["master-0"])
@@ -183,3 +196,32 @@ def test_a_leaked_key_is_replaced_and_the_cluster_stops_accepting_it(new_stack):
         [denial] = stack.account.admin("iam:GetRolePolicy", **names)["PolicyDocument"]["Statement"]
         assert datetime.fromisoformat(denial["Condition"]["DateLessThan"]["aws:TokenIssueTime"]) > last_accepted
         assert_logs_in(stack, cluster)
+
+
+def test_the_operators_are_sound_and_a_missing_secret_is_not(new_stack):
+    def verdicts(*scope, code=0):
+        result = subprocess.run(
+            [os.environ["CREDSTRAP"], "diagnose", *scope, "--json"], env=new_stack.environment, capture_output=True
+        )
+        assert result.returncode == code, result.stderr
+        return {login["service_account"]: login["status"] for login in json.loads(result.stdout)["logins"]}
+
+    with installed(new_stack) as (cluster, _):
+        table = verdicts()
+        assert table["volumes/driver"] == "passed" and table["audit/auditor"] == "unknown"
+        for each in all_six():
+            assert verdicts("{namespace}/{name}".format(**each["metadata"])).items() <= table.items()
+        cluster.kubectl("-n", "volumes", "delete", "secret", "aws")
+        assert [account for account, status in verdicts(code=1).items() if status == "failed"] == ["volumes/driver"]
+
+
+def test_a_hosted_control_plane_is_refused_before_any_write(new_stack):
+    stack = new_stack
+    with installed(stack, PRIVATE) as (cluster, _):
+        status = {"platformStatus": {"type": "AWS"}, "controlPlaneTopology": "External"}
+        cluster.apply(custom("Infrastructure", "cluster", status=status))
+        stack.account.configure(calls=[])
+        assert "HostedCluster" in stack.run("rotate-signing-key", *stack.identity, code=1)[1] and not writes(stack)
+        stack.run("delete", *stack.identity)
+        stack.account.configure(calls=[])
+        assert "HostedCluster" in stack.run("recover", *stack.identity, code=1)[1] and not writes(stack)

@@ -2,7 +2,7 @@
 
 import json
 
-from cluster import core, custom
+from sandbox.cluster import core, custom
 
 ANNOTATION = "cloudcredential.openshift.io/upgradeable-to"
 

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 import jwt
 
 from by_hand import make_provider, make_role, run_application, trust
-from cluster import OPENSHIFTS_OWN, core, custom, pod
 from conftest import running_cluster
 from openshift import Operator, switch
+from operators import pod
+from sandbox.cluster import OPENSHIFTS_OWN, core, custom
 from sandbox.launch import Account
 
 PRIVATE = "--create-private-s3-bucket"

@@ -6,8 +6,9 @@ import time
 import jwt
 import pytest
 
-from cluster import pod, wait_until
 from openshift import NEXT, Operator
+from operators import pod
+from sandbox.cluster import wait_until
 
 ROTATE = "rotate-signing-key"
 

@@ -162,11 +162,13 @@ fn interrupt_each_write(effect: &str) {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_run_that_is_killed_in_either_account_is_finished() {
     interrupt_each_write("freeze-after");
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_run_that_fails_in_either_account_is_finished() {
     interrupt_each_write("400 Nope");
 }

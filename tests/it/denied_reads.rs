@@ -175,6 +175,7 @@ fn sweep(prepare: Prepare, cases: impl IntoIterator<Item = Case>) {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn on_a_public_stack() {
     sweep(
         public,
@@ -185,6 +186,7 @@ fn on_a_public_stack() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn on_a_stack_that_is_public_by_acls() {
     sweep(
         public_by_acls,
@@ -195,6 +197,7 @@ fn on_a_stack_that_is_public_by_acls() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn on_a_private_stack() {
     sweep(
         private,
@@ -205,6 +208,7 @@ fn on_a_private_stack() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn on_a_migrating_stack() {
     let ending = |flag, ends| Case {
         ends: Some(ends),
@@ -219,6 +223,7 @@ fn on_a_migrating_stack() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn on_a_stack_with_a_second_account_and_a_joined_role() {
     sweep(
         with_shared_roles,

@@ -46,6 +46,7 @@ fn a_reader_that_is_yet_to_be_made_is_not_shown_as_a_gap_to_fill() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_stack_moves_through_every_kind_of_host() {
     let stack = Stack::new();
     let (mut issuer, (shared, _)) = (

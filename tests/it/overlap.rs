@@ -57,6 +57,7 @@ fn is_whole_or_gone(creator: &Stack, is_private: bool, created: bool, deleted: b
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_create_during_a_delete() {
     for flags in MODES {
         sweep(
@@ -71,6 +72,7 @@ fn a_create_during_a_delete() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_delete_during_a_public_create() {
     sweep(
         Stack::new,
@@ -83,6 +85,7 @@ fn a_delete_during_a_public_create() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_delete_during_a_private_create() {
     sweep(
         Stack::new,
@@ -95,6 +98,7 @@ fn a_delete_during_a_private_create() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_public_and_a_private_create_end_with_one_issuer() {
     for [first, second] in [MODES, [MODES[1], MODES[0]]] {
         sweep(
@@ -120,6 +124,7 @@ fn a_public_and_a_private_create_end_with_one_issuer() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn two_creates_keep_one_escrowed_key_and_the_way_to_it() {
     let deleted = || {
         let stack = Stack::created(&["--escrow-key"]);

@@ -139,6 +139,7 @@ fn both_issuers_of_a_migration_lose_the_key() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_revocation_that_is_killed_or_fails_goes_on_from_another_machine() {
     for effect in ["freeze-after", "400 Nope"] {
         for write in 0.. {
@@ -160,6 +161,7 @@ fn a_revocation_that_is_killed_or_fails_goes_on_from_another_machine() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn no_denied_read_passes_for_a_revocation() {
     let clean = Stack::created(&["--escrow-key"]);
     clean.forget_calls();

@@ -108,6 +108,7 @@ fn a_killed_public_create_is_finished() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_private_create_is_finished_with_the_documented_permissions() {
     let limited = || {
         let (stack, flags) = plain(&[PRIVATE]);
@@ -118,6 +119,7 @@ fn a_killed_private_create_is_finished_with_the_documented_permissions() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_create_with_every_option_is_finished() {
     sweep(with_every_option, "create-all", |stack, flags| {
         create_converges(stack, flags);
@@ -129,6 +131,7 @@ fn a_killed_create_with_every_option_is_finished() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_run_that_unsets_prunes_and_takes_a_supplied_role_is_finished() {
     let changed = || {
         let (mut stack, _) = created(with_every_option());
@@ -172,6 +175,7 @@ fn a_killed_run_that_unsets_prunes_and_takes_a_supplied_role_is_finished() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_create_with_no_key_keeps_its_key_once_that_is_published() {
     for write in 0.. {
         let mut stack = Stack::new();
@@ -189,6 +193,7 @@ fn a_create_with_no_key_keeps_its_key_once_that_is_published() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
     for write in 0.. {
         let (stack, flags) = with_every_option();
@@ -224,6 +229,7 @@ fn an_error_from_any_write_fails_the_run_and_the_next_one_finishes() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_create_on_any_host_is_finished_and_deleted() {
     for prepare in [in_a_shared_bucket, hardened_and_regional] {
         quick_sweep(prepare, "create-all", |stack, flags| {
@@ -269,6 +275,7 @@ fn a_killed_create_with_every_option_is_deleted() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_delete_is_finished() {
     quick_sweep(
         || created(with_every_option()),
@@ -278,6 +285,7 @@ fn a_killed_delete_is_finished() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_delete_is_undone_by_create() {
     quick_sweep(
         || created(plain(&[PRIVATE])),
@@ -287,6 +295,7 @@ fn a_killed_delete_is_undone_by_create() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_create_over_a_deleted_escrow_ends_with_the_new_key() {
     let deleted = || {
         let mut stack = Stack::new();
@@ -306,6 +315,7 @@ fn a_killed_create_over_a_deleted_escrow_ends_with_the_new_key() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_lost_reply_to_any_write_needs_no_second_run() {
     for write in 0.. {
         let (stack, flags) = with_every_option();
@@ -370,17 +380,20 @@ const ABORT: &[&str] = &["--abort", "--old-tokens-expired"];
 const TO_PUBLIC: &[&str] = &["--unset=create-private-s3-bucket"];
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_migration_goes_on_from_another_machine() {
     migration_sweep(&[], &[&[PRIVATE]], FINISH, true);
     migration_sweep(&[PRIVATE], &[TO_PUBLIC], ABORT, true);
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_finish_goes_on_from_another_machine() {
     migration_sweep(&[], &[&[PRIVATE], FINISH], FINISH, true);
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_abort_goes_on_from_another_machine() {
     migration_sweep(&[], &[&[PRIVATE], ABORT], ABORT, false);
 }
@@ -423,6 +436,7 @@ fn a_killed_workload_is_finished() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_cleanup_is_finished() {
     for mode in MODES {
         let dead = || {
@@ -476,6 +490,7 @@ fn on_an_own_domain() -> (Stack, Vec<String>) {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_run_on_an_own_domain_is_finished() {
     quick_sweep(on_an_own_domain, "create-all", |stack, flags| {
         stack.create(flags).succeeds();

@@ -75,11 +75,17 @@ pub fn restart_api_servers(reason: &str) -> String {
     );
     let patch = json!({"spec": {"forceRedeploymentReason": reason}});
     let lines = [
-        "# Wait until the operator has handed the new key to the API servers, and restart only them:".into(),
+        "# Wait until the operator has handed the new key to \
+         the API servers, and restart only them:"
+            .into(),
         shell!("until [ {} = {} ]; do sleep 10; done", next, active).text(),
         shell!("oc patch kubeapiserver cluster --type=merge -p {}", patch).text(),
-        "# Afterwards every older pod needs a new API token. That comes by itself within 48 minutes, or".into(),
-        "# with a restart of the pod, as by: oc adm reboot-machine-config-pool mcp/master mcp/worker".into(),
+        "# Afterwards every older pod needs a new API token. \
+         That comes by itself within 48 minutes, or"
+            .into(),
+        "# with a restart of the pod, as by: oc adm \
+         reboot-machine-config-pool mcp/master mcp/worker"
+            .into(),
     ];
     lines.map(|line: String| line + "\n").concat()
 }

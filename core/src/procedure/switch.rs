@@ -117,7 +117,10 @@ pub(super) fn check_can_switch(facts: &Facts, issuer: Option<&Issuer>) -> Asked<
     {
         return Ok(());
     }
-    Ok(facts.cluster().check_is_not_hosted("change the issuer. `credstrap migrate-issuer` without --kubeconfig makes the new one in AWS")?)
+    Ok(facts.cluster().check_is_not_hosted(
+        "change the issuer. `credstrap migrate-issuer` without \
+         --kubeconfig makes the new one in AWS",
+    )?)
 }
 
 /// Refuses a switch to `issuer` that would cut off a pod whose role is in another account.

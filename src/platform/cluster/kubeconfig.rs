@@ -158,7 +158,10 @@ pub fn explained(error: &(dyn std::error::Error + 'static)) -> String {
     }
     let mentions = |word| causes(error).any(|cause| cause.to_string().contains(word));
     if mentions("CaUsedAsEndEntity") || mentions("UnknownIssuer") {
-        return "the server's certificate is not signed by the kubeconfig's certificate-authority. kubectl also takes the server's own certificate there, and credstrap does not: name the authority that signed it".into();
+        return "the server's certificate is not signed by the kubeconfig's \
+            certificate-authority. kubectl also takes the server's own certificate \
+            there, and credstrap does not: name the authority that signed it"
+            .into();
     }
     match causes(error).find_map(|cause| cause.downcast_ref::<AuthError>()) {
         // These errors quote what the plugin wrote, which may be a token.

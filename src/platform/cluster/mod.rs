@@ -239,10 +239,17 @@ impl Cluster {
         let mut request = http::Request::new(Vec::new());
         *request.uri_mut() = http::Uri::from_static(path);
         self.client.request(request).await.map_err(|error| {
-    if !has_status(&error, 404) { return self.failed(&format!("read {path}"))(error); }
-    let problem = format!("the cluster serves no {path}. An API server does that only if its first --service-account-issuer is an https URL, and a proxy in front of it may not pass the path on");
-    Error::new(Kind::Cluster, problem).hint("correct that flag, or pass the keys with --public-key-file")
-})
+            if !has_status(&error, 404) {
+                return self.failed(&format!("read {path}"))(error);
+            }
+            let problem = format!(
+                "the cluster serves no {path}. An API server does that only if \
+                 its first --service-account-issuer is an https URL, \
+                 and a proxy in front of it may not pass the path on"
+            );
+            Error::new(Kind::Cluster, problem)
+                .hint("correct that flag, or pass the keys with --public-key-file")
+        })
     }
 
     fn failed(&self, attempt: &str) -> impl Fn(kube::Error) -> Error {

@@ -247,7 +247,8 @@ impl LiveCluster {
         if !self.infrastructure()?.is_hosted {
             return Ok(());
         }
-        let problem = "the cluster has a hosted control plane, whose issuer and signing key cannot be changed from inside it";
+        let problem = "the cluster has a hosted control plane, whose issuer and \
+            signing key cannot be changed from inside it";
         let hint =
             format!("whoever runs its HostedCluster, in the management cluster, has to {change}");
         Err(Refusal::Impossible.because(problem).hint(hint).into())

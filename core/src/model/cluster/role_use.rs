@@ -245,7 +245,10 @@ impl ClusterFacts {
                         || container.variables.contains_key(sources::ROLE)
                         || self.annotated_role(&pod.account).is_some() =>
                 {
-                    uses.push(base.in_doubt("the pod gets its credentials from an agent, as with EKS Pod Identity, and from no issuer"));
+                    uses.push(base.in_doubt(
+                        "the pod gets its credentials from an agent, \
+                         as with EKS Pod Identity, and from no issuer",
+                    ));
                 }
                 Ok(Credentials::UnseenFile(file))
                     if self.requests_of(&pod.account).next().is_none() =>
@@ -306,7 +309,11 @@ impl ClusterFacts {
                 .into_iter()
                 .for_each(&mut unread);
             if let Ok(Some(store)) = self.keys_in_a_profile(pod, container).map_err(unread) {
-                doubts.push(format!("the {store} has a profile with static keys. The SDKs for JavaScript and Rust take those, and Go's takes the role"));
+                doubts.push(format!(
+                    "the {store} has a profile with static keys. \
+                     The SDKs for JavaScript and Rust take those, \
+                     and Go's takes the role"
+                ));
             }
         }
         doubts.extend(
@@ -483,11 +490,28 @@ impl ClusterFacts {
             .or((!self.annotated_neighbours.is_empty())
                 .then(|| Slip::DefaultAccount(self.annotated_neighbours.clone())));
         let detail = match &slip {
-            Some(Slip::SecretNotApplied(secret)) => format!("the Secret {secret}, which a CredentialsRequest asks for, is missing or names no role"),
-            Some(Slip::RoleOnThePod(it)) => format!("the annotation {} is on the pod, and the webhook reads only the service account's", it.key),
-            Some(Slip::RoleUnderAnotherKey(it)) => format!("the service account names a role under {}, which the webhook does not read", it.key),
-            Some(Slip::DefaultAccount(others)) => format!("the pod runs as the service account default, which names no role. These do: {}", join(others)),
-            None => "neither an annotation on the service account, nor a variable, nor a mounted Secret names a role".into(),
+            Some(Slip::SecretNotApplied(secret)) => format!(
+                "the Secret {secret}, which a CredentialsRequest \
+                 asks for, is missing or names no role"
+            ),
+            Some(Slip::RoleOnThePod(it)) => format!(
+                "the annotation {} is on the pod, and the webhook \
+                 reads only the service account's",
+                it.key
+            ),
+            Some(Slip::RoleUnderAnotherKey(it)) => format!(
+                "the service account names a role under {}, \
+                 which the webhook does not read",
+                it.key
+            ),
+            Some(Slip::DefaultAccount(others)) => format!(
+                "the pod runs as the service account default, \
+                 which names no role. These do: {}",
+                join(others)
+            ),
+            None => "neither an annotation on the service account, \
+                nor a variable, nor a mounted Secret names a role"
+                .into(),
         };
         RoleUse {
             fault: Some(Cause::NoRoleNamed(detail)),

@@ -152,7 +152,8 @@ fn failed_test(
     let host = token.provider.issuer.without_scheme();
     let KeyValue::Claim(claim) = token.value_of(key) else {
         return format!(
-            "its condition tests {key}, which no pod's login has. A token has the keys {host}:sub and {host}:aud"
+            "its condition tests {key}, which no pod's login has. \
+             A token has the keys {host}:sub and {host}:aud"
         );
     };
     if operator.contains("Not") || operator == "Null" {

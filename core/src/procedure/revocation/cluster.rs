@@ -106,7 +106,8 @@ impl Revoke {
         };
         let problem =
             format!("the API servers still accept the key, and have to restart first: {reason}");
-        let hint = "run the commands above. Once every API server has restarted, run the same command again";
+        let hint = "run the commands above. Once every API server has \
+            restarted, run the same command again";
         let commands =
             advice::restart_api_servers(&format!("revoked-{}", short_digest(&self.args.kid)));
         Ok(Next::your_turn(Refusal::OutOfOrder.because(problem).hint(hint)).print(commands))
@@ -148,7 +149,8 @@ impl Revoke {
         )
         .items(holders.iter().map(|(_, pod)| pod));
         let hint = format!(
-            "restart them, or wait until {}, and then run the same command again. To drop the key now at their cost, pass --old-tokens-expired",
+            "restart them, or wait until {}, and then run the same command again. \
+             To drop the key now at their cost, pass --old-tokens-expired",
             time::rfc3339(*last)
         );
         Ok(Next::your_turn(

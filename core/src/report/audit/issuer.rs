@@ -98,9 +98,16 @@ fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
 pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
     let account = &stack.inventory.account;
     for folder in stack.folders_in_use() {
-        let (bucket, resource) = (&folder.bucket, folder.bucket.arn());
-        let Some(policy) = report.known(&resource, &stack.inventory.bucket(&bucket.name).policy)
-        else {
+        let resource = folder.bucket.arn();
+        let policy = &stack.inventory.bucket(&folder.bucket.name).policy;
+        // Only its own account can read a bucket's policy, so another's is not asked for.
+        let is_ours = stack
+            .own_buckets()
+            .any(|own| own.bucket.name == folder.bucket.name && own.ownership.is_ours());
+        if policy.is_unasked() && !is_ours {
+            continue;
+        }
+        let Some(policy) = report.known(&resource, policy) else {
             continue;
         };
         let objects = [DISCOVERY, KEYS].map(|name| format!("{resource}/{}", folder.key(name)));

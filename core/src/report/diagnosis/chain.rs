@@ -309,7 +309,8 @@ fn in_cluster(role_use: &RoleUse) -> Chain {
     for (name, detail) in links {
         if let Some(cause) = role_use.fault.clone().filter(|_| broken == Some(name)) {
             let is_half_set = cause == Cause::NoToken(None) && role_use.via == Via::Variables;
-            let more = ": AWS_ROLE_ARN is set without AWS_WEB_IDENTITY_TOKEN_FILE, and the webhook adds no variable to such a container";
+            let more = ": AWS_ROLE_ARN is set without AWS_WEB_IDENTITY_TOKEN_FILE, \
+                and the webhook adds no variable to such a container";
             chain.break_at(name, cause, if is_half_set { more } else { "" });
             return chain;
         }

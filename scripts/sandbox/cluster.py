@@ -5,6 +5,11 @@ import secrets
 import socket
 import subprocess
 import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+Object = dict[str, Any]
 
 OPENSHIFTS_OWN = "https://kubernetes.default.svc"
 CRDS = [
@@ -14,16 +19,17 @@ CRDS = [
     ("operator.openshift.io", "CloudCredential"),
     ("operator.openshift.io", "KubeAPIServer"),
     ("cloudcredential.openshift.io", "CredentialsRequest"),
+    ("cert-manager.io", "ClusterIssuer"),
 ]
 
 
-def free_port():
+def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
@@ -31,11 +37,11 @@ def wait_until(condition, seconds=120):
 
 
 class Cluster:
-    def __init__(self, folder, environment, issuer):
+    def __init__(self, folder: Path, environment: dict[str, str], issuer: str) -> None:
         self.folder, self.environment = folder, environment
         self.issuers = [issuer]  # The first one signs.
         self.port, self.etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
-        self.processes = {}
+        self.processes: dict[str, subprocess.Popen[bytes]] = {}
         token = secrets.token_hex(16)
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n{token[::-1]},developer,2\n")
         server = {"server": f"https://127.0.0.1:{self.port}", "insecure-skip-tls-verify": True}
@@ -53,7 +59,7 @@ class Cluster:
         self.developers_kubeconfig = folder / "developer"
         self.developers_kubeconfig.write_text(json.dumps(config).replace(token, token[::-1]))
 
-    def start(self, signing_key, public_keys, is_openshift=True):
+    def start(self, signing_key: Path, public_keys: Iterable[Path], is_openshift: bool = True) -> None:
         peer = f"http://127.0.0.1:{free_port()}"
         self._spawn(
             "etcd",
@@ -71,7 +77,7 @@ class Cluster:
             self.apply(custom("Infrastructure", "cluster", status={"platformStatus": {"type": "AWS"}}))
             self.set_issuer("" if self.issuers == [OPENSHIFTS_OWN] else self.issuers[0])
 
-    def restart_api_server(self, signing_key, public_keys):
+    def restart_api_server(self, signing_key: Path, public_keys: Iterable[Path]) -> None:
         self._stop("kube-apiserver")
         self._spawn(
             "kube-apiserver",
@@ -90,39 +96,49 @@ class Cluster:
         )
         wait_until(lambda: self.kubectl("get", "--raw=/readyz", check=False) == "ok")
 
-    def stop(self):
+    def start_controllers(self) -> None:
+        """The real kube-controller-manager, so that a Deployment gets its pods."""
+        self._spawn(
+            "kube-controller-manager",
+            f"--kubeconfig={self.kubeconfig}",
+            "--controllers=deployment,replicaset",
+            "--leader-elect=false",
+            "--secure-port=0",
+        )
+
+    def stop(self) -> None:
         for name in list(self.processes):
             self._stop(name)
 
-    def kubectl(self, *arguments, stdin=None, check=True):
+    def kubectl(self, *arguments: str, stdin: str | None = None, check: bool = True) -> str:
         command = ["kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder / 'cache'}", *arguments]
         result = subprocess.run(command, input=stdin, env=self.environment, capture_output=True, text=True)
         assert result.returncode == 0 or not check, result.stderr
         return result.stdout.strip()
 
-    def get(self, *arguments):
+    def get(self, *arguments: str) -> Any:
         return json.loads(self.kubectl("get", *arguments, "--ignore-not-found", "-o", "json") or "null")
 
-    def apply(self, *objects):
+    def apply(self, *objects: Object) -> None:
         self.kubectl("apply", "-f", "-", stdin=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
 
-    def token(self, namespace, account, audience="openshift", check=True):
+    def token(self, namespace: str, account: str, audience: str = "openshift", check: bool = True) -> str:
         return self.kubectl("-n", namespace, "create", "token", account, f"--audience={audience}", check=check)
 
-    def set_issuer(self, issuer):
+    def set_issuer(self, issuer: str) -> None:
         self.apply(custom("Authentication", "cluster", spec={"serviceAccountIssuer": issuer}))
 
-    def _spawn(self, name, *arguments):
+    def _spawn(self, name: str, *arguments: str) -> None:
         with open(self.folder / f"{name}.log", "a") as log:
             self.processes[name] = subprocess.Popen([name, *arguments], env=self.environment, stdout=log, stderr=log)
 
-    def _stop(self, name):
+    def _stop(self, name: str) -> None:
         if process := self.processes.pop(name, None):
             process.kill()
             process.wait()
 
     @staticmethod
-    def _crd(group, kind):
+    def _crd(group: str, kind: str) -> Object:
         plural = f"{kind.lower()}s"
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         return {
@@ -138,19 +154,10 @@ class Cluster:
         }
 
 
-def custom(kind, name, **fields):
+def custom(kind: str, name: str, **fields: object) -> Object:
     group = next(group for group, known in CRDS if known == kind)
     return {"apiVersion": f"{group}/v1", "kind": kind, "metadata": {"name": name}, **fields}
 
 
-def core(kind, name, namespace=None, **fields):
+def core(kind: str, name: str, namespace: str | None = None, **fields: object) -> Object:
     return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, "namespace": namespace}, **fields}
-
-
-def pod(name, audience):
-    source = {"serviceAccountToken": {"audience": audience, "path": "token"}}
-    volume = {"name": "token", "projected": {"sources": [source]}}
-    mount = {"name": "token", "mountPath": "/var/run/secrets/openshift/serviceaccount"}
-    container = {"name": "main", "image": "none", "volumeMounts": [mount]}
-    spec = {"serviceAccountName": "operator", "containers": [container], "volumes": [volume]}
-    return core("Pod", name, "dns", spec=spec)
