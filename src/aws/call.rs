@@ -190,7 +190,8 @@ impl Call<'_> {
         F: Future<Output = Result<Page, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let (mut all, mut marker) = (Vec::new(), None);
+        let mut all = Vec::new();
+        let mut marker = None;
         loop {
             // Each page waits for the one before it, so queueing anew for each would add up.
             let call = Self {

@@ -157,7 +157,8 @@ async fn through_mfa(
     login: &SignIn,
     journal: &Journal,
 ) -> Result<SharedCredentialsProvider> {
-    let (name, setting) = (profile.name(), |key| profile.get(key).map(String::from));
+    let name = profile.name();
+    let setting = |key| profile.get(key).map(String::from);
     let unusable = |problem: &str| {
         Error::new(
             Kind::Credentials,

@@ -86,7 +86,8 @@ impl AwsError {
             Class::Final
         };
         if code.is_empty() && status >= 300 {
-            (code, message) = (format!("HTTP {status}"), String::new());
+            code = format!("HTTP {status}");
+            message = String::new();
         }
         let bucket_region = response
             .and_then(|response| response.headers().get("x-amz-bucket-region"))

@@ -35,12 +35,10 @@ impl Http {
             .build();
         let tls = tls
             .map_err(|cause| Error::input(format!("cannot set up TLS: {}", root_cause(&cause))))?;
-        let (for_pools, settings) = (
-            tls.clone(),
-            HttpConnectorSettings::builder()
-                .connect_timeout(CONNECT_TIMEOUT)
-                .build(),
-        );
+        let for_pools = tls.clone();
+        let settings = HttpConnectorSettings::builder()
+            .connect_timeout(CONNECT_TIMEOUT)
+            .build();
         let pool = SharedHttpConnector::new(Connections::new(move || {
             connector(&for_pools, settings.clone())
         }));
@@ -48,7 +46,8 @@ impl Http {
     }
 
     pub fn for_sdk(&self) -> SharedHttpClient {
-        let (tls, pool) = (self.tls.clone(), self.pool.clone());
+        let tls = self.tls.clone();
+        let pool = self.pool.clone();
         // Instance and container credentials bring their own short timeouts, which keep their
         // absence quick.
         http_client_fn(move |settings, _| match settings.connect_timeout() {

@@ -94,7 +94,8 @@ impl Aws {
         login: &SignIn,
         journal: &Journal,
     ) -> Result<Self> {
-        let (clients, region) = (pool::clients(login, journal).await?, login.region.clone());
+        let clients = pool::clients(login, journal).await?;
+        let region = login.region.clone();
         Ok(Self {
             account,
             region,
@@ -130,13 +131,11 @@ impl Aws {
                             .assuming(arn.clone(), account_access.external_id.clone()),
                     )
                 };
-                let (own, first) = (
-                    &self.login.access,
-                    Access {
-                        roles: Vec::new(),
-                        ..self.login.access.clone()
-                    },
-                );
+                let own = &self.login.access;
+                let first = Access {
+                    roles: Vec::new(),
+                    ..self.login.access.clone()
+                };
                 // The role may trust a pipeline's own identity, and not the role that this has
                 // assumed.
                 match from(own).await {

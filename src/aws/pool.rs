@@ -94,7 +94,8 @@ pub(super) fn gate_for_fetches() -> Rc<Gate> {
 }
 
 async fn make_clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> {
-    let (region, profile) = (&login.region, &login.access.profile);
+    let region = &login.region;
+    let profile = &login.access.profile;
     let http = http::Http::new(profile.as_deref()).await?;
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(http::CONNECT_TIMEOUT)

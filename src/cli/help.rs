@@ -124,10 +124,8 @@ pub fn arranged(root: Command) -> Command {
 
 /// clap has one heading for all commands, so this lists them in its place.
 fn command_groups(root: &Command) -> String {
-    let (heading, literal) = (
-        root.get_styles().get_header(),
-        root.get_styles().get_literal(),
-    );
+    let heading = root.get_styles().get_header();
+    let literal = root.get_styles().get_literal();
     let width = root
         .get_subcommands()
         .map(|command| command.get_name().len())
@@ -137,10 +135,8 @@ fn command_groups(root: &Command) -> String {
     for (job, names) in COMMANDS {
         let _ = writeln!(text, "\n{heading}{job}:{heading:#}");
         for command in names.iter().filter_map(|name| root.find_subcommand(name)) {
-            let (name, about) = (
-                command.get_name(),
-                command.get_about().cloned().unwrap_or_default(),
-            );
+            let name = command.get_name();
+            let about = command.get_about().cloned().unwrap_or_default();
             let _ = writeln!(text, "  {literal}{name:width$}{literal:#}  {about}");
         }
     }

@@ -76,10 +76,8 @@ pub async fn run(flags: Spec, args: AuditArgs, journal: &Journal) -> Result<()> 
 
 /// `problems` are the accounts and files that could not be audited.
 fn report(audited: &[Audited], problems: &[Error], args: &AuditArgs, journal: &Journal) {
-    let (now, mut findings) = (
-        clock::now(),
-        Vec::from_iter(audited.iter().flat_map(|it| it.report.sorted())),
-    );
+    let now = clock::now();
+    let mut findings = Vec::from_iter(audited.iter().flat_map(|it| it.report.sorted()));
     findings.extend(audit::shared_keys(
         audited.iter().map(|it| (&it.report, &it.keys[..])),
     ));

@@ -45,10 +45,8 @@ pub async fn run(spec: Spec, args: CleanupArgs, journal: &Journal) -> Result<()>
         name,
         reason: format!("it cannot be read: {error}"),
     };
-    let (mut kept, mut jobs) = (
-        Vec::from_iter(survey.failures.into_iter().map(unread)),
-        Vec::new(),
-    );
+    let mut kept = Vec::from_iter(survey.failures.into_iter().map(unread));
+    let mut jobs = Vec::new();
     let mut sharing = BTreeSet::new();
     for stack in &survey.stacks {
         let stack = &stack.located();
@@ -61,8 +59,8 @@ pub async fn run(spec: Spec, args: CleanupArgs, journal: &Journal) -> Result<()>
             continue;
         }
         let mut spec = spec.clone();
-        (spec.inputs.name, spec.inputs.region) =
-            (Some(name.clone()), Some(stack.stack.region.clone()));
+        spec.inputs.name = Some(name.clone());
+        spec.inputs.region = Some(stack.stack.region.clone());
         let switches = Switches {
             roles_go_last: true,
             ..Switches::default()

@@ -27,7 +27,9 @@ pub enum Mode {
 }
 
 pub async fn run(job: &Job, mode: Mode) -> Result<()> {
-    let (journal, wanted, is_dry_run) = (&job.journal, &job.wanted, mode == Mode::DryRun);
+    let journal = &job.journal;
+    let wanted = &job.wanted;
+    let is_dry_run = mode == Mode::DryRun;
     journal.expect_changes();
     let has_directory = wanted
         .spec
@@ -143,10 +145,8 @@ async fn may_be_back(
     }: &Planned,
 ) -> bool {
     let located = inventory.located();
-    let (root, issuers) = (
-        located.own.bucket.folder(""),
-        located.known_issuers().with_a_host(),
-    );
+    let root = located.own.bucket.folder("");
+    let issuers = located.known_issuers().with_a_host();
     let providers = join_all(issuers.iter().map(|issuer| provider::read(aws, issuer)));
     let (bucket, providers, roles) =
         futures::join!(s3::list(aws, &root), providers, read::list(aws));

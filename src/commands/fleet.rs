@@ -24,14 +24,13 @@ pub async fn run(
     journal: &Journal,
     work: impl AsyncFn(Job) -> Result<()>,
 ) -> Result<()> {
-    let (mut jobs, mut problems) = (Vec::new(), Vec::new());
+    let mut jobs = Vec::new();
+    let mut problems = Vec::new();
     for spec in specs {
-        let (file, name) = (
-            file_of(&spec),
-            job::name(&spec)
-                .map(|name| name.to_string())
-                .unwrap_or_default(),
-        );
+        let file = file_of(&spec);
+        let name = job::name(&spec)
+            .map(|name| name.to_string())
+            .unwrap_or_default();
         match Job::new(spec, goal, switches, &journal.of_stack(name)).await {
             Ok(job) => {
                 problems.extend(
@@ -126,10 +125,8 @@ pub(super) async fn side_by_side(
         kept,
     });
     let one = async |job: Job| {
-        let (journal, span) = (
-            job.journal.clone(),
-            tracing::debug_span!("stack", name = %job.wanted.stack.name),
-        );
+        let journal = job.journal.clone();
+        let span = tracing::debug_span!("stack", name = %job.wanted.stack.name);
         journal.end(Box::pin(work(job)).instrument(span).await);
     };
     journal

@@ -23,10 +23,8 @@ pub fn tell(
     }: &Prepared,
     had_state: bool,
 ) {
-    let (journal, manifests) = (
-        &job.journal,
-        shell_word(manifests::directory(&job.wanted.output)),
-    );
+    let journal = &job.journal;
+    let manifests = shell_word(manifests::directory(&job.wanted.output));
     let authentication = manifests::authentication_path(&job.wanted.output);
     let secrets = job
         .wanted
@@ -145,13 +143,12 @@ pub fn tell(
 }
 
 fn tell_api_server_flags(job: &Job, desired: &Desired, issuer: &Issuer) {
-    let (journal, previous) = (
-        &job.journal,
-        job.wanted
-            .cluster
-            .as_ref()
-            .and_then(|cluster| cluster.issuer.as_deref()),
-    );
+    let journal = &job.journal;
+    let previous = job
+        .wanted
+        .cluster
+        .as_ref()
+        .and_then(|cluster| cluster.issuer.as_deref());
     if desired.is_its_cluster(&job.wanted) {
         return journal.advise("The cluster has that issuer already.");
     }

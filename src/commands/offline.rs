@@ -80,7 +80,8 @@ pub(super) fn describe(
 
 /// Writes input files for `aws … --cli-input-json`.
 pub async fn dry_run(job: &Job) -> Result<()> {
-    let (journal, output) = (&job.journal, &job.wanted.output);
+    let journal = &job.journal;
+    let output = &job.wanted.output;
     journal.expect_changes();
     let (mut desired, inventory, _) = describe(job, |_| ())?;
     job.wanted.check_has_requests(desired.settings.platform())?;
@@ -103,7 +104,8 @@ pub async fn dry_run(job: &Job) -> Result<()> {
     let fill =
         |text: String| text.replace(&ProviderArn::pending().account, "<enter_account_id_here>");
     for (name, content) in resource::render(&desired.in_aws(&job.wanted, &located)) {
-        let (path, content) = (output.join(&name), fill(format!("{content:#}\n")));
+        let path = output.join(&name);
+        let content = fill(format!("{content:#}\n"));
         let action = match std::fs::read(&path) {
             Ok(present) if present == content.as_bytes() => Action::Unchanged,
             Ok(_) => Action::Update,

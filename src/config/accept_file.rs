@@ -13,7 +13,8 @@ const ENTRY_LIMIT: usize = 1000;
 /// Fails with all the problems of the file.
 pub fn read(path: &Path) -> Result<Vec<AcceptedRisk>> {
     let text = files::read_text(path)?;
-    let (mut source, mut risks) = (Source::new(path, &text), Vec::new());
+    let mut source = Source::new(path, &text);
+    let mut risks = Vec::new();
     let documents = source.documents();
     if documents
         .iter()

@@ -95,13 +95,11 @@ fn may_be_a_stack_file(path: &Path) -> bool {
 /// Fails with all the problems of the file, and of the files that its settings name.
 pub fn read(path: &Path) -> Result<Spec> {
     let text = files::read_text(path)?;
-    let (mut source, mut spec) = (
-        Source::new(path, &text),
-        Spec {
-            file: Some(path.into()),
-            ..Spec::default()
-        },
-    );
+    let mut source = Source::new(path, &text);
+    let mut spec = Spec {
+        file: Some(path.into()),
+        ..Spec::default()
+    };
     spec.inputs.keep_keys = true;
     match &source.documents()[..] {
         [document] if document.is_map() => {
@@ -129,10 +127,8 @@ fn unknown(name: &str) -> String {
     if FOR_ONE_RUN.contains(&name) {
         return format!("this is for one run, and no key; pass --{name} on the command line");
     }
-    let (flags, spelt) = (
-        Key::ALL.iter().map(|key| key.flag()).chain([workload::KEY]),
-        name.trim_start_matches('-').replace('_', "-"),
-    );
+    let flags = Key::ALL.iter().map(|key| key.flag()).chain([workload::KEY]);
+    let spelt = name.trim_start_matches('-').replace('_', "-");
     let nearest = flags
         .clone()
         .find(|flag| *flag == spelt)

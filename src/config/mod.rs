@@ -93,7 +93,8 @@ pub fn read(arguments: &Arguments) -> Result<Spec> {
 
 /// For a command on whole accounts: the same options with each way in that the flags name.
 pub fn read_for_each_account(arguments: &Arguments) -> Result<Vec<Spec>> {
-    let (spec, accesses) = (read(arguments)?, arguments.accesses()?);
+    let spec = read(arguments)?;
+    let accesses = arguments.accesses()?;
     if accesses.is_empty() {
         return Ok(vec![spec]);
     }

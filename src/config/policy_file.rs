@@ -76,7 +76,8 @@ fn unwrapped(root: Field<'_>) -> Field<'_> {
 }
 
 pub fn read(source: &mut Source<'_>, root: &Field<'_>) -> Option<Policy> {
-    let (version, list) = (root.get("Version"), root.get("Statement"));
+    let version = root.get("Version");
+    let list = root.get("Statement");
     if list.node.items().is_empty() {
         return source.reject(
             &list,
@@ -171,7 +172,8 @@ fn statement(
 
 /// The field `key`, or else its negation.
 fn either<'a>(source: &mut Source<'_>, field: &Field<'a>, key: &str) -> Option<Field<'a>> {
-    let (plain, negated) = (field.get(key), field.get(&format!("Not{key}")));
+    let plain = field.get(key);
+    let negated = field.get(&format!("Not{key}"));
     match (plain.node.is_null(), negated.node.is_null()) {
         (false, false) => source.reject(&negated, format!("cannot stand beside {key}")),
         (true, false) => Some(negated),

@@ -158,16 +158,16 @@ fn read(source: &mut Source<'_>, field: &Field<'_>, directory: &Path) -> Option<
     });
     let managed = source.each(&field.get(POLICY_ARN), Source::parsed);
     let also = source.each(&field.get(ALSO), Source::parsed);
-    let (role_name, join) = (
-        source.optional(&field.get(ROLE_NAME)),
-        source.optional(&field.get(JOIN_ROLE)),
-    );
-    let (way, external_id) = (
-        source.optional(&field.get(IN_ACCOUNT)),
-        source.optional(&field.get(EXTERNAL_ID)),
-    );
-    let (policies, managed, role_name, join, way, external_id) =
-        (policies?, managed?, role_name?, join?, way?, external_id?);
+    let role_name = source.optional(&field.get(ROLE_NAME));
+    let join = source.optional(&field.get(JOIN_ROLE));
+    let way = source.optional(&field.get(IN_ACCOUNT));
+    let external_id = source.optional(&field.get(EXTERNAL_ID));
+    let policies = policies?;
+    let managed = managed?;
+    let role_name = role_name?;
+    let join = join?;
+    let way = way?;
+    let external_id = external_id?;
     let has_permissions = !policies.is_empty() || !managed.is_empty();
     if join.is_some() && (has_permissions || role_name.is_some()) {
         return source.reject(

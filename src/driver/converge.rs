@@ -62,7 +62,8 @@ pub async fn decide(job: &Job, store: &Store, opened: Result<View>) -> Result<Pr
 pub async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
     job.journal.expect_changes();
     let mut generator = job.wanted.may_make_a_key().then(Generator::start);
-    let (mut first_issuer, mut restarts) = (None, 0);
+    let mut first_issuer = None;
+    let mut restarts = 0;
     loop {
         let mut prepared = job
             .journal
@@ -123,7 +124,8 @@ async fn execute(
         store.save(state(run))
     };
     let mut run = Run::new(&view.aws, plan, &view.inventory);
-    (run.cluster, run.save_state) = (job.cluster.as_ref(), &save_state);
+    run.cluster = job.cluster.as_ref();
+    run.save_state = &save_state;
     run.key_generator.set(generator);
     let work = async {
         check_output_is_writable(&job.wanted.output, plan)?;

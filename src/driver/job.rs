@@ -38,7 +38,8 @@ impl Job {
         switches: Switches,
         journal: &Journal,
     ) -> Result<Self> {
-        let (inputs, output) = (&spec.inputs, spec.output());
+        let inputs = &spec.inputs;
+        let output = spec.output();
         let name = name(&spec)?;
         let region = match named_region(&spec, Some(&name), journal).await? {
             None if switches.needs_no_region => Region::default(),

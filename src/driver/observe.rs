@@ -79,7 +79,8 @@ impl View {
 
 /// State names the account, so a rerun reads while STS confirms it, and saves a round trip.
 pub async fn open(job: &Job, store: &Store) -> Result<View> {
-    let (login, journal) = (&job.login(), &job.journal);
+    let login = &job.login();
+    let journal = &job.journal;
     let (aws, recorded) = match store.recorded() {
         Some(recorded) => (
             Aws::assuming_account(recorded.account.clone(), login, journal).await?,
@@ -96,12 +97,10 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
         job.wanted.spec.check_account(&account)?;
         store.for_account(&job.wanted.stack, &account)
     };
-    let (memory, state) = (
-        job.first_look(&aws),
-        recorded
-            .clone()
-            .unwrap_or_else(|| State::new(&job.wanted.stack, &aws.account)),
-    );
+    let memory = job.first_look(&aws);
+    let state = recorded
+        .clone()
+        .unwrap_or_else(|| State::new(&job.wanted.stack, &aws.account));
     // A wrong account makes reads fail too, and is the better explanation.
     let (_, inventory) = try_join!(
         confirmed,
@@ -157,10 +156,8 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
 
 async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventory> {
     let settings = wanted.spec.applied_to(&recorded.settings);
-    let (reader, roles) = (
-        Reader::new(aws, unread(wanted, recorded)),
-        role_query(wanted, &settings),
-    );
+    let reader = Reader::new(aws, unread(wanted, recorded));
+    let roles = role_query(wanted, &settings);
     if let Some(provider) = wanted.given_provider() {
         reader.roles_of(provider, &roles).await?;
     } else {

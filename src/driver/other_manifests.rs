@@ -48,7 +48,9 @@ async fn owners_of_replaced(
     job: &Job,
     Prepared { desired, view, .. }: &Prepared,
 ) -> Result<BTreeSet<String>> {
-    let (aws, output, name) = (&view.memory, &job.wanted.output, &job.wanted.stack.name);
+    let aws = &view.memory;
+    let output = &job.wanted.output;
+    let name = &job.wanted.stack.name;
     let states = Store::all_in(output);
     // What these credentials cannot see may well exist, and then only a state file can name its
     // stack.

@@ -28,13 +28,12 @@ fn record_issuer(
     inventory: &Inventory,
     run: &Run<'_>,
 ) {
-    let (resources, generated) = (&mut state.resources, run.generated());
-    (
-        resources.bucket,
-        resources.origin_access,
-        resources.distribution,
-        resources.provider,
-    ) = (None, None, None, None);
+    let resources = &mut state.resources;
+    let generated = run.generated();
+    resources.bucket = None;
+    resources.origin_access = None;
+    resources.distribution = None;
+    resources.provider = None;
     for progress in run
         .progress()
         .iter()
@@ -68,7 +67,8 @@ fn record_issuer(
 }
 
 fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run: &Run<'_>) {
-    let (mut written, mut removed) = (BTreeSet::new(), BTreeSet::new());
+    let mut written = BTreeSet::new();
+    let mut removed = BTreeSet::new();
     for progress in run.progress().iter().filter(|progress| progress.is_done()) {
         match progress.step.resource() {
             Resource::Role(role) => {
@@ -111,11 +111,9 @@ fn record_roles(state: &mut State, desired: &Desired, inventory: &Inventory, run
             },
             Some(_) => continue,
         };
-        let (arn, subjects, supplied) = (
-            assigned.arn().clone(),
-            assigned.subjects().to_vec(),
-            assigned.own().is_none(),
-        );
+        let arn = assigned.arn().clone();
+        let subjects = assigned.subjects().to_vec();
+        let supplied = assigned.own().is_none();
         let record = RoleRecord {
             arn,
             subjects,

@@ -26,11 +26,9 @@ const REGISTRATION: &str = "Identity provider";
 
 impl Run<'_> {
     pub(super) async fn register(&self, registration: &Registration) -> Result<()> {
-        let (journal, location, new) = (
-            &self.aws.journal,
-            &registration.location,
-            self.generated().distribution,
-        );
+        let journal = &self.aws.journal;
+        let location = &registration.location;
+        let new = self.generated().distribution;
         let issuer = location
             .issuer
             .clone()

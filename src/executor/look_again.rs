@@ -111,7 +111,8 @@ impl Run<'_> {
 }
 
 fn is_watched(progress: &Progress<'_>, watch: &Watch) -> bool {
-    let (step, action) = (progress.step, progress.step.change.action);
+    let step = progress.step;
+    let action = progress.step.change.action;
     match step.resource().phase() {
         _ if !progress.is_done() || !step.is_shown() || action == Action::Delete => false,
         // S3 can take minutes to show a new lifecycle, and no login depends on one.

@@ -177,10 +177,8 @@ impl Names {
                 distribution::list(aws),
                 origin_access::list(aws, AccessKind::Identity)
             );
-            let (distributions, identities) = (
-                self.tolerate(distributions.fact()?),
-                self.tolerate(identities.fact()?),
-            );
+            let distributions = self.tolerate(distributions.fact()?);
+            let identities = self.tolerate(identities.fact()?);
             self.found.extend(
                 distributions
                     .all

@@ -30,7 +30,8 @@ impl Reader<'_> {
     }
 
     async fn distributions(&self, found: &mut CloudFront) -> Result<()> {
-        let (aws, unseen) = (self.aws, &mut found.distributions_unseen);
+        let aws = self.aws;
+        let unseen = &mut found.distributions_unseen;
         let stack = self.so_far().stack.clone();
         let recorded = self.so_far().state.resources.distribution.clone();
         let listed = tolerate(distribution::list(aws).await, unseen)?;

@@ -98,10 +98,8 @@ impl Reader<'_> {
 
     /// Adds to a guest's inventory what these of its resources need.
     pub(super) async fn resources_in(&self, account: &str, resources: &[&Listed]) -> Result<()> {
-        let (aws, known) = (
-            self.aws.at(Some(account))?,
-            self.so_far().at(Some(account)).cloned(),
-        );
+        let aws = self.aws.at(Some(account))?;
+        let known = self.so_far().at(Some(account)).cloned();
         let reader = Reader::new(
             &aws,
             known.map_or_else(|| self.so_far().unread_guest(account), Ok)?,

@@ -188,7 +188,8 @@ impl Reader<'_> {
         name: &str,
         other: Option<&str>,
     ) -> Result<()> {
-        let (folder, key) = (&place.folder, place.folder.key(name));
+        let folder = &place.folder;
+        let key = place.folder.key(name);
         let unread_other = other.filter(|other| self.so_far().document(folder, other).is_unasked());
         each([name].into_iter().chain(unread_other), async |name| {
             self.document(folder, name).await

@@ -40,7 +40,8 @@ pub async fn put(
         call.waiting_out("MalformedPolicy")
     };
     let request = on_bucket!(aws, bucket, put_bucket_policy).policy(policy.to_string());
-    let (mut backoff, mut has_waited) = (Backoff::start(), false);
+    let mut backoff = Backoff::start();
+    let mut has_waited = false;
     loop {
         let denial = match call.clone().send(|| request.clone().send()).await {
             Err(error) if error.is_denied() && is_public => error,

@@ -79,7 +79,8 @@ pub async fn read(aws: &Aws, name: &StackName) -> Result<Fact<Secret>> {
 
 /// Returns the secret's ARN if it has made it.
 pub async fn write(aws: &Aws, stack: &StackName, edit: &SecretEdit) -> Result<Option<String>> {
-    let (id, secrets) = (secret_name(stack), aws.secrets());
+    let id = secret_name(stack);
+    let secrets = aws.secrets();
     let call = aws.call(edit.action(), &id);
     let pem = |key: &Option<PrivateKey>| {
         key.as_ref()

@@ -67,7 +67,8 @@ pub async fn write(
     edit: &ProviderEdit,
     is_early: bool,
 ) -> Result<()> {
-    let (client, arn) = (aws.iam(), provider.to_string());
+    let client = aws.iam();
+    let arn = provider.to_string();
     let call = aws.call(edit.action(), &arn);
     let reply = match edit {
         ProviderEdit::Create { tags, audiences } => {

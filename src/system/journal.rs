@@ -71,7 +71,8 @@ impl Journal {
             worked: result.is_ok(),
         });
         let mut outcome = self.outcome();
-        (outcome.error, outcome.has_ended) = (result.err(), true);
+        outcome.error = result.err();
+        outcome.has_ended = true;
     }
 
     pub fn outcome(&self) -> MutexGuard<'_, Outcome> {
@@ -144,7 +145,8 @@ impl Journal {
         stacks: Vec<T>,
         work: impl AsyncFn(T) -> R,
     ) -> Vec<R> {
-        let (total, mut results) = (stacks.len(), Vec::new());
+        let total = stacks.len();
+        let mut results = Vec::new();
         let mut running = stream::iter(stacks)
             .map(|stack| Box::pin(work(stack)))
             .buffer_unordered(STACKS_AT_ONCE);

@@ -111,9 +111,8 @@ fn read<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<Option<T
 }
 
 fn parse_file<T>(path: &Path, parse: fn(&str) -> Result<T, String>) -> Result<T> {
-    let (bytes, unusable) = (files::read(path)?, |reason: &str| {
-        Error::input(format!("{}: {reason}", path.display()))
-    });
+    let bytes = files::read(path)?;
+    let unusable = |reason: &str| Error::input(format!("{}: {reason}", path.display()));
     // A SEQUENCE whose length takes one or two bytes, or a shorter one that starts with an
     // algorithm.
     if matches!(

@@ -87,10 +87,8 @@ impl Backups {
         if let Some(key) =
             escrowed.filter(|key| on_disk.is_none_or(|local| local.public != key.public))
         {
-            let (kid, path) = (
-                key.public.kid(),
-                self.add("recovered-signing-key", "private", key.to_pem()),
-            );
+            let kid = key.public.kid();
+            let path = self.add("recovered-signing-key", "private", key.to_pem());
             self.warn(format!(
                 "the escrowed key {kid} is not the output directory's, and is saved as {path}"
             ));
@@ -118,13 +116,11 @@ impl Backups {
         if !live.added().has(Addition::WorkloadPolicy, &policy.digest())
             && !lost_grants(role, &[policy]).is_empty()
         {
-            let (name, path) = (
-                role.name(),
-                self.add(
-                    "recovered-policy",
-                    "json",
-                    format!("{:#}\n", policy.to_json()),
-                ),
+            let name = role.name();
+            let path = self.add(
+                "recovered-policy",
+                "json",
+                format!("{:#}\n", policy.to_json()),
             );
             self.warn(format!(
                 "the policy of {name} was changed by hand, and is replaced; \

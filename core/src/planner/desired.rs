@@ -415,7 +415,8 @@ impl Desired {
     }
 
     fn add_escrow(&self, list: &mut Resources, wanted: &Wanted, inventory: &Inventory) {
-        let (stack, is_aws_only) = (wanted.stack.name.clone(), wanted.switches.aws_only);
+        let stack = wanted.stack.name.clone();
+        let is_aws_only = wanted.switches.aws_only;
         // `Escrow` refuses a secret that cannot be read, and `with_escrow` does so for one that is to end.
         let secret = match &inventory.escrow {
             Fact::Present(secret) if secret.is_ours(&stack) => Some(secret),

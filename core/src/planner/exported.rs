@@ -86,7 +86,8 @@ fn keep_only_drift(step: &mut Step) {
             step.change.resource
         ));
     }
-    (step.change.action, step.change.details) = (diff.action(), diff.details().cloned().collect());
+    step.change.action = diff.action();
+    step.change.details = diff.details().cloned().collect();
 }
 
 fn difference(step: &Step) -> String {

@@ -27,7 +27,8 @@ impl Guest {
     }
 
     fn resources(&self) -> Resources {
-        let (mut list, mut roles) = (Resources::default(), Resources::default());
+        let mut list = Resources::default();
+        let mut roles = Resources::default();
         for (index, provider) in self.providers.iter().enumerate() {
             let mut one = Resources::default();
             one.add_during(Phase::GuestProviders, provider.clone());

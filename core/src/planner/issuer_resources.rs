@@ -135,10 +135,8 @@ impl IssuerSpec {
             .into_iter()
             .filter(is_earlier)
         {
-            let (mut copies, keys) = (
-                Resources::default(),
-                migration.keys_for(&host, located, &self.keys),
-            );
+            let mut copies = Resources::default();
+            let keys = migration.keys_for(&host, located, &self.keys);
             located
                 .documents_of(&host, self.tagging.clone())
                 .into_iter()
@@ -219,7 +217,8 @@ impl IssuerSpec {
         located: &Located<'_>,
         it: &Distribution,
     ) {
-        let (stack, replaces_identity) = (located.stack.name.clone(), self.hardening.is_on);
+        let stack = located.stack.name.clone();
+        let replaces_identity = self.hardening.is_on;
         list.add(OriginAccess {
             stack,
             kind: it.access_kind,

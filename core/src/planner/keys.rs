@@ -24,7 +24,8 @@ pub struct Published<'a> {
 
 /// Where the keys of the issuer in service are, if all of them can be read.
 fn location(wanted: &Wanted, inventory: &Inventory) -> Result<Location> {
-    let (located, name) = (&inventory.located(), &wanted.stack.name);
+    let located = &inventory.located();
+    let name = &wanted.stack.name;
     located.doubts().check_issuers_are_seen()?;
     // An issuer that others are yet to publish has no provider.
     let url = wanted
@@ -170,7 +171,8 @@ impl<'a> Published<'a> {
 
     /// `None` if every host has them already.
     pub fn adding(&self, keys: &[PublicKey]) -> Result<Option<KeyChange>> {
-        let (retired, published) = (self.retired()?, self.keys());
+        let retired = self.retired()?;
+        let published = self.keys();
         let in_directory = self.located.inventory.retired_in_directory()?;
         let is_dead =
             |key: &&PublicKey| retired.has(key) || in_directory.has(key) && !published.has(key);
@@ -192,7 +194,8 @@ impl<'a> Published<'a> {
 
     /// `None` if no host has them any more, and a mark remembers them.
     pub fn removing(&self, kids: &[String]) -> Result<Option<KeyChange>> {
-        let (keys, retired) = (self.keys(), self.retired()?);
+        let keys = self.keys();
+        let retired = self.retired()?;
         // A mistyped kid must not look like a removal.
         let is_known =
             |kid: &&String| retired.has_name(kid) || keys.names().any(|name| name == **kid);
@@ -204,7 +207,8 @@ impl<'a> Published<'a> {
 
     /// The same for any kids, published or not.
     pub fn retiring(&self, kids: &[String]) -> Option<KeyChange> {
-        let (keys, mark) = (self.keys(), self.located.key_history().retired_mark());
+        let keys = self.keys();
+        let mark = self.located.key_history().retired_mark();
         let retire: Vec<_> = kids.iter().flat_map(|kid| keys.names_for(kid)).collect();
         let is_needed =
             !keys.kids_named(&retire).is_empty() || retire.iter().any(|name| !mark.has(name));
@@ -243,7 +247,8 @@ impl<'a> Published<'a> {
         if self.location.host.folder().is_none() && is_blank {
             return Err(unseen_keys(&self.issuer()?));
         }
-        let (hosts, migration) = (self.hosts(), self.located.migration.as_ref());
+        let hosts = self.hosts();
+        let migration = self.located.migration.as_ref();
         let retired: Vec<_> = change
             .retire
             .iter()
@@ -301,7 +306,8 @@ impl<'a> Published<'a> {
     }
 
     fn add_documents(&self, list: &mut Resources, host: &Host, change: &KeyChange) {
-        let (located, state) = (&self.located, &self.located.inventory.state);
+        let located = &self.located;
+        let state = &self.located.inventory.state;
         let tagging = Tagging::new(&state.name, &state.settings.tags)
             .exported_if(located.is_exported(), &state.name);
         let Some(documents) = located.documents_of(host, tagging) else {
@@ -312,10 +318,8 @@ impl<'a> Published<'a> {
         } else {
             format!("in {}", documents.folder)
         };
-        let (change, before) = (
-            located.key_change_for(located.migration.as_ref(), host, change),
-            located.published(host),
-        );
+        let change = located.key_change_for(located.migration.as_ref(), host, change);
+        let before = located.published(host);
         let mut part = Resources::default();
         let has_new_algorithm = !change.algorithms(&before).is_subset(&before.algorithms());
         if let Some(issuer) = located.named_at(host).filter(|_| has_new_algorithm) {

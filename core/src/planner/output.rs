@@ -34,7 +34,8 @@ impl Desired {
     }
 
     pub(super) fn add_files(&self, list: &mut Resources, wanted: &Wanted, located: &Located<'_>) {
-        let (output, platform) = (&wanted.output, self.settings.platform());
+        let output = &wanted.output;
+        let platform = self.settings.platform();
         self.issuer_files(wanted, located)
             .into_iter()
             .for_each(|file| list.add(file));
@@ -231,10 +232,8 @@ fn files_of(
         phase,
     };
     let host = Host::Elsewhere(issuer.clone());
-    let (before, mut retired) = (
-        located.published(&host),
-        located.retired(&host).unwrap_or_default(),
-    );
+    let before = located.published(&host);
+    let mut retired = located.retired(&host).unwrap_or_default();
     change.retire.iter().for_each(|kid| retired.add_kid(kid));
     let discovery = documents::discovery(&issuer.to_string(), &change.algorithms(&before));
     let mut all = vec![

@@ -269,8 +269,8 @@ fn edit_role(inventory: &mut Inventory, name: &str, edit: &RoleEdit) {
             live.summary.trust = policy.clone();
         }
         (Fact::Present(live), RoleEdit::Description(text)) => {
-            (live.summary.secret, live.summary.workload) =
-                (None, crate::model::names::role::described_workload(text));
+            live.summary.secret = None;
+            live.summary.workload = crate::model::names::role::described_workload(text);
         }
         (Fact::Present(live), RoleEdit::Tags(change)) => live.tags = change.applied_to(&live.tags),
         (Fact::Present(live), RoleEdit::Boundary(boundary)) => live.boundary.clone_from(boundary),

@@ -53,7 +53,8 @@ impl Schedule {
             played.apply_at(step.listed.account.as_deref(), edit);
             inspect(&played.inventory, step, edit)
         };
-        let (mut done, mut deploying) = (Vec::new(), Vec::new());
+        let mut done = Vec::new();
+        let mut deploying = Vec::new();
         for event in self.events(plan).into_iter().chain([Event::Deployed]) {
             match event {
                 Event::Deployed => deploying
@@ -91,7 +92,8 @@ impl Schedule {
 
     fn events(self, plan: &Plan) -> Vec<Event> {
         let stages = &plan.stages.0;
-        let (mut ended, mut events) = (vec![false; stages.len()], Vec::new());
+        let mut ended = vec![false; stages.len()];
+        let mut events = Vec::new();
         loop {
             let is_ready =
                 |index: &usize| !ended[*index] && stages[*index].after.iter().all(|id| ended[id.0]);

@@ -69,7 +69,8 @@ pub fn traces(wanted: &Wanted, inventory: &Inventory, states: &[State]) -> Vec<T
 
 /// `None` for an add-on, which has no key.
 fn trace_in_state(state: &State) -> Option<Trace> {
-    let (resources, settings) = (&state.resources, &state.settings);
+    let resources = &state.resources;
+    let settings = &state.settings;
     if resources.bucket.is_none()
         && settings.existing_bucket.is_none()
         && settings.issuer_url.is_none()

@@ -192,7 +192,8 @@ impl Wanted {
         let Some(requests) = &self.requests else {
             return Vec::new();
         };
-        let (given, secrets) = (&self.spec.settings, || requests.secrets());
+        let given = &self.spec.settings;
+        let secrets = || requests.secrets();
         let roles = given
             .role_arns
             .keys()

@@ -66,7 +66,8 @@ impl ApplySecrets {
         let issuer = facts.cluster().issuer()?.and_then(|text| text.parse().ok());
         let mut problems = Vec::new();
         for new in &new_roles {
-            let (name, role) = (&new.manifest.name, new.role);
+            let name = &new.manifest.name;
+            let role = new.role;
             match new.admission(logins, issuer.as_ref()) {
                 Admission::Admits => {}
                 Admission::Unknown(_) if self.is_recorded(role, issuer.as_ref()) => {}

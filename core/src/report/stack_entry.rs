@@ -37,7 +37,8 @@ pub struct StackEntry {
 
 impl StackEntry {
     pub fn of(stack: &Located<'_>) -> Self {
-        let (issuer, missing) = (stack.issuer(), stack.missing());
+        let issuer = stack.issuer();
+        let missing = stack.missing();
         let host = stack.location().map(|location| location.host);
         Self {
             name: stack.stack.name.clone(),

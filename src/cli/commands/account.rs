@@ -202,7 +202,8 @@ pub struct Describe {
 
 impl Describe {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let (arguments, requests) = (&self.options.0, self.credentials_requests_dir);
+        let arguments = &self.options.0;
+        let requests = self.credentials_requests_dir;
         match (self.all, &self.to) {
             (true, Some(directory)) => {
                 describe::run_on_all(

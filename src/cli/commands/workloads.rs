@@ -44,7 +44,8 @@ impl Workloads {
 
         match self {
             Self::Add(flags) => {
-                let (workload, target) = (flags.workload()?, flags.target);
+                let workload = flags.workload()?;
+                let target = flags.target;
                 let job = task
                     .dry_run(target.preview)
                     .job(&target.options)

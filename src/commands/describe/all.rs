@@ -35,7 +35,8 @@ pub async fn run(
     journal: &Journal,
 ) -> Result<()> {
     journal.expect_changes();
-    let (mut shelf, mut problems) = (Shelf::open(directory, requests, journal)?, Vec::new());
+    let mut shelf = Shelf::open(directory, requests, journal)?;
+    let mut problems = Vec::new();
     let accounts = Account::connect_all(specs, journal, &mut problems).await;
     for described in join_all(
         accounts
@@ -164,7 +165,8 @@ impl<'a> Shelf<'a> {
     }
 
     fn put(&mut self, description: Description) -> Result<()> {
-        let (state, mut spec) = (&description.desired.state, description.spec.clone());
+        let state = &description.desired.state;
+        let mut spec = description.spec.clone();
         let has_namesake = self
             .files
             .iter()
@@ -184,8 +186,8 @@ impl<'a> Shelf<'a> {
             return Err(Error::refused(problem)
                 .hint("correct it or move it away, then run the same command again"));
         }
-        (spec.inputs.output_dir, spec.inputs.requests) =
-            (Some(output_of(&stem)), self.requests_for(&description));
+        spec.inputs.output_dir = Some(output_of(&stem));
+        spec.inputs.requests = self.requests_for(&description);
         files::write_new(&path, &super::text_of(&spec)?)?;
         self.tell(Action::Create, &path);
         if spec.inputs.requests.is_empty() && spec.needs_requests(spec.settings.platform()) {

@@ -21,12 +21,10 @@ pub async fn print_for_account(
     prefix: Option<&str>,
     journal: &Journal,
 ) -> Result<()> {
-    let (region, account) = (
-        job::named_region(given, None, journal)
-            .await?
-            .unwrap_or_default(),
-        given.inputs.account.clone(),
-    );
+    let region = job::named_region(given, None, journal)
+        .await?
+        .unwrap_or_default();
+    let account = given.inputs.account.clone();
     let mut needed = overview(&region);
     let roles = given
         .inputs
@@ -83,7 +81,8 @@ pub fn print_for_diagnosis(journal: &Journal) {
 }
 
 fn overview(region: &Region) -> Vec<Permission> {
-    let (partition, has_cloudfront) = (region.partition().id, region.partition().has_cloudfront());
+    let partition = region.partition().id;
+    let has_cloudfront = region.partition().has_cloudfront();
     let iam = "GetAccountAuthorizationDetails ListRoles GetRole ListRolePolicies GetRolePolicy \
         ListAttachedRolePolicies \
         ListOpenIDConnectProviders GetOpenIDConnectProvider GetPolicy GetPolicyVersion";

@@ -31,7 +31,8 @@ pub struct PermissionsArgs {
 
 /// One policy for all these stacks.
 pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -> Result<()> {
-    let (count, mut needed) = (specs.len(), Vec::new());
+    let count = specs.len();
+    let mut needed = Vec::new();
     for spec in specs {
         let file = spec.file.clone().filter(|_| count > 1);
         let in_file = |error: Error| match &file {

@@ -120,8 +120,9 @@ fn describe_without_workloads(
 /// `edit` changes the recorded settings.
 fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Permission>> {
     // The policy is to serve any release's requests, and whatever key a run has.
-    (job.wanted.requests, job.wanted.key, job.wanted.goal) =
-        (None, SigningKey::NotMade, Goal::Everything);
+    job.wanted.requests = None;
+    job.wanted.key = SigningKey::NotMade;
+    job.wanted.goal = Goal::Everything;
     let (mut desired, inventory, account) = describe_without_workloads(job, edit)?;
     let mut scope = scope(job, account);
     scope.removes_marks |= !inventory.state.accounts.is_empty()
@@ -135,7 +136,8 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
         .collect();
     let mut resources = desired.in_aws(&job.wanted, &inventory.located());
     if job.wanted.spec.unsets(Key::Escrow) {
-        let (stack, tagging) = (job.wanted.stack.name.clone(), desired.tagging.clone());
+        let stack = job.wanted.stack.name.clone();
+        let tagging = desired.tagging.clone();
 
         resources.add(Escrow {
             stack,
@@ -159,7 +161,8 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
         .values()
         .filter_map(|workload| workload.join.clone())
     {
-        let (stack, workload) = (job.wanted.stack.name.clone(), any_service_account());
+        let stack = job.wanted.stack.name.clone();
+        let workload = any_service_account();
         resources.add(Join {
             stack,
             arn,
@@ -215,7 +218,8 @@ fn migration(job: &mut Job) -> Result<Vec<Permission>> {
 
     let mut needed = whole_life(job, forget_place)?;
     forget_place(&mut job.wanted.spec.settings);
-    (job.wanted.spec.file, job.wanted.spec.unsets) = (None, Vec::new());
+    job.wanted.spec.file = None;
+    job.wanted.spec.unsets = Vec::new();
     needed.extend(whole_life(job, |_| ())?);
     needed.extend(in_each_mode(job, forget_place));
     let (.., account) = describe_without_workloads(job, |_| ())?;
@@ -233,7 +237,8 @@ fn recovery(job: &mut Job) -> Result<Vec<Permission>> {
 
 fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
     let (.., account) = describe_without_workloads(job, |_| ())?;
-    let (scope, mut cutoffs) = (scope(job, account), Resources::default());
+    let scope = scope(job, account);
+    let mut cutoffs = Resources::default();
     for name in std::mem::take(&mut job.wanted.included_roles) {
         cutoffs.add(Cutoff {
             role: RoleArn::new(scope.region.partition(), &scope.account, "/", &name),
@@ -248,7 +253,8 @@ fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
 }
 
 pub(super) fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<Permission> {
-    let (region, mut needed) = (job.wanted.stack.region.clone(), Vec::new());
+    let region = job.wanted.stack.region.clone();
+    let mut needed = Vec::new();
     let kinds = [
         (AccessKind::Identity, region.has_origin_identities()),
         (AccessKind::Control, region.partition().has_cloudfront()),
@@ -262,8 +268,9 @@ pub(super) fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<P
         for namespace in [None, Some(Namespace::account_regional())] {
             let in_mode = whole_life(job, |settings| {
                 edit(settings);
-                (settings.private, settings.origin_access, settings.namespace) =
-                    (access.is_some(), access, namespace);
+                settings.private = access.is_some();
+                settings.origin_access = access;
+                settings.namespace = namespace;
             });
             // The name or the region may rule a mode out.
             needed.extend(in_mode.unwrap_or_default());
@@ -274,7 +281,8 @@ pub(super) fn in_each_mode(job: &mut Job, edit: impl Fn(&mut Settings)) -> Vec<P
 
 /// Roles that stand for all that these settings may make or use.
 fn any_roles(job: &Job, desired: &Desired, scope: &Scope) -> impl Iterator<Item = AnyRole> {
-    let (stack, settings) = (&job.wanted.stack.name, &desired.settings);
+    let stack = &job.wanted.stack.name;
+    let settings = &desired.settings;
     let any_at = |path: &str| {
         RoleArn::new(
             scope.region.partition(),

@@ -32,11 +32,9 @@ pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
             .filter(|_| !is_chosen)
             .ok_or_else(|| unusable("no such file".into()))?,
     };
-    (
-        config.connect_timeout,
-        config.read_timeout,
-        config.write_timeout,
-    ) = (Some(TIMEOUT), Some(TIMEOUT), Some(TIMEOUT));
+    config.connect_timeout = Some(TIMEOUT);
+    config.read_timeout = Some(TIMEOUT);
+    config.write_timeout = Some(TIMEOUT);
     let url = without_passwords(&config.cluster_url.to_string());
     let client = Client::try_from(config).map_err(|cause| unusable(explained(&cause)))?;
     Ok((client, url))
@@ -133,7 +131,8 @@ async fn from_file(mut file: Kubeconfig) -> Result<Config, String> {
             .and_then(|path| files::read_text(Path::new(path)).ok())
             && text.trim() != text
         {
-            (user.token, user.token_file) = (Some(text.trim().into()), None);
+            user.token = Some(text.trim().into());
+            user.token_file = None;
         }
     }
     let own_proxy = proxy::in_kubeconfig(&file);

@@ -98,7 +98,8 @@ impl Cluster {
 }
 
 fn request(object: DynamicObject) -> Option<LiveRequest> {
-    let (spec, status) = (&object.data["spec"], &object.data["status"]);
+    let spec = &object.data["spec"];
+    let status = &object.data["status"];
     let user = text(&status["providerStatus"]["user"]).map(|user| {
         let policy = text(&status["providerStatus"]["policy"]).unwrap_or(format!("{user}-policy"));
         (user, policy)

@@ -92,10 +92,8 @@ impl Cluster {
             .list_metadata(&ListParams::default().limit(1))
             .await;
         for account in accounts.map_err(self.failed("list service accounts"))? {
-            let (namespace, name) = (
-                account.metadata.namespace.unwrap_or_default(),
-                account.metadata.name.unwrap_or_default(),
-            );
+            let namespace = account.metadata.namespace.unwrap_or_default();
+            let name = account.metadata.name.unwrap_or_default();
             if let Some(token) = self.token(&namespace, &name, Some(audience)).await? {
                 return Ok(token);
             }
@@ -204,7 +202,8 @@ impl Cluster {
     where
         K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
     {
-        let (mut page, mut kept) = (ListParams::default().limit(PAGE), Vec::new());
+        let mut page = ListParams::default().limit(PAGE);
+        let mut kept = Vec::new();
         page.field_selector = (!fields.is_empty()).then(|| fields.into());
         loop {
             let listed = api.list(&page).await?;

@@ -20,7 +20,8 @@ const SETTINGS: [&str; 5] = [
 ];
 
 pub fn read(pod: &core::Pod) -> Pod {
-    let (spec, status) = (pod.spec.as_ref(), pod.status.as_ref());
+    let spec = pod.spec.as_ref();
+    let status = pod.status.as_ref();
     let volumes = spec
         .and_then(|spec| spec.volumes.as_deref())
         .unwrap_or_default();
@@ -127,7 +128,8 @@ fn container(spec: &core::Container, volumes: &[core::Volume]) -> Container {
 }
 
 fn variable(spec: &core::EnvVar) -> Option<Variable> {
-    let (is_awss, source) = (spec.name.starts_with("AWS_"), spec.value_from.as_ref());
+    let is_awss = spec.name.starts_with("AWS_");
+    let source = spec.value_from.as_ref();
     if let Some(key) = source.and_then(|source| source.secret_key_ref.as_ref()) {
         return Some(Variable::Key {
             store: Store::Secret(key.name.clone()),
@@ -261,6 +263,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use credstrap_core::model::Fact;
+    use credstrap_core::model::cluster::{ClusterFacts, Content};
     use credstrap_core::model::names::AUDIENCES;
     use credstrap_core::model::time;
 
@@ -296,6 +300,85 @@ mod tests {
                 "{pod:?}"
             );
         }
+    }
+
+    /// The role, the fault and whether there is a doubt, for a pod that has these in its container.
+    fn fares(
+        variables: &[(&str, &str)],
+        profiles: &str,
+    ) -> (Option<String>, Option<&'static str>, bool) {
+        let env = Value::from_iter(
+            variables
+                .iter()
+                .map(|(name, value)| json!({"name": name, "value": value})),
+        );
+        let mounts = ["token", "profiles", "scratch"]
+            .map(|name| json!({"name": name, "mountPath": format!("/var/run/{name}")}));
+        let volumes = json!([
+            token("openshift", None),
+            {"name": "profiles", "configMap": {"name": "profiles"}},
+            {"name": "scratch", "emptyDir": {}},
+        ]);
+        let pod = pod(
+            json!({"name": "main", "env": env, "volumeMounts": mounts}),
+            volumes,
+            json!({}),
+        );
+        let content = Content::of([(&"config".to_string(), profiles.as_bytes())]);
+        let facts = ClusterFacts {
+            pods: Fact::Present(vec![pod]),
+            accounts: Fact::Absent,
+            requests: Fact::Absent,
+            stores: [(
+                (String::new(), Store::ConfigMap("profiles".into())),
+                Fact::Present(content),
+            )]
+            .into(),
+            ..ClusterFacts::default()
+        };
+        let found = facts.role_uses().remove(0);
+        (
+            found.role,
+            found.fault.as_ref().map(|cause| cause.name()),
+            found.doubt.is_some(),
+        )
+    }
+
+    #[test]
+    fn a_container_is_followed_as_its_sdk_would() {
+        let role = ("AWS_ROLE_ARN", "own");
+        let file = |path| ("AWS_WEB_IDENTITY_TOKEN_FILE", path);
+        let config = ("AWS_CONFIG_FILE", "/var/run/profiles/config");
+        let agent = ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "http://agent");
+        let base = "[profile base]\nrole_arn = first\nweb_identity_token_file = /run/token/token\n";
+        let chained = format!("{base}[default]\nrole_arn = second\nsource_profile = base\n");
+        let keys = "[default]\naws_access_key_id = A\n";
+        let named = |name: &str| Some(name.to_string());
+
+        assert_eq!(
+            fares(&[role, file("C:\\var\\run\\token\\token")], ""),
+            (named("own"), None, false)
+        );
+        assert_eq!(
+            fares(&[role, file("/elsewhere/token")], ""),
+            (named("own"), Some("no-token"), false)
+        );
+        assert_eq!(
+            fares(&[role, file("/var/run/scratch/token")], ""),
+            (named("own"), None, true)
+        );
+        assert_eq!(
+            fares(&[role, file("/var/run/token/token"), config], keys),
+            (named("own"), None, true)
+        );
+        assert_eq!(fares(&[role, agent], ""), (None, None, true));
+        assert_eq!(fares(&[role], ""), (named("own"), Some("no-token"), false));
+        assert_eq!(fares(&[], base), (named("first"), None, false));
+        assert_eq!(
+            fares(&[role, config, ("AWS_PROFILE", "base")], &chained),
+            (named("first"), None, false)
+        );
+        assert_eq!(fares(&[config], &chained), (named("first"), None, true));
     }
 
     #[test]

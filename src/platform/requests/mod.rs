@@ -27,7 +27,8 @@ pub enum FeatureSet {
 
 /// Reads every file before it fails, so that all bad requests are listed in one go.
 pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
-    let (mut requests, mut problems) = (Requests::default(), Vec::new());
+    let mut requests = Requests::default();
+    let mut problems = Vec::new();
     for directory in directories {
         let mut aws_requests = 0;
         let problems_before = problems.len();

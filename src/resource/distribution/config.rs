@@ -124,10 +124,8 @@ pub fn cli_input(wanted: &Distribution, access: &AccessRef) -> Value {
         },
         "Tags": {"Items": tags::as_list(&wanted.tagging.for_new())},
     }});
-    let (config, viewer) = (
-        &mut input["DistributionConfigWithTags"]["DistributionConfig"],
-        &wanted.viewer,
-    );
+    let config = &mut input["DistributionConfigWithTags"]["DistributionConfig"];
+    let viewer = &wanted.viewer;
     if let (Some(alias), Some(arn)) = (&viewer.alias, &viewer.certificate) {
         config["Aliases"] = json!({"Quantity": 1, "Items": [alias]});
         config["ViewerCertificate"] = json!({"ACMCertificateArn": arn,

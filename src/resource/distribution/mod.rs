@@ -114,7 +114,8 @@ async fn find_after(
         );
         Error::refused(problem).hint("choose another --name")
     };
-    let (stack, bucket) = (&wanted.stack, &wanted.folder.bucket);
+    let stack = &wanted.stack;
+    let bucket = &wanted.folder.bucket;
     let named = conflict
         .message
         .rsplit_once("Already exists: ")

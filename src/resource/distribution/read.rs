@@ -206,7 +206,8 @@ pub async fn with_tags(aws: &Aws, live: LiveDistribution) -> AwsResult<Option<Li
 }
 
 pub(super) fn from_reply(reply: Option<&sdk::Distribution>) -> Option<LiveDistribution> {
-    let (head, config) = (reply?, reply?.distribution_config()?);
+    let head = reply?;
+    let config = reply?.distribution_config()?;
     Some(LiveDistribution {
         root_object: config.default_root_object.clone().unwrap_or_default(),
         ..live_from!(head, config)

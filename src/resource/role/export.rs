@@ -16,7 +16,8 @@ const DYNAMIC_REFERENCE: &str = "{{resolve:";
 
 /// JSON, and no `Fn::Sub`, so that policy variables stay text.
 pub fn cloudformation(roles: &[Role], journal: &Journal) -> Result<String> {
-    let (mut resources, mut outputs) = (Map::new(), Map::new());
+    let mut resources = Map::new();
+    let mut outputs = Map::new();
     let capitalised = |word: &str| format!("{}{}", word[..1].to_uppercase(), &word[1..]);
     for (role, id) in roles.iter().zip(identifiers(roles, journal, |words| {
         words.iter().map(|word| capitalised(word)).collect()
@@ -75,7 +76,8 @@ pub fn identifiers(
     journal: &Journal,
     spell: impl Fn(&[&str]) -> String,
 ) -> Vec<String> {
-    let (mut identifiers, mut names) = (BTreeMap::new(), BTreeMap::new());
+    let mut identifiers = BTreeMap::new();
+    let mut names = BTreeMap::new();
     let mut all = Vec::new();
     for role in roles {
         let secret = role::purpose(&role.description);
@@ -90,7 +92,8 @@ pub fn identifiers(
         .into_iter()
         .chain(words)
         .collect();
-        let (hash, usual) = (short_digest(secret), spell(&words));
+        let hash = short_digest(secret);
+        let usual = spell(&words);
         let warn = |rival: &str, what: String| {
             journal.warn(format!(
                 "{rival} and {secret} compete for {what}. If an earlier export had \

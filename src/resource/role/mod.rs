@@ -62,7 +62,9 @@ impl Describe for Role {
     }
 
     fn render(&self) -> Vec<(String, Value)> {
-        let (name, stem, provider) = (self.name(), &self.file_stem, self.provider());
+        let name = self.name();
+        let stem = &self.file_stem;
+        let provider = self.provider();
         let mut trust = self.trust(&RoleFacts::NONE).to_string();
         if provider.account == ProviderArn::pending().account {
             trust = trust.replace(&provider.to_string(), "<enter_identity_provider_arn_here>");

@@ -62,7 +62,8 @@ pub async fn look_up(aws: &Aws, name: &str) -> AwsResult<Fact<LiveRole>> {
     if let Some(details) = snapshot::of(aws, name).await
         && let Some(summary) = list(aws).await.ok().and_then(|all| all.get(name).cloned())
     {
-        let (tags, boundary) = (details.tags.clone(), details.boundary.clone());
+        let tags = details.tags.clone();
+        let boundary = details.boundary.clone();
         return Ok(Fact::Present(LiveRole {
             summary,
             tags,

@@ -61,7 +61,8 @@ pub(super) async fn all(aws: &Aws) -> Option<Rc<BTreeMap<String, Rc<Details>>>> 
 
 /// `None` for a role that can be no stack's concern.
 fn entry(role: RoleDetail) -> Option<(String, Rc<Details>)> {
-    let (tags, trust) = (iam::from_tags(role.tags), role.assume_role_policy_document?);
+    let tags = iam::from_tags(role.tags);
+    let trust = role.assume_role_policy_document?;
     if tags::owners(&tags).next().is_none() && !trust.contains("oidc-provider") {
         return None;
     }

@@ -130,7 +130,8 @@ impl Issuer<'_> {
     }
 
     fn distribution(&self, wanted: &spec::Distribution) -> Block {
-        let (viewer, methods) = (&wanted.viewer, ["GET", "HEAD"]);
+        let viewer = &wanted.viewer;
+        let methods = ["GET", "HEAD"];
         let origin = Block::new("origin").text("origin_id", "issuer").set(
             "domain_name",
             format!("{BUCKET}.bucket_regional_domain_name"),

@@ -42,10 +42,8 @@ pub fn of_roles(all: &[Role], journal: &Journal) -> String {
 
 /// `resources` are those of `desired`, as they would be made in an empty account.
 pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> Result<String> {
-    let (state, location) = (
-        &desired.state,
-        desired.location.as_ref().ok_or_else(Error::undescribed)?,
-    );
+    let state = &desired.state;
+    let location = desired.location.as_ref().ok_or_else(Error::undescribed)?;
     let domain = location
         .issuer
         .clone()
@@ -76,7 +74,8 @@ pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> 
         is_protected: desired.settings.protect,
         has_alias: location.alias().is_some(),
     };
-    let (mut blocks, mut own_roles) = (Vec::new(), Vec::new());
+    let mut blocks = Vec::new();
+    let mut own_roles = Vec::new();
     for listed in &resources.0 {
         match listed.filled(&generated).resource {
             Resource::Role(role) => own_roles.push(*role),

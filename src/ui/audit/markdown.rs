@@ -109,7 +109,8 @@ fn code(text: &str) -> String {
         .map(str::len)
         .max()
         .unwrap_or_default();
-    let (fence, padding) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    let fence = "`".repeat(longest + 1);
+    let padding = if longest > 0 { " " } else { "" };
     format!("{fence}{padding}{}{padding}{fence}", one_line(text))
 }
 

@@ -150,7 +150,8 @@ impl<'a> Located<'a> {
     }
 
     fn sort_distributions(&mut self) {
-        let (cloudfront, name) = (&self.inventory.cloudfront, &self.stack.name);
+        let cloudfront = &self.inventory.cloudfront;
+        let name = &self.stack.name;
         let buckets: Vec<_> = self.own_buckets().map(|own| own.bucket.clone()).collect();
         let mut unknown = cloudfront.distributions_unseen.clone();
         for live in &cloudfront.distributions {

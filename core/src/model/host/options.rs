@@ -23,7 +23,8 @@ pub struct HostOptions {
 impl HostOptions {
     /// The options that describe this location.
     pub fn of(location: &Location) -> Self {
-        let (host, folder) = (&location.host, location.host.folder());
+        let host = &location.host;
+        let folder = location.host.folder();
         let is_default = host.access().is_some()
             || host.is_managed() && folder.is_some_and(|it| it.path.is_empty());
         let has_url = location.alias().is_some()

@@ -71,7 +71,8 @@ impl<'a> Located<'a> {
 
     /// The parts that this stack is not seen to have.
     pub fn missing(&self) -> Vec<Part> {
-        let (issuer, location) = (self.issuer(), self.location());
+        let issuer = self.issuer();
+        let location = self.location();
         let host = location.as_ref().map(|location| &location.host);
         let is_enabled = issuer
             .as_ref()

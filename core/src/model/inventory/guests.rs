@@ -163,8 +163,8 @@ impl Located<'_> {
 
     /// State stands in for the marks while the provider that had them is gone.
     pub fn accounts_to_enter(&self) -> BTreeSet<String> {
-        let (inventory, account_accesses) =
-            (self.inventory, &self.inventory.hints.account_accesses);
+        let inventory = self.inventory;
+        let account_accesses = &self.inventory.hints.account_accesses;
         let mut accounts: BTreeSet<_> = self.marked_accounts().into_keys().collect();
         let account_of = |way| inventory.account_behind(way).ok();
         accounts.extend(
@@ -190,12 +190,10 @@ impl Located<'_> {
 
     /// From the options, else from state, else from the mark.
     pub fn access_to(&self, account: &str) -> Option<AccountAccess> {
-        let (inventory, account_accesses) =
-            (self.inventory, &self.inventory.hints.account_accesses);
-        let (recorded, mark) = (
-            inventory.state.accounts.get(account),
-            self.marked_accounts().remove(account),
-        );
+        let inventory = self.inventory;
+        let account_accesses = &self.inventory.hints.account_accesses;
+        let recorded = inventory.state.accounts.get(account);
+        let mark = self.marked_accounts().remove(account);
         let marked = mark.and_then(|text| text.parse().ok()).map(WayIn::Role);
         // A role that another machine has marked since is newer than the recorded one.
         let is_current = |way: &&WayIn| marked.is_none() || matches!(way, WayIn::Profile(_));

@@ -130,10 +130,8 @@ impl LiveRole {
 
     /// The workload's own, and those beside it that the role's mark vouches for.
     pub fn service_accounts(&self) -> Vec<ServiceAccount> {
-        let (main, added) = (
-            self.workload(),
-            Added::read(&self.tags).only(Addition::ServiceAccount),
-        );
+        let main = self.workload();
+        let added = Added::read(&self.tags).only(Addition::ServiceAccount);
         let providers = self.summary.providers.iter().filter(|_| !added.is_empty());
         let subjects =
             providers.flat_map(|provider| trust::listed(&self.summary.trust, provider, "sub"));

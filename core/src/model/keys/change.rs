@@ -120,7 +120,8 @@ impl KeyChange {
                 )
                 .hint("move this run's key files away, since they must not go to an installer"));
         }
-        let (mut keys, mut copied) = (before.clone(), self.copied.keys.clone());
+        let mut keys = before.clone();
+        let mut copied = self.copied.keys.clone();
         retired.kids().iter().for_each(|kid| copied.remove(kid));
         if self.copied.are_all {
             self.leaving(before).iter().for_each(|kid| keys.remove(kid));

@@ -140,10 +140,8 @@ fn from_bucket<'a>(
     key: &str,
     reader: Reader<'_>,
 ) -> Served<'a> {
-    let (bucket, partition) = (
-        inventory.bucket(name),
-        inventory.stack.region.partition().id,
-    );
+    let bucket = inventory.bucket(name);
+    let partition = inventory.stack.region.partition().id;
     let body = match bucket.object(key) {
         _ if bucket.is_missing() => return refused(Outage::BucketGone(name.into())),
         Fact::Absent => {

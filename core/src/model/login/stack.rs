@@ -52,7 +52,8 @@ impl Located<'_> {
 
     /// During a migration, a role may trust only one of the two issuers so far.
     fn logins_to(&self, role: &LiveRole, issuers: &[IssuerLinks], audience: &str) -> Login {
-        let (inventory, summary) = (self.inventory, &role.summary);
+        let inventory = self.inventory;
+        let summary = &role.summary;
         let audience = if role.is_a_workloads() {
             WEBHOOK_AUDIENCE
         } else {

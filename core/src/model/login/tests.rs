@@ -27,7 +27,8 @@ fn stack_at(url: &'static str) -> Inventory {
         .insert(url.parse().unwrap(), Fact::Present(provider));
     set_acls(&mut inventory, Fact::Absent);
     for live in &mut inventory.cloudfront.distributions {
-        (live.enabled, live.arn) = (true, "arn:distribution".into());
+        live.enabled = true;
+        live.arn = "arn:distribution".into();
         live.access = Some(AccessRef {
             kind: AccessKind::Identity,
             id: "E1".into(),

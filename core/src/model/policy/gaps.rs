@@ -82,7 +82,8 @@ pub fn in_arn(arn: &str) -> Option<&'static str> {
 
 /// The same for a value that a condition compares with this key.
 pub fn in_condition(key: &str, value: &str) -> Option<&'static str> {
-    let (key, plain) = (key.to_lowercase(), with_wildcards_for_variables(value));
+    let key = key.to_lowercase();
+    let plain = with_wildcards_for_variables(value);
     match key.as_str() {
         // Tags hold what people like, and so do the keys that name one.
         _ if key.contains('/') => None,

@@ -68,7 +68,8 @@ impl Grant {
                 texts(&statement[format!("Not{key}")]),
             )
         };
-        let (actions, resources) = (listed("Action"), listed("Resource"));
+        let actions = listed("Action");
+        let resources = listed("Resource");
         let mut grants = Vec::new();
         for condition in per_subject(condition(&statement["Condition"])) {
             for principal in &principals {

@@ -115,7 +115,8 @@ impl Policy {
     }
 
     fn changes_described(&self, after: &Self, describe: impl Fn(&Grant) -> String) -> Vec<Detail> {
-        let (before, after) = (self.grants(), after.grants());
+        let before = self.grants();
+        let after = after.grants();
         let gained = after
             .difference(&before)
             .map(|grant| Detail::gain(describe(grant)));

@@ -27,7 +27,8 @@ proptest! {
             json!({"Sid": "", "Effect": "Allow", "Action": action.to_lowercase(), "Resource": resources,
                 "Condition": {"Bool": {"A:B": ["true"]}}})
         });
-        let (written, read_back) = (allow(&actions, &resources), Policy::of(one_each));
+        let written = allow(&actions, &resources);
+        let read_back = Policy::of(one_each);
         prop_assert!(written.means(&read_back));
         prop_assert_eq!(written.digest(), read_back.digest());
     }
@@ -38,7 +39,8 @@ proptest! {
         gained in "kms:[A-Z][a-z]{1,4}",
     ) {
         let resources = BTreeSet::from(["*".to_string()]);
-        let (before, after) = (allow(&actions, &resources), allow(&(&actions | &[gained.clone()].into()), &resources));
+        let before = allow(&actions, &resources);
+        let after = allow(&(&actions | &[gained.clone()].into()), &resources);
         prop_assert_eq!(before.changes_to(&after), [Detail::gain(format!("{gained} on * if a:b Bool true"))]);
         prop_assert_ne!(before.digest(), after.digest());
     }

@@ -135,7 +135,8 @@ pub fn lacking(trust: &Policy, from: &ProviderArn, to: &ProviderArn) -> Vec<Valu
     if providers(trust).contains(to) && example_subjects(trust, from).iter().all(is_kept_in) {
         return Vec::new();
     }
-    let (mut statements, grants) = (restated(trust, from, to), trust.grants());
+    let mut statements = restated(trust, from, to);
+    let grants = trust.grants();
     statements.retain(|statement| {
         !Grant::all_in(statement)
             .iter()

@@ -79,7 +79,8 @@ impl Spec {
     pub fn with_access(mut self, mut access: Access) -> Self {
         let (role, external_id) = access.roles.pop().unzip();
         self.inputs.external_id = external_id.flatten().or(self.inputs.external_id);
-        (self.inputs.profile, self.inputs.assume_role) = (access.profile, role);
+        self.inputs.profile = access.profile;
+        self.inputs.assume_role = role;
         self
     }
 }

@@ -88,7 +88,8 @@ impl Located<'_> {
 
     fn check_can_move(&self, migration: &Migration) -> Result<()> {
         let Migration { old, new, .. } = migration;
-        let (from, to) = (&old.location.host, &new.location.host);
+        let from = &old.location.host;
+        let to = &new.location.host;
         Error::all(
             [from, to]
                 .map(|host| self.obstacle(Some(host)))
@@ -171,7 +172,9 @@ impl Located<'_> {
         let fits = |side: &Side| {
             self.fits(&side.location, asked) && (!asked.is_regional || side.options().is_regional)
         };
-        let (name, old, new) = (&self.stack.name, migration.old.name(), migration.new.name());
+        let name = &self.stack.name;
+        let old = migration.old.name();
+        let new = migration.new.name();
         let third = (!fits(&migration.old) && !fits(&migration.new)).then(|| {
             Refusal::IssuerWouldChange
                 .because(format!(

@@ -26,7 +26,8 @@ impl Located<'_> {
     /// `recorded` has `asked` on top of state. It counts only while no issuer is in service: state
     /// may be older than the stack.
     pub fn choose(&self, asked: &HostOptions, recorded: &HostOptions) -> Choice {
-        let (found, in_service) = (self.location(), self.in_service());
+        let found = self.location();
+        let in_service = self.in_service();
         let options = if in_service.is_some() {
             asked
         } else {

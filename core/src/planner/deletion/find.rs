@@ -121,7 +121,8 @@ impl<'a> Belongings<'a> {
 
     /// Returns the issuers whose providers go.
     pub(super) fn providers(&mut self) -> Vec<Issuer> {
-        let (located, inventory) = (self.located, self.located.inventory);
+        let located = self.located;
+        let inventory = self.located.inventory;
         if let Some(read) = inventory
             .provider_listing
             .unknown()
@@ -232,7 +233,8 @@ impl<'a> Belongings<'a> {
             .unentered()
             .for_each(|(_, problem)| self.hold_from(Phase::RemoveProviders, problem));
         for guest in inventory.guests() {
-            let (located, mut list) = (guest.located(), Resources::default());
+            let located = guest.located();
+            let mut list = Resources::default();
             let mut found = Belongings::new(&located);
             let ours: Vec<_> = located
                 .tagged_providers()
@@ -354,8 +356,8 @@ impl<'a> Belongings<'a> {
                 .iter()
                 .all(|user| user.access.as_ref() != Some(access))
             {
-                let (stack, bucket) =
-                    (located.stack.name.clone(), Some(located.own.bucket.clone()));
+                let stack = located.stack.name.clone();
+                let bucket = Some(located.own.bucket.clone());
                 self.remove(Removal::Access {
                     access: access.clone(),
                     stack,
@@ -381,7 +383,8 @@ impl<'a> Belongings<'a> {
     }
 
     fn our_bucket(&mut self, own: &OwnBucket<'_>, issuers: Vec<Issuer>) {
-        let (located, bucket) = (self.located, own.bucket.clone());
+        let located = self.located;
+        let bucket = own.bucket.clone();
         let is_ours = |key: &String| {
             let tags = own.live.object_tags.get(key);
             own.live.objects.contains_key(key)

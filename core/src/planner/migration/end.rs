@@ -151,7 +151,8 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
     let (kept, left) = migration.kept_and_left();
     let kept = at_the_root(&kept.location);
     let found = find(located, &kept, &left.location.host)?;
-    let (mut serving, mut rest) = (Blueprint::default(), Blueprint::default());
+    let mut serving = Blueprint::default();
+    let mut rest = Blueprint::default();
     match FolderMove::new(located, &kept) {
         Some(moving) => {
             let mut moved = Resources::default();
@@ -193,7 +194,8 @@ pub fn remains(located: &Located<'_>, desired: &Desired, migration: &Migration) 
 /// A distribution that no listing shows may read the bucket that is to go.
 pub(super) fn check_readers_are_seen(located: &Located<'_>, migration: &Migration) -> Result<()> {
     let (kept, left) = migration.kept_and_left();
-    let (kept, left) = (&kept.location.host, &left.location.host);
+    let kept = &kept.location.host;
+    let left = &left.location.host;
     let frees_a_bucket = migration.freed_bucket().is_some();
     if let Some(bucket) = migration.freed_bucket()
         && let Ownership::Unknown(read) = &located.own_bucket(bucket).ownership

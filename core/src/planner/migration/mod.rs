@@ -29,10 +29,8 @@ pub fn target(wanted: &Wanted, located: &Located<'_>) -> Result<Option<Migration
          take it out of Terraform's state, and replace each tag credstrap/exported/NAME \
          by the owner tag",
     )?;
-    let (spec, given) = (
-        &wanted.spec,
-        HostOptions::from_settings(&wanted.spec.settings),
-    );
+    let spec = &wanted.spec;
+    let given = HostOptions::from_settings(&wanted.spec.settings);
     let old = located
         .migration
         .as_ref()
@@ -140,10 +138,8 @@ impl Providers {
         let excused: BTreeSet<_> = excused.iter().map(|name| name.to_lowercase()).collect();
         let mut problems = Vec::new();
         for role in inventory.roles_trusting(&self.left.issuer) {
-            let (name, needed) = (
-                role.name(),
-                trust::lacking(&role.trust, &self.left, &self.kept),
-            );
+            let name = role.name();
+            let needed = trust::lacking(&role.trust, &self.left, &self.kept);
             if needed.is_empty() || excused.contains(&name.to_lowercase()) {
                 continue;
             }
@@ -160,7 +156,8 @@ impl Providers {
                         ))
                         .hint("run migrate-issuer without --finish")
                 } else {
-                    let (issuer, needed) = (&self.left.issuer, join(needed));
+                    let issuer = &self.left.issuer;
+                    let needed = join(needed);
                     let problem = format!(
                         "the role {name} is not the stack's, and trusts only {issuer}. It needs"
                     );

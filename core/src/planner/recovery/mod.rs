@@ -149,7 +149,8 @@ pub fn restores_anything(plan: &Plan) -> bool {
 
 /// Removes the lost issuer's providers, in every account that can be entered.
 pub fn retirement(inventory: &Inventory) -> Blueprint {
-    let (mut blueprint, mut problems) = (Blueprint::default(), Vec::new());
+    let mut blueprint = Blueprint::default();
+    let mut problems = Vec::new();
     for account in inventory.in_each_account() {
         let (Some(issuer), is_home) = (account.lost_issuer(), account.account == inventory.account)
         else {

@@ -35,11 +35,9 @@ impl Route {
         };
         let settings = &mut spec.settings;
         if !HostOptions::from_settings(settings).names_host() {
-            (
-                settings.private,
-                settings.existing_bucket,
-                settings.certificate,
-            ) = (host.is_private, host.existing, host.certificate);
+            settings.private = host.is_private;
+            settings.existing_bucket = host.existing;
+            settings.certificate = host.certificate;
             settings.issuer_url = host.url.and_then(|url| url.to_string().parse().ok());
         }
         if host.is_regional
@@ -58,7 +56,8 @@ impl Route {
 }
 
 pub fn route(wanted: &Wanted, recovery: &Recovery, located: &Located<'_>) -> Result<Route> {
-    let (issuer, inventory) = (&recovery.issuer, located.inventory);
+    let issuer = &recovery.issuer;
+    let inventory = located.inventory;
     located.doubts().check_issuers_are_seen()?;
     check_is_the_stacks_cluster(wanted, recovery, located)?;
 
@@ -136,7 +135,8 @@ fn lacks_its_distribution(
     recovery: &Recovery,
     located: &Located<'_>,
 ) -> Result<bool> {
-    let (issuer, inventory) = (&recovery.issuer, located.inventory);
+    let issuer = &recovery.issuer;
+    let inventory = located.inventory;
     let is_anothers = located
         .host_of(issuer)
         .is_some_and(|host| host.access().is_none())
@@ -167,11 +167,9 @@ fn check_is_the_stacks_cluster(
     recovery: &Recovery,
     located: &Located<'_>,
 ) -> Result<()> {
-    let (issuer, name, account) = (
-        &recovery.issuer,
-        &located.stack.name,
-        &located.inventory.account,
-    );
+    let issuer = &recovery.issuer;
+    let name = &located.stack.name;
+    let account = &located.inventory.account;
     let refuse = |reason: String| {
         let problem = format!("this cluster is not that of {name}: {reason}");
         Err(Refusal::WrongPlace

@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 impl Resolver<'_> {
     /// A workload stays in the account that has its role.
     pub(super) fn place_workloads(&mut self) {
-        let (wanted, inventory) = (self.wanted, self.inventory);
+        let wanted = self.wanted;
+        let inventory = self.inventory;
         let roles = inventory
             .in_each_account()
             .filter(|_| !wanted.spec.workloads.is_empty());
@@ -43,13 +44,11 @@ impl Resolver<'_> {
         workload: &Workload,
         live: Option<&RoleSummary>,
     ) -> Result<String> {
-        let (inventory, way) = (
-            self.inventory,
-            workload
-                .account_access
-                .as_ref()
-                .map(|account_access| &account_access.way),
-        );
+        let inventory = self.inventory;
+        let way = workload
+            .account_access
+            .as_ref()
+            .map(|account_access| &account_access.way);
         if inventory.is_offline {
             let is_out_of_sight = way.is_some() || workload.join.is_some();
             self.desired.warnings.extend(
@@ -97,7 +96,8 @@ impl Resolver<'_> {
     }
 
     pub(super) fn guests(&mut self) {
-        let (inventory, marked) = (self.inventory, self.located.marked_accounts());
+        let inventory = self.inventory;
+        let marked = self.located.marked_accounts();
         for (account, problem) in inventory.unentered() {
             self.desired.unentered.extend(
                 marked
@@ -174,7 +174,8 @@ impl Resolver<'_> {
     }
 
     fn guest(&self, live: &Inventory, mark: &str) -> Guest {
-        let (wanted, located) = (self.wanted_of(live), live.located());
+        let wanted = self.wanted_of(live);
+        let located = live.located();
         let mut resolver = Resolver::new(&wanted, &located);
         self.share_settings(&mut resolver.desired, live);
         match located.doubts().check_roles_are_seen() {
@@ -191,7 +192,9 @@ impl Resolver<'_> {
             .values()
             .any(|role| !departing.contains(&&role.arn));
         let is_covered = wanted.goal != Goal::Workloads || !desired.roles.is_empty();
-        let (providers, mut removals, mut is_trusting) = (Vec::new(), Vec::new(), false);
+        let providers = Vec::new();
+        let mut removals = Vec::new();
+        let mut is_trusting = false;
         if keeps_a_role || !desired.roles.is_empty() {
             let providers = if is_covered {
                 self.providers_of(&desired, live)
@@ -258,7 +261,8 @@ impl Resolver<'_> {
 
     /// Tags, path and protection carry over, and a boundary only if it is AWS's own.
     fn share_settings(&self, guest: &mut Desired, live: &Inventory) {
-        let (home, settings) = (&self.desired, &self.desired.settings);
+        let home = &self.desired;
+        let settings = &self.desired.settings;
         let usual_path = self.index.usual_path.and_then(|path| path.parse().ok());
         guest.settings = Settings {
             tags: settings.tags.clone(),

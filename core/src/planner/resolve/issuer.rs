@@ -16,8 +16,9 @@ use crate::planner::{Goal, Move};
 impl Resolver<'_> {
     /// A stack of roles alone is verified against the provider that they trust.
     pub(super) fn provider_of_add_on(&self) -> Option<ProviderArn> {
-        let (located, state, settings) =
-            (self.located, &self.desired.state, &self.desired.settings);
+        let located = self.located;
+        let state = &self.desired.state;
+        let settings = &self.desired.settings;
         let recorded = state
             .resources
             .provider
@@ -61,7 +62,9 @@ impl Resolver<'_> {
 
     /// For a run that leaves the issuer as it is, whoever's it is.
     pub(super) fn issuer_in_service(&mut self) {
-        let (stack, located, desired) = (&self.wanted.stack, self.located, &mut self.desired);
+        let stack = &self.wanted.stack;
+        let located = self.located;
+        let desired = &mut self.desired;
         desired.migration.clone_from(&located.migration);
         if let Some(issuer) = located.in_service() {
             desired.provider = Some(issuer.provider(&stack.region, &desired.state.account));
@@ -85,7 +88,8 @@ impl Resolver<'_> {
     }
 
     pub(super) fn own_issuer(&mut self) {
-        let (wanted, located) = (self.wanted, self.located);
+        let wanted = self.wanted;
+        let located = self.located;
         let migration = self.migration();
         let desired = &mut self.desired;
         let asked = if wanted.is_migrating() {
@@ -123,12 +127,10 @@ impl Resolver<'_> {
 
     /// The settings come to describe the host, whatever they asked for.
     fn record_host(&mut self, location: &Location) {
-        let (spec, located, desired, host) = (
-            &self.wanted.spec,
-            self.located,
-            &mut self.desired,
-            &location.host,
-        );
+        let spec = &self.wanted.spec;
+        let located = self.located;
+        let desired = &mut self.desired;
+        let host = &location.host;
         let live = location
             .issuer
             .as_ref()
@@ -145,7 +147,8 @@ impl Resolver<'_> {
         let certificate = given.or(in_use).or(desired.settings.certificate.clone());
         let place = HostOptions::of(location);
         for settings in [&mut desired.settings, &mut desired.state.settings] {
-            (settings.private, settings.origin_access) = (place.is_private, place.access);
+            settings.private = place.is_private;
+            settings.origin_access = place.access;
             settings.existing_bucket = place.existing.clone().filter(|_| !host.is_managed());
             settings.issuer_url = place
                 .url
@@ -169,10 +172,8 @@ impl Resolver<'_> {
 
     /// A setting that only state or a mark has, and that the issuer has moved away from, ends.
     fn drop_outlived(&mut self, hosts: &[Host]) {
-        let (is_managed, is_private) = (
-            hosts.iter().any(Host::is_managed),
-            hosts.iter().any(|it| it.access().is_some()),
-        );
+        let is_managed = hosts.iter().any(Host::is_managed);
+        let is_private = hosts.iter().any(|it| it.access().is_some());
         for (key, is_met) in [
             (Key::Harden, is_managed),
             (Key::AccessLog, is_managed),
@@ -197,7 +198,8 @@ impl Resolver<'_> {
                 .map(|it| it.location.host.clone()),
         );
         self.drop_outlived(&hosts);
-        let (spec, desired) = (&self.wanted.spec, &mut self.desired);
+        let spec = &self.wanted.spec;
+        let desired = &mut self.desired;
         // A migration's new host has to suit the flags that are given for it.
         let suits = |key, test: fn(&Host) -> bool| {
             if self.wanted.goal == Goal::Migrate(Move::Steer(Direction::Forward)) && spec.has(key) {
@@ -261,7 +263,8 @@ impl Resolver<'_> {
                 part(3) == Some("us-east-1"),
                 "an ARN in us-east-1, where CloudFront looks",
             );
-            let (account, is_known) = (&desired.state.account, !self.inventory.is_offline);
+            let account = &desired.state.account;
+            let is_known = !self.inventory.is_offline;
             need(
                 arn.is_some() && is_known,
                 key,

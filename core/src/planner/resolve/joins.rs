@@ -21,10 +21,8 @@ impl Resolver<'_> {
         arn: &RoleArn,
         joined: &JoinedRoles<'_>,
     ) -> Result<AnyRole> {
-        let (own, accounts) = (
-            self.index.by_workload.get(account).copied(),
-            workload.service_accounts(account),
-        );
+        let own = self.index.by_workload.get(account).copied();
+        let accounts = workload.service_accounts(account);
         match own
             .map(|role| &role.summary)
             .or(joined.get(account).copied())

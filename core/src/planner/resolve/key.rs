@@ -16,7 +16,8 @@ use crate::planner::{Goal, sharing};
 
 impl Resolver<'_> {
     pub(super) fn key(&mut self) {
-        let (located, local) = (self.located, &self.wanted.key);
+        let located = self.located;
+        let local = &self.wanted.key;
         let Some(host) = self
             .desired
             .location
@@ -158,7 +159,8 @@ impl Resolver<'_> {
 
     /// Any key in the set signs for every role, so a cluster in use gets none by accident.
     fn check_key_is_asked_for(&self, key: &SigningKey, published: &Jwks, sign: &str) -> Result<()> {
-        let (wanted, name) = (self.wanted, &self.wanted.stack.name);
+        let wanted = self.wanted;
+        let name = &self.wanted.stack.name;
         let output = shell_word(&wanted.output);
         if published.kids().is_empty()
             && self
@@ -245,7 +247,8 @@ impl Resolver<'_> {
 
     /// For a run that has no key, and is to make none if the issuer has one.
     fn check_needs_no_key(&self, host: &Host, has_key: bool) -> Result<()> {
-        let (is_in_service, escrow) = (self.located.in_service().is_some(), &self.inventory.escrow);
+        let is_in_service = self.located.in_service().is_some();
+        let escrow = &self.inventory.escrow;
         let lacks_escrow = escrow.is_absent() || escrow.shows(|secret| secret.is_released());
         match has_key {
             false if is_in_service => Err(Refusal::KeyConflict
@@ -268,7 +271,8 @@ impl Resolver<'_> {
     }
 
     fn with_escrow(&self, local: &SigningKey, retired: &Retired) -> Result<SigningKey> {
-        let (name, is_on) = (&self.wanted.stack.name, self.desired.settings.escrow_key);
+        let name = &self.wanted.stack.name;
+        let is_on = self.desired.settings.escrow_key;
         let secret = secret_name(name);
         let held: Option<&PrivateKey> = match &self.inventory.escrow {
             // An escrow that cannot be read matters only if the stack is known to have one.

@@ -43,7 +43,9 @@ impl Resolver<'_> {
             .values()
             .filter_map(|role| self.join_as_it_is(role))
             .collect();
-        let (wanted, inventory, desired) = (self.wanted, self.inventory, &mut self.desired);
+        let wanted = self.wanted;
+        let inventory = self.inventory;
+        let desired = &mut self.desired;
         let Some(from) = desired.other_provider() else {
             return;
         };

@@ -136,7 +136,8 @@ impl Resolver<'_> {
     /// This stack, or the add-on whose name the role has. `None` for a role that is not credstrap's
     /// to write.
     fn owner_of(&self, request: &RequestedRole) -> Option<StackName> {
-        let (wanted, by_name) = (self.wanted, request.stack_by_name());
+        let wanted = self.wanted;
+        let by_name = request.stack_by_name();
         let stack = &wanted.stack.name;
         let is_a_workloads = || {
             wanted
@@ -168,7 +169,8 @@ impl Resolver<'_> {
     }
 
     fn add_requested(&mut self, request: &RequestedRole, owner: StackName) {
-        let (name, inventory) = (request.role.name(), self.inventory);
+        let name = request.role.name();
+        let inventory = self.inventory;
         // A role that cannot be read is refused by its own diff.
         let live = inventory.role(name).known().unwrap_or_default();
         let mut subjects = live.map(|live| self.subjects_of(live)).unwrap_or_default();
@@ -194,7 +196,8 @@ impl Resolver<'_> {
                 None => Tagging::new(&owner, &self.desired.settings.tags),
             };
             if live.is_some() {
-                (role.boundary, role.extra) = (Setting::Keep, Setting::Keep);
+                role.boundary = Setting::Keep;
+                role.extra = Setting::Keep;
             }
             role.stack = owner;
         }

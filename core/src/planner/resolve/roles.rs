@@ -151,7 +151,8 @@ impl Resolver<'_> {
     }
 
     fn requested(&self) -> Vec<RoleSpec> {
-        let (requests, inventory) = (self.wanted.active_requests(), self.inventory);
+        let requests = self.wanted.active_requests();
+        let inventory = self.inventory;
         let holder = |name: &str| match inventory.role(name) {
             Fact::Present(role) => role
                 .summary
@@ -377,7 +378,9 @@ impl Resolver<'_> {
 
     pub(super) fn supplied(&mut self, spec: RoleSpec) -> Result<SuppliedRole> {
         let policy = spec.policy.as_ref().map(|policy| self.filled(policy));
-        let (stack, desired, inventory) = (&self.wanted.stack, &mut self.desired, self.inventory);
+        let stack = &self.wanted.stack;
+        let desired = &mut self.desired;
+        let inventory = self.inventory;
         let purpose = spec
             .secret
             .as_ref()
@@ -386,17 +389,13 @@ impl Resolver<'_> {
             .secret
             .as_ref()
             .and_then(|secret| desired.settings.role_arns.get(secret));
-        let (name, account) = (
-            given.map_or(&*spec.name, RoleArn::name),
-            &desired.state.account,
-        );
-        let (main, live) = (
-            desired
-                .provider
-                .clone()
-                .unwrap_or_else(ProviderArn::pending),
-            inventory.role(name),
-        );
+        let name = given.map_or(&*spec.name, RoleArn::name);
+        let account = &desired.state.account;
+        let main = desired
+            .provider
+            .clone()
+            .unwrap_or_else(ProviderArn::pending);
+        let live = inventory.role(name);
         // Its owners may be yet to follow a migration.
         let is_behind = |other: &ProviderArn| {
             live.shows(|it| it.summary.trusts(other) && !it.summary.trusts(&main))

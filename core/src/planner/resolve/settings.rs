@@ -11,14 +11,16 @@ use crate::planner::Goal;
 
 impl Resolver<'_> {
     pub(super) fn settings(&mut self) {
-        let (wanted, spec) = (self.wanted, &self.wanted.spec);
+        let wanted = self.wanted;
+        let spec = &self.wanted.spec;
         if wanted.goal != Goal::Recover && self.is_of_deleted_stack() {
             self.desired.warnings.push(format!(
                 "the stack in the state file has been deleted, so this run starts afresh. {RECOVER}"
             ));
             self.desired.state = State::new(&wanted.stack, &self.desired.state.account);
         }
-        let (common_tags, tagged) = (self.located.common_tags(), self.located.tag_sets().count());
+        let common_tags = self.located.common_tags();
+        let tagged = self.located.tag_sets().count();
         self.desired.state.settings.escrow_key |= self.located.has_mark(mark::ESCROW.0);
         // `verify` holds the stack to what was recorded. One resource that differs has only
         // drifted.
@@ -57,10 +59,8 @@ impl Resolver<'_> {
             .chain(&spec.settings.permissions_boundary);
         self.added = self.added.clone().with(Addition::Boundary, boundaries);
         let desired = &mut self.desired;
-        let (before, after) = (
-            desired.state.settings.clone(),
-            spec.applied_to(&desired.state.settings),
-        );
+        let before = desired.state.settings.clone();
+        let after = spec.applied_to(&desired.state.settings);
         let named = spec
             .unsets
             .iter()
@@ -73,10 +73,8 @@ impl Resolver<'_> {
             .filter(|key| !after.tags.contains_key(*key))
             .cloned()
             .collect();
-        let (name, is_exported) = (
-            &wanted.stack.name,
-            wanted.switches.is_export || self.located.is_exported(),
-        );
+        let name = &wanted.stack.name;
+        let is_exported = wanted.switches.is_export || self.located.is_exported();
         desired.tagging = Tagging {
             remove,
             inherited: common_tags,
@@ -123,13 +121,15 @@ impl Resolver<'_> {
         let is_chosen = spec.file.is_some() || spec.switched_off.contains(&Key::KeepKeys);
         desired.keeps_keys =
             wanted.keeps_keys() || is_exported || (before.protect || after.protect) && !is_chosen;
-        (desired.state.settings, desired.settings) = (before.with(&spec.settings), after);
+        desired.state.settings = before.with(&spec.settings);
+        desired.settings = after;
     }
 
     /// Whether state records resources, and all of them are gone.
     fn is_of_deleted_stack(&self) -> bool {
-        let (resources, inventory, located) =
-            (&self.desired.state.resources, self.inventory, self.located);
+        let resources = &self.desired.state.resources;
+        let inventory = self.inventory;
+        let located = self.located;
         let own_roles: Vec<_> = resources
             .roles
             .values()
@@ -157,7 +157,8 @@ impl Resolver<'_> {
     /// State may be older than a run on another machine. A value that the whole stack has is such a
     /// run's setting.
     fn catch_up(&mut self, common_tags: &Tags) {
-        let (given, recorded) = (&self.wanted.spec.settings, &mut self.desired.state.settings);
+        let given = &self.wanted.spec.settings;
+        let recorded = &mut self.desired.state.settings;
         let mut adopt = |what: &str, old: &str, new: &str| {
             self.desired.warnings.push(format!(
                 "the whole stack has {what} {new}, so that replaces the recorded {old}"

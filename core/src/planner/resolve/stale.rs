@@ -13,9 +13,8 @@ const RECENT_USE_SECONDS: i64 = 24 * 60 * 60;
 
 impl Resolver<'_> {
     pub(super) fn stale_roles(&mut self) {
-        let (wanted, names) = (self.wanted, |roles: &[LiveRole]| {
-            join(roles.iter().map(|role| role.summary.name()))
-        });
+        let wanted = self.wanted;
+        let names = |roles: &[LiveRole]| join(roles.iter().map(|role| role.summary.name()));
         let (mut stale, matches_none) = self.without_request();
         let has_left = |account: &_| match wanted.goal {
             Goal::Workloads => wanted.leaving.contains(account),

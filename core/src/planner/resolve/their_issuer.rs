@@ -13,7 +13,8 @@ use crate::planner::Goal;
 
 impl Resolver<'_> {
     pub(super) fn their_issuer(&self) -> Option<Issuer> {
-        let (settings, located) = (&self.desired.settings, self.located);
+        let settings = &self.desired.settings;
+        let located = self.located;
         let host = HostOptions::from_settings(settings);
         let issuer = host
             .url
@@ -58,10 +59,8 @@ impl Resolver<'_> {
     }
 
     fn check_tokens_are_taken(&mut self, issuer: &Issuer) -> Result<()> {
-        let (links, audience) = (
-            IssuerLinks::of(self.inventory, issuer),
-            self.desired.settings.platform().audience(),
-        );
+        let links = IssuerLinks::of(self.inventory, issuer);
+        let audience = self.desired.settings.platform().audience();
         let of_keys = self
             .desired
             .key

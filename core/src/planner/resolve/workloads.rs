@@ -22,7 +22,8 @@ impl Resolver<'_> {
     /// Those that are asked for. A run on the whole stack keeps the others' tags, boundary and
     /// trust in repair too.
     pub(super) fn workloads(&mut self) {
-        let (wanted, inventory) = (self.wanted, self.inventory);
+        let wanted = self.wanted;
+        let inventory = self.inventory;
         let joined = inventory.joined();
         for (account, workload) in wanted
             .spec
@@ -66,7 +67,8 @@ impl Resolver<'_> {
     }
 
     fn keep_the_others(&mut self, joined: &JoinedRoles<'_>) {
-        let (wanted, inventory) = (self.wanted, self.inventory);
+        let wanted = self.wanted;
+        let inventory = self.inventory;
         for (account, role) in inventory
             .workloads()
             .filter(|(account, _)| !wanted.spec.workloads.contains_key(account))
@@ -111,10 +113,8 @@ impl Resolver<'_> {
                 )));
             }
         }
-        let (ours, grants) = (
-            self.wanted.stack.region.partition().id,
-            self.filled(&workload.policy).grants(),
-        );
+        let ours = self.wanted.stack.region.partition().id;
+        let grants = self.filled(&workload.policy).grants();
         let is_foreign = |arn: &&String| {
             arn.split(':')
                 .nth(1)
@@ -135,7 +135,8 @@ impl Resolver<'_> {
 
     /// A workload keeps the role that it has, and never takes one that is for anything else.
     fn role_name(&self, account: &ServiceAccount, workload: &Workload) -> Result<String> {
-        let (stack, given) = (&self.wanted.stack.name, workload.role_name.as_deref());
+        let stack = &self.wanted.stack.name;
+        let given = workload.role_name.as_deref();
         if let Some(live) = self.index.by_workload.get(account) {
             let name = live.summary.name();
             return match given.filter(|given| !given.eq_ignore_ascii_case(name)) {
@@ -262,7 +263,8 @@ impl Resolver<'_> {
 
     /// In another cluster, the annotation could replace one that works.
     fn check_cluster(&mut self) {
-        let (wanted, desired) = (self.wanted, &mut self.desired);
+        let wanted = self.wanted;
+        let desired = &mut self.desired;
         let is_needed = wanted.goal == Goal::Workloads || !wanted.spec.workloads.is_empty();
         let Some(cluster) = wanted
             .cluster

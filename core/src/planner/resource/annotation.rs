@@ -18,7 +18,8 @@ pub struct Annotation {
 impl Annotation {
     /// It is not made: Helm would refuse to install the chart that has it.
     fn missing_account(&self) -> Diff {
-        let (label, file) = (self.label(), manifests::service_account_file(&self.account));
+        let label = self.label();
+        let file = manifests::service_account_file(&self.account);
         let warning = format!(
             "the cluster has no {label} to annotate; apply {file}, or run this again once it exists"
         );

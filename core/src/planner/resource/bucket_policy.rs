@@ -210,8 +210,10 @@ impl BucketPolicy {
             .leaving
             .as_ref()
             .is_some_and(|id| identities_in(before).contains(id));
-        let (between, last) = (self.after(before, is_let_in), self.after(before, false));
-        let (old, new) = (before.grants(), between.grants());
+        let between = self.after(before, is_let_in);
+        let last = self.after(before, false);
+        let old = before.grants();
+        let new = between.grants();
         let only_adds_denials = old.is_subset(&new) && !new.difference(&old).any(Grant::allows);
         let aspect = if only_adds_denials {
             Aspect::Settings

@@ -73,7 +73,8 @@ impl Documents {
         if let Err(refusal) = self.check_not_anothers(live) {
             return Diff::fault(refusal);
         }
-        let (key, tags) = (self.folder.key(content.name), self.tags_for(Some(live)));
+        let key = self.folder.key(content.name);
+        let tags = self.tags_for(Some(live));
         let fitting = Tagging {
             set: tags.clone(),
             ..self.tagging.clone()

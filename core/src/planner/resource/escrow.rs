@@ -78,7 +78,8 @@ impl Escrow {
     }
 
     fn compare(&self, inventory: &Inventory) -> Result<Diff> {
-        let (secret, kms_arn) = (inventory.escrow.known()?, self.kms_arn(inventory)?);
+        let secret = inventory.escrow.known()?;
+        let kms_arn = self.kms_arn(inventory)?;
         match secret {
             None => {
                 let create = SecretEdit::Create {
@@ -92,7 +93,8 @@ impl Escrow {
                 Ok(self.update(secret, kms_arn.as_deref()))
             }
             Some(_) => {
-                let (name, stack) = (secret_name(&self.stack), &self.stack);
+                let name = secret_name(&self.stack);
+                let stack = &self.stack;
                 let problem = format!("the secret {name} exists and has no owner tag of {stack}");
                 Err(Refusal::NotOurs
                     .because(problem)

@@ -78,7 +78,8 @@ impl TextFile {
     }
 
     fn compare(&self, inventory: &Inventory) -> Result<Diff> {
-        let (live, text) = (inventory.file(&self.path).known()?, self.text()?);
+        let live = inventory.file(&self.path).known()?;
+        let text = self.text()?;
         let is_right = live
             .zip(text.as_ref())
             .is_some_and(|(live, text)| live == text.as_bytes());

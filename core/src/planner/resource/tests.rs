@@ -249,10 +249,8 @@ fn discovery_document() {
 
 #[test]
 fn key_set_and_retired_keys() {
-    let (kid, both) = (
-        key(0).public.kid(),
-        json!({"keys": [key(0).public.jwk(), key(1).public.jwk()]}),
-    );
+    let kid = key(0).public.kid();
+    let both = json!({"keys": [key(0).public.jwk(), key(1).public.jwk()]});
     let live = |keys, retired: &str| (keys, object(json!({"keys": [{"kid": retired}]})));
     let put = |inventory: &mut Inventory, (keys, retired)| {
         put_document(inventory, KEYS, keys);
@@ -303,7 +301,8 @@ fn key_set_and_retired_keys() {
 
 #[test]
 fn distribution_and_origin_access() {
-    let (access_id, kind) = (Some("E1".to_string()), AccessKind::Identity);
+    let access_id = Some("E1".to_string());
+    let kind = AccessKind::Identity;
     let access = OriginAccess {
         stack: stack().name,
         kind,
@@ -461,11 +460,9 @@ fn role() {
         "arn:aws:iam::123456789012:role/prod-a-b".parse().unwrap(),
         tagging(),
     );
-    (wanted.provider, wanted.subjects, wanted.policy) = (
-        Some(provider_arn()),
-        vec!["a".into()],
-        Some(allowing("s3:Get")),
-    );
+    wanted.provider = Some(provider_arn());
+    wanted.subjects = vec!["a".into()];
+    wanted.policy = Some(allowing("s3:Get"));
     let live = |provider: ProviderArn, subject: &str, tags, policy| {
         let trust = trust::with_subjects(&Policy::default(), &provider, &[], &[subject.into()]);
         let summary = RoleSummary {

@@ -189,10 +189,8 @@ impl Case {
             .for_each(|damage| damage.apply(&mut fixture));
         let mut truth = fixture.truth();
         // Its keys are the same, so that someone else's statement admits a login that works.
-        let (discovery, keys) = (
-            json!({"issuer": CI, "jwks_uri": format!("{CI}/k")}),
-            json!({"keys": [key(0).public.jwk()]}),
-        );
+        let discovery = json!({"issuer": CI, "jwks_uri": format!("{CI}/k")});
+        let keys = json!({"keys": [key(0).public.jwk()]});
         for (path, body) in [(DISCOVERY, discovery), ("k", keys)] {
             truth.served.insert(
                 format!("{CI}/{path}"),
@@ -246,7 +244,8 @@ impl Case {
     }
 
     fn is_meant_to_end(&self, claims: &Claims, before: &Inventory) -> bool {
-        let (located, second) = (before.located(), key(1).public.kid());
+        let located = before.located();
+        let second = key(1).public.kid();
         let is_on = |side: fn(&Migration) -> &Side| {
             located
                 .migration

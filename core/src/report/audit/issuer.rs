@@ -98,12 +98,13 @@ fn taken(report: &mut Findings, issuer: &Issuer, bucket: &BucketRef) {
 pub fn check_writers(report: &mut Findings, stack: &Located<'_>) {
     let account = &stack.inventory.account;
     for folder in stack.folders_in_use() {
-        let resource = folder.bucket.arn();
-        let policy = &stack.inventory.bucket(&folder.bucket.name).policy;
+        let bucket = &folder.bucket;
+        let resource = bucket.arn();
+        let policy = &stack.inventory.bucket(&bucket.name).policy;
         // Only its own account can read a bucket's policy, so another's is not asked for.
         let is_ours = stack
             .own_buckets()
-            .any(|own| own.bucket.name == folder.bucket.name && own.ownership.is_ours());
+            .any(|own| own.bucket.name == bucket.name && own.ownership.is_ours());
         if policy.is_unasked() && !is_ours {
             continue;
         }

@@ -19,7 +19,8 @@ const DENIALS_OF_AWS: [&str; 2] = [
 ];
 
 pub fn check(report: &mut Findings, inventory: &Inventory, role: &LiveRole, wanted: Option<&Role>) {
-    let (name, arn) = (role.summary.name(), &*role.summary.arn);
+    let name = role.summary.name();
+    let arn = &*role.summary.arn;
     let live = inventory.policies_of(name);
     if report
         .known(arn, &live.own)

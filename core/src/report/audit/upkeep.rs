@@ -16,7 +16,8 @@ pub struct Limits {
 }
 
 pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
-    let (located, resource) = (stack, format!("stack {}", stack.stack.name));
+    let located = stack;
+    let resource = format!("stack {}", stack.stack.name);
     if let Some(location) = located.location() {
         check_privacy(report, located, &location);
         check_keys(report, located, &location, limits.key_age);
@@ -34,7 +35,8 @@ pub fn check(report: &mut Findings, stack: &Located<'_>, limits: &Limits) {
     if !stack.failed_reads().is_empty() {
         return;
     }
-    let (missing, may_serve_others) = (stack.missing(), stack.may_serve_another_account());
+    let missing = stack.missing();
+    let may_serve_others = stack.may_serve_another_account();
     if !missing.is_empty() {
         let remedy = report.repair(stack);
         let doubt = if may_serve_others {
@@ -121,10 +123,8 @@ fn check_keys(report: &mut Findings, located: &Located<'_>, location: &Location,
         return;
     };
     let object = located.document_at(&location.host, KEYS);
-    let (kids, resource) = (
-        located.published(&location.host).kids(),
-        format!("{issuer}/{KEYS}"),
-    );
+    let kids = located.published(&location.host).kids();
+    let resource = format!("{issuer}/{KEYS}");
     if kids.len() > 1 {
         let detail = format!(
             "it has {} keys, and each signs for every role: {}",

@@ -232,7 +232,8 @@ impl<'a> Judge<'a> {
         if issuer.is_in_cluster() {
             // No provider can be made for it, so its lack is not the first cause.
             let unseen = unchecked("not until the issuer is public");
-            (provider, accepted) = (unseen.clone(), unseen);
+            provider = unseen.clone();
+            accepted = unseen;
             documents = Login::Fails(Cause::IssuerUnreachable(Outage::NotPublic(
                 issuer.to_string(),
             )));
@@ -342,10 +343,8 @@ fn unchecked(reason: &str) -> Login {
 
 /// What AWS has instead of what the token needs.
 fn what_is_there(cause: &Cause, inventory: &Inventory, claims: &Claims, role: &RoleArn) -> String {
-    let (provider, live) = (
-        inventory.provider_arn(&claims.issuer),
-        inventory.role_summary(role.name()),
-    );
+    let provider = inventory.provider_arn(&claims.issuer);
+    let live = inventory.role_summary(role.name());
     match (cause, live) {
         (Cause::NoProvider(_), _) => format!(" in the account {}", inventory.account),
         (Cause::WrongAudience(_), _)

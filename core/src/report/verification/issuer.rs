@@ -26,7 +26,8 @@ type LiveChecks = BTreeMap<&'static str, Verdict>;
 impl Verifier<'_> {
     /// Returns the published keys, if they could be read.
     pub(super) fn issuer(&self) -> Result<Option<Jwks>> {
-        let (issuer, location) = (self.desired.issuer(), self.desired.location.as_ref());
+        let issuer = self.desired.issuer();
+        let location = self.desired.location.as_ref();
         if let Some(issuer) =
             issuer.filter(|_| self.desired.settings.platform() == Platform::OpenShift)
         {
@@ -36,7 +37,8 @@ impl Verifier<'_> {
             return Ok(self.their_issuer(issuer));
         }
         self.migration()?;
-        let (mut live, mut keys) = (LiveChecks::new(), None);
+        let mut live = LiveChecks::new();
+        let mut keys = None;
         if let Some(issuer) = issuer.filter(|_| !self.desired.is_add_on) {
             keys = self.fetch(issuer, location, &mut live)?;
         }
@@ -53,10 +55,8 @@ impl Verifier<'_> {
                 .map_or((&*step.change.resource, None), |(name, sound)| {
                     (name, Some(passed(sound)))
                 });
-            let (link, setting) = (
-                planned(step, &[Aspect::Login], REPAIR),
-                planned(step, &[Aspect::Settings], REPAIR),
-            );
+            let link = planned(step, &[Aspect::Login], REPAIR);
+            let setting = planned(step, &[Aspect::Settings], REPAIR);
             let is_link = (link.is_some() || setting.is_none()) && step.listed.account.is_none();
             let verdict = match (link.or(setting), live.remove(name)) {
                 (Some(verdict @ Verdict(Status::Failed, _)), _) | (Some(verdict), None) => {
@@ -145,7 +145,8 @@ impl Verifier<'_> {
         location: Option<&Location>,
         live: &mut LiveChecks,
     ) -> Result<Option<Jwks>> {
-        let (is_internal, located) = (self.desired.settings.internal, &self.inventory.located());
+        let is_internal = self.desired.settings.internal;
+        let located = &self.inventory.located();
         let through = location
             .and_then(|location| location.host.folder())
             .filter(|_| is_internal);

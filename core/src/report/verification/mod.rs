@@ -147,7 +147,8 @@ impl From<Error> for Verdict {
 
 /// What the plan says of some aspects of a resource. `None` if it has nothing against them.
 fn planned(step: &Step, aspects: &[Aspect], remedy: &str) -> Option<Verdict> {
-    let (diff, resource) = (&step.diff, &step.change.resource);
+    let diff = &step.diff;
+    let resource = &step.change.resource;
     // What a write would need is no reason to pass over the difference that it is for.
     let hides_a_write =
         |fault: &Error| fault.kind == Kind::Denied && diff.needed().next().is_some();

@@ -128,7 +128,8 @@ impl Verifier<'_> {
     }
 
     fn secret_manifest(&self, secret: &SecretRef, arn: &RoleArn) -> Verdict {
-        let (output, file) = (&self.wanted.output, secret.manifest_name());
+        let output = &self.wanted.output;
+        let file = secret.manifest_name();
         let was_written = self.desired.state.resources.roles.contains_key(secret);
         let has_manifests = self
             .home
@@ -159,7 +160,8 @@ impl Verifier<'_> {
         step: &Step,
         provider: &ProviderArn,
     ) -> Verdict {
-        let (name, subjects) = (live.summary.name(), assigned.subjects());
+        let name = live.summary.name();
+        let subjects = assigned.subjects();
         let remedy = if !matches!(assigned.role, AnyRole::Supplied(_)) {
             REPAIR
         } else {

@@ -33,7 +33,8 @@ impl Role {
 
     /// What the mark lists is marked before it is added, and until it is removed.
     pub(super) fn compare(&self, live: &RoleFacts<'_>) -> Diff {
-        let (last, tags) = (self.final_tagging(live), live.role.map(|found| &found.tags));
+        let last = self.final_tagging(live);
+        let tags = live.role.map(|found| &found.tags);
         // Tags and the boundary leave before the first write of the mark, and policies after it.
         let lingering = [
             Addition::ManagedPolicy,
@@ -123,7 +124,8 @@ impl Role {
     }
 
     fn check_is_for_us(&self, found: &LiveRole) -> Result<()> {
-        let (summary, purpose) = (&found.summary, role::purpose(&self.description));
+        let summary = &found.summary;
+        let purpose = role::purpose(&self.description);
         let reason = match (tags::owner(&found.tags, &self.stack), &summary.secret) {
             (Owner::Nobody, _) => "has no owner tag".into(),
             (Owner::Other(other), _) => format!("is tagged for the stack {other}"),
@@ -264,10 +266,8 @@ impl Role {
             Some(policy) => self.write(RoleEdit::PutPolicy(EXTRA_POLICY.into(), policy)),
             None => self.write(RoleEdit::DeletePolicy(EXTRA_POLICY.into())),
         };
-        let (write, before) = (
-            write.about(Aspect::Settings),
-            live.extra_policy().cloned().unwrap_or_default(),
-        );
+        let write = write.about(Aspect::Settings);
+        let before = live.extra_policy().cloned().unwrap_or_default();
         match live.other_policies.unknown() {
             Some(denial) => diff.blindly(write, "its extra policy", denial),
             None => diff.updating(write.details(before.changes_to(&after.unwrap_or_default()))),
@@ -275,7 +275,8 @@ impl Role {
     }
 
     fn attachments(&self, mut diff: Diff, live: &RoleFacts<'_>) -> Diff {
-        let (after, denial) = (self.managed_policies(), live.attached.unknown());
+        let after = self.managed_policies();
+        let denial = live.attached.unknown();
         let has = |arn: &PolicyArn| live.attached.shows(|attached| attached.contains(arn));
         for arn in after.iter().filter(|arn| !has(arn)) {
             let write = self

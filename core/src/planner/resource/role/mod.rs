@@ -288,10 +288,8 @@ impl Role {
 
     /// With the mark as it is once the role's writes are done.
     pub fn final_tagging(&self, live: &RoleFacts<'_>) -> Tagging {
-        let (before, extra) = (
-            live.added(),
-            self.extra.value().and_then(|extra| extra.policy.as_ref()),
-        );
+        let before = live.added();
+        let extra = self.extra.value().and_then(|extra| extra.policy.as_ref());
         let added = self.tagging.added.clone().unwrap_or_default();
         let added = added.and(self.policy_marks(live));
         self.tagging

@@ -28,7 +28,8 @@ impl Role {
 
     /// What the role's mark says of this policy once it is written.
     pub(super) fn policy_marks(&self, live: &RoleFacts<'_>) -> Added {
-        let (before, none) = (live.added(), Added::default());
+        let before = live.added();
+        let none = Added::default();
         let Some(policy) = &self.policy else {
             let kinds = [
                 Addition::WorkloadPolicy,

@@ -119,7 +119,8 @@ impl Converge for Release {
         }
         let distrust = Write::new(self.edit(RoleEdit::Trust(after.clone())));
         diff = diff.updating(distrust.details(trust::changes(before, &after)).rereading());
-        let (role, users) = (&self.role, join(&self.users));
+        let role = &self.role;
+        let users = join(&self.users);
         diff.warnings.push(match &self.heir {
             Some((heir, _)) => {
                 format!("the role {role} passes to the stack {heir}, which has joined it")
@@ -156,7 +157,8 @@ impl<'a> Located<'a> {
 impl<'l, 'a> Departures<'l, 'a> {
     /// What becomes of a role that the stack no longer needs. An add-on may know its issuer.
     pub fn departure(self, role: &LiveRole, given: Option<&Issuer>) -> Result<Resource> {
-        let (name, homes) = (role.summary.name().to_string(), self.homes_of(role, given));
+        let name = role.summary.name().to_string();
+        let homes = self.homes_of(role, given);
         let mut users = Vec::new();
         for other in self
             .providers_of(role)

@@ -44,7 +44,8 @@ impl Converge for SuppliedRole {
             .get(&(self.arn.clone(), self.purpose.clone()))
             .cloned()
             .unwrap_or_default();
-        let (mut diff, arn) = (Diff::default(), &self.arn);
+        let mut diff = Diff::default();
+        let arn = &self.arn;
         let is_out = |subject: &&String| {
             self.trust
                 .as_ref()

@@ -43,7 +43,9 @@ impl TrustEdit {
     }
 
     fn fault(&self, before: &Policy, after: &Policy, limit: usize) -> Option<Error> {
-        let (name, issuer, size) = (&self.role, &self.from.issuer, after.size());
+        let name = &self.role;
+        let issuer = &self.from.issuer;
+        let size = after.size();
         let (problem, hint) = match self.target() {
             None if after.grants().iter().any(Grant::allows) => return None,
             None => (
