@@ -81,7 +81,8 @@ pub struct Cutoffs {
 }
 
 pub fn cutoffs(inventory: &Inventory, until: i64, included: &[String]) -> Cutoffs {
-    let (mut ours, mut others) = (urgent(), Resources::default());
+    let mut ours = urgent();
+    let mut others = Resources::default();
     let mut problems = Vec::from_iter(inventory.unentered().map(|(_, problem)| problem));
     let mut unmatched = Vec::from_iter(included);
     for account in inventory.in_each_account() {
@@ -134,9 +135,12 @@ pub fn left_to_others(step: &Step, inventory: &Inventory) -> Option<Error> {
     };
     let role = &cutoff.role;
     let account = inventory.at(step.listed.account.as_deref());
-    let whose = match account.and_then(|it| it.role(role.name()).unknown()) {
-        Some(read) => format!("may not be the stack's ({})", Error::from(read)),
-        None => "is not the stack's".into(),
+    let (refusal, whose) = match account.and_then(|it| it.role(role.name()).unknown()) {
+        Some(read) => (
+            Refusal::Unknown,
+            format!("may not be the stack's ({})", Error::from(read)),
+        ),
+        None => (Refusal::NotOurs, "is not the stack's".into()),
     };
     let problem =
         format!("the role {role} trusts the issuer and {whose}, so its sessions are not cut off");
@@ -146,7 +150,7 @@ pub fn left_to_others(step: &Step, inventory: &Inventory) -> Option<Error> {
     );
     step.change
         .writes()
-        .then(|| Refusal::NotOurs.because(problem).hint(hint))
+        .then(|| refusal.because(problem).hint(hint))
 }
 
 fn reachable_roles<'a>(

@@ -23,9 +23,16 @@ impl ClusterTarget {
     /// Refuses another stack's cluster. Returns the stack's issuers, or none if no stack is known.
     pub(super) fn check(&self, facts: &Facts) -> Asked<Vec<Issuer>> {
         let issuers = self.issuers(facts)?;
-        if !issuers.is_empty() {
-            facts.cluster().check_issuer(&issuers)?;
+        if issuers.is_empty() {
+            return Ok(issuers);
         }
+        let live = facts.cluster().issuer()?;
+        let is_among_them = issuers.iter().any(|it| live == Some(&it.to_string()));
+        // The cluster's issuer may be one of the stack's that could not be read.
+        if !is_among_them && self.needs_the_stack() {
+            facts.stack()?.located().doubts().check_issuers_are_seen()?;
+        }
+        facts.cluster().check_issuer(&issuers)?;
         Ok(issuers)
     }
 
@@ -36,6 +43,9 @@ impl ClusterTarget {
                 .in_service()
                 .cloned()
                 .or(located.location().and_then(|location| location.issuer));
+            if main.is_none() {
+                located.doubts().check_issuers_are_seen()?;
+            }
             let missing =
                 Refusal::Missing.because(format!("no issuer of {} is found", located.stack.name));
             let main =
