@@ -28,6 +28,7 @@ mod migration;
 mod one_key;
 mod overlap;
 mod pipelines;
+mod previews;
 mod repair;
 mod retired;
 mod revoke;
