@@ -5,8 +5,8 @@ use std::path::Path;
 use futures::FutureExt;
 
 use super::commands::{self, Command};
-use crate::commands::key_pair;
 use crate::config;
+use crate::driver::key_pair;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::{delete, fleet};
+use super::fleet;
 use crate::aws::{Aws, Reach, SignIn};
+use crate::driver::deletion;
 use crate::driver::{Job, job};
 use crate::inventory::{self, Depth, SurveyQuery};
 use crate::system::Journal;
@@ -88,9 +89,9 @@ pub async fn run(spec: Spec, args: CleanupArgs, journal: &Journal) -> Result<()>
         journal.advise("Nothing was deleted. To delete these stacks, add --yes.");
     }
     let mode = if args.is_confirmed {
-        delete::Mode::Confirmed
+        deletion::Mode::Confirmed
     } else {
-        delete::Mode::DryRun
+        deletion::Mode::DryRun
     };
     let accounts = vec![Some(aws.account.clone()); jobs.len()];
     let turn = tokio::sync::Mutex::new(());
@@ -100,7 +101,7 @@ pub async fn run(spec: Spec, args: CleanupArgs, journal: &Journal) -> Result<()>
         } else {
             None
         };
-        Box::pin(delete::run(&job, mode)).await
+        Box::pin(deletion::run(&job, mode)).await
     })
     .await
 }

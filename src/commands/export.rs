@@ -1,8 +1,8 @@
 //! `export`: roles, or a whole stack, for a team that makes everything with its own tools. It needs
 //! no credentials.
 
-use super::offline::describe;
 use crate::driver::Job;
+use crate::driver::offline::describe;
 use crate::resource::role::export;
 use crate::resource::terraform;
 use credstrap_core::model::error::{Error, Result};

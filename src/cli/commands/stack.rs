@@ -9,8 +9,9 @@ use clap::Args;
 
 use crate::cli::flags::{FILE, Options, Switch, hidden, many_stacks, required};
 use crate::cli::task::Task;
-use crate::commands::{converge, delete, offline, verify};
+use crate::commands::{converge, verify};
 use crate::driver::Job;
+use crate::driver::{deletion, offline};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::spec::Key;
@@ -168,11 +169,11 @@ impl Delete {
             .needing(&[Key::Name])
             .with(switches);
         let mode = match (self.dry_run, self.yes) {
-            (true, _) => delete::Mode::DryRun,
-            (_, true) => delete::Mode::Confirmed,
-            _ => delete::Mode::Asking,
+            (true, _) => deletion::Mode::DryRun,
+            (_, true) => deletion::Mode::Confirmed,
+            _ => deletion::Mode::Asking,
         };
-        delete::run(&task.job(&self.options).await?, mode).await
+        deletion::run(&task.job(&self.options).await?, mode).await
     }
 }
 

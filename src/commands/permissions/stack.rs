@@ -1,7 +1,7 @@
 //! What work on one stack needs, from the resources that it would have in an empty account.
 
-use crate::commands::offline::describe;
 use crate::driver::Job;
+use crate::driver::offline::describe;
 use crate::resource::{
     self, Permission, Scope, allow, anything, discovery_permissions, kms, migration_permissions,
 };

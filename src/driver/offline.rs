@@ -23,7 +23,7 @@ use credstrap_core::planner::{Assigned, Desired, resolve};
 
 /// Refuses what a real run would, as far as that can be known. The account is `None` if it is not
 /// known.
-pub(super) fn describe(
+pub fn describe(
     job: &Job,
     edit: impl FnOnce(&mut State),
 ) -> Result<(Desired, Inventory, Option<String>)> {

@@ -1,4 +1,4 @@
-//! `delete`.
+//! Deletes a whole stack, and looks again for what another run may have made meanwhile.
 
 use futures::future::join_all;
 

@@ -1,4 +1,4 @@
-//! `create-key-pair`.
+//! Makes the key files that an output directory lacks, without AWS.
 
 use std::path::Path;
 
