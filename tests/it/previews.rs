@@ -86,5 +86,5 @@ fn a_key_that_was_taken_down_by_hand_needs_to_be_known_or_vouched_for() {
         .run("keys revoke", &[&kid, "--unpublished", "--wait=1s"])
         .succeeds()
         .says(&["sessions-cut-off"]);
-    assert_eq!(stack.published_kids(), [SECOND.kid()]);
+    assert_eq!(created.published_kids(), [SECOND.kid()]);
 }
