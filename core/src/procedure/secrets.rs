@@ -1,7 +1,7 @@
 //! `apply secrets`. A live Secret gets another role only if that role is known to admit the cluster.
 
 use super::cluster_target::{self, ClusterTarget, issuers_of};
-use super::{Asked, Decision, Facts, Halt, Next, Procedure, Tasks};
+use super::{Asked, Decision, Facts, Next, Procedure, Tasks};
 use crate::model::cluster::{KEEP_STATIC, Pod, RoleUse, SecretManifest};
 use crate::model::error::Error;
 use crate::model::inventory::LoginFacts;
@@ -25,6 +25,8 @@ struct NewRole<'a> {
     role: &'a RoleArn,
     /// The service accounts that are known to use the Secret.
     users: Vec<ServiceAccount>,
+    /// Why it may have other users.
+    unseen_users: Option<Error>,
     is_live: bool,
 }
 
@@ -69,8 +71,9 @@ impl ApplySecrets {
             let name = &new.manifest.name;
             let role = new.role;
             match new.admission(logins, issuer.as_ref()) {
-                Admission::Admits => {}
-                Admission::Unknown(_) if self.is_recorded(role, issuer.as_ref()) => {}
+                Admission::Admits | Admission::Unknown(_)
+                    if self.is_recorded(role, issuer.as_ref()) => {}
+                Admission::Admits => problems.extend(new.doubt_about_users()),
                 Admission::Refuses(why) => {
                     let problem = format!(
                         "the Secret {name} would name {role}, which does not admit this cluster: {why}"
@@ -117,10 +120,15 @@ impl ApplySecrets {
             let is_unchanged = live
                 .is_some_and(|live| live.role == manifest.summary.role || live.keeps_static_keys());
             if let Some(role) = manifest.summary.role.as_ref().filter(|_| !is_unchanged) {
+                let (users, unseen_users) = match users_of(facts, manifest) {
+                    Ok(users) => (users, None),
+                    Err(halt) => (Vec::new(), Some(halt.into_failure()?)),
+                };
                 all.push(NewRole {
                     manifest,
                     role,
-                    users: users_of(facts, manifest)?,
+                    users,
+                    unseen_users,
                     is_live: live.is_some(),
                 });
             }
@@ -199,6 +207,15 @@ impl NewRole<'_> {
             .collect()
     }
 
+    /// A role that trusts the cluster may still keep out a live Secret's users, if those are unknown.
+    fn doubt_about_users(&self) -> Option<Error> {
+        let unseen = self.unseen_users.clone().filter(|_| self.is_live)?;
+        let name = &self.manifest.name;
+        Some(
+            unseen.reworded(|why| format!("cannot tell who logs in with the Secret {name}: {why}")),
+        )
+    }
+
     /// By its trust policy if that can be read, or else by a real login.
     fn admission(&self, logins: &LoginFacts, issuer: Option<&Issuer>) -> Admission {
         let Some(issuer) = issuer else {
@@ -246,14 +263,10 @@ impl NewRole<'_> {
     }
 }
 
-/// By the cluster's requests. If those cannot be read, the role's trust in the issuer has to do.
+/// By the cluster's requests.
 fn users_of(facts: &Facts, manifest: &SecretManifest) -> Asked<Vec<ServiceAccount>> {
-    let requests = match facts.cluster().requests() {
-        Ok(requests) => requests,
-        Err(unanswered) => return Halt::from(unanswered).into_failure().map(|_| Vec::new()),
-    };
+    let requests = facts.cluster().requests()?.iter();
     let names = requests
-        .iter()
         .filter(|it| it.secret == manifest.name)
         .flat_map(|it| &it.service_accounts);
     Ok(names

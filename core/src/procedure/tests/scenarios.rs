@@ -239,3 +239,27 @@ fn diagnoses() {
     }
     assert_recorded("procedures", "diagnoses", &with_key_names(text));
 }
+
+#[test]
+fn a_live_secret_keeps_its_role_while_its_users_are_unknown() {
+    let mut world = world("public");
+    let earlier = cluster::manifest("alpha", "earlier-role");
+    world
+        .truth
+        .cluster
+        .secrets
+        .insert(earlier.name, Fact::Present(earlier.summary));
+    world.denied = vec!["Requests".into()];
+    let refusal = ApplySecrets.run(&mut world).unwrap_err();
+    assert!(
+        refusal
+            .message
+            .contains("cannot tell who logs in with the Secret alpha/aws"),
+        "{refusal}"
+    );
+    assert!(world.changed().is_empty());
+
+    world.denied.clear();
+    ApplySecrets.run(&mut world).unwrap();
+    assert_eq!(world.changed().len(), 1);
+}
