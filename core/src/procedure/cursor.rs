@@ -37,6 +37,16 @@ enum Pending {
     WholeStack,
 }
 
+impl Pending {
+    /// For a blueprint that covers a part of the stack, or of the cluster.
+    fn part(blueprint: Box<Blueprint>) -> Self {
+        Self::Blueprint {
+            blueprint,
+            is_whole_stack: false,
+        }
+    }
+}
+
 pub struct Cursor<P> {
     procedure: P,
     tasks: Vec<Task<P>>,
@@ -162,18 +172,10 @@ impl<P: Procedure> Cursor<P> {
                 facts.forget_the_stack();
                 self.advance(facts);
             }
-            Action::Write(blueprint) => {
-                self.pending = Some(Pending::Blueprint {
-                    blueprint,
-                    is_whole_stack: false,
-                })
-            }
+            Action::Write(blueprint) => self.pending = Some(Pending::part(blueprint)),
             Action::WriteAndAskAgain(blueprint) => {
                 self.asks_again = true;
-                self.pending = Some(Pending::Blueprint {
-                    blueprint,
-                    is_whole_stack: false,
-                });
+                self.pending = Some(Pending::part(blueprint));
             }
             Action::Converge(goal) => {
                 facts.wanted.goal = goal;
