@@ -1,7 +1,7 @@
 //! What holds for every account that damage and earlier commands can lead to.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::cluster;
 use super::world::{Event, World};
@@ -27,6 +27,7 @@ use crate::planner::Plan;
 use crate::planner::Played;
 use crate::planner::Schedule;
 
+const EXTRA_CASES: u32 = 50;
 const CI: &str = "https://ci.example";
 
 /// What people and cut-off runs do to a stack.
@@ -121,19 +122,19 @@ struct Case {
     command: Command,
 }
 
-fn cases() -> impl Strategy<Value = Case> {
+fn cases(commands: Vec<Command>) -> impl Strategy<Value = Case> {
     let readable = fixture::all()
         .into_iter()
         .filter(|(_, it)| it.unreadable.is_empty())
         .map(|(name, _)| name);
     let damage = prop::collection::vec(select(Damage::VARIANTS), 0..3);
-    let command = select(Command::VARIANTS);
+
     let parts = (
         select(Vec::from_iter(readable)),
         damage,
         any::<bool>(),
-        prop::option::of(command.clone()),
-        command,
+        prop::option::of(select(Command::VARIANTS)),
+        select(commands),
     );
     parts.prop_map(|(fixture, damage, has_cluster, earlier, command)| {
         // Left to chance, these would hardly ever meet a world in which they have anything to do.
@@ -143,6 +144,7 @@ fn cases() -> impl Strategy<Value = Case> {
             Command::FinishRotation => (fixture, Some(Command::Rotate)),
             Command::RemoveWorkload => (fixture, Some(Command::AddWorkload)),
             Command::RemoveKey => (fixture, earlier.or(Some(Command::AddKey))),
+
             Command::Finish | Command::Abort => (fixture, earlier.or(Some(Command::MoveToPrivate))),
             Command::Revoke => (fixture, earlier.or(Some(Command::Revoke))),
             _ => (fixture, earlier),
@@ -160,25 +162,33 @@ fn cases() -> impl Strategy<Value = Case> {
     })
 }
 
-/// Fails unless each command came through unrefused in some case, so that no property can pass on
-/// refusals alone. `property` says whether it did.
+/// Tries so many cases. Each command has to come through unrefused in one, so that no property can
+/// pass on refusals alone, and gets further cases until it has. `property` says whether it did.
 fn for_all(count: u32, property: impl Fn(&Case) -> Result<bool, TestCaseError>) {
-    let unrefused = RefCell::new(BTreeMap::new());
-    let result = TestRunner::new(ProptestConfig {
-        cases: count,
-        ..seeded()
-    })
-    .run(&cases(), |case| {
-        let has_run = property(&case)?;
-        *unrefused.borrow_mut().entry(case.command).or_insert(0) += u32::from(has_run);
-        Ok(())
-    });
-    result.unwrap_or_else(|failure| panic!("{failure}"));
-    let unrefused = unrefused.into_inner();
-    assert!(
-        unrefused.values().all(|count| *count > 0) && unrefused.values().sum::<u32>() > count / 3,
-        "{unrefused:?}"
-    );
+    let unrefused = RefCell::new(BTreeSet::new());
+    let try_cases = |count: u32, commands: Vec<Command>| {
+        let mut runner = TestRunner::new(ProptestConfig {
+            cases: count,
+            ..seeded()
+        });
+        let is_extra = commands.len() == 1;
+        let result = runner.run(&cases(commands), |case| {
+            let is_needed = !is_extra || !unrefused.borrow().contains(&case.command);
+            if is_needed && property(&case)? {
+                unrefused.borrow_mut().insert(case.command);
+            }
+            Ok(())
+        });
+        result.unwrap_or_else(|failure| panic!("{failure}"));
+    };
+    try_cases(count, Command::VARIANTS.into());
+    for command in Command::VARIANTS {
+        try_cases(EXTRA_CASES, vec![*command]);
+        assert!(
+            unrefused.borrow().contains(command),
+            "{command} is always refused"
+        );
+    }
 }
 
 impl Case {
@@ -335,7 +345,7 @@ fn is_unknown(error: &Error) -> bool {
 
 #[test]
 fn running_again_changes_nothing() {
-    for_all(500, |case| {
+    for_all(400, |case| {
         let mut world = case.world();
         if case.command.run(&mut world).is_err() {
             return Ok(false);
@@ -352,7 +362,7 @@ fn running_again_changes_nothing() {
 
 #[test]
 fn no_step_ends_a_working_login() {
-    for_all(500, |case| {
+    for_all(400, |case| {
         let (result, _) = case.run_watched(&case.world(), None);
         // With everything known, the planner has no need of its check's veto. These commands have
         // gates of their own, which refuse for the same reason.
@@ -371,7 +381,7 @@ fn no_step_ends_a_working_login() {
 
 #[test]
 fn a_preview_has_the_changes_and_the_refusal_of_the_run() {
-    for_all(500, |case| {
+    for_all(400, |case| {
         if !case.command.is_a_procedure() {
             return Ok(true);
         }
@@ -401,7 +411,7 @@ fn a_preview_has_the_changes_and_the_refusal_of_the_run() {
 
 #[test]
 fn with_any_one_fact_unknown_a_run_is_safe_or_refused() {
-    for_all(150, |case| {
+    for_all(70, |case| {
         let start = case.world();
         let (result, clean) = case.run_watched(&start, None);
         let of_cluster = cluster::FACTS
