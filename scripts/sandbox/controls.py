@@ -31,7 +31,7 @@ def handle(endpoint: str, path: str, body: bytes, issuer_fetches: list[str]) -> 
         history.pass_time(account_id, request.pop("days_pass", 0))
         history.mark_used(account_id, request.pop("roles_used", []))
         account.configure(request)
-        report = {name: getattr(account, name) for name in ("frozen", "calls", "outages", "made")}
+        report = {name: getattr(account, name) for name in ("frozen", "calls", "outages", "made", "simulated")}
         return _reply(report | {"issuer_fetches": issuer_fetches})
 
 
