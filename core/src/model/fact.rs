@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::error::{Error, Kind};
 use super::refusal::Refusal;
+use crate::model::denial::Denial;
 
 #[derive(Clone, Debug)]
 pub enum Fact<T> {
@@ -68,9 +69,11 @@ impl From<FailedRead> for Error {
             FailedRead::Denied {
                 permission,
                 message,
-            } => Self::new(Kind::Denied, message).hint(format!(
-                "allow `{permission}`, then run the same command again"
-            )),
+            } => {
+                let remedy = Denial::in_message(&message).remedy(&permission);
+                Self::new(Kind::Denied, message)
+                    .hint(format!("{remedy}, then run the same command again"))
+            }
             FailedRead::Failed(error) => *error,
             FailedRead::NotAsked => {
                 Self::refused(read.to_string()).hint("run the same command again")

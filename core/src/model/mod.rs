@@ -5,6 +5,7 @@ pub mod added;
 pub mod advice;
 pub mod change;
 pub mod cluster;
+pub mod denial;
 pub mod documents;
 pub mod entries;
 pub mod error;
