@@ -6,8 +6,10 @@ use aws_smithy_runtime_api::client::orchestrator::HttpResponse;
 use aws_smithy_runtime_api::client::result::SdkError;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 
-use super::Aws;
 use super::error::{AwsError, AwsResult, Class};
+use super::{Aws, replies};
+use crate::system::calls::InFlight;
+use credstrap_core::model::denial::Denial;
 use credstrap_core::model::error::Retry;
 
 const THROTTLE_PATIENCE: Duration = Duration::from_secs(300);
@@ -140,14 +142,8 @@ impl Call<'_> {
             } else {
                 gate.enter().await
             };
-            let result = Box::pin(request())
-                .await
-                .map_err(|error| AwsError::new(self.action, &self.subject, &error));
+            let result = Box::pin(self.attempt(request())).await;
             drop(pass);
-            let outcome = result
-                .as_ref()
-                .map_or_else(AwsError::reason, |_| "ok".into());
-            tracing::debug!("{} {}: {outcome}", self.action, self.subject);
             let error = match result {
                 Ok(output) => {
                     gate.widen();
@@ -177,6 +173,33 @@ impl Call<'_> {
                 return Err(Box::new(AwsError { retry, ..*error }));
             }
         }
+    }
+
+    /// Sends the request once, and logs that.
+    async fn attempt<T, E>(
+        &self,
+        request: impl Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+    ) -> Result<T, AwsError>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let in_flight = InFlight::begin(self.action, &self.subject, Some(&self.aws.region));
+        let (result, mut reply) = replies::observed(request).await;
+        let result = result.map_err(|error| AwsError::new(self.action, &self.subject, &error));
+        match &result {
+            Ok(_) => in_flight.end(reply, "ok"),
+            Err(error) => {
+                reply.code = Some(error.code.clone());
+                reply.denial = error.is_denied().then(|| {
+                    (
+                        Denial::in_message(&error.message),
+                        error.permission().into(),
+                    )
+                });
+                in_flight.end(reply, &error.reason());
+            }
+        }
+        result
     }
 
     /// Every page of a listing. `unpack` gives a page's items, and the marker of the next page if
@@ -213,6 +236,8 @@ impl Call<'_> {
             _ if self.lag_codes.contains(&error.code.as_str()) => LAG_PATIENCE,
             Class::Passing => FAULT_PATIENCE,
             Class::Unanswered => self.unanswered_patience,
+            // The refusal has told the time, so the next signature is right.
+            Class::Clock => SHORT_PATIENCE,
             Class::Credentials | Class::Denied | Class::Final => Duration::ZERO,
         }
     }

@@ -17,6 +17,7 @@ use aws_types::os_shim_internal::{Env, Fs};
 use tokio::sync::OnceCell;
 
 use super::pool::{self, SignIn};
+use super::replies::AwsClock;
 use super::{AwsError, AwsResult};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Kind, Result};
@@ -80,6 +81,7 @@ pub async fn profiles(selected: Option<&str>) -> Option<ProfileSet> {
 fn profile_credentials(profile: &str, config: &SdkConfig) -> ProfileFileCredentialsProvider {
     let has_own_endpoint = super::has_own_endpoint(config, "STS");
     let mut context = ProviderConfig::default()
+        .with_time_source(AwsClock)
         .with_region(config.region().cloned())
         .with_use_fips(config.use_fips().filter(|_| !has_own_endpoint))
         .with_use_dual_stack(config.use_dual_stack().filter(|_| !has_own_endpoint));

@@ -23,6 +23,8 @@ const PASSING: &str =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
     Credentials,
+    /// The request was signed with a time that is too far from AWS's.
+    Clock,
     Denied,
     Throttled,
     /// 5xx, and conflicts that end by themselves.
@@ -63,7 +65,9 @@ impl AwsError {
             .message()
             .map_or_else(|| root_cause(error), String::from);
         let is_in = |codes: &str| codes.split(' ').any(|known| known == code);
-        let class = if let Some(missing) =
+        let class = if is_about_the_clock(&code, &message) {
+            Class::Clock
+        } else if let Some(missing) =
             causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>())
         {
             if matches!(missing, CredentialsError::CredentialsNotLoaded(_)) {
@@ -177,6 +181,13 @@ impl AwsError {
     }
 }
 
+/// Only S3 has a code of its own for that. The others call it a wrong signature.
+fn is_about_the_clock(code: &str, message: &str) -> bool {
+    code == "RequestTimeTooSkewed"
+        || message.contains("Signature expired")
+        || message.contains("not yet current")
+}
+
 /// A failure to build the request, such as an endpoint that cannot be resolved, would only recur.
 fn is_unanswered<E>(error: &SdkError<E, HttpResponse>, status: u16) -> bool {
     match error {
@@ -246,6 +257,11 @@ impl From<Box<AwsError>> for Error {
                     error.reason()
                 ),
             ),
+            Class::Clock => Self::new(
+                Kind::Aws,
+                format!("this machine's clock is too far from AWS's: {error}"),
+            )
+            .hint("set the clock, then run the same command again"),
             Class::Denied => error.denial().into(),
             Class::Unanswered => Self::new(Kind::Aws, error.to_string())
                 .retry(error.retry)

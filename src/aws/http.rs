@@ -16,6 +16,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::connections::Connections;
+use super::replies::Observer;
 use crate::system::files;
 use credstrap_core::model::error::{Error, Kind, Result, root_cause};
 use credstrap_core::model::inventory::Fetched;
@@ -47,7 +48,7 @@ impl Http {
 
     pub fn for_sdk(&self) -> SharedHttpClient {
         let tls = self.tls.clone();
-        let pool = self.pool.clone();
+        let pool = SharedHttpConnector::new(Observer(self.pool.clone()));
         // Instance and container credentials bring their own short timeouts, which keep their
         // absence quick.
         http_client_fn(move |settings, _| match settings.connect_timeout() {

@@ -7,10 +7,12 @@ mod error;
 mod gate;
 mod http;
 mod memory;
+mod replies;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::time::Duration;
 
 use aws_config::SdkConfig;
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
@@ -18,17 +20,22 @@ use aws_types::service_config::ServiceConfigKey;
 use memory::Memory;
 use pool::Clients;
 
-use crate::system::Journal;
+use crate::system::calls::InFlight;
+use crate::system::{Journal, clock};
 use credstrap_core::model::FailedRead;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::inventory::Fetched;
 use credstrap_core::model::names::{AccountAccess, Issuer, Partition, ProviderArn, Region, WayIn};
 use credstrap_core::model::spec::Access;
+use credstrap_core::report::support::CallResult;
 
 pub use call::{Backoff, Call, LAG_PATIENCE, PROPAGATION_PATIENCE};
 pub use error::{AwsError, AwsResult, Reply};
 
 pub use pool::{SignIn, configured_region};
+
+/// A clock that is this far off will trouble other tools too.
+const NOTABLE_SKEW: Duration = Duration::from_secs(120);
 
 /// One stack's way to its account. Clones share the connections and the rate gates.
 #[derive(Clone)]
@@ -216,11 +223,23 @@ impl Aws {
             let identity = call
                 .send(|| self.sts().get_caller_identity().send())
                 .await?;
+            self.warn_of_a_wrong_clock();
             identity
                 .account
                 .ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
         };
         self.clients.account.get_or_init(ask).await.clone()
+    }
+
+    fn warn_of_a_wrong_clock(&self) {
+        let behind = clock::seconds_behind();
+        if behind.unsigned_abs() >= NOTABLE_SKEW.as_secs() {
+            let minutes = (behind.unsigned_abs() + 30) / 60;
+            let direction = if behind > 0 { "behind" } else { "ahead of" };
+            self.journal.warn(format!(
+            "this machine's clock is about {minutes} minutes {direction} AWS's, so this run goes by AWS's"
+        ));
+        }
     }
 
     pub fn partition(&self) -> &'static Partition {
@@ -280,8 +299,20 @@ impl Aws {
     pub async fn fetch(&self, url: &str) -> Fetched {
         let gate = pool::gate_for_fetches();
         let _pass = gate.enter().await;
+        let call = InFlight::begin("GET", url, None);
         let fetched = self.clients.http.get(url).await;
-        tracing::debug!("GET {url}: {fetched}");
+        let status = match fetched {
+            Fetched::Body(_) => Some(200),
+            Fetched::Status(status) => Some(status),
+            Fetched::NoRoute(_) => None,
+        };
+        call.end(
+            CallResult {
+                status,
+                ..CallResult::default()
+            },
+            &fetched.to_string(),
+        );
         fetched
     }
 }

@@ -13,6 +13,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 
 use super::gate::Gate;
+use super::replies::AwsClock;
 use super::{credentials, has_own_endpoint, http};
 use crate::system::Journal;
 use credstrap_core::model::error::Result;
@@ -108,6 +109,7 @@ async fn make_clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> 
         // `Call` retries instead: the SDK's budget drains under throttling, and it knows nothing of
         // eventual consistency.
         .retry_config(RetryConfig::disabled())
+        .time_source(AwsClock)
         .timeout_config(timeouts);
     if let Some(profile) = profile {
         loader = loader.profile_name(profile);

@@ -23,6 +23,7 @@ use futures::{StreamExt, TryStreamExt, stream, try_join};
 
 use crate::aws::Aws;
 use crate::resource::{escrow, sts};
+use crate::system::clock;
 use credstrap_core::model::Fact;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::host::Located;
@@ -54,7 +55,11 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self) -> Inventory {
-        self.found.into_inner()
+        // Only the replies have shown what time it is at AWS.
+        Inventory {
+            time: clock::now(),
+            ..self.found.into_inner()
+        }
     }
 
     /// Never to be held across an `await`.

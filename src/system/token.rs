@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use serde_json::{Value, json};
 
 use credstrap_core::model::error::{Error, Result};
@@ -10,7 +10,9 @@ use credstrap_core::model::json::texts;
 use credstrap_core::model::keys::PrivateKey;
 use credstrap_core::model::login::Claims;
 
-const LIFETIME_SECONDS: u64 = 300;
+use super::clock;
+
+const LIFETIME_SECONDS: i64 = 300;
 
 /// A credential: it has neither `Debug` nor `Display`, so that no log can show it.
 #[derive(Clone)]
@@ -32,7 +34,7 @@ impl Token {
             audience,
             kid,
         } = claims;
-        let now = get_current_timestamp();
+        let now = clock::now();
         let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now,
             "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
@@ -58,9 +60,7 @@ impl Token {
             issuer: claims["iss"].as_str()?.into(),
             subject: claims["sub"].as_str()?.into(),
             audiences: texts(&claims["aud"]).collect(),
-            expired: claims["exp"]
-                .as_u64()
-                .is_some_and(|end| end < get_current_timestamp()),
+            expired: claims["exp"].as_i64().is_some_and(|end| end < clock::now()),
         })
     }
 

@@ -1,7 +1,5 @@
 //! Results as text.
 
-use std::time::SystemTime;
-
 use console::style;
 
 use credstrap_core::model::change::{Action, Change, Detail};
@@ -14,6 +12,8 @@ use credstrap_core::report::outcome::{
 };
 use credstrap_core::report::stack_entry::{LoginsEntry, StackEntry};
 use credstrap_core::report::verification::{Check, Status};
+
+use crate::system::clock;
 
 /// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that
 /// passed.
@@ -439,7 +439,7 @@ fn key(
 }
 
 fn age(created: &str) -> Option<String> {
-    let elapsed = SystemTime::now()
+    let elapsed = clock::system_time()
         .duration_since(humantime::parse_rfc3339(created).ok()?)
         .unwrap_or_default();
     Some(match elapsed.as_secs() / 60 {

@@ -1,5 +1,6 @@
 //! What `-v` adds: credstrap's own `tracing` events, one line each.
 
+use std::env::consts::{ARCH, OS};
 use std::fmt::Debug;
 
 use console::style;
@@ -10,6 +11,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 use super::{Ui, Verbosity};
+use crate::system::clock;
 use credstrap_core::model::one_line;
 
 impl Ui {
@@ -22,6 +24,7 @@ impl Ui {
                     .with(only_ours)
                     .with(Lines(self.clone())),
             );
+            tracing::debug!("credstrap {} on {OS} {ARCH}", env!("CARGO_PKG_VERSION"));
         }
     }
 }
@@ -51,8 +54,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Lines {
             .event_span(event)
             .and_then(|span| Some(self.0.of_stack(&span.extensions().get::<StackOfSpan>()?.0)));
         let ui = of_stack.as_ref().unwrap_or(&self.0);
+        let time = humantime::format_rfc3339_millis(clock::system_time());
         event.record(&mut |_: &Field, line: &dyn Debug| {
-            ui.to_stderr(style(one_line(format!("{line:?}"))).dim().for_stderr())
+            ui.to_stderr(
+                style(one_line(format!("{time} {line:?}")))
+                    .dim()
+                    .for_stderr(),
+            )
         });
     }
 }

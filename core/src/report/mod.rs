@@ -8,4 +8,5 @@ pub mod finding;
 pub mod keys;
 pub mod outcome;
 pub mod stack_entry;
+pub mod support;
 pub mod verification;
