@@ -4,6 +4,7 @@ mod commands;
 mod dispatch;
 mod flags;
 mod help;
+mod report;
 mod resume;
 mod task;
 mod values;
@@ -18,6 +19,8 @@ use crate::system::Journal;
 use crate::ui::{Ui, Verbosity};
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::{Message, join};
+use credstrap_core::report::outcome::Outcome;
+use report::ReportFile;
 
 const RERUN: &str = "run the same command again to go on from here";
 /// Futures that nest deeply are large when they are not optimised.
@@ -33,8 +36,12 @@ pub fn main() -> ExitCode {
     let ui = Ui::new(cli.verbosity(), cli.json);
     ui.start_tracing();
     let journal = ui.journal();
-    let (result, stopped_by) = block_on(supervise(cli.command, cli.timeout, &journal))
-        .unwrap_or_else(|error| (Err(error), None));
+    let mut report = None;
+    let run = || {
+        report = cli.report.as_deref().map(ReportFile::open).transpose()?;
+        block_on(supervise(cli.command, cli.timeout, &journal))
+    };
+    let (result, stopped_by) = run().unwrap_or_else(|error| (Err(error), None));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
     outcome.resume.iter_mut().for_each(resume::complete);
@@ -47,18 +54,11 @@ pub fn main() -> ExitCode {
     {
         cut_off.error.clone_from(&outcome.error);
     }
-    let code = match (&outcome.error, stopped_by) {
-        (_, Some(signal)) => 128 + signal.as_raw_value() as u8,
-        (
-            Some(Error {
-                kind: Kind::Usage, ..
-            }),
-            _,
-        ) => 2,
-        (Some(_), _) => 1,
-        (None, _) if outcome.has_findings => 3,
-        (None, _) => 0,
-    };
+    let code = exit_code(&outcome, stopped_by);
+    if let Some(Err(unwritten)) = report.map(|report| report.write(&cli.spelling, &outcome, code)) {
+        outcome.error = Error::all(outcome.error.take().into_iter().chain([unwritten])).err();
+    }
+    let code = exit_code(&outcome, stopped_by);
     let is_shown = ui.finish(&outcome);
     // At once and with the outcome held, so that a command that was cut off gets no further.
     std::process::exit(if is_shown || stopped_by.is_some() {
@@ -66,6 +66,16 @@ pub fn main() -> ExitCode {
     } else {
         1
     })
+}
+
+fn exit_code(outcome: &Outcome, stopped_by: Option<SignalKind>) -> u8 {
+    match (&outcome.error, stopped_by) {
+        (_, Some(signal)) => 128 + signal.as_raw_value() as u8,
+        (Some(error), _) if error.kind == Kind::Usage => 2,
+        (Some(_), _) => 1,
+        (None, _) if outcome.has_findings => 3,
+        (None, _) => 0,
+    }
 }
 
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -144,7 +154,7 @@ fn wrong_usage(error: &clap::Error) -> ExitCode {
         let mut lines = message.lines();
         let first = Message::new(lines.next().unwrap_or_default());
         let error = Some(Error::usage(lines.fold(first, Message::line)).hint("see --help"));
-        Ui::new(Verbosity::Quiet, true).print_json(&credstrap_core::report::outcome::Outcome {
+        Ui::new(Verbosity::Quiet, true).print_json(&Outcome {
             error,
             ..Default::default()
         });

@@ -12,7 +12,9 @@ use credstrap_core::model::source::{Field, Source};
 use credstrap_core::model::spec::{Key, Shape, Spec};
 use credstrap_core::model::{similar, yaml};
 
-const FOR_ONE_RUN: [&str; 12] = [
+const FOR_ONE_RUN: [&str; 14] = [
+    "report",
+    "preflight",
     "prune",
     "unset",
     "dry-run",

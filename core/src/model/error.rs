@@ -1,5 +1,6 @@
 //! The one error type that reaches users: what failed, why, and what to do next.
 
+use std::panic::Location;
 use std::path::Path;
 
 use serde::Serialize;
@@ -52,6 +53,7 @@ pub struct Error {
     pub reason: Option<Refusal>,
     /// The errors that this one lists, if it lists any.
     parts: Vec<Error>,
+    made_at: &'static Location<'static>,
 }
 
 impl Serialize for Error {
@@ -71,6 +73,7 @@ impl Serialize for Error {
 }
 
 impl Error {
+    #[track_caller]
     pub fn new(kind: Kind, message: impl Into<Message>) -> Self {
         Self {
             kind,
@@ -79,10 +82,12 @@ impl Error {
             retry: Retry::Never,
             reason: None,
             parts: Vec::new(),
+            made_at: Location::caller(),
         }
     }
 
     /// Another run, or a person, got in between this run's reads and its writes.
+    #[track_caller]
     pub fn overtaken(what: impl std::fmt::Display) -> Self {
         let error = Self::refused(format!("{what} changed during this run"));
         error
@@ -91,22 +96,27 @@ impl Error {
     }
 
     /// A reply lacks what AWS always sends, such as the ID of what it has made.
+    #[track_caller]
     pub fn undescribed() -> Self {
         Self::new(Kind::Aws, "AWS did not describe what an earlier step made")
     }
 
+    #[track_caller]
     pub fn usage(message: impl Into<Message>) -> Self {
         Self::new(Kind::Usage, message)
     }
 
+    #[track_caller]
     pub fn input(message: impl Into<Message>) -> Self {
         Self::new(Kind::Input, message)
     }
 
+    #[track_caller]
     pub fn refused(message: impl Into<Message>) -> Self {
         Self::new(Kind::Refused, message)
     }
 
+    #[track_caller]
     pub fn io(verb: &str, path: &Path, cause: std::io::Error) -> Self {
         Self::new(
             Kind::Io,
@@ -145,6 +155,13 @@ impl Error {
         } else {
             &self.parts
         }
+    }
+
+    /// The file and line of the source that made it, without the folders of the machine that built it.
+    pub fn origin(&self) -> String {
+        let file = self.made_at.file();
+        let in_crate = file.rsplit_once("src/").map_or(file, |(_, rest)| rest);
+        format!("{in_crate}:{}", self.made_at.line())
     }
 
     /// Message and hint together, for lists and checks.

@@ -38,6 +38,7 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    #[track_caller]
     pub fn because(self, message: impl Into<Message>) -> Error {
         Error::refused(message).for_reason(self)
     }

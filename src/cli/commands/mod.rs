@@ -12,12 +12,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::help;
 use crate::cli::flags::Switch;
 use crate::cli::values::duration;
 use crate::ui::Verbosity;
+use clap::parser::ValueSource;
 use credstrap_core::planner::Switches;
 use credstrap_core::report::evidence::Format as ReportFormat;
 
@@ -64,6 +65,44 @@ pub struct Cli {
     /// Give up after this long, such as 90s or 1h
     #[arg(long, global = true, default_value = "40m", value_parser = duration, help_heading = "Output and time")]
     pub timeout: Duration,
+    /// Write a report of the run for credstrap's maintainers, in which nothing is named
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Output and time"
+    )]
+    pub report: Option<PathBuf>,
+    #[arg(skip)]
+    pub spelling: Spelling,
+}
+
+/// A command line without its values.
+#[derive(Default)]
+pub struct Spelling {
+    pub command: Vec<String>,
+    pub flags: Vec<String>,
+}
+
+impl Spelling {
+    fn of(mut command: &clap::Command, mut matches: &ArgMatches) -> Self {
+        let mut spelling = Self::default();
+        while let Some((name, inner)) = matches.subcommand()
+            && let Some(subcommand) = command.find_subcommand(name)
+        {
+            spelling.command.push(name.into());
+            (command, matches) = (subcommand, inner);
+        }
+        let is_given = |flag: &&Arg| {
+            matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine)
+        };
+        let given = command
+            .get_arguments()
+            .filter(is_given)
+            .filter_map(Arg::get_long);
+        spelling.flags = given.map(|name| format!("--{name}")).collect();
+        spelling
+    }
 }
 
 /// The flag of every command that changes a live stack or a cluster.
@@ -223,9 +262,11 @@ impl Cli {
 }
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
+    let mut parser = command();
     let matches =
-        command().try_get_matches_from(without_ccoctl_forms(arguments.into_iter().collect()))?;
+        parser.try_get_matches_from_mut(without_ccoctl_forms(arguments.into_iter().collect()))?;
     let mut cli = Cli::from_arg_matches(&matches)?;
+    cli.spelling = Spelling::of(&parser, &matches);
     if let Command::Audit(Audit {
         format: Some(format),
         ..
@@ -249,7 +290,10 @@ pub fn command() -> clap::Command {
 /// Drops the leading `aws`, and optional flags whose value is empty.
 fn without_ccoctl_forms(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let is_flag_or_value = |index: usize| {
-        arguments[index].as_encoded_bytes().starts_with(b"-") || arguments[index - 1] == "--timeout"
+        arguments[index].as_encoded_bytes().starts_with(b"-")
+            || ["--timeout", "--report"]
+                .iter()
+                .any(|flag| arguments[index - 1] == *flag)
     };
     if let Some(index) = (1..arguments.len())
         .find(|index| !is_flag_or_value(*index))

@@ -3,15 +3,17 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use kube::client::AuthError;
+use kube::client::{AuthError, ClientBuilder};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use secrecy::{ExposeSecret, SecretString};
 
+use super::log::Logged;
 use super::{TIMEOUT, proxy};
 use crate::system::files;
 use credstrap_core::model::error::{Error, Result, causes, root_cause, shown_path};
 use credstrap_core::model::{join, without_passwords};
+use tower::layer::layer_fn;
 
 const TRY_THE_PLUGIN: &str = "`kubectl get --raw /version` shows what the plugin says";
 
@@ -36,7 +38,8 @@ pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
     config.read_timeout = Some(TIMEOUT);
     config.write_timeout = Some(TIMEOUT);
     let url = without_passwords(&config.cluster_url.to_string());
-    let client = Client::try_from(config).map_err(|cause| unusable(explained(&cause)))?;
+    let builder = ClientBuilder::try_from(config).map_err(|cause| unusable(explained(&cause)))?;
+    let client = builder.with_layer(&layer_fn(Logged)).build();
     Ok((client, url))
 }
 

@@ -2,6 +2,7 @@
 
 mod issuer;
 mod kubeconfig;
+mod log;
 mod lookups;
 mod minted;
 mod pod_spec;
