@@ -30,6 +30,7 @@ mod overlap;
 mod pipelines;
 mod previews;
 mod repair;
+mod report;
 mod retired;
 mod revoke;
 mod roles;

@@ -228,16 +228,30 @@ impl Stack {
             json!({"rules": [{"effect": "pause", "writes_only": true, "skip": write, "times": 1}]}),
         );
         let mut child = self.command(verb, flags).spawn().unwrap();
-        let is_held = || {
-            self.sandbox
-                .control(&format!("{}/halted", self.account), &json!({}))
-                == true
-        };
-        wait_until(|| is_held() || child.try_wait().unwrap().is_some());
+        wait_until(|| self.is_halted() || child.try_wait().unwrap().is_some());
         self.configure(json!({"rules": []}));
         let result = meanwhile();
         self.configure(json!({"paused": ""}));
         (Outcome::of(child.wait_with_output().unwrap()), result)
+    }
+
+    /// Runs until a rule has frozen the account, and sends SIGINT there. The account thaws then.
+    pub fn signalled(&self, verb: &str, flags: &[&str]) -> Outcome {
+        let child = self.command(verb, flags).spawn().unwrap();
+        wait_until(|| self.is_halted());
+        let signal = Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status();
+        assert!(signal.unwrap().success());
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        self.configure(json!({"rules": [], "frozen": false}));
+        Outcome::of(child.wait_with_output().unwrap())
+    }
+
+    fn is_halted(&self) -> bool {
+        self.sandbox
+            .control(&format!("{}/halted", self.account), &json!({}))
+            == true
     }
 
     /// Runs until `rule` freezes the account, and kills the run there. False if the rule never
@@ -268,13 +282,8 @@ impl Stack {
     fn under_rule(&self, rule: &Value, mut command: Command) -> (bool, Outcome) {
         self.configure(json!({"rules": [rule]}));
         let mut child = command.spawn().unwrap();
-        let is_frozen = || {
-            self.sandbox
-                .control(&format!("{}/halted", self.account), &json!({}))
-                == true
-        };
-        wait_until(|| is_frozen() || child.try_wait().unwrap().is_some());
-        let fired = is_frozen();
+        wait_until(|| self.is_halted() || child.try_wait().unwrap().is_some());
+        let fired = self.is_halted();
         child.kill().unwrap();
         let outcome = Outcome::of(child.wait_with_output().unwrap());
         if fired {
