@@ -137,6 +137,9 @@ impl Call<'_> {
         let gate = super::pool::gate(&self.aws.account, self.action);
         let mut backoff = None;
         loop {
+            if let Some(keyring) = &self.aws.clients.keyring {
+                keyring.renew(&self.aws.journal).await?;
+            }
             let pass = if self.goes_first {
                 gate.jump_queue()
             } else {

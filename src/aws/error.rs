@@ -55,9 +55,6 @@ impl AwsError {
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        if let Some(of_session) = causes(error).find_map(|cause| cause.downcast_ref::<Self>()) {
-            return of_session.clone();
-        }
         let response = error.raw_response();
         let status = response.map_or(0, |response| response.status().as_u16());
         let mut code = error.code().unwrap_or_default().to_string();
@@ -67,15 +64,6 @@ impl AwsError {
         let is_in = |codes: &str| codes.split(' ').any(|known| known == code);
         let class = if is_about_the_clock(&code, &message) {
             Class::Clock
-        } else if let Some(missing) =
-            causes(error).find_map(|cause| cause.downcast_ref::<CredentialsError>())
-        {
-            if matches!(missing, CredentialsError::CredentialsNotLoaded(_)) {
-                message = std::env::var("AWS_PROFILE").map_or("none found".into(), |name| {
-                    format!("none found for the profile {name}")
-                });
-            }
-            Class::Credentials
         } else if is_in(BAD_CREDENTIALS) && action != "sts:AssumeRoleWithWebIdentity" {
             Class::Credentials
         } else if is_in(THROTTLED) || status == 429 {
@@ -107,12 +95,44 @@ impl AwsError {
         }
     }
 
+    /// For a source of credentials that gave none.
+    pub(super) fn no_credentials(message: String) -> Box<Self> {
+        let class = if is_about_the_clock("", &message) {
+            Class::Clock
+        } else {
+            Class::Credentials
+        };
+        Box::new(Self {
+            action: "",
+            subject: String::new(),
+            code: String::new(),
+            message,
+            bucket_region: None,
+            class,
+            retry: Retry::Never,
+        })
+    }
+
+    pub(super) fn of_loading(error: &CredentialsError) -> Box<Self> {
+        Self::no_credentials(match (error, std::env::var("AWS_PROFILE")) {
+            (CredentialsError::CredentialsNotLoaded(_), Ok(name)) => {
+                format!("none found for the profile {name}")
+            }
+            (CredentialsError::CredentialsNotLoaded(_), Err(_)) => "none found".into(),
+            _ => root_cause(error),
+        })
+    }
+
     /// A role that cannot be assumed leaves the run without credentials, and denies no single read.
-    pub(super) fn of_a_session(mut self) -> Self {
+    pub(super) fn of_a_session(mut self: Box<Self>) -> Box<Self> {
         if matches!(self.class, Class::Denied | Class::Final) {
             self.class = Class::Credentials;
         }
         self
+    }
+
+    pub(super) fn is_about_the_clock(&self) -> bool {
+        self.class == Class::Clock
     }
 
     pub fn denial(&self) -> FailedRead {
@@ -253,13 +273,16 @@ impl From<Box<AwsError>> for Error {
                 Kind::Credentials,
                 format!(
                     "no usable AWS credentials ({}): set AWS_PROFILE or \
-                     AWS_ACCESS_KEY_ID, or renew them (`aws sso login`)",
+                     AWS_ACCESS_KEY_ID, or renew them (`aws sso login` or `aws login`)",
                     error.reason()
                 ),
             ),
             Class::Clock => Self::new(
                 Kind::Aws,
-                format!("this machine's clock is too far from AWS's: {error}"),
+                format!(
+                    "this machine's clock is too far from AWS's: {}",
+                    error.reason()
+                ),
             )
             .hint("set the clock, then run the same command again"),
             Class::Denied => error.denial().into(),

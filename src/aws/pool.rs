@@ -12,10 +12,13 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
 
+use super::credentials::{Keyring, Source};
 use super::gate::Gate;
 use super::replies::AwsClock;
-use super::{credentials, has_own_endpoint, http};
+use super::{has_own_endpoint, http};
 use crate::system::Journal;
+use aws_config::identity::IdentityCache;
+use aws_credential_types::provider::SharedCredentialsProvider;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::names::Region;
 use credstrap_core::model::spec::Access;
@@ -54,6 +57,8 @@ impl SignIn {
 
 pub(super) struct Clients {
     pub config: SdkConfig,
+    /// `None` for an anonymous caller.
+    pub keyring: Option<Rc<Keyring>>,
     pub http: http::Http,
     pub iam: aws_sdk_iam::Client,
     pub sts: aws_sdk_sts::Client,
@@ -64,11 +69,13 @@ pub(super) struct Clients {
     pub account: tokio::sync::OnceCell<Result<String>>,
 }
 
-type Pending = Rc<tokio::sync::OnceCell<Result<Rc<Clients>>>>;
+type Pending<T> = Rc<tokio::sync::OnceCell<Result<Rc<T>>>>;
 
 // A process runs one command, on one thread.
 thread_local! {
-    static CLIENTS: RefCell<BTreeMap<SignIn, Pending>> = RefCell::default();
+    static CLIENTS: RefCell<BTreeMap<SignIn, Pending<Clients>>> = RefCell::default();
+    /// By access and partition.
+    static KEYRINGS: RefCell<BTreeMap<(Access, &'static str), Pending<Keyring>>> = RefCell::default();
     static GATES: RefCell<BTreeMap<(String, bool), Rc<Gate>>> = RefCell::default();
 }
 
@@ -78,6 +85,17 @@ pub(super) async fn clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clie
         .get_or_init(|| Box::pin(make_clients(login, journal)))
         .await
         .clone()
+}
+
+async fn keyring(login: &SignIn, config: &SdkConfig, journal: &Journal) -> Result<Rc<Keyring>> {
+    let key = (login.access.clone(), login.region.partition().id);
+    let pending = KEYRINGS.with_borrow_mut(|all| all.entry(key).or_default().clone());
+    let make = async || {
+        Ok(Rc::new(Keyring::new(
+            Source::of(login, config, journal).await?,
+        )))
+    };
+    pending.get_or_init(make).await.clone()
 }
 
 /// IAM throttles an account much sooner than the other services do, so it has a gate of its own.
@@ -114,11 +132,23 @@ async fn make_clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> 
     if let Some(profile) = profile {
         loader = loader.profile_name(profile);
     }
-    let mut config = loader.load().await;
-    if let Some(provider) = credentials::provider(login, &config, journal).await? {
-        config = config.into_builder().credentials_provider(provider).build();
-    }
+    let config = loader.load().await;
+    let keyring = match login.is_anonymous {
+        true => None,
+        false => Some(keyring(login, &config, journal).await?),
+    };
+    let current = keyring
+        .as_ref()
+        .map(|it| it.current.clone())
+        .unwrap_or_default();
+    let config = config
+        .into_builder()
+        .credentials_provider(SharedCredentialsProvider::new(current))
+        // The keyring is the cache.
+        .identity_cache(IdentityCache::no_cache())
+        .build();
     Ok(Rc::new(Clients {
+        keyring,
         iam: client!(aws_sdk_iam, "IAM", &config),
         sts: client!(aws_sdk_sts, "STS", &config),
         cloudfront: client!(aws_sdk_cloudfront, "CloudFront", &config),

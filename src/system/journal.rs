@@ -37,6 +37,10 @@ pub enum Event<'a> {
         text: &'a str,
         answer: &'a OnceCell<String>,
     },
+    /// Another program may ask the person something, or has ended.
+    Terminal {
+        is_lent: bool,
+    },
     /// The end of the work on one of many stacks.
     Done {
         worked: bool,
@@ -134,6 +138,17 @@ impl Journal {
             title,
             worked: result.is_ok(),
         });
+        result
+    }
+
+    /// For another program, which may prompt. No spinner draws over that.
+    pub async fn lending_the_terminal<T>(&self, title: &str, work: impl Future<Output = T>) -> T {
+        self.note(title);
+        self.outcome().running.push(title.into());
+        (self.listener)(Event::Terminal { is_lent: true });
+        let result = work.await;
+        (self.listener)(Event::Terminal { is_lent: false });
+        self.outcome().running.retain(|other| other != title);
         result
     }
 

@@ -80,6 +80,7 @@ impl Ui {
             Event::Ended { title, worked } => self.end(|bar| bar.message() == title, title, worked),
             Event::Progress { title, done, total } => self.advance(title, done, total),
             Event::Question { text, answer } => self.ask(text, answer),
+            Event::Terminal { is_lent } => self.lend_the_terminal(is_lent),
             Event::Did(change) => self.did(change),
             Event::Note(line) => self.say(line),
             Event::Log(line) if self.logs() => self.say(line),
@@ -134,17 +135,23 @@ impl Ui {
         if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
             return;
         }
-        // `suspend` would hold a lock while the person thinks, and so keep Ctrl-C from ending the
-        // run.
-        if let Some(progress) = &self.progress {
-            let _ = progress.clear();
-            progress.set_draw_target(ProgressDrawTarget::hidden());
-        }
+        self.lend_the_terminal(true);
         let _ = write!(io::stderr(), "{}{} ", self.prefix, one_line(text));
         let typed = io::stdin().lines().next().and_then(Result::ok);
         answer.get_or_init(|| typed.unwrap_or_default().trim().into());
-        if let Some(progress) = &self.progress {
-            progress.set_draw_target(terminal());
+        self.lend_the_terminal(false);
+    }
+
+    /// Hides the spinners, or shows them again. indicatif's `suspend` would hold a lock while the
+    /// person thinks, and so keep Ctrl-C from ending the run.
+    fn lend_the_terminal(&self, is_lent: bool) {
+        match &self.progress {
+            Some(progress) if is_lent => {
+                let _ = progress.clear();
+                progress.set_draw_target(ProgressDrawTarget::hidden());
+            }
+            Some(progress) => progress.set_draw_target(terminal()),
+            None => {}
         }
     }
 

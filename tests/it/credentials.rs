@@ -6,6 +6,8 @@ use std::net::TcpListener;
 use std::path::Path;
 
 use aws_lc_rs::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
+use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 
 use crate::support::*;
 
@@ -111,19 +113,96 @@ fn an_sso_session_works_until_it_expires() {
 }
 
 #[test]
-fn an_aws_login_session_works() {
+fn an_aws_login_session_is_refreshed_in_its_own_region() {
     let session = "arn:aws:iam::123456789012:user/admin";
-    let (stack, key) = with_config(&format!("[default]\nlogin_session = {session}\n"));
-    let folder = Path::new(&stack.environment["HOME"]).join(".aws/login/cache");
-    fs::create_dir_all(&folder).unwrap();
-    let access = json!({"accessKeyId": key, "secretAccessKey": "sandbox", "sessionToken": "sandbox",
-        "accountId": stack.account, "expiresAt": "2099-01-01T00:00:00Z"});
-    let token = json!({"accessToken": access, "tokenType": "aws_sigv4", "refreshToken": "unused",
-        "idToken": "unused", "clientId": "unused", "dpopKey": "unused"});
-    let name = hex::encode(digest(&aws_lc_rs::digest::SHA256, session.as_bytes()));
-    fs::write(folder.join(format!("{name}.json")), token.to_string()).unwrap();
+    let (mut stack, key) = with_config(&format!(
+        "[default]\nlogin_session = {session}\nregion = us-east-2\n"
+    ));
+    // The sign-in has to go to its regional host, which the sandbox's proxy serves.
+    let url = stack.environment.remove("AWS_ENDPOINT_URL").unwrap();
+    for service in ["STS", "IAM", "S3", "CLOUDFRONT"] {
+        stack
+            .environment
+            .insert(format!("AWS_ENDPOINT_URL_{service}"), url.clone());
+    }
+    cache_expired_login(&stack, session, &format!("us-west-1 {key}"));
+    stack
+        .create(&[])
+        .fails(&["the profile's region", "aws login"]);
+
+    cache_expired_login(&stack, session, &format!("us-east-2 {key}"));
     stack.create(&[]).succeeds();
     stack.assert_complete(false);
+}
+
+/// Leaves what `aws login` would have left a while ago.
+fn cache_expired_login(stack: &Stack, session: &str, refresh_token: &str) {
+    let folder = Path::new(&stack.environment["HOME"]).join(".aws/login/cache");
+    fs::create_dir_all(&folder).unwrap();
+    let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+    let der: EcPrivateKeyRfc5915Der<'_> = pair.private_key().as_der().unwrap();
+    let access = json!({
+        "accessKeyId": "expired", "secretAccessKey": "sandbox", "sessionToken": "sandbox",
+        "accountId": stack.account, "expiresAt": "2020-01-01T00:00:00Z",
+    });
+    let token = json!({
+        "accessToken": access, "tokenType": "aws_sigv4", "refreshToken": refresh_token, "idToken": "unused",
+        "clientId": "unused", "dpopKey": pem::encode(&pem::Pem::new("EC PRIVATE KEY", der.as_ref())),
+    });
+    let name = hex::encode(digest(&aws_lc_rs::digest::SHA256, session.as_bytes()));
+    fs::write(folder.join(format!("{name}.json")), token.to_string()).unwrap();
+}
+
+#[test]
+fn a_helper_starts_once_and_its_prompt_is_shown() {
+    let (mut stack, key) = with_config("");
+    let role = stack.way_in(&stack, json!({}));
+    let starts = stack.write_file("");
+    let answer = json!({"Version": 1, "AccessKeyId": key, "SecretAccessKey": "sandbox"});
+    // It takes longer than a call may.
+    let helper = stack.write_file(format!(
+        "echo start >> {starts}\necho 'Open this page' >&2\nsleep 21\necho '{answer}'"
+    ));
+    let config = format!(
+        "[profile me]\ncredential_process = sh {helper}\n[default]\nsource_profile = me\nrole_arn = {role}\n"
+    );
+    stack.environment.extend([
+        ("AWS_CONFIG_FILE".into(), stack.write_file(config)),
+        ("PATH".into(), "/bin:/usr/bin".into()),
+    ]);
+    stack.create(&[]).succeeds().says(&[
+        "Waiting for the credential_process of the profile me",
+        "Open this page",
+    ]);
+    assert_eq!(fs::read_to_string(&starts).unwrap(), "start\n");
+
+    fs::write(&helper, format!("echo start >> {starts}\necho 'a secret'")).unwrap();
+    let failure = stack
+        .create(&[])
+        .fails(&["credential_process", "no credentials"]);
+    assert!(!failure.stderr.contains("a secret"));
+    assert_eq!(fs::read_to_string(&starts).unwrap(), "start\nstart\n");
+}
+
+#[test]
+fn a_wrong_clock_is_corrected_by_awss() {
+    for (seconds, direction) in [(1200, "20 minutes behind"), (-1200, "20 minutes ahead")] {
+        let (mut stack, key) = with_config("");
+        let role = stack.way_in(&stack, json!({}));
+        let config = format!(
+            "[profile me]\naws_access_key_id = {key}\naws_secret_access_key = sandbox\n\
+             [default]\nsource_profile = me\nrole_arn = {role}\n"
+        );
+        stack
+            .environment
+            .insert("AWS_CONFIG_FILE".into(), stack.write_file(config));
+        stack.configure(json!({"clock_ahead": seconds}));
+        stack
+            .create(&["--profile=me"])
+            .succeeds()
+            .says(&[direction]);
+        stack.run("verify", &[]).succeeds().says(&["STS accepts"]);
+    }
 }
 
 #[test]
