@@ -23,7 +23,7 @@ pub async fn migrate(job: Job, kubeconfig: Option<Kubeconfig>, args: MigrationAr
     let mut job = job.with_cluster(&kubeconfig).await?;
     job.wanted.spec = job.wanted.spec.only(group::HOST);
     let store = job.lock_state()?;
-    driver::run(job, store, Migrate::new(args)).await
+    driver::run(job.with_local_key(), store, Migrate::new(args)).await
 }
 
 pub async fn convert(
@@ -33,22 +33,13 @@ pub async fn convert(
 ) -> Result<()> {
     job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
     let store = job.lock_state()?;
-    driver::run(job, store, Convert::new(args)).await
+    driver::run(job.with_local_key(), store, Convert::new(args)).await
 }
 
 pub async fn rotate(mut job: Job, kubeconfig: Option<Kubeconfig>, finishes: bool) -> Result<()> {
     let store = job.lock_state()?;
     job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
-    let local_key = job.local_key();
-    driver::run(
-        job,
-        store,
-        Rotate {
-            finishes,
-            local_key,
-        },
-    )
-    .await
+    driver::run(job.with_local_key(), store, Rotate { finishes }).await
 }
 
 /// A command that needs a cluster, and AWS at most to name the issuer or to read a role.

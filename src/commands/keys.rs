@@ -3,17 +3,18 @@
 use crate::driver::{self, Job, observe};
 use credstrap_core::model::error::Result;
 use credstrap_core::planner::keys::Published;
-use credstrap_core::procedure::keys::{EditKeys, KeyEdit};
+use credstrap_core::procedure::keys::KeyEdit;
 use credstrap_core::procedure::revocation::{RevocationArgs, Revoke};
 use credstrap_core::report::keys::{KeyEntry, RevocationEntry};
 use credstrap_core::report::outcome::{KeysView, Report};
 
-pub async fn list(mut job: Job) -> Result<()> {
+pub async fn list(job: Job) -> Result<()> {
+    let mut job = job.with_local_key();
     let inventory = observe::in_any_region(&mut job).await?.inventory;
     let published = Published::of(&job.wanted, &inventory)?;
     job.journal.outcome().stack.issuer = published.issuer().ok();
     job.journal.report(Report::Keys {
-        keys: KeyEntry::all(&published, &job.local_key()),
+        keys: KeyEntry::all(&published, &job.wanted.local_key),
         revocation: RevocationEntry::of(&inventory.located(), &job.wanted.spec.access()),
         view: KeysView::Described,
     });
@@ -22,14 +23,13 @@ pub async fn list(mut job: Job) -> Result<()> {
 
 pub async fn edit(job: Job, edit: KeyEdit) -> Result<()> {
     let store = job.read_state()?;
-    let local_key = job.local_key();
-    driver::run(job, store, EditKeys { edit, local_key }).await
+    driver::run(job.with_local_key(), store, edit).await
 }
 
 pub async fn revoke(job: Job, args: RevocationArgs) -> Result<()> {
     let journal = job.journal.clone();
     let store = job.read_state()?;
-    let result = driver::run(job, store, Revoke::new(args)).await;
+    let result = driver::run(job.with_local_key(), store, Revoke::new(args)).await;
     let mut outcome = journal.outcome();
     if let (Err(error), Report::Revocation { .. }) = (&result, &outcome.report) {
         outcome.left = error.problems().iter().map(ToString::to_string).collect();

@@ -44,7 +44,7 @@ pub async fn run(mut spec: Spec, args: RecoverArgs, journal: &Journal) -> Result
     job.known_of_cluster.set(Some(live));
     // State is only read. The next create-all brings it and the manifests up to date.
     let store = job.read_state()?;
-    let result = driver::run(job, store, Recover::new(recovery)).await;
+    let result = driver::run(job.with_local_key(), store, Recover::new(recovery)).await;
     let mut outcome = journal.outcome();
     outcome.log.has_tally |=
         !args.switches.is_dry_run && matches!(outcome.report, Report::Recovery { .. });

@@ -20,14 +20,15 @@ use credstrap_core::report::diagnosis::{self, Diagnosis};
 use credstrap_core::report::outcome::{Report, StackSummary};
 use credstrap_core::report::verification::{self, GivenToken, Subject, Tokens, Verification};
 
-pub async fn run(mut job: Job, token_file: Option<&Path>, is_strict: bool) -> Result<()> {
+pub async fn run(job: Job, token_file: Option<&Path>, is_strict: bool) -> Result<()> {
+    let mut job = job.with_local_key();
     let journal = job.journal.clone();
     let given = token_file.map(read_token).transpose()?;
     let (view, desired, steps) = journal.stage("Reading AWS", look(&mut job)).await?;
     let tokens = match (&given, &job.cluster) {
         (Some(token), _) => Tokens::File(claims_of(token)),
         (None, Some(_)) => Tokens::Cluster,
-        (None, None) => Tokens::Signed(job.local_key()),
+        (None, None) => Tokens::Signed(job.wanted.local_key.clone()),
     };
     let cluster = job.cluster.as_ref().filter(|_| given.is_none());
     let subject = Subject {

@@ -153,9 +153,14 @@ impl Job {
         Ok(self)
     }
 
-    /// Key files that cannot be read are no reason to keep anyone from a revocation.
-    pub fn local_key(&self) -> SigningKey {
-        key_files::load(&self.wanted.output, None).unwrap_or_default()
+    /// Adds the output directory's key, unless the job has one. Key files that cannot be read are no
+    /// reason to keep anyone from a revocation.
+    pub fn with_local_key(mut self) -> Self {
+        let wanted = &mut self.wanted;
+        if matches!(wanted.local_key, SigningKey::NotMade) {
+            wanted.local_key = key_files::load(&wanted.output, None).unwrap_or_default();
+        }
+        self
     }
 
     /// For looking before any write. Only the first look shares what other stacks read: a later one

@@ -73,7 +73,10 @@ pub struct Wanted {
     pub goal: Goal,
     pub stack: Stack,
     pub output: PathBuf,
+    /// The one to publish.
     pub key: SigningKey,
+    /// The output directory's, for a command that names it or signs a login with it.
+    pub local_key: SigningKey,
     /// `None` for a command that leaves roles alone.
     pub requests: Option<Requests>,
     pub switches: Switches,
@@ -101,6 +104,7 @@ impl Wanted {
             goal,
             stack,
             key: SigningKey::NotMade,
+            local_key: SigningKey::NotMade,
             requests: None,
             switches: Switches::default(),
             included_roles: Vec::new(),

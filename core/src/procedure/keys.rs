@@ -2,7 +2,6 @@
 
 use super::{Decision, Facts, Next, Notice, Procedure, Tasks};
 use crate::model::keys::PublicKey;
-use crate::model::keys::local::SigningKey;
 use crate::planner::{keys, sharing};
 use crate::report::keys::KeyEntry;
 use crate::report::outcome::{KeysView, Report};
@@ -15,24 +14,18 @@ pub enum KeyEdit {
     },
 }
 
-pub struct EditKeys {
-    pub edit: KeyEdit,
-    /// The output directory's.
-    pub local_key: SigningKey,
-}
-
-impl Procedure for EditKeys {
+impl Procedure for KeyEdit {
     fn tasks(&self) -> Tasks<Self> {
         Tasks::<Self>::new()
-            .then(|it, facts| report(facts, &it.local_key, KeysView::Hidden))
+            .then(|_, facts| report(facts, KeysView::Hidden))
             .then(Self::edit)
-            .then(|it, facts| report(facts, &it.local_key, KeysView::Kids))
+            .then(|_, facts| report(facts, KeysView::Kids))
     }
 }
 
-impl EditKeys {
+impl KeyEdit {
     fn edit(&mut self, facts: &Facts) -> Decision {
-        if let KeyEdit::Remove { kids } = &self.edit {
+        if let Self::Remove { kids } = self {
             return remove(facts, kids);
         }
         let wanted = &facts.wanted;
@@ -71,7 +64,7 @@ pub(super) fn remove(facts: &Facts, kids: &[String]) -> Decision {
 }
 
 /// Puts the issuer and its keys into the result.
-pub(super) fn report(facts: &Facts, local_key: &SigningKey, view: KeysView) -> Decision {
+pub(super) fn report(facts: &Facts, view: KeysView) -> Decision {
     let published = facts.published()?;
     let view = if facts.is_preview {
         KeysView::Hidden
@@ -79,7 +72,7 @@ pub(super) fn report(facts: &Facts, local_key: &SigningKey, view: KeysView) -> D
         view
     };
     let report = Report::Keys {
-        keys: KeyEntry::all(&published, local_key),
+        keys: KeyEntry::all(&published, &facts.wanted.local_key),
         revocation: None,
         view,
     };

@@ -7,7 +7,6 @@ use crate::model::advice::RESTART_NODES;
 use crate::model::cluster::SwitchBounds;
 use crate::model::error::Error;
 use crate::model::keys::KeyChange;
-use crate::model::keys::local::SigningKey;
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Rotation, State};
 use crate::planner::Blueprint;
@@ -23,16 +22,13 @@ pub(super) const NEXT_KEY: &str = "The operator's next key";
 
 pub struct Rotate {
     pub finishes: bool,
-    /// The output directory's.
-    pub local_key: SigningKey,
 }
 
 impl Procedure for Rotate {
     const STEPS: &'static [&'static str] = &[MAKE, PUBLISH, RESTART, RETIRE];
 
     fn tasks(&self) -> Tasks<Self> {
-        let report =
-            |it: &mut Self, facts: &Facts| keys::report(facts, &it.local_key, KeysView::Hidden);
+        let report = |_: &mut Self, facts: &Facts| keys::report(facts, KeysView::Hidden);
         let checked = Tasks::new().then(report).then(|_, facts| check(facts));
         if self.finishes {
             checked

@@ -123,7 +123,6 @@ impl Keys {
                     is_confirmed: flags.yes,
                     is_unpublished: flags.unpublished,
                     old_tokens_expired: flags.old_tokens_expired,
-                    local_key: job.local_key(),
                 };
                 keys::revoke(job.with_cluster(&flags.kubeconfig).await?, args).await
             }

@@ -74,7 +74,7 @@ impl Revoke {
 
     pub(super) fn note_the_new_key(&mut self, facts: &Facts) -> Decision {
         if self.publishes_a_key && !facts.last_write_failed {
-            self.published = Some(KeyEntry::all(&facts.published()?, &self.args.local_key));
+            self.published = Some(KeyEntry::all(&facts.published()?, &facts.wanted.local_key));
             self.timeline
                 .times
                 .insert(Milestone::NewKeyPublished, facts.now);

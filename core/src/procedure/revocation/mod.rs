@@ -11,7 +11,6 @@ use std::time::Duration;
 use super::switch::ROLLOUT;
 use super::tasks::OnFailure;
 use super::{Decision, Facts, Next, Procedure, Tasks};
-use crate::model::keys::local::SigningKey;
 use crate::model::keys::{Milestone, PrivateKey, PublicKey, Timeline};
 
 use crate::model::time;
@@ -40,8 +39,6 @@ pub struct RevocationArgs {
     pub is_unpublished: bool,
     /// The user vouches that no pod needs an API token that the key has signed.
     pub old_tokens_expired: bool,
-    /// The output directory's.
-    pub local_key: SigningKey,
 }
 
 pub struct Revoke {

@@ -50,12 +50,12 @@ impl Revoke {
         if let Ok(published) = &published {
             self.names = Vec::from_iter(published.keys().names_for(&kid));
             self.was_published = !published.keys().kids_named(&self.names).is_empty();
-            self.published = Some(KeyEntry::all(published, &self.args.local_key));
+            self.published = Some(KeyEntry::all(published, &facts.wanted.local_key));
             if !self.was_published {
                 self.check_is_no_typo(facts, published)?;
             }
         }
-        let local = self.args.local_key.private();
+        let local = facts.wanted.local_key.private();
         self.private_key = local.filter(|key| self.is_the_leaked(&key.public)).cloned();
 
         // All that an earlier run proved was from before the key came back.
@@ -85,8 +85,8 @@ impl Revoke {
         let is_known = self.args.is_unpublished
             || published.keys().kids().is_empty()
             || published.retired()?.has_name(kid)
-            || self
-                .args
+            || facts
+                .wanted
                 .local_key
                 .all_public()
                 .iter()
@@ -182,7 +182,7 @@ impl Revoke {
             }
             Ok(published) => {
                 self.is_down = true;
-                self.published = Some(KeyEntry::all(&published, &self.args.local_key));
+                self.published = Some(KeyEntry::all(&published, &facts.wanted.local_key));
             }
             // A bucket that is gone serves no key. One that cannot be read may.
             Err(problem) => {

@@ -17,7 +17,7 @@ use crate::planner::recovery::Recovery;
 use crate::planner::{self, Goal, Move, Wanted};
 use crate::procedure::cluster_target::ClusterTarget;
 use crate::procedure::conversion::{ConversionArgs, Convert};
-use crate::procedure::keys::{EditKeys, KeyEdit};
+use crate::procedure::keys::KeyEdit;
 use crate::procedure::migration::{Migrate, MigrationArgs};
 use crate::procedure::recovery::Recover;
 use crate::procedure::revocation::{RevocationArgs, Revoke};
@@ -85,7 +85,7 @@ impl Command {
     pub fn run(self, world: &mut World<'_>) -> Result<()> {
         world.events.clear();
         let mut wanted = self.wanted();
-        let local_key = SigningKey::Pair(key(0));
+        wanted.local_key = world.local_key.clone();
         match self {
             Self::Create
             | Self::CreateWithSecondKey
@@ -97,21 +97,12 @@ impl Command {
             }),
             Self::AddKey => {
                 wanted.key = SigningKey::PublicOnly(vec![key(1).public]);
-                world.run(
-                    wanted,
-                    EditKeys {
-                        edit: KeyEdit::Add,
-                        local_key,
-                    },
-                )
+                world.run(wanted, KeyEdit::Add)
             }
             Self::RemoveKey => world.run(
                 wanted,
-                EditKeys {
-                    edit: KeyEdit::Remove {
-                        kids: vec![key(1).public.kid()],
-                    },
-                    local_key,
+                KeyEdit::Remove {
+                    kids: vec![key(1).public.kid()],
                 },
             ),
             Self::Revoke => {
@@ -122,7 +113,6 @@ impl Command {
                     is_confirmed: true,
                     is_unpublished: false,
                     old_tokens_expired: false,
-                    local_key,
                 };
                 world.run(wanted, Revoke::new(args))
             }
@@ -138,7 +128,6 @@ impl Command {
                 wanted,
                 Rotate {
                     finishes: self == Self::FinishRotation,
-                    local_key,
                 },
             ),
             Self::Convert | Self::FinishConversion => {

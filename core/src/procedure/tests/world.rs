@@ -8,8 +8,10 @@ use crate::model::error::{Error, Result};
 use crate::model::host::testing::ACCOUNT;
 use crate::model::inventory::{Inventory, LoginFacts};
 use crate::model::keys::local;
+use crate::model::keys::local::SigningKey;
 use crate::model::login::{Attempt, Claims, IssuerLinks, Login, LoginTry, TokenSource, Trial};
 use crate::model::names::{Issuer, Platform};
+use crate::model::testing::key;
 use crate::planner::resource::{Resource, Resources};
 use crate::planner::{self, Blueprint, Plan, Played, Schedule, Wanted, resolve};
 use crate::procedure::{Cursor, Effect, Facts, Notice, Procedure, Topic};
@@ -22,6 +24,7 @@ pub struct World<'a> {
     pub truth: Inventory,
     pub has_cluster: bool,
     pub is_dry_run: bool,
+    pub local_key: SigningKey,
     /// Names from [`hiding::facts`] and [`cluster::FACTS`].
     pub denied: Vec<String>,
     pub watcher: Watcher<'a>,
@@ -43,6 +46,7 @@ impl World<'_> {
             truth,
             has_cluster: false,
             is_dry_run: false,
+            local_key: SigningKey::Pair(key(0)),
             denied: Vec::new(),
             watcher: &|_, _, _| (),
             events: Vec::new(),
