@@ -8,6 +8,9 @@ use credstrap_core::planner::Step;
 use credstrap_core::report::outcome::StackSummary;
 
 pub async fn run(mut job: Job) -> Result<()> {
+    if job.wanted.given_provider().is_some() {
+        job = job.with_local_key();
+    }
     let store = job.lock_state()?;
     let had_state = store.recorded().is_some();
     let prepared = converge::until_done(&mut job, &store).await?;

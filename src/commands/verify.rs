@@ -52,7 +52,7 @@ pub async fn run(job: Job, token_file: Option<&Path>, is_strict: bool) -> Result
             trials::make_all(&view.aws, sources, &tries).map(Ok),
         )
         .await?;
-    verification.add_trials(&trials);
+    verification.add_trials(&desired, &trials);
     if let Some(cluster) = cluster
         && verification.reaches_the_pods()
     {

@@ -156,10 +156,22 @@ pub fn unread(wanted: &Wanted, recorded: State) -> Inventory {
 
 async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventory> {
     let settings = wanted.spec.applied_to(&recorded.settings);
+    let has_key_to_prove = wanted
+        .local_key
+        .private()
+        .zip(wanted.given_provider())
+        .is_some_and(|(key, provider)| !recorded.has_proved(&provider.issuer, key));
     let reader = Reader::new(aws, unread(wanted, recorded));
     let roles = role_query(wanted, &settings);
     if let Some(provider) = wanted.given_provider() {
-        reader.roles_of(provider, &roles).await?;
+        // The key set shows whether the output directory's key can make the run's real login.
+        let key_set = async {
+            if has_key_to_prove && !settings.internal {
+                reader.documents_as_served(&provider.issuer, None).await?;
+            }
+            Ok(())
+        };
+        try_join!(reader.roles_of(provider, &roles), key_set)?;
     } else {
         let is_creating = matches!(wanted.goal, Goal::Everything | Goal::Issuer);
         reader

@@ -18,6 +18,7 @@ pub fn state(desired: &Desired, inventory: &Inventory, run: &Run<'_>) -> State {
         record_issuer(&mut state, desired, location, inventory, run);
     }
     record_roles(&mut state, desired, inventory, run);
+    state.login = run.generated().login.or(state.login);
     state
 }
 

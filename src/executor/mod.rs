@@ -13,12 +13,15 @@ use futures::future::{LocalBoxFuture, Shared, join_all, try_join_all};
 use futures::{FutureExt, StreamExt, stream};
 
 use crate::aws::Aws;
+use crate::inventory::trials;
+use crate::inventory::trials::TokenSources;
 use crate::platform::cluster::Cluster;
+use crate::system::clock;
 use crate::system::key_files::Generator;
 use credstrap_core::model::change::Change;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::inventory::Inventory;
-use credstrap_core::planner::{Generated, Phase, Plan, Stage, Step, Work};
+use credstrap_core::planner::{FirstLogin, Generated, Phase, Plan, Stage, Step, Work};
 
 pub use step::Progress;
 
@@ -108,9 +111,17 @@ impl<'a> Run<'a> {
             Work::AwaitDeployment(id) => self.await_deployment(id).await,
             Work::ProbeFolder(issuer, folder) => self.probe_folder(issuer, folder).await,
             Work::Register(registration) => Box::pin(self.register(registration)).await,
+            Work::LogIn(login) => self.aws.journal.stage(title, self.log_in(login)).await,
             Work::SaveState => (self.save_state)(self),
             Work::LookAgain(watch) => Box::pin(self.look_again(watch)).await,
         }
+    }
+
+    async fn log_in(&self, login: &FirstLogin) -> Result<()> {
+        let generated = self.generated();
+        let trial = trials::make(self.aws, TokenSources::NONE, &login.to_try(&generated)?).await;
+        self.generated.borrow_mut().login = Some(login.judge(&generated, &trial, clock::now())?);
+        Ok(())
     }
 
     pub async fn writes(&self, title: &str, phases: &[Phase]) -> Result<()> {

@@ -8,6 +8,7 @@ use crate::aws::{Aws, Backoff};
 use crate::platform::cluster::Cluster;
 use crate::resource::sts;
 use crate::system::token::Token;
+use credstrap_core::model::documents::MAX_AGE;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::login::{Expectation, LoginTry, TokenSource, Trial};
 use credstrap_core::model::names::RoleArn;
@@ -15,6 +16,9 @@ use credstrap_core::model::{Fact, FailedRead};
 
 /// A new role, trust or key takes a moment to reach STS.
 const PROPAGATION_PATIENCE: Duration = Duration::from_secs(30);
+/// For as long as STS may keep the key set, with a minute to spare. A signed token is still taken
+/// then, since STS tolerates five minutes beyond its expiry.
+const NEW_KEY_PATIENCE: Duration = Duration::from_secs(MAX_AGE.cast_unsigned() + 60);
 const REFUSALS_IN_A_ROW: usize = 5;
 
 /// Where tokens can come from.
@@ -30,21 +34,47 @@ pub async fn make_all(
     sources: TokenSources<'_>,
     tries: &[LoginTry],
 ) -> Vec<Fact<Trial>> {
-    let make = async |tried: &LoginTry| match sources.token(&tried.token).await {
+    join_all(
+        tries
+            .iter()
+            .map(|tried| Box::pin(make(aws, sources, tried))),
+    )
+    .await
+}
+
+/// Absent if there is no such token.
+pub async fn make(aws: &Aws, sources: TokenSources<'_>, tried: &LoginTry) -> Fact<Trial> {
+    match sources.token(&tried.token).await {
         Ok(Some(token)) => Fact::Present(settled(aws, tried, &token).await),
         Ok(None) => Fact::Absent,
         Err(error) => Fact::failed(error),
-    };
-    join_all(tries.iter().map(|tried| Box::pin(make(tried)))).await
+    }
 }
 
 impl TokenSources<'_> {
+    /// For tokens that credstrap signs itself.
+    pub const NONE: Self = Self {
+        cluster: None,
+        given: None,
+    };
     async fn token(self, source: &TokenSource) -> Result<Option<Token>> {
         match (source, self.cluster) {
             (TokenSource::Signed(key, claims), _) => Token::sign(key, claims).map(Some),
             (TokenSource::Given(_), _) => Ok(self.given.cloned()),
-            (TokenSource::Cluster { subject, audience }, Some(cluster)) => {
-                cluster.token_for_subject(subject, audience).await
+            (
+                TokenSource::Cluster {
+                    subject,
+                    audience,
+                    issuer,
+                },
+                Some(cluster),
+            ) => {
+                let token = cluster.token_for_subject(subject, audience).await?;
+                Ok(token.filter(|token| {
+                    issuer
+                        .as_ref()
+                        .is_none_or(|it| token.issuer == it.to_string())
+                }))
             }
             (TokenSource::ClusterIfItSigns(claims), Some(cluster)) => {
                 let token = cluster.any_token(&claims.audience).await?;
@@ -67,8 +97,14 @@ async fn settled(aws: &Aws, tried: &LoginTry, token: &Token) -> Trial {
         let tries_again = match tried.expects {
             Expectation::Refusal => trial.refuses_the_token() && count < REFUSALS_IN_A_ROW,
             expects => {
-                trial.may_yet_be_accepted(expects)
-                    && backoff.again_within(PROPAGATION_PATIENCE).await
+                let awaits_the_key =
+                    expects == Expectation::AcceptanceOfANewKey && trial.refuses_the_token();
+                let patience = if awaits_the_key {
+                    NEW_KEY_PATIENCE
+                } else {
+                    PROPAGATION_PATIENCE
+                };
+                trial.may_yet_be_accepted(expects) && backoff.again_within(patience).await
             }
         };
         if !tries_again {

@@ -28,6 +28,8 @@ pub const ASIDE: &str = "migration";
 /// its kid and a Unix time. A hundred fit S3's 2 KB.
 pub const PUBLISHED: &str = "credstrap-published";
 
+/// For how many seconds a reader may keep a document. With none, STS has failed under load.
+pub const MAX_AGE: i64 = 300;
 pub const ALGORITHMS: &str = "id_token_signing_alg_values_supported";
 
 /// Those of the issuer's keys.

@@ -4,6 +4,7 @@
 //! the resource's writes are worked out again from the same inventory.
 
 use crate::model::keys::PrivateKey;
+use crate::model::login::ProvedLogin;
 use crate::model::names::{AccessKind, AccessRef, ProviderArn};
 
 #[derive(Clone, Default)]
@@ -12,6 +13,7 @@ pub struct Generated {
     pub distribution: Option<NewDistribution>,
     pub key: Option<PrivateKey>,
     pub escrow_arn: Option<String>,
+    pub login: Option<ProvedLogin>,
 }
 
 #[derive(Clone)]

@@ -17,6 +17,7 @@ mod document_resources;
 mod doubts;
 mod edit;
 mod exported;
+mod first_login;
 mod folder_move;
 mod generated;
 mod guest;
@@ -45,6 +46,7 @@ pub use edit::{
     BucketEdit, Edit, ProviderEdit, Removal, RoleEdit, SecretEdit, Upload, UploadCondition,
 };
 pub use exported::OnExported;
+pub use first_login::FirstLogin;
 pub use generated::{Generated, NewDistribution};
 pub use plan::{Blueprint, Plan, Step, compare, plan};
 pub use play::Played;

@@ -1,7 +1,7 @@
 //! The order of a creating command's writes.
 //!
 //! ```text
-//! bucket ∥ identity ─► distribution ─┬─► bucket policy ───────────┬─► deployed ─► check ─► provider ─► manifests
+//! bucket ∥ identity ─► distribution ─┬─► bucket policy ───────────┬─► deployed ─► check ─► provider ─► login ─► manifests
 //!                                    ├─► key, escrow ─► documents ┘
 //!                                    └─► roles
 //! ```
@@ -70,12 +70,15 @@ impl Desired {
                 &ready,
             );
         }
-        stages.then_writes(
+        let written = stages.then_writes(
             "Other accounts",
             &[Phase::Provider, Phase::GuestProviders, Phase::GuestRoles],
         );
-        stages.then("", Work::LookAgain(self.watch()));
-        stages.then_writes("", &[Phase::Manifests]);
+        let mut checked = vec![stages.then("", Work::LookAgain(self.watch()))];
+        if let Some(login) = self.first_login(wanted, located) {
+            checked.push(stages.add("A real login", Work::LogIn(Box::new(login)), &[written]));
+        }
+        stages.writes("", &[Phase::Manifests], &checked);
         stages.then_writes(
             "Pruning",
             &[

@@ -121,9 +121,11 @@ fn events_of(work: &Work) -> Vec<Event> {
                 .chain(phases.map(Event::Writes))
                 .collect()
         }
-        Work::ReadAhead(_) | Work::ProbeFolder(..) | Work::SaveState | Work::LookAgain(_) => {
-            Vec::new()
-        }
+        Work::ReadAhead(_)
+        | Work::ProbeFolder(..)
+        | Work::SaveState
+        | Work::LookAgain(_)
+        | Work::LogIn(_) => Vec::new(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::FirstLogin;
 use crate::model::host::Location;
 use crate::model::keys::KeyChange;
 use crate::model::names::{Folder, Issuer};
@@ -90,6 +91,7 @@ pub enum Work {
     Register(Box<Registration>),
     SaveState,
     LookAgain(Watch),
+    LogIn(Box<FirstLogin>),
 }
 
 /// Waits until the issuer serves, proves that it does, and only then registers it with IAM.

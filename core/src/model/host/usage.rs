@@ -7,6 +7,11 @@ use crate::model::names::Region;
 use crate::model::time::DAY;
 use crate::model::{Fact, time};
 
+/// Between the time that state has for a login, and the one that IAM has.
+const RECORD_TOLERANCE_SECONDS: u64 = 10;
+/// How long after a role and its provider are made credstrap may still be trying its login.
+const LOGIN_WINDOW_SECONDS: i64 = 120;
+
 /// Who uses a stack, and how old it is.
 #[derive(Clone, Copy)]
 pub struct Usage<'l, 'a> {
@@ -50,7 +55,38 @@ impl<'l, 'a> Usage<'l, 'a> {
 
     /// Unix time.
     pub fn last_used(self) -> Option<i64> {
-        self.users().iter().filter_map(|role| role.last_used).max()
+        self.users()
+            .iter()
+            .filter_map(|role| self.last_use_of(role))
+            .max()
+    }
+
+    /// Unix time. The login with which credstrap ends a creating run is no use.
+    pub fn last_use_of(self, role: &LiveRole) -> Option<i64> {
+        role.last_used
+            .filter(|used| !self.is_own_login(role, *used))
+    }
+
+    fn is_own_login(self, role: &LiveRole, used: i64) -> bool {
+        let inventory = self.located.inventory;
+        if let Some(login) = &inventory.state.login
+            && login.role == role.summary.arn
+            && login.time.abs_diff(used) <= RECORD_TOLERANCE_SECONDS
+        {
+            return true;
+        }
+        // Without that record: the login went to the last role by name, as soon as it could work.
+        let then_existing = inventory
+            .our_roles()
+            .filter(|it| it.summary.created <= used);
+        let is_last = then_existing.map(|it| it.summary.name()).max() == Some(role.summary.name());
+        let providers = inventory
+            .seen_providers()
+            .filter(|(issuer, _)| role.summary.trusts(&inventory.provider_arn(issuer)));
+        let ready = providers
+            .filter_map(|(_, live)| live.created)
+            .fold(role.summary.created, i64::max);
+        is_last && (ready..=ready + LOGIN_WINDOW_SECONDS).contains(&used)
     }
 
     /// Why one of its roles may have been used in the last day.

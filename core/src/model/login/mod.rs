@@ -4,6 +4,7 @@
 //! The links are STS's, in its order: provider, audience, documents as they are served, key, trust.
 
 mod cause;
+mod sample;
 mod served;
 mod stack;
 #[cfg(test)]
@@ -11,8 +12,9 @@ mod tests;
 mod trial;
 
 pub use cause::{Cause, KeySource, Outage, Webhook};
+pub use sample::{ProvedLogin, SampleLogin};
 pub use served::{Reader as BucketReader, is_hosted_in_aws, policy_allows};
-pub use trial::{Attempt, AttemptKey, Expectation, LoginTry, Proof, TokenSource, Trial};
+pub use trial::{Attempt, AttemptKey, Expectation, LoginTry, Proof, Rejection, TokenSource, Trial};
 
 use crate::model::documents::DISCOVERY;
 use crate::model::inventory::Inventory;

@@ -1,9 +1,10 @@
 //! A real login, and what it showed.
 
 use super::Claims;
+use crate::model::error::{Error, Kind};
 use crate::model::inventory::RoleSummary;
 use crate::model::keys::PrivateKey;
-use crate::model::names::{ProviderArn, RoleArn, ServiceAccount};
+use crate::model::names::{Issuer, ProviderArn, RoleArn, ServiceAccount};
 use crate::model::policy::trust;
 use crate::model::{Fact, FailedRead};
 
@@ -57,7 +58,7 @@ impl Trial {
         match self {
             Self::Refused {
                 by_the_role: true, ..
-            } => expects == Expectation::Acceptance,
+            } => expects != Expectation::AcceptanceOfTheToken,
             Self::Refused { code, .. } => {
                 self.refuses_the_token() || code == "IDPCommunicationError"
             }
@@ -77,10 +78,11 @@ pub struct LoginTry {
 
 #[derive(Clone)]
 pub enum TokenSource {
-    /// A fresh one from the cluster.
+    /// A fresh one from the cluster. With an issuer, only one that carries that issuer counts.
     Cluster {
         subject: String,
         audience: String,
+        issuer: Option<Issuer>,
     },
     /// Any service account's, if the cluster still signs with the issuer and the key of these
     /// claims.
@@ -103,7 +105,9 @@ impl TokenSource {
 pub enum Expectation {
     /// A refusal is tried again for a while, since a new role or key takes a moment to reach STS.
     Acceptance,
-    /// The same, but the trust policy has a condition that may keep this host out.
+    /// The same, for as long as STS may keep a key set from before the key.
+    AcceptanceOfANewKey,
+    /// The same as the first, but the trust policy has a condition that may keep this host out.
     AcceptanceOfTheToken,
     /// That STS no longer knows the key. It is asked several times, since each of its hosts may
     /// have a cache of its own.
@@ -116,8 +120,41 @@ pub enum Proof {
     /// STS took the token, and a condition in the trust policy may be what keeps this host out.
     ShutOut,
     NoToken,
-    Refused(String),
+    Refused(Rejection),
     NotMade(FailedRead),
+}
+
+/// STS's refusal of a login that the role's trust admits.
+pub struct Rejection {
+    pub words: String,
+    by_the_role: bool,
+}
+
+impl Rejection {
+    /// Where to look for the cause. STS itself names none.
+    pub fn remedy(&self, issuer: &Issuer) -> String {
+        if self.by_the_role {
+            return format!(
+                "the role's trust admits this login, so look for a resource control policy (RCP) of \
+                 your organisation that lists the trusted issuers, and have {} added to it",
+                issuer.without_scheme()
+            );
+        }
+        format!(
+            "check that {issuer} can be read from the internet, and allow STS some minutes to forget \
+             an older key set"
+        )
+    }
+
+    /// `then` follows the remedy.
+    pub fn error(&self, role: &RoleArn, issuer: &Issuer, then: &str) -> Error {
+        let problem = format!(
+            "a login to the role {} through {issuer} fails: {}",
+            role.name(),
+            self.words
+        );
+        Error::new(Kind::Check, problem).hint(format!("{}. {then}", self.remedy(issuer)))
+    }
 }
 
 impl Expectation {
@@ -146,8 +183,14 @@ impl Proof {
                 }) if tried.expects == Expectation::AcceptanceOfTheToken => {
                     return Self::ShutOut;
                 }
-                Fact::Present(Trial::Refused { text, .. }) => {
-                    return Self::Refused(format!("STS refuses {}: {text}", tried.token.subject()));
+                Fact::Present(Trial::Refused {
+                    text, by_the_role, ..
+                }) => {
+                    let words = format!("STS refuses {}: {text}", tried.token.subject());
+                    return Self::Refused(Rejection {
+                        words,
+                        by_the_role: *by_the_role,
+                    });
                 }
                 Fact::Present(Trial::NotMade(read)) | Fact::Unknown(read) => {
                     return Self::NotMade(read.clone());

@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Settings, Shape, Spec};
+use crate::model::keys::PrivateKey;
+use crate::model::login::ProvedLogin;
 use crate::model::names::{
     AccessRef, AccountAccess, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack,
     StackName, is_account, made_of,
 };
 
 /// Each version only adds fields, so an earlier file reads as it is.
-pub const FORMAT_VERSION: u64 = 3;
+pub const FORMAT_VERSION: u64 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
@@ -26,6 +28,8 @@ pub struct State {
     #[serde(default)]
     pub accounts: BTreeMap<String, AccountAccess>,
     pub rotation: Option<Rotation>,
+    /// The latest one that ended a creating run.
+    pub login: Option<ProvedLogin>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,6 +95,13 @@ impl State {
         is_usable.then_some(self)
     }
 
+    /// Whether a login with this key through this issuer has worked.
+    pub fn has_proved(&self, issuer: &Issuer, key: &PrivateKey) -> bool {
+        self.login
+            .as_ref()
+            .is_some_and(|login| login.issuer == *issuer && login.kid == key.public.kid())
+    }
+
     pub fn new(stack: &Stack, account: &str) -> Self {
         Self {
             version: FORMAT_VERSION,
@@ -102,6 +113,7 @@ impl State {
             resources: Resources::default(),
             accounts: BTreeMap::new(),
             rotation: None,
+            login: None,
         }
     }
 }

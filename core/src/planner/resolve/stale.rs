@@ -83,10 +83,12 @@ impl Resolver<'_> {
             }
         }
         let recently = self.inventory.time - RECENT_USE_SECONDS;
-        for role in stale
-            .iter()
-            .filter(|role| role.last_used.is_some_and(|used| used > recently))
-        {
+        for role in stale.iter().filter(|role| {
+            self.located
+                .usage()
+                .last_use_of(role)
+                .is_some_and(|used| used > recently)
+        }) {
             let what = format!(
                 "the role {}, which was used in the last 24 hours",
                 role.summary.name()

@@ -367,8 +367,8 @@ fn what_remains(unseen: &[(&str, String)]) -> String {
     match join(unseen.iter().map(|(cause, _)| cause)) {
         none if none.is_empty() => ", although every link looks sound from here. STS is right: it \
             may have cached an older key set, \
-            or be kept from the issuer by a firewall; or a change in IAM is seconds old, or an \
-            organisation's policy forbids the login"
+            or be kept from the issuer by a firewall; or a change in IAM is seconds old, or a \
+            resource control policy (RCP) of the organisation does not list the issuer"
             .into(),
         causes => format!(
             ". The causes that remain: {causes} ({})",

@@ -7,10 +7,10 @@ use crate::model::error::Error;
 use crate::model::inventory::RoleSummary;
 use crate::model::keys::PrivateKey;
 use crate::model::login::{Claims, Expectation, LoginTry, Proof, TokenSource, Trial};
-use crate::model::names::AUDIENCES;
+use crate::model::names::{AUDIENCES, Issuer};
 use crate::model::policy::trust;
 use crate::model::{Fact, join};
-use crate::planner::Assigned;
+use crate::planner::{Assigned, Desired};
 
 impl Verifier<'_> {
     /// The logins that would prove a role, or why there is none.
@@ -32,6 +32,7 @@ impl Verifier<'_> {
                 let of = |subject: &String| TokenSource::Cluster {
                     subject: subject.clone(),
                     audience: audience.into(),
+                    issuer: None,
                 };
                 tokens.extend(assigned.subjects().iter().map(of));
             }
@@ -81,18 +82,18 @@ impl Verification {
     }
 
     /// The second round: the result of each of [`Self::logins_to_try`].
-    pub fn add_trials(&mut self, trials: &[Fact<Trial>]) {
+    pub fn add_trials(&mut self, desired: &Desired, trials: &[Fact<Trial>]) {
         let mut trials = trials.iter();
         for (index, tries) in std::mem::take(&mut self.untried) {
             let results: Vec<_> = tries.iter().zip(trials.by_ref()).collect();
-            let Verdict(status, detail) = verdict_of(&results);
+            let Verdict(status, detail) = verdict_of(&results, desired.issuer());
             self.checks[index].status = status;
             self.checks[index].detail = detail;
         }
     }
 }
 
-fn verdict_of(results: &[(&LoginTry, &Fact<Trial>)]) -> Verdict {
+fn verdict_of(results: &[(&LoginTry, &Fact<Trial>)], issuer: Option<&Issuer>) -> Verdict {
     let tried = results.iter().filter(|(_, trial)| trial.is_present());
     let subjects: BTreeSet<_> = tried.map(|(tried, _)| tried.token.subject()).collect();
     match Proof::of(results.iter().copied()) {
@@ -101,9 +102,9 @@ fn verdict_of(results: &[(&LoginTry, &Fact<Trial>)]) -> Verdict {
         Proof::ShutOut => skipped(
             "STS accepts the token, but a condition in the trust policy keeps this host out",
         ),
-        Proof::Refused(why) => failed(
-            why,
-            "check that the issuer is reachable from the internet, and for SCPs",
+        Proof::Refused(rejection) => failed(
+            &rejection.words,
+            &issuer.map(|it| rejection.remedy(it)).unwrap_or_default(),
         ),
         Proof::NotMade(read) => Error::from(read).into(),
     }
