@@ -86,7 +86,7 @@ impl Recover {
             has_written: false,
             has_gaps: false,
             is_retired: false,
-            switch: Switch::default(),
+            switch: Switch::new("The old issuer is lost, so there is no way back to it"),
             stale_pods: Vec::new(),
         }
     }
@@ -279,6 +279,7 @@ impl Recover {
         let advice = format!("Issuer URL (serviceAccountIssuer) is {successor}");
         let lost = &self.recovery.issuer;
         if successor != *lost && facts.cluster().infrastructure()?.cloud.is_none() {
+            logins::prove_with_the_private_key(facts, &successor)?;
             let problem = Refusal::OutOfOrder.because(format!(
                 "AWS is ready, but the cluster still signs as {lost}"
             ));

@@ -5,6 +5,7 @@ use super::tasks::OnFailure;
 use super::{Asked, Assumption, Decision, Facts, Next, Tasks, Wait, logins};
 use crate::model::cluster::SwitchBounds;
 use crate::model::error::Error;
+use crate::model::login::Proof;
 use crate::model::names::{AccountId, Issuer};
 use crate::model::refusal::Refusal;
 use crate::model::{Message, time};
@@ -19,13 +20,22 @@ pub(super) const ROLLOUT: &str = "The API servers' rollout";
 pub struct Switch {
     /// An earlier task sets it once the switch is safe. Without it, the tasks here do nothing.
     pub(super) to: Option<Issuer>,
+    /// What to say if logins through that issuer turn out to fail.
+    pub(super) way_back: &'static str,
     is_new: bool,
+    /// A real login through that issuer has worked in this run.
+    is_proved: bool,
 }
 
 impl<P: AsMut<Switch>> Tasks<P> {
-    /// Patches the cluster, waits until every API server has followed, and marks when that was.
+    /// Proves the issuer, patches the cluster, waits until every API server has followed, and marks
+    /// when that was.
     pub(super) fn switch_the_cluster(self) -> Self {
-        self.then(|procedure, facts| procedure.as_mut().patch(facts))
+        self.then(|procedure, facts| procedure.as_mut().prove(facts))
+            .then(|procedure, facts| procedure.as_mut().patch(facts))
+            .with(OnFailure::KeepWaiting(ROLLOUT), |procedure, facts| {
+                procedure.as_mut().prove_the_first_token(facts)
+            })
             .with(OnFailure::KeepWaiting(ROLLOUT), |procedure, facts| {
                 procedure.as_mut().await_rollout(facts)
             })
@@ -34,6 +44,30 @@ impl<P: AsMut<Switch>> Tasks<P> {
 }
 
 impl Switch {
+    pub(super) fn new(way_back: &'static str) -> Self {
+        Self {
+            way_back,
+            ..Self::default()
+        }
+    }
+
+    fn prove(&mut self, facts: &Facts) -> Decision {
+        let Some(issuer) = &self.to else {
+            return Ok(Next::pass());
+        };
+        if facts.cluster().has_issuer(issuer)? {
+            return Ok(Next::pass());
+        }
+        self.is_proved = logins::prove_with_the_private_key(facts, issuer)?;
+        if self.is_proved {
+            return Ok(Next::pass());
+        }
+        Ok(Next::pass().warn(format!(
+        "nothing at hand can log in through {issuer} before the switch, so the cluster's first token \
+         of that issuer is tried at once. {}",
+        self.way_back
+    )))
+    }
     fn patch(&mut self, facts: &Facts) -> Decision {
         let Some(issuer) = &self.to else {
             return Ok(Next::pass());
@@ -44,6 +78,45 @@ impl Switch {
         Ok(Next::write(Blueprint::in_cluster([InCluster::Issuer(
             issuer.clone(),
         )])))
+    }
+
+    /// The first API server that signs as the issuer shows a refusal long before most pods meet it.
+    fn prove_the_first_token(&mut self, facts: &Facts) -> Decision {
+        let Some(issuer) = self
+            .to
+            .as_ref()
+            .filter(|_| !self.is_proved && !facts.is_preview)
+        else {
+            return Ok(Next::pass());
+        };
+        let Some(lag) = facts.cluster().lags_behind(issuer)? else {
+            return Ok(Next::pass());
+        };
+        if facts
+            .cluster()
+            .tokens()?
+            .iter()
+            .all(|token| token.issuer != issuer.to_string())
+        {
+            return Ok(Next::wait(rollout(&lag)));
+        }
+        let inventory = facts.stack()?;
+        let provider = inventory.provider_arn(issuer);
+        let roles: Vec<_> = inventory
+            .roles_in_use()
+            .filter(|role| role.trusts(&provider))
+            .map(|role| &role.arn)
+            .collect();
+        let proofs = logins::with_the_clusters_tokens(facts, issuer, &roles)?.unwrap_or_default();
+        if proofs.iter().any(|proof| matches!(proof, Proof::Accepted)) {
+            return Ok(Next::pass().note(format!("The cluster's first token of {issuer} logs in")));
+        }
+        for (role, proof) in roles.iter().zip(&proofs) {
+            if let Proof::Refused(rejection) = proof {
+                return Ok(Next::done().leaving([rejection.error(role, issuer, self.way_back)]));
+            }
+        }
+        Ok(Next::wait(rollout(&lag)))
     }
 
     /// Only `--timeout` ends this wait.
@@ -83,6 +156,14 @@ impl Switch {
         }
         Ok(next)
     }
+}
+
+/// The warning for a switch that people make, to an issuer that no login has been through.
+pub(super) fn unproved_by_hand(issuer: &Issuer, way_back: &str) -> String {
+    format!(
+        "nothing at hand can log in through {issuer}, so run `credstrap verify --kubeconfig` as soon \
+         as the cluster signs as that issuer. {way_back}"
+    )
 }
 
 /// The issuer that an earlier task has made for the cluster.

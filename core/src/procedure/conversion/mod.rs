@@ -79,7 +79,7 @@ impl Convert {
         Self {
             args,
             kept_static: Vec::new(),
-            switch: Switch::default(),
+            switch: Switch::new("Until --finish, the static keys still work"),
         }
     }
 
@@ -122,9 +122,13 @@ impl Convert {
     fn prove_logins(&mut self, facts: &Facts) -> Decision {
         let desired = resolve(&facts.wanted, facts.stack()?);
         let roles: Vec<_> = desired.all_roles().map(Assigned::arn).collect();
-        let remedy =
-            "the static keys still work; `credstrap verify --kubeconfig` names the broken link";
-        logins::prove(facts, &switch::made_issuer(facts)?, &roles, remedy)
+
+        logins::prove(
+            facts,
+            &switch::made_issuer(facts)?,
+            &roles,
+            self.switch.way_back,
+        )
     }
 
     fn say_what_follows(&mut self, _: &Facts) -> Decision {

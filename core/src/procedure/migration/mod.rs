@@ -26,6 +26,9 @@ const REMOVE: &str = "Remove that issuer";
 const UNSEEN: &str = "other people's roles in other AWS accounts cannot be seen without --kubeconfig: \
     each such account needs a provider for the issuer that stays, and trust in it";
 
+const WAY_BACK: &str = "To go back, run `credstrap migrate-issuer --abort --kubeconfig`";
+const FORWARD_AGAIN: &str = "To return to the new issuer, run the migration's first command again";
+
 pub struct MigrationArgs {
     pub direction: Direction,
     /// The user vouches that no pod holds a token of the issuer that is to go.
@@ -77,9 +80,14 @@ impl Procedure for Migrate {
 
 impl Migrate {
     pub fn new(args: MigrationArgs) -> Self {
+        let way_back = if args.direction == Direction::Aborting {
+            FORWARD_AGAIN
+        } else {
+            WAY_BACK
+        };
         Self {
             args,
-            switch: Switch::default(),
+            switch: Switch::new(way_back),
             ending: None,
             remains: None,
             farewell: Vec::new(),
@@ -143,7 +151,13 @@ impl Migrate {
         let behind = providers.roles_behind(inventory, &[]);
         let platform = resolve(&facts.wanted, inventory).settings.platform();
         if !facts.has_cluster || platform != Platform::OpenShift {
-            return Ok(switch_by_hand(&providers, platform, &behind));
+            let is_proved = logins::prove_with_the_private_key(facts, kept)?;
+            let next = switch_by_hand(&providers, platform, &behind);
+            return Ok(if is_proved {
+                next
+            } else {
+                next.warn(switch::unproved_by_hand(kept, self.switch.way_back))
+            });
         }
         // Their logins would fail as soon as their tokens are renewed.
         Error::all(behind).map_err(|error| {
@@ -172,9 +186,7 @@ impl Migrate {
                 .any(|provider| provider.issuer == *issuer)
         });
         let arns = Vec::from_iter(BTreeSet::from_iter(roles.iter().map(|role| &role.arn)));
-        let remedy = "`credstrap verify --kubeconfig` names the broken \
-            link; `migrate-issuer --abort` goes back";
-        logins::prove(facts, issuer, &arns, remedy)
+        logins::prove(facts, issuer, &arns, self.switch.way_back)
     }
 
     fn say_what_follows(&mut self, _: &Facts) -> Decision {

@@ -9,6 +9,7 @@ use super::world::World;
 use crate::model::Fact;
 use crate::model::cluster::{Pod, ProjectedToken, RoleUse};
 use crate::model::host::testing::ACCOUNT;
+use crate::model::keys::local::SigningKey;
 use crate::model::refusal::Refusal;
 use crate::model::spec::State;
 use crate::procedure::cluster_target::ClusterTarget;
@@ -262,4 +263,33 @@ fn a_live_secret_keeps_its_role_while_its_users_are_unknown() {
     world.denied.clear();
     ApplySecrets.run(&mut world).unwrap();
     assert_eq!(world.changed().len(), 1);
+}
+
+#[test]
+fn a_cluster_is_not_switched_to_an_issuer_that_the_organisation_refuses() {
+    let mut world = world("public");
+    let old = world.truth.located().issuer().unwrap();
+    world.trusted_issuers = Some(vec![old.clone()]);
+    let refusal = MoveToPrivate.run(&mut world).unwrap_err();
+    let hint = refusal.hint.unwrap();
+    assert!(
+        hint.contains("RCP") && hint.contains(".cloudfront.net"),
+        "{hint}"
+    );
+    assert!(world.truth.cluster.has_issuer(&old).unwrap_or(false));
+
+    world.trusted_issuers = None;
+    MoveToPrivate.run(&mut world).unwrap();
+    assert!(!world.truth.cluster.has_issuer(&old).unwrap_or(true));
+}
+
+#[test]
+fn without_the_private_key_the_first_token_is_tried_during_the_rollout() {
+    let mut world = world("public");
+    world.local_key = SigningKey::NotMade;
+    world.trusted_issuers = Some(Vec::from_iter(world.truth.located().issuer()));
+    world.rollout_stalls = true;
+    let refusal = MoveToPrivate.run(&mut world).unwrap_err();
+    let hint = refusal.hint.unwrap();
+    assert!(hint.contains("RCP") && hint.contains("--abort"), "{hint}");
 }

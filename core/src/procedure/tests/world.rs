@@ -25,6 +25,10 @@ pub struct World<'a> {
     pub has_cluster: bool,
     pub is_dry_run: bool,
     pub local_key: SigningKey,
+    /// An organisation's policy lets only these issuers in.
+    pub trusted_issuers: Option<Vec<Issuer>>,
+    /// One API server follows a change, and another never does.
+    pub rollout_stalls: bool,
     /// Names from [`hiding::facts`] and [`cluster::FACTS`].
     pub denied: Vec<String>,
     pub watcher: Watcher<'a>,
@@ -47,6 +51,8 @@ impl World<'_> {
             has_cluster: false,
             is_dry_run: false,
             local_key: SigningKey::Pair(key(0)),
+            trusted_issuers: None,
+            rollout_stalls: false,
             denied: Vec::new(),
             watcher: &|_, _, _| (),
             events: Vec::new(),
@@ -232,7 +238,17 @@ impl World<'_> {
 
     fn trial(&self, tried: &LoginTry) -> Fact<Trial> {
         let claims = match &tried.token {
-            TokenSource::Cluster { subject, audience } => self.claims(subject, audience),
+            TokenSource::Cluster {
+                subject,
+                audience,
+                issuer,
+            } => {
+                let claims = self.claims(subject, audience);
+                if issuer.as_ref().is_some_and(|it| *it != claims.issuer) {
+                    return Fact::Absent;
+                }
+                claims
+            }
             TokenSource::Signed(_, claims) => claims.clone(),
             TokenSource::ClusterIfItSigns(claims)
                 if self.claims(&claims.subject, &claims.audience) == *claims =>
@@ -256,7 +272,14 @@ impl World<'_> {
             "InvalidIdentityToken"
         };
         match links.login(&self.truth, claims, role) {
-            Login::Works => Trial::Accepted,
+            Login::Works
+                if self
+                    .trusted_issuers
+                    .as_ref()
+                    .is_none_or(|all| all.contains(&claims.issuer)) =>
+            {
+                Trial::Accepted
+            }
             _ => Trial::Refused {
                 by_the_role,
                 code: code.into(),
@@ -313,6 +336,11 @@ impl World<'_> {
         self.truth.time += 10;
         if self.has_cluster {
             cluster::operate(&mut self.truth.cluster, self.truth.time);
+        }
+        if self.rollout_stalls
+            && let Fact::Present(rollout) = &mut self.truth.cluster.rollout
+        {
+            rollout.issuers_by_node.insert("stuck".into(), vec![None]);
         }
     }
 
