@@ -7,14 +7,15 @@ use super::observe::{self, View};
 use super::{Job, other_manifests, record};
 use crate::config::Store;
 use crate::executor::Run;
+use crate::resource::origin_access;
 use crate::system::files;
 use crate::system::key_files::Generator;
 use credstrap_core::model::error::{Error, Result, Retry};
 use credstrap_core::model::keys::local::SigningKey;
 use credstrap_core::model::manifests;
-use credstrap_core::model::names::{Issuer, WayIn};
+use credstrap_core::model::names::{AccessKind, Issuer, WayIn};
 use credstrap_core::model::spec::State;
-use credstrap_core::planner::{Backups, Desired, Generated, Phase, Plan, resolve};
+use credstrap_core::planner::{Backups, Desired, Generated, Phase, Plan, Wanted, resolve};
 use credstrap_core::report::outcome::StackSummary;
 
 /// How often a run begins again because the stack changed under it.
@@ -77,27 +78,41 @@ pub async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
             (_, issuer) => first_issuer = issuer.cloned(),
         }
         let (generated, result) = Box::pin(execute(job, store, &prepared, generator.take())).await;
-        match result {
-            Err(error) if error.retry == Retry::Restart && restarts < RESTARTS => {
-                job.journal.log(format!("Beginning again: {error}"));
-                // The key that the first pass made is this run's.
-                let key = generated.key.or(prepared.desired.key.private().cloned());
-                if let (SigningKey::NotMade, Some(key)) = (&job.wanted.key, key) {
-                    job.wanted.key = SigningKey::Pair(key);
-                }
-                restarts += 1;
-            }
-            Err(error) => return Err(error),
-            Ok(()) => {
-                prepared.desired.provider = prepared.desired.provider.or(generated.provider());
-                let mut outcome = job.journal.outcome();
-                outcome.stack =
-                    StackSummary::of(&job.wanted, &prepared.desired, &prepared.view.inventory);
-                outcome.log.has_tally = true;
-                return Ok(prepared);
-            }
+        let Err(error) = result else {
+            prepared.desired.provider = prepared.desired.provider.or(generated.provider());
+            let mut outcome = job.journal.outcome();
+            outcome.stack =
+                StackSummary::of(&job.wanted, &prepared.desired, &prepared.view.inventory);
+            outcome.log.has_tally = true;
+            return Ok(prepared);
+        };
+        if error.retry == Retry::Restart && restarts < RESTARTS {
+            job.journal.log(format!("Beginning again: {error}"));
+            restarts += 1;
+        } else if goes_on_with_a_control(&error, &job.wanted, &prepared).await {
+            job.journal.warn(format!(
+        "{error}. A resource control policy may shut out origin access identities, so this run goes \
+         on with an origin access control"
+    ));
+            job.wanted.spec.settings.origin_access = Some(AccessKind::Control);
+        } else {
+            return Err(error);
+        }
+        // The key that the first pass made is this run's.
+        let key = generated.key.or(prepared.desired.key.private().cloned());
+        if let (SigningKey::NotMade, Some(key)) = (&job.wanted.key, key) {
+            job.wanted.key = SigningKey::Pair(key);
         }
     }
+}
+
+/// A caller who may not even list the controls may not make one either.
+async fn goes_on_with_a_control(failure: &Error, wanted: &Wanted, prepared: &Prepared) -> bool {
+    let Prepared { desired, view, .. } = prepared;
+    desired.falls_back_to_a_control(failure, wanted, &view.inventory)
+        && origin_access::list(&view.aws, AccessKind::Control)
+            .await
+            .is_ok()
 }
 
 /// Returns what it has generated, even if it fails.

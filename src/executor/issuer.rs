@@ -1,7 +1,6 @@
 //! From published documents to a registered provider: the waits, and the proof that the issuer
 //! serves.
 
-use std::path::Path;
 use std::time::Duration;
 
 use super::{Run, Timing};
@@ -9,8 +8,6 @@ use crate::aws::Backoff;
 use crate::resource::distribution;
 use credstrap_core::model::Message;
 use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::hints::suggest_private;
-use credstrap_core::model::host::{DIRECTORY, Host, Location};
 use credstrap_core::model::inventory::LiveDistribution;
 use credstrap_core::model::names::{Folder, Issuer};
 use credstrap_core::model::serving::{Fault, Serving};
@@ -134,7 +131,7 @@ impl Run<'_> {
                 backoff.pause().await;
             } else if !backoff.again_within(patience).await {
                 self.look_again(&registration.watch).await?;
-                return Err(not_serving(&registration.output, location, fault));
+                return Err(registration.not_serving(fault));
             }
         }
     }
@@ -171,34 +168,5 @@ impl Run<'_> {
             "look for a Deny in the bucket policy, or SSE-KMS on the \
              bucket; then run the same command again",
         ))
-    }
-}
-
-fn not_serving(output: &Path, location: &Location, fault: Fault) -> Error {
-    let (Fault::Forbidden(reason) | Fault::Wrong(reason) | Fault::NoRoute(reason)) = &fault;
-    let remedy = match location.host.folder() {
-        None => format!(
-            "publish the files in {}/ under {}",
-            output.join(DIRECTORY).display(),
-            Issuer::describe(location.issuer.as_ref())
-        ),
-        Some(folder) if !folder.bucket.is_own => {
-            format!(
-                "have the documents in {folder} served to anyone under {}",
-                Issuer::describe(location.issuer.as_ref())
-            )
-        }
-        Some(_) => "look for a Deny in the bucket policy, SSE-KMS on the bucket, \
-            a changed distribution or a filtering proxy"
-            .into(),
-    };
-    let error = Error::new(Kind::Check, format!("the issuer does not work: {reason}")).hint(
-        format!("{remedy}, then run the same command again (--internal skips this check)"),
-    );
-    match (&location.host, fault) {
-        (Host::S3(folder), Fault::Forbidden(_)) if folder.bucket.is_own => {
-            suggest_private(error, &folder.bucket)
-        }
-        _ => error,
     }
 }

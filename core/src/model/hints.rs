@@ -26,7 +26,8 @@ pub fn suggest_private(error: Error, bucket: &BucketRef) -> Error {
         WITHOUT_CLOUDFRONT
     };
     error.hint(format!(
-        "if this account blocks public buckets, {remedy}{otherwise}"
+        "if this account blocks public buckets, or a resource control policy (RCP) shuts out anonymous readers, \
+         {remedy}{otherwise}"
     ))
 }
 

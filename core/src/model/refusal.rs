@@ -35,6 +35,8 @@ pub enum Refusal {
     Impossible,
     /// A role that others manage does not do what its request needs.
     UnfitRole,
+    /// The bucket refuses the distribution's origin access identity, although its policy allows it.
+    IdentityShutOut,
 }
 
 impl Refusal {

@@ -112,14 +112,17 @@ impl IssuerSpec {
         old_identity: Option<Removal>,
     ) {
         let Hardening {
-            is_on, access_log, ..
+            is_on,
+            access_log,
+            replaces_identity,
+            ..
         } = &self.hardening;
         if *is_on {
             list.add(Versioning(bucket.clone()));
             list.add(Lifecycle(bucket.clone()));
-            if let Some(removal) = old_identity {
-                list.add_during(Phase::OldAccess, removal);
-            }
+        }
+        if let Some(removal) = old_identity.filter(|_| *replaces_identity) {
+            list.add_during(Phase::OldAccess, removal);
         }
         if !access_log.is_kept() {
             list.add(AccessLog {

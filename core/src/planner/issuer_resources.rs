@@ -40,6 +40,8 @@ pub struct IssuerPart {
 #[derive(Clone, Default)]
 pub struct Hardening {
     pub is_on: bool,
+    /// An origin access control takes the place of any identity that the stack has.
+    pub replaces_identity: bool,
     pub access_log: Setting<BucketName>,
     pub web_acl: Setting<WebAclArn>,
     pub certificate: Option<CertificateArn>,
@@ -218,7 +220,7 @@ impl IssuerSpec {
         it: &Distribution,
     ) {
         let stack = located.stack.name.clone();
-        let replaces_identity = self.hardening.is_on;
+        let replaces_identity = self.hardening.replaces_identity;
         list.add(OriginAccess {
             stack,
             kind: it.access_kind,
@@ -259,8 +261,10 @@ impl IssuerSpec {
             is_on,
             web_acl,
             certificate,
+            replaces_identity,
             ..
         } = self.hardening.clone();
+        distribution.may_change_access = replaces_identity;
         distribution.viewer = ViewerSettings {
             alias: location.alias().map(String::from),
             certificate,

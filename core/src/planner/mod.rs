@@ -24,6 +24,7 @@ mod guest;
 mod issuer_resources;
 pub mod keys;
 pub mod migration;
+mod not_serving;
 mod order;
 mod output;
 mod plan;

@@ -173,6 +173,7 @@ impl Desired {
             },
             may_skip_the_wait: wanted.switches.no_wait && !has_alias && self.guests.is_empty(),
             is_internal: self.settings.internal,
+            is_migrating: self.migration.is_some(),
             keys: located.key_change_for(
                 self.migration.as_ref(),
                 &location.host,

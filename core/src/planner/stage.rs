@@ -106,6 +106,8 @@ pub struct Registration {
     pub may_skip_the_wait: bool,
     /// The documents are checked through the S3 API, or not at all.
     pub is_internal: bool,
+    /// The issuer is a migration's.
+    pub is_migrating: bool,
     /// What the key set has to show.
     pub keys: KeyChange,
     pub output: PathBuf,

@@ -57,8 +57,8 @@ impl Located<'_> {
                 .map(|location| &location.host),
         );
         let checked = wanted.and_then(|mut location| {
-            if let (Host::CloudFront { access, .. }, true) =
-                (&mut location.host, recorded.is_hardened)
+            if let Host::CloudFront { access, .. } = &mut location.host
+                && self.wants_a_control(asked, recorded)
             {
                 *access = AccessKind::Control;
             }
@@ -82,6 +82,17 @@ impl Located<'_> {
             refusal: obstacle.or(refusal),
             warning: kept.map(|kind| format!("the distribution keeps its origin access {kind}")),
         }
+    }
+
+    /// Whether an origin access control is to take an identity's place. One that the stack has
+    /// already shows that an earlier run began with that.
+    pub fn wants_a_control(&self, asked: &HostOptions, recorded: &HostOptions) -> bool {
+        let has_begun =
+            self.inventory.cloudfront.has_access(AccessKind::Control) && self.migration.is_none();
+        recorded.is_hardened
+            || asked
+                .access
+                .map_or(has_begun, |kind| kind == AccessKind::Control)
     }
 
     /// Whether the live issuer is all that the flags ask for.

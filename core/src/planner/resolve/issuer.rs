@@ -276,8 +276,12 @@ impl Resolver<'_> {
             self.wanted.spec.unsets_by_name(key)
                 || self.inventory.is_offline && self.wanted.spec.unsets(key)
         };
+        let asked = HostOptions::from_settings(&spec.settings);
         desired.hardening = Hardening {
             is_on: after.harden,
+            replaces_identity: self
+                .located
+                .wants_a_control(&asked, &HostOptions::from_settings(after)),
             access_log: Setting::new(
                 after.access_log.clone(),
                 before.access_log.is_some() || by_name(Key::AccessLog),

@@ -24,6 +24,8 @@ pub struct Distribution {
     pub sibling: Option<String>,
     pub access_kind: AccessKind,
     pub access_id: Option<String>,
+    /// The live one may have an origin access of the other kind, which this one then replaces.
+    pub may_change_access: bool,
     pub tagging: Tagging,
     pub viewer: ViewerSettings,
 }
@@ -55,6 +57,7 @@ impl Distribution {
             sibling: None,
             access_kind,
             access_id: None,
+            may_change_access: false,
             tagging,
             viewer: ViewerSettings::default(),
         }
@@ -110,7 +113,7 @@ impl Distribution {
             .is_some_and(|access| access.kind != self.access_kind);
         // No listing showed that access when the plan was made.
         let is_other = live.access.is_some() && live.access != self.access();
-        if is_other && !(is_switch && self.viewer.has_root_object) {
+        if is_other && !(is_switch && self.may_change_access) {
             return Diff::fault(Error::overtaken("the distribution"));
         }
         let mut details = self.repairs(live);
