@@ -14,7 +14,7 @@ use crate::system::Journal;
 use credstrap_core::model::added::{Added, Addition};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::host::Location;
-use credstrap_core::model::names::{AccessKind, AccessRef, Issuer, role};
+use credstrap_core::model::names::{AccessKind, AccessRef, BucketRef, Issuer, role};
 use credstrap_core::model::tags::{Tags, mark};
 use credstrap_core::planner::resource::role::RoleFacts;
 use credstrap_core::planner::resource::{Resource, Resources, Role};
@@ -149,9 +149,15 @@ const AWS_PROVIDER: &str = "registry.terraform.io/hashicorp/aws";
 
 /// Only what `body` refers to is looked up.
 fn preamble(location: &Location, region: &str, body: &str) -> Vec<Block> {
+    // The argument `bucket_namespace` came with 6.37.
+    let has_namespace = location
+        .host
+        .own_bucket()
+        .is_some_and(BucketRef::is_account_regional);
+    let versions = if has_namespace { ">= 6.37" } else { ">= 6.0" };
     let source = [
         ("source".into(), quoted(AWS_PROVIDER)),
-        ("version".into(), quoted(">= 6.0")),
+        ("version".into(), quoted(versions)),
     ];
     let mut blocks =
         vec![Block::new("terraform").with(Block::new("required_providers").map("aws", source))];
