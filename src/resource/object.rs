@@ -40,6 +40,7 @@ pub async fn read(aws: &Aws, bucket: &BucketRef, key: &str) -> Result<Fact<Objec
             etag: reply.e_tag,
             modified: reply.last_modified.map(|time| time.secs()),
             metadata: reply.metadata.into_iter().flatten().collect(),
+            cache_control: reply.cache_control,
             ..Object::default()
         })
     };
@@ -105,6 +106,7 @@ pub async fn put(aws: &Aws, upload: &Upload) -> Result<()> {
             .key(&upload.key)
             .body(ByteStream::from(upload.body.clone().into_bytes()))
             .content_type("application/json")
+            .cache_control(documents::cache_control())
             // A bucket with Object Lock takes no upload without one.
             .checksum_algorithm(aws_sdk_s3::types::ChecksumAlgorithm::Sha256)
             .checksum_sha256(STANDARD.encode(digest(&SHA256, upload.body.as_bytes())))

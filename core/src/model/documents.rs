@@ -35,6 +35,11 @@ pub const ALGORITHMS: &str = "id_token_signing_alg_values_supported";
 /// Those of the issuer's keys.
 pub type Algorithms = BTreeSet<&'static str>;
 
+/// The header with which every document is written.
+pub fn cache_control() -> String {
+    format!("max-age={MAX_AGE}")
+}
+
 pub fn discovery(issuer: &str, algorithms: &Algorithms) -> Value {
     json!({
         "issuer": issuer,

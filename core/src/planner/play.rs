@@ -5,7 +5,6 @@ use super::{
     BucketEdit, Edit, Generated, NewDistribution, ProviderEdit, Removal, RoleEdit, SecretEdit,
     Upload,
 };
-use crate::model::Fact;
 use crate::model::documents::{DISCOVERY, DOCUMENTS};
 use crate::model::inventory::{
     BlockFlags, Inventory, Listing, LiveBucket, LiveDistribution, LiveProvider, LiveRole,
@@ -14,6 +13,7 @@ use crate::model::inventory::{
 use crate::model::keys::local;
 use crate::model::names::{AccessRef, Issuer, ProviderArn};
 use crate::model::policy::{joined, trust};
+use crate::model::{Fact, documents};
 
 /// Stands in for what only AWS can tell.
 const NEW_ID: &str = "ENEW";
@@ -159,6 +159,7 @@ fn edit_bucket(live: &mut LiveBucket, edit: &BucketEdit) {
 
 fn put_object(inventory: &mut Inventory, upload: &Upload) {
     let object = Object {
+        cache_control: Some(documents::cache_control()),
         body: upload.body.clone().into(),
         etag: None,
         modified: Some(inventory.time),

@@ -198,9 +198,11 @@ impl Issuer<'_> {
         let object = on_bucket(address)
             .text("key", name)
             .text("content_type", "application/json")
+            .text("cache_control", &documents::cache_control())
             .set("content", format!("local.{local}"))
             .set("etag", format!("md5(local.{local})"))
-            .tags(&documents.tags_for(None));
+            .tags(&documents.tags_for(None))
+            .with(without_default_tags());
         vec![
             Block::new("locals").heredoc(local, "JSON", &self.references.document(content)),
             object,
@@ -224,6 +226,12 @@ impl Issuer<'_> {
             .after(&[POLICY, DISCOVERY_OBJECT, KEYS_OBJECT])
             .with(super::protection(self.is_protected))
     }
+}
+
+fn without_default_tags() -> Block {
+    Block::new("override_provider")
+        .because("An object takes only ten tags, so the provider's default tags stay off it.")
+        .with(Block::new("default_tags").set("tags", "{}"))
 }
 
 fn on_bucket(address: &str) -> Block {

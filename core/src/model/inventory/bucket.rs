@@ -50,9 +50,18 @@ pub struct Object {
     /// Unix time.
     pub modified: Option<i64>,
     pub metadata: BTreeMap<String, String>,
+    pub cache_control: Option<String>,
     pub tags: Fact<Tags>,
     /// Present if its ACL lets anyone read it.
     pub public_acl: Fact<()>,
+}
+
+impl Object {
+    /// For how many seconds its header lets a reader keep it.
+    pub fn max_age(&self) -> Option<i64> {
+        let mut directives = self.cache_control.as_ref()?.split(',');
+        directives.find_map(|directive| directive.trim().strip_prefix("max-age=")?.parse().ok())
+    }
 }
 
 /// A public access block.
