@@ -60,6 +60,7 @@ impl TokenSources<'_> {
     async fn token(self, source: &TokenSource) -> Result<Option<Token>> {
         match (source, self.cluster) {
             (TokenSource::Signed(key, claims), _) => Token::sign(key, claims).map(Some),
+            (TokenSource::Unsigned(claims), _) => Ok(Token::unsigned(claims)),
             (TokenSource::Given(_), _) => Ok(self.given.cloned()),
             (
                 TokenSource::Cluster {
@@ -95,6 +96,7 @@ async fn settled(aws: &Aws, tried: &LoginTry, token: &Token) -> Trial {
         let trial = once(aws, &tried.role, token).await;
         count += 1;
         let tries_again = match tried.expects {
+            Expectation::AnyAnswer => false,
             Expectation::Refusal => trial.refuses_the_token() && count < REFUSALS_IN_A_ROW,
             expects => {
                 let awaits_the_key =

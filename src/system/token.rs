@@ -28,22 +28,28 @@ pub struct Token {
 impl Token {
     /// Without a kid in the claims, it carries the key's own.
     pub fn sign(key: &PrivateKey, claims: &Claims) -> Result<Self> {
-        let Claims {
-            issuer,
-            subject,
-            audience,
-            kid,
-        } = claims;
-        let now = clock::now();
-        let claims = json!({"iss": issuer, "sub": subject, "aud": [audience], "iat": now,
-            "exp": now + LIFETIME_SECONDS});
         let mut header = Header::new(Algorithm::RS256);
-        header.kid = kid.clone().or(Some(key.public.kid()));
-        let text =
-            jsonwebtoken::encode(&header, &claims, &EncodingKey::from_rsa_der(key.der())).ok();
+        header.kid = claims.kid.clone().or(Some(key.public.kid()));
+        let text = jsonwebtoken::encode(
+            &header,
+            &payload(claims),
+            &EncodingKey::from_rsa_der(key.der()),
+        )
+        .ok();
         text.as_deref()
             .and_then(Self::parse)
             .ok_or_else(|| Error::input("cannot sign a token with the private key"))
+    }
+
+    /// It has a token's shape, and filler for a signature.
+    pub fn unsigned(claims: &Claims) -> Option<Self> {
+        let header = json!({"alg": "RS256", "typ": "JWT", "kid": claims.kid});
+        let parts = [
+            header.to_string(),
+            payload(claims).to_string(),
+            "0".repeat(256),
+        ];
+        Self::parse(&parts.map(|part| URL_SAFE_NO_PAD.encode(part)).join("."))
     }
 
     /// Reads the claims without checking the signature: that is STS's part.
@@ -67,4 +73,9 @@ impl Token {
     pub fn expose(&self) -> &str {
         &self.text
     }
+}
+
+fn payload(claims: &Claims) -> Value {
+    let now = clock::now();
+    json!({"iss": claims.issuer, "sub": claims.subject, "aud": [claims.audience], "iat": now, "exp": now + LIFETIME_SECONDS})
 }

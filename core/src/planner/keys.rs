@@ -164,6 +164,18 @@ impl<'a> Published<'a> {
         keys
     }
 
+    /// The longest time, in seconds, for which a reader may keep one of the key sets.
+    pub fn max_age(&self) -> Option<i64> {
+        let of_host = |host: &Host| {
+            self.located
+                .document_at(host, KEYS)
+                .known()
+                .ok()??
+                .max_age()
+        };
+        self.hosts().iter().filter_map(of_host).max()
+    }
+
     /// By every host's list, and by the marks.
     pub fn retired(&self) -> Result<Retired> {
         self.located.key_history().retired_keys(&self.hosts())

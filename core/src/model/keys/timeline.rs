@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::documents::MAX_AGE;
 use crate::model::tags::{Tags, VALUE_LIMIT, mark};
 use crate::model::{ShellLine, short_digest};
 use crate::shell;
@@ -22,6 +23,7 @@ pub enum Milestone {
 /// The word that says that the revocation was given a cluster.
 const WITH_CLUSTER: &str = "cluster";
 const KID_PREFIX: &str = "kid=";
+const MAX_AGE_PREFIX: &str = "max-age=";
 
 #[derive(Clone, Debug, Default)]
 pub struct Timeline {
@@ -30,6 +32,8 @@ pub struct Timeline {
     kid: Option<String>,
     /// A cluster accepts the key, so the revocation is not over until that has stopped.
     pub involves_cluster: bool,
+    /// For how many seconds readers could keep the last key set that had the key.
+    pub max_age: Option<i64>,
     /// Unix times.
     pub times: BTreeMap<Milestone, i64>,
 }
@@ -77,6 +81,8 @@ impl Timeline {
             self.involves_cluster = true;
         } else if let Some(kid) = word.strip_prefix(KID_PREFIX).filter(|kid| self.is_of(kid)) {
             self.kid = Some(kid.into());
+        } else if let Some(seconds) = word.strip_prefix(MAX_AGE_PREFIX) {
+            self.max_age = seconds.parse().ok();
         } else if let Some((milestone, time)) = word.split_once('=')
             && let (Ok(milestone), Ok(time)) = (milestone.parse(), time.parse())
         {
@@ -95,6 +101,12 @@ impl Timeline {
 
     pub fn time_of(&self, milestone: Milestone) -> Option<i64> {
         self.times.get(&milestone).copied()
+    }
+
+    /// The Unix time until which some host of STS may keep the old key set, if that had a `max-age`.
+    /// A longer one than credstrap's own counts as that, since a cut-off until then stops every pod.
+    pub fn cached_until(&self) -> Option<i64> {
+        Some(self.time_of(Milestone::KeyRemoved)? + self.max_age?.clamp(0, MAX_AGE))
     }
 
     /// What the revocation has yet to achieve first. `None` once it is over.
@@ -125,6 +137,9 @@ impl Timeline {
         }
         if self.involves_cluster {
             mark += &format!(" {WITH_CLUSTER}");
+        }
+        if let Some(seconds) = self.max_age {
+            mark += &format!(" {MAX_AGE_PREFIX}{seconds}");
         }
         let is_plain = |kid: &&str| {
             kid.chars()

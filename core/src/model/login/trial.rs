@@ -53,6 +53,21 @@ impl Trial {
         matches!(self, Self::Refused { code, .. } if code == "InvalidIdentityToken")
     }
 
+    /// Whether STS has found the token's key. It has the same words for a kid that it does not know
+    /// and for a key set that it cannot fetch.
+    pub fn has_found_the_key(&self) -> bool {
+        match self {
+            Self::Accepted
+            | Self::Refused {
+                by_the_role: true, ..
+            } => true,
+            Self::Refused { text, .. } => {
+                self.refuses_the_token() && !text.contains("retrieve verification key")
+            }
+            Self::NotMade(_) => false,
+        }
+    }
+
     /// Whether a change that has yet to reach STS could explain this answer.
     pub fn may_yet_be_accepted(&self, expects: Expectation) -> bool {
         match self {
@@ -88,6 +103,8 @@ pub enum TokenSource {
     /// claims.
     ClusterIfItSigns(Claims),
     Signed(PrivateKey, Claims),
+    /// One with a signature that no key has made. STS's refusal shows whether it has found the kid.
+    Unsigned(Claims),
     /// The one in `--token-file`, which is for this subject.
     Given(String),
 }
@@ -96,7 +113,9 @@ impl TokenSource {
     pub fn subject(&self) -> &str {
         match self {
             Self::Cluster { subject, .. } | Self::Given(subject) => subject,
-            Self::ClusterIfItSigns(claims) | Self::Signed(_, claims) => &claims.subject,
+            Self::ClusterIfItSigns(claims) | Self::Signed(_, claims) | Self::Unsigned(claims) => {
+                &claims.subject
+            }
         }
     }
 }
@@ -109,6 +128,8 @@ pub enum Expectation {
     AcceptanceOfANewKey,
     /// The same as the first, but the trust policy has a condition that may keep this host out.
     AcceptanceOfTheToken,
+    /// Nothing but STS's first answer.
+    AnyAnswer,
     /// That STS no longer knows the key. It is asked several times, since each of its hosts may
     /// have a cache of its own.
     Refusal,

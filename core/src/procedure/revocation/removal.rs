@@ -1,6 +1,7 @@
 //! The first step of a revocation: the key leaves the key sets and the escrow.
 
 use super::Revoke;
+use crate::model::documents::MAX_AGE;
 use crate::model::error::Error;
 use crate::model::host::DIRECTORY;
 use crate::model::join;
@@ -65,6 +66,17 @@ impl Revoke {
             .filter(|_| !self.was_published)
             .unwrap_or(Timeline::new(&kid));
         self.timeline.involves_cluster = involved_cluster || facts.has_cluster;
+        if let Ok(published) = &published
+            && self.was_published
+        {
+            self.timeline.max_age = published.max_age();
+            next = next.warn_of_each(self.timeline.max_age.filter(|it| *it > MAX_AGE).map(|seconds| {
+        format!(
+            "keys.json has max-age={seconds}, and the cut-off allows for only {MAX_AGE} seconds. Once that \
+             time has passed, revoke the roles' sessions again in IAM"
+        )
+    }));
+        }
         if let Some(other) = located
             .key_history()
             .open_revocation()

@@ -6,8 +6,10 @@ use crate::model::Fact;
 use crate::model::error::{Error, Kind};
 use crate::model::inventory::Inventory;
 use crate::model::keys::Milestone;
-use crate::model::login::{Claims, Expectation, LoginTry, TokenSource};
+use crate::model::login::{Claims, Expectation, LoginTry, TokenSource, Trial};
+use crate::model::names::RoleArn;
 use crate::model::time;
+use crate::planner::keys::Published;
 use crate::planner::{self, revocation};
 use crate::procedure::{Asked, Decision, Facts, Next, Topic, Wait};
 
@@ -16,6 +18,9 @@ const TITLE: &str = "Waiting for STS to forget the key";
 /// The logins that show whether STS still knows the key.
 pub(super) struct Probes {
     tries: Vec<LoginTry>,
+    /// The same logins with a key that is still published, if one is. STS refuses the leaked key also
+    /// while it cannot fetch the key set, so its refusal counts only if it finds this key meanwhile.
+    controls: Vec<LoginTry>,
     /// No account of the stack was out of sight, so none lacks its probe.
     are_complete: bool,
     has_a_provider: bool,
@@ -24,6 +29,8 @@ pub(super) struct Probes {
 enum StsAnswer {
     RefusesTheKey,
     MayAcceptIt,
+    /// It refuses a published key too.
+    ReadsNoKeys,
     /// Nothing at hand signs with the key.
     NotAsked,
 }
@@ -36,23 +43,24 @@ impl Revoke {
             return Ok(Next::pass());
         }
         if self.probes.is_none() {
-            self.probes = Some(self.probes_of(facts.stack_with(Topic::TrustingRoles)?));
+            self.probes = Some(self.probes_of(facts, facts.stack_with(Topic::TrustingRoles)?));
         }
         let Some(probes) = &self.probes else {
             return Ok(Next::pass());
         };
         // Without a provider, no key logs in.
         let answer = if probes.has_a_provider {
-            ask_sts(facts, &probes.tries)?
+            ask_sts(facts, probes)?
         } else {
             StsAnswer::RefusesTheKey
         };
         let are_complete = probes.are_complete;
         self.cutoff = Some(facts.now);
         match (answer, self.timeline.time_of(Milestone::StsRefusesKey)) {
-            (StsAnswer::RefusesTheKey | StsAnswer::NotAsked, Some(proved_earlier)) => {
-                self.cutoff = Some(proved_earlier)
-            }
+            (
+                StsAnswer::RefusesTheKey | StsAnswer::ReadsNoKeys | StsAnswer::NotAsked,
+                Some(proved_earlier),
+            ) => self.cutoff = Some(proved_earlier),
             (StsAnswer::RefusesTheKey, None) if are_complete => {
                 self.cutoff = Some(self.reach_once(Milestone::StsRefusesKey, facts))
             }
@@ -61,23 +69,33 @@ impl Revoke {
             (StsAnswer::MayAcceptIt, Some(proved_earlier)) if facts.has_pretended() => {
                 self.cutoff = Some(proved_earlier)
             }
-            (StsAnswer::MayAcceptIt, _) => return Ok(self.wait_for_a_refusal(facts)),
+            (StsAnswer::MayAcceptIt, _) => {
+                return Ok(self.wait_for_a_refusal(facts, "STS does not refuse the key yet"));
+            }
+            (StsAnswer::ReadsNoKeys, None) => {
+                return Ok(self.wait_for_a_refusal(
+                    facts,
+                    "STS cannot fetch the key set, and may still have an old one",
+                ));
+            }
         }
         Ok(Next::pass())
     }
 
-    fn probes_of(&self, inventory: &Inventory) -> Probes {
+    fn probes_of(&self, facts: &Facts, inventory: &Inventory) -> Probes {
         let mut tries = Vec::new();
+        let mut controls = Vec::new();
         for (role, claims) in revocation::probes(inventory) {
-            let claims = Claims {
+            let leaked = Claims {
                 kid: Some(self.args.kid.clone()),
-                ..claims
+                ..claims.clone()
             };
             let token = match &self.private_key {
-                Some(key) => TokenSource::Signed(key.clone(), claims),
-                None if self.has_cluster => TokenSource::ClusterIfItSigns(claims),
+                Some(key) => TokenSource::Signed(key.clone(), leaked),
+                None if self.has_cluster => TokenSource::ClusterIfItSigns(leaked),
                 None => continue,
             };
+            controls.extend(control_for(facts, &role, &claims));
             tries.push(LoginTry {
                 role,
                 token,
@@ -93,12 +111,13 @@ impl Revoke {
         let are_complete = inventory.unentered().next().is_none();
         Probes {
             tries,
+            controls,
             are_complete,
             has_a_provider: !are_complete || inventory.in_each_account().any(has_one),
         }
     }
 
-    fn wait_for_a_refusal(&mut self, facts: &Facts) -> Next {
+    fn wait_for_a_refusal(&mut self, facts: &Facts, reason: &str) -> Next {
         self.timeline.times.remove(&Milestone::StsRefusesKey);
         let longest = self.args.wait.as_secs().cast_signed();
         if facts.waited < longest {
@@ -110,7 +129,7 @@ impl Revoke {
         self.timeline.times.remove(&Milestone::WaitedUnproved);
         let problem = Error::new(
             Kind::Check,
-            "STS does not refuse the key yet, so new sessions may still begin",
+            format!("{reason}, so new sessions may still begin"),
         );
         Next::pass().leaving([problem
             .hint("run the same command again, which waits once more and cuts those off too")])
@@ -141,9 +160,21 @@ impl Revoke {
         Next::pass().warn(warning)
     }
 
+    /// The Unix time before which no session may work. The last cut-off also covers the sessions that
+    /// a cached key set can still begin. An earlier one does not, so that pods get back to work.
+    fn sessions_end(&self) -> Option<i64> {
+        let is_last = !self.timeline.involves_cluster
+            || self
+                .timeline
+                .time_of(Milestone::ClusterRefusesKey)
+                .is_some();
+        let cached_until = self.timeline.cached_until().filter(|_| is_last);
+        Some(self.cutoff?).max(cached_until)
+    }
+
     /// Denies everything to the older sessions of the stack's roles, and of the included ones.
     pub(super) fn cut_off(&mut self, facts: &Facts) -> Decision {
-        let Some(until) = self.cutoff else {
+        let Some(until) = self.sessions_end() else {
             return Ok(Next::pass());
         };
         let inventory = facts.stack_with(Topic::TrustingRoles)?;
@@ -161,14 +192,20 @@ impl Revoke {
         if std::mem::replace(&mut self.is_cut_off, true) {
             return Ok(Next::pass());
         }
-        Ok(Next::pass().advise(
-            "Sessions are cut off. In a minute, restart the pods that use AWS: \
-             an SDK keeps a denied session until it expires.",
-        ))
+        let when = match self.sessions_end().filter(|end| *end > facts.now) {
+            Some(end) => format!(
+                "So are those that begin while STS may keep the old key set. After {}",
+                time::rfc3339(end + 60)
+            ),
+            None => "In a minute".into(),
+        };
+        Ok(Next::pass().advise(format!(
+    "Sessions are cut off. {when}, restart the pods that use AWS: an SDK keeps a denied session until it expires."
+)))
     }
 
     pub(super) fn list_other_peoples_roles(&mut self, facts: &Facts) -> Decision {
-        let Some(until) = self.cutoff else {
+        let Some(until) = self.sessions_end() else {
             return Ok(Next::pass());
         };
         let inventory = facts.stack_with(Topic::TrustingRoles)?;
@@ -183,24 +220,51 @@ impl Revoke {
     }
 }
 
-fn ask_sts(facts: &Facts, tries: &[LoginTry]) -> Asked<StsAnswer> {
-    if tries.is_empty() {
+/// A login with a key that is still published: a real one if its private half is at hand.
+fn control_for(facts: &Facts, role: &RoleArn, claims: &Claims) -> Option<LoginTry> {
+    let published = Published::of(&facts.wanted, facts.inventory()).ok()?.keys();
+    let at_hand = facts
+        .wanted
+        .local_key
+        .private()
+        .filter(|key| published.has_kid(&key.public.kid()));
+    let token = match at_hand {
+        Some(key) => TokenSource::Signed(key.clone(), claims.clone()),
+        None => TokenSource::Unsigned(Claims {
+            kid: Some(published.kids().pop()?),
+            ..claims.clone()
+        }),
+    };
+    Some(LoginTry {
+        role: role.clone(),
+        token,
+        expects: Expectation::AnyAnswer,
+    })
+}
+
+fn ask_sts(facts: &Facts, probes: &Probes) -> Asked<StsAnswer> {
+    if probes.tries.is_empty() {
         return Ok(StsAnswer::NotAsked);
     }
-    let Some(trials) = facts.trials("", tries)? else {
+    let Some(all) = facts.trials("", &[&probes.tries[..], &probes.controls].concat())? else {
         return Ok(StsAnswer::MayAcceptIt);
     };
-
+    let (trials, controls) = all.split_at(probes.tries.len());
     Ok(
         if trials
             .iter()
             .any(|trial| trial.shows(|it| !it.refuses_the_token()))
         {
             StsAnswer::MayAcceptIt
-        } else if trials.iter().all(Fact::is_present) {
-            StsAnswer::RefusesTheKey
-        } else {
+        } else if !trials.iter().all(Fact::is_present) {
             StsAnswer::NotAsked
+        } else if !controls
+            .iter()
+            .all(|control| control.shows(Trial::has_found_the_key))
+        {
+            StsAnswer::ReadsNoKeys
+        } else {
+            StsAnswer::RefusesTheKey
         },
     )
 }

@@ -249,7 +249,7 @@ impl World<'_> {
                 }
                 claims
             }
-            TokenSource::Signed(_, claims) => claims.clone(),
+            TokenSource::Signed(_, claims) | TokenSource::Unsigned(claims) => claims.clone(),
             TokenSource::ClusterIfItSigns(claims)
                 if self.claims(&claims.subject, &claims.audience) == *claims =>
             {
