@@ -28,7 +28,7 @@ use serde_json::Value;
 use credstrap_core::planner::resource::{Resource, Resources};
 
 pub use permission::{
-    Permission, Scope, allow, anything, discovery_permissions, migration_permissions,
+    MANAGED_LIMIT, Permission, Scope, allow, anything, discovery_permissions, migration_permissions,
 };
 
 /// What can be said of a resource without a call.

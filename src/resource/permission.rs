@@ -7,6 +7,10 @@ use serde_json::{Value, json};
 use super::object;
 use credstrap_core::model::documents::{ASIDE, DOCUMENTS};
 use credstrap_core::model::names::{Region, Stack};
+use credstrap_core::model::policy::Policy;
+
+/// What IAM allows for one managed policy, whitespace aside.
+pub const MANAGED_LIMIT: usize = 6144;
 
 /// What a resource cannot tell about the permissions that it needs.
 pub struct Scope {
@@ -128,54 +132,110 @@ impl Permission {
         }
     }
 
-    /// One statement for each Sid and condition.
-    pub fn statements(all: impl IntoIterator<Item = Self>) -> Vec<Value> {
-        let mut merged: Vec<Self> = Vec::new();
-        for mut next in all
+    /// One statement for each Sid and condition. If that is too large for IAM, the policy is spelt
+    /// more tightly, and then widened to all objects of the buckets that have these ARNs.
+    pub fn policy(all: impl IntoIterator<Item = Self>, own_buckets: &[String]) -> Policy {
+        let needed = all
             .into_iter()
-            .filter(|it| !it.actions.is_empty() && !it.resources.is_empty())
-        {
-            match merged
-                .iter_mut()
-                .find(|earlier| (earlier.sid, &earlier.condition) == (next.sid, &next.condition))
-            {
-                Some(earlier) => {
-                    next.actions
-                        .retain(|action| !earlier.actions.contains(action));
-                    earlier.actions.extend(next.actions);
-                    earlier.resources.extend(next.resources);
-                }
-                None => merged.push(next),
-            }
+            .filter(|it| !it.actions.is_empty() && !it.resources.is_empty());
+        let merged = merge(needed, |one, other| one.sid == other.sid);
+        let readable = Policy::of(with_sids(&merged));
+        if readable.size() <= MANAGED_LIMIT {
+            return readable;
         }
-        let numbered = |(index, permission): (usize, &Self)| {
-            // IAM takes each Sid only once.
-            let earlier = merged[..index]
-                .iter()
-                .filter(|other| other.sid == permission.sid)
-                .count();
-            permission.statement(&if earlier == 0 {
-                permission.sid.into()
-            } else {
-                format!("{}{}", permission.sid, earlier + 1)
-            })
+        let same = tight(merged.iter().cloned());
+        if same.size() <= MANAGED_LIMIT {
+            return same;
+        }
+        let whole_bucket = |arn: &str| match own_buckets
+            .iter()
+            .find(|it| arn.starts_with(&format!("{it}/")))
+        {
+            Some(bucket) => format!("{bucket}/*"),
+            None => arn.into(),
         };
-        merged.iter().enumerate().map(numbered).collect()
+        tight(merged.into_iter().map(|it| it.on(whole_bucket)))
     }
 
-    fn statement(&self, sid: &str) -> Value {
+    /// Without the resources that a pattern among them covers.
+    fn without_covered(mut self) -> Self {
+        let patterns: Vec<_> = self
+            .resources
+            .iter()
+            .filter_map(|arn| arn.strip_suffix('*'))
+            .map(String::from)
+            .collect();
+        let is_covered = |arn: &String| {
+            patterns
+                .iter()
+                .any(|start| arn.starts_with(start) && *arn != format!("{start}*"))
+        };
+        self.resources.retain(|arn| !is_covered(arn));
+        self
+    }
+
+    fn statement(&self, sid: Option<String>) -> Value {
         let actions: Vec<_> = self
             .actions
             .iter()
             .map(|action| format!("{}:{action}", self.service))
             .collect();
-        let mut statement =
-            json!({"Sid": sid, "Effect": "Allow", "Action": actions, "Resource": self.resources});
+        let mut statement = sid.map_or(json!({}), |sid| json!({"Sid": sid}));
+        statement["Effect"] = json!("Allow");
+        statement["Action"] = json!(actions);
+        statement["Resource"] = json!(self.resources);
         if let Some(condition) = &self.condition {
             statement["Condition"] = condition.clone();
         }
         statement
     }
+}
+
+/// Makes one of those that are alike, and have the same service and condition.
+fn merge(
+    all: impl Iterator<Item = Permission>,
+    are_alike: impl Fn(&Permission, &Permission) -> bool,
+) -> Vec<Permission> {
+    let mut merged: Vec<Permission> = Vec::new();
+    for mut next in all {
+        let fits = |earlier: &&mut Permission| {
+            (earlier.service, &earlier.condition) == (next.service, &next.condition)
+                && are_alike(earlier, &next)
+        };
+        match merged.iter_mut().find(fits) {
+            Some(earlier) => {
+                next.actions
+                    .retain(|action| !earlier.actions.contains(action));
+                earlier.actions.extend(next.actions);
+                earlier.resources.extend(next.resources);
+            }
+            None => merged.push(next),
+        }
+    }
+    merged
+}
+
+fn with_sids(all: &[Permission]) -> impl Iterator<Item = Value> {
+    all.iter().enumerate().map(|(index, permission)| {
+        // IAM takes each Sid only once.
+        let sid = match all[..index]
+            .iter()
+            .filter(|other| other.sid == permission.sid)
+            .count()
+        {
+            0 => permission.sid.into(),
+            earlier => format!("{}{}", permission.sid, earlier + 1),
+        };
+        permission.statement(Some(sid))
+    })
+}
+
+/// The same permissions in few characters: no Sids, and one statement for each set of resources.
+fn tight(all: impl Iterator<Item = Permission>) -> Policy {
+    let merged = merge(all.map(Permission::without_covered), |one, other| {
+        one.resources == other.resources
+    });
+    Policy::of(merged.iter().map(|it| it.statement(None)))
 }
 
 /// What finding a stack takes beyond each resource's own permissions.

@@ -457,3 +457,57 @@ fn a_denial_by_the_callers_own_policy_shows_no_stranger() {
         "{report}"
     );
 }
+
+#[test]
+fn the_policy_for_one_stack_fits_into_iam() {
+    let mut stack = Stack::new();
+    let boundary = format!(
+        "--permissions-boundary-arn=arn:aws:iam::{}:policy/limits/workloads",
+        stack.account
+    );
+    let settings = [
+        "--account",
+        &stack.account.clone(),
+        &boundary,
+        "--iam-path=/openshift/production/",
+        "--escrow-key",
+        "--kms-key-id=alias/signing-keys",
+        "--include-role=someone-elses",
+    ]
+    .map(String::from);
+    for length in [18, 27, 58] {
+        stack.name = "a".repeat(length);
+        for job in [
+            &["--recover", PRIVATE, "--harden"][..],
+            &[
+                "--migrate-issuer",
+                "--existing-bucket=shared-issuers/clusters/production",
+            ],
+        ] {
+            let flags: Vec<_> = settings
+                .iter()
+                .map(String::as_str)
+                .chain(job.iter().copied())
+                .collect();
+            let size = stack
+                .run("permissions", &flags)
+                .succeeds()
+                .json()
+                .to_string()
+                .len();
+            assert!(size <= 6144, "{length} {job:?}: {size}");
+        }
+    }
+}
+
+#[test]
+fn one_policy_serves_audit_and_diagnose() {
+    let stack = Stack::created(&[PRIVATE]);
+    let policy = stack
+        .run_bare(&["permissions", "--audit", "--diagnose"])
+        .succeeds()
+        .says(&["SimulatePrincipalPolicy"])
+        .json();
+    stack.configure(json!({"caller_policy": policy}));
+    assert_eq!(stack.findings(&[]), [""; 0]);
+}

@@ -67,7 +67,7 @@ pub struct Permissions {
     /// Print the read-only policy for list and audit instead; needs no --name
     #[arg(long, switch = ())]
     pub audit: bool,
-    /// Print the read-only policy for diagnose instead; needs no --name
+    /// Print the read-only policy for diagnose instead, or with --audit one for both; needs no --name
     #[arg(long, switch = ())]
     pub diagnose: bool,
     /// Print the policy for cleanup with this --name-prefix instead; needs no --name
@@ -100,6 +100,7 @@ impl Permissions {
             read_only,
             migrate_issuer,
             audit,
+            diagnose,
             cleanup,
             ..
         } = self;
@@ -108,23 +109,18 @@ impl Permissions {
             ("migrate-issuer", migrate_issuer),
             ("recover", self.recover),
             ("revoke", self.revoke),
-            ("audit", audit),
-            ("diagnose", self.diagnose),
+            (if audit { "audit" } else { "diagnose" }, audit || diagnose),
             ("for-account", self.for_account.is_some()),
             ("cleanup", cleanup.is_some()),
         ])?;
         let arguments = &self.run.options.0;
-        if self.diagnose {
-            permissions::print_for_diagnosis(journal);
-            return Ok(());
-        }
-        if audit || cleanup.is_some() {
-            return permissions::print_for_account(
-                &config::read(arguments)?,
-                cleanup.as_deref(),
-                journal,
-            )
-            .await;
+        if audit || diagnose || cleanup.is_some() {
+            let jobs = permissions::AccountJobs {
+                audit,
+                diagnose,
+                cleanup,
+            };
+            return permissions::print_for_account(&config::read(arguments)?, jobs, journal).await;
         }
         let purpose = match (read_only, migrate_issuer) {
             (true, _) => Purpose::Planning,

@@ -14,13 +14,36 @@ use credstrap_core::planner::Goal;
 /// Stands for all the stacks of a prefix.
 const ANY_NAME: &str = "any-name-at-all";
 
-/// For `list` and `audit`, or for `cleanup` with a prefix. These serve any stack, so the region
-/// only tells the partition.
-pub async fn print_for_account(
+/// What the policy is to allow.
+pub struct AccountJobs {
+    /// `list` and `audit`.
+    pub audit: bool,
+    pub diagnose: bool,
+    /// With this prefix.
+    pub cleanup: Option<String>,
+}
+
+/// These serve any stack, so the region only tells the partition.
+pub async fn print_for_account(given: &Spec, jobs: AccountJobs, journal: &Journal) -> Result<()> {
+    let mut needed = Vec::new();
+    if jobs.audit || jobs.cleanup.is_some() {
+        needed = on_all_stacks(given, jobs.cleanup.as_deref(), journal).await?;
+    }
+    if jobs.diagnose {
+        // A pod may name any role.
+        let actions = "ListRoles GetRole GetOpenIDConnectProvider SimulatePrincipalPolicy";
+        needed.push(allow("Diagnose", "iam", actions, anything()));
+    }
+    show(needed, &[], journal);
+    Ok(())
+}
+
+/// For reading them, and for deleting those of a prefix.
+async fn on_all_stacks(
     given: &Spec,
     prefix: Option<&str>,
     journal: &Journal,
-) -> Result<()> {
+) -> Result<Vec<Permission>> {
     let region = job::named_region(given, None, journal)
         .await?
         .unwrap_or_default();
@@ -70,14 +93,7 @@ pub async fn print_for_account(
                 .map(|it| it.for_deleting().on(widen)),
         );
     }
-    show(needed, journal);
-    Ok(())
-}
-
-/// A pod may name any role.
-pub fn print_for_diagnosis(journal: &Journal) {
-    let actions = "ListRoles GetRole GetOpenIDConnectProvider SimulatePrincipalPolicy";
-    show(vec![allow("Diagnose", "iam", actions, anything())], journal);
+    Ok(needed)
 }
 
 fn overview(region: &Region) -> Vec<Permission> {

@@ -5,11 +5,11 @@ mod stack;
 
 use std::collections::BTreeSet;
 
-pub use account::{print_for_account, print_for_diagnosis};
+pub use account::{AccountJobs, print_for_account};
 pub use stack::Purpose;
 
 use crate::driver::Job;
-use crate::resource::Permission;
+use crate::resource::{MANAGED_LIMIT, Permission};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::join;
@@ -18,9 +18,6 @@ use credstrap_core::model::policy::{INLINE_LIMIT, Policy};
 use credstrap_core::model::spec::{Spec, Workload};
 use credstrap_core::planner::{Goal, Switches};
 use credstrap_core::report::outcome::Report;
-
-/// What IAM allows for one managed policy, whitespace aside.
-const MANAGED_LIMIT: usize = 6144;
 
 pub struct PermissionsArgs {
     pub purpose: Purpose,
@@ -33,6 +30,7 @@ pub struct PermissionsArgs {
 pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -> Result<()> {
     let count = specs.len();
     let mut needed = Vec::new();
+    let mut own_buckets = Vec::new();
     for spec in specs {
         let file = spec.file.clone().filter(|_| count > 1);
         let in_file = |error: Error| match &file {
@@ -43,17 +41,22 @@ pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -
             .await
             .map_err(in_file)?;
         job.wanted.included_roles.clone_from(&args.included_roles);
+        own_buckets.extend(stack::own_buckets(&mut job).map_err(in_file)?);
         needed.extend(
             stack::needed(job, args.workload.clone(), args.purpose.clone()).map_err(in_file)?,
         );
     }
-    let size = show(needed, journal).size();
-    if size > MANAGED_LIMIT && count > 1 {
+    let size = show(needed, &own_buckets, journal).size();
+    if size > MANAGED_LIMIT {
+        let way_out = if count > 1 {
+            "name fewer files at a time"
+        } else {
+            "share its statements out"
+        };
         journal.warn(format!(
-            "the policy has {size} characters, and IAM allows {MANAGED_LIMIT} for a \
-             managed policy and {INLINE_LIMIT} for a role's inline ones; \
-             for several smaller policies, name fewer files at a time"
-        ));
+        "the policy has {size} characters, and IAM allows {MANAGED_LIMIT} for a managed policy and \
+         {INLINE_LIMIT} for a role's inline ones; for several smaller policies, {way_out}"
+    ));
     }
     Ok(())
 }
@@ -98,12 +101,11 @@ fn account_of(Spec { inputs, .. }: &Spec) -> Option<String> {
         .map(String::from)
 }
 
-fn show(needed: Vec<Permission>, journal: &Journal) -> Policy {
+/// `own_buckets` are the ARNs of the buckets that hold nothing but an issuer's documents.
+fn show(needed: Vec<Permission>, own_buckets: &[String], journal: &Journal) -> Policy {
     let unknown_account = format!("-oidc-{}-", ProviderArn::pending().account);
     let for_any_account = |it: Permission| it.on(|arn| arn.replace(&unknown_account, "-oidc-*-"));
-    let policy = Policy::of(Permission::statements(
-        needed.into_iter().map(for_any_account),
-    ));
+    let policy = Permission::policy(needed.into_iter().map(for_any_account), own_buckets);
     journal.report(Report::Permissions {
         policy: policy.to_json(),
     });

@@ -59,6 +59,17 @@ pub(super) fn needed(
     })
 }
 
+/// The ARNs of the stack's own bucket, under both its possible names.
+pub(super) fn own_buckets(job: &mut Job) -> Result<[String; 2]> {
+    let (.., account) = describe_without_workloads(job, |_| ())?;
+    let stack = &job.wanted.stack;
+    Ok([
+        stack.bucket(),
+        stack.regional_bucket(&scope(job, account).account),
+    ]
+    .map(|bucket| bucket.arn()))
+}
+
 fn any_service_account() -> ServiceAccount {
     ServiceAccount {
         namespace: "*".into(),
