@@ -97,6 +97,59 @@ fn a_key_that_sts_keeps_is_left_to_a_rerun() {
 }
 
 #[test]
+fn a_refusal_proves_nothing_while_sts_cannot_fetch_the_keys() {
+    let stack = Stack::created(&[]);
+    stack
+        .run(
+            "keys add",
+            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
+        )
+        .succeeds();
+    stack.configure(json!({"only_own_readers": true}));
+    let result = stack
+        .run("keys revoke", &[&leaked(), "--wait=1s", "--json"])
+        .fails(&["cannot fetch the key set"])
+        .json();
+    assert!(!each(&result["steps"], "step").contains(&"sts-refuses-key".into()));
+
+    stack.configure(json!({"only_own_readers": false}));
+    stack
+        .run("keys revoke", &[&leaked()])
+        .succeeds()
+        .says(&["sts-refuses-key"]);
+}
+
+#[test]
+fn the_cutoff_goes_by_awss_clock_and_the_old_key_sets_max_age() {
+    let seconds_ahead = |stack: &Stack| {
+        let time = humantime::parse_rfc3339(&cutoff(stack, &stack.role("alpha")).unwrap()).unwrap();
+        time.duration_since(std::time::SystemTime::now())
+            .unwrap()
+            .as_secs()
+    };
+    let stack = Stack::created(&[]);
+    let stored = stack.s3("GetObject", json!({"Key": "keys.json"}));
+    assert_eq!(stored["CacheControl"], "max-age=300");
+    stack.run("keys revoke", &[&leaked()]).succeeds();
+    assert!((300..=330).contains(&seconds_ahead(&stack)));
+
+    // As ccoctl writes it, without the header. That is no drift.
+    let stack = Stack::created(&[]);
+    let tags = format!(
+        "Name={0}&openshift.io/cloud-credential-operator/{0}=owned",
+        stack.name
+    );
+    stack.s3(
+        "PutObject",
+        json!({"Key": "keys.json", "Body": stored["Body"], "Tagging": tags}),
+    );
+    stack.run("plan", &["--check"]).succeeds();
+    stack.configure(json!({"clock_ahead": 3600}));
+    stack.run("keys revoke", &[&leaked()]).succeeds();
+    assert!((3600..=3633).contains(&seconds_ahead(&stack)));
+}
+
+#[test]
 fn a_terminal_is_asked_and_a_mistyped_kid_is_no_revocation() {
     let stack = Stack::created(&[]);
     stack.forget_calls();
