@@ -18,6 +18,7 @@ mod permission;
 pub mod provider;
 pub mod role;
 pub mod s3;
+pub mod simulation;
 pub mod sts;
 pub mod supplied_role;
 pub mod terraform;

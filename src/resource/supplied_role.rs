@@ -1,11 +1,12 @@
 //! Asks IAM's simulation what a role that someone else provides allows.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, PolicyEvaluationDecisionType};
-use futures::future::join_all;
+use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum};
+use futures::future::{join_all, try_join_all};
 
-use super::{Describe, Permission, Scope, allow};
+use super::simulation::Question;
+use super::{Describe, Permission, Scope, allow, simulation};
 use crate::aws::{Aws, AwsResult};
 use credstrap_core::model::error::Result;
 use credstrap_core::model::inventory::Simulation;
@@ -34,7 +35,7 @@ pub async fn simulate_all(aws: &Aws, role: &SuppliedRole) -> Result<Simulation> 
     let mut live = Simulation::default();
     for result in join_all(groups.iter().map(|group| simulate(aws, &role.arn, group))).await {
         match result {
-            Ok(missing) => live.missing.extend(missing),
+            Ok(missing) => live.missing.extend(missing.iter().map(Grant::to_string)),
             Err(error) if error.is_denied() || error.is("InvalidInput") => {
                 live.unchecked = Some(error.to_string())
             }
@@ -51,17 +52,20 @@ pub async fn denied_actions(
     actions: &[String],
     resource: &str,
 ) -> AwsResult<Vec<String>> {
-    let grants = Grant::all_in(
-        &serde_json::json!({"Effect": "Allow", "Action": actions, "Resource": resource}),
-    );
-    let missing = simulate(aws, role, &grants).await?;
-    let denied = grants
+    let policy = Policy::of([
+        serde_json::json!({"Effect": "Allow", "Action": actions, "Resource": resource}),
+    ]);
+    let groups = groups(&policy);
+    let missing = try_join_all(groups.iter().map(|group| simulate(aws, role, group))).await?;
+    Ok(missing
         .into_iter()
-        .filter(|grant| missing.contains(&grant.to_string()));
-    Ok(denied.map(|grant| grant.action.0).collect())
+        .flatten()
+        .map(|grant| grant.action.0)
+        .collect())
 }
 
-/// The allowed grants, by resource and condition: each group is one simulation.
+/// The allowed grants, by resource and condition: each group is one simulation. IAM refuses one that
+/// mixes patterns with plain actions.
 fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
     let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for grant in policy
@@ -69,8 +73,9 @@ fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
         .into_iter()
         .filter(|grant| grant.allows() && !grant.is_negated())
     {
+        let is_pattern = grant.action.0.contains(['*', '?']);
         groups
-            .entry((grant.resource.clone(), grant.condition.clone()))
+            .entry((grant.resource.clone(), grant.condition.clone(), is_pattern))
             .or_default()
             .push(grant);
     }
@@ -78,7 +83,7 @@ fn groups(policy: &Policy) -> Vec<Vec<Grant>> {
 }
 
 /// The grants of one group that the role lacks.
-async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<String>> {
+async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<Grant>> {
     let Some(first) = group.first() else {
         return Ok(Vec::new());
     };
@@ -86,53 +91,26 @@ async fn simulate(aws: &Aws, role: &RoleArn, group: &[Grant]) -> AwsResult<Vec<S
         "*" => format!("any:{ANY_ACTION}"),
         action => action.replace('*', ANY_ACTION).replace('?', "X"),
     };
-    let resource = first
-        .resource
-        .as_deref()
-        .filter(|resource| *resource != "*")
-        .map(|resource| vec![without_variables(resource)]);
-    let request = |marker| {
-        aws.iam()
-            .simulate_principal_policy()
-            .policy_source_arn(&**role)
-            .set_action_names(Some(group.iter().map(probe).collect()))
-            .set_resource_arns(resource.clone())
-            .set_context_entries(Some(implied_context(first, &aws.region)))
-            .set_marker(marker)
-            .send()
+    let question = Question {
+        principal: role,
+        actions: &Vec::from_iter(group.iter().map(probe)),
+        resource: &without_variables(first.resource.as_deref().unwrap_or("*")),
+        context: &implied_context(first, &aws.region),
     };
-    let results = aws
-        .call("iam:SimulatePrincipalPolicy", role)
-        .pages(request, |page| {
-            (
-                page.evaluation_results.unwrap_or_default(),
-                page.marker.filter(|_| page.is_truncated),
-            )
-        });
-    let refused = results
-        .await?
-        .into_iter()
-        .filter(|result| result.eval_decision != PolicyEvaluationDecisionType::Allowed);
-    let refused: BTreeSet<_> = refused
-        .map(|result| result.eval_action_name.to_lowercase())
-        .collect();
-    Ok(group
-        .iter()
-        .filter(|grant| refused.contains(&probe(grant).to_lowercase()))
-        .map(Grant::to_string)
-        .collect())
+    let denied = simulation::denials(aws, question).await?;
+    let is_denied = |grant: &&Grant| {
+        denied
+            .iter()
+            .any(|(action, _)| action.eq_ignore_ascii_case(&probe(grant)))
+    };
+    Ok(group.iter().filter(is_denied).cloned().collect())
 }
 
 /// A request context that meets the grant's own condition, in the stack's region. Without it,
 /// conditions on the role and region-limiting SCPs would deny everything.
 fn implied_context(grant: &Grant, region: &str) -> Vec<ContextEntry> {
-    let entry = |key: &str, kind, value: &str| {
-        ContextEntry::builder()
-            .context_key_name(key)
-            .context_key_type(kind)
-            .context_key_values(value)
-            .build()
-    };
+    let entry =
+        |key: &str, kind, value: &str| simulation::context_entry(key, kind, &[value.into()]);
     let mut entries = BTreeMap::from([(
         "aws:requestedregion".to_string(),
         entry("aws:RequestedRegion", ContextKeyTypeEnum::String, region),
