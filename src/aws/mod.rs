@@ -18,7 +18,7 @@ use aws_config::SdkConfig;
 use aws_sdk_s3::config::{RequestChecksumCalculation, ResponseChecksumValidation};
 use aws_types::service_config::ServiceConfigKey;
 use memory::Memory;
-use pool::Clients;
+use pool::{Caller, Clients};
 
 use crate::system::calls::InFlight;
 use crate::system::{Journal, clock};
@@ -218,17 +218,23 @@ impl Aws {
     }
 
     pub async fn caller_account(&self) -> Result<String> {
+        Ok(self.caller().await?.account)
+    }
+
+    pub async fn caller(&self) -> Result<Caller> {
         let ask = async || {
             let call = self.call("sts:GetCallerIdentity", "").impatient();
             let identity = call
                 .send(|| self.sts().get_caller_identity().send())
                 .await?;
             self.warn_of_a_wrong_clock();
-            identity
+            let caller = identity
                 .account
-                .ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
+                .zip(identity.arn)
+                .map(|(account, arn)| Caller { account, arn });
+            caller.ok_or_else(|| Error::new(Kind::Aws, "STS did not name the account"))
         };
-        self.clients.account.get_or_init(ask).await.clone()
+        self.clients.caller.get_or_init(ask).await.clone()
     }
 
     fn warn_of_a_wrong_clock(&self) {

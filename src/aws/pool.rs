@@ -55,6 +55,13 @@ impl SignIn {
     }
 }
 
+/// Whose the credentials are.
+#[derive(Clone)]
+pub struct Caller {
+    pub account: String,
+    pub arn: String,
+}
+
 pub(super) struct Clients {
     pub config: SdkConfig,
     /// `None` for an anonymous caller.
@@ -66,7 +73,7 @@ pub(super) struct Clients {
     pub s3: RefCell<BTreeMap<Region, aws_sdk_s3::Client>>,
     pub kms: OnceCell<aws_sdk_kms::Client>,
     pub secrets: OnceCell<aws_sdk_secretsmanager::Client>,
-    pub account: tokio::sync::OnceCell<Result<String>>,
+    pub caller: tokio::sync::OnceCell<Result<Caller>>,
 }
 
 type Pending<T> = Rc<tokio::sync::OnceCell<Result<Rc<T>>>>;
@@ -155,7 +162,7 @@ async fn make_clients(login: &SignIn, journal: &Journal) -> Result<Rc<Clients>> 
         s3: RefCell::default(),
         kms: OnceCell::new(),
         secrets: OnceCell::new(),
-        account: tokio::sync::OnceCell::new(),
+        caller: tokio::sync::OnceCell::new(),
         config,
         http,
     }))

@@ -3,8 +3,9 @@
 use super::hand_over;
 use crate::driver::converge::{self, Prepared};
 use crate::driver::{Job, observe};
-use credstrap_core::model::error::Result;
-use credstrap_core::planner::Step;
+use crate::inventory;
+use credstrap_core::model::error::{Error, Result};
+use credstrap_core::planner::{Step, preflight};
 use credstrap_core::report::outcome::StackSummary;
 
 pub async fn run(mut job: Job) -> Result<()> {
@@ -25,8 +26,7 @@ pub async fn plan(job: &Job, checks: bool) -> Result<()> {
         .journal
         .stage("Reading AWS", converge::prepare(job, &job.read_state()?))
         .await?;
-    show(job, &prepared, checks);
-    Ok(())
+    show(job, &prepared, checks).await
 }
 
 /// A stack file with the wrong region is refused, as it would be by the job that applies it.
@@ -49,11 +49,10 @@ pub async fn plan_in_any_region(mut job: Job, checks: bool) -> Result<()> {
             job.wanted.stack.region
         ));
     }
-    show(&job, &prepared, checks);
-    Ok(())
+    show(&job, &prepared, checks).await
 }
 
-fn show(job: &Job, prepared: &Prepared, checks: bool) {
+async fn show(job: &Job, prepared: &Prepared, checks: bool) -> Result<()> {
     let Prepared {
         desired,
         plan,
@@ -61,7 +60,24 @@ fn show(job: &Job, prepared: &Prepared, checks: bool) {
     } = prepared;
     job.journal
         .would(plan.shown().map(|step| step.change.clone()));
-    let mut outcome = job.journal.outcome();
-    outcome.stack = StackSummary::planned(&job.wanted, desired, &view.inventory);
-    outcome.has_findings = checks && plan.shown().any(Step::is_drift);
+    job.journal.outcome().stack = StackSummary::planned(&job.wanted, desired, &view.inventory);
+    job.journal.outcome().has_findings = checks && plan.shown().any(Step::is_drift);
+    if job.wanted.switches.preflight {
+        job.journal
+            .stage("Preflight", simulate(job, prepared))
+            .await?;
+    }
+    Ok(())
+}
+
+/// Fails with every call that IAM's simulation denies.
+async fn simulate(job: &Job, Prepared { plan, view, .. }: &Prepared) -> Result<()> {
+    let needs = preflight::needs(plan, &view.inventory);
+    let denials = inventory::preflight::denials(&view.memory, &needs).await?;
+    job.journal.advise(match (needs.len(), denials.len()) {
+        (0, _) => "Preflight: the plan makes no call to simulate.".into(),
+        (count, 0) => format!("Preflight: IAM's simulation allows all {count} permissions that the plan needs."),
+        _ => "Preflight: a condition or an SCP can mislead the simulation, and create-all does not depend on it.".into(),
+    });
+    Error::all(denials.iter().map(|(need, denial)| need.denied(*denial)))
 }

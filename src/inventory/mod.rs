@@ -12,6 +12,7 @@ pub mod live_cluster;
 pub mod logins;
 pub mod neighbours;
 pub mod output;
+pub mod preflight;
 mod resources;
 mod roles;
 mod served;

@@ -29,6 +29,7 @@ mod order;
 mod output;
 mod plan;
 mod play;
+pub mod preflight;
 pub mod recovery;
 mod resolve;
 pub mod resource;

@@ -63,6 +63,8 @@ pub struct Switches {
     pub is_export: bool,
     /// The command is `plan`, which shows a difference to a stack of Terraform's and does not refuse it.
     pub is_plan: bool,
+    /// That plan is also put to IAM's simulation.
+    pub preflight: bool,
     /// The run shows what it would change, and refuses as it would, but writes nothing.
     pub is_dry_run: bool,
 }

@@ -58,6 +58,9 @@ pub struct Permissions {
     /// Print the policy for `plan --aws-only` instead
     #[arg(long, switch = ())]
     pub read_only: bool,
+    /// Also allow `plan --preflight`
+    #[arg(long, switch = ())]
+    pub preflight: bool,
     /// Also allow migrate-issuer to the host that these flags name
     #[arg(long, switch = ())]
     pub migrate_issuer: bool,
@@ -137,6 +140,7 @@ impl Permissions {
                 ..own
             },
             included_roles: self.include_role,
+            preflight: self.preflight,
         };
         permissions::print(stacks_of(arguments, journal)?, args, journal).await
     }

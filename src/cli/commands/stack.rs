@@ -192,6 +192,9 @@ pub struct Plan {
     /// Ignore the output directory's keys and manifests, and read no private key
     #[arg(long, switch = ())]
     pub aws_only: bool,
+    /// Ask IAM's simulation about each call of the plan, and exit 1 if any is denied
+    #[arg(long, switch = ())]
+    pub preflight: bool,
 }
 
 impl Plan {
@@ -203,6 +206,7 @@ impl Plan {
             aws_only: self.aws_only,
             is_offline: false,
             is_plan: true,
+            preflight: self.preflight,
             ..self.run.switches()
         };
         let plan = async |job: Job| {

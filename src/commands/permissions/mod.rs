@@ -9,7 +9,7 @@ pub use account::{AccountJobs, print_for_account};
 pub use stack::Purpose;
 
 use crate::driver::Job;
-use crate::resource::{MANAGED_LIMIT, Permission};
+use crate::resource::{MANAGED_LIMIT, Permission, allow};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::join;
@@ -24,6 +24,7 @@ pub struct PermissionsArgs {
     /// One more that the policy is to serve.
     pub workload: Workload,
     pub included_roles: Vec<String>,
+    pub preflight: bool,
 }
 
 /// One policy for all these stacks.
@@ -41,7 +42,21 @@ pub async fn print(specs: Vec<Spec>, args: PermissionsArgs, journal: &Journal) -
             .await
             .map_err(in_file)?;
         job.wanted.included_roles.clone_from(&args.included_roles);
-        own_buckets.extend(stack::own_buckets(&mut job).map_err(in_file)?);
+        let scope = stack::scope_of(&mut job).map_err(in_file)?;
+        let stack = &job.wanted.stack;
+        own_buckets.extend(
+            [stack.bucket(), stack.regional_bucket(&scope.account)].map(|bucket| bucket.arn()),
+        );
+        if args.preflight {
+            // The policy does not know who will have it.
+            let callers = ["role/*", "user/*"].map(|kind| scope.arn("iam", kind));
+            needed.push(allow(
+                "Preflight",
+                "iam",
+                "SimulatePrincipalPolicy",
+                callers,
+            ));
+        }
         needed.extend(
             stack::needed(job, args.workload.clone(), args.purpose.clone()).map_err(in_file)?,
         );

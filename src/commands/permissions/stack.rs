@@ -59,15 +59,9 @@ pub(super) fn needed(
     })
 }
 
-/// The ARNs of the stack's own bucket, under both its possible names.
-pub(super) fn own_buckets(job: &mut Job) -> Result<[String; 2]> {
+pub(super) fn scope_of(job: &mut Job) -> Result<Scope> {
     let (.., account) = describe_without_workloads(job, |_| ())?;
-    let stack = &job.wanted.stack;
-    Ok([
-        stack.bucket(),
-        stack.regional_bucket(&scope(job, account).account),
-    ]
-    .map(|bucket| bucket.arn()))
+    Ok(scope(job, account))
 }
 
 fn any_service_account() -> ServiceAccount {
@@ -233,8 +227,7 @@ fn migration(job: &mut Job) -> Result<Vec<Permission>> {
     job.wanted.spec.unsets = Vec::new();
     needed.extend(whole_life(job, |_| ())?);
     needed.extend(in_each_mode(job, forget_place));
-    let (.., account) = describe_without_workloads(job, |_| ())?;
-    let scope = scope(job, account);
+    let scope = scope_of(job)?;
     needed.extend(migration_permissions(&job.wanted.stack, &scope));
     Ok(needed)
 }
@@ -247,8 +240,7 @@ fn recovery(job: &mut Job) -> Result<Vec<Permission>> {
 }
 
 fn revocation(job: &mut Job) -> Result<Vec<Permission>> {
-    let (.., account) = describe_without_workloads(job, |_| ())?;
-    let scope = scope(job, account);
+    let scope = scope_of(job)?;
     let mut cutoffs = Resources::default();
     for name in std::mem::take(&mut job.wanted.included_roles) {
         cutoffs.add(Cutoff {
