@@ -9,14 +9,17 @@ use crate::config;
 use crate::driver::key_pair;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
+use tokio::sync::Notify;
 
-pub async fn run(command: Command, journal: &Journal) -> Result<()> {
+/// `stop` is for a command that cleans up after itself.
+pub async fn run(command: Command, stop: &Notify, journal: &Journal) -> Result<()> {
     let work = match command {
         Command::CreateAll(flags) => flags.run(journal).boxed_local(),
         Command::CreateIdentityProvider(flags) => flags.run(journal).boxed_local(),
         Command::CreateIamRoles(flags) => flags.run(journal).boxed_local(),
         Command::Plan(flags) => flags.run(journal).boxed_local(),
         Command::Delete(flags) => flags.run(journal).boxed_local(),
+        Command::SelfTest(flags) => flags.run(stop, journal).boxed_local(),
         Command::Verify(flags) => flags.run(journal).boxed_local(),
         Command::Diagnose(flags) => flags.run(journal).boxed_local(),
         Command::Audit(flags) => flags.run(journal).boxed_local(),

@@ -10,6 +10,7 @@ const COMMANDS: [(&str, &[&str]); 6] = [
         &[
             "create-all",
             "plan",
+            "self-test",
             "create-key-pair",
             "create-identity-provider",
             "create-iam-roles",

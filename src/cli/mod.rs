@@ -6,25 +6,19 @@ mod flags;
 mod help;
 mod report;
 mod resume;
+mod supervise;
 mod task;
 mod values;
 
 use std::process::ExitCode;
-use std::time::Duration;
 
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::oneshot;
+use tokio::signal::unix::SignalKind;
 
-use crate::system::Journal;
 use crate::ui::{Ui, Verbosity};
-use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::{Message, join};
+use credstrap_core::model::Message;
+use credstrap_core::model::error::{Error, Kind};
 use credstrap_core::report::outcome::Outcome;
 use report::ReportFile;
-
-const RERUN: &str = "run the same command again to go on from here";
-/// Futures that nest deeply are large when they are not optimised.
-const STACK_SIZE: usize = 32 << 20;
 
 pub fn main() -> ExitCode {
     // SAFETY: no thread has been started yet.
@@ -39,9 +33,10 @@ pub fn main() -> ExitCode {
     let mut report = None;
     let run = || {
         report = cli.report.as_deref().map(ReportFile::open).transpose()?;
-        block_on(supervise(cli.command, cli.timeout, &journal))
+        supervise::run(cli.command, cli.timeout, &journal)
     };
-    let (result, stopped_by) = run().unwrap_or_else(|error| (Err(error), None));
+    let (result, stopped_by) =
+        run().map_or_else(|error| (Err(error), None), |end| (end.result, end.signal));
     let mut outcome = journal.outcome();
     outcome.error = result.err();
     outcome.resume.iter_mut().for_each(resume::complete);
@@ -76,62 +71,6 @@ fn exit_code(outcome: &Outcome, stopped_by: Option<SignalKind>) -> u8 {
         (None, _) if outcome.has_findings => 3,
         (None, _) => 0,
     }
-}
-
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(cannot_start)?;
-    let result = runtime.block_on(work);
-    // A name lookup in flight must not hold up the exit.
-    runtime.shutdown_background();
-    result
-}
-
-/// Any write can be the last, so a deadline or a signal simply leaves the command where it is. It
-/// has a thread of its own, so that this works while it blocks on a file too.
-async fn supervise(
-    command: commands::Command,
-    timeout: Duration,
-    journal: &Journal,
-) -> Result<(Result<()>, Option<SignalKind>)> {
-    let kinds = [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ];
-    let mut signals = kinds
-        .into_iter()
-        .map(signal)
-        .collect::<Result<Vec<_>, _>>()
-        .map_err(cannot_start)?;
-    let (sender, ended) = oneshot::channel();
-    let for_command = journal.clone();
-    let work = move || sender.send(block_on(dispatch::run(command, &for_command)));
-    std::thread::Builder::new()
-        .stack_size(STACK_SIZE)
-        .spawn(work)
-        .map_err(cannot_start)?;
-    let stopped = |kind, message: String| match join(&journal.outcome().running) {
-        nothing if nothing.is_empty() => Err(Error::new(kind, message).hint(RERUN)),
-        stages => Err(Error::new(kind, format!("{message} during: {stages}")).hint(RERUN)),
-    };
-    Ok(tokio::select! {
-        result = ended => (result.unwrap_or_else(|_| Err(Error::new(Kind::Io,
-            "credstrap has a bug, and stopped"))), None),
-        (_, index, _) = futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {
-            (stopped(Kind::Interrupted, "interrupted".into()), Some(kinds[index]))
-        }
-        () = tokio::time::sleep(timeout) => {
-            (stopped(Kind::Timeout, format!("timed out after {} (--timeout)",
-                humantime::format_duration(timeout))), None)
-        }
-    })
-}
-
-fn cannot_start(cause: std::io::Error) -> Error {
-    Error::new(Kind::Io, format!("cannot start: {cause}"))
 }
 
 /// Also `--help` and `--version`, which clap reports as errors.

@@ -15,5 +15,6 @@ pub mod keys;
 pub mod list;
 pub mod permissions;
 pub mod recover;
+pub mod self_test;
 pub mod verify;
 pub mod workloads;

@@ -13,6 +13,7 @@ mod other_manifests;
 mod procedure;
 mod record;
 mod similar;
+pub mod throwaway;
 
 pub use job::Job;
 pub use procedure::run;

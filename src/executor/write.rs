@@ -114,7 +114,7 @@ async fn remove(aws: &Aws, removal: &Removal) -> Result<()> {
         Removal::Role(name) => role::delete(aws, name).await,
         Removal::Provider(arn) => provider::delete(aws, arn).await,
         Removal::Secret { stack, .. } => escrow::delete(aws, stack).await,
-        Removal::LeakedSecret(stack) => escrow::destroy(aws, stack).await,
+        Removal::SecretForGood(stack) => escrow::destroy(aws, stack).await,
         Removal::Objects { bucket, keys, .. } => object::delete_all(aws, bucket, keys).await,
         Removal::Disabling(id) => distribution::disable(aws, id).await,
         Removal::Distribution(id) => distribution::delete(aws, id).await,

@@ -69,6 +69,19 @@ impl Journal {
         Self::new(move |event| listener(Event::Of(&name, &event)))
     }
 
+    /// For a command that runs as one step of another. It has an outcome of its own, and of its events
+    /// only those pass on that need a person's eye.
+    pub fn apart(&self) -> Self {
+        let outer = self.clone();
+        Self::new(move |event| match event {
+            Event::Warning(line) => outer.warn(line),
+            Event::Question { .. } | Event::Terminal { .. } | Event::Log(_) => {
+                (outer.listener)(event)
+            }
+            _ => {}
+        })
+    }
+
     /// Ends the work on one of many stacks.
     pub fn end(&self, result: Result<()>) {
         (self.listener)(Event::Done {

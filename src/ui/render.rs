@@ -10,6 +10,7 @@ use credstrap_core::report::keys::KeyEntry;
 use credstrap_core::report::outcome::{
     ChangeLog, KeysView, Outcome, Preview, PreviewLine, Report, StackResult, StackSummary,
 };
+use credstrap_core::report::self_test::TimedCheck;
 use credstrap_core::report::stack_entry::{LoginsEntry, StackEntry};
 use credstrap_core::report::verification::{Check, Status};
 
@@ -40,6 +41,7 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         Report::Verification { checks, .. } => {
             lines.extend(verification(checks, is_brief, is_quiet))
         }
+        Report::SelfTest { checks, .. } => lines.push(self_test(checks)),
         Report::List { stacks: all } => lines.push(stacks(all)),
         Report::Diagnoses {
             logins,
@@ -325,6 +327,26 @@ fn stacks(stacks: &[StackEntry]) -> String {
         ],
         stacks.iter().map(row),
     ) + &notes
+}
+
+fn self_test(checks: &[TimedCheck]) -> String {
+    let row = |check: &TimedCheck| {
+        let (status, time) = match check.status {
+            Status::Passed => ("passed", format!("{:.1}s", check.seconds)),
+            Status::Failed => ("FAILED", format!("{:.1}s", check.seconds)),
+            Status::Skipped => ("skipped", "-".into()),
+        };
+        [
+            check.name.to_string(),
+            status.into(),
+            time,
+            check.detail.to_string(),
+        ]
+    };
+    table(
+        ["CHECK", "RESULT", "TIME", "DETAIL"],
+        checks.iter().map(row),
+    )
 }
 
 fn workloads(all: &[WorkloadEntry]) -> String {

@@ -37,6 +37,7 @@ mod retired;
 mod revoke;
 mod roles;
 mod safety;
+mod self_test;
 mod snapshots;
 mod support;
 mod sweep;

@@ -114,7 +114,7 @@ fn may_end_a_login(edit: &Edit) -> bool {
         Edit::Role(_, edit) => matches!(edit, RoleEdit::Trust(_)),
         Edit::Remove(removal) => !matches!(
             removal,
-            Removal::File { .. } | Removal::Secret { .. } | Removal::LeakedSecret(_)
+            Removal::File { .. } | Removal::Secret { .. } | Removal::SecretForGood(_)
         ),
         Edit::Bucket(..) | Edit::PutObject(_) | Edit::UpdateDistribution(_) => true,
         Edit::TagObject { .. }

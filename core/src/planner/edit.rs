@@ -148,8 +148,8 @@ pub enum Removal {
         stack: StackName,
         arn: Option<String>,
     },
-    /// The escrow of a key that has leaked, with no time in which to restore it.
-    LeakedSecret(StackName),
+    /// The escrow of a key that has leaked or was only for a test, with no time in which to restore it.
+    SecretForGood(StackName),
     /// For objects whose bucket stays.
     Objects {
         bucket: BucketRef,
@@ -266,7 +266,7 @@ impl Removal {
         match self {
             Self::Role(_) => "iam:DeleteRole",
             Self::Provider(_) => "iam:DeleteOpenIDConnectProvider",
-            Self::Secret { .. } | Self::LeakedSecret(_) => "secretsmanager:DeleteSecret",
+            Self::Secret { .. } | Self::SecretForGood(_) => "secretsmanager:DeleteSecret",
             Self::Objects { .. } => "s3:DeleteObject",
             Self::Disabling(_) => "cloudfront:UpdateDistribution",
             Self::Distribution(_) => "cloudfront:DeleteDistribution",

@@ -37,6 +37,7 @@ pub mod revocation;
 mod schedule;
 pub mod sharing;
 mod stage;
+pub mod throwaway;
 mod wanted;
 
 pub use backups::Backups;

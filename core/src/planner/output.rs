@@ -52,7 +52,7 @@ impl Desired {
                 .collect();
             super::keys::add_record(list, wanted, located.inventory, &names);
         }
-        if self.has_key_pair() {
+        if self.has_key_pair() && !wanted.switches.is_throwaway {
             let key = self.key.private().cloned();
             let ends_escrow = wanted.spec.unsets(Key::Escrow) && key.is_some();
             let phase = if ends_escrow {

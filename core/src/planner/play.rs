@@ -337,7 +337,7 @@ fn remove(inventory: &mut Inventory, removal: &Removal) {
         Removal::Secret { .. } => change(&mut inventory.escrow, |live| {
             live.scheduled_for_deletion = true
         }),
-        Removal::LeakedSecret(_) => inventory.escrow = Fact::Absent,
+        Removal::SecretForGood(_) => inventory.escrow = Fact::Absent,
         Removal::Objects { bucket, keys, .. } => {
             let live = inventory.bucket_mut(&bucket.name);
             live.objects

@@ -242,7 +242,7 @@ impl Account<'_> {
             Removal::Secret { stack, .. } => self
                 .secret(stack)
                 .needs(&[action, "secretsmanager:TagResource"]),
-            Removal::LeakedSecret(stack) => self.secret(stack).needs(&[action]),
+            Removal::SecretForGood(stack) => self.secret(stack).needs(&[action]),
             Removal::Objects { bucket, keys, .. } => keys
                 .iter()
                 .flat_map(|key| self.object(bucket, key).needs(&[action]))

@@ -52,7 +52,7 @@ pub fn escrows_end(stack: &StackName) -> Blueprint {
     let mut blueprint = urgent();
     blueprint
         .resources
-        .add(Removal::LeakedSecret(stack.clone()));
+        .add(Removal::SecretForGood(stack.clone()));
     blueprint
         .stages
         .then_writes("Escrowed key", &[Phase::RemoveEscrow]);

@@ -59,6 +59,8 @@ pub struct Switches {
     pub believes_listings: bool,
     /// The command only reads a stack that exists, so it can begin in any region.
     pub needs_no_region: bool,
+    /// The stack is a self-test's. Its key stays in memory, and its escrow goes for good.
+    pub is_throwaway: bool,
     /// The stack is described for Terraform to make.
     pub is_export: bool,
     /// The command is `plan`, which shows a difference to a stack of Terraform's and does not refuse it.

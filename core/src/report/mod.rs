@@ -7,6 +7,7 @@ pub mod evidence;
 pub mod finding;
 pub mod keys;
 pub mod outcome;
+pub mod self_test;
 pub mod stack_entry;
 pub mod support;
 pub mod verification;

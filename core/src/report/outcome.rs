@@ -21,6 +21,7 @@ use crate::model::inventory::Inventory;
 use crate::model::names::{Issuer, ProviderArn, Stack, StackName};
 use crate::model::{Message, ShellLine};
 use crate::planner::{Desired, Goal, Wanted};
+use crate::report::self_test::TimedCheck;
 
 /// What every command has, around the [`Report`] that is its own. It grows during the run, so that
 /// a run that is cut off can still be reported.
@@ -78,6 +79,11 @@ pub enum Report {
         checks: Vec<Check>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         findings: Vec<Finding>,
+    },
+    SelfTest {
+        /// Of the throwaway stack.
+        name: StackName,
+        checks: Vec<TimedCheck>,
     },
     List {
         stacks: Vec<StackEntry>,

@@ -10,7 +10,7 @@ use crate::model::denial::Denial;
 use crate::model::error::Error;
 use crate::model::names::Region;
 use crate::model::policy::entry::is_action;
-use crate::report::outcome::Outcome;
+use crate::report::outcome::{Outcome, Report};
 
 /// The first field of every report, and the version of its format.
 pub const MARKER: &str = "credstrap_report";
@@ -85,8 +85,20 @@ pub fn report(run: &Run<'_>, outcome: &Outcome) -> Value {
         "exit_code": run.exit_code,
         "errors": of_errors(outcome.error.as_ref()),
         "stacks": stacks,
+        "checks": of_checks(&outcome.report),
         "calls": calls,
     })
+}
+
+/// Only a self-test's checks have names that are the same for everyone.
+fn of_checks(report: &Report) -> Vec<Value> {
+    let Report::SelfTest { checks, .. } = report else {
+        return Vec::new();
+    };
+    checks
+        .iter()
+        .map(|it| json!({"name": it.name, "status": it.status, "seconds": it.seconds}))
+        .collect()
 }
 
 /// The place in the source stands in for the message.

@@ -29,6 +29,9 @@ pub use printing::*;
 pub use stack::*;
 pub use workloads::*;
 
+/// A thorough self-test waits for CloudFront four times, and for STS's cache.
+const THOROUGH_TIMEOUT: Duration = Duration::from_secs(2 * 60 * 60);
+
 /// Scripts pass these with an empty value to mean "not given", which ccoctl accepts.
 const OPTIONAL_IF_EMPTY: [&str; 4] = [
     "--output-dir",
@@ -156,6 +159,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  credstrap plan --output-dir out \
         --credentials-requests-dir requests --check")]
     Plan(Plan),
+    /// Prove that credstrap works in this account, with a throwaway stack
+    #[command(
+        after_help = "Example:\n  credstrap self-test --region eu-central-1 --create-private-s3-bucket"
+    )]
+    SelfTest(SelfTest),
     /// Check each link from the manifests to a login
     #[command(
         after_help = "Example:\n  credstrap verify --output-dir out --credentials-requests-dir requests"
@@ -267,6 +275,14 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap:
         parser.try_get_matches_from_mut(without_ccoctl_forms(arguments.into_iter().collect()))?;
     let mut cli = Cli::from_arg_matches(&matches)?;
     cli.spelling = Spelling::of(&parser, &matches);
+    let has_timeout = matches.value_source("timeout") == Some(ValueSource::CommandLine);
+    if matches!(
+        cli.command,
+        Command::SelfTest(SelfTest { thorough: true, .. })
+    ) && !has_timeout
+    {
+        cli.timeout = THOROUGH_TIMEOUT;
+    }
     if let Command::Audit(Audit {
         format: Some(format),
         ..

@@ -73,6 +73,9 @@ pub struct Permissions {
     /// Print the read-only policy for diagnose instead, or with --audit one for both; needs no --name
     #[arg(long, switch = ())]
     pub diagnose: bool,
+    /// Print the policy for self-test with these settings instead; needs no --name
+    #[arg(long, switch = ())]
+    pub self_test: bool,
     /// Print the policy for cleanup with this --name-prefix instead; needs no --name
     #[arg(long, value_name = "PREFIX", value_parser = name_prefix)]
     pub cleanup: Option<String>,
@@ -115,6 +118,7 @@ impl Permissions {
             (if audit { "audit" } else { "diagnose" }, audit || diagnose),
             ("for-account", self.for_account.is_some()),
             ("cleanup", cleanup.is_some()),
+            ("self-test", self.self_test),
         ])?;
         let arguments = &self.run.options.0;
         if audit || diagnose || cleanup.is_some() {
@@ -124,6 +128,9 @@ impl Permissions {
                 cleanup,
             };
             return permissions::print_for_account(&config::read(arguments)?, jobs, journal).await;
+        }
+        if self.self_test {
+            return permissions::print_for_self_test(&config::read(arguments)?, journal).await;
         }
         let purpose = match (read_only, migrate_issuer) {
             (true, _) => Purpose::Planning,

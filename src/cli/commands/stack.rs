@@ -1,7 +1,7 @@
 //! The flags of the commands on a stack in AWS.
 
-use crate::cli::flags::KubeconfigFlag;
 use crate::cli::flags::described;
+use crate::cli::flags::{KubeconfigFlag, hide};
 use crate::platform::cluster::Kubeconfig;
 use std::path::PathBuf;
 
@@ -9,7 +9,8 @@ use clap::Args;
 
 use crate::cli::flags::{FILE, Options, Switch, hidden, many_stacks, required};
 use crate::cli::task::Task;
-use crate::commands::{converge, verify};
+use crate::commands::{converge, self_test, verify};
+use crate::config;
 use crate::driver::Job;
 use crate::driver::{deletion, offline};
 use crate::system::Journal;
@@ -17,6 +18,7 @@ use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::spec::Key;
 use credstrap_core::model::spec::group::{DELETE, ISSUER, PROVIDER, ROLES, VERIFY};
 use credstrap_core::planner::{Goal, Switches};
+use tokio::sync::Notify;
 
 // The flags for one run of a creating command. The commands that describe such a run take them too.
 #[derive(Args)]
@@ -265,5 +267,34 @@ impl Verify {
             .checking(true)
             .on_each(&options, verify)
             .await
+    }
+}
+
+#[derive(Args)]
+// It takes the flags of create-all, so that a command line needs only another verb.
+#[command(mut_args(hide(&["name", "output-dir", "credentials-requests-dir", "enable-tech-preview", "public-key-file",
+    "keys-from-cluster", "keep-keys", "share-key", "existing-bucket", "issuer-url", "certificate-arn", "access-log-bucket",
+    "protect", "existing-roles", "role-arn", "skip-role-check", "extra-permissions", "in-account", "forget-account"])))]
+#[command(mut_arg(
+    FILE,
+    described("Take the settings of this stack file; its stack is not touched")
+))]
+pub struct SelfTest {
+    #[command(flatten)]
+    pub options: Options<{ ISSUER | ROLES }>,
+    /// Also measure IAM's delay and STS's cache, and use a private stack's name twice; this can take an hour
+    #[arg(long, switch = ())]
+    pub thorough: bool,
+}
+
+impl SelfTest {
+    pub async fn run(self, stop: &Notify, journal: &Journal) -> Result<()> {
+        self_test::run(
+            config::read(&self.options.0)?,
+            self.thorough,
+            stop.notified(),
+            journal,
+        )
+        .await
     }
 }

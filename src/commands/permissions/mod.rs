@@ -1,11 +1,13 @@
 //! `permissions`: the least IAM policy for a job.
 
 mod account;
+mod self_test;
 mod stack;
 
 use std::collections::BTreeSet;
 
 pub use account::{AccountJobs, print_for_account};
+pub use self_test::print as print_for_self_test;
 pub use stack::Purpose;
 
 use crate::driver::Job;

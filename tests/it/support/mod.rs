@@ -146,7 +146,7 @@ impl Stack {
         self.out.join(format!("credstrap-{}.json", self.name))
     }
 
-    fn new_folder(&self) -> PathBuf {
+    pub fn new_folder(&self) -> PathBuf {
         tempfile::tempdir_in(self.folder.path()).unwrap().keep()
     }
 

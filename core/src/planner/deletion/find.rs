@@ -269,9 +269,12 @@ impl<'a> Belongings<'a> {
         }
     }
 
-    pub(super) fn escrow(&mut self) {
+    pub(super) fn escrow(&mut self, goes_for_good: bool) {
         let stack = self.located.stack.name.clone();
         match &self.located.inventory.escrow {
+            Fact::Present(live) if live.is_ours(&stack) && goes_for_good => {
+                self.remove(Removal::SecretForGood(stack))
+            }
             Fact::Present(live) if live.is_ours(&stack) && !live.scheduled_for_deletion => {
                 self.remove(Removal::Secret {
                     stack,

@@ -49,7 +49,7 @@ pub fn deletion(wanted: &Wanted, inventory: &Inventory) -> Result<Deletion> {
         wanted.given_provider().or(recorded).map(|arn| &arn.issuer),
     );
     found.guests();
-    found.escrow();
+    found.escrow(wanted.switches.is_throwaway);
     found.shared_documents(|_| true);
     found.cloudfront();
     for own in located

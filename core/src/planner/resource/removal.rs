@@ -13,7 +13,9 @@ impl Removal {
             Self::Objects { folder, .. } => folder.as_ref().map(ToString::to_string),
             Self::Disabling(id) | Self::Distribution(id) => Some(id.clone()),
             Self::Access { access, .. } => Some(access.id.clone()),
-            Self::LeakedSecret(_) | Self::Role(_) | Self::Bucket { .. } | Self::File { .. } => None,
+            Self::SecretForGood(_) | Self::Role(_) | Self::Bucket { .. } | Self::File { .. } => {
+                None
+            }
         }
     }
 
@@ -31,7 +33,7 @@ impl Converge for Removal {
         match self {
             Self::Role(_) => Phase::RemoveRoles,
             Self::Provider(_) => Phase::RemoveProviders,
-            Self::Secret { .. } | Self::LeakedSecret(_) => Phase::RemoveEscrow,
+            Self::Secret { .. } | Self::SecretForGood(_) => Phase::RemoveEscrow,
             Self::Objects { .. } => Phase::RemoveDocuments,
             Self::Disabling(_) | Self::Distribution(_) => Phase::RemoveDistributions,
             Self::Access { .. } => Phase::RemoveAccesses,
@@ -44,7 +46,7 @@ impl Converge for Removal {
         match self {
             Self::Role(name) => role::label(name),
             Self::Provider(_) => provider::LABEL.into(),
-            Self::Secret { .. } | Self::LeakedSecret(_) => escrow::LABEL.into(),
+            Self::Secret { .. } | Self::SecretForGood(_) => escrow::LABEL.into(),
             Self::Objects { .. } => "documents in the bucket".into(),
             Self::Disabling(_) | Self::Distribution(_) => "distribution".into(),
             Self::Access { access, .. } => origin_access::label(access.kind),
