@@ -134,9 +134,10 @@ fn damaged_state_is_rebuilt_and_foreign_state_is_refused() {
         .iter()
         .all(|kind| state.contains(&stack.ids(kind)[0]))
     );
+    let before = stack.state();
     fs::write(stack.state_file(), &state[..40]).unwrap();
     stack.create(&[]).succeeds().says(&["is damaged"]);
-    assert_eq!(fs::read_to_string(stack.state_file()).unwrap(), state);
+    assert_eq!(stack.state(), before);
 
     fs::write(
         stack.state_file(),

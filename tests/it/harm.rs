@@ -302,17 +302,12 @@ fn state_with_unusable_values_is_rebuilt() {
         ("/account", json!("")),
         ("/settings/tags", json!({"": "*"})),
     ] {
-        let mut state: Value =
-            serde_json::from_slice(&fs::read(stack.state_file()).unwrap()).unwrap();
+        let mut state = stack.state();
         let before = state.clone();
         *state.pointer_mut(pointer).unwrap() = value;
         fs::write(stack.state_file(), state.to_string()).unwrap();
         stack.create(&[]).succeeds();
-        assert_eq!(
-            serde_json::from_slice::<Value>(&fs::read(stack.state_file()).unwrap()).unwrap(),
-            before,
-            "{pointer}"
-        );
+        assert_eq!(stack.state(), before, "{pointer}");
     }
 }
 

@@ -43,7 +43,7 @@ fn assert_run_performs_the_plan(stack: &Stack, flags: &[&str]) {
         .stderr;
     let lists = log
         .lines()
-        .filter_map(|line| Some(line.strip_prefix("planned for ")?.rsplit_once(": ")?.1));
+        .filter_map(|line| Some(line.split_once("planned for ")?.1.rsplit_once(": ")?.1));
     let mut planned: Vec<_> = lists.flat_map(|list| list.split(", ")).collect();
     stack.forget_calls();
     stack.create(flags).succeeds();

@@ -386,7 +386,7 @@ fn more_tags_than_an_object_takes_still_converge() {
 }
 
 #[test]
-fn a_new_region_gets_a_control_and_a_distribution_keeps_its_kind() {
+fn a_new_region_gets_a_control_and_only_the_flag_changes_a_distributions_kind() {
     let mut stack = Stack::new();
     stack.region = "ca-west-1";
     stack.refuses(&[PRIVATE, "--origin-access", "identity"], &["ca-west-1"]);
@@ -394,11 +394,11 @@ fn a_new_region_gets_a_control_and_a_distribution_keeps_its_kind() {
     stack.assert_complete(true);
 
     let stack = Stack::created(&[PRIVATE]);
-    stack
-        .create(&["--origin-access", "control"])
-        .succeeds()
-        .says(&["keeps its origin access identity"]);
+    stack.create(&[]).succeeds();
     assert!(stack.ids("controls").is_empty());
+    stack.create(&["--origin-access", "control"]).succeeds();
+    assert!(stack.ids("identities").is_empty());
+    stack.assert_complete(true);
 }
 
 #[test]

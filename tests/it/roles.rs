@@ -88,7 +88,7 @@ fn prune_deletes_only_roles_that_are_unnamed_and_unused() {
 
     stack.write_requests(&[request("unrelated", "s3:GetObject")]);
     stack.refuses(&["--prune"], &["match none"]);
-    stack.write_requests(&[alpha.clone(), gated]);
+    stack.write_requests(&[alpha, gated.clone()]);
     stack
         .run("plan", &["--prune", "--check"])
         .exits(3)
@@ -105,7 +105,10 @@ fn prune_deletes_only_roles_that_are_unnamed_and_unused() {
             .exists()
     );
 
-    assert!(stack.can_log_in("gated", "operator", &FIRST));
-    stack.write_requests(&[alpha]);
-    stack.refuses(&["--prune"], &[&stack.role("gated"), "24 hours"]);
+    assert!(stack.can_log_in("alpha", "operator", &FIRST));
+    stack.write_requests(&[gated]);
+    stack.refuses(
+        &["--prune", "--enable-tech-preview"],
+        &[&stack.role("alpha"), "24 hours"],
+    );
 }

@@ -146,6 +146,14 @@ impl Stack {
         self.out.join(format!("credstrap-{}.json", self.name))
     }
 
+    /// Without the time of its login, which a rebuilt state has afresh.
+    pub fn state(&self) -> Value {
+        let mut state: Value =
+            serde_json::from_slice(&fs::read(self.state_file()).unwrap()).unwrap();
+        state["login"]["time"] = json!(0);
+        state
+    }
+
     pub fn new_folder(&self) -> PathBuf {
         tempfile::tempdir_in(self.folder.path()).unwrap().keep()
     }

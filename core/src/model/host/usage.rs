@@ -71,9 +71,8 @@ impl<'l, 'a> Usage<'l, 'a> {
         let inventory = self.located.inventory;
         if let Some(login) = &inventory.state.login
             && login.role == role.summary.arn
-            && login.time.abs_diff(used) <= RECORD_TOLERANCE_SECONDS
         {
-            return true;
+            return login.time.abs_diff(used) <= RECORD_TOLERANCE_SECONDS;
         }
         // Without that record: the login went to the last role by name, as soon as it could work.
         let then_existing = inventory

@@ -268,7 +268,7 @@ fn which_role_serves_a_request_and_which_are_stale() {
                     case.requests(&["a/b"])
                         .prunes()
                         .role("prod-x-y", "x/y")
-                        .last_used = Some(0);
+                        .last_used = Some(3600);
                 },
                 "refused: 24 hours",
             ),

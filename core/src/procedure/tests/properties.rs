@@ -424,6 +424,9 @@ fn with_any_one_fact_unknown_a_run_is_safe_or_refused() {
             println!("hiding: {fact}");
             match case.run_watched(&start, Some(&fact)) {
                 _ if result.is_err() => {}
+                // Damage that a run cannot see is left, and its real login then shows that.
+                (Err(error), _)
+                    if !case.damage.is_empty() && error.message.starts_with("a login to") => {}
                 (Err(error), _) => prop_assert!(is_unknown(&error), "{fact}: {error}"),
                 (Ok(()), _) if case.command == Command::Delete => {}
                 (Ok(()), truth) => {
