@@ -1,4 +1,4 @@
-"""`POST /_sandbox/<account>[/admin|/fetch|/halted]`: how tests set an account up and look into it."""
+"""`POST /_sandbox/<account>[/admin|/fetch|/halted|/release|/pulls]`: how tests set an account up and look into it."""
 
 import json
 import threading
@@ -9,7 +9,7 @@ import boto3
 from botocore import xform_name
 from botocore.exceptions import ClientError
 
-from . import history, issuer
+from . import history, issuer, registry
 from .account import ACCOUNTS
 from .dispatch import LOCK
 from .wire import Reply
@@ -22,6 +22,10 @@ def handle(endpoint: str, path: str, body: bytes, issuer_fetches: list[str]) -> 
     request = json.loads(body or "{}")
     if verb == "admin":
         return _reply(_admin(endpoint, account_id, request["action"], request["region"], request["parameters"]))
+    if verb == "release":
+        return _reply(registry.publish(**request))
+    if verb == "pulls":
+        return _reply(registry.PULLS[request["host"]])
     with LOCK:
         if verb == "fetch":
             return _reply(issuer.fetch_json(request["url"]) or None)

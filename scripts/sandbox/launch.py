@@ -48,6 +48,10 @@ class Account:
         """The JSON that an anonymous reader gets, or None."""
         return self._post("/fetch", {"url": url})
 
+    def publish_release(self, **image: Any) -> Any:
+        """Serve a `release.Image`, and return its `host` and its name, `image`."""
+        return self._post("/release", image)
+
     def _post(self, path: str, body: dict[str, Any]) -> Any:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(self._controls + path, json.dumps(body).encode()) as reply:
