@@ -140,6 +140,7 @@ impl<const GROUPS: u8> FromArgMatches for Options<GROUPS> {
             files,
             values: Self::keys().flat_map(given).collect(),
             unsets,
+            reads_install: Key::InstallDir.is_in(GROUPS),
         }))
     }
 
@@ -167,13 +168,16 @@ fn flag(key: Key) -> Arg {
     }
 }
 
+/// For a command that takes the installer's files, which can stand in for some flags.
 pub fn required(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
     |flag| {
-        if keys.iter().any(|key| flag.get_id() == key.flag()) {
-            flag.required_unless_present(FILE)
-        } else {
-            flag
-        }
+        let others: &[Key] = match keys.iter().find(|key| flag.get_id() == key.flag()) {
+            None => return flag,
+            Some(Key::Name) => &[Key::InstallDir, Key::InstallConfig],
+            Some(Key::Requests) => &[Key::InstallDir, Key::ReleaseImage],
+            Some(_) => &[],
+        };
+        flag.required_unless_present_any(others.iter().map(|key| key.flag()).chain([FILE]))
     }
 }
 

@@ -39,8 +39,20 @@ const COMMANDS: [(&str, &[&str]); 6] = [
 ];
 
 /// A flag that is in none is the command's own, and comes first.
-const FLAGS: [(&str, &[&str]); 8] = [
+const FLAGS: [(&str, &[&str]); 9] = [
     ("Which stack", &["name", "region", "output-dir", "file"]),
+    (
+        "Which requests",
+        &[
+            "install-dir",
+            "install-config",
+            "release-image",
+            "allow-older-release",
+            "credentials-requests-dir",
+            "enable-tech-preview",
+            "feature-gate",
+        ],
+    ),
     (
         "Accounts",
         &[
@@ -67,8 +79,6 @@ const FLAGS: [(&str, &[&str]); 8] = [
     (
         "Roles",
         &[
-            "credentials-requests-dir",
-            "enable-tech-preview",
             "identity-provider-arn",
             "iam-path",
             "permissions-boundary-arn",
@@ -98,7 +108,9 @@ const FLAGS: [(&str, &[&str]); 8] = [
 ];
 
 /// Of the grouped flags, those that `-h` shows.
-const COMMON: [&str; 10] = [
+const COMMON: [&str; 12] = [
+    "install-dir",
+    "release-image",
     "name",
     "region",
     "output-dir",

@@ -5,6 +5,7 @@ use super::flags::Options;
 use crate::commands::fleet;
 use crate::config;
 use crate::driver::Job;
+use crate::platform::cluster::Kubeconfig;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::spec::{Key, Spec};
@@ -33,6 +34,7 @@ pub struct Task<'a> {
     switches: Switches,
     /// It gives a verdict on a folder, and so fails if it has not read all of that.
     is_a_check: bool,
+    kubeconfig: Option<&'a Kubeconfig>,
     journal: &'a Journal,
 }
 
@@ -43,6 +45,7 @@ impl<'a> Task<'a> {
             needs: &[],
             switches: Switches::default(),
             is_a_check: false,
+            kubeconfig: None,
             journal,
         }
     }
@@ -53,6 +56,10 @@ impl<'a> Task<'a> {
 
     pub fn with(self, switches: Switches) -> Self {
         Self { switches, ..self }
+    }
+
+    pub fn in_cluster(self, kubeconfig: Option<&'a Kubeconfig>) -> Self {
+        Self { kubeconfig, ..self }
     }
 
     pub fn checking(self, is_a_check: bool) -> Self {
@@ -79,16 +86,24 @@ impl<'a> Task<'a> {
         Error::all(self.lacking(&spec))?;
         // Only the stack may show that it needs no requests, so without a region both are named.
         let may_lack = self.needs.contains(&Key::Requests)
-            && !spec.has(Key::Requests)
+            && !spec.has_requests()
             && spec.needs_requests(spec.settings.platform());
-        Job::new(spec, self.goal, self.switches, self.journal)
+        self.job_for(spec, self.journal)
             .await
             .map_err(|error| match error.kind {
-                Kind::Usage if may_lack => {
-                    error.hint("an OpenShift cluster needs --credentials-requests-dir too")
-                }
+                Kind::Usage if may_lack => error.hint(
+                    "an OpenShift cluster needs --release-image or --credentials-requests-dir too",
+                ),
                 _ => error,
             })
+    }
+
+    async fn job_for(self, spec: Spec, journal: &Journal) -> Result<Job> {
+        let cluster = match self.kubeconfig {
+            Some(kubeconfig) => Some(kubeconfig.connect().await?),
+            None => None,
+        };
+        Job::in_cluster(cluster, spec, self.goal, self.switches, journal).await
     }
 
     pub async fn on_each<const GROUPS: u8>(
@@ -107,14 +122,8 @@ impl<'a> Task<'a> {
             Ok(()) => {}
         }
         Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
-        let result = Box::pin(fleet::run(
-            specs,
-            self.goal,
-            self.switches,
-            self.journal,
-            work,
-        ))
-        .await;
+        let job_for = async |spec, journal: &Journal| self.job_for(spec, journal).await;
+        let result = Box::pin(fleet::run(specs, job_for, self.journal, work)).await;
         Error::all(result.err().into_iter().chain(problems))
     }
 
@@ -122,14 +131,11 @@ impl<'a> Task<'a> {
         let Some(file) = &spec.file else {
             return Vec::new();
         };
-        let lacking = self
-            .needs
-            .iter()
-            .filter(|key| {
-                !spec.has(**key)
-                    && (**key != Key::Requests || spec.needs_requests(spec.settings.platform()))
-            })
-            .map(|key| key.flag());
+        let lacks = |key: &&Key| match key {
+            Key::Requests => !spec.has_requests() && spec.needs_requests(spec.settings.platform()),
+            other => !spec.has(**other),
+        };
+        let lacking = self.needs.iter().filter(lacks).map(|key| key.flag());
         lacking
             .map(|flag| {
                 Error::input(format!("{}: has no {flag}", file.display()))

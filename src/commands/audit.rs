@@ -251,10 +251,10 @@ async fn of_account(target: &Target, args: &AuditArgs) -> Result<Audited> {
 /// Fails only for a file that cannot be used.
 async fn drift_of(target: &Target, file: &Spec) -> Result<FileDrift> {
     // Without its requests, a file still says how everything else should be.
-    let goal = if file.inputs.requests.is_empty() {
-        Goal::Verify
-    } else {
+    let goal = if file.has_requests() {
         Goal::Everything
+    } else {
+        Goal::Verify
     };
     let switches = Switches {
         aws_only: true,

@@ -19,26 +19,20 @@ use credstrap_core::procedure::rotation::Rotate;
 use credstrap_core::procedure::secrets::ApplySecrets;
 use credstrap_core::procedure::upgrade::SetUpgradeableTo;
 
-pub async fn migrate(job: Job, kubeconfig: Option<Kubeconfig>, args: MigrationArgs) -> Result<()> {
-    let mut job = job.with_cluster(&kubeconfig).await?;
+pub async fn migrate(mut job: Job, args: MigrationArgs) -> Result<()> {
     job.wanted.spec = job.wanted.spec.only(group::HOST);
     let store = job.lock_state()?;
     driver::run(job.with_local_key(), store, Migrate::new(args)).await
 }
 
-pub async fn convert(
-    mut job: Job,
-    kubeconfig: Option<Kubeconfig>,
-    args: ConversionArgs,
-) -> Result<()> {
-    job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
+pub async fn convert(job: Job, args: ConversionArgs) -> Result<()> {
     let store = job.lock_state()?;
     driver::run(job.with_local_key(), store, Convert::new(args)).await
 }
 
-pub async fn rotate(mut job: Job, kubeconfig: Option<Kubeconfig>, finishes: bool) -> Result<()> {
+pub async fn rotate(job: Job, finishes: bool) -> Result<()> {
     let store = job.lock_state()?;
-    job.cluster = Some(kubeconfig.unwrap_or_default().connect().await?);
+
     driver::run(job.with_local_key(), store, Rotate { finishes }).await
 }
 

@@ -13,14 +13,12 @@ use crate::system::{Journal, files};
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::join;
 use credstrap_core::model::spec::Spec;
-use credstrap_core::planner::{Goal, Switches};
 use credstrap_core::report::outcome::{KeptEntry, Report, StackResult};
 use credstrap_core::shell;
 
 pub async fn run(
     specs: Vec<Spec>,
-    goal: Goal,
-    switches: Switches,
+    job_for: impl AsyncFn(Spec, &Journal) -> Result<Job>,
     journal: &Journal,
     work: impl AsyncFn(Job) -> Result<()>,
 ) -> Result<()> {
@@ -31,7 +29,7 @@ pub async fn run(
         let name = job::name(&spec)
             .map(|name| name.to_string())
             .unwrap_or_default();
-        match Job::new(spec, goal, switches, &journal.of_stack(name)).await {
+        match job_for(spec, &journal.of_stack(name)).await {
             Ok(job) => {
                 problems.extend(
                     job.problems()
@@ -54,14 +52,14 @@ pub async fn run(
     // Two profiles may lead to one account. Credentials that do not work fail only their own
     // stacks.
     let connect = async |job: &Job| {
-        if switches.is_offline {
+        if job.wanted.switches.is_offline {
             None
         } else {
             Aws::connect(&job.login(), &job.journal).await.ok()
         }
     };
     let connections = join_all(jobs.iter().map(connect)).await;
-    let account = |(job, aws): (&Job, &Option<Aws>)| match switches.is_offline {
+    let account = |(job, aws): (&Job, &Option<Aws>)| match job.wanted.switches.is_offline {
         true => job
             .wanted
             .spec

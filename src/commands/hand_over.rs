@@ -48,6 +48,27 @@ pub fn tell(
         Message::new(format!("{lead} for a running cluster, run"))
             .item(shell!("credstrap apply secrets --output-dir {}", output))
     };
+    if let Some(directory) = job
+        .wanted
+        .install_dir
+        .as_ref()
+        .filter(|_| job.wanted.requests.is_some())
+    {
+        desired.issuer().iter().for_each(|issuer| {
+            journal.advise(format!("Issuer URL (serviceAccountIssuer) is {issuer}"))
+        });
+        let install = shell!(
+            "openshift-install create cluster --dir {}",
+            directory.path.display()
+        );
+        let has_all = desired.is_for_a_cluster() || directory.key.is_some();
+        let lead = if has_all {
+            "Next, run"
+        } else {
+            "Next, run create-identity-provider with --install-dir, and then"
+        };
+        return journal.advise(Message::new(lead).item(install));
+    }
     let Some(provider) = desired
         .provider
         .as_ref()

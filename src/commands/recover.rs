@@ -38,9 +38,10 @@ pub async fn run(mut spec: Spec, args: RecoverArgs, journal: &Journal) -> Result
     // Here a stack file only adds, and removes nothing that it lacks.
     spec.file = None;
 
-    let mut job = Job::new(spec, Goal::Recover, args.switches, journal).await?;
+    let mut job =
+        Job::in_cluster(Some(cluster), spec, Goal::Recover, args.switches, journal).await?;
     job.wanted.included_roles = args.included_roles;
-    job.cluster = Some(cluster);
+
     job.known_of_cluster.set(Some(live));
     // State is only read. The next create-all brings it and the manifests up to date.
     let store = job.read_state()?;

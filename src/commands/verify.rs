@@ -101,6 +101,18 @@ fn claims_of(token: &Token) -> GivenToken {
 }
 
 async fn look(job: &mut Job) -> Result<(View, Desired, Vec<Step>)> {
+    if let Some(cluster) = job
+        .cluster
+        .as_ref()
+        .filter(|_| job.wanted.requests.is_none())
+    {
+        // If they cannot be read, the checks of permissions are skipped.
+        let requests = cluster.requests().await.unwrap_or_default();
+        job.wanted.asked_by_cluster = requests
+            .into_iter()
+            .filter_map(|it| Some((it.secret, it.policy?)))
+            .collect();
+    }
     let mut view = observe::in_any_region(job).await?;
     let desired = resolve(&job.wanted, &view.inventory);
     let mut steps = view.compare(&job.wanted, &desired).await?;

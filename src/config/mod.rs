@@ -11,6 +11,7 @@ pub mod workload;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use crate::platform::installer;
 use crate::system::files;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::spec::{Access, Key, Shape, Spec, Unset};
@@ -30,8 +31,9 @@ pub struct Arguments {
     pub files: Vec<PathBuf>,
     pub values: Vec<(Key, OsString)>,
     pub unsets: Vec<Unset>,
+    /// The command has the flags for the installer's files, and so always reads those.
+    pub reads_install: bool,
 }
-
 impl Arguments {
     /// Each occurrence of a flag that most commands take once.
     pub fn all_of(&self, key: Key) -> impl Iterator<Item = String> {
@@ -108,7 +110,7 @@ pub fn read_for_each_account(arguments: &Arguments) -> Result<Vec<Spec>> {
 pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
     let flags = with_flags(Spec::default(), arguments)?;
     if arguments.files.is_empty() {
-        return Ok(vec![flags]);
+        return Ok(vec![with_install_config(flags, arguments)?]);
     }
     let mut problems = Vec::new();
     let paths: Vec<_> = arguments
@@ -118,7 +120,9 @@ pub fn read_all(arguments: &Arguments) -> Result<Vec<Spec>> {
         .collect();
     let read = |path: &PathBuf| {
         let in_file = |error: Error| Error::input(format!("{}: {error}", path.display()));
-        with_flags(file::read(path)?, arguments).map_err(in_file)
+        let spec = with_flags(file::read(path)?, arguments).map_err(in_file)?;
+        with_install_config(spec, arguments)
+            .map_err(|error| error.reworded(|why| format!("{}: {why}", path.display())))
     };
     let specs = paths
         .iter()
@@ -163,6 +167,29 @@ fn with_flags(mut spec: Spec, Arguments { values, unsets, .. }: &Arguments) -> R
             .map(|key| Unset { key, item: None }),
     );
     check(&spec).map(|()| spec)
+}
+
+/// An install consumes the installer's files, so other commands read them only to name the stack.
+fn with_install_config(mut spec: Spec, arguments: &Arguments) -> Result<Spec> {
+    let inputs = &spec.inputs;
+    if !arguments.reads_install && inputs.name.is_some() && inputs.region.is_some() {
+        return Ok(spec);
+    }
+    let config = match (&inputs.install_dir, &inputs.install_config) {
+        (Some(_), Some(_)) => {
+            return Err(Error::usage(
+                "--install-dir cannot be used with --install-config",
+            ));
+        }
+        (Some(directory), None) => installer::config_in_directory(directory)?,
+        (None, Some(file)) => installer::config_in_file(file)?,
+        (None, None) => return Ok(spec),
+    };
+    spec.take_install_config(config)?;
+    if spec.settings.tags.len() > USER_TAG_LIMIT {
+        return Err(too_many_tags());
+    }
+    Ok(spec)
 }
 
 /// Takes one occurrence of an option.

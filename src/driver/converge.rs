@@ -1,8 +1,6 @@
 //! Makes a whole stack as it is wanted: reads, plans, writes, and begins again if it changes
 //! meanwhile.
 
-use std::path::Path;
-
 use super::observe::{self, View};
 use super::{Job, other_manifests, record};
 use crate::config::Store;
@@ -143,7 +141,7 @@ async fn execute(
     run.save_state = &save_state;
     run.key_generator.set(generator);
     let work = async {
-        check_output_is_writable(&job.wanted.output, plan)?;
+        check_directories_are_writable(&job.wanted, plan)?;
         store.save(state(&run))?;
         save_what_would_be_lost(job, prepared).await?;
         if let Err(error) = run.execute().await {
@@ -151,6 +149,7 @@ async fn execute(
         }
         store.save(State {
             settings: desired.settings.clone(),
+            release: plan.release_after(&job.wanted, &view.inventory),
             ..state(&run)
         })?;
         run.report_the_rest();
@@ -160,7 +159,16 @@ async fn execute(
     (run.generated(), result)
 }
 
-fn check_output_is_writable(output: &Path, plan: &Plan) -> Result<()> {
+fn check_directories_are_writable(wanted: &Wanted, plan: &Plan) -> Result<()> {
+    let output = &wanted.output;
+    if let Some(directory) = wanted
+        .install_dir
+        .as_ref()
+        .filter(|_| plan.has_writes(&[Phase::Manifests]))
+    {
+        files::check_writable(&manifests::directory(&directory.path))?;
+        files::check_writable(&directory.path.join("tls"))?;
+    }
     if plan.has_writes(&[Phase::Manifests]) {
         files::check_writable(&manifests::directory(output))?;
     }

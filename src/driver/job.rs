@@ -5,18 +5,19 @@ use std::cell::Cell;
 use crate::aws::{self, Aws, SignIn};
 use crate::config::Store;
 use crate::inventory::live_cluster;
-use crate::platform::cluster::{Cluster, Kubeconfig};
+use crate::platform::cluster::Cluster;
 use crate::platform::manifest_files;
-use crate::platform::requests::{self, FeatureSet};
-use crate::system::Journal;
+
+use super::requests;
 use crate::system::key_files::{self, read_public};
+use crate::system::{Journal, files};
 use credstrap_core::model::cluster::LiveCluster;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::join;
 use credstrap_core::model::keys::local::{INSTALLER_FILE, SigningKey};
 use credstrap_core::model::names::{Region, Stack, StackName};
 use credstrap_core::model::spec::{Spec, group};
-use credstrap_core::planner::{Goal, Switches, Wanted};
+use credstrap_core::planner::{Goal, InstallDir, Switches, Wanted};
 
 /// What is wanted of one stack, and the means to work on it.
 pub struct Job {
@@ -31,74 +32,54 @@ pub struct Job {
 }
 
 impl Job {
-    /// Fails with the problems of all input files together.
+    /// For a command without a cluster.
     pub async fn new(
         spec: Spec,
         goal: Goal,
         switches: Switches,
         journal: &Journal,
     ) -> Result<Self> {
-        let inputs = &spec.inputs;
-        let output = spec.output();
+        Self::in_cluster(None, spec, goal, switches, journal).await
+    }
+
+    /// Fails with the problems of all input files together.
+    pub async fn in_cluster(
+        cluster: Option<Cluster>,
+        spec: Spec,
+        goal: Goal,
+        switches: Switches,
+        journal: &Journal,
+    ) -> Result<Self> {
         let name = name(&spec)?;
         let region = match named_region(&spec, Some(&name), journal).await? {
             None if switches.needs_no_region => Region::default(),
             named => named.ok_or_else(no_region)?,
         };
-        let stack = Stack { name, region };
         check_unsets(&spec, goal)?;
-        let mut problems = Vec::new();
-        let features = if inputs.tech_preview {
-            FeatureSet::TechPreview
-        } else {
-            FeatureSet::Default
+        let mut wanted = Wanted {
+            switches,
+            ..Wanted::new(spec, goal, Stack { name, region })
         };
-        let reads_requests = !inputs.requests.is_empty()
-            && matches!(goal, Goal::Everything | Goal::Verify | Goal::Recover);
-        let requests = keep(
-            &mut problems,
-            reads_requests
-                .then(|| requests::read(&inputs.requests, features))
-                .transpose(),
-        );
-        let mut key = SigningKey::NotMade;
-        if matches!(goal, Goal::Everything | Goal::Issuer | Goal::Verify)
-            && inputs.provider.is_none()
+
+        let mut problems = Vec::new();
+        if wanted.spec.has_requests()
+            && matches!(goal, Goal::Everything | Goal::Verify | Goal::Recover)
         {
-            let loaded = match inputs.public_key_file.as_deref() {
-                given if !switches.aws_only => key_files::load(output, given),
-                given => given.map_or(Ok(SigningKey::NotMade), |path| {
-                    read_public(path).map(SigningKey::PublicOnly)
-                }),
-            };
-            key = keep(&mut problems, loaded);
+            let read = requests::read(&wanted.spec, cluster.as_ref(), journal).await;
+            wanted.requests = keep(&mut problems, read.map(Some));
+        }
+        if matches!(goal, Goal::Everything | Goal::Issuer | Goal::Verify) {
+            problems.extend(
+                read_key(&mut wanted, journal)
+                    .and_then(|()| read_install_dir(&mut wanted))
+                    .err(),
+            );
         }
         Error::all(problems)?;
-        if matches!(key, SigningKey::PublicOnly(_))
-            && !switches.aws_only
-            && output.join(INSTALLER_FILE).exists()
-        {
-            journal.warn(format!(
-                "{INSTALLER_FILE} is not the private half of --public-key-file"
-            ));
-        }
-        if let Some(requests) = &requests {
-            journal.note(format!(
-                "AWS CredentialsRequests: {}{}",
-                requests.active.len(),
-                requests.skipped()
-            ));
-            requests
-                .warnings()
-                .for_each(|warning| journal.warn(warning));
-        }
-        let wanted = Wanted {
-            key,
-            requests,
-            switches,
-            ..Wanted::new(spec, goal, stack)
-        };
-        Ok(Self::of(wanted, journal))
+        Ok(Self {
+            cluster,
+            ..Self::of(wanted, journal)
+        })
     }
 
     /// For a command that needs only a cluster and an output directory.
@@ -126,9 +107,8 @@ impl Job {
         }
     }
 
-    /// Connects to the cluster, if one is named, and takes its issuer and perhaps its keys as wanted.
-    pub async fn joining(mut self, kubeconfig: &Option<Kubeconfig>) -> Result<Self> {
-        self = self.with_cluster(kubeconfig).await?;
+    /// Takes the issuer of the cluster, if one is named, and perhaps its keys as wanted.
+    pub async fn joining(mut self) -> Result<Self> {
         match &self.cluster {
             Some(cluster) => {
                 let mut live = cluster.unread();
@@ -141,14 +121,6 @@ impl Job {
                 ));
             }
             None => {}
-        }
-        Ok(self)
-    }
-
-    /// Only connects to the cluster, if one is named. A procedure reads what it needs of it.
-    pub async fn with_cluster(mut self, kubeconfig: &Option<Kubeconfig>) -> Result<Self> {
-        if let Some(kubeconfig) = kubeconfig {
-            self.cluster = Some(kubeconfig.connect().await?);
         }
         Ok(self)
     }
@@ -205,6 +177,56 @@ impl Job {
             .chain(clashes)
             .collect()
     }
+}
+
+fn read_key(wanted: &mut Wanted, journal: &Journal) -> Result<()> {
+    if wanted.given_provider().is_some() {
+        return Ok(());
+    }
+    let given = wanted.spec.inputs.public_key_file.as_deref();
+    if wanted.switches.aws_only {
+        wanted.key = given
+            .map(read_public)
+            .transpose()?
+            .map(SigningKey::PublicOnly)
+            .unwrap_or_default();
+        return Ok(());
+    }
+    wanted.key = key_files::load(&wanted.output, given)?;
+    if matches!(wanted.key, SigningKey::PublicOnly(_))
+        && wanted.output.join(INSTALLER_FILE).exists()
+    {
+        journal.warn(format!(
+            "{INSTALLER_FILE} is not the private half of --public-key-file"
+        ));
+    }
+    Ok(())
+}
+
+/// If the output directory is lost, the installer's still has the stack's key.
+fn read_install_dir(wanted: &mut Wanted) -> Result<()> {
+    let Some(path) = wanted
+        .spec
+        .inputs
+        .install_dir
+        .clone()
+        .filter(|_| !wanted.switches.aws_only)
+    else {
+        return Ok(());
+    };
+    let key = key_files::installers_key(&path)?;
+    let lacks_a_key =
+        matches!(wanted.key, SigningKey::NotMade) && wanted.given_provider().is_none();
+    wanted.install_dir = Some(InstallDir {
+        key: key.as_ref().map(|key| key.public.clone()),
+        gives_the_key: lacks_a_key && key.is_some(),
+        is_the_output: files::resolved(&path) == files::resolved(&wanted.output),
+        path,
+    });
+    if let Some(key) = key.filter(|_| lacks_a_key) {
+        wanted.key = SigningKey::Pair(key);
+    }
+    Ok(())
 }
 
 pub fn name(spec: &Spec) -> Result<StackName> {

@@ -12,6 +12,7 @@ pub mod offline;
 mod other_manifests;
 mod procedure;
 mod record;
+mod requests;
 mod similar;
 pub mod throwaway;
 

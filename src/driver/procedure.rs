@@ -4,7 +4,7 @@
 use futures::FutureExt;
 
 use super::observe::{self, View};
-use super::{Job, converge};
+use super::{Job, converge, job};
 use crate::aws::{Aws, Backoff, SignIn};
 use crate::config::Store;
 use crate::executor::Run;
@@ -12,11 +12,13 @@ use crate::inventory::logins::{self, Actions, Connections};
 use crate::inventory::trials::{self, TokenSources};
 use crate::inventory::{Reader, live_cluster};
 use crate::platform::cluster::Cluster;
+use crate::resource::provider;
 use crate::system::{Journal, clock};
-use credstrap_core::model::FailedRead;
 use credstrap_core::model::cluster::RoleUse;
 use credstrap_core::model::error::Result;
-use credstrap_core::model::inventory::LoginFacts;
+use credstrap_core::model::inventory::{LiveProvider, LoginFacts};
+use credstrap_core::model::names::Issuer;
+use credstrap_core::model::{Fact, FailedRead};
 use credstrap_core::planner::Plan;
 use credstrap_core::procedure::{Cursor, Effect, Facts, Notice, Procedure, Topic};
 use credstrap_core::report::outcome::Resume;
@@ -131,6 +133,14 @@ impl Driver {
                 let logins = self.logins(&role_uses).await?;
                 self.facts.learn_logins(logins);
             }
+            Topic::Provider(issuer) => {
+                let mut inventory = self.facts.as_read().clone();
+                inventory.put_provider(
+                    issuer.clone(),
+                    self.provider(&issuer).await.unwrap_or_else(Fact::failed),
+                );
+                self.facts.learn(&Topic::Provider(issuer), inventory);
+            }
             detail => self.read_more(&detail).await?,
         }
         Ok(())
@@ -167,10 +177,39 @@ impl Driver {
                     .resources(resources, self.job.cluster.as_ref())
                     .await?
             }
-            Topic::Stack | Topic::Cluster(_) | Topic::Trials(..) | Topic::Logins(_) => {}
+            Topic::Stack
+            | Topic::Cluster(_)
+            | Topic::Provider(_)
+            | Topic::Trials(..)
+            | Topic::Logins(_) => {}
         }
         self.facts.learn(topic, reader.finish());
         Ok(())
+    }
+
+    async fn provider(&self, issuer: &Issuer) -> Result<Fact<LiveProvider>> {
+        let Job {
+            wanted, journal, ..
+        } = &self.job;
+        let aws = match self
+            .connection
+            .as_ref()
+            .filter(|it| !it.aws.account.is_empty())
+        {
+            Some(connection) => connection.memory.clone(),
+            None => {
+                let recorded = Store::all_in(&wanted.output)
+                    .pop()
+                    .map(|state| state.region);
+                let named = job::named_region(&wanted.spec, None, journal).await?;
+                Aws::connect(
+                    &SignIn::of(&wanted.spec, &named.or(recorded).unwrap_or_default()),
+                    journal,
+                )
+                .await?
+            }
+        };
+        Ok(provider::read(&aws, issuer).await?)
     }
 
     /// Credentials only help to name a cause here, so the run goes on without them.

@@ -52,6 +52,13 @@ pub fn read_manifests(inventory: &mut Inventory, wanted: &Wanted) {
         .into_iter()
         .filter(|(account, _)| !wanted.spec.workloads.contains_key(account));
     paths.extend(others.map(|(account, _)| output.join(manifests::service_account_file(&account))));
+    if let Some(directory) = &wanted.install_dir {
+        paths.extend(directory.manifest_paths(wanted));
+        inventory.files.insert(
+            directory.key_path(),
+            directory.key.as_ref().map(|_| Vec::new()).into(),
+        );
+    }
     paths.iter().for_each(|path| read_file(inventory, path));
 }
 

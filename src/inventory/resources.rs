@@ -17,7 +17,7 @@ use credstrap_core::model::names::BucketRef;
 use credstrap_core::model::policy::{Policy, trust};
 use credstrap_core::planner::resource::role::RoleFacts;
 use credstrap_core::planner::resource::{
-    Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role,
+    Content, Distribution, Documents, Escrow, EscrowedKey, Marked, Resource, Resources, Role,
 };
 use credstrap_core::planner::{Edit, Write};
 use std::collections::BTreeMap;
@@ -143,6 +143,8 @@ impl Reader<'_> {
                     _ => Ok(()),
                 }
             }
+            // No private key goes into an inventory. The job has looked at this one.
+            Resource::TextFile(it) if matches!(it.content, Content::PrivateKey(_)) => Ok(()),
             Resource::TextFile(it) => {
                 output::read_file(&mut self.record(), &it.path);
                 Ok(())
@@ -152,7 +154,7 @@ impl Reader<'_> {
                 Ok(())
             }
             Resource::KeyFiles(it) => output::find_key_files(&mut self.record(), &it.output),
-            Resource::OriginAccess(_) | Resource::Removal(_) => Ok(()),
+            Resource::OriginAccess(_) | Resource::ReleaseMark(_) | Resource::Removal(_) => Ok(()),
         }
     }
 

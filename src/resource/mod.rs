@@ -70,6 +70,7 @@ fn described(resource: &Resource) -> Option<&dyn Describe> {
         | Resource::KeyFiles(_)
         | Resource::Marks(_)
         | Resource::Release(_)
+        | Resource::ReleaseMark(_)
         | Resource::Removal(_)
         | Resource::RetiredRecord(_)
         | Resource::TextFile(_) => return None,

@@ -165,6 +165,11 @@ impl Journal {
         result
     }
 
+    /// Says how far the stage of this title has come.
+    pub fn progress(&self, title: &str, done: usize, total: usize) {
+        (self.listener)(Event::Progress { title, done, total });
+    }
+
     /// Works on some of the stacks at a time, as the progress of the stage that has this title. The
     /// results come in any order.
     pub async fn counting<T, R>(
@@ -179,11 +184,7 @@ impl Journal {
             .map(|stack| Box::pin(work(stack)))
             .buffer_unordered(STACKS_AT_ONCE);
         while results.len() < total {
-            (self.listener)(Event::Progress {
-                title,
-                done: results.len(),
-                total,
-            });
+            self.progress(title, results.len(), total);
             results.extend(running.next().await);
         }
         results

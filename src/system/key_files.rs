@@ -66,6 +66,11 @@ fn in_directory(output: &Path) -> Result<SigningKey> {
         .unwrap_or_default())
 }
 
+/// The one that an installer's directory has.
+pub fn installers_key(directory: &Path) -> Result<Option<PrivateKey>> {
+    read(&directory.join(INSTALLER_FILE), PrivateKey::from_pem)
+}
+
 pub fn read_public(path: &Path) -> Result<Vec<PublicKey>> {
     parse_file(path, PublicKey::all_in)
 }

@@ -94,6 +94,7 @@ fn preview(preview: &Preview, stack: &StackSummary) -> Vec<String> {
             "Issuer: {}",
             Issuer::describe(stack.issuer.as_ref())
         ));
+        lines.extend(release_step(stack).map(|step| format!("Release: {step}")));
         lines.extend(stack.migration.iter().map(|it| format!("Migration: {it}")));
         lines.extend(
             settings
@@ -130,6 +131,18 @@ fn preview(preview: &Preview, stack: &StackSummary) -> Vec<String> {
         count(Action::Unreadable)
     ));
     lines
+}
+
+pub(super) fn release_step(stack: &StackSummary) -> Option<String> {
+    let release = stack.release.as_ref()?;
+    Some(
+        stack
+            .previous_release
+            .as_ref()
+            .map_or(release.to_string(), |before| {
+                format!("from {before} to {release}")
+            }),
+    )
 }
 
 fn verification(all: &[Check], is_brief: bool, is_quiet: bool) -> Vec<String> {
@@ -290,6 +303,10 @@ fn stacks(stacks: &[StackEntry]) -> String {
                 .as_ref()
                 .map_or("-".into(), ToString::to_string),
             stack.roles.to_string(),
+            stack
+                .release
+                .as_ref()
+                .map_or("-".into(), ToString::to_string),
             stack.created.as_deref().and_then(age).unwrap_or("-".into()),
             if stack.complete {
                 "yes".into()
@@ -323,7 +340,7 @@ fn stacks(stacks: &[StackEntry]) -> String {
         .collect();
     table(
         [
-            "NAME", "ACCOUNT", "REGION", "MODE", "ISSUER", "ROLES", "AGE", "COMPLETE",
+            "NAME", "ACCOUNT", "REGION", "MODE", "ISSUER", "ROLES", "RELEASE", "AGE", "COMPLETE",
         ],
         stacks.iter().map(row),
     ) + &notes

@@ -19,6 +19,7 @@ mod harm;
 mod hosts;
 mod input;
 mod inspect;
+mod install;
 mod keys;
 mod layers;
 mod limits;

@@ -21,6 +21,7 @@ mod message;
 pub mod names;
 pub mod policy;
 pub mod refusal;
+pub mod release;
 pub mod request;
 pub mod serving;
 mod setting;

@@ -1,13 +1,13 @@
 //! CredentialsRequests, once they are read and checked.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::join;
 use super::names::SecretRef;
 use super::policy::{Policy, entry as statement};
+use crate::model::error::Error;
 use crate::model::policy::entry::Statement;
-
-pub const EXTRACT: &str = "oc adm release extract --credentials-requests --cloud=aws --included";
+use crate::model::release::ReleaseVersion;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -19,8 +19,8 @@ pub struct Request {
     pub origin: String,
     /// Only the tech preview has it.
     pub is_preview: bool,
-    /// Only `oc` can tell whether the cluster has these on.
-    pub gates: Vec<String>,
+    /// Its feature gates of which nothing says whether the cluster has them on.
+    pub open_gates: Vec<String>,
 }
 
 impl Request {
@@ -40,13 +40,36 @@ impl Request {
             && self.token_path == other.token_path
             && self.policy().means(&other.policy())
     }
+
+    /// The refusal for a request with open gates.
+    pub fn unanswered(&self) -> Error {
+        let problem = format!(
+            "{}: the request for {} depends on the feature gate {}, and nothing says whether the cluster has that on. \
+         If the request does not apply, its Secret's namespace never comes, and the install hangs",
+            self.origin,
+            self.secret,
+            join(&self.open_gates)
+        );
+        let flags: Vec<_> = self
+            .open_gates
+            .iter()
+            .map(|gate| format!("--feature-gate {gate}=false"))
+            .collect();
+        Error::input(problem).hint(format!(
+            "pass {} or =true; or use --release-image, which can tell",
+            flags.join(" ")
+        ))
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
     pub active: Vec<Request>,
-    /// Requests of another feature set: they get no role, but keep one that exists.
-    pub gated: BTreeSet<SecretRef>,
+    /// The requests that the cluster does not apply, each with the reason. They get no role, but keep
+    /// one that exists.
+    pub left_out: BTreeMap<SecretRef, String>,
+    /// The release whose image they are from, any add-ons aside.
+    pub release: Option<ReleaseVersion>,
     pub deleted: usize,
     pub other_clouds: usize,
     pub other_kinds: usize,
@@ -62,13 +85,13 @@ impl Requests {
         self.active
             .iter()
             .map(|request| &request.secret)
-            .chain(&self.gated)
+            .chain(self.left_out.keys())
     }
 
     /// What was passed over, as ` (skipped: …)`, or nothing.
     pub fn skipped(&self) -> String {
         let counts = [
-            (self.gated.len(), "behind a feature set"),
+            (self.left_out.len(), "left out"),
             (self.deleted, "marked for deletion"),
             (self.other_clouds, "for other clouds"),
             (self.other_kinds, "of other kinds"),
@@ -86,16 +109,10 @@ impl Requests {
         }
     }
 
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.active.iter().filter(|request| !request.gates.is_empty()).map(|request| {
-            format!(
-                "{}: the request for {} has the feature gate {}. If the cluster has that off, the Secret's namespace \
-                 never comes, and the install times out. `{EXTRACT}`, with the release's own oc, \
-                 leaves such requests out",
-                request.origin,
-                request.secret,
-                join(&request.gates)
-            )
-        })
+    /// A line for each request that is left out.
+    pub fn omissions(&self) -> impl Iterator<Item = String> {
+        self.left_out
+            .iter()
+            .map(|(secret, reason)| format!("Left out {secret}: {reason}"))
     }
 }

@@ -9,7 +9,7 @@ use crate::model::error::Error;
 use crate::model::yaml::{self, Node};
 
 pub struct Source<'a> {
-    path: &'a Path,
+    pub path: &'a Path,
     text: &'a str,
     pub problems: Vec<Error>,
 }

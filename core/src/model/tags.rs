@@ -78,20 +78,24 @@ pub fn too_many_tags() -> Error {
     ))
 }
 
-/// Parses `--tag KEY=VALUE` by the strictest rule among the services, since one bad tag fails a
-/// whole create.
+/// Parses `--tag KEY=VALUE`.
 pub fn parse(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("expected KEY=VALUE")?;
+    check(key, value).map(|()| (key.into(), value.into()))
+}
+
+/// Goes by the strictest rule among the services, since one bad tag fails a whole create.
+pub fn check(key: &str, value: &str) -> Result<(), String> {
     if !(1..=128).contains(&key.chars().count()) || value.chars().count() > VALUE_LIMIT {
         return Err("a key has 1 to 128 characters, a value up to 256".into());
     }
-    if !has_only_tag_characters(text) {
+    if !has_only_tag_characters(key) || !has_only_tag_characters(value) {
         return Err("AWS allows letters, digits, spaces and _.:/=+-@".into());
     }
     if is_reserved(key) {
         return Err(format!("the key `{key}` is reserved"));
     }
-    Ok((key.into(), value.into()))
+    Ok(())
 }
 
 /// The `[{Key, Value}]` form of the AWS CLI and CloudFormation.
@@ -323,6 +327,8 @@ pub mod mark {
     pub const RETIRED: &str = "credstrap/retired";
     /// On the provider: see [`crate::model::keys::Timeline`].
     pub const REVOKED: &str = "credstrap/revoked";
+    /// On the provider: the version of the release that the roles were last made for.
+    pub const RELEASE: &str = "credstrap/release";
     /// On a role that the stack is giving up: the short digest of each issuer that it was made for.
     pub const LEAVING: &str = "credstrap/leaving";
     /// On a provider: since when every API server has signed as its issuer, in RFC 3339.

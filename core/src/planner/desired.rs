@@ -164,7 +164,7 @@ impl Desired {
             .map(Migration::old_aside)
     }
 
-    fn issuer_spec(&self, wanted: &Wanted, time: i64) -> Option<IssuerSpec> {
+    fn issuer_spec(&self, wanted: &Wanted, located: &Located<'_>) -> Option<IssuerSpec> {
         let location = self.location.clone()?;
         let only = Side {
             location,
@@ -191,7 +191,8 @@ impl Desired {
             migration: self.migration.clone(),
             is_migrating: self.is_migrating,
             tagging: self.tagging.clone(),
-            marks: self.marks(time),
+            marks: self.marks(located.inventory.time),
+            first_release: self.first_release(wanted, located),
             account_marks: self.account_marks().collect(),
             has_escrow: self.settings.escrow_key,
             adopts_provider: !self.settings.existing_roles,
@@ -395,7 +396,7 @@ impl Desired {
     /// All that the stack has in AWS.
     pub fn in_aws(&self, wanted: &Wanted, located: &Located<'_>) -> Resources {
         let mut list = Resources::default();
-        if let Some(issuer) = self.issuer_spec(wanted, located.inventory.time) {
+        if let Some(issuer) = self.issuer_spec(wanted, located) {
             issuer.add_resources(&mut list, located);
         }
 
@@ -410,6 +411,7 @@ impl Desired {
             });
         }
         self.add_roles(&mut list);
+        self.add_release_marks(&mut list, wanted, located);
         self.add_guests(&mut list, located);
         list
     }

@@ -8,6 +8,7 @@ use crate::model::host::{Direction, Host, Located, Migration, Side};
 use crate::model::inventory::LiveDistribution;
 use crate::model::keys::KeyChange;
 use crate::model::names::{AUDIENCES, BucketName, CertificateArn, ProviderArn, WebAclArn};
+use crate::model::release::ReleaseVersion;
 use crate::model::tags::{Tagging, Tags, mark};
 use crate::model::{Setting, short_digest};
 
@@ -22,6 +23,8 @@ pub struct IssuerSpec {
     pub tagging: Tagging,
     /// What the providers have beside `tagging`.
     pub marks: Vec<(String, Option<String>)>,
+    /// For a provider that is yet to be made.
+    pub first_release: Option<ReleaseVersion>,
     /// Those of them that lead to other accounts. The bucket has a copy.
     pub account_marks: Tags,
     pub has_escrow: bool,
@@ -181,6 +184,17 @@ impl IssuerSpec {
         let tagging = marks.fold(self.marked(), |tagging, (key, value)| {
             tagging.marked(key, value.as_deref())
         });
+        let is_new = part
+            .provider
+            .as_ref()
+            .is_none_or(|arn| located.provider(&arn.issuer).is_absent());
+        let tagging = tagging.noting(
+            mark::RELEASE,
+            self.first_release
+                .as_ref()
+                .filter(|_| is_new)
+                .map(ToString::to_string),
+        );
         let tagging = located
             .key_history()
             .noting_retired(tagging, &[])

@@ -78,7 +78,7 @@ impl Desired {
         if let Some(login) = self.first_login(wanted, located) {
             checked.push(stages.add("A real login", Work::LogIn(Box::new(login)), &[written]));
         }
-        stages.writes("", &[Phase::Manifests], &checked);
+        stages.writes("", &[Phase::Release, Phase::Manifests], &checked);
         stages.then_writes(
             "Pruning",
             &[
@@ -110,7 +110,14 @@ impl Desired {
         if let Some(old) = &old {
             await_earlier_change(stages, located, old);
         }
-        stages.then_writes("Marking the migration", &[Phase::Announcement]);
+        stages.then_writes(
+            if self.migration.is_some() {
+                "Marking the migration"
+            } else {
+                ""
+            },
+            &[Phase::Announcement],
+        );
         if let Some(moving) = old.and_then(|old| FolderMove::new(located, &old)) {
             // A policy may let the old reader into the root alone. It is repaired first, unless it
             // waits for the new reader.

@@ -67,23 +67,35 @@ impl Desired {
                 phase,
             });
         }
-        if self.is_for_a_cluster() && platform == Platform::OpenShift {
+        let manifests = self.manifests(wanted);
+        manifests.iter().for_each(|file| list.add(file.clone()));
+        if let Some(directory) = &wanted.install_dir {
+            directory.add_files(list, &manifests, self, wanted, located.inventory);
+        }
+        self.add_service_accounts(list, wanted);
+        self.remove_service_accounts(list, wanted, located.inventory);
+        self.remove_manifests(list, output, located.inventory);
+    }
+
+    /// What the installer needs: the Authentication, and a Secret for each request.
+    fn manifests(&self, wanted: &Wanted) -> Vec<TextFile> {
+        let output = &wanted.output;
+        let mut all = Vec::new();
+        if self.is_for_a_cluster() && self.settings.platform() == Platform::OpenShift {
             let content = Content::Authentication(self.issuer().cloned());
-            list.add(TextFile::manifest(
+            all.push(TextFile::manifest(
                 manifests::authentication_path(output),
                 content,
             ));
         }
         for (request, assigned) in wanted.active_requests().iter().zip(&self.roles) {
             let content = Content::Text(manifests::secret(request, assigned.arn()));
-            list.add(TextFile::manifest(
+            all.push(TextFile::manifest(
                 manifests::secret_path(output, &request.secret),
                 content,
             ));
         }
-        self.add_service_accounts(list, wanted);
-        self.remove_service_accounts(list, wanted, located.inventory);
-        self.remove_manifests(list, output, located.inventory);
+        all
     }
 
     fn add_service_accounts(&self, list: &mut Resources, wanted: &Wanted) {

@@ -12,7 +12,7 @@ pub const DEPLOYMENT: &str = "CloudFront deployment";
 /// The places in the order of a run. A plan's stages say which of them overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
-    /// The mark that tells other runs of a migration, before anything is made for it.
+    /// A mark that other runs have to see before anything changes, such as a migration's.
     Announcement,
     /// A live issuer's documents in another folder, and then its distribution's way to them.
     MovedDocuments,
@@ -43,6 +43,8 @@ pub enum Phase {
     /// In other accounts, once the provider's marks lead there.
     GuestProviders,
     GuestRoles,
+    /// The mark of a newer release, once the roles are that one's.
+    Release,
     Manifests,
     StaleManifests,
     /// The mark on a role that is given up, before whatever shows that it was made for this stack

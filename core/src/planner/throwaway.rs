@@ -105,7 +105,7 @@ pub fn requests(count: usize) -> Requests {
         token_path: None,
         origin: "the self-test".into(),
         is_preview: false,
-        gates: Vec::new(),
+        open_gates: Vec::new(),
     };
     Requests {
         active: (1..=count).map(request).collect(),

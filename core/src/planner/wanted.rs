@@ -1,15 +1,19 @@
 //! What a command is asked to do to one stack, with every input file read.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::InstallDir;
 use crate::model::cluster::{Answer, LiveCluster};
 use crate::model::error::{Error, Result};
 use crate::model::host::Direction;
 use crate::model::join;
 use crate::model::keys::Jwks;
 use crate::model::keys::local::SigningKey;
-use crate::model::names::{Issuer, Platform, ProviderArn, ServiceAccount, Stack};
+use crate::model::names::{Issuer, Platform, ProviderArn, SecretRef, ServiceAccount, Stack};
+use crate::model::policy::Policy;
 use crate::model::refusal::Refusal;
+use crate::model::release::ReleaseVersion;
 use crate::model::request::{Request, Requests};
 use crate::model::spec::{Key, Spec, extra};
 use crate::planner::recovery::Recovery;
@@ -88,6 +92,10 @@ pub struct Wanted {
     pub included_roles: Vec<String>,
     /// The workloads whose roles are to go.
     pub leaving: Vec<ServiceAccount>,
+    /// The one that `--install-dir` names.
+    pub install_dir: Option<InstallDir>,
+    /// By Secret, what the cluster's own requests ask for, if no others are given.
+    pub asked_by_cluster: BTreeMap<SecretRef, Policy>,
     /// The one that `--kubeconfig` names.
     pub cluster: Option<TargetCluster>,
     pub recovery: Option<Recovery>,
@@ -113,6 +121,8 @@ impl Wanted {
             switches: Switches::default(),
             included_roles: Vec::new(),
             leaving: Vec::new(),
+            install_dir: None,
+            asked_by_cluster: BTreeMap::new(),
             cluster: None,
             recovery: None,
         }
@@ -124,8 +134,10 @@ impl Wanted {
             && self.requests.is_none()
             && self.spec.needs_requests(platform)
         {
-            return Err(Error::usage("--credentials-requests-dir is needed")
-                .hint("only --platform kubernetes can do without"));
+            return Err(Error::usage(
+                "--install-dir, --release-image or --credentials-requests-dir is needed",
+            )
+            .hint("only --platform kubernetes can do without"));
         }
         Ok(())
     }
@@ -187,6 +199,11 @@ impl Wanted {
     /// A provider that exists already, and is left alone.
     pub fn given_provider(&self) -> Option<&ProviderArn> {
         self.spec.inputs.provider.as_ref()
+    }
+
+    /// The release whose image the requests are from.
+    pub fn release(&self) -> Option<&ReleaseVersion> {
+        self.requests.as_ref()?.release.as_ref()
     }
 
     pub fn active_requests(&self) -> &[Request] {

@@ -36,6 +36,8 @@ pub enum Topic {
     OtherObjects,
     /// An issuer to which nothing of the stack may lead any more.
     IssuerOfCluster(Issuer),
+    /// An issuer's provider alone, with whatever credentials there are. It may stay unknown.
+    Provider(Issuer),
     /// The account that the access key of this ID belongs to.
     AccountOfKey(String),
     /// What the diffs of these need.

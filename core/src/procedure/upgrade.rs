@@ -2,8 +2,10 @@
 //! upgrade.
 
 use super::cluster_target::{self, ClusterTarget};
-use super::{Asked, Decision, Facts, Next, Procedure, Tasks};
+use super::{Asked, Decision, Facts, Next, Procedure, Tasks, Topic};
+use crate::model::Fact;
 use crate::model::cluster::Version;
+use crate::model::names::Issuer;
 use crate::model::refusal::Refusal;
 use crate::planner::Blueprint;
 use crate::planner::resource::InCluster;
@@ -15,11 +17,62 @@ pub struct SetUpgradeableTo {
 
 impl Procedure for SetUpgradeableTo {
     fn tasks(&self) -> Tasks<Self> {
-        Tasks::new().then(Self::annotate).then(Self::tell)
+        Tasks::new()
+            .then(Self::check_the_roles)
+            .then(Self::annotate)
+            .then(Self::tell)
     }
 }
 
 impl SetUpgradeableTo {
+    /// The annotation says that the roles are ready, so they have to be of that release or a later one.
+    fn check_the_roles(&mut self, facts: &Facts) -> Decision {
+        self.target.check(facts)?;
+        let Some(issuer) = facts
+            .cluster()
+            .issuer()?
+            .and_then(|text| text.parse::<Issuer>().ok())
+        else {
+            return Ok(Next::pass());
+        };
+        let mut next = Next::pass();
+        let marked = match facts
+            .with(Topic::Provider(issuer.clone()))?
+            .provider(&issuer)
+        {
+            Fact::Present(live) => live.release(),
+            unseen => {
+                let mut states = self
+                    .target
+                    .states
+                    .iter()
+                    .filter(|it| cluster_target::issuers_of(it).contains(&issuer));
+                let recorded = states.find_map(|state| state.release.clone());
+                if recorded.is_none() {
+                    let why = unseen.unknown().map_or(
+                        "this account has no provider for it".into(),
+                        ToString::to_string,
+                    );
+                    next = next.warn(format!(
+                        "the release that the roles of {issuer} are made for is not checked: {why}"
+                    ));
+                }
+                recorded
+            }
+        };
+        match marked.filter(|release| self.version > Version::from(release)) {
+            Some(release) => {
+                let problem = format!(
+                    "the roles are made for {release}, and so are not ready for {}",
+                    self.version
+                );
+                let hint = "first run create-all with the new release's --release-image";
+                Err(Refusal::OutOfOrder.because(problem).hint(hint).into())
+            }
+            None => Ok(next),
+        }
+    }
+
     fn annotate(&mut self, facts: &Facts) -> Decision {
         let issuers = self.target.check(facts)?;
         let current = current_version(facts)?;

@@ -19,6 +19,7 @@ use crate::model::error::Error;
 use crate::model::host::{Migration, MigrationEntry};
 use crate::model::inventory::Inventory;
 use crate::model::names::{Issuer, ProviderArn, Stack, StackName};
+use crate::model::release::ReleaseVersion;
 use crate::model::{Message, ShellLine};
 use crate::planner::{Desired, Goal, Wanted};
 use crate::report::self_test::TimedCheck;
@@ -164,6 +165,12 @@ pub struct StackSummary {
     pub roles: Option<Vec<RoleEntry>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workloads: Option<Vec<WorkloadEntry>>,
+    /// The release whose image the requests are from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseVersion>,
+    /// The one that the stack had before, if that is another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_release: Option<ReleaseVersion>,
     /// Only in a plan.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub settings: Option<Vec<String>>,
@@ -172,7 +179,11 @@ pub struct StackSummary {
 impl StackSummary {
     pub fn of(wanted: &Wanted, desired: &Desired, inventory: &Inventory) -> Self {
         let workloads = desired.workload_entries(inventory);
+        let release = wanted.release().cloned();
+        let marked = release.as_ref().and_then(|_| inventory.located().release());
         Self {
+            previous_release: marked.filter(|it| Some(it) != release.as_ref()),
+            release,
             issuer: desired
                 .provider
                 .as_ref()

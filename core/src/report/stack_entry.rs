@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::model::host::{Host, Located, Migration, MigrationEntry, Part};
 use crate::model::login::Login;
 use crate::model::names::{Issuer, ProviderArn, Region, StackName};
+use crate::model::release::ReleaseVersion;
 use crate::model::tags::Tags;
 use crate::model::time;
 
@@ -15,6 +16,8 @@ pub struct StackEntry {
     pub mode: &'static str,
     pub issuer: Option<Issuer>,
     pub roles: usize,
+    /// The release that they were last made for, if that was read from its image.
+    pub release: Option<ReleaseVersion>,
     /// RFC 3339.
     pub created: Option<String>,
     pub complete: bool,
@@ -55,6 +58,7 @@ impl StackEntry {
                 .map(|it| stack.inventory.provider_arn(it)),
             issuer,
             roles: stack.inventory.our_roles().count(),
+            release: stack.release(),
             created: stack.usage().creation_times().min().map(time::rfc3339),
             complete: missing.is_empty(),
             missing,

@@ -13,6 +13,7 @@ use crate::config::{self, Arguments, accept_file};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
+use credstrap_core::model::release::Image;
 use credstrap_core::model::spec::group::{OVERVIEW, STACK};
 use credstrap_core::model::spec::{Inputs, Key, Spec};
 use credstrap_core::report::audit::Limits;
@@ -67,7 +68,7 @@ impl Audit {
         let flags = config::read(&Arguments {
             files: Vec::new(),
             values: values.clone(),
-            unsets: Vec::new(),
+            ..Arguments::default()
         })?;
         // These flags choose what to audit, and change no file's stack.
         let values = values
@@ -76,6 +77,7 @@ impl Audit {
             .collect();
         let for_files = Arguments {
             values,
+            reads_install: true,
             ..options.0
         };
         let mut files = config::read_all(&for_files)?;
@@ -198,12 +200,18 @@ pub struct Describe {
     /// Name this directory of CredentialsRequests in the file; repeatable
     #[arg(long, value_name = "DIR")]
     pub credentials_requests_dir: Vec<PathBuf>,
+    /// Name this release in the file
+    #[arg(long, value_name = "IMAGE")]
+    pub release_image: Option<Image>,
 }
 
 impl Describe {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let arguments = &self.options.0;
-        let requests = self.credentials_requests_dir;
+        let requests = describe::RequestSources {
+            directories: self.credentials_requests_dir,
+            image: self.release_image,
+        };
         match (self.all, &self.to) {
             (true, Some(directory)) => {
                 describe::run_on_all(

@@ -60,9 +60,11 @@ pub struct Rotate {
 impl Rotate {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let task = Task::new(Goal::Other, journal).dry_run(self.target.preview);
+        let kubeconfig = self.target.kubeconfig.unwrap_or_default();
         cluster::rotate(
-            task.job(&self.target.options).await?,
-            self.target.kubeconfig,
+            task.in_cluster(Some(&kubeconfig))
+                .job(&self.target.options)
+                .await?,
             self.finish,
         )
         .await
@@ -104,14 +106,17 @@ impl MigrateIssuer {
             _ => Direction::Forward,
         };
         let task = Task::new(Goal::Migrate(Move::Steer(direction)), journal).dry_run(self.preview);
-        let mut job = task.job(&self.options).await?;
+        let mut job = task
+            .in_cluster(self.kubeconfig.as_ref())
+            .job(&self.options)
+            .await?;
         job.wanted.included_roles = self.include_role;
         let args = MigrationArgs {
             direction,
             old_tokens_expired: self.old_tokens_expired,
             ready_accounts: self.ready_account,
         };
-        cluster::migrate(job, self.kubeconfig, args).await
+        cluster::migrate(job, args).await
     }
 }
 
@@ -143,13 +148,17 @@ impl Convert {
         let task = Task::new(Goal::Everything, journal)
             .needing(&[Key::Name, Key::Requests])
             .dry_run(self.preview);
-        let job = task.job(&self.options).await?;
+        let kubeconfig = self.kubeconfig.unwrap_or_default();
+        let job = task
+            .in_cluster(Some(&kubeconfig))
+            .job(&self.options)
+            .await?;
         let args = ConversionArgs {
             finishes: self.finish,
             ready_accounts: self.ready_account,
             keep_static: self.keep_static,
         };
-        cluster::convert(job, self.kubeconfig, args).await
+        cluster::convert(job, args).await
     }
 }
 

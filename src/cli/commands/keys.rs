@@ -115,7 +115,11 @@ impl Keys {
                 .await
             }
             Self::Revoke(flags) => {
-                let job = task.dry_run(flags.preview).job(&flags.options).await?;
+                let job = task
+                    .dry_run(flags.preview)
+                    .in_cluster(flags.kubeconfig.as_ref())
+                    .job(&flags.options)
+                    .await?;
                 let args = RevocationArgs {
                     kid: flags.kid,
                     included_roles: flags.include_role,
@@ -124,7 +128,7 @@ impl Keys {
                     is_unpublished: flags.unpublished,
                     old_tokens_expired: flags.old_tokens_expired,
                 };
-                keys::revoke(job.with_cluster(&flags.kubeconfig).await?, args).await
+                keys::revoke(job, args).await
             }
             Self::Add {
                 options,
@@ -143,13 +147,17 @@ impl Keys {
                     .as_deref()
                     .map(key_files::read_public)
                     .transpose()?;
-                let mut job = task.dry_run(preview).job(&options).await?;
+                let mut job = task
+                    .dry_run(preview)
+                    .in_cluster(kubeconfig.as_ref())
+                    .job(&options)
+                    .await?;
                 job.wanted.key = given.map(SigningKey::PublicOnly).unwrap_or_default();
                 let inputs = &mut job.wanted.spec.inputs;
                 inputs.public_key_file = public_key_file;
                 inputs.keys_from_cluster = keys_from_cluster;
                 inputs.share_key |= share_key;
-                keys::edit(job.joining(&kubeconfig).await?, KeyEdit::Add).await
+                keys::edit(job.joining().await?, KeyEdit::Add).await
             }
         }
     }

@@ -51,7 +51,7 @@ const OPTIONAL_IF_EMPTY: [&str; 4] = [
 )]
 #[command(
     after_help = "Every command also works after a leading `aws`, as in ccoctl.\n\nExample:\n  \
-        credstrap create-all --name prod --region eu-central-1 --credentials-requests-dir requests"
+        credstrap create-all --install-dir install --create-private-s3-bucket"
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -129,7 +129,8 @@ impl DryRun {
 pub enum Command {
     /// Make the signing key, the issuer, the identity provider, the roles and the manifests
     #[command(
-        after_help = "Example:\n  credstrap create-all --name prod --region eu-central-1 \\\n    \
+        after_help = "Example:\n  credstrap create-all --install-dir install --create-private-s3-bucket\n  \
+                  credstrap create-all --name prod --region eu-central-1 \\\n    \
             --credentials-requests-dir requests --output-dir out --create-private-s3-bucket"
     )]
     CreateAll(CreateAll),

@@ -47,6 +47,10 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
         }
     }
 
+    fn task<'a>(&'a self, goal: Goal, journal: &'a Journal) -> Task<'a> {
+        Task::new(goal, journal).in_cluster(self.kubeconfig.as_ref())
+    }
+
     fn check_has_one_cluster(&self) -> Result<()> {
         if self.kubeconfig.is_some() && self.options.0.name_many() {
             return Err(Error::usage("--kubeconfig is for one stack"));
@@ -55,7 +59,7 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
     }
 
     async fn create(&self, job: Job) -> Result<()> {
-        let job = job.joining(&self.kubeconfig).await?;
+        let job = job.joining().await?;
         if self.dry_run {
             offline::dry_run(&job).await
         } else {
@@ -91,7 +95,9 @@ impl CreateAll {
             is_confirmed: self.pruning.yes,
             ..self.run.switches()
         };
-        let task = Task::new(Goal::Everything, journal)
+        let task = self
+            .run
+            .task(Goal::Everything, journal)
             .needing(&[Key::Name, Key::Requests])
             .with(switches);
         task.on_each(&self.run.options, async |job| self.run.create(job).await)
@@ -108,7 +114,9 @@ pub struct CreateIdentityProvider {
 
 impl CreateIdentityProvider {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let task = Task::new(Goal::Issuer, journal)
+        let task = self
+            .run
+            .task(Goal::Issuer, journal)
             .needing(&[Key::Name])
             .with(self.run.switches());
         let job = task.job(&self.run.options).await?;
@@ -136,7 +144,9 @@ impl CreateIamRoles {
             is_confirmed: self.pruning.yes,
             ..self.run.switches()
         };
-        let task = Task::new(Goal::Everything, journal)
+        let task = self
+            .run
+            .task(Goal::Everything, journal)
             .needing(&[Key::Name, Key::Requests, Key::Provider])
             .with(switches);
         self.run.create(task.job(&self.run.options).await?).await
@@ -144,7 +154,7 @@ impl CreateIamRoles {
 }
 
 #[derive(Args)]
-#[command(mut_args(required(&[Key::Name])))]
+#[command(mut_arg(Key::Name.flag(), |name| name.required_unless_present(FILE)))]
 #[command(mut_arg(Key::OutputDir.flag(), described("Use the state file here, and remove it at the end")))]
 #[command(mut_arg(Key::ExistingBucket.flag(), described("Also look here for documents that a cut-off run left")))]
 pub struct Delete {
@@ -212,10 +222,12 @@ impl Plan {
             ..self.run.switches()
         };
         let plan = async |job: Job| {
-            let job = job.joining(&self.run.kubeconfig).await?;
+            let job = job.joining().await?;
             Box::pin(converge::plan_in_any_region(job, self.check)).await
         };
-        let task = Task::new(Goal::Everything, journal)
+        let task = self
+            .run
+            .task(Goal::Everything, journal)
             .needing(&[Key::Requests])
             .with(switches);
         task.checking(self.check)
@@ -254,15 +266,10 @@ impl Verify {
                 "--token-file and --kubeconfig are for one stack",
             ));
         }
-        let verify = async |job: Job| {
-            Box::pin(verify::run(
-                job.with_cluster(&kubeconfig).await?,
-                token_file.as_deref(),
-                strict,
-            ))
-            .await
-        };
+        let verify =
+            async |job: Job| Box::pin(verify::run(job, token_file.as_deref(), strict)).await;
         Task::new(Goal::Verify, journal)
+            .in_cluster(kubeconfig.as_ref())
             .in_any_region()
             .checking(true)
             .on_each(&options, verify)
@@ -272,7 +279,8 @@ impl Verify {
 
 #[derive(Args)]
 // It takes the flags of create-all, so that a command line needs only another verb.
-#[command(mut_args(hide(&["name", "output-dir", "credentials-requests-dir", "enable-tech-preview", "public-key-file",
+#[command(mut_args(hide(&["name", "output-dir", "install-dir", "release-image", "allow-older-release", "feature-gate",
+    "credentials-requests-dir", "enable-tech-preview", "public-key-file",
     "keys-from-cluster", "keep-keys", "share-key", "existing-bucket", "issuer-url", "certificate-arn", "access-log-bucket",
     "protect", "existing-roles", "role-arn", "skip-role-check", "extra-permissions", "in-account", "forget-account"])))]
 #[command(mut_arg(

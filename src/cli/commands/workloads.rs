@@ -12,6 +12,7 @@ use crate::cli::flags::Options;
 use crate::cli::task::Task;
 use crate::commands::workloads;
 use crate::config::workload;
+use crate::driver::Job;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::names::{AccountAccess, PolicyArn, RoleArn, RoleName, ServiceAccount};
@@ -46,22 +47,12 @@ impl Workloads {
             Self::Add(flags) => {
                 let workload = flags.workload()?;
                 let target = flags.target;
-                let job = task
-                    .dry_run(target.preview)
-                    .job(&target.options)
-                    .await?
-                    .joining(&target.kubeconfig)
-                    .await?;
+                let job = target.job(task).await?;
                 workloads::add(job, target.service_account, workload).await
             }
             Self::List(options) => workloads::list(task.in_any_region().job(&options).await?).await,
             Self::Remove(target) => {
-                let job = task
-                    .dry_run(target.preview)
-                    .job(&target.options)
-                    .await?
-                    .joining(&target.kubeconfig)
-                    .await?;
+                let job = target.job(task).await?;
                 workloads::remove(job, target.service_account).await
             }
         }
@@ -80,6 +71,15 @@ pub struct OneWorkload {
     pub kubeconfig: Option<Kubeconfig>,
     #[command(flatten)]
     pub preview: DryRun,
+}
+
+impl OneWorkload {
+    async fn job<'a>(&'a self, task: Task<'a>) -> Result<Job> {
+        let task = task
+            .dry_run(self.preview)
+            .in_cluster(self.kubeconfig.as_ref());
+        task.job(&self.options).await?.joining().await
+    }
 }
 
 #[derive(Args)]

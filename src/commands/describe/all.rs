@@ -9,11 +9,12 @@ use crate::aws::Reach;
 use crate::commands::accounts::Account;
 use crate::config::file;
 use crate::inventory::{self, Depth, SurveyQuery};
-use crate::platform::requests::{self, FeatureSet};
+use crate::platform::requests;
 use crate::system::{Journal, files};
 use credstrap_core::model::change::{Action, Change, Place};
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::names::{Platform, Stack};
+use credstrap_core::model::release::{Image, Selection};
 use credstrap_core::model::request::Requests;
 use credstrap_core::model::spec::{Inputs, Spec};
 
@@ -24,6 +25,7 @@ struct Shelf<'a> {
     files: Vec<Spec>,
     /// Each directory of requests, by its path from the files.
     requests: Vec<(PathBuf, Requests)>,
+    image: Option<Image>,
     journal: &'a Journal,
 }
 
@@ -31,7 +33,7 @@ struct Shelf<'a> {
 pub async fn run(
     specs: Vec<Spec>,
     directory: &Path,
-    requests: &[PathBuf],
+    requests: &super::RequestSources,
     journal: &Journal,
 ) -> Result<()> {
     journal.expect_changes();
@@ -62,10 +64,15 @@ fn output_of(stem: &str) -> PathBuf {
 }
 
 impl<'a> Shelf<'a> {
-    fn open(directory: &'a Path, requests: &[PathBuf], journal: &'a Journal) -> Result<Self> {
+    fn open(
+        directory: &'a Path,
+        requests: &super::RequestSources,
+        journal: &'a Journal,
+    ) -> Result<Self> {
         files::check_writable(directory)?;
+        let with_previews = Selection::new(None, None, true, &[])?;
         let read = |path: &PathBuf| {
-            let found = requests::read(std::slice::from_ref(path), FeatureSet::TechPreview)?;
+            let found = requests::read(None, std::slice::from_ref(path), &with_previews)?;
             Ok((files::path_from(directory, path), found))
         };
         let present = file::expand(directory).unwrap_or_default();
@@ -75,7 +82,12 @@ impl<'a> Shelf<'a> {
                 .iter()
                 .filter_map(|path| file::read(path).ok())
                 .collect(),
-            requests: requests.iter().map(read).collect::<Result<_>>()?,
+            requests: requests
+                .directories
+                .iter()
+                .map(read)
+                .collect::<Result<_>>()?,
+            image: requests.image.clone(),
             journal,
         })
     }
@@ -188,9 +200,12 @@ impl<'a> Shelf<'a> {
         }
         spec.inputs.output_dir = Some(output_of(&stem));
         spec.inputs.requests = self.requests_for(&description);
+        let is_openshift =
+            !description.desired.is_add_on && spec.settings.platform() == Platform::OpenShift;
+        spec.inputs.release_image = self.image.clone().filter(|_| is_openshift);
         files::write_new(&path, &super::text_of(&spec)?)?;
         self.tell(Action::Create, &path);
-        if spec.inputs.requests.is_empty() && spec.needs_requests(spec.settings.platform()) {
+        if !spec.has_requests() && spec.needs_requests(spec.settings.platform()) {
             self.journal.warn(format!(
                 "{} needs the key credentials-requests-dir before it can be planned",
                 path.display()

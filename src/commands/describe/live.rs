@@ -37,6 +37,8 @@ pub async fn describe(
 ) -> Result<Description> {
     let inputs = Inputs {
         requests: Vec::new(),
+        release_image: None,
+        install_dir: None,
         public_key_file: None,
         ..given
     };

@@ -10,14 +10,22 @@ pub use all::run as run_on_all;
 use crate::config::file;
 use crate::system::Journal;
 use credstrap_core::model::error::Result;
+use credstrap_core::model::release::Image;
 use credstrap_core::model::spec::Spec;
 
+/// What AWS cannot tell, and the files are to name.
+pub struct RequestSources {
+    pub directories: Vec<PathBuf>,
+    pub image: Option<Image>,
+}
+
 /// `requests` are written as they were typed, since it is not known where the file will be.
-pub async fn run(given: Spec, requests: Vec<PathBuf>, journal: &Journal) -> Result<()> {
+pub async fn run(given: Spec, requests: RequestSources, journal: &Journal) -> Result<()> {
     let mut description = journal
         .stage("Reading AWS", live::describe(given.inputs, None, journal))
         .await?;
-    description.spec.inputs.requests = requests;
+    description.spec.inputs.requests = requests.directories;
+    description.spec.inputs.release_image = requests.image;
     let text = text_of(&description.spec)?;
     let mut outcome = journal.outcome();
     outcome
@@ -30,10 +38,7 @@ pub async fn run(given: Spec, requests: Vec<PathBuf>, journal: &Journal) -> Resu
 /// With a reminder of the keys that are left for people to add.
 fn text_of(spec: &Spec) -> Result<String> {
     let reminders = [
-        spec.inputs
-            .requests
-            .is_empty()
-            .then_some("# credentials-requests-dir: requests\n"),
+        (!spec.has_requests()).then_some("# credentials-requests-dir: requests\n"),
         spec.inputs
             .output_dir
             .is_none()

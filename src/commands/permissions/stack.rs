@@ -195,6 +195,19 @@ fn whole_life(job: &mut Job, edit: impl FnOnce(&mut Settings)) -> Result<Vec<Per
         roles.map(ToString::to_string),
     ));
     needed.push(allow("FindRoles", "iam", "ListRoles", anything()));
+    let inputs = &job.wanted.spec.inputs;
+    if let Some(provider) = job
+        .wanted
+        .given_provider()
+        .filter(|_| inputs.release_image.is_some() || inputs.install_dir.is_some())
+    {
+        needed.push(allow(
+            "MarkRelease",
+            "iam",
+            "TagOpenIDConnectProvider",
+            [provider.to_string()],
+        ));
+    }
     needed.extend(match job.wanted.given_provider() {
         Some(provider) => vec![allow(
             "ReadProviders",

@@ -13,7 +13,7 @@ fn with_flags(text: &str, flags: &[(Key, &str)]) -> Result<Spec> {
     config::read(&Arguments {
         files: vec![path],
         values,
-        unsets: Vec::new(),
+        ..Arguments::default()
     })
 }
 

@@ -8,6 +8,7 @@ mod minted;
 mod pod_spec;
 mod pods;
 pub mod proxy;
+mod release;
 mod requesters;
 mod signer;
 mod write;

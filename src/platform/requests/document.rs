@@ -1,37 +1,37 @@
 //! One Kubernetes object: is it an AWS request that applies, and is it sound?
 
-use super::FeatureSet;
 use credstrap_core::model::names::{SecretRef, is_dns_label, is_dns_subdomain};
 use credstrap_core::model::policy::entry as statement;
+use credstrap_core::model::release::{Origin, Selection, Verdict};
 use credstrap_core::model::request::Request;
 use credstrap_core::model::source::{Field, Source};
 use credstrap_core::model::yaml::Node;
 
-const KIND: &str = "CredentialsRequest";
+pub const KIND: &str = "CredentialsRequest";
 const AWS_SPEC: &str = "AWSProviderSpec";
-const FEATURE_SETS: [&str; 4] = [
-    "Default",
-    "TechPreviewNoUpgrade",
-    "DevPreviewNoUpgrade",
-    "CustomNoUpgrade",
-];
+
 const DELETE: &str = "release.openshift.io/delete";
-const FEATURE_SET: &str = "release.openshift.io/feature-set";
-const FEATURE_GATE: &str = "release.openshift.io/feature-gate";
+
 const FILE_NAME_LIMIT: usize = 255;
 /// More than fit a trust policy, with any quota.
 const ACCOUNT_LIMIT: usize = 500;
 
 pub enum Reading {
     Active(Request),
-    Gated(Option<SecretRef>),
+    /// With the reason.
+    LeftOut(Option<SecretRef>, String),
     Deleted,
     OtherCloud,
     OtherKind,
 }
 
 /// `None` means that `source` has recorded why not.
-pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Option<Reading> {
+pub fn read(
+    source: &mut Source<'_>,
+    object: &Node,
+    selection: &Selection,
+    origin: Origin,
+) -> Option<Reading> {
     let root = Field::root(object);
     if !object.is_map() {
         return source.reject(&root, "not a Kubernetes object");
@@ -56,29 +56,29 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
     {
         return Some(Reading::OtherCloud);
     }
-    for key in [DELETE, FEATURE_SET, FEATURE_GATE] {
+    for key in [DELETE].into_iter().chain(Selection::ANNOTATIONS) {
         let field = root.get("metadata").get("annotations").get(key);
         source.each(&field, |source, item| {
             source.filled(item, &item.node.text().unwrap_or_default())
         })?;
     }
-    let (sets, gates) = features_of(annotations);
-    let is_in = |set: &str| sets.iter().any(|listed| listed == set);
-    let is_default = sets.is_empty() || is_in("Default");
-    if !(is_default || features == FeatureSet::TechPreview && is_in("TechPreviewNoUpgrade")) {
-        let part = |key| {
-            spec.node
-                .get("secretRef")
-                .get(key)
-                .text()
-                .unwrap_or_default()
-        };
-        return Some(Reading::Gated(
-            format!("{}/{}", part("namespace"), part("name"))
-                .parse()
-                .ok(),
-        ));
-    }
+    let part = |key| {
+        spec.node
+            .get("secretRef")
+            .get(key)
+            .text()
+            .unwrap_or_default()
+    };
+    let secret = format!("{}/{}", part("namespace"), part("name"))
+        .parse()
+        .ok();
+    let (is_preview, open_gates) = match selection.judge(object, secret.as_ref(), origin) {
+        Verdict::Applies {
+            is_preview,
+            open_gates,
+        } => (is_preview, open_gates),
+        Verdict::LeftOut(reason) => return Some(Reading::LeftOut(secret, reason)),
+    };
     // Unknown fields are fine here, but a condition that slipped out of its statement would widen
     // the role.
     let strays =
@@ -88,14 +88,14 @@ pub fn read(source: &mut Source<'_>, object: &Node, features: FeatureSet) -> Opt
     }
     request(source, &spec).map(|request| {
         Reading::Active(Request {
-            is_preview: !is_default,
-            gates,
+            is_preview,
+            open_gates,
             ..request
         })
     })
 }
 
-fn has_kind(object: &Node, kind: &str) -> bool {
+pub fn has_kind(object: &Node, kind: &str) -> bool {
     object.get("kind").text().as_deref() == Some(kind)
 }
 
@@ -123,35 +123,6 @@ fn holds_request(node: &Node) -> bool {
     node.items().iter().any(nested)
 }
 
-/// The feature sets and the single gates that a request names.
-fn features_of(annotations: &Node) -> (Vec<String>, Vec<String>) {
-    let listed = |key: &str| -> Vec<String> {
-        let values = annotations
-            .get(key)
-            .items()
-            .iter()
-            .filter_map(Node::text)
-            .collect::<Vec<_>>()
-            .join(",");
-        values
-            .split(',')
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map(String::from)
-            .collect()
-    };
-    // Old releases put the set where new ones name gates.
-    let (old_sets, gates) = listed(FEATURE_GATE)
-        .into_iter()
-        .partition(|name| FEATURE_SETS.contains(&name.as_str()));
-    (
-        Some(listed(FEATURE_SET))
-            .filter(|sets| !sets.is_empty())
-            .unwrap_or(old_sets),
-        gates,
-    )
-}
-
 fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
     let secret = secret(source, &spec.get("secretRef"));
     let accounts = service_accounts(source, &spec.get("serviceAccountNames"));
@@ -171,7 +142,7 @@ fn request(source: &mut Source<'_>, spec: &Field<'_>) -> Option<Request> {
         token_path,
         origin: source.place(&spec.get("secretRef")),
         is_preview: false,
-        gates: Vec::new(),
+        open_gates: Vec::new(),
     })
 }
 

@@ -1,17 +1,19 @@
-//! CredentialsRequests, from directories of YAML to checked types.
+//! CredentialsRequests, from a release or from directories of YAML to checked types.
 
 mod document;
+mod release;
 #[cfg(test)]
 mod tests;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use document::Reading;
 
 use crate::system::files;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::policy::entry as statement;
-use credstrap_core::model::request::{EXTRACT, Request, Requests};
+use credstrap_core::model::release::{Origin, Selection};
+use credstrap_core::model::request::{Request, Requests};
 use credstrap_core::model::source::Source;
 use credstrap_core::model::{join, yaml};
 
@@ -19,16 +21,34 @@ const REQUEST_LIMIT: usize = 1000;
 /// For all requests together, repeated ones too.
 const COMBINATION_LIMIT: usize = 200_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FeatureSet {
-    Default,
-    TechPreview,
-}
+pub use release::Release;
 
 /// Reads every file before it fails, so that all bad requests are listed in one go.
-pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
-    let mut requests = Requests::default();
+pub fn read(
+    release: Option<&Release>,
+    directories: &[PathBuf],
+    selection: &Selection,
+) -> Result<Requests> {
+    let mut requests = Requests {
+        release: release.map(|it| it.version.clone()),
+        ..Requests::default()
+    };
     let mut problems = Vec::new();
+    for (path, text) in release.iter().flat_map(|it| &it.request_files) {
+        add_file(
+            &mut requests,
+            Source::new(path, text),
+            (selection, Origin::Release),
+            &mut problems,
+        )?;
+    }
+    if let Some(release) = release.filter(|_| problems.is_empty() && requests.active.is_empty()) {
+        return Err(Error::input(format!(
+            "the release {} has no AWS request for this cluster{}",
+            release.version,
+            requests.skipped()
+        )));
+    }
     for directory in directories {
         let mut aws_requests = 0;
         let problems_before = problems.len();
@@ -37,7 +57,13 @@ pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
         for path in keep(&mut problems, paths) {
             match files::read_text(&path) {
                 Ok(text) => {
-                    aws_requests += add_file(&mut requests, &path, &text, features, &mut problems)?
+                    let source = Source::new(&path, &text);
+                    aws_requests += add_file(
+                        &mut requests,
+                        source,
+                        (selection, Origin::Directory),
+                        &mut problems,
+                    )?
                 }
                 Err(problem) => problems.push(problem),
             }
@@ -52,6 +78,11 @@ pub fn read(directories: &[PathBuf], features: FeatureSet) -> Result<Requests> {
             &join(directories.iter().map(|directory| directory.display())),
         ));
     }
+    // A release has a request for each feature set, and a cluster applies one of them.
+    let Requests {
+        active, left_out, ..
+    } = &mut requests;
+    left_out.retain(|secret, _| active.iter().all(|request| request.secret != *secret));
     Error::all(problems).map(|()| requests)
 }
 
@@ -60,29 +91,24 @@ fn none_in(requests: &Requests, place: &str) -> Error {
         "no AWS CredentialsRequest in {place}{}",
         requests.skipped()
     ))
-    .hint(if requests.gated.is_empty() {
-        format!("only *.yaml and *.yml directly in it are read; fill it with `{EXTRACT}`")
-    } else {
-        "pass --enable-tech-preview for tech-preview requests".into()
-    })
+    .hint(if requests.left_out.is_empty() { "only *.yaml and *.yml directly in it are read; --release-image reads a release's own requests" } else { "--enable-tech-preview and --feature-gate say which of them apply" })
 }
 
 /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the
 /// reading.
 fn add_file(
     requests: &mut Requests,
-    path: &Path,
-    text: &str,
-    features: FeatureSet,
+    mut source: Source<'_>,
+    (selection, origin): (&Selection, Origin),
     problems: &mut Vec<Error>,
 ) -> Result<usize> {
-    let mut source = Source::new(path, text);
+    let path = source.path;
     let mut aws_requests = 0;
     for object in source.documents().iter().flat_map(yaml::objects) {
-        let reading = document::read(&mut source, object, features);
+        let reading = document::read(&mut source, object, selection, origin);
         aws_requests += usize::from(matches!(
             reading,
-            Some(Reading::Active(_) | Reading::Gated(_))
+            Some(Reading::Active(_) | Reading::LeftOut(..))
         ));
         match reading {
             Some(Reading::Active(request)) => {
@@ -96,7 +122,9 @@ fn add_file(
                 }
                 problems.extend(add(requests, request).err());
             }
-            Some(Reading::Gated(secret)) => requests.gated.extend(secret),
+            Some(Reading::LeftOut(secret, reason)) => {
+                requests.left_out.extend(secret.map(|it| (it, reason)))
+            }
             Some(Reading::Deleted) => requests.deleted += 1,
             Some(Reading::OtherCloud) => requests.other_clouds += 1,
             Some(Reading::OtherKind) => requests.other_kinds += 1,
@@ -134,6 +162,12 @@ fn add(requests: &mut Requests, request: Request) -> Result<()> {
             *other = request;
         }
         return Ok(());
+    } else if let Some(gated) = [&request, other]
+        .into_iter()
+        .find(|it| !it.open_gates.is_empty())
+        && !other.asks_the_same_as(&request)
+    {
+        return Err(gated.unanswered());
     } else if !other.asks_the_same_as(&request) {
         format!(
             "{} is also requested, differently, in {}",

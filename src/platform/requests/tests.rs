@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -12,7 +14,11 @@ fn read_files(files: &[(&str, &[u8])]) -> Result<Requests> {
     files
         .iter()
         .for_each(|(name, content)| std::fs::write(directory.path().join(name), content).unwrap());
-    super::read(&[directory.path().into()], FeatureSet::Default)
+    super::read(None, &[directory.path().into()], &Selection::default())
+}
+
+fn selection(tech_preview: bool) -> Selection {
+    Selection::new(None, None, tech_preview, &[]).unwrap()
 }
 
 fn read(text: &str) -> Result<Requests> {
@@ -324,23 +330,19 @@ fn feature_sets_gate_and_single_gates_do_not() {
             "metadata:\n",
             &format!("metadata:\n  annotations:\n    release.openshift.io/{annotation}\n"),
         );
-        let is_active = |features| {
+        let is_active = |tech_preview| {
             let mut requests = Requests::default();
             add_file(
                 &mut requests,
-                Path::new("a.yaml"),
-                &text,
-                features,
+                Source::new(Path::new("a.yaml"), &text),
+                (&selection(tech_preview), Origin::Directory),
                 &mut Vec::new(),
             )
             .unwrap();
             !requests.active.is_empty()
         };
         assert_eq!(
-            (
-                is_active(FeatureSet::Default),
-                is_active(FeatureSet::TechPreview)
-            ),
+            (is_active(false), is_active(true)),
             (by_default, in_preview),
             "{annotation}"
         );
@@ -399,11 +401,8 @@ fn a_tech_preview_twin_replaces_its_default_request() {
             format!("{}---\n{}", files[0], files[1]),
         )
         .unwrap();
-        for (features, account) in [
-            (FeatureSet::Default, "driver"),
-            (FeatureSet::TechPreview, "preview"),
-        ] {
-            let active = super::read(&[directory.path().into()], features)
+        for (tech_preview, account) in [(false, "driver"), (true, "preview")] {
+            let active = super::read(None, &[directory.path().into()], &selection(tech_preview))
                 .unwrap()
                 .active;
             assert_eq!(
@@ -418,10 +417,16 @@ fn a_tech_preview_twin_replaces_its_default_request() {
 }
 
 #[test]
-fn a_feature_gate_gets_a_warning_and_a_role() {
-    let warnings = |text: &str| read(text).unwrap().warnings().collect::<String>();
-    assert!(warnings(&annotated("feature-gate: NewThing")).contains("--included"));
-    assert_eq!(warnings(&annotated("feature-set: Default")), "");
+fn a_gate_stays_open_unless_it_names_a_feature_set() {
+    let open = |annotation| {
+        read(&annotated(annotation))
+            .unwrap()
+            .active
+            .remove(0)
+            .open_gates
+    };
+    assert_eq!(open("feature-gate: NewThing"), ["NewThing"]);
+    assert_eq!(open("feature-gate: Default"), [""; 0]);
 }
 
 #[test]

@@ -75,6 +75,7 @@ impl Issuer<'_> {
             | Resource::KeyFiles(_)
             | Resource::Marks(_)
             | Resource::Release(_)
+            | Resource::ReleaseMark(_)
             | Resource::Removal(_)
             | Resource::TextFile(_)
             | Resource::TrustEdit(_) => {

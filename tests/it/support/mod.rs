@@ -51,7 +51,7 @@ pub struct Stack {
     /// credstrap's whole environment: nothing is inherited.
     pub environment: BTreeMap<String, String>,
     folder: Arc<tempfile::TempDir>,
-    sandbox: &'static sandbox::Sandbox,
+    pub sandbox: &'static sandbox::Sandbox,
 }
 
 pub struct Outcome {

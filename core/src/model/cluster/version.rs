@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use crate::model::release::ReleaseVersion;
+
 /// Major and minor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(u32, u32);
@@ -30,6 +32,13 @@ impl FromStr for Version {
 impl fmt::Display for Version {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{}.{}", self.0, self.1)
+    }
+}
+
+impl From<&ReleaseVersion> for Version {
+    fn from(release: &ReleaseVersion) -> Self {
+        let part = |number: u64| number.try_into().unwrap_or(u32::MAX);
+        Self(part(release.major), part(release.minor))
     }
 }
 

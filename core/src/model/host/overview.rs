@@ -9,6 +9,7 @@ use crate::model::added::Added;
 use crate::model::documents::KEYS;
 use crate::model::inventory::{Fetched, Ownership};
 use crate::model::names::{BucketRef, Folder, Issuer, Region};
+use crate::model::release::ReleaseVersion;
 use crate::model::tags::{self, Tags, mark};
 use crate::model::{Fact, FailedRead};
 
@@ -258,6 +259,13 @@ impl<'a> Located<'a> {
         self.native_tag_sets()
             .map(Added::read)
             .fold(Added::default(), Added::and)
+    }
+
+    /// The release that its roles were last made for. During a migration either provider may say.
+    pub fn release(&self) -> Option<ReleaseVersion> {
+        self.provider_tags()
+            .filter_map(|tags| tags::value(tags, mark::RELEASE)?.parse().ok())
+            .max()
     }
 
     /// Whether Terraform manages it.

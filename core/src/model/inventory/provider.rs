@@ -1,7 +1,9 @@
 //! An IAM OIDC provider, as AWS has it.
 
 use crate::model::names::{AUDIENCES, Issuer};
-use crate::model::tags::Tags;
+use crate::model::release::ReleaseVersion;
+use crate::model::tags;
+use crate::model::tags::{Tags, mark};
 
 #[derive(Clone, Debug, PartialEq, Default, serde::Serialize, serde::Deserialize)]
 pub struct LiveProvider {
@@ -25,4 +27,11 @@ pub struct LostIssuer {
     pub issuer: Issuer,
     /// As it was. Its marks and audiences pass to the successor.
     pub provider: LiveProvider,
+}
+
+impl LiveProvider {
+    /// The release that its stack's roles were last made for. A spoilt mark says nothing.
+    pub fn release(&self) -> Option<ReleaseVersion> {
+        tags::value(&self.tags, mark::RELEASE)?.parse().ok()
+    }
 }

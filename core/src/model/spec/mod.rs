@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 use crate::model::error::{Error, Result};
 use crate::model::names::{IamPath, Platform};
+use crate::model::release::InstallConfig;
 use crate::model::tags::{self, Tags};
 
 pub use access::Access;
@@ -30,6 +31,8 @@ pub struct Spec {
     /// Only those that were given.
     pub settings: Settings,
     pub workloads: Workloads,
+    /// What `--install-config` or `--install-dir` says.
+    pub install: Option<Box<InstallConfig>>,
     pub unsets: Vec<Unset>,
     /// Switches that were given as `false`, which is no way to remove a recorded one.
     pub switched_off: BTreeSet<Key>,
@@ -54,6 +57,57 @@ impl Spec {
     pub fn needs_requests(&self, platform: Platform) -> bool {
         platform == Platform::OpenShift
             && (self.inputs.provider.is_none() || self.workloads.is_empty())
+    }
+
+    /// Whether anything names a source of requests.
+    pub fn has_requests(&self) -> bool {
+        let inputs = &self.inputs;
+        !inputs.requests.is_empty()
+            || inputs.release_image.is_some()
+            || inputs.install_dir.is_some()
+    }
+
+    /// Takes the name, the region and the tags that are not given. Another region is refused.
+    pub fn take_install_config(&mut self, config: InstallConfig) -> Result<()> {
+        let region = self
+            .inputs
+            .region
+            .get_or_insert_with(|| config.region.clone());
+        if *region != config.region {
+            let problem = format!(
+                "the region {region} is given, but the install-config has {}",
+                config.region
+            );
+            return Err(
+                Error::input(problem).hint("leave the region out, or correct the install-config")
+            );
+        }
+        if self.inputs.name.is_none() {
+            let unfit = |reason| {
+                let problem = format!(
+                    "the install-config's metadata.name `{}` cannot name a stack: {reason}",
+                    config.name
+                );
+                Error::input(problem).hint("pass --name")
+            };
+            self.inputs.name = Some(config.name.parse().map_err(unfit)?);
+        }
+        for (key, value) in &config.tags {
+            let is_given = self
+                .settings
+                .tags
+                .keys()
+                .any(|given| given.eq_ignore_ascii_case(key));
+            let is_unset = self
+                .unsets
+                .iter()
+                .any(|it| it.key == Key::Tag && it.item.as_ref() == Some(key));
+            if !is_given && !is_unset {
+                self.settings.tags.insert(key.clone(), value.clone());
+            }
+        }
+        self.install = Some(config.into());
+        Ok(())
     }
 
     pub fn has(&self, key: Key) -> bool {

@@ -15,6 +15,7 @@ use crate::model::names::{
     Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WayIn,
     WebAclArn,
 };
+use crate::model::release::{GateSetting, Image};
 use crate::model::tags::Tags;
 
 /// A command takes the options of some groups.
@@ -108,10 +109,21 @@ options! {
         KeepKeys keep_keys: bool = "keep-keys" "", ISSUER;
         /// Publish the key although it serves another stack of the output directory
         Shared share_key: bool = "share-key" "", ISSUER;
+        /// The installer's directory, after `create manifests`: take the name, region, tags and release from it,
+        /// and put the manifests and the key there
+        InstallDir install_dir: Option<PathBuf> = "install-dir" "DIR", ISSUER | ROLES | VERIFY;
+        /// Take the name, region, tags and pull secret from this install-config, and choose the requests by it
+        InstallConfig install_config: Option<PathBuf> = "install-config" "FILE", ISSUER | ROLES | VERIFY;
+        /// Read the CredentialsRequests from this OpenShift release
+        ReleaseImage release_image: Option<Image> = "release-image" "IMAGE", ROLES | VERIFY;
+        /// Go back to an older release than the stack's, although that can take permissions away
+        AllowOlder allow_older_release: bool = "allow-older-release" "", ROLES;
         /// A directory of CredentialsRequests; repeatable
         Requests requests: Vec<PathBuf> = "credentials-requests-dir" "DIR", ROLES | VERIFY;
         /// Include the requests of the TechPreviewNoUpgrade feature set
         TechPreview tech_preview: bool = "enable-tech-preview" "", ROLES | VERIFY;
+        /// Say whether the cluster has a feature gate on; repeatable
+        FeatureGate feature_gates: Vec<GateSetting> = "feature-gate" "NAME=true|false", ROLES | VERIFY;
     }
     settings {
         /// The kind of cluster: openshift, or kubernetes for any other [default: openshift]

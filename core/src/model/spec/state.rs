@@ -11,6 +11,7 @@ use crate::model::names::{
     AccessRef, AccountAccess, Issuer, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, Stack,
     StackName, is_account, made_of,
 };
+use crate::model::release::ReleaseVersion;
 
 /// Each version only adds fields, so an earlier file reads as it is.
 pub const FORMAT_VERSION: u64 = 4;
@@ -30,6 +31,8 @@ pub struct State {
     pub rotation: Option<Rotation>,
     /// The latest one that ended a creating run.
     pub login: Option<ProvedLogin>,
+    /// A copy of the provider's mark, for a run that cannot read that.
+    pub release: Option<ReleaseVersion>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -114,6 +117,7 @@ impl State {
             accounts: BTreeMap::new(),
             rotation: None,
             login: None,
+            release: None,
         }
     }
 }

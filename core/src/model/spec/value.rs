@@ -13,6 +13,7 @@ use crate::model::names::{
     Namespace, Platform, PolicyArn, ProviderArn, Region, RoleArn, SecretRef, StackName, WayIn,
     WebAclArn,
 };
+use crate::model::release::{GateSetting, Image};
 use crate::model::tags::{self, Tags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +118,7 @@ parsed_from_text!(
     String
 );
 
+parsed_from_text!(GateSetting, Image);
 parsed_from_text!(
     BucketName,
     BucketPath,

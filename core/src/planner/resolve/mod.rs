@@ -30,6 +30,7 @@ use crate::model::keys::local::SigningKey;
 use crate::model::names::ServiceAccount;
 use crate::model::spec::Settings;
 use crate::model::tags::Tagging;
+use crate::planner::release_mark;
 
 /// The decision in the making.
 struct Resolver<'a> {
@@ -66,6 +67,7 @@ pub fn resolve(wanted: &Wanted, inventory: &Inventory) -> Desired {
     resolver.place_workloads();
     resolver.roles_or_their_trust();
     resolver.guests();
+    resolver.check_the_install();
     resolver.desired
 }
 
@@ -131,6 +133,21 @@ impl<'a> Resolver<'a> {
             self.located.doubts().check_roles_are_seen()?;
         }
         Ok(())
+    }
+
+    fn check_the_install(&mut self) {
+        let wanted = self.wanted;
+        self.desired
+            .problems
+            .extend(release_mark::check_is_not_older(wanted, self.located).err());
+        // `verify` has checks of its own for the directory.
+        let writes_there = wanted.goal != Goal::Verify
+            && !self.inventory.is_offline
+            && self.desired.problems.is_empty();
+        if let Some(directory) = wanted.install_dir.as_ref().filter(|_| writes_there) {
+            let checked = directory.check(&self.desired, self.inventory);
+            self.desired.problems.extend(checked.err());
+        }
     }
 
     fn refusing(mut self, refusal: Error) -> Desired {

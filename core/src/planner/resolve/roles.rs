@@ -38,6 +38,7 @@ impl Resolver<'_> {
         } else {
             self.requested()
         };
+        self.check_gates_are_answered(&specs);
         for (index, spec) in specs.into_iter().enumerate() {
             let secret = spec.secret.clone();
             let role = if spec.is_supplied {
@@ -72,6 +73,25 @@ impl Resolver<'_> {
     pub(super) fn add_role(&mut self, role: Assigned) {
         self.index.assign(role.arn().name());
         self.desired.roles.push(role);
+    }
+
+    /// A role that exists shows that someone has answered before.
+    fn check_gates_are_answered(&mut self, specs: &[RoleSpec]) {
+        for (request, spec) in self.wanted.active_requests().iter().zip(specs) {
+            let supplied = self.desired.settings.role_arns.get(&request.secret);
+            let is_recorded = self.inventory.is_offline
+                && self
+                    .desired
+                    .state
+                    .resources
+                    .roles
+                    .contains_key(&request.secret);
+            let has_role =
+                supplied.is_some() || is_recorded || self.inventory.role(&spec.name).is_present();
+            if !request.open_gates.is_empty() && !has_role {
+                self.desired.problems.push(request.unanswered());
+            }
+        }
     }
 
     fn check_manifest_names(&mut self) {
@@ -209,7 +229,9 @@ impl Resolver<'_> {
                 name: name.into(),
                 secret: secret.cloned(),
                 subjects,
-                policy: None,
+                policy: secret
+                    .and_then(|it| self.wanted.asked_by_cluster.get(it))
+                    .cloned(),
                 origin: name.into(),
                 is_supplied,
             }

@@ -62,7 +62,7 @@ impl Case {
             statements: Vec::new(),
             token_path: None,
             is_preview: false,
-            gates: Vec::new(),
+            open_gates: Vec::new(),
             origin: String::new(),
         }));
         self.wanted.requests = Some(requests);

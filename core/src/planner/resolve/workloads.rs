@@ -167,7 +167,7 @@ impl Resolver<'_> {
             self.wanted
                 .requests
                 .iter()
-                .flat_map(|requests| &requests.gated)
+                .flat_map(|requests| requests.left_out.keys())
                 .map(|it| role::spellings(stack, it))
         };
         let is_taken = |name: &str| {

@@ -28,6 +28,8 @@ pub enum Content {
     Text(String),
     /// The installer's Authentication. `None` while the issuer's distribution is yet to be made.
     Authentication(Option<Issuer>),
+    /// The installer's copy. `None` while the key is yet to be made.
+    PrivateKey(Option<PrivateKey>),
     KeySet {
         before: Jwks,
         retired: Jwks,
@@ -66,6 +68,7 @@ impl TextFile {
     pub fn text(&self) -> Result<Option<String>> {
         Ok(match &self.content {
             Content::Text(text) => Some(text.clone()),
+            Content::PrivateKey(key) => key.as_ref().map(PrivateKey::to_pem),
             Content::Authentication(issuer) => issuer
                 .as_ref()
                 .map(|it| manifests::authentication(&it.to_string())),
@@ -89,7 +92,10 @@ impl TextFile {
         });
         Ok(match live {
             None => Diff::create(write),
-            Some(_) if is_right => Diff::default(),
+            // A key is never replaced, and another one is refused before this.
+            Some(_) if is_right || matches!(self.content, Content::PrivateKey(_)) => {
+                Diff::default()
+            }
             Some(_) => Diff::default().with(write),
         })
     }
@@ -119,6 +125,7 @@ impl Converge for TextFile {
     fn fill(&mut self, generated: &Generated) {
         match &mut self.content {
             Content::Text(_) => {}
+            Content::PrivateKey(key) => fill(key, generated.key.clone()),
             Content::Authentication(issuer) => {
                 fill(issuer, generated.provider().map(|provider| provider.issuer))
             }

@@ -22,6 +22,7 @@ mod tests;
 use super::{Diff, Generated, Phase, Removal};
 use crate::model::change::Place;
 use crate::model::inventory::Inventory;
+use crate::planner::ReleaseMark;
 
 pub use annotation::Annotation;
 pub use block::Block;
@@ -104,6 +105,7 @@ resources!(
     OriginAccess,
     Provider,
     Release,
+    ReleaseMark,
     Removal,
     RetiredKeys,
     RetiredRecord,

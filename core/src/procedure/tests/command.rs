@@ -236,6 +236,6 @@ pub fn request(namespace: &str) -> Request {
         token_path: None,
         origin: format!("{namespace}.yaml"),
         is_preview: false,
-        gates: Vec::new(),
+        open_gates: Vec::new(),
     }
 }

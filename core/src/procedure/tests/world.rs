@@ -218,6 +218,7 @@ impl World<'_> {
             Topic::TrustingRoles
             | Topic::EscrowedKey
             | Topic::OtherObjects
+            | Topic::Provider(_)
             | Topic::IssuerOfCluster(_) => {}
         }
         facts.learn(&topic, seen);

@@ -4,7 +4,7 @@ use super::Findings;
 use crate::model::error::{Error, Kind, Result};
 use crate::model::inventory::Survey;
 use crate::model::names::Stack;
-use crate::model::spec::{Key, Spec};
+use crate::model::spec::Spec;
 use crate::model::{ShellLine, join, shell_word, tags};
 use crate::planner::resource::Role;
 use crate::planner::{Aspect, Desired, Step};
@@ -41,7 +41,7 @@ pub fn check_drift(report: &mut Findings, FileDrift { stack, file, found }: &Fil
             return;
         }
     };
-    if !file.has(Key::Requests) && file.needs_requests(desired.settings.platform()) {
+    if !file.has_requests() && file.needs_requests(desired.settings.platform()) {
         let gap = format!(
             "{name} has no credentials-requests-dir, so its roles are not compared with their requests"
         );

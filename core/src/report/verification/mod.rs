@@ -1,6 +1,7 @@
 //! `verify` is the plan, in which a needed write is a failure, plus what only a live check shows.
 //! What cannot be checked is skipped, never passed.
 
+mod install_dir;
 mod issuer;
 mod login;
 mod pods;
@@ -258,6 +259,9 @@ impl Verification {
             .for_each(|problem| verifier.check("stack", problem.clone().into()));
         let keys = verifier.issuer()?;
         let signer = verifier.token_source(keys.as_ref());
+        if let Some(directory) = &wanted.install_dir {
+            verifier.install_dir(directory, keys.as_ref());
+        }
         verifier.note_failing_issuer();
         verifier.roles(signer);
         for (guest, inventory) in desired.guests.iter().zip(inventory.guests()) {

@@ -3,6 +3,7 @@
 use super::{
     REPAIR, Status, Tokens, Verdict, Verifier, behind, failed, passed, planned, skipped, unseen,
 };
+use crate::model::change::Detail;
 use crate::model::cluster::Answer;
 use crate::model::inventory::LiveRole;
 use crate::model::keys::PrivateKey;
@@ -68,7 +69,17 @@ impl Verifier<'_> {
         let broken_link = self.found.borrow().broken_links.first().cloned();
         let broken_link = broken_link.or((trust.0 == Status::Failed).then(|| "trust".into()));
         add("trust", trust);
-        add("permissions", permissions(assigned, step));
+        let is_by_cluster = assigned
+            .secret
+            .as_ref()
+            .is_some_and(|it| self.wanted.asked_by_cluster.contains_key(it));
+        let by_cluster = is_by_cluster
+            .then(|| permissions_for_the_cluster(step))
+            .flatten();
+        add(
+            "permissions",
+            by_cluster.unwrap_or_else(|| permissions(assigned, step)),
+        );
         if self.has_settings(assigned) {
             let wrong = planned(
                 step,
@@ -210,6 +221,38 @@ fn names_role(named: Option<&RoleArn>, place: &str, arn: &RoleArn, remedy: &str)
     }
 }
 
+/// Before an upgrade a role has more than the running release asks for. `None` if it does not differ.
+fn permissions_for_the_cluster(step: &Step) -> Option<Verdict> {
+    let writes = step
+        .diff
+        .needed()
+        .filter(|write| write.aspect == Aspect::Permissions);
+    let (mut lacking, mut beyond) = (Vec::new(), Vec::new());
+    for detail in writes.flat_map(|write| &write.details) {
+        match detail {
+            Detail::Gain(what) => lacking.push(what),
+            Detail::Loss(what) => beyond.push(what),
+            Detail::Note(_) => return None,
+        }
+    }
+    if !lacking.is_empty() {
+        let problem = format!(
+            "the cluster's request asks for what the role lacks: {}",
+            join(lacking)
+        );
+        return Some(failed(
+            problem,
+            "run create-all --keep-keys with the cluster's --release-image",
+        ));
+    }
+    (!beyond.is_empty()).then(|| {
+        passed(format!(
+            "all that the cluster's request asks for, and also {}",
+            join(beyond)
+        ))
+    })
+}
+
 fn permissions(assigned: &Assigned, step: &Step) -> Verdict {
     let has_a_broken_trust = step
         .diff
@@ -221,7 +264,9 @@ fn permissions(assigned: &Assigned, step: &Step) -> Verdict {
         _ if !assigned.has_policy() && assigned.workload.is_some() => {
             skipped("needs a stack file that has the workload")
         }
-        _ if !assigned.has_policy() => skipped("needs --credentials-requests-dir"),
+        _ if !assigned.has_policy() => {
+            skipped("needs --release-image, --credentials-requests-dir or --kubeconfig")
+        }
         _ if has_a_broken_trust && assigned.own().is_some() => behind("trust"),
         AnyRole::Supplied(role) if role.skips_check => skipped("--skip-role-check is set"),
         AnyRole::Supplied(_) if !step.diff.warnings.is_empty() => {
