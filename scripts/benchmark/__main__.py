@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from sandbox import release
 from sandbox.launch import Account, running
 
 from . import diagnosis, scale
@@ -31,6 +32,7 @@ class Scenarios:
         """Title, number of runs, and one run."""
         return [
             ("public create, key present", 3, lambda: self.with_key().create()),
+            ("public create from a release image", 3, self.from_a_release),
             ("private create, beyond the deployment", 1, self.private_create),
             ("private create with `--no-wait`", 3, lambda: self.slow_cloudfront().create(PRIVATE, "--no-wait")),
             ("unchanged private rerun", 3, self.rerun),
@@ -54,6 +56,23 @@ class Scenarios:
         stack = self.stack()
         stack.create_key()
         return stack
+
+    @cached_property
+    def large_release(self) -> dict[str, str]:
+        """With 100 MB of base layers, and 900 other manifests of 30 MB in all."""
+        fields = {
+            f"field{index}": f"What field {index} is for, told at some length and in full." for index in range(500)
+        }
+        others = {f"other-{index}.json": json.dumps({"kind": "ConfigMap", "data": fields}) for index in range(900)}
+        requests = {path.name: path.read_text() for path in self.requests.iterdir()}
+        return dict(Account(self.sandbox).publish_release(manifests=others | requests, base_megabytes=100))
+
+    def from_a_release(self) -> Figures:
+        stack, served = self.with_key(), self.large_release
+        config = stack.output / "install-config.yaml"
+        config.write_text(json.dumps(release.install_config(stack.name, stack.account.region, served["host"])))
+        source = ["--install-config", str(config), "--release-image", served["image"]]
+        return stack.timed("create-all", *source, "--output-dir", str(stack.output))
 
     def slow_cloudfront(self) -> Stack:
         stack = self.stack()
