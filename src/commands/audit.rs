@@ -10,10 +10,12 @@ use super::accounts::Account;
 use crate::aws::{Aws, Reach};
 use crate::driver::{Job, observe};
 use crate::inventory::{self, Depth, SurveyQuery};
+use crate::platform::cluster::Kubeconfig;
 use crate::system::{Journal, clock};
 use credstrap_core::model::FailedRead;
 use credstrap_core::model::error::{Error, Kind, Result, keep};
 use credstrap_core::model::inventory::Survey;
+use credstrap_core::model::names::Issuer;
 use credstrap_core::model::refusal::Refusal;
 use credstrap_core::model::spec::{Access, Spec};
 use credstrap_core::planner::{Goal, Switches, resolve};
@@ -35,6 +37,8 @@ pub struct AuditArgs {
     pub expects_files: bool,
     pub accepted: Vec<AcceptedRisk>,
     pub format: Format,
+    /// With `--kubeconfig`.
+    pub running: Option<audit::RunningPods>,
 }
 
 /// One account, the options that reach it, and its stack files.
@@ -67,6 +71,21 @@ pub async fn run(flags: Spec, args: AuditArgs, journal: &Journal) -> Result<()> 
         return Err(Refusal::Missing
             .because(format!("there is no stack {name} to audit"))
             .hint(hint));
+    }
+    if let Some(running) = args.running.as_ref().filter(|it| {
+        !audited
+            .iter()
+            .any(|account| account.issuers.contains(&it.issuer))
+    }) {
+        let problem = format!(
+            "no audited stack or provider has the cluster's issuer, {}",
+            running.issuer
+        );
+        problems.push(
+            Refusal::WrongPlace
+                .because(problem)
+                .hint("check --kubeconfig and the credentials"),
+        );
     }
     if !audited.is_empty() {
         report(&audited, &problems, &args, journal);
@@ -182,9 +201,26 @@ async fn targets(
     targets
 }
 
+pub async fn running_pods(kubeconfig: &Kubeconfig) -> Result<audit::RunningPods> {
+    let cluster = kubeconfig.connect().await?;
+    let (issuer, pods) = futures::try_join!(cluster.issuer(), cluster.pods(None, ""))?;
+    let without = || {
+        Refusal::Missing
+            .because("the cluster has no issuer that AWS could trust")
+            .hint("check --kubeconfig")
+    };
+    Ok(audit::RunningPods {
+        issuer: issuer
+            .and_then(|text| text.parse().ok())
+            .ok_or_else(without)?,
+        pods,
+    })
+}
+
 struct Audited {
     report: Findings,
     keys: Vec<audit::StackKeys>,
+    issuers: BTreeSet<Issuer>,
     coverage: Coverage,
     /// It could have seen one.
     saw_no_stack: bool,
@@ -229,6 +265,7 @@ async fn of_account(target: &Target, args: &AuditArgs) -> Result<Audited> {
         .map(|role| (&role.arn, role))
         .collect();
     audit::check_account(&mut report, &survey, &wanted, &args.limits);
+    audit::check_powers(&mut report, &survey, args.running.as_ref());
     if args.expects_files {
         audit::check_each_has_a_file(&mut report, &survey, &drifts);
     }
@@ -242,6 +279,13 @@ async fn of_account(target: &Target, args: &AuditArgs) -> Result<Audited> {
             .stacks
             .iter()
             .filter_map(audit::StackKeys::of)
+            .collect(),
+        issuers: survey
+            .stacks
+            .iter()
+            .flat_map(|it| it.located().issuer())
+            .chain(survey.cluster_issuers().into_keys())
+            .chain(survey.strays.keys().cloned())
             .collect(),
         coverage: Coverage::of(&aws.account, &survey),
         saw_no_stack,

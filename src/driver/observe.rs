@@ -47,9 +47,13 @@ impl View {
     ) -> Result<(Plan, Inventory)> {
         let inventory = self.completed(&blueprint.resources, cluster).await?;
         let plan = planner::plan(blueprint, &inventory)?;
-        plan.warnings
-            .iter()
-            .for_each(|warning| self.aws.journal.warn(warning));
+        let documents = plan.documents_to_judge(&inventory);
+        let reader = Reader::new(&self.memory, inventory);
+        reader.managed_documents(documents).await;
+        let inventory = reader.finish();
+        for warning in plan.warnings.iter().chain(&plan.new_powers(&inventory)) {
+            self.aws.journal.warn(warning);
+        }
         for step in &plan.steps {
             let planned = step
                 .diff

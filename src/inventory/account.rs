@@ -97,6 +97,9 @@ async fn read_account(aws: &Aws, query: &SurveyQuery<'_>, title: &str) -> Result
     if query.includes_strays {
         survey.strays = strays(aws, &survey.stacks).await?;
     }
+    if query.depth == Depth::Policies {
+        survey.others = Some(Box::pin(super::reachable::read(aws, &survey)).await?);
+    }
     Ok(survey)
 }
 

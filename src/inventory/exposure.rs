@@ -9,7 +9,7 @@ use credstrap_core::model::documents::DISCOVERY;
 use credstrap_core::model::error::{Error, Kind, Result};
 use credstrap_core::model::host::{Host, Located};
 use credstrap_core::model::inventory::{Fetched, IssuerBucket};
-use credstrap_core::model::names::{BucketRef, Folder, Issuer, S3Url};
+use credstrap_core::model::names::{BucketRef, Folder, Issuer, PolicyArn, S3Url};
 
 impl Reader<'_> {
     /// All that a stack's findings rest on, beyond its parts. `audit` and `verify` both read it here.
@@ -81,7 +81,7 @@ impl Reader<'_> {
         of_roles
     }
 
-    async fn all_policies(&self, role: &str) -> Result<()> {
+    pub(super) async fn all_policies(&self, role: &str) -> Result<()> {
         let (own, others, attached) = futures::join!(
             self.own_policy(role),
             self.other_policies(role),
@@ -94,12 +94,25 @@ impl Reader<'_> {
             note_failure(&mut policies.others, others);
             note_failure(&mut policies.attached, attached);
         }
-        let unmarked = self.so_far().unmarked_attachments(role);
-        for arn in unmarked {
+        let managed = {
+            let inventory = self.so_far();
+            inventory
+                .role(role)
+                .known()
+                .ok()
+                .flatten()
+                .map(|live| inventory.holdings(live).managed)
+        };
+        self.managed_documents(managed.unwrap_or_default()).await;
+        Ok(())
+    }
+
+    pub async fn managed_documents(&self, arns: impl IntoIterator<Item = PolicyArn>) {
+        let read = async |arn: PolicyArn| {
             let document = managed_policy::read_document(self.aws, &arn).await;
             self.record().managed_documents.insert(arn, document);
-        }
-        Ok(())
+        };
+        futures::future::join_all(arns.into_iter().map(read)).await;
     }
 
     /// Only an overview knows whether such a bucket is this account's.

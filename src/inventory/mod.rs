@@ -13,6 +13,7 @@ pub mod logins;
 pub mod neighbours;
 pub mod output;
 pub mod preflight;
+mod reachable;
 mod resources;
 mod roles;
 mod served;

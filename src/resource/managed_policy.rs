@@ -9,24 +9,25 @@ use credstrap_core::model::policy::Policy;
 use credstrap_core::planner::resource::ManagedPolicy;
 
 pub async fn read(aws: &Aws, arn: &PolicyArn) -> Result<Fact<()>> {
+    Ok(default_version(aws, arn).await.map(drop).fact()?)
+}
+
+async fn default_version(aws: &Aws, arn: &PolicyArn) -> AwsResult<Option<String>> {
     let request = || aws.iam().get_policy().policy_arn(&**arn).send();
-    Ok(aws
-        .call("iam:GetPolicy", arn)
-        .once(async |call| call.send(request).await.map(drop))
-        .await
-        .fact()?)
+    let read = async |call: Call<'_>| {
+        Ok(call
+            .send(request)
+            .await?
+            .policy
+            .and_then(|it| it.default_version_id))
+    };
+    aws.call("iam:GetPolicy", arn).once(read).await
 }
 
 /// Its default version.
 pub async fn read_document(aws: &Aws, arn: &PolicyArn) -> Fact<Policy> {
     let read = async |call: Call<'_>| -> AwsResult<Option<Policy>> {
-        let described = aws
-            .call("iam:GetPolicy", arn)
-            .send(|| aws.iam().get_policy().policy_arn(&**arn).send())
-            .await?;
-        let version = described
-            .policy
-            .and_then(|policy| policy.default_version_id);
+        let version = default_version(aws, arn).await?;
         let request = || {
             aws.iam()
                 .get_policy_version()
@@ -50,7 +51,7 @@ impl Describe for ManagedPolicy {
         vec![allow(
             "CheckPolicies",
             "iam",
-            "GetPolicy",
+            "GetPolicy GetPolicyVersion",
             [self.0.to_string()],
         )]
     }

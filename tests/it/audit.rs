@@ -91,7 +91,7 @@ fn a_sound_account_has_no_finding_with_any_way_to_read_it() {
             &[
                 "dns/updater",
                 "--policy-file",
-                &stack.write_file(allow(&["*"])),
+                &stack.write_file(allow(&["route53:*"])),
             ],
         )
         .succeeds();

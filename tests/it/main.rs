@@ -30,6 +30,7 @@ mod one_key;
 mod organisations;
 mod overlap;
 mod pipelines;
+mod powers;
 mod preflight;
 mod previews;
 mod repair;

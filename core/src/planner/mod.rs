@@ -25,6 +25,7 @@ mod install_dir;
 mod issuer_resources;
 pub mod keys;
 pub mod migration;
+mod new_powers;
 mod not_serving;
 mod order;
 mod output;

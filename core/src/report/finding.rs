@@ -57,6 +57,7 @@ pub enum Concern {
     SharedKey,
     ForeignTrust,
     ForeignPolicy,
+    CanEscalate,
     Drift,
     Unreadable,
     PublicBucket,
@@ -83,6 +84,9 @@ pub struct Finding {
     /// Whom a role lets in, for `foreign-trust`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub principals: Vec<String>,
+    /// With `--kubeconfig`: the running pods that can reach a role which can escalate, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
     #[serde(skip)]
     pub distinction: Distinction,
 }
@@ -155,6 +159,7 @@ impl Concern {
             | Self::SharedKey
             | Self::ForeignTrust
             | Self::ForeignPolicy
+            | Self::CanEscalate
             | Self::Drift
             | Self::Unreadable => Severity::High,
             Self::PublicBucket | Self::Incomplete | Self::OldKey => Severity::Medium,

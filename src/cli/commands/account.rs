@@ -1,6 +1,6 @@
 //! The flags of the commands on whole accounts.
 
-use crate::cli::flags::repeatable;
+use crate::cli::flags::{KubeconfigFlag, repeatable};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use crate::cli::flags::{FILE, Options, Switch, hidden};
 use crate::cli::values::{duration, name_prefix, span_of_disuse};
 use crate::commands::{audit, cleanup, describe, list};
 use crate::config::{self, Arguments, accept_file};
+use crate::platform::cluster::Kubeconfig;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::names::{AccountId, ExternalId, Region, RoleArn, WayIn};
@@ -35,6 +36,9 @@ pub struct Audit {
     /// A YAML list of accepted risks, which are reported and do not count for --fail-on
     #[arg(long, value_name = "FILE")]
     pub accept: Option<PathBuf>,
+    /// Name this cluster's running pods that can escalate [without FILE: as kubectl]
+    #[arg(long, kubeconfig = ())]
+    pub kubeconfig: Option<Kubeconfig>,
     /// Exit 3 for a finding of this severity or worse: low, medium, high or critical
     #[arg(long, value_name = "SEVERITY", default_value = "high")]
     pub fail_on: Severity,
@@ -89,9 +93,14 @@ impl Audit {
         files.iter_mut().for_each(|spec| {
             spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone())
         });
+        let running = match &self.kubeconfig {
+            Some(kubeconfig) => Some(audit::running_pods(kubeconfig).await?),
+            None => None,
+        };
         audit::run(
             flags,
             audit::AuditArgs {
+                running,
                 accesses,
                 files,
                 unread_files,

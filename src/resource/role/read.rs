@@ -32,6 +32,11 @@ pub async fn list(aws: &Aws) -> AwsResult<Rc<RoleListing>> {
             .once(index)
             .await);
     }
+    list_all(aws).await
+}
+
+/// Every role of the account, for an overview too.
+pub async fn list_all(aws: &Aws) -> AwsResult<Rc<RoleListing>> {
     let request = |marker| {
         aws.iam()
             .list_roles()

@@ -8,6 +8,7 @@ mod located;
 mod migration;
 mod options;
 mod overview;
+pub mod prizes;
 mod published;
 mod shared;
 #[cfg(test)]

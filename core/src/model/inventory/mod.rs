@@ -4,6 +4,7 @@
 mod bucket;
 mod cloudfront;
 mod guests;
+mod holdings;
 mod neighbour;
 mod provider;
 mod role;
@@ -36,6 +37,7 @@ use crate::model::tags;
 pub use bucket::{BlockFlags, Listing, LiveBucket, Object, Ownership};
 pub use cloudfront::{CloudFront, LiveDistribution, OLDEST_TLS, is_new_tls};
 pub use guests::{AccountAccesses, GuestAccount};
+pub use holdings::Holdings;
 pub use neighbour::Neighbour;
 pub use provider::{LiveProvider, LostIssuer};
 pub use role::{LiveRole, RolePolicies, RoleSummary, Simulation};
@@ -70,7 +72,7 @@ pub struct Inventory {
     /// The account's quota for a trust policy's size.
     pub trust_limit: Fact<usize>,
     pub managed_policies: BTreeMap<PolicyArn, Fact<()>>,
-    /// Of those that nothing explains on a role.
+    /// Of those that roles have, as a policy or as a boundary.
     pub managed_documents: BTreeMap<PolicyArn, Fact<Policy>>,
     /// Of the issuers whose documents may be in a bucket that the stack does not have.
     pub sources: BTreeMap<Issuer, IssuerBucket>,

@@ -85,6 +85,20 @@ impl RoleSummary {
             .filter(move |provider| !is_anothers(provider))
     }
 
+    /// The service accounts that it names, as `NAMESPACE/NAME`, patterns too.
+    pub fn named_accounts(&self) -> BTreeSet<String> {
+        let subjects = self
+            .providers
+            .iter()
+            .flat_map(|provider| trust::listed(&self.trust, provider, "sub"));
+        subjects
+            .map(|it| {
+                it.strip_prefix("system:serviceaccount:")
+                    .map_or(it.clone(), |rest| rest.replacen(':', "/", 1))
+            })
+            .collect()
+    }
+
     /// Whether it looks like a workload's role whose description someone has changed.
     pub fn may_be_a_workloads(&self) -> bool {
         self.secret.is_none() && self.workload.is_none() && trust::names_both_audiences(&self.trust)

@@ -74,6 +74,16 @@ impl RoleListing {
         self.roles.get(&name.to_lowercase())
     }
 
+    /// Those whose ARNs fit any of these patterns.
+    pub fn matching(&self, patterns: &[String]) -> impl Iterator<Item = &RoleSummary> {
+        let patterns: Vec<_> = patterns
+            .iter()
+            .map(|it| wildmatch::WildMatch::new(it))
+            .collect();
+        self.all()
+            .filter(move |role| patterns.iter().any(|pattern| pattern.matches(&role.arn)))
+    }
+
     /// Whether it shows that there is no such role.
     pub fn rules_out(&self, name: &str) -> bool {
         !self.is_partial && self.get(name).is_none()

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::trust::{self, ACTION, is_match, web_identity_grants};
+use super::condition::{KeyValue, is_match};
+use super::trust::{self, ACTION, web_identity_grants};
 use super::{Grant, Policy};
 use crate::model::join;
 use crate::model::names::ProviderArn;
@@ -19,15 +20,6 @@ const KEYS_OF_OTHER_CALLERS: [&str; 7] = [
     "sts:roleauthorizedbyidp",
 ];
 
-/// What a login has for one condition key.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum KeyValue<'a> {
-    Claim(&'a str),
-    Absent,
-    /// It depends on the call, and not on the token: the caller's address, say.
-    OfTheCall,
-}
-
 #[derive(Clone, Copy)]
 struct Token<'a> {
     provider: &'a ProviderArn,
@@ -40,8 +32,8 @@ impl<'a> Token<'a> {
         let key = key.to_lowercase();
         let host = self.provider.issuer.without_scheme().to_lowercase();
         match key.strip_prefix(&host) {
-            Some(":sub") => KeyValue::Claim(self.subject),
-            Some(":aud" | ":oaud") => KeyValue::Claim(self.audience),
+            Some(":sub") => KeyValue::Is(self.subject),
+            Some(":aud" | ":oaud") => KeyValue::Is(self.audience),
             _ if KEYS_OF_OTHER_CALLERS
                 .iter()
                 .any(|start| key.starts_with(start)) =>
@@ -55,24 +47,7 @@ impl<'a> Token<'a> {
 
     /// `None` if that depends on the call.
     fn passes(self, (operator, key, values): (&str, &str, &BTreeSet<String>)) -> Option<bool> {
-        match self.value_of(key) {
-            KeyValue::OfTheCall => None,
-            value if operator == "Null" => {
-                Some(values.contains(&(value == KeyValue::Absent).to_string()))
-            }
-            KeyValue::Claim(_) if !operator.contains("String") => None,
-            KeyValue::Claim(claim) => Some(
-                values.iter().any(|it| is_match(operator, it, claim)) != operator.contains("Not"),
-            ),
-            KeyValue::Absent if operator.starts_with("ForAnyValue") => {
-                Some(operator.ends_with("IfExists"))
-            }
-            KeyValue::Absent => Some(
-                ["Not", "IfExists", "ForAllValues"]
-                    .iter()
-                    .any(|word| operator.contains(word)),
-            ),
-        }
+        self.value_of(key).passes(operator, values)
     }
 
     /// A test of the call gets the benefit of the doubt: it meets an `Allow`, and not a `Deny`.
@@ -130,7 +105,7 @@ pub fn obstacle(trust: &Policy, provider: &ProviderArn, subject: &str, audience:
     let distance = |tests: &Vec<(&str, &str, &BTreeSet<String>)>| {
         let is_for_another = tests
             .iter()
-            .any(|(_, key, _)| token.value_of(key) == KeyValue::Claim(subject));
+            .any(|(_, key, _)| token.value_of(key) == KeyValue::Is(subject));
         (is_for_another, tests.len())
     };
     let nearest = grants
@@ -150,7 +125,7 @@ fn failed_test(
     (operator, key, values): (&str, &str, &BTreeSet<String>),
 ) -> String {
     let host = token.provider.issuer.without_scheme();
-    let KeyValue::Claim(claim) = token.value_of(key) else {
+    let KeyValue::Is(claim) = token.value_of(key) else {
         return format!(
             "its condition tests {key}, which no pod's login has. \
              A token has the keys {host}:sub and {host}:aud"

@@ -14,7 +14,7 @@ const WAYS_IN: [&str; 3] = [
     "sts:AssumeRoleWithSAML",
 ];
 /// No policy names this, so only a wildcard or a negation takes it in.
-const UNHEARD_OF: &str = "q7zx0unheard";
+pub(super) const UNHEARD_OF: &str = "q7zx0unheard";
 const CALLER_KEYS: [&str; 2] = ["aws:PrincipalAccount", "aws:PrincipalArn"];
 /// They say on whose behalf a service or an access point acts.
 const SOURCE_KEYS: [&str; 4] = [
@@ -119,14 +119,28 @@ pub(super) fn is_deleted(principal: &str) -> bool {
     principal.starts_with("AROA") || principal.starts_with("AIDA")
 }
 
-/// Whether any service account at all could log in through `provider`.
-pub fn is_open<'a>(
-    policy: &Policy,
-    provider: &ProviderArn,
-    mut audiences: impl Iterator<Item = &'a str>,
-) -> bool {
-    let subject = format!("system:serviceaccount:{UNHEARD_OF}:{UNHEARD_OF}");
-    audiences.any(|audience| trust::admits(policy, provider, &subject, audience))
+/// Whom a trust lets in through `provider`, if that is anyone at all who can make a namespace: any
+/// service account, or one of a certain name in any namespace.
+pub fn open_to(policy: &Policy, provider: &ProviderArn, audiences: &[&str]) -> Option<String> {
+    let admits = |name: &str| {
+        let subject = format!(
+            "system:serviceaccount:{UNHEARD_OF}:{}",
+            name.replace(['*', '?'], "x")
+        );
+        audiences
+            .iter()
+            .any(|audience| trust::admits(policy, provider, &subject, audience))
+    };
+    if admits(UNHEARD_OF) {
+        return Some("any service account".into());
+    }
+    let patterns = trust::listed(policy, provider, "sub")
+        .into_iter()
+        .filter(|it| it.contains(['*', '?']));
+    let name = patterns
+        .filter_map(|it| Some(it.rsplit(':').next()?.to_string()))
+        .find(|name| admits(name))?;
+    Some(format!("a service account named {name}, in any namespace,"))
 }
 
 /// The principals that a trust policy lets assume `role`, but for the role itself.
@@ -272,11 +286,7 @@ mod tests {
             let fields = json!({"Principal": {"Federated": provider}, "Action": "sts:*",
                 "Resource": null, "Condition": condition});
             assert_eq!(
-                is_open(
-                    &Policy::of([statement(fields)]),
-                    &provider,
-                    ["openshift"].into_iter()
-                ),
+                open_to(&Policy::of([statement(fields)]), &provider, &["openshift"]).is_some(),
                 expected,
                 "{condition}"
             );

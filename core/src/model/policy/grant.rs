@@ -102,14 +102,22 @@ impl Grant {
 
     pub fn covers_action(&self, action: &str) -> bool {
         covers(&self.action.0, |pattern| {
-            WildMatch::new_case_insensitive(pattern).matches(action)
+            match pattern.contains(['*', '?']) {
+                true => WildMatch::new_case_insensitive(pattern).matches(action),
+                false => pattern.eq_ignore_ascii_case(action),
+            }
         })
     }
 
     pub fn covers_resource(&self, arn: &str) -> bool {
+        // An audit tries many resources, and most differ before the pattern's first wildcard.
+        let matches = |pattern: &str| {
+            let start = pattern.split(['*', '?']).next().unwrap_or_default();
+            arn.starts_with(start) && WildMatch::new(pattern).matches(arn)
+        };
         self.resource
             .as_ref()
-            .is_some_and(|entry| covers(entry, |pattern| WildMatch::new(pattern).matches(arn)))
+            .is_some_and(|entry| covers(entry, matches))
     }
 
     /// `*` stands for an anonymous caller.

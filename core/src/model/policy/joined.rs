@@ -47,7 +47,7 @@ impl Joined {
             .find(|it| rest.starts_with(&short_digest(it.to_string())))?
             .clone();
         let is_narrow = statement["Principal"] == json!({"Federated": provider})
-            && !super::exposure::is_open(&alone, &provider, AUDIENCES.into_iter());
+            && super::exposure::open_to(&alone, &provider, &AUDIENCES).is_none();
         is_narrow.then(|| Self {
             joiner: joiner.into(),
             workload,

@@ -2,11 +2,14 @@
 //! principals.
 
 pub mod admission;
+mod condition;
+pub mod effective;
 pub mod entry;
 pub mod exposure;
 pub mod gaps;
 mod grant;
 pub mod joined;
+pub mod powers;
 #[cfg(test)]
 mod tests;
 pub mod trust;

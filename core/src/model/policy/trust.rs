@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use wildmatch::WildMatch;
 
+use super::condition::is_match;
 use super::exposure::is_deleted;
 use super::grant::without_principals;
 use super::{Grant, Policy};
@@ -260,14 +260,6 @@ fn take_subjects(statement: &mut Value, key: &str, subjects: &[String]) -> Vec<S
         return subjects.iter().filter(passes).cloned().collect();
     }
     subjects.to_vec()
-}
-
-pub(super) fn is_match(operator: &str, value: &str, claim: &str) -> bool {
-    match operator {
-        _ if operator.contains("Like") => WildMatch::new(value).matches(claim),
-        _ if operator.contains("IgnoreCase") => value.eq_ignore_ascii_case(claim),
-        _ => value == claim,
-    }
 }
 
 pub fn providers(trust: &Policy) -> Vec<ProviderArn> {

@@ -17,7 +17,7 @@ pub struct Findings {
     access: Access,
     /// The one that new findings are about.
     stack: Option<Stack>,
-    all: Vec<Finding>,
+    pub(super) all: Vec<Finding>,
     /// A missing permission is one finding for each stack.
     denied: BTreeSet<(Option<StackName>, String)>,
     /// What was not looked at, and is no finding for that.
@@ -72,6 +72,7 @@ impl Findings {
             remedy,
             accepted: None,
             principals: Vec::new(),
+            pods: Vec::new(),
             distinction: Distinction::None,
         })
     }

@@ -7,6 +7,7 @@ mod issuer;
 mod keys;
 mod logins;
 mod policies;
+mod powers;
 mod trust;
 mod upkeep;
 
@@ -20,6 +21,9 @@ use crate::planner::resource::Role;
 pub use drift::{FileDrift, check_drift, check_each_has_a_file};
 pub use findings::Findings;
 pub use keys::{StackKeys, shared_keys};
+pub use powers::{
+    RunningPods, check_account as check_powers, check_stack as check_powers_of_stack,
+};
 pub use upkeep::Limits;
 
 /// By ARN, the roles as state or a stack file wants them.

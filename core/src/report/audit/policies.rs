@@ -120,7 +120,7 @@ fn own_policy_changed(report: &mut Findings, inventory: &Inventory, role: &LiveR
 }
 
 /// Repeats all that the workload has, because `workloads add` takes away what its flags leave out.
-fn add_again(inventory: &Inventory, role: &LiveRole) -> ShellLine {
+pub(super) fn add_again(inventory: &Inventory, role: &LiveRole) -> ShellLine {
     let account = match role.workload() {
         Some(account) => shell!("{}", account),
         None => shell!("\"${{NAMESPACE:?}}/${{SERVICE_ACCOUNT:?}}\""),

@@ -6,7 +6,7 @@ use super::Findings;
 use crate::model::added::{Added, Addition};
 use crate::model::host::Located;
 use crate::model::inventory::{LiveRole, RoleListing, RoleSummary, Stray};
-use crate::model::names::{AUDIENCES, Issuer, Platform, ProviderArn, RoleArn, ServiceAccount};
+use crate::model::names::{AUDIENCES, Issuer, ProviderArn, RoleArn, ServiceAccount};
 use crate::model::policy::joined::Joined;
 use crate::model::policy::{Grant, exposure, joined, trust};
 use crate::model::{Fact, ShellLine, join, tags};
@@ -62,28 +62,15 @@ pub fn check_stray(
     roles: &RoleListing,
     of_any_stack: &BTreeSet<&RoleArn>,
 ) {
+    if !stray.is_a_clusters(issuer, roles) {
+        return;
+    }
     let provider = report.provider_arn(issuer);
-    // Where they were not read, the usual audiences are tried.
-    let audiences = match &stray.provider {
-        Fact::Present(live) => live.audiences.as_slice(),
-        Fact::Absent | Fact::Unknown(_) => &[],
-    };
-    let names_service_accounts = |role: &RoleSummary| {
-        trust::listed(&role.trust, &provider, "sub")
-            .iter()
-            .any(|subject| subject.starts_with("system:"))
-    };
-    let is_kubernetes = issuer.host_and_path().0.starts_with("oidc.eks.")
-        || audiences
-            .iter()
-            .any(|audience| audience == Platform::OpenShift.audience())
-        || stray.source.is_some()
-        || roles.trusting(issuer).any(names_service_accounts);
     for role in roles
         .trusting(issuer)
-        .filter(|role| is_kubernetes && !of_any_stack.contains(&role.arn))
+        .filter(|role| !of_any_stack.contains(&role.arn))
     {
-        check_open(report, role, &provider, audiences, None);
+        check_open(report, role, &provider, stray.audiences(), None);
     }
 }
 
@@ -95,26 +82,24 @@ fn check_open(
     audiences: &[String],
     ours: Option<&LiveRole>,
 ) -> bool {
-    let is_open = exposure::is_open(
-        &role.trust,
-        provider,
-        audiences.iter().map(String::as_str).chain(AUDIENCES),
-    );
-    if is_open {
-        let detail = format!(
-            "any service account with a token from {} can assume it",
-            provider.issuer
-        );
-        report
-            .add(
-                Concern::OpenTrust,
-                &role.arn,
-                detail,
-                narrowing(report, role, provider, ours),
-            )
-            .about(Distinction::Issuer(provider.issuer.clone()));
-    }
-    is_open
+    let audiences: Vec<_> = audiences
+        .iter()
+        .map(String::as_str)
+        .chain(AUDIENCES)
+        .collect();
+    let Some(whom) = exposure::open_to(&role.trust, provider, &audiences) else {
+        return false;
+    };
+    let detail = format!("{whom} with a token from {} can assume it", provider.issuer);
+    report
+        .add(
+            Concern::OpenTrust,
+            &role.arn,
+            detail,
+            narrowing(report, role, provider, ours),
+        )
+        .about(Distinction::Issuer(provider.issuer.clone()));
+    true
 }
 
 /// credstrap writes the marked accounts for a workload, and for a request those of one namespace.

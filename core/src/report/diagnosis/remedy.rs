@@ -3,12 +3,17 @@
 use serde_json::{Value, json};
 
 use crate::model::cluster::{RoleUse, Slip, Store, Via};
+use crate::model::host::prizes;
 use crate::model::inventory::Inventory;
 use crate::model::keys::RetiredMark;
 use crate::model::login::{Cause, Claims, KeySource, Outage, Webhook};
 use crate::model::manifests::{ROLE_ANNOTATION, SKIP_CONTAINERS, SKIP_LABEL};
-use crate::model::names::{AUDIENCE, AUDIENCES, RoleArn, WEBHOOK_AUDIENCE};
-use crate::model::policy::{Policy, trust};
+use crate::model::names::{
+    AUDIENCE, AUDIENCES, BucketRef, RoleArn, S3Url, Stack, StackName, WEBHOOK_AUDIENCE,
+};
+use crate::model::policy::powers::Power;
+use crate::model::policy::{Policy, powers, trust};
+use crate::model::tags::Tags;
 use crate::model::{Fact, ShellLine, documents, short_digest, tags};
 use crate::shell;
 
@@ -371,7 +376,49 @@ impl Remedies<'_> {
         .comment(", if this pod is meant to have the role")
     }
 
+    /// With no resource named, only what is a power on any of IAM's counts.
+    fn power_of(&self, actions: &[String]) -> Option<Power> {
+        let role = self.role()?;
+        let mut parts = Vec::new();
+        if let (Some(inventory), Some(claims), Some(_)) =
+            (self.inventory, self.claims, self.resource)
+        {
+            let name = inventory
+                .seen_owners(&claims.issuer)
+                .pop()
+                .unwrap_or_else(StackName::none);
+            let stack = Stack {
+                name,
+                region: inventory.stack.region.clone(),
+            };
+            let folder = match S3Url::parse(claims.issuer.without_scheme()) {
+                Some(url) => BucketRef {
+                    name: url.bucket.into(),
+                    ..stack.bucket()
+                }
+                .folder(url.path),
+                None => stack.bucket().folder(""),
+            };
+            parts = prizes::of_folder(&folder, inventory);
+            parts.push(prizes::of_escrow(&stack, role.account(), Tags::new()));
+            parts.push(prizes::of_any_distribution(
+                &stack,
+                role.account(),
+                Tags::new(),
+            ));
+        }
+        powers::of_a_grant(&role, actions, self.resource.unwrap_or("*"), &parts)
+    }
+
     fn allow(&self, actions: &[String]) -> ShellLine {
+        if let Some(power) = self.power_of(actions) {
+            return shell!("credstrap diagnose {}", self.role_use.account)
+                .flags("--action", actions)
+                .and(shell!("--resource {}", ShellLine::gap("RESOURCE_ARN")))
+                .comment(format!(
+                    "name the one resource that it needs; with this grant the role could {power}"
+                ));
+        }
         let resource = self.resource.unwrap_or(RESOURCE_GAP);
         let statement: Value = json!({"Effect": "Allow", "Action": actions, "Resource": resource});
         let policy = Policy::of([statement]).to_string();

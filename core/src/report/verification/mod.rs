@@ -291,6 +291,7 @@ impl Verification {
             .map(|role| (&role.arn, role))
             .collect();
         audit::check_stack(&mut report, &inventory.located(), &wanted, &BTreeSet::new());
+        audit::check_powers_of_stack(&mut report, &inventory.located());
         for finding in report.sorted() {
             self.warnings.push((&finding).into());
             if is_strict
