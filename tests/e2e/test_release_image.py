@@ -111,10 +111,11 @@ def test_a_disconnected_install_pulls_from_its_mirror(new_stack, registry, confi
     config["imageDigestSources"] = [{"source": SOURCE, "mirrors": [f"{registry.host}/copies"]}]
     release.create_manifests(stack.folder / "install", config)
     stack.environment["OPENSHIFT_INSTALL_RELEASE_IMAGE_OVERRIDE"] = f"{SOURCE}/release@{digest}"
+    earlier = len(stack.account.configure()["issuer_fetches"])
     stdout, _ = stack.run("create-all", "--install-dir", stack.folder / "install", "--json")
     assert namespaces(stdout) == ["always", "both", "default", "storage"]
     stack.run("verify", "--install-dir", stack.folder / "install")
-    assert "unreachable.example" not in stack.account.configure()["issuer_fetches"]
+    assert "unreachable.example" not in stack.account.configure()["issuer_fetches"][earlier:]
 
     release.create_manifests(stack.folder / "old", config | {"pullSecret": release.pull_secret(registry.host, "a:b")})
     assert "refuses the pull secret" in stack.run("plan", "--install-dir", stack.folder / "old", code=1)[1]

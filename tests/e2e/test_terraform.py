@@ -2,9 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
+import time
 
+import jwt
 import pytest
+
+from conftest import Stack
 
 PRIVATE = "--create-private-s3-bucket"
 POLICY = {
@@ -106,3 +111,55 @@ def test_the_provider_takes_every_option(module):
     plan = module.tofu("plan")
     assert f"{stack.name}-oidc-{stack.account.id}-{stack.account.region}-an" in plan
     assert all(word in plan for word in ("id.example.com", "webacl/a/1", "noncurrent_days", "aws_s3_bucket_logging"))
+
+
+@pytest.mark.parametrize("flags", [[], [PRIVATE], [PRIVATE, "--harden"]], ids=["public", "private", "hardened"])
+def test_a_live_stack_is_imported_with_all_that_people_added_and_no_failed_login(module, flags):
+    stack, admin = module.stack, module.stack.account.admin
+    made = json.loads(stack.run("create-all", *stack.identity, *stack.requests, *flags, "--json")[0])
+    role, provider = made["roles"][0]["arn"].split("/")[-1], made["provider_arn"]
+    other = Stack(stack.environment, stack.folder / "other")
+    other.run("create-key-pair")
+    kept = stack.run("keys", "list", "-q")[0].strip()
+    stack.run("keys", "add", "--public-key-file", other.out / "serviceaccount-signer.public")
+    [retired] = set(stack.run("keys", "list", "-q")[0].split()) - {kept}
+    stack.run("keys", "remove", f"--kid={retired}")
+    trust = admin("iam:GetRole", RoleName=role)["Role"]["AssumeRolePolicyDocument"]
+    [trust_subject] = re.findall(r"system:serviceaccount:[^\"]+", json.dumps(trust))[:1]
+    trust["Statement"].append(
+        {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
+    )
+    admin("iam:UpdateAssumeRolePolicy", RoleName=role, PolicyDocument=json.dumps(trust))
+    admin(
+        "iam:PutRolePolicy",
+        RoleName=role,
+        PolicyName="theirs",
+        PolicyDocument=json.dumps(POLICY).replace("${AWS::AccountId}", "*"),
+    )
+    admin("iam:TagRole", RoleName=role, Tags=[{"Key": "scanned", "Value": "yes"}])
+    admin("iam:AddClientIDToOpenIDConnectProvider", OpenIDConnectProviderArn=provider, ClientID="vault")
+    before = admin("iam:GetRole", RoleName=role)["Role"]
+
+    text = module.export("--import", *stack.identity, *stack.requests)
+    assert all(word in text for word in ("ec2.amazonaws.com", "theirs", "scanned", "vault", retired))
+    assert "0 to add" in module.tofu("plan") and "0 to destroy" in module.tofu("plan")
+    claims = {
+        "iss": made["issuer"],
+        "aud": "openshift",
+        "sub": trust_subject,
+        "iat": time.time(),
+        "exp": time.time() + 900,
+    }
+    token = jwt.encode(claims, (stack.out / "serviceaccount-signer.private").read_text(), "RS256", {"kid": kept})
+    stack.account.configure(probes=[{"role_arn": made["roles"][0]["arn"], "token": token}], outages=[])
+    assert module.apply()["issuer"] == made["issuer"]
+    assert stack.account.configure(probes=[])["outages"] == []
+    module.tofu("plan", "-detailed-exitcode")
+    after = admin("iam:GetRole", RoleName=role)["Role"]
+    assert after["RoleId"] == before["RoleId"] and len(after["AssumeRolePolicyDocument"]["Statement"]) == 2
+    assert "vault" in admin("iam:GetOpenIDConnectProvider", OpenIDConnectProviderArn=provider)["ClientIDList"]
+    assert "Terraform" in stack.run("delete", *stack.identity, code=1)[1]
+    assert "migrate-issuer" not in stack.run("audit", *stack.identity, code=3)[0]
+
+    module.export("--import", *stack.identity, *stack.requests)
+    module.tofu("plan", "-detailed-exitcode")

@@ -3,6 +3,7 @@
 //! Each kind of command makes a [`Blueprint`]: resources as they should be, and the order of their
 //! writes. [`plan()`] compares those with the inventory.
 
+pub mod adoption;
 mod backups;
 mod bucket_resources;
 mod check;
@@ -16,7 +17,7 @@ mod diff;
 mod document_resources;
 mod doubts;
 mod edit;
-mod exported;
+pub mod exported;
 mod first_login;
 mod folder_move;
 mod generated;

@@ -11,11 +11,11 @@ use crate::commands::export::{self, Language};
 use crate::commands::permissions::{self, Purpose};
 use crate::config::{self, Arguments, workload};
 use crate::system::Journal;
-use credstrap_core::model::error::Result;
+use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::names::{AccountId, PolicyArn, RoleArn, RoleName};
 use credstrap_core::model::spec::group::{ISSUER, PROVIDER, ROLES};
 use credstrap_core::model::spec::{Key, Spec, Workload};
-use credstrap_core::planner::Goal;
+use credstrap_core::planner::{Goal, Switches};
 
 #[derive(Args)]
 #[command(mut_args(hide(&["keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket"])))]
@@ -23,16 +23,35 @@ use credstrap_core::planner::Goal;
 pub struct Export {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES | PROVIDER }>,
-    /// The language to print
+    /// What to print; manifests are the live stack's Secrets and ServiceAccounts
     #[arg(long)]
     pub format: Format,
+    /// With terraform: read the stack from AWS, and print blocks that import it
+    #[arg(long, switch = ())]
+    pub import: bool,
 }
 
 impl Export {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        let language = match self.format {
-            Format::Terraform => Language::Terraform,
-            Format::Cloudformation => Language::CloudFormation,
+        let live = |goal| {
+            Task::new(goal, journal)
+                .with(Switches {
+                    aws_only: true,
+                    ..Switches::default()
+                })
+                .in_any_region()
+        };
+        let language = match (self.format, self.import) {
+            (Format::Terraform, true) => {
+                return export::live::module(live(Goal::Everything).job(&self.options).await?)
+                    .await;
+            }
+            (_, true) => return Err(Error::usage("--import needs --format terraform")),
+            (Format::Manifests, _) => {
+                return export::live::manifests(live(Goal::Verify).job(&self.options).await?).await;
+            }
+            (Format::Terraform, _) => Language::Terraform,
+            (Format::Cloudformation, _) => Language::CloudFormation,
         };
         let task = Task::new(Goal::Everything, journal).needing(&[Key::Requests]);
         export::run(task.job(&self.options).await?, language)
@@ -42,6 +61,7 @@ impl Export {
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Cloudformation,
+    Manifests,
     Terraform,
 }
 

@@ -6,6 +6,7 @@ mod live;
 use std::path::PathBuf;
 
 pub use all::run as run_on_all;
+pub use live::describe as live;
 
 use crate::config::file;
 use crate::system::Journal;

@@ -7,6 +7,9 @@ use serde_json::json;
 pub struct Block {
     comment: Option<&'static str>,
     header: String,
+    /// Of a resource: the arguments that Terraform is to leave as it finds them, and whether it may destroy it.
+    ignored: Vec<&'static str>,
+    is_protected: bool,
     /// An empty line stands between two.
     sections: Vec<Section>,
 }
@@ -21,6 +24,8 @@ impl Block {
     pub fn new(header: impl Into<String>) -> Self {
         Self {
             comment: None,
+            ignored: Vec::new(),
+            is_protected: false,
             header: header.into(),
             sections: Vec::new(),
         }
@@ -34,6 +39,30 @@ impl Block {
 
     pub fn output(name: &str, description: &str) -> Self {
         Self::new(format!("output \"{name}\"")).text("description", description)
+    }
+
+    pub fn import(address: &str, id: &str) -> Self {
+        Self::new("import").set("to", address).text("id", id)
+    }
+
+    pub fn protected(self, is_protected: bool) -> Self {
+        Self {
+            is_protected,
+            ..self
+        }
+    }
+
+    pub fn ignoring(mut self, arguments: impl IntoIterator<Item = &'static str>) -> Self {
+        self.ignored.extend(arguments);
+        self
+    }
+
+    fn lifecycle(&self) -> Option<Self> {
+        let ignored = (!self.ignored.is_empty()).then(|| list(&self.ignored));
+        let block = Self::new("lifecycle")
+            .set_some("prevent_destroy", self.is_protected.then_some(true))
+            .set_some("ignore_changes", ignored);
+        (!block.sections.is_empty()).then_some(block)
     }
 
     pub fn because(self, comment: &'static str) -> Self {
@@ -118,7 +147,7 @@ impl fmt::Display for Block {
             Section::Attributes(group) => aligned(group),
             Section::Lines(text) => text.clone(),
         });
-        match Vec::from_iter(sections).join("\n") {
+        match Vec::from_iter(sections.chain(self.lifecycle().map(|it| it.to_string()))).join("\n") {
             empty if empty.is_empty() => writeln!(formatter, "{} {{}}", self.header),
             body => writeln!(formatter, "{} {{\n{}}}", self.header, indented(&body)),
         }

@@ -1,5 +1,6 @@
 //! A stack, or its roles alone, as a Terraform module.
 
+mod adopted;
 mod hcl;
 mod issuer;
 mod references;
@@ -16,6 +17,7 @@ use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::host::Location;
 use credstrap_core::model::names::{AccessKind, AccessRef, BucketRef, Issuer, role};
 use credstrap_core::model::tags::{Tags, mark};
+use credstrap_core::planner::adoption::Adoption;
 use credstrap_core::planner::resource::role::RoleFacts;
 use credstrap_core::planner::resource::{Resource, Resources, Role};
 use credstrap_core::planner::{Desired, Generated, NewDistribution};
@@ -30,18 +32,26 @@ const ISSUER_URL: &str = "\"https://${local.issuer_host}\"";
 const HEADING: &str =
     "# From `credstrap export`. To change the stack, change its options and export it again.\n\n";
 
+const IMPORT_HEADING: &str = "# From `credstrap export --import`. To change the stack, change its options and export it again\n\
+# with --import. What is under ignore_changes stays as AWS has it.\n\n";
+
 /// For a provider that exists.
 pub fn of_roles(all: &[Role], journal: &Journal) -> String {
     let blocks = |(role, id): (&Role, String)| {
-        roles::blocks(role, &id, &export::tags(role), &References::default())
+        roles::Shape::new(role, export::tags(role)).blocks(&id, &References::default())
     };
     hcl::file(&Vec::from_iter(
         all.iter().zip(identifiers(all, journal)).flat_map(blocks),
     ))
 }
 
-/// `resources` are those of `desired`, as they would be made in an empty account.
-pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> Result<String> {
+/// `resources` are those of `desired`. Without an `adoption`, they are yet to be made.
+pub fn of_stack(
+    desired: &Desired,
+    resources: &Resources,
+    adoption: Option<&Adoption<'_>>,
+    journal: &Journal,
+) -> Result<String> {
     let state = &desired.state;
     let location = desired.location.as_ref().ok_or_else(Error::undescribed)?;
     let domain = location
@@ -73,6 +83,7 @@ pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> 
         references: &references,
         is_protected: desired.settings.protect,
         has_alias: location.alias().is_some(),
+        adoption,
     };
     let mut blocks = Vec::new();
     let mut own_roles = Vec::new();
@@ -82,6 +93,9 @@ pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> 
             other => blocks.extend(issuer.blocks(&other)?),
         }
     }
+    if let Some(adoption) = adoption {
+        adopted::complete_roles(&mut own_roles, adoption);
+    }
     let supplied = desired.roles.iter().filter(|it| it.own().is_none());
     let mut arns = Vec::from_iter(supplied.filter_map(|it| {
         Some((
@@ -90,12 +104,18 @@ pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> 
         ))
     }));
     for (role, id) in own_roles.iter().zip(identifiers(&own_roles, journal)) {
-        blocks.extend(roles::blocks(
-            role,
-            &id,
-            &tags_of(role, &state.account),
-            &references,
-        ));
+        let shape = match adoption {
+            Some(adoption) => {
+                let live = adoption
+                    .after
+                    .role(role.name())
+                    .known()?
+                    .ok_or_else(Error::undescribed)?;
+                roles::Shape::adopted(role, live, adoption)?
+            }
+            None => roles::Shape::new(role, tags_of(role, &state.account)),
+        };
+        blocks.extend(shape.blocks(&id, &references));
         arns.push((
             quoted(role::purpose(&role.description)),
             format!("{}.arn", roles::address(&id)),
@@ -105,9 +125,19 @@ pub fn of_stack(desired: &Desired, resources: &Resources, journal: &Journal) -> 
     blocks.extend(outputs(location, arns));
 
     let body = hcl::file(&blocks);
+    let heading = if adoption.is_some() {
+        IMPORT_HEADING
+    } else {
+        HEADING
+    };
     Ok(format!(
-        "{HEADING}{}\n{body}",
-        hcl::file(&preamble(location, &state.region, &body))
+        "{heading}{}\n{body}",
+        hcl::file(&preamble(
+            location,
+            &state.region,
+            &body,
+            adoption.is_some()
+        ))
     ))
 }
 
@@ -148,7 +178,7 @@ fn check_each_has_a_key(arns: &[(String, String)]) -> Result<()> {
 const AWS_PROVIDER: &str = "registry.terraform.io/hashicorp/aws";
 
 /// Only what `body` refers to is looked up.
-fn preamble(location: &Location, region: &str, body: &str) -> Vec<Block> {
+fn preamble(location: &Location, region: &str, body: &str, exists: bool) -> Vec<Block> {
     // The argument `bucket_namespace` came with 6.37.
     let has_namespace = location
         .host
@@ -163,6 +193,13 @@ fn preamble(location: &Location, region: &str, body: &str) -> Vec<Block> {
         vec![Block::new("terraform").with(Block::new("required_providers").map("aws", source))];
     let host = match location.alias() {
         Some(alias) => quoted(alias),
+        // Old issuers spell their bucket's host in other ways, and another URL would replace the provider.
+        None if let Some(issuer) = location.issuer.as_ref().filter(|it| {
+            exists && (location.host.is_public() || !it.host_and_path().1.is_empty())
+        }) =>
+        {
+            quoted(issuer.without_scheme())
+        }
         None if location.host.is_public() => format!("{BUCKET}.bucket_regional_domain_name"),
         None => format!("{DISTRIBUTION}.domain_name"),
     };
@@ -201,8 +238,4 @@ fn outputs(location: &Location, role_arns: Vec<(String, String)>) -> Vec<Block> 
         blocks.push(output.set("value", format!("{DISTRIBUTION}.domain_name")));
     }
     blocks
-}
-
-fn protection(is_protected: bool) -> Option<Block> {
-    is_protected.then(|| Block::new("lifecycle").set("prevent_destroy", true))
 }

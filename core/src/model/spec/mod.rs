@@ -110,6 +110,22 @@ impl Spec {
         Ok(())
     }
 
+    /// Takes a live stack's settings and workloads wherever these options say nothing. A stack file
+    /// then removes nothing by leaving it out.
+    pub fn take_from_live(&mut self, live: Self) {
+        let mut recorded = live.settings.without(&self.unsets);
+        if !self.settings.extra_permissions.is_empty() {
+            recorded.clear(Key::ExtraPermissions);
+        }
+        self.settings = recorded.with(&self.settings);
+        self.workloads = live
+            .workloads
+            .into_iter()
+            .chain(std::mem::take(&mut self.workloads))
+            .collect();
+        self.file = None;
+    }
+
     pub fn has(&self, key: Key) -> bool {
         !self.clone().value(key).texts().is_empty()
     }

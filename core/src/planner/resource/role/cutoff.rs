@@ -11,7 +11,7 @@ use crate::model::{Fact, time};
 use crate::planner::resource::Converge;
 use crate::planner::{Aspect, Diff, Edit, Phase, RoleEdit, Write};
 
-const POLICY: &str = "AWSRevokeOlderSessions";
+pub const POLICY: &str = "AWSRevokeOlderSessions";
 const ISSUE_TIME: &str = "aws:TokenIssueTime";
 /// For the policy to spread, and for clocks that differ.
 const SECONDS_AHEAD: i64 = 30;

@@ -21,7 +21,7 @@ use crate::model::{Fact, FailedRead, Setting};
 use crate::planner::generated::fill;
 use crate::planner::{Diff, Generated, Phase};
 
-pub use cutoff::Cutoff;
+pub use cutoff::{Cutoff, POLICY as CUTOFF_POLICY};
 pub use join::Join;
 pub use own_policy::SECOND_POLICY;
 pub use release::Release;

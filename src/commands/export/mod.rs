@@ -1,5 +1,7 @@
-//! `export`: roles, or a whole stack, for a team that makes everything with its own tools. It needs
-//! no credentials.
+//! `export`: roles, or a whole stack, for a team that makes everything with its own tools. Only what
+//! is about a live stack needs credentials.
+
+pub mod live;
 
 use crate::driver::Job;
 use crate::driver::offline::describe;
@@ -67,9 +69,16 @@ fn whole_stack(mut job: Job) -> Result<String> {
     let wanted = &mut job.wanted;
     let settings = wanted.spec.applied_to(&recorded);
     wanted.check_has_requests(settings.platform())?;
-    check_options(&wanted.spec, &settings)?;
+    check_options(&wanted.spec, &settings, |key| match wanted.spec.has(key) {
+        true => "leave it out".into(),
+        false => format!("the state file has it; pass --unset {}", key.flag()),
+    })?;
     wanted.key = match wanted.key.all_public() {
-        [] => return Err(local::no_public_key(&wanted.output)),
+        [] => {
+            let hint = "if the stack exists, pass --import, which takes its published keys. For a new one, \
+                run create-key-pair first, or pass --public-key-file";
+            return Err(local::no_public_key(&wanted.output).hint(hint));
+        }
         keys => SigningKey::PublicOnly(keys.into()),
     };
     wanted.switches.is_export = true;
@@ -84,6 +93,7 @@ fn whole_stack(mut job: Job) -> Result<String> {
     let module = terraform::of_stack(
         &desired,
         &desired.in_aws(&job.wanted, &inventory.located()),
+        None,
         &job.journal,
     )?;
     job.journal.advise(
@@ -93,7 +103,7 @@ fn whole_stack(mut job: Job) -> Result<String> {
 }
 
 /// `settings` are those in force, with what state has recorded.
-fn check_options(spec: &Spec, settings: &Settings) -> Result<()> {
+fn check_options(spec: &Spec, settings: &Settings, hint: impl Fn(Key) -> String) -> Result<()> {
     let ruled_out = [
         (
             Key::Escrow,
@@ -127,13 +137,8 @@ fn check_options(spec: &Spec, settings: &Settings) -> Result<()> {
             .into_iter()
             .filter(|(_, is_set, _)| *is_set)
             .map(|(key, _, reason)| {
-                let flag = key.flag();
-                let hint = if spec.has(key) {
-                    "leave it out".into()
-                } else {
-                    format!("the state file has it; pass --unset {flag}")
-                };
-                Error::input(format!("--{flag} cannot be exported: {reason}")).hint(hint)
+                Error::input(format!("--{} cannot be exported: {reason}", key.flag()))
+                    .hint(hint(key))
             });
     Error::all(problems)
 }
