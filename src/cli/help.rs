@@ -40,7 +40,10 @@ const COMMANDS: [(&str, &[&str]); 6] = [
 
 /// A flag that is in none is the command's own, and comes first.
 const FLAGS: [(&str, &[&str]); 9] = [
-    ("Which stack", &["name", "region", "output-dir", "file"]),
+    (
+        "Which stack",
+        &["name", "region", "output-dir", "file", "kube-context"],
+    ),
     (
         "Which requests",
         &[
@@ -158,6 +161,12 @@ fn command_groups(root: &Command) -> String {
 }
 
 fn with_flag_groups(mut command: Command) -> Command {
+    if let (Some(context), None) = (
+        id_of(&command, "kube-context"),
+        id_of(&command, "kubeconfig"),
+    ) {
+        command = command.mut_arg(context, |flag| flag.hide(true));
+    }
     let has_few = command.get_arguments().count() <= FEW_FLAGS;
     for (heading, flags) in FLAGS {
         for (position, long) in flags.iter().enumerate() {

@@ -2,6 +2,8 @@
 
 mod commands;
 mod dispatch;
+#[cfg(test)]
+mod docs;
 mod flags;
 mod help;
 mod report;
@@ -27,7 +29,7 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return wrong_usage(&error),
     };
-    let ui = Ui::new(cli.verbosity(), cli.json);
+    let ui = Ui::new(cli.verbosity(), cli.json).with_plans_in_markdown(cli.plans_in_markdown());
     ui.start_tracing();
     let journal = ui.journal();
     let mut report = None;

@@ -8,6 +8,7 @@ use crate::driver::Job;
 use crate::platform::cluster::Kubeconfig;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::join;
 use credstrap_core::model::spec::{Key, Spec};
 use credstrap_core::planner::{Goal, Switches};
 
@@ -100,7 +101,11 @@ impl<'a> Task<'a> {
 
     async fn job_for(self, spec: Spec, journal: &Journal) -> Result<Job> {
         let cluster = match self.kubeconfig {
-            Some(kubeconfig) => Some(kubeconfig.connect().await?),
+            Some(kubeconfig) => Some(
+                kubeconfig
+                    .connect(spec.inputs.kube_context.as_deref())
+                    .await?,
+            ),
             None => None,
         };
         Job::in_cluster(cluster, spec, self.goal, self.switches, journal).await
@@ -114,6 +119,20 @@ impl<'a> Task<'a> {
         if !options.0.name_many() {
             return work(self.job(options).await?).await;
         }
+        self.on_many(
+            options,
+            async |spec, journal: &Journal| self.job_for(spec, journal).await,
+            work,
+        )
+        .await
+    }
+
+    pub async fn on_many<const GROUPS: u8>(
+        self,
+        options: &Options<GROUPS>,
+        job_for: impl AsyncFn(Spec, &Journal) -> Result<Job>,
+        work: impl AsyncFn(Job) -> Result<()>,
+    ) -> Result<()> {
         let specs = config::read_all(&options.0)?;
         let mut problems = Vec::new();
         match options.0.check_all_are_read(&specs) {
@@ -122,7 +141,9 @@ impl<'a> Task<'a> {
             Ok(()) => {}
         }
         Error::all(specs.iter().flat_map(|spec| self.lacking(spec)))?;
-        let job_for = async |spec, journal: &Journal| self.job_for(spec, journal).await;
+        if self.kubeconfig.is_some() {
+            check_each_names_its_cluster(&specs)?;
+        }
         let result = Box::pin(fleet::run(specs, job_for, self.journal, work)).await;
         Error::all(result.err().into_iter().chain(problems))
     }
@@ -142,5 +163,18 @@ impl<'a> Task<'a> {
                     .hint(format!("add that key, or pass --{flag}"))
             })
             .collect()
+    }
+}
+
+/// The current context can be right for one stack at most.
+fn check_each_names_its_cluster(specs: &[Spec]) -> Result<()> {
+    let unnamed = specs
+        .iter()
+        .filter(|spec| spec.inputs.kube_context.is_none() && specs.len() > 1);
+    match join(unnamed.filter_map(|spec| Some(spec.file.as_ref()?.display()))) {
+        none if none.is_empty() => Ok(()),
+        files => Err(Error::usage(format!(
+            "with many stacks, each file has to name its kube-context, and these do not: {files}"
+        ))),
     }
 }

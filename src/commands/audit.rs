@@ -201,8 +201,11 @@ async fn targets(
     targets
 }
 
-pub async fn running_pods(kubeconfig: &Kubeconfig) -> Result<audit::RunningPods> {
-    let cluster = kubeconfig.connect().await?;
+pub async fn running_pods(
+    kubeconfig: &Kubeconfig,
+    context: Option<&str>,
+) -> Result<audit::RunningPods> {
+    let cluster = kubeconfig.connect(context).await?;
     let (issuer, pods) = futures::try_join!(cluster.issuer(), cluster.pods(None, ""))?;
     let without = || {
         Refusal::Missing

@@ -9,9 +9,8 @@ use crate::system::Journal;
 use credstrap_core::model::cluster::Version;
 use credstrap_core::model::error::Result;
 use credstrap_core::model::manifests;
-use credstrap_core::model::spec::{Spec, group};
+use credstrap_core::model::spec::{Key, Spec, group};
 use credstrap_core::planner::{Goal, Switches};
-use credstrap_core::procedure::Procedure;
 use credstrap_core::procedure::cluster_target::ClusterTarget;
 use credstrap_core::procedure::conversion::{ConversionArgs, Convert};
 use credstrap_core::procedure::migration::{Migrate, MigrationArgs};
@@ -36,54 +35,52 @@ pub async fn rotate(job: Job, finishes: bool) -> Result<()> {
     driver::run(job.with_local_key(), store, Rotate { finishes }).await
 }
 
-/// A command that needs a cluster, and AWS at most to name the issuer or to read a role.
-pub struct InCluster<'a> {
-    pub spec: Spec,
-    pub kubeconfig: Kubeconfig,
-    pub switches: Switches,
-    pub journal: &'a Journal,
+/// For a command that needs a cluster, and AWS at most to name the issuer or to read a role.
+pub async fn job(
+    spec: Spec,
+    kubeconfig: &Kubeconfig,
+    switches: Switches,
+    journal: &Journal,
+) -> Result<Job> {
+    let context = spec.inputs.kube_context.clone();
+    let mut job = match target(&spec, journal)?.needs_the_stack()
+        || spec.file.is_some() && spec.has(Key::Name) && spec.has(Key::Region)
+    {
+        true => Job::new(spec, Goal::Other, switches, journal).await?,
+        false => Job::without_a_stack(spec, switches, journal),
+    };
+    job.cluster = Some(kubeconfig.connect(context.as_deref()).await?);
+    Ok(job)
 }
 
-impl InCluster<'_> {
-    pub async fn apply_secrets(self) -> Result<()> {
-        self.journal.expect_changes();
-        let manifests = secret_files::read(&manifests::directory(self.spec.output()))?;
-        self.run(|target| ApplySecrets { target, manifests }).await
-    }
+pub async fn apply_secrets(job: Job) -> Result<()> {
+    let manifests = secret_files::read(&manifests::directory(&job.wanted.output))?;
+    let target = target(&job.wanted.spec, &job.journal)?;
+    let store = job.read_state()?;
+    driver::run(job, store, ApplySecrets { target, manifests }).await
+}
 
-    pub async fn set_upgradeable_to(self, version: Version) -> Result<()> {
-        self.journal.expect_changes();
-        self.run(|target| SetUpgradeableTo { target, version })
-            .await
-    }
+pub async fn set_upgradeable_to(job: Job, version: Version) -> Result<()> {
+    let target = target(&job.wanted.spec, &job.journal)?;
+    let store = job.read_state()?;
+    driver::run(job, store, SetUpgradeableTo { target, version }).await
+}
 
-    async fn run<P: Procedure>(self, procedure: impl FnOnce(ClusterTarget) -> P) -> Result<()> {
-        let target = self.target()?;
-        let mut job = match target.needs_the_stack() {
-            true => Job::new(self.spec, Goal::Other, self.switches, self.journal).await?,
-            false => Job::without_a_stack(self.spec, self.switches, self.journal),
-        };
-        job.cluster = Some(self.kubeconfig.connect().await?);
-        let store = job.read_state()?;
-        driver::run(job, store, procedure(target)).await
+fn target(spec: &Spec, journal: &Journal) -> Result<ClusterTarget> {
+    let output = spec.output();
+    let name = &spec.inputs.name;
+    let mut states = Vec::new();
+    for name in name
+        .clone()
+        .map_or_else(|| Store::names_in(output), |name| vec![name])
+    {
+        states.extend(Store::read(output, &name, journal)?.recorded());
     }
-
-    fn target(&self) -> Result<ClusterTarget> {
-        let output = self.spec.output();
-        let name = &self.spec.inputs.name;
-        let mut states = Vec::new();
-        for name in name
-            .clone()
-            .map_or_else(|| Store::names_in(output), |name| vec![name])
-        {
-            states.extend(Store::read(output, &name, self.journal)?.recorded());
-        }
-        let manifests_issuer =
-            manifest_files::issuer_in(output)?.and_then(|issuer| issuer.parse().ok());
-        Ok(ClusterTarget {
-            is_named: name.is_some(),
-            states,
-            manifests_issuer,
-        })
-    }
+    let manifests_issuer =
+        manifest_files::issuer_in(output)?.and_then(|issuer| issuer.parse().ok());
+    Ok(ClusterTarget {
+        is_named: name.is_some(),
+        states,
+        manifests_issuer,
+    })
 }

@@ -19,6 +19,7 @@ use credstrap_core::report::outcome::Report;
 pub struct DiagnoseArgs {
     pub scope: Scope,
     pub kubeconfig: Kubeconfig,
+    pub context: Option<String>,
     pub region: Option<Region>,
     /// One for each account to read. With none, the usual credentials are tried.
     pub accesses: Vec<Access>,
@@ -26,7 +27,7 @@ pub struct DiagnoseArgs {
 }
 
 pub async fn run(args: DiagnoseArgs, journal: &Journal) -> Result<()> {
-    let cluster = args.kubeconfig.connect().await?;
+    let cluster = args.kubeconfig.connect(args.context.as_deref()).await?;
     let facts = journal
         .stage(
             "Reading the cluster",

@@ -20,7 +20,10 @@ pub struct RecoverArgs {
 
 pub async fn run(mut spec: Spec, args: RecoverArgs, journal: &Journal) -> Result<()> {
     journal.expect_changes();
-    let cluster = args.kubeconfig.connect().await?;
+    let cluster = args
+        .kubeconfig
+        .connect(spec.inputs.kube_context.as_deref())
+        .await?;
     let mut live = cluster.unread();
     let recovery = journal
         .stage(

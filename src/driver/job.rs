@@ -116,9 +116,7 @@ impl Job {
                 live_cluster::ask(cluster, &mut live, |live| self.wanted.join(live)).await?;
             }
             None if self.wanted.takes_clusters_keys() && !self.wanted.switches.aws_only => {
-                return Err(Error::usage(
-                    "--keys-from-cluster needs --kubeconfig, and one stack",
-                ));
+                return Err(Error::usage("--keys-from-cluster needs --kubeconfig"));
             }
             None => {}
         }

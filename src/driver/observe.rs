@@ -188,6 +188,12 @@ async fn observe(aws: &Aws, wanted: &Wanted, recorded: State) -> Result<Inventor
                 },
             )
             .await?;
+        if let Some(issuer) = wanted
+            .issuer_for_new_workloads()
+            .filter(|_| !reader.ask(|it| it.has_any_part()))
+        {
+            reader.providers(vec![issuer]).await?;
+        }
         if !matches!(wanted.goal, Goal::Issuer | Goal::Other) {
             reader.guests(&workload_query(wanted)).await?;
         }

@@ -3,6 +3,8 @@
 mod audit;
 
 mod logins;
+mod markdown;
+mod pull_request;
 mod render;
 mod verbose;
 
@@ -20,6 +22,7 @@ use crate::system::{Event, Journal};
 use credstrap_core::model::change::{Action, Change};
 use credstrap_core::model::{Message, one_line};
 use credstrap_core::report::outcome::{Outcome, Report};
+use render::Brevity;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verbosity {
@@ -32,6 +35,7 @@ pub enum Verbosity {
 pub struct Ui {
     verbosity: Verbosity,
     json: bool,
+    plans_in_markdown: bool,
     /// Only on a terminal.
     progress: Option<MultiProgress>,
     spinners: Arc<Mutex<Vec<ProgressBar>>>,
@@ -52,9 +56,17 @@ impl Ui {
         Self {
             verbosity,
             json,
+            plans_in_markdown: false,
             progress,
             spinners: Arc::default(),
             prefix: String::new(),
+        }
+    }
+
+    pub fn with_plans_in_markdown(self, plans_in_markdown: bool) -> Self {
+        Self {
+            plans_in_markdown,
+            ..self
         }
     }
 
@@ -224,7 +236,19 @@ impl Ui {
 
     fn show(&self, outcome: &Outcome) -> bool {
         let is_brief = io::stdout().is_terminal() && self.verbosity != Verbosity::Verbose;
-        let result = render::result(outcome, is_brief, self.verbosity == Verbosity::Quiet);
+        let is_one_of_many = !self.prefix.is_empty();
+        let result = match self.plans_in_markdown {
+            true if is_one_of_many => String::new(),
+            true => pull_request::comment(outcome),
+            false => render::result(
+                outcome,
+                Brevity {
+                    of_roles: is_brief,
+                    is_quiet: self.verbosity == Verbosity::Quiet,
+                    only_changes: is_one_of_many,
+                },
+            ),
+        };
         let heading = if self.prefix.is_empty() || result.is_empty() {
             String::new()
         } else {

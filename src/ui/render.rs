@@ -5,7 +5,7 @@ use console::style;
 use credstrap_core::model::change::{Action, Change, Detail};
 use credstrap_core::model::entries::WorkloadEntry;
 use credstrap_core::model::names::Issuer;
-use credstrap_core::model::{Message, join, one_line};
+use credstrap_core::model::{Message, join, one_line, tags};
 use credstrap_core::report::keys::KeyEntry;
 use credstrap_core::report::outcome::{
     ChangeLog, KeysView, Outcome, Preview, PreviewLine, Report, StackResult, StackSummary,
@@ -16,9 +16,26 @@ use credstrap_core::report::verification::{Check, Status};
 
 use crate::system::clock;
 
-/// What goes to stdout. `is_brief` gives each role one line; `is_quiet` leaves out the checks that
-/// passed.
-pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
+/// What to leave out.
+#[derive(Clone, Copy)]
+pub struct Brevity {
+    /// Each role's checks take one line.
+    pub of_roles: bool,
+    /// The checks that passed are left out.
+    pub is_quiet: bool,
+    /// A plan has only what changes.
+    pub only_changes: bool,
+}
+
+/// What goes to stdout.
+pub fn result(
+    outcome: &Outcome,
+    Brevity {
+        of_roles: is_brief,
+        is_quiet,
+        only_changes,
+    }: Brevity,
+) -> String {
     let mut lines = Vec::new();
     // A preview that was refused before its first change has nothing to show.
     if let Some(shown) = outcome
@@ -27,7 +44,11 @@ pub fn result(outcome: &Outcome, is_brief: bool, is_quiet: bool) -> String {
         .as_ref()
         .filter(|it| !it.lines.is_empty() || outcome.error.is_none())
     {
-        lines.extend(preview(shown, &outcome.stack));
+        lines.extend(if only_changes {
+            changes(shown, &outcome.stack)
+        } else {
+            preview(shown, &outcome.stack)
+        });
     }
     match &outcome.report {
         Report::Nothing {} => {}
@@ -102,10 +123,7 @@ fn preview(preview: &Preview, stack: &StackSummary) -> Vec<String> {
                 .map(|setting| format!("Setting: {}", one_line(setting))),
         );
     }
-    lines.extend(preview.lines.iter().map(|line| match line {
-        PreviewLine::Change(change) => planned(change),
-        PreviewLine::Wait(title) => format!("{:<10} {}", style("wait").cyan(), one_line(title)),
-    }));
+    lines.extend(preview.lines.iter().map(preview_line));
     if preview.is_a_deletion {
         lines.extend(
             preview
@@ -131,6 +149,28 @@ fn preview(preview: &Preview, stack: &StackSummary) -> Vec<String> {
         count(Action::Unreadable)
     ));
     lines
+}
+
+/// For one of many stacks. The closing table has the totals.
+fn changes(preview: &Preview, stack: &StackSummary) -> Vec<String> {
+    let is_news = |line: &&PreviewLine| !matches!(line, PreviewLine::Change(it) if it.action == Action::Unchanged);
+    let step = release_step(stack).filter(|_| stack.previous_release.is_some());
+    step.map(|it| format!("Release: {it}"))
+        .into_iter()
+        .chain(preview.lines.iter().filter(is_news).map(preview_line))
+        .collect()
+}
+
+fn preview_line(line: &PreviewLine) -> String {
+    match line {
+        PreviewLine::Change(change) => planned(change),
+        PreviewLine::Wait(title) => format!("{:<10} {}", style("wait").cyan(), one_line(title)),
+    }
+}
+
+/// With a mark said in words.
+pub(super) fn for_people(detail: &Detail) -> Detail {
+    tags::mark_in_words(detail).map_or_else(|| detail.clone(), Detail::Note)
 }
 
 pub(super) fn release_step(stack: &StackSummary) -> Option<String> {
@@ -174,8 +214,8 @@ fn planned(change: &Change) -> String {
         Action::Unchanged => style("unchanged").dim(),
         Action::Unreadable => style("unreadable").magenta(),
     };
-    let details = change.details.iter().map(|detail| {
-        let text = style(one_line(detail));
+    let details = change.details.iter().map(for_people).map(|detail| {
+        let text = style(one_line(&detail));
         match detail {
             Detail::Gain(_) => text.green(),
             Detail::Loss(_) => text.red(),
@@ -402,8 +442,16 @@ fn results(results: &[StackResult]) -> String {
                 error.message.lines().next().unwrap_or_default()
             ),
             None if outcome.log.has_tally => tally(&outcome.log),
-            None if matches!(outcome.report, Report::Verification { .. }) => {
-                "No check failed.".into()
+            None if let Report::Verification { checks, .. } = &outcome.report => {
+                let has_logged_in = checks
+                    .iter()
+                    .any(|it| it.name.starts_with("login") && it.status == Status::Passed);
+                if has_logged_in {
+                    "No check failed."
+                } else {
+                    "No check failed, but no login was tried."
+                }
+                .into()
             }
             None if changes == 0 => "No change.".into(),
             None if outcome
@@ -414,6 +462,7 @@ fn results(results: &[StackResult]) -> String {
             {
                 format!("{changes} to delete.")
             }
+            None if outcome.log.preview.is_none() => format!("{changes} changed."),
             None => format!("{changes} to change."),
         };
         [

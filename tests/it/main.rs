@@ -2,6 +2,7 @@
 //! slow.
 
 mod accounts;
+mod adoption;
 mod agreement;
 mod audit;
 mod aws_quirks;

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
+use crate::model::ShellLine;
 use crate::model::keys::local;
-use crate::model::names::{Issuer, RoleArn};
+use crate::model::names::{Issuer, ProviderArn, RoleArn};
 use crate::shell;
 
 /// kubeadm's and k3s's.
@@ -88,4 +89,12 @@ pub fn restart_api_servers(reason: &str) -> String {
             .into(),
     ];
     lines.map(|line: String| line + "\n").concat()
+}
+
+pub fn add_audience(provider: &ProviderArn, audience: &str) -> ShellLine {
+    shell!(
+        "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id {}",
+        provider,
+        audience
+    )
 }

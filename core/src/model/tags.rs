@@ -342,3 +342,36 @@ pub mod mark {
     /// permissions do not allow.
     pub const CONTROL: (&str, &str) = ("credstrap/origin-access", "control");
 }
+
+/// A change to a mark, for people who do not know the marks. `None` for any other change.
+pub fn mark_in_words(detail: &Detail) -> Option<String> {
+    let (Detail::Gain(text) | Detail::Loss(text)) = detail else {
+        return None;
+    };
+    let tag = text
+        .strip_prefix("tag ")
+        .filter(|tag| tag.starts_with(MARK_PREFIX))?;
+    let (key, value) = tag.split_once('=').unwrap_or((tag, ""));
+    let subject = match key {
+        mark::ADDED => return Some("notes what credstrap has added here".into()),
+        mark::RETIRED => return Some("notes the retired keys".into()),
+        mark::REVOKED => return Some("notes how far the revocation has come".into()),
+        mark::LEAVING => return Some("notes that the stack is giving it up".into()),
+        mark::PROTECT if value.is_empty() => {
+            return Some("ends the protection against deletion".into());
+        }
+        mark::PROTECT => return Some("protects the stack against deletion".into()),
+        _ if key == mark::WORKLOAD.0 => return Some("notes that it is a workload's role".into()),
+        mark::DOCUMENTS => "place of the documents".into(),
+        mark::SWITCHED => "time of the switch".into(),
+        _ if let Some(account) = key.strip_prefix(mark::ACCOUNT) => {
+            format!("way into the account {account}")
+        }
+        _ => key.trim_start_matches(MARK_PREFIX).replace('-', " "),
+    };
+    Some(if value.is_empty() {
+        format!("forgets the {subject}")
+    } else {
+        format!("notes the {subject}: {value}")
+    })
+}

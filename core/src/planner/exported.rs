@@ -45,8 +45,8 @@ impl OnExported {
         } else {
             "a role that this run needs".into()
         };
-        let hint = "export again with `credstrap export --format terraform`, and apply that. \
-            A workload goes into the stack file, and a further key into --public-key-file";
+        let hint = "export again with `credstrap export --format terraform`, adding --import if it came in so, and apply that. \
+    A workload goes into the stack file, and a further key into --public-key-file";
         if self == Self::Warn {
             return Ok(Some(format!(
                 "Terraform manages {owner}, so create-all will not make these changes; {hint}"
@@ -111,4 +111,31 @@ impl Located<'_> {
         );
         Err(Refusal::Exported.because(problem).hint(instead))
     }
+}
+
+/// What does a command's job on a stack of Terraform's. `None` unless `remedy` names a command that
+/// would refuse one.
+pub fn remedy_in_place_of(remedy: &str) -> Option<&'static str> {
+    const INSTEAD: [(&[&str], &str); 4] = [
+        (
+            &["credstrap delete"],
+            "run terraform destroy in the stack's module",
+        ),
+        (
+            &["migrate-issuer"],
+            "take the stack out of Terraform, since only credstrap can move an issuer",
+        ),
+        (
+            &["rotate-signing-key", "keys add", "keys remove"],
+            "export again with the keys that are to stay as --public-key-file, and apply that",
+        ),
+        (
+            &["create-all", "create-iam-roles", "workloads add"],
+            "correct the stack file if need be, export again, and apply that",
+        ),
+    ];
+    let mut entries = INSTEAD.iter();
+    entries
+        .find(|(commands, _)| commands.iter().any(|command| remedy.contains(command)))
+        .map(|(_, instead)| *instead)
 }

@@ -175,6 +175,15 @@ impl Wanted {
             .hint("check --kubeconfig and --name; each cluster needs a stack of its own"))
     }
 
+    /// That of the cluster to which `workloads add` is to add.
+    pub fn issuer_for_new_workloads(&self) -> Option<Issuer> {
+        let cluster = self
+            .cluster
+            .as_ref()
+            .filter(|_| self.goal == Goal::Workloads && !self.spec.workloads.is_empty())?;
+        cluster.issuer.as_ref()?.parse().ok()
+    }
+
     pub fn takes_clusters_keys(&self) -> bool {
         self.spec.inputs.keys_from_cluster && self.goal != Goal::Workloads
     }

@@ -157,6 +157,7 @@ impl ApplySecrets {
         let mut secrets = Vec::new();
         let mut problems = Vec::new();
         let mut notes = Vec::new();
+        let mut unchanged = 0;
         for manifest in &self.manifests {
             let name = &manifest.name;
             if let Some(live) = facts.cluster().secret(name)? {
@@ -174,12 +175,16 @@ impl ApplySecrets {
                     }
                 } else if live.has_all_of(&manifest.summary) {
                     notes.push(format!("Applied Secret {name} (unchanged)"));
+                    unchanged += 1;
                 }
             }
             secrets.push(InCluster::Secret(
                 Box::new(manifest.clone()),
                 OtherKeys::Stay,
             ));
+        }
+        if unchanged == secrets.len() {
+            notes.push("No Secret changed.".into());
         }
         let blueprint = Blueprint {
             leftovers: Some(problems),

@@ -94,7 +94,9 @@ impl Audit {
             spec.inputs.region = spec.inputs.region.take().or(flags.inputs.region.clone())
         });
         let running = match &self.kubeconfig {
-            Some(kubeconfig) => Some(audit::running_pods(kubeconfig).await?),
+            Some(kubeconfig) => {
+                Some(audit::running_pods(kubeconfig, flags.inputs.kube_context.as_deref()).await?)
+            }
             None => None,
         };
         audit::run(

@@ -1,7 +1,7 @@
 //! The flags of the commands on a running cluster.
 
-use crate::cli::flags::KubeconfigFlag;
 use crate::cli::flags::described;
+use crate::cli::flags::{FILE, KubeconfigFlag, many_stacks};
 use crate::platform::cluster::Kubeconfig;
 
 use clap::{Args, Subcommand};
@@ -10,9 +10,9 @@ use super::DryRun;
 use crate::cli::flags::{Options, Switch, hidden, hide, required};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{action, role_name};
-use crate::commands::cluster::InCluster;
 use crate::commands::{cluster, diagnose, recover};
 use crate::config;
+use crate::driver::Job;
 use crate::inventory::logins::Actions;
 use crate::system::Journal;
 use credstrap_core::model::cluster::Scope;
@@ -38,13 +38,20 @@ pub struct ClusterFlags {
 }
 
 impl ClusterFlags {
-    fn in_cluster(self, journal: &Journal) -> Result<InCluster<'_>> {
-        Ok(InCluster {
-            spec: config::read(&self.options.0)?,
-            kubeconfig: self.kubeconfig.unwrap_or_default(),
-            switches: self.preview.switches(),
-            journal,
-        })
+    /// For a command that needs a cluster, and takes many stacks.
+    async fn on_each(self, journal: &Journal, work: impl AsyncFn(Job) -> Result<()>) -> Result<()> {
+        let kubeconfig = self.kubeconfig.unwrap_or_default();
+        let job_for = async |spec, journal: &Journal| {
+            cluster::job(spec, &kubeconfig, self.preview.switches(), journal).await
+        };
+        if !self.options.0.name_many() {
+            journal.expect_changes();
+            return work(job_for(config::read(&self.options.0)?, journal).await?).await;
+        }
+        let task = Task::new(Goal::Other, journal)
+            .needing(&[Key::Name])
+            .in_cluster(Some(&kubeconfig));
+        task.on_many(&self.options, job_for, work).await
     }
 }
 
@@ -168,17 +175,19 @@ pub enum Apply {
     #[command(
         after_help = "Example:\n  credstrap apply secrets --output-dir out --kubeconfig auth/kubeconfig"
     )]
+    #[command(mut_arg(FILE, many_stacks))]
     Secrets(ClusterFlags),
 }
 
 impl Apply {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let Self::Secrets(target) = self;
-        target.in_cluster(journal)?.apply_secrets().await
+        target.on_each(journal, cluster::apply_secrets).await
     }
 }
 
 #[derive(Args)]
+#[command(mut_arg(FILE, many_stacks))]
 pub struct SetUpgradeableTo {
     /// Such as 4.19, v4.19 or 4.19.3
     #[arg(id = "target_version", value_name = "VERSION")]
@@ -190,8 +199,9 @@ pub struct SetUpgradeableTo {
 impl SetUpgradeableTo {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         self.target
-            .in_cluster(journal)?
-            .set_upgradeable_to(self.version)
+            .on_each(journal, async |job| {
+                cluster::set_upgradeable_to(job, self.version).await
+            })
             .await
     }
 }
@@ -204,6 +214,9 @@ pub struct Diagnose {
     /// The cluster's kubeconfig [default: $KUBECONFIG, then ~/.kube/config]
     #[arg(long, kubeconfig = ())]
     pub kubeconfig: Option<Kubeconfig>,
+    /// The cluster's context in the kubeconfig [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    pub kube_context: Option<String>,
     /// Also ask IAM's simulation whether the role may do this, such as s3:GetObject; repeatable
     #[arg(long, value_parser = action)]
     pub action: Vec<String>,
@@ -228,6 +241,7 @@ impl Diagnose {
     pub async fn run(self, journal: &Journal) -> Result<()> {
         let args = diagnose::DiagnoseArgs {
             scope: self.scope.unwrap_or_default(),
+            context: self.kube_context,
             kubeconfig: self.kubeconfig.unwrap_or_default(),
             region: self.region,
             accesses: Access::for_each_account(

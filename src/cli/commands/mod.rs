@@ -197,7 +197,7 @@ pub enum Command {
     /// Print the JSON Schema of stack files, for editors
     #[command(after_help = "Example:\n  credstrap schema > stack.schema.json")]
     Schema,
-    /// Print the whole stack as Terraform, or its roles as CloudFormation or Terraform
+    /// Print a stack as Terraform, its roles as CloudFormation, or its manifests
     #[command(
         after_help = "Example:\n  credstrap export --format terraform -f prod.yaml > main.tf\n  \
             credstrap export --format cloudformation --name prod --credentials-requests-dir requests \\\n    \
@@ -261,6 +261,16 @@ pub enum Command {
 }
 
 impl Cli {
+    pub fn plans_in_markdown(&self) -> bool {
+        matches!(
+            self.command,
+            Command::Plan(Plan {
+                format: Some(PlanFormat::Markdown),
+                ..
+            })
+        )
+    }
+
     pub fn verbosity(&self) -> Verbosity {
         match (self.verbose, self.quiet) {
             (true, _) => Verbosity::Verbose,
@@ -272,8 +282,14 @@ impl Cli {
 
 pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap::Error> {
     let mut parser = command();
-    let matches =
-        parser.try_get_matches_from_mut(without_ccoctl_forms(arguments.into_iter().collect()))?;
+    let mut arguments = without_ccoctl_forms(arguments.into_iter().collect());
+    let mut matches = parser.try_get_matches_from_mut(arguments.clone())?;
+    // A context that is typed asks for the cluster, as `--kubeconfig` alone does.
+    let flags = Spelling::of(&parser, &matches).flags;
+    if flags.contains(&"--kube-context".into()) && !flags.contains(&"--kubeconfig".into()) {
+        arguments.push("--kubeconfig".into());
+        matches = parser.try_get_matches_from_mut(arguments)?;
+    }
     let mut cli = Cli::from_arg_matches(&matches)?;
     cli.spelling = Spelling::of(&parser, &matches);
     let has_timeout = matches.value_source("timeout") == Some(ValueSource::CommandLine);
@@ -284,19 +300,18 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap:
     {
         cli.timeout = THOROUGH_TIMEOUT;
     }
-    if let Command::Audit(Audit {
-        format: Some(format),
-        ..
-    }) = cli.command
-    {
-        if cli.json && format != ReportFormat::Json {
-            return Err(command().error(
-                ErrorKind::ArgumentConflict,
-                "--json cannot be used with another --format",
-            ));
-        }
-        cli.json = format == ReportFormat::Json;
+    let is_json = match &cli.command {
+        Command::Audit(Audit { format, .. }) => format.map(|it| it == ReportFormat::Json),
+        Command::Plan(Plan { format, .. }) => format.map(|it| it == PlanFormat::Json),
+        _ => None,
+    };
+    if cli.json && is_json == Some(false) {
+        return Err(command().error(
+            ErrorKind::ArgumentConflict,
+            "--json cannot be used with another --format",
+        ));
     }
+    cli.json |= is_json == Some(true);
     Ok(cli)
 }
 

@@ -32,8 +32,8 @@ pub struct RunFlags<const GROUPS: u8> {
     #[arg(long, switch = (), hide = GROUPS & ISSUER == 0)]
     pub no_wait: bool,
 
-    /// The cluster for --keys-from-cluster, and whose workloads to annotate [without FILE: as
-    /// kubectl]
+    /// The cluster for --release-image and --keys-from-cluster, and whose workloads to annotate [without
+    /// FILE: as kubectl]
     #[arg(long, kubeconfig = ())]
     pub kubeconfig: Option<Kubeconfig>,
 }
@@ -49,13 +49,6 @@ impl<const GROUPS: u8> RunFlags<GROUPS> {
 
     fn task<'a>(&'a self, goal: Goal, journal: &'a Journal) -> Task<'a> {
         Task::new(goal, journal).in_cluster(self.kubeconfig.as_ref())
-    }
-
-    fn check_has_one_cluster(&self) -> Result<()> {
-        if self.kubeconfig.is_some() && self.options.0.name_many() {
-            return Err(Error::usage("--kubeconfig is for one stack"));
-        }
-        Ok(())
     }
 
     async fn create(&self, job: Job) -> Result<()> {
@@ -89,7 +82,6 @@ pub struct CreateAll {
 
 impl CreateAll {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        self.run.check_has_one_cluster()?;
         let switches = Switches {
             prune: self.pruning.prune,
             is_confirmed: self.pruning.yes,
@@ -198,6 +190,9 @@ pub struct Plan {
     pub run: RunFlags<{ ISSUER | ROLES | PROVIDER }>,
     #[command(flatten)]
     pub pruning: Pruning,
+    /// The form of the plan; markdown is for a pull request [default: text]
+    #[arg(long)]
+    pub format: Option<PlanFormat>,
     /// Exit 3 if anything would change
     #[arg(long, switch = ())]
     pub check: bool,
@@ -209,9 +204,15 @@ pub struct Plan {
     pub preflight: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum PlanFormat {
+    Text,
+    Markdown,
+    Json,
+}
+
 impl Plan {
     pub async fn run(self, journal: &Journal) -> Result<()> {
-        self.run.check_has_one_cluster()?;
         let switches = Switches {
             prune: self.pruning.prune,
             is_confirmed: self.pruning.yes,
@@ -261,10 +262,8 @@ impl Verify {
             kubeconfig,
             strict,
         } = self;
-        if options.0.name_many() && (token_file.is_some() || kubeconfig.is_some()) {
-            return Err(Error::usage(
-                "--token-file and --kubeconfig are for one stack",
-            ));
+        if options.0.name_many() && token_file.is_some() {
+            return Err(Error::usage("--token-file is for one stack"));
         }
         let verify =
             async |job: Job| Box::pin(verify::run(job, token_file.as_deref(), strict)).await;

@@ -16,7 +16,7 @@ use crate::driver::Job;
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::names::{AccountAccess, PolicyArn, RoleArn, RoleName, ServiceAccount};
-use credstrap_core::model::spec::group::STACK;
+use credstrap_core::model::spec::group::{PROVIDER, STACK};
 use credstrap_core::model::spec::{Key, Workload};
 use credstrap_core::planner::Goal;
 
@@ -65,7 +65,7 @@ pub struct OneWorkload {
     #[arg(value_name = "NAMESPACE/SERVICE_ACCOUNT")]
     pub service_account: ServiceAccount,
     #[command(flatten)]
-    pub options: Options<STACK>,
+    pub options: Options<PROVIDER>,
     /// Also change the annotation of the live service account [without FILE: as kubectl]
     #[arg(long, kubeconfig = ())]
     pub kubeconfig: Option<Kubeconfig>,

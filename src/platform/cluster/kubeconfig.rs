@@ -12,13 +12,13 @@ use super::log::Logged;
 use super::{TIMEOUT, proxy};
 use crate::system::files;
 use credstrap_core::model::error::{Error, Result, causes, root_cause, shown_path};
-use credstrap_core::model::{join, without_passwords};
+use credstrap_core::model::{join, similar, without_passwords};
 use tower::layer::layer_fn;
 
 const TRY_THE_PLUGIN: &str = "`kubectl get --raw /version` shows what the plugin says";
 
 /// The client, and its server's URL.
-pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
+pub async fn connect(given: Option<&Path>, context: Option<&str>) -> Result<(Client, String)> {
     let (paths, is_chosen) = paths(given);
     let unusable = |reason: String| {
         let names = join(paths.iter().map(|path| shown_path(path)));
@@ -27,11 +27,13 @@ pub async fn connect(given: Option<&Path>) -> Result<(Client, String)> {
             .hint("correct it, pass --kubeconfig, or set KUBECONFIG")
     };
     let mut config = match merged(&paths).map_err(unusable)? {
-        Some(file) => from_file(file).await.map_err(unusable)?,
+        Some(file) => from_file(in_context(file, context).map_err(unusable)?)
+            .await
+            .map_err(unusable)?,
         // Only if nothing was named: a pod's own cluster must never stand in for another one.
         None => Config::incluster()
             .ok()
-            .filter(|_| !is_chosen)
+            .filter(|_| !is_chosen && context.is_none())
             .ok_or_else(|| unusable("no such file".into()))?,
     };
     config.connect_timeout = Some(TIMEOUT);
@@ -92,6 +94,26 @@ fn read(path: &Path) -> Result<Kubeconfig, String> {
 /// The YAML parser shows the lines around a fault, and those may hold a token or a key.
 fn without_quoted_lines(message: &str) -> String {
     message.split(" -->").next().unwrap_or_default().into()
+}
+
+fn in_context(file: Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, String> {
+    let Some(context) = context else {
+        return Ok(file);
+    };
+    let names = || file.contexts.iter().map(|it| &it.name);
+    if !names().any(|name| name == context) {
+        let likely = Some(join(similar(context, names()))).filter(|it| !it.is_empty());
+        return Err(format!(
+            "it has no context {context}{}",
+            likely
+                .map(|it| format!(", but has {it}"))
+                .unwrap_or_default()
+        ));
+    }
+    Ok(Kubeconfig {
+        current_context: Some(context.into()),
+        ..file
+    })
 }
 
 async fn from_file(mut file: Kubeconfig) -> Result<Config, String> {
@@ -230,7 +252,7 @@ mod tests {
             ),
         ] {
             let path = write(folder.path(), "config", &text);
-            let message = connect(Some(&path)).await.err().unwrap().message;
+            let message = connect(Some(&path), None).await.err().unwrap().message;
             assert!(
                 message.contains(expected) && !message.contains("hidden"),
                 "{message}"

@@ -54,12 +54,13 @@ pub enum Kubeconfig {
 }
 
 impl Kubeconfig {
-    pub async fn connect(&self) -> Result<Cluster> {
+    /// Without a `context`, the current one counts.
+    pub async fn connect(&self, context: Option<&str>) -> Result<Cluster> {
         let path = match self {
             Self::Usual => None,
             Self::File(path) => Some(path.as_path()),
         };
-        let (client, url) = kubeconfig::connect(path).await?;
+        let (client, url) = kubeconfig::connect(path, context).await?;
         Ok(Cluster { client, url })
     }
 }

@@ -99,6 +99,8 @@ options! {
         ForgetAccount forget_account: Vec<AccountId> = "forget-account" "ID", STACK;
         /// Where keys, manifests and state are kept [default: .]
         OutputDir output_dir: Option<PathBuf> = "output-dir" "DIR", STACK;
+        /// The context of the stack's cluster in the kubeconfig [default: its current one]
+        KubeContext kube_context: Option<String> = "kube-context" "NAME", STACK;
         /// The IAM OIDC provider that the roles trust
         Provider provider: Option<ProviderArn> = "identity-provider-arn" "ARN", PROVIDER;
         /// Publish these keys (PEM, or a JWKS) instead of the output directory's

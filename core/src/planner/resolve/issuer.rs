@@ -5,10 +5,10 @@ use crate::model::error::Error;
 use crate::model::hints::RECOVER;
 use crate::model::host::{Direction, Host, HostOptions, Location, Migration};
 use crate::model::inventory::is_new_tls;
-use crate::model::names::{Namespace, ProviderArn};
+use crate::model::names::{Issuer, Namespace, ProviderArn};
 use crate::model::refusal::Refusal;
 use crate::model::spec::{Key, Settings};
-use crate::model::{Setting, join};
+use crate::model::{Fact, Setting, join};
 use crate::planner::choose::Choice;
 use crate::planner::issuer_resources::Hardening;
 use crate::planner::{Goal, Move};
@@ -68,6 +68,12 @@ impl Resolver<'_> {
         desired.migration.clone_from(&located.migration);
         if let Some(issuer) = located.in_service() {
             desired.provider = Some(issuer.provider(&stack.region, &desired.state.account));
+        } else if let Some(issuer) = self
+            .wanted
+            .issuer_for_new_workloads()
+            .filter(|_| !located.has_any_part())
+        {
+            self.begin_on(&issuer);
         } else if !self.wanted.spec.workloads.is_empty()
             || self.inventory.our_roles().count() == 0
                 && self.inventory.joined().is_empty()
@@ -81,10 +87,29 @@ impl Resolver<'_> {
             let missing = Refusal::Missing
                 .because(format!("{} has no identity provider", stack.name))
                 .hint(format!(
-                    "check --name and --region; `credstrap list` shows the stacks. {RECOVER}"
+                    "check --name and --region; `credstrap list` shows the stacks. For a cluster whose issuer is \
+    someone else's, pass --kubeconfig or --identity-provider-arn. {RECOVER}"
                 ));
             desired.problems.push(unreadable.unwrap_or(missing));
         }
+    }
+
+    /// A new stack of roles alone, for a cluster whose issuer is not ours.
+    fn begin_on(&mut self, issuer: &Issuer) {
+        let provider = self.inventory.provider_arn(issuer);
+        let problem = match self.inventory.provider(issuer) {
+        Fact::Unknown(read) => read.into(),
+        Fact::Absent => Refusal::Missing
+            .because(format!("this account has no identity provider for the cluster's issuer, {issuer}"))
+            .hint("check the credentials. On EKS, `eksctl utils associate-iam-oidc-provider` makes one"),
+        // More likely a slip in the name than a wish for a second stack.
+        Fact::Present(_) if let Some(owner) = self.inventory.seen_owners(issuer).pop() => Refusal::WrongPlace
+            .because(format!("there is no stack {}, and the cluster's issuer is that of {owner}", self.wanted.stack.name))
+            .hint(format!("pass --name {owner}; or for a stack of its own, --identity-provider-arn {provider}")),
+        Fact::Present(_) => return self.given_issuer(provider),
+    };
+        self.desired.problems.push(problem);
+        self.desired.provider = Some(provider);
     }
 
     pub(super) fn own_issuer(&mut self) {

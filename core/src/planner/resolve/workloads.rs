@@ -10,7 +10,7 @@ use crate::model::names::{ServiceAccount, WEBHOOK_AUDIENCE, role};
 use crate::model::refusal::Refusal;
 use crate::model::spec::Workload;
 use crate::model::tags::mark;
-use crate::model::{Fact, Setting};
+use crate::model::{Fact, Setting, advice};
 use crate::planner::resource::role::ExtraPolicies;
 use crate::planner::resource::{Role, SuppliedRole};
 use crate::planner::{AnyRole, Assigned, Goal};
@@ -56,11 +56,18 @@ impl Resolver<'_> {
             .iter()
             .any(|role| role.workload.is_some())
             && !wanted.spec.workloads.is_empty()
-            && given_issuer.is_some_and(|it| self.located.provider(it).shows(lacks_audience))
+            && let Some(issuer) =
+                given_issuer.filter(|it| self.located.provider(it).shows(lacks_audience))
         {
+            let remedy = match self.located.owns(issuer) {
+                true => "create-all --keep-keys".into(),
+                false => {
+                    advice::add_audience(&self.inventory.provider_arn(issuer), WEBHOOK_AUDIENCE)
+                        .text()
+                }
+            };
             self.desired.warnings.push(format!(
-                "the identity provider lacks the audience \
-                 {WEBHOOK_AUDIENCE}, which create-all --keep-keys adds"
+                "the identity provider lacks the audience {WEBHOOK_AUDIENCE}, which `{remedy}` adds"
             ));
         }
         self.check_cluster();

@@ -7,7 +7,7 @@ use crate::model::host::Located;
 use crate::model::names::{Issuer, ProviderArn, Region, Stack, StackName};
 use crate::model::spec::{Access, Key};
 use crate::model::{Fact, FailedRead, ShellLine};
-use crate::planner::WayOut;
+use crate::planner::{WayOut, exported};
 use crate::report::finding::{self, Concern, Distinction, Finding};
 use crate::shell;
 
@@ -18,6 +18,8 @@ pub struct Findings {
     /// The one that new findings are about.
     stack: Option<Stack>,
     pub(super) all: Vec<Finding>,
+    /// The stacks that Terraform manages.
+    pub(super) exported: BTreeSet<StackName>,
     /// A missing permission is one finding for each stack.
     denied: BTreeSet<(Option<StackName>, String)>,
     /// What was not looked at, and is no finding for that.
@@ -32,6 +34,7 @@ impl Findings {
             access,
             stack: None,
             all: Vec::new(),
+            exported: BTreeSet::new(),
             denied: BTreeSet::new(),
             unchecked: Vec::new(),
         }
@@ -49,6 +52,21 @@ impl Findings {
 
     pub fn sorted(&self) -> Vec<Finding> {
         let mut findings = self.all.clone();
+        for finding in &mut findings {
+            let is_exported = finding
+                .stack
+                .as_ref()
+                .is_some_and(|name| self.exported.contains(name));
+            let text = finding.remedy.text();
+            let command = text
+                .split("  # ")
+                .next()
+                .filter(|it| is_exported && it.starts_with("credstrap "));
+            if let Some(instead) = command.and_then(exported::remedy_in_place_of) {
+                finding.remedy = shell!("terraform plan")
+                    .comment(format!("Terraform manages this stack: {instead}"));
+            }
+        }
         finding::sort(&mut findings);
         findings.dedup();
         findings

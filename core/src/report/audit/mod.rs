@@ -72,6 +72,9 @@ pub fn check_stack(
     of_any_stack: &BTreeSet<&RoleArn>,
 ) {
     report.turn_to(Some(stack.stack));
+    report
+        .exported
+        .extend(stack.is_exported().then(|| stack.stack.name.clone()));
     stack
         .failed_reads()
         .iter()

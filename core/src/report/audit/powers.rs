@@ -350,13 +350,6 @@ impl<'a> Judge<'a> {
         let boundary = ShellLine::gap("BOUNDARY_ARN");
         let narrowed = format!("that holds {} to named resources", power.actions[0]);
         match role.owner {
-            Some(stack) if stack.located().is_exported() => shell!(
-                "credstrap export --format terraform -f {}",
-                ShellLine::gap("STACK_FILE")
-            )
-            .comment(format!(
-                "with a policy or a boundary {narrowed}; then apply that"
-            )),
             Some(stack) if live.is_a_workloads() => report
                 .credstrap(policies::add_again(stack, live))
                 .comment(format!("with a policy {narrowed}")),

@@ -1,6 +1,6 @@
 //! The links from the manifest to the identity provider.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{REPAIR, Status, Verdict, Verifier, failed, passed, planned, skipped, unseen};
 use crate::model::documents::KEYS;
@@ -12,7 +12,7 @@ use crate::model::login::{IssuerLinks, Login};
 use crate::model::manifests::AUTHENTICATION_FILE;
 use crate::model::names::{AUDIENCES, Issuer, Platform};
 use crate::model::serving::{Fault, Serving};
-use crate::model::{Fact, join};
+use crate::model::{Fact, advice, join};
 use crate::planner::resource::Resource;
 use crate::planner::{Aspect, Desired, Phase};
 
@@ -86,7 +86,7 @@ impl Verifier<'_> {
                 self.check(
                     "issuer",
                     skipped(format!(
-                        "{issuer} belongs to another stack; verify that one too"
+                        "{issuer} is not this stack's own; if it is another stack's, verify that one too"
                     )),
                 );
             }
@@ -238,24 +238,36 @@ impl Verifier<'_> {
         }
     }
 
-    /// For a provider that the plan does not cover.
+    /// For a provider that the plan does not cover. It may be EKS's, which need not know OpenShift's audience.
     fn provider(&self, issuer: &Issuer) -> Verdict {
-        match self
-            .inventory
-            .located()
-            .provider(issuer)
-            .clone()
-            .map(|live| join(live.missing_audiences()))
-        {
-            Fact::Absent => failed(format!("IAM has no identity provider for {issuer}"), REPAIR),
-            Fact::Unknown(read) => unseen(&read),
-            Fact::Present(none) if none.is_empty() => {
-                passed(format!("accepts the audiences {}", join(AUDIENCES)))
+        let needed: BTreeSet<_> = self
+            .desired
+            .roles
+            .iter()
+            .map(|role| self.desired.audience_of(role))
+            .collect();
+        let live = match self.inventory.provider(issuer) {
+            Fact::Absent => {
+                return failed(
+                    format!("IAM has no identity provider for {issuer}"),
+                    "whoever owns the issuer has to make it again",
+                );
             }
-            Fact::Present(missing) => failed(
-                format!("the identity provider lacks the audience {missing}"),
-                REPAIR,
-            ),
+            Fact::Unknown(read) => return unseen(read),
+            Fact::Present(live) => live,
+        };
+        match live
+            .missing_audiences()
+            .find(|audience| needed.contains(audience))
+        {
+            None => passed(format!("accepts the audiences {}", join(&live.audiences))),
+            Some(missing) => {
+                let command = advice::add_audience(&self.inventory.provider_arn(issuer), missing);
+                failed(
+                    format!("the identity provider lacks the audience {missing}"),
+                    &format!("its owners can run `{}`", command.text()),
+                )
+            }
         }
     }
 }

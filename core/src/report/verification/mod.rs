@@ -26,7 +26,7 @@ use crate::model::manifests::{self, Manifest};
 use crate::model::names::{Folder, Issuer, RoleArn};
 use crate::model::{FailedRead, Message, join};
 use crate::planner::resource::Resource;
-use crate::planner::{Aspect, Desired, Step, Wanted};
+use crate::planner::{Aspect, Desired, Step, Wanted, exported};
 use crate::report::audit::{self, Findings};
 use crate::report::finding::{Concern, Finding};
 
@@ -274,7 +274,35 @@ impl Verification {
                 .roles(signer);
             }
         }
-        Ok(found.into_inner())
+        let mut found = found.into_inner();
+        if inventory.located().is_exported() {
+            found.speak_of_terraform();
+        }
+        Ok(found)
+    }
+
+    /// Of the writing commands, such a stack takes only those that write its files.
+    fn speak_of_terraform(&mut self) {
+        let is_about_a_file = |check: &Check| {
+            ["manifest", "installer's"]
+                .iter()
+                .any(|it| check.name.starts_with(it))
+        };
+        for check in self
+            .checks
+            .iter_mut()
+            .filter(|it| it.status == Status::Failed && !is_about_a_file(it))
+        {
+            check.detail = check.detail.reworded(|text| {
+                let parts = text.rsplit_once("; ");
+                let other = parts.and_then(|(problem, remedy)| {
+                    Some((problem, exported::remedy_in_place_of(remedy)?))
+                });
+                other.map_or(text.into(), |(problem, instead)| {
+                    format!("{problem}; Terraform manages the stack: {instead}")
+                })
+            });
+        }
     }
 
     /// The last round: the findings that `audit` would call critical or high.
