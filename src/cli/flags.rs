@@ -203,6 +203,29 @@ pub fn hide(ids: &'static [&str]) -> impl Fn(Arg) -> Arg {
     }
 }
 
+/// Hides a stack's options, but for these. They still work, and a stack file is their usual place.
+pub fn show_only(keys: &'static [Key]) -> impl Fn(Arg) -> Arg {
+    |flag| {
+        let is_hidden = |key: &Key| flag.get_id() == key.flag() && !keys.contains(key);
+        if flag.get_id() == UNSET || Key::ALL.iter().any(is_hidden) {
+            hidden(flag)
+        } else {
+            flag
+        }
+    }
+}
+
+/// The options that name a stack and its cluster, and give a way into its account.
+pub const NAMING: &[Key] = &[
+    Key::Name,
+    Key::Region,
+    Key::OutputDir,
+    Key::KubeContext,
+    Key::Profile,
+    Key::AssumeRole,
+    Key::ExternalId,
+];
+
 /// Gives a flag another help text in one command.
 pub fn described(help: &'static str) -> impl FnOnce(Arg) -> Arg {
     move |flag| flag.help(help)

@@ -1,6 +1,6 @@
 //! The flags of the commands on whole accounts.
 
-use crate::cli::flags::{KubeconfigFlag, repeatable};
+use crate::cli::flags::{KubeconfigFlag, hide, repeatable};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,6 +27,7 @@ use credstrap_core::report::finding::Severity;
 #[command(mut_arg(Key::AssumeRole.flag(), repeatable("Audit this role's account; repeatable")))]
 #[command(mut_arg(FILE, |flag| flag.help("Audit this stack file's account, and its drift; \
     or a directory of them; repeatable")))]
+#[command(mut_args(hide(&["in-account", "forget-account"])))]
 pub struct Audit {
     #[command(flatten)]
     pub options: Options<OVERVIEW>,
@@ -182,6 +183,7 @@ impl Cleanup {
 }
 
 #[derive(Args)]
+#[command(mut_args(hide(&["output-dir", "file", "in-account", "forget-account"])))]
 #[command(mut_arg(Key::Name.flag(), |name| name.help("Show only this stack")))]
 #[command(mut_arg(Key::Profile.flag(), repeatable("List this profile's account; repeatable")))]
 #[command(mut_arg(Key::AssumeRole.flag(), repeatable("List this role's account; repeatable")))]
@@ -199,6 +201,7 @@ impl List {
 #[derive(Args)]
 #[command(mut_arg(Key::Profile.flag(), repeatable("The AWS profile whose credentials to use; repeatable with --all")))]
 #[command(mut_arg(Key::AssumeRole.flag(), repeatable("A role to assume with those credentials; repeatable with --all")))]
+#[command(mut_args(hide(&["file", "forget-account"])))]
 pub struct Describe {
     #[command(flatten)]
     pub options: Options<STACK>,

@@ -1,13 +1,13 @@
 //! The flags of the commands on a running cluster.
 
-use crate::cli::flags::described;
 use crate::cli::flags::{FILE, KubeconfigFlag, many_stacks};
+use crate::cli::flags::{NAMING, described, show_only};
 use crate::platform::cluster::Kubeconfig;
 
 use clap::{Args, Subcommand};
 
 use super::DryRun;
-use crate::cli::flags::{Options, Switch, hidden, hide, required};
+use crate::cli::flags::{Options, Switch, hide, required};
 use crate::cli::task::{Task, at_most_one};
 use crate::cli::values::{action, role_name};
 use crate::commands::{cluster, diagnose, recover};
@@ -27,6 +27,7 @@ use credstrap_core::procedure::conversion::ConversionArgs;
 use credstrap_core::procedure::migration::MigrationArgs;
 
 #[derive(Args)]
+#[command(mut_args(show_only(NAMING)))]
 pub struct ClusterFlags {
     #[command(flatten)]
     pub options: Options<STACK>,
@@ -129,8 +130,8 @@ impl MigrateIssuer {
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name, Key::Requests])))]
-#[command(mut_arg(Key::PublicKeyFile.flag(), hidden), mut_arg(Key::KeepKeys.flag(), hidden),
-    mut_arg(Key::KeysFromCluster.flag(), hidden))]
+#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster", "share-key", "install-dir", "install-config",
+    "allow-older-release", "platform", "forget-account", "unset"])))]
 pub struct Convert {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
@@ -259,7 +260,7 @@ impl Diagnose {
 }
 
 #[derive(Args)]
-#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster", "share-key"])))]
+#[command(mut_args(show_only(NAMING)))]
 #[command(mut_arg(Key::Name.flag(), described("The stack's name [default: as the cluster's issuer and roles show it]")))]
 pub struct Recover {
     #[command(flatten)]

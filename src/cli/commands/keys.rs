@@ -27,9 +27,7 @@ pub enum Keys {
     #[command(after_help = "Example:\n  credstrap keys list --name prod --region eu-central-1")]
     List(Options<STACK>),
     /// Publish a key beside the others
-    #[command(
-        after_help = "Example:\n  credstrap keys add --output-dir out --public-key-file next.pub"
-    )]
+    #[command(after_help = "Example:\n  credstrap keys add --name prod --public-key-file next.pub")]
     Add {
         #[command(flatten)]
         options: Options<STACK>,
@@ -53,7 +51,7 @@ pub enum Keys {
         preview: DryRun,
     },
     /// Retire a key for good
-    #[command(after_help = "Example:\n  credstrap keys remove --output-dir out --kid KID")]
+    #[command(after_help = "Example:\n  credstrap keys remove --name prod --kid KID")]
     Remove {
         #[command(flatten)]
         options: Options<STACK>,

@@ -215,15 +215,12 @@ pub enum Command {
     )]
     Workloads(Workloads),
     /// List, add, remove or revoke published signing keys
-    #[command(
-        subcommand,
-        after_help = "Example:\n  credstrap keys list --output-dir out"
-    )]
+    #[command(subcommand, after_help = "Example:\n  credstrap keys list --name prod")]
     Keys(Keys),
     /// Replace a running cluster's signing key
     #[command(
-        after_help = "Example:\n  credstrap rotate-signing-key --output-dir out\n  \
-            credstrap rotate-signing-key --output-dir out --finish"
+        after_help = "Example:\n  credstrap rotate-signing-key --name prod\n  \
+            credstrap rotate-signing-key --name prod --finish"
     )]
     RotateSigningKey(Rotate),
     /// Move a running cluster to another issuer, with no failed login
@@ -241,7 +238,10 @@ pub enum Command {
     )]
     Convert(Convert),
     /// Get a running cluster's logins back, whatever was deleted in AWS
-    #[command(after_help = "Example:\n  credstrap recover --kubeconfig auth/kubeconfig --dry-run")]
+    #[command(
+        after_help = "What the cluster cannot tell comes from -f, or from any flag of create-all.\n\n\
+                  Example:\n  credstrap recover --kubeconfig auth/kubeconfig --dry-run"
+    )]
     Recover(Recover),
     /// Apply manifests to a running cluster
     #[command(
