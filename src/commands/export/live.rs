@@ -87,7 +87,8 @@ pub async fn manifests(mut job: Job) -> Result<()> {
     let desired = resolve(&job.wanted, inventory);
     Error::all(desired.problems.clone())?;
     if job.wanted.requests.is_none() && desired.roles.iter().any(|role| role.workload.is_none()) {
-        let problem = "a Secret depends on its request, so --release-image or --credentials-requests-dir is needed";
+        let problem = "a Secret depends on its request, so --release-image or \
+             --credentials-requests-dir is needed";
         return Err(Error::usage(problem));
     }
     for (desired, inventory) in desired.in_each_account().zip(inventory.in_each_account()) {
@@ -100,30 +101,18 @@ pub async fn manifests(mut job: Job) -> Result<()> {
                 .hint("run create-all first")
         }))?;
     }
-    inventory
-        .located()
-        .failed_reads()
-        .first()
-        .filter(|_| !inventory.guest_accounts.is_empty())
-        .map_or(Ok(()), |read| Err(Error::from(read)))?;
+    // A tool that syncs the stream deletes what is missing from it.
+    Error::all(inventory.located().failed_reads().iter().map(Error::from))?;
 
     let requests = job.wanted.active_requests().iter().zip(&desired.roles);
     let secrets: BTreeMap<_, _> = requests
         .map(|(it, role)| (&it.secret, manifests::secret(it, role.arn())))
         .collect();
-    let accounts = desired.all_roles().flat_map(|role| {
-        role.service_accounts()
-            .map(move |account| (account, role.arn()))
-    });
-    let accounts: BTreeMap<_, _> = accounts
-        .chain(
-            inventory
-                .service_accounts_with_roles()
-                .iter()
-                .map(|(it, arn)| (it.clone(), arn)),
-        )
-        .map(|(account, arn)| (account.clone(), manifests::service_account(&account, arn)))
-        .collect();
+    let mut accounts = BTreeMap::new();
+    for role in desired.all_roles() {
+        accounts.extend(role.service_accounts().map(|it| (it, role.arn().clone())));
+    }
+    accounts.extend(inventory.service_accounts_with_roles());
     if secrets.is_empty() && accounts.is_empty() {
         let problem = format!(
             "{} has no role, so there is no manifest",
@@ -133,7 +122,10 @@ pub async fn manifests(mut job: Job) -> Result<()> {
             .because(problem)
             .hint("check --name; `credstrap list` shows the stacks"));
     }
-    let documents = secrets.into_values().chain(accounts.into_values());
+    let accounts = accounts
+        .iter()
+        .map(|(account, arn)| manifests::service_account(account, arn));
+    let documents = secrets.into_values().chain(accounts);
     journal.outcome().text = Some(
         documents
             .map(|text| format!("---\n{}\n", text.trim_end()))
