@@ -288,7 +288,10 @@ pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<Cli, clap:
     let flags = Spelling::of(&parser, &matches).flags;
     if flags.contains(&"--kube-context".into()) && !flags.contains(&"--kubeconfig".into()) {
         arguments.push("--kubeconfig".into());
-        matches = parser.try_get_matches_from_mut(arguments)?;
+        // Some commands have no such flag, and take the context only as a stack file may have it.
+        matches = parser
+            .try_get_matches_from_mut(arguments)
+            .unwrap_or(matches);
     }
     let mut cli = Cli::from_arg_matches(&matches)?;
     cli.spelling = Spelling::of(&parser, &matches);
