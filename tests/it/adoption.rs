@@ -42,10 +42,11 @@ fn an_import_takes_the_published_keys_and_refuses_what_it_would_drop() {
 #[test]
 fn a_stack_of_workloads_on_someone_elses_issuer_needs_no_state() {
     let stack = Stack::new();
-    let input = json!({"Url": "https://oidc.eks.example/id/1", "ClientIDList": ["sts.amazonaws.com"], "ThumbprintList": ["A".repeat(40)]});
+    let issuer = "https://oidc.eks.example/id/1";
+    let input = json!({"Url": issuer, "ClientIDList": ["sts.amazonaws.com"],
+        "ThumbprintList": ["A".repeat(40)]});
     let provider =
         stack.admin("iam:CreateOpenIDConnectProvider", input)["OpenIDConnectProviderArn"].clone();
-    let issuer = "https://oidc.eks.example/id/1";
     let keys = Stack::created(&[]);
     let discovery = keys
         .fetch(&format!(
@@ -53,10 +54,11 @@ fn a_stack_of_workloads_on_someone_elses_issuer_needs_no_state() {
             keys.issuer()
         ))
         .to_string();
+    let discovery: Value = discovery.replace(&keys.issuer(), issuer).parse().unwrap();
     stack.configure(json!({"sites": {
-    format!("{issuer}/.well-known/openid-configuration"): serde_json::from_str::<Value>(&discovery.replace(&keys.issuer(), issuer)).unwrap(),
-    format!("{issuer}/keys.json"): keys.fetch(&format!("{}/keys.json", keys.issuer())),
-}}));
+        format!("{issuer}/.well-known/openid-configuration"): discovery,
+        format!("{issuer}/keys.json"): keys.fetch(&format!("{}/keys.json", keys.issuer())),
+    }}));
     let policy = format!("--policy-file={}", stack.write_file(allow(&["route53:*"])));
     stack
         .run("workloads add dns/first", &[&policy])

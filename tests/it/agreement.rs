@@ -2,13 +2,6 @@
 
 use crate::support::*;
 
-fn add_second_key(stack: &Stack) -> Outcome {
-    stack.run(
-        "keys add",
-        &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-    )
-}
-
 #[test]
 fn a_stack_moved_by_ccoctls_guide_is_served_from_its_live_documents() {
     let stack = Stack::new();
@@ -26,7 +19,7 @@ fn a_stack_moved_by_ccoctls_guide_is_served_from_its_live_documents() {
         stack.create(&[PRIVATE]).succeeds();
         // The documents alone must lead there too.
         stack.deny(&["cloudfront:*"]);
-        add_second_key(&stack).succeeds();
+        stack.add_second_key().succeeds();
     });
     assert!(
         !stack
@@ -50,7 +43,9 @@ fn keys_are_not_written_where_it_cannot_be_told_which_documents_are_live() {
     let stack = Stack::new();
     stack.moved_by_ccoctls_guide();
     stack.deny(&["iam:*"]);
-    add_second_key(&stack).fails(&["iam:GetOpenIDConnectProvider"]);
+    stack
+        .add_second_key()
+        .fails(&["iam:GetOpenIDConnectProvider"]);
     assert_eq!(stack.writes(), [""; 0]);
 }
 
@@ -77,7 +72,7 @@ fn documents_that_are_public_by_acl_stay_readable() {
     let stack = Stack::new();
     stack.made_by_ccoctl_with_acls();
     stack.deny(&["s3:GetObjectAcl"]);
-    add_second_key(&stack).fails(&["s3:GetObjectAcl"]);
+    stack.add_second_key().fails(&["s3:GetObjectAcl"]);
     assert_eq!(stack.writes(), [""; 0]);
 }
 
@@ -202,7 +197,7 @@ fn the_only_roles_boundary_outlives_drift_and_the_role() {
 #[test]
 fn tags_reach_the_list_of_retired_keys() {
     let stack = Stack::created(&[]);
-    add_second_key(&stack).succeeds();
+    stack.add_second_key().succeeds();
     stack
         .run("keys remove", &["--kid", &SECOND.kid()])
         .succeeds();

@@ -257,12 +257,7 @@ fn a_trusted_bucket_that_is_gone_or_a_strangers_is_critical() {
 fn neglect_drift_and_denials_are_found_in_several_accounts() {
     let (mut stack, other) = (Stack::created(&[]), Stack::created(&[PRIVATE]));
     stack.configure(json!({"days_pass": 400}));
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     stack.run("migrate-issuer", &[PRIVATE]).succeeds();
     stack.configure(json!({"days_pass": 40}));
     assert_eq!(
@@ -354,12 +349,7 @@ fn the_remedies_for_a_workload_keep_all_its_accounts_and_policies() {
 #[test]
 fn the_remedies_for_a_retired_key_a_missing_part_and_drift_end_their_findings() {
     let stack = Stack::created(&[PRIVATE]);
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     stack
         .run("keys remove", &[&format!("--kid={}", SECOND.kid())])
         .succeeds();

@@ -53,12 +53,7 @@ fn it_empties_a_versioned_bucket_of_our_objects_only() {
         "PutBucketVersioning",
         json!({"VersioningConfiguration": {"Status": "Enabled"}}),
     );
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     let version =
         stack.s3("PutObject", json!({"Key": "notes.txt", "Body": "mine"}))["VersionId"].take();
     stack.run("delete", &[]).fails(&["notes.txt"]);

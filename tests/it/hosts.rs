@@ -45,12 +45,7 @@ fn a_prefix_of_a_shared_bucket_is_all_that_is_touched() {
             ],
             &["migrate-issuer"],
         );
-        stack
-            .run(
-                "keys add",
-                &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-            )
-            .succeeds();
+        stack.add_second_key().succeeds();
         stack
             .run("keys remove", &["--kid", &FIRST.kid()])
             .succeeds();
@@ -165,10 +160,7 @@ fn documents_that_others_publish_are_trusted_only_once_they_serve_our_key() {
         )
     };
     stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
+        .add_second_key()
         .succeeds()
         .says(&["still have to be published"]);
     assert_eq!(kids(&stack), [FIRST.kid(), SECOND.kid()]);

@@ -69,12 +69,7 @@ fn edits_are_idempotent_and_keep_tags_and_unknown_fields() {
 #[test]
 fn a_retired_key_never_returns() {
     let mut stack = Stack::created(&["--escrow-key"]);
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     let remove = ["--kid", &FIRST.kid()];
     assert!(stack.kill_at(
         json!({"effect": "freeze-after", "writes_only": true}),
@@ -106,11 +101,6 @@ fn the_set_never_passes_the_limit_of_sts() {
         "PutObject",
         json!({"Key": "keys.json", "Body": json!({"keys": keys}).to_string()}),
     );
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .fails(&["at most 100"]);
+    stack.add_second_key().fails(&["at most 100"]);
     stack.refuses(&[], &["at most 100"]);
 }

@@ -120,12 +120,7 @@ fn the_other_commands_keep_both_issuers() {
     let mut stack = Stack::created(&[]);
     let (old, new) = (stack.issuer(), begin(&stack, &[PRIVATE]));
     stack.without_outage(&[&old, &new], || {
-        stack
-            .run(
-                "keys add",
-                &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-            )
-            .succeeds();
+        stack.add_second_key().succeeds();
         assert!(stack.accepts(&old, &SECOND) && stack.accepts(&new, &SECOND));
         stack
             .run("keys remove", &["--kid", &SECOND.kid()])

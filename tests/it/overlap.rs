@@ -153,12 +153,7 @@ fn two_creates_keep_one_escrowed_key_and_the_way_to_it() {
 fn two_removals_leave_a_key() {
     let with_two_keys = || {
         let stack = Stack::created(&[]);
-        stack
-            .run(
-                "keys add",
-                &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-            )
-            .succeeds();
+        stack.add_second_key().succeeds();
         stack
     };
     let [first, second] = [FIRST.kid(), SECOND.kid()];

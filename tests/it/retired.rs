@@ -9,12 +9,7 @@ const ENDINGS: [&str; 2] = ["keys remove", "keys revoke"];
 /// A stack that publishes the second key, and has retired the first, which its directory holds.
 fn retired_by(command: &str, flags: &[&str]) -> Stack {
     let stack = Stack::created(flags);
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     stack
         .run(command, &[&format!("--kid={}", FIRST.kid())])
         .succeeds();

@@ -27,12 +27,7 @@ fn assert_revoked(stack: &Stack) {
 #[test]
 fn sessions_are_cut_off_once_sts_has_forgotten_the_key_and_stay_so() {
     let mut stack = Stack::created(&[]);
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     stack.configure(json!({"key_cache_seconds": 3}));
     assert!(stack.accepts(&stack.issuer(), &FIRST));
     let result = stack
@@ -99,12 +94,7 @@ fn a_key_that_sts_keeps_is_left_to_a_rerun() {
 #[test]
 fn a_refusal_proves_nothing_while_sts_cannot_fetch_the_keys() {
     let stack = Stack::created(&[]);
-    stack
-        .run(
-            "keys add",
-            &["--public-key-file", &stack.write_file(SECOND.public_pem())],
-        )
-        .succeeds();
+    stack.add_second_key().succeeds();
     stack.configure(json!({"only_own_readers": true}));
     let result = stack
         .run("keys revoke", &[&leaked(), "--wait=1s", "--json"])

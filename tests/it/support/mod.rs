@@ -127,6 +127,11 @@ impl Stack {
         path.display().to_string()
     }
 
+    pub fn add_second_key(&self) -> Outcome {
+        let file = self.write_file(SECOND.public_pem());
+        self.run("keys add", &["--public-key-file", &file])
+    }
+
     /// With this stack's name, region and directories. Returns the path.
     pub fn stack_file(&self, mut settings: Value) -> String {
         let own = json!({"name": self.name, "region": self.region, "output-dir": self.out,
