@@ -243,8 +243,9 @@ impl Aws {
             let minutes = (behind.unsigned_abs() + 30) / 60;
             let direction = if behind > 0 { "behind" } else { "ahead of" };
             self.journal.warn(format!(
-            "this machine's clock is about {minutes} minutes {direction} AWS's, so this run goes by AWS's"
-        ));
+                "this machine's clock is about {minutes} minutes \
+             {direction} AWS's, so this run goes by AWS's"
+            ));
         }
     }
 

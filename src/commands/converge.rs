@@ -76,8 +76,13 @@ async fn simulate(job: &Job, Prepared { plan, view, .. }: &Prepared) -> Result<(
     let denials = inventory::preflight::denials(&view.memory, &needs).await?;
     job.journal.advise(match (needs.len(), denials.len()) {
         (0, _) => "Preflight: the plan makes no call to simulate.".into(),
-        (count, 0) => format!("Preflight: IAM's simulation allows all {count} permissions that the plan needs."),
-        _ => "Preflight: a condition or an SCP can mislead the simulation, and create-all does not depend on it.".into(),
+        (count, 0) => format!(
+            "Preflight: IAM's simulation allows all {count} \
+             permissions that the plan needs."
+        ),
+        _ => "Preflight: a condition or an SCP can mislead the \
+             simulation, and create-all does not depend on it."
+            .into(),
     });
     Error::all(denials.iter().map(|(need, denial)| need.denied(*denial)))
 }

@@ -87,7 +87,8 @@ impl Arguments {
 pub fn read(arguments: &Arguments) -> Result<Spec> {
     if arguments.name_many() {
         return Err(Error::usage("this command takes one stack file").hint(
-            "only create-all, plan, verify, apply secrets, set-upgradeable-to, audit and permissions take several",
+            "only create-all, plan, verify, apply secrets, \
+             set-upgradeable-to, audit and permissions take several",
         ));
     }
     read_all(arguments).map(|mut all| all.remove(0))

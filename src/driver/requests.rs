@@ -4,7 +4,7 @@ use crate::platform::cluster::Cluster;
 use crate::platform::requests::{self, Release};
 use crate::platform::{installer, registry};
 use crate::system::Journal;
-use credstrap_core::model::error::{Error, Result};
+use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::release::{Image, RegistryAccess, Selection};
 use credstrap_core::model::request::Requests;
 use credstrap_core::model::spec::Spec;
@@ -24,8 +24,11 @@ pub async fn read(spec: &Spec, cluster: Option<&Cluster>, journal: &Journal) -> 
         }
         release = Some(Box::pin(pull(image, spec, cluster, journal)).await?);
         if shape.is_none() {
-            journal.warn("the requests are those of a cluster with every capability, and with the gates of its feature set; \
-                          --install-config, --install-dir or --kubeconfig says which it really has");
+            journal.warn(
+                "the requests are those of a cluster with every capability, \
+                 and with the gates of its feature set; \
+                 --install-config, --install-dir or --kubeconfig says which it really has",
+            );
         }
     }
     let gates = release.as_ref().map(|it| (&it.version, &it.gates[..]));
@@ -61,8 +64,7 @@ async fn pull(
         .as_ref()
         .map(|config| config.access.clone())
         .unwrap_or_default();
-    let pull_secrets =
-        credstrap_core::model::error::keep(&mut unread, registry::logins::in_files());
+    let pull_secrets = keep(&mut unread, registry::logins::in_files());
     let access = of_cluster.or(of_install).or(RegistryAccess {
         pull_secrets,
         ..RegistryAccess::default()

@@ -77,5 +77,11 @@ impl Token {
 
 fn payload(claims: &Claims) -> Value {
     let now = clock::now();
-    json!({"iss": claims.issuer, "sub": claims.subject, "aud": [claims.audience], "iat": now, "exp": now + LIFETIME_SECONDS})
+    json!({
+        "iss": claims.issuer,
+        "sub": claims.subject,
+        "aud": [claims.audience],
+        "iat": now,
+        "exp": now + LIFETIME_SECONDS,
+    })
 }

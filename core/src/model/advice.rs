@@ -93,7 +93,8 @@ pub fn restart_api_servers(reason: &str) -> String {
 
 pub fn add_audience(provider: &ProviderArn, audience: &str) -> ShellLine {
     shell!(
-        "aws iam add-client-id-to-open-id-connect-provider --open-id-connect-provider-arn {} --client-id {}",
+        "aws iam add-client-id-to-open-id-connect-provider \
+         --open-id-connect-provider-arn {} --client-id {}",
         provider,
         audience
     )

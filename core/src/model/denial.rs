@@ -44,13 +44,15 @@ impl Denial {
         };
         let by_a_limit = |limit: &str| {
             format!(
-                "{limit} forbids `{permission}`, whatever the caller's policies allow: have that changed"
+                "{limit} forbids `{permission}`, whatever the \
+                 caller's policies allow: have that changed"
             )
         };
         match self {
             Self::NotAllowed => format!("allow `{permission}`"),
             Self::ExplicitDeny => format!(
-                "a Deny beats every Allow, so find the statement that denies `{permission}` and have it changed"
+                "a Deny beats every Allow, so find the statement that \
+                 denies `{permission}` and have it changed"
             ),
             Self::ServiceControlPolicy => by_the_organisation("service control policy (SCP)"),
             Self::ResourceControlPolicy => by_the_organisation("resource control policy (RCP)"),

@@ -37,15 +37,18 @@ impl<'a> Adoption<'a> {
             problems.extend(check_is_seen(step).err());
             problems.extend(check_needs_no_repair(step, &located).err());
             let lost = join(losses(step));
-            match located.is_exported() {
-                _ if lost.is_empty() => {}
+            if lost.is_empty() {
+                continue;
+            }
+            let resource = &step.change.resource;
+            if located.is_exported() {
                 // It has its module already, and this is an upgrade.
-                true => warnings.push(format!("the next apply takes from the {}: {lost}", step.change.resource)),
-                false => problems.push(
-                    Refusal::Impossible
-                        .because(format!("the module would take from the {}: {lost}", step.change.resource))
-                        .hint("add that to the requests or to --extra-permissions; or have `create-all --keep-keys` remove it first"),
-                ),
+                warnings.push(format!("the next apply takes from the {resource}: {lost}"));
+            } else {
+                let hint = "add that to the requests or to --extra-permissions; \
+                            or have `create-all --keep-keys` remove it first";
+                let problem = format!("the module would take from the {resource}: {lost}");
+                problems.push(Refusal::Impossible.because(problem).hint(hint));
             }
         }
         Error::all(problems)?;

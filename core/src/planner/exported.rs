@@ -45,7 +45,8 @@ impl OnExported {
         } else {
             "a role that this run needs".into()
         };
-        let hint = "export again with `credstrap export --format terraform`, adding --import if it came in so, and apply that. \
+        let hint = "export again with `credstrap export --format terraform`, adding --import if it \
+        came in so, and apply that. \
     A workload goes into the stack file, and a further key into --public-key-file";
         if self == Self::Warn {
             return Ok(Some(format!(

@@ -73,7 +73,8 @@ impl InstallDir {
                 "{} was prepared for the issuer {named}, with that one's key",
                 self.path.display()
             );
-            let hint = "make the manifests again in a new directory, or use that stack's --name and --output-dir";
+            let hint = "make the manifests again in a new directory, \
+                 or use that stack's --name and --output-dir";
             return Err(Refusal::NotOurs.because(problem).hint(hint));
         }
         match &self.key {
@@ -96,7 +97,8 @@ impl InstallDir {
                         "put the published key's private half there".into()
                     }
                     _ => format!(
-                        "put the stack's {PRIVATE_FILE} into the output directory, or run `credstrap create-key-pair`"
+                        "put the stack's {PRIVATE_FILE} into the output \
+                         directory, or run `credstrap create-key-pair`"
                     ),
                 };
                 Err(Refusal::Missing.because(problem).hint(hint))

@@ -82,16 +82,21 @@ impl Plan {
                     .subjects
                     .iter()
                     .all(|it| it.starts_with("system:serviceaccount:openshift-"));
-            match gained.iter().find(|power| !(is_an_operators && power.is_usual_for_openshift())) {
+            match gained
+                .iter()
+                .find(|power| !(is_an_operators && power.is_usual_for_openshift()))
+            {
                 Some(power) => warnings.push(format!(
-                    "with this change the role {name} can {power}. Hold that to named resources, or set a boundary"
+                    "with this change the role {name} can {power}. \
+                     Hold that to named resources, or set a boundary"
                 )),
                 None => of_openshift.extend(gained.first().map(|_| name)),
             }
         }
         if !of_openshift.is_empty() {
             warnings.push(format!(
-                "OpenShift's own requests let these roles reach further roles: {}. `credstrap audit` says how to fence them in",
+                "OpenShift's own requests let these roles reach further roles: \
+                 {}. `credstrap audit` says how to fence them in",
                 join(of_openshift)
             ));
         }

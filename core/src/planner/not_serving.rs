@@ -9,7 +9,8 @@ use crate::model::names::{AccessKind, Issuer};
 use crate::model::refusal::Refusal;
 use crate::model::serving::Fault;
 
-const OTHER_CAUSES: &str = "a Deny in the bucket policy, SSE-KMS on the bucket, a changed distribution or a filtering proxy";
+const OTHER_CAUSES: &str = "a Deny in the bucket policy, SSE-KMS on the bucket, \
+     a changed distribution or a filtering proxy";
 
 impl Registration {
     /// For a fault that has outlasted the wait.

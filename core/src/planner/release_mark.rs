@@ -123,7 +123,8 @@ pub(super) fn check_is_not_older(wanted: &Wanted, located: &Located<'_>) -> Resu
     match wanted.release().zip(located.release()) {
         Some((release, marked)) if *release < marked && !may_go_back => {
             let problem = format!(
-                "the roles of {} are made for {marked}, and the older {release} may take permissions from its cluster",
+                "the roles of {} are made for {marked}, and the older \
+                 {release} may take permissions from its cluster",
                 wanted.stack.name
             );
             Err(Refusal::OutOfOrder

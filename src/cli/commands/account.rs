@@ -200,7 +200,10 @@ impl List {
 
 #[derive(Args)]
 #[command(mut_arg(Key::Profile.flag(), repeatable("The AWS profile whose credentials to use; repeatable with --all")))]
-#[command(mut_arg(Key::AssumeRole.flag(), repeatable("A role to assume with those credentials; repeatable with --all")))]
+#[command(mut_arg(
+    Key::AssumeRole.flag(),
+    repeatable("A role to assume with those credentials; repeatable with --all")
+))]
 #[command(mut_args(hide(&["file", "forget-account"])))]
 pub struct Describe {
     #[command(flatten)]

@@ -130,8 +130,10 @@ impl MigrateIssuer {
 
 #[derive(Args)]
 #[command(mut_args(required(&[Key::Name, Key::Requests])))]
-#[command(mut_args(hide(&["public-key-file", "keep-keys", "keys-from-cluster", "share-key", "install-dir", "install-config",
-    "allow-older-release", "platform", "forget-account", "unset"])))]
+#[command(mut_args(hide(&[
+    "public-key-file", "keep-keys", "keys-from-cluster", "share-key", "install-dir",
+    "install-config", "allow-older-release", "platform", "forget-account", "unset",
+])))]
 pub struct Convert {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,
@@ -261,7 +263,10 @@ impl Diagnose {
 
 #[derive(Args)]
 #[command(mut_args(show_only(NAMING)))]
-#[command(mut_arg(Key::Name.flag(), described("The stack's name [default: as the cluster's issuer and roles show it]")))]
+#[command(mut_arg(
+    Key::Name.flag(),
+    described("The stack's name [default: as the cluster's issuer and roles show it]")
+))]
 pub struct Recover {
     #[command(flatten)]
     pub options: Options<{ ISSUER | ROLES }>,

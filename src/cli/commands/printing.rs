@@ -18,8 +18,11 @@ use credstrap_core::model::spec::{Key, Spec, Workload};
 use credstrap_core::planner::{Goal, Switches};
 
 #[derive(Args)]
-#[command(mut_args(hide(&["keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket", "share-key",
-    "allow-older-release", "existing-roles", "skip-role-check", "internal", "in-account", "forget-account"])))]
+#[command(mut_args(hide(&[
+    "keys-from-cluster", "keep-keys", "escrow-key", "kms-key-id", "existing-bucket", "share-key",
+    "allow-older-release", "existing-roles", "skip-role-check", "internal", "in-account",
+    "forget-account",
+])))]
 #[command(mut_arg(Key::Provider.flag(), described("Print only the roles, for this IAM OIDC provider")))]
 pub struct Export {
     #[command(flatten)]
@@ -68,9 +71,11 @@ pub enum Format {
 
 #[derive(Args)]
 // It takes the flags of the run that its policy is for, although these change nothing in it.
-#[command(mut_args(hide(&["dry_run", "kubeconfig", "no_wait", "prune", "yes", "kube-context", "external-id", "forget-account",
-    "credentials-requests-dir", "enable-tech-preview", "feature-gate", "allow-older-release", "public-key-file",
-    "keys-from-cluster", "keep-keys", "share-key"])))]
+#[command(mut_args(hide(&[
+    "dry_run", "kubeconfig", "no_wait", "prune", "yes", "kube-context", "external-id",
+    "forget-account", "credentials-requests-dir", "enable-tech-preview", "feature-gate",
+    "allow-older-release", "public-key-file", "keys-from-cluster", "keep-keys", "share-key",
+])))]
 #[command(mut_arg(Key::Provider.flag(), described("Print the policy for create-iam-roles with this provider instead")))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Permissions {

@@ -238,7 +238,10 @@ impl Plan {
 }
 
 #[derive(Args)]
-#[command(mut_arg(Key::PublicKeyFile.flag(), described("Check that this key is published, instead of the output directory's")))]
+#[command(mut_arg(
+    Key::PublicKeyFile.flag(),
+    described("Check that this key is published, instead of the output directory's")
+))]
 #[command(mut_arg(FILE, many_stacks))]
 pub struct Verify {
     #[command(flatten)]
@@ -278,10 +281,13 @@ impl Verify {
 
 #[derive(Args)]
 // It takes the flags of create-all, so that a command line needs only another verb.
-#[command(mut_args(hide(&["name", "output-dir", "install-dir", "release-image", "allow-older-release", "feature-gate",
-    "credentials-requests-dir", "enable-tech-preview", "public-key-file",
-    "keys-from-cluster", "keep-keys", "share-key", "existing-bucket", "issuer-url", "certificate-arn", "access-log-bucket",
-    "protect", "existing-roles", "role-arn", "skip-role-check", "extra-permissions", "in-account", "forget-account"])))]
+#[command(mut_args(hide(&[
+    "name", "output-dir", "install-dir", "release-image", "allow-older-release", "feature-gate",
+    "credentials-requests-dir", "enable-tech-preview", "public-key-file", "keys-from-cluster",
+    "keep-keys", "share-key", "existing-bucket", "issuer-url", "certificate-arn",
+    "access-log-bucket", "protect", "existing-roles", "role-arn", "skip-role-check",
+    "extra-permissions", "in-account", "forget-account",
+])))]
 #[command(mut_arg(
     FILE,
     described("Take the settings of this stack file; its stack is not touched")

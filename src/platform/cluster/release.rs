@@ -1,7 +1,7 @@
 //! What a running cluster says of the releases that it could take: its shape, and its way to images.
 
 use super::{Cluster, has_status, text_in};
-use credstrap_core::model::error::{Error, Kind, Result};
+use credstrap_core::model::error::{Error, Kind, Result, keep};
 use credstrap_core::model::json::{many, texts};
 use credstrap_core::model::release::{
     Capabilities, ClusterShape, GateSetting, Mirror, PullSecret, RegistryAccess,
@@ -63,7 +63,6 @@ impl Cluster {
 
     /// Also returns why parts of it could not be read. The pull may well work without those.
     pub async fn registry_access(&self) -> (RegistryAccess, Vec<Error>) {
-        use credstrap_core::model::error::keep;
         let (pull_secret, digest_sets, policies, authorities) = futures::join!(
             self.pull_secret(),
             self.mirrors((CONFIG, "v1", "ImageDigestMirrorSet"), "imageDigestMirrors"),

@@ -1,5 +1,6 @@
 //! Takes from a layer, as it streams by, the few files that matter. Nothing goes to disk.
 
+use credstrap_core::model::error::root_cause;
 use credstrap_core::model::release::GateManifest;
 use futures::{Stream, StreamExt};
 use memchr::memmem;
@@ -92,7 +93,7 @@ impl ReleaseFiles {
             .await
             .map_err(io::Error::other)
             .flatten();
-        result.map_err(|cause| credstrap_core::model::error::root_cause(&cause))
+        result.map_err(|cause| root_cause(&cause))
     }
 
     fn unpack(&mut self, compression: &Compression, packed: &mut impl Read) -> io::Result<()> {

@@ -12,6 +12,7 @@ use futures::StreamExt;
 pub use layer::ReleaseFiles;
 use oci_client::client::{Certificate, CertificateEncoding, ClientConfig};
 use oci_client::errors::OciDistributionError as Failure;
+use oci_client::errors::OciErrorCode;
 use oci_client::manifest::{ImageIndexEntry, OciDescriptor};
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
@@ -251,25 +252,40 @@ impl<'a> Pull<'a> {
                             credential helpers are not run";
                 Error::new(Kind::Credentials, format!("cannot pull {image}: {why}")).hint(hint)
             }
-            (Some(404), _) => Error::input(format!("cannot pull {image}: {host} has no such image")),
-            (Some(status), _) => Error::new(Kind::Io, format!("cannot pull {image}: {host} answers {status}")),
-            (None, Failure::RequestError(cause)) => {
-                Error::new(Kind::Io, format!("cannot pull {image}: {}", root_cause(cause)))
-                    .hint("check the network and HTTPS_PROXY; a private authority goes into additionalTrustBundle")
+            (Some(404), _) => {
+                Error::input(format!("cannot pull {image}: {host} has no such image"))
             }
-            (None, Failure::DigestError(cause)) => Error::input(format!("cannot pull {image}: {cause}")),
-            (None, _) => Error::input(format!("cannot pull {image}: {host} does not answer with an image for Linux")),
+            (Some(status), _) => Error::new(
+                Kind::Io,
+                format!("cannot pull {image}: {host} answers {status}"),
+            ),
+            (None, Failure::RequestError(cause)) => Error::new(
+                Kind::Io,
+                format!("cannot pull {image}: {}", root_cause(cause)),
+            )
+            .hint(
+                "check the network and HTTPS_PROXY; a private \
+                         authority goes into additionalTrustBundle",
+            ),
+            (None, Failure::DigestError(cause)) => {
+                Error::input(format!("cannot pull {image}: {cause}"))
+            }
+            (None, _) => Error::input(format!(
+                "cannot pull {image}: {host} does not answer with an image for Linux"
+            )),
         }
     }
 }
 
 fn status_of(failure: &Failure) -> Option<u16> {
-    use oci_client::errors::OciErrorCode as Code;
-    let of_code = |code: &Code| match code {
-        Code::Unauthorized => 401,
-        Code::Denied => 403,
-        Code::Toomanyrequests => 429,
-        Code::ManifestUnknown | Code::BlobUnknown | Code::NameUnknown | Code::NotFound => 404,
+    let of_code = |code: &OciErrorCode| match code {
+        OciErrorCode::Unauthorized => 401,
+        OciErrorCode::Denied => 403,
+        OciErrorCode::Toomanyrequests => 429,
+        OciErrorCode::ManifestUnknown
+        | OciErrorCode::BlobUnknown
+        | OciErrorCode::NameUnknown
+        | OciErrorCode::NotFound => 404,
         _ => 400,
     };
     match failure {

@@ -87,11 +87,14 @@ pub fn read(
 }
 
 fn none_in(requests: &Requests, place: &str) -> Error {
-    Error::input(format!(
-        "no AWS CredentialsRequest in {place}{}",
-        requests.skipped()
-    ))
-    .hint(if requests.left_out.is_empty() { "only *.yaml and *.yml directly in it are read; --release-image reads a release's own requests" } else { "--enable-tech-preview and --feature-gate say which of them apply" })
+    let hint = if requests.left_out.is_empty() {
+        "only *.yaml and *.yml directly in it are read; \
+         --release-image reads a release's own requests"
+    } else {
+        "--enable-tech-preview and --feature-gate say which of them apply"
+    };
+    let skipped = requests.skipped();
+    Error::input(format!("no AWS CredentialsRequest in {place}{skipped}")).hint(hint)
 }
 
 /// Returns how many AWS requests the file has. Only passing a limit on all requests ends the

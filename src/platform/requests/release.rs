@@ -1,5 +1,6 @@
 //! The requests and the feature gates among a release's manifests.
 
+use super::document::{KIND, has_kind};
 use crate::platform::registry::ReleaseFiles;
 use credstrap_core::model::error::{Error, Result};
 use credstrap_core::model::release::{GateManifest, Image, ReleaseVersion};
@@ -73,7 +74,6 @@ fn documents(text: &str) -> Vec<&str> {
 
 /// A request that is damaged counts too, so that it is reported.
 fn is_a_request(document: &str) -> bool {
-    use super::document::{KIND, has_kind};
     if !document.contains(ReleaseFiles::REQUEST_SIGN) {
         return false;
     }

@@ -318,13 +318,19 @@ impl Issuer<'_> {
         let thumbprints = (self.has_alias && live.is_none())
             .then(|| format!("[{}]", quoted(provider::AMAZON_ROOT_THUMBPRINT)));
         Ok(Block::resource(PROVIDER)
-        .because("It is made once the issuer serves, and destroyed before anyone else could take the issuer's name.")
-        .set("url", super::ISSUER_URL)
-        .texts("client_id_list", live.map_or(&wanted.audiences, |live| &live.audiences))
-        .set_some("thumbprint_list", thumbprints)
-        .tags(&tags)
-        .after(&[POLICY, DISCOVERY_OBJECT, KEYS_OBJECT])
-        .protected(self.is_protected))
+            .because(
+                "It is made once the issuer serves, and destroyed before \
+             anyone else could take the issuer's name.",
+            )
+            .set("url", super::ISSUER_URL)
+            .texts(
+                "client_id_list",
+                live.map_or(&wanted.audiences, |live| &live.audiences),
+            )
+            .set_some("thumbprint_list", thumbprints)
+            .tags(&tags)
+            .after(&[POLICY, DISCOVERY_OBJECT, KEYS_OBJECT])
+            .protected(self.is_protected))
     }
 
     fn origin_access(&self, wanted: &spec::OriginAccess) -> Block {

@@ -32,7 +32,8 @@ const ISSUER_URL: &str = "\"https://${local.issuer_host}\"";
 const HEADING: &str =
     "# From `credstrap export`. To change the stack, change its options and export it again.\n\n";
 
-const IMPORT_HEADING: &str = "# From `credstrap export --import`. To change the stack, change its options and export it again\n\
+const IMPORT_HEADING: &str = "# From `credstrap export --import`. To change the stack, change its \
+options and export it again\n\
 # with --import. What is under ignore_changes stays as AWS has it.\n\n";
 
 /// For a provider that exists.

@@ -218,8 +218,10 @@ impl ClusterFacts {
 
     /// Whether a request's Secret has an IAM user's keys, as before a conversion.
     pub(super) fn has_minted_keys(&self, account: &ServiceAccount) -> bool {
-        let has_keys = |request: &LiveRequest| matches!(self.content(&account.namespace, &request.store()), Ok(Some(it)) if it.has_static_keys());
-        self.requests_of(account).any(has_keys)
+        self.requests_of(account).any(|request| {
+            let content = self.content(&account.namespace, &request.store());
+            matches!(content, Ok(Some(it)) if it.has_static_keys())
+        })
     }
 }
 

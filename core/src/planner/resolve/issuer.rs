@@ -98,16 +98,29 @@ impl Resolver<'_> {
     fn begin_on(&mut self, issuer: &Issuer) {
         let provider = self.inventory.provider_arn(issuer);
         let problem = match self.inventory.provider(issuer) {
-        Fact::Unknown(read) => read.into(),
-        Fact::Absent => Refusal::Missing
-            .because(format!("this account has no identity provider for the cluster's issuer, {issuer}"))
-            .hint("check the credentials. On EKS, `eksctl utils associate-iam-oidc-provider` makes one"),
-        // More likely a slip in the name than a wish for a second stack.
-        Fact::Present(_) if let Some(owner) = self.inventory.seen_owners(issuer).pop() => Refusal::WrongPlace
-            .because(format!("there is no stack {}, and the cluster's issuer is that of {owner}", self.wanted.stack.name))
-            .hint(format!("pass --name {owner}; or for a stack of its own, --identity-provider-arn {provider}")),
-        Fact::Present(_) => return self.given_issuer(provider),
-    };
+            Fact::Unknown(read) => read.into(),
+            Fact::Absent => {
+                let problem = format!(
+                    "this account has no identity provider for the cluster's issuer, {issuer}"
+                );
+                let hint = "check the credentials. \
+                            On EKS, `eksctl utils associate-iam-oidc-provider` makes one";
+                Refusal::Missing.because(problem).hint(hint)
+            }
+            // More likely a slip in the name than a wish for a second stack.
+            Fact::Present(_) if let Some(owner) = self.inventory.seen_owners(issuer).pop() => {
+                let name = &self.wanted.stack.name;
+                let problem = format!(
+                    "there is no stack {name}, and the cluster's issuer is that of {owner}"
+                );
+                let hint = format!(
+                    "pass --name {owner}; \
+                     or for a stack of its own, --identity-provider-arn {provider}"
+                );
+                Refusal::WrongPlace.because(problem).hint(hint)
+            }
+            Fact::Present(_) => return self.given_issuer(provider),
+        };
         self.desired.problems.push(problem);
         self.desired.provider = Some(provider);
     }

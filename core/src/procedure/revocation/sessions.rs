@@ -200,8 +200,9 @@ impl Revoke {
             None => "In a minute".into(),
         };
         Ok(Next::pass().advise(format!(
-    "Sessions are cut off. {when}, restart the pods that use AWS: an SDK keeps a denied session until it expires."
-)))
+            "Sessions are cut off. {when}, restart the pods that use AWS: \
+     an SDK keeps a denied session until it expires."
+        )))
     }
 
     pub(super) fn list_other_peoples_roles(&mut self, facts: &Facts) -> Decision {

@@ -86,7 +86,8 @@ impl Verifier<'_> {
                 self.check(
                     "issuer",
                     skipped(format!(
-                        "{issuer} is not this stack's own; if it is another stack's, verify that one too"
+                        "{issuer} is not this stack's own; \
+                         if it is another stack's, verify that one too"
                     )),
                 );
             }
