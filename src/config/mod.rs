@@ -3,6 +3,7 @@
 pub mod accept_file;
 mod extra_file;
 pub mod file;
+pub mod installer;
 mod policy_file;
 pub mod schema;
 mod store;
@@ -11,7 +12,6 @@ pub mod workload;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::platform::installer;
 use crate::system::files;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::spec::{Access, Key, Shape, Spec, Unset};

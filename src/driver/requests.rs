@@ -1,8 +1,9 @@
 //! Gathers a job's requests: from a release, from directories, or from both.
 
+use crate::config::installer;
 use crate::platform::cluster::Cluster;
+use crate::platform::registry;
 use crate::platform::requests::{self, Release};
-use crate::platform::{installer, registry};
 use crate::system::Journal;
 use credstrap_core::model::error::{Error, Result, keep};
 use credstrap_core::model::release::{Image, RegistryAccess, Selection};

@@ -1,7 +1,6 @@
 //! OpenShift and Kubernetes: CredentialsRequests, manifests, and a running cluster.
 
 pub mod cluster;
-pub mod installer;
 pub mod manifest_files;
 pub mod registry;
 pub mod requests;
