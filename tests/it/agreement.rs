@@ -136,7 +136,7 @@ fn verify_judges_the_issuer_that_the_roles_trust() {
     add_on
         .run("verify", &[])
         .succeeds()
-        .says(&["belongs to another stack"]);
+        .says(&["is not this stack's own"]);
     add_on.refuses(&[], &[&stack.bucket_url()]);
 
     let shut = json!({"BlockPublicAcls": false, "IgnorePublicAcls": false,

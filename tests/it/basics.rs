@@ -14,7 +14,7 @@ fn every_operator_logs_in_with_a_new_key_that_the_installer_takes() {
     stack.requests = concat!(env!("CARGO_MANIFEST_DIR"), "/testdata/requests").into();
     stack.configure(json!({"deploy_seconds": 1}));
     stack.create(&[PRIVATE]).succeeds().says(&[
-        "(skipped: 1 behind a feature set)",
+        "Left out preview/aws: it needs the feature set TechPreviewNoUpgrade",
         "INSTALL_DIR/manifests/",
     ]);
     let key = stack.installer_key();

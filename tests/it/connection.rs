@@ -147,8 +147,8 @@ fn damaged_state_is_rebuilt_and_foreign_state_is_refused() {
     stack.refuses(&[], &["111111111111", &stack.account, ".json"]);
     fs::write(
         stack.state_file(),
-        state.replace("\"version\": 3", "\"version\": 4"),
+        state.replace("\"version\": 4", "\"version\": 5"),
     )
     .unwrap();
-    stack.refuses(&[], &["format version 4"]);
+    stack.refuses(&[], &["format version 5"]);
 }

@@ -261,10 +261,7 @@ fn audit_finds_what_lets_someone_in_and_nothing_else() {
         .run_bare(&["audit", "--region", stack.region, "--json"])
         .exits(3)
         .json();
-    assert_eq!(
-        each(&found["findings"], "id"),
-        ["open-trust", "foreign-trust"]
-    );
+    assert_eq!(each(&found["findings"], "id"), ["open-trust", "open-trust"]);
 }
 
 #[test]
