@@ -47,7 +47,11 @@ pub async fn pull(
     let client = client(access)?;
     let mut problems = Vec::new();
     for place in access.places_of(image) {
-        match Pull::new(&client, &place, access, journal)?
+        if let Err(reason) = place.check() {
+            problems.push(Error::input(format!("cannot pull {place}: {reason}")));
+            continue;
+        }
+        match Pull::new(&client, &place, access, journal)
             .release_files()
             .await
         {
@@ -132,21 +136,29 @@ impl<'a> Pull<'a> {
         image: &'a Image,
         access: &RegistryAccess,
         journal: &'a Journal,
-    ) -> Result<Self> {
-        let reference = image.to_string().parse();
-        let reference = reference
-            .map_err(|cause| Error::input(format!("{image} is no image's name: {cause}")))?;
+    ) -> Self {
+        // The crate's own parser compiles a pattern that takes 10 MB.
+        let with_version = if image.has_digest() {
+            Reference::with_digest
+        } else {
+            Reference::with_tag
+        };
+        let reference = with_version(
+            image.host().into(),
+            image.path().into(),
+            image.tag_or_digest().into(),
+        );
         let login = match access.login_for(image) {
             Some(login) => RegistryAuth::Basic(login.user.clone(), login.password.clone()),
             None => RegistryAuth::Anonymous,
         };
-        Ok(Self {
+        Self {
             client,
             image,
             reference,
             login,
             journal,
-        })
+        }
     }
 
     /// Goes through the layers from the last one, until it has the one with the release's manifests.

@@ -32,13 +32,33 @@ impl FromStr for Image {
         let is_plain = text
             .chars()
             .all(|it| it.is_ascii_alphanumeric() || "._-/:@[]".contains(it));
-        if !is_host || !is_plain || path_end == 0 || path.starts_with('/') || suffix.len() < 2 {
+        let is_path = path[..path_end].split('/').all(is_name);
+        if !is_host || !is_plain || !is_path || !is_tag_or_digest(suffix) {
             return Err(expected());
         }
         Ok(Self {
             repository: format!("{host}/{}", &path[..path_end]),
             suffix: suffix.into(),
         })
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.starts_with(|it: char| it.is_ascii_alphanumeric() || it == '_')
+        && text
+            .chars()
+            .all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+}
+
+fn is_tag_or_digest(suffix: &str) -> bool {
+    let is_hex = |digits: &str, length| {
+        digits.len() == length && digits.chars().all(|it| matches!(it, '0'..='9' | 'a'..='f'))
+    };
+    match suffix.split_once(':') {
+        Some(("", tag)) => is_name(tag),
+        Some(("@sha256", digits)) => is_hex(digits, 64),
+        Some(("@sha512", digits)) => is_hex(digits, 128),
+        _ => false,
     }
 }
 
@@ -53,8 +73,22 @@ impl Image {
         self.repository.split('/').next().unwrap_or_default()
     }
 
+    /// The repository's path on its host.
+    pub fn path(&self) -> &str {
+        self.repository.split_once('/').unwrap_or_default().1
+    }
+
+    pub fn tag_or_digest(&self) -> &str {
+        &self.suffix[1..]
+    }
+
     pub fn has_digest(&self) -> bool {
         self.suffix.starts_with('@')
+    }
+
+    /// A mirror's name is put together from text that nothing has checked.
+    pub fn check(&self) -> Result<(), String> {
+        self.to_string().parse::<Self>().map(drop)
     }
 
     /// The rest of its repository's path, if `parent` is that repository or lies above it. A parent

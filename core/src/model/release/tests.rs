@@ -206,16 +206,17 @@ fn mirrors_and_logins_go_by_the_longest_repository() {
     let settings =
         json!({"pullSecret": json!({"auths": auths}).to_string(), "imageDigestSources": sources});
     let access = config(settings).unwrap().access;
-    let places = |image: &str| crate::model::text::join(access.places_of(&image.parse().unwrap()));
+    let digest = format!("@sha256:{}", "0".repeat(64));
+    let places = |image: &str| {
+        let image = image.replace("@D", &digest).parse().unwrap();
+        crate::model::text::join(access.places_of(&image)).replace(&digest, "@D")
+    };
     assert_eq!(
-        places("quay.io/release/ocp:4@sha256:0"),
-        "copy.example/a/ocp@sha256:0, copy.example:8443/b/ocp@sha256:0, quay.io/release/ocp@sha256:0"
+        places("quay.io/release/ocp:4@D"),
+        "copy.example/a/ocp@D, copy.example:8443/b/ocp@D, quay.io/release/ocp@D"
     );
     assert_eq!(places("quay.io/release/ocp:4"), "quay.io/release/ocp:4");
-    assert_eq!(
-        places("a.shut.example/ocp@sha256:0"),
-        "copy.example/ocp@sha256:0"
-    );
+    assert_eq!(places("a.shut.example/ocp@D"), "copy.example/ocp@D");
     let password = |image: &str| {
         access
             .login_for(&image.parse().unwrap())
@@ -238,6 +239,9 @@ fn mirrors_and_logins_go_by_the_longest_repository() {
         "quay.io/ocp",
         "https://quay.io/ocp:4",
         "me:pw@quay.io/ocp:4",
+        "quay.io/ocp@sha256:0",
+        "quay.io/../ocp:4",
+        "quay.io/ocp:4/more",
     ] {
         assert!(text.parse::<Image>().is_err(), "{text}");
     }
