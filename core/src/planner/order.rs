@@ -51,25 +51,7 @@ impl Desired {
             ready = vec![stages.add("", Work::Register(Box::new(registration)), &ready)];
         }
 
-        // The roles' trust makes an issuer count as the stack's, so one that is outside has to
-        // prove itself first.
-        if self.is_migrating
-            || self
-                .location
-                .as_ref()
-                .is_some_and(|location| !location.host.is_own())
-        {
-            stages.writes("Roles", &[Phase::Roles], &ready);
-        } else {
-            // An account's block on public buckets may yet force another issuer.
-            let first = if self.is_public() { policy } else { named };
-            ready.push(stages.add("Roles", Work::EarlyWrites(Phase::Roles), &[first]));
-            stages.writes(
-                "Roles that waited for the identity provider",
-                &[Phase::Roles],
-                &ready,
-            );
-        }
+        self.add_role_stages(&mut stages, ready, named, policy);
         let written = stages.then_writes(
             "Other accounts",
             &[Phase::Provider, Phase::GuestProviders, Phase::GuestRoles],
@@ -78,6 +60,7 @@ impl Desired {
         if let Some(login) = self.first_login(wanted, located) {
             checked.push(stages.add("A real login", Work::LogIn(Box::new(login)), &[written]));
         }
+        checked.push(stages.writes("Permissions", &[Phase::NewPermissions], &[written]));
         stages.writes("", &[Phase::Release, Phase::Manifests], &checked);
         stages.then_writes(
             "Pruning",
@@ -91,6 +74,36 @@ impl Desired {
             ],
         );
         stages
+    }
+
+    /// `ready` ends with the provider, and `named` once the issuer's URL is known.
+    fn add_role_stages(
+        &self,
+        stages: &mut Stages,
+        mut ready: Vec<StageId>,
+        named: StageId,
+        policy: StageId,
+    ) {
+        const WHOLE: &[Phase] = &[Phase::Roles, Phase::NewPermissions];
+        const WAITED: &str = "Roles that waited for the identity provider";
+        let is_outside = self
+            .location
+            .as_ref()
+            .is_some_and(|location| !location.host.is_own());
+        if self.is_migrating || is_outside {
+            // The roles' trust makes an issuer count as the stack's, so one that is outside has to
+            // prove itself first.
+            stages.writes("Roles", WHOLE, &ready);
+        } else if self.is_public() {
+            // An account's block on public buckets may yet force another issuer.
+            ready.push(stages.add("Roles", Work::EarlyWrites(Phase::Roles), &[policy]));
+            // No deployment hides the time of new roles' permissions, so the last checks do.
+            stages.writes(WAITED, &[Phase::Roles], &ready);
+        } else {
+            stages.add("Roles", Work::EarlyWrites(Phase::Roles), &[named]);
+            ready.push(stages.then("Permissions", Work::EarlyWrites(Phase::NewPermissions)));
+            stages.writes(WAITED, WHOLE, &ready);
+        }
     }
 
     fn is_public(&self) -> bool {

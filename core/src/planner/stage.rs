@@ -40,6 +40,8 @@ pub enum Phase {
     OldAccess,
     Provider,
     Roles,
+    /// What a new role may do. No login depends on it.
+    NewPermissions,
     /// In other accounts, once the provider's marks lead there.
     GuestProviders,
     GuestRoles,

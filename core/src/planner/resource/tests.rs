@@ -498,7 +498,7 @@ fn role() {
         [
             (
                 (Fact::Absent, Fact::Absent),
-                "Create iam:CreateRole iam:PutRolePolicy",
+                "Create iam:CreateRole iam:PutRolePolicy@NewPermissions",
             ),
             (ours("a", Fact::Present(allowing("S3:get"))), "Unchanged"),
             (

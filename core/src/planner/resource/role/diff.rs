@@ -10,7 +10,7 @@ use crate::model::policy::{INLINE_LIMIT, Policy, trust};
 use crate::model::refusal::Refusal;
 use crate::model::tags::{self, Owner, Tagging};
 use crate::model::{Fact, join};
-use crate::planner::{Aspect, Diff, Edit, RoleEdit, Write};
+use crate::planner::{Aspect, Diff, Edit, Phase, RoleEdit, Write};
 
 impl Role {
     fn edit(&self, edit: RoleEdit) -> Edit {
@@ -51,6 +51,11 @@ impl Role {
         let mut diff = self.compare_with(live, &first);
         diff.warnings
             .extend(last.check_room(tags, &super::label(self.name())));
+        if live.role.is_none() {
+            for write in diff.writes.iter_mut().skip(1) {
+                write.phase = Some(Phase::NewPermissions);
+            }
+        }
         let Some(tags) = tags.filter(|_| diff.faults.is_empty()) else {
             return diff;
         };
