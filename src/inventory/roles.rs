@@ -32,8 +32,6 @@ impl Reader<'_> {
     }
 
     pub(super) async fn likely_roles(&self, query: &RoleQuery) -> Result<()> {
-        self.role_listing().await?;
-        let names = likely_names(&self.so_far(), query);
         let read = async |name: String| {
             let reads_policy = query.reads_policies && query.usual.contains(&name);
             let policy = async {
@@ -45,7 +43,19 @@ impl Reader<'_> {
             };
             try_join!(self.role(&name), policy).map(drop)
         };
-        each(names, read).await
+        // Those that state names need not wait for the listing.
+        let recorded: BTreeSet<String> = self
+            .so_far()
+            .state
+            .resources
+            .roles
+            .values()
+            .map(|record| record.arn.name().into())
+            .collect();
+        try_join!(self.role_listing(), each(recorded.clone(), &read))?;
+        let mut others = likely_names(&self.so_far(), query);
+        others.retain(|name| !recorded.contains(name));
+        each(others, &read).await
     }
 
     /// A role of any name may be the stack's. This looks up the chosen ones that trust these
