@@ -194,6 +194,21 @@ async fn detach(aws: &Aws, role: &str, arn: &PolicyArn) -> AwsResult<()> {
 
 /// Managed policies and instance profiles are other people's: the role leaves them, and they stay.
 pub async fn delete(aws: &Aws, role: &str) -> Result<()> {
+    let delete_role = async || {
+        let request = || aws.iam().delete_role().role_name(role).send();
+        aws.call("iam:DeleteRole", role)
+            .send(request)
+            .await
+            .or_absent()
+            .map(drop)
+    };
+    // Most roles have only their own policy, and IAM's rate is what limits a deletion.
+    delete_policy(aws, role, role).await?;
+    match delete_role().await {
+        Err(error) if error.is("DeleteConflict") => {}
+        other => return Ok(other?),
+    }
+
     let mut backoff = Backoff::start();
     let mut conflicts = 0;
     loop {
@@ -202,14 +217,9 @@ pub async fn delete(aws: &Aws, role: &str) -> Result<()> {
             .or_absent()?
             .unwrap_or_default();
         try_join_all(inline.iter().map(|policy| delete_policy(aws, role, policy))).await?;
-        let conflict = match aws
-            .call("iam:DeleteRole", role)
-            .send(|| aws.iam().delete_role().role_name(role).send())
-            .await
-            .or_absent()
-        {
+        let conflict = match delete_role().await {
             Err(error) if error.is("DeleteConflict") => error,
-            other => return Ok(other.map(drop)?),
+            other => return Ok(other?),
         };
         conflicts += 1;
         // These listings are beyond the documented permissions, and the conflict may be only IAM's
