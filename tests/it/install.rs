@@ -3,6 +3,7 @@
 use crate::support::*;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const KEY: &str = "tls/bound-service-account-signing-key.key";
 const PROFILE: &str = "include.release.openshift.io/self-managed-high-availability";
@@ -65,17 +66,15 @@ fn install_dir(stack: &Stack, release: &Value) -> PathBuf {
     folder
 }
 
+fn command_in(stack: &Stack, verb: &str, release: &Value, folder: &Path) -> Command {
+    let mut command = stack.bare_command(&[verb, "--release-image", image(release)]);
+    command.arg("--install-dir").arg(folder);
+    command.arg("--output-dir").arg(&stack.out);
+    command
+}
+
 fn in_directory(stack: &Stack, verb: &str, release: &Value, folder: &Path) -> Outcome {
-    let [folder, out] = [folder, &stack.out].map(|path| path.to_str().unwrap());
-    stack.run_bare(&[
-        verb,
-        "--install-dir",
-        folder,
-        "--output-dir",
-        out,
-        "--release-image",
-        image(release),
-    ])
+    Outcome::of(command_in(stack, verb, release, folder).output().unwrap())
 }
 
 fn flags(stack: &Stack, release: &Value) -> Vec<String> {
@@ -273,4 +272,22 @@ fn a_gate_in_a_directory_has_to_be_answered_once() {
     stack.new_machine(Some(&FIRST));
     stack.create(&[]).succeeds();
     stack.assert_complete(false);
+}
+
+#[test]
+#[ignore = "a long sweep, which .ci/run runs"]
+fn a_killed_run_in_an_installers_directory_is_finished() {
+    for write in 0.. {
+        let stack = new_stack();
+        let release = release(&stack, json!({}));
+        let folder = install_dir(&stack, &release);
+        let rule = json!({"effect": "freeze-after", "writes_only": true, "skip": write});
+        if !stack.interrupts(&rule, command_in(&stack, "create-all", &release, &folder)) {
+            return assert!(write > 3, "only {write} writes");
+        }
+        in_directory(&stack, "create-all", &release, &folder).succeeds();
+        stack.assert_complete(false);
+        in_directory(&stack, "verify", &release, &folder).succeeds();
+        assert_eq!(marked(&stack), "4.20.2");
+    }
 }

@@ -141,3 +141,34 @@ fn roles_on_an_issuer_of_no_stack_are_judged_and_an_unread_policy_is_not_harmles
         ["open-trust", "can-escalate", "unreadable"]
     );
 }
+
+#[test]
+fn the_boundary_in_the_docs_fences_in_openshifts_own_roles() {
+    let mut stack = Stack::new();
+    let mut machines = request("openshift-machines", "iam:PassRole");
+    machines["spec"]["providerSpec"]["statementEntries"][0]["action"] =
+        json!(["iam:PassRole", "ec2:RunInstances"]);
+    stack.write_requests(&[
+        machines,
+        request("openshift-ingress", "sts:AssumeRole"),
+        request("openshift-registry", "s3:PutObject"),
+    ]);
+    stack.create(&[PRIVATE]).succeeds();
+    assert_eq!(found(&stack, "can-escalate").len(), 3);
+
+    let (_, section) = include_str!("../../docs/audit.md")
+        .split_once("### Fencing in")
+        .unwrap();
+    let block = section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .trim_start_matches("json");
+    let policy = json!({"PolicyName": "fence", "PolicyDocument": block.replace("123456789012", &stack.account)});
+    let created = stack.admin("iam:CreatePolicy", policy);
+    let arn = created["Policy"]["Arn"].as_str().unwrap();
+    stack
+        .create(&["--permissions-boundary-arn", arn])
+        .succeeds();
+    assert_eq!(found(&stack, "can-escalate"), Vec::<Value>::new());
+}
