@@ -1,0 +1,1 @@
+"""Packs a release: its archives, and its OCI image."""
