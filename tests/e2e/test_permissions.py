@@ -181,7 +181,9 @@ def test_audit_and_cleanup_serve_any_stack(new_stack):
     replay = Replay(stack, "--audit")
     assert not [action for each in replay.policy["Statement"] for action in each["Action"] if ":Delete" in action]
     replay.run("list")
-    replay.run("audit")
+    # One role has a managed policy and a boundary that allow anything, so the audit must read both.
+    report = json.loads(stack.run("audit", *stack.identity, "--json", code=3)[0])
+    assert [finding["id"] for finding in report["findings"]] == ["can-escalate"]
     replay.assert_allowed()
     replay = Replay(stack, f"--cleanup={stack.name[:3]}")
     command = [
