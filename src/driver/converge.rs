@@ -9,6 +9,7 @@ use crate::resource::origin_access;
 use crate::system::files;
 use crate::system::key_files::Generator;
 use credstrap_core::model::error::{Error, Result, Retry};
+use credstrap_core::model::inventory::Inventory;
 use credstrap_core::model::keys::local::SigningKey;
 use credstrap_core::model::manifests;
 use credstrap_core::model::names::{AccessKind, Issuer, WayIn};
@@ -64,9 +65,9 @@ pub async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
     let mut first_issuer = None;
     let mut restarts = 0;
     loop {
-        let mut prepared = job
+        let (mut prepared, served) = job
             .journal
-            .stage("Reading AWS", prepare(job, store))
+            .stage("Reading AWS", prepare_and_fetch_issuer(job, store))
             .await?;
         match (&first_issuer, prepared.desired.issuer()) {
             (Some(first), Some(other)) if first != other => {
@@ -75,7 +76,8 @@ pub async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
             (Some(_), Some(_)) => {}
             (_, issuer) => first_issuer = issuer.cloned(),
         }
-        let (generated, result) = Box::pin(execute(job, store, &prepared, generator.take())).await;
+        let (generated, result) =
+            Box::pin(execute(job, store, &prepared, generator.take(), served)).await;
         let Err(error) = result else {
             prepared.desired.provider = prepared.desired.provider.or(generated.provider());
             let mut outcome = job.journal.outcome();
@@ -104,6 +106,19 @@ pub async fn until_done(job: &mut Job, store: &Store) -> Result<Prepared> {
     }
 }
 
+/// Also returns what the issuer served meanwhile, if it answered in time. Nothing waits for that.
+async fn prepare_and_fetch_issuer(
+    job: &Job,
+    store: &Store,
+) -> Result<(Prepared, Option<Inventory>)> {
+    let mut reading = Box::pin(prepare(job, store));
+    tokio::select! {
+        biased;
+        prepared = &mut reading => Ok((prepared?, None)),
+        served = observe::proved_issuer_as_served(job, store) => Ok((reading.await?, served)),
+    }
+}
+
 /// A caller who may not even list the controls may not make one either.
 async fn goes_on_with_a_control(failure: &Error, wanted: &Wanted, prepared: &Prepared) -> bool {
     let Prepared { desired, view, .. } = prepared;
@@ -119,6 +134,7 @@ async fn execute(
     store: &Store,
     prepared: &Prepared,
     generator: Option<Generator>,
+    served: Option<Inventory>,
 ) -> (Generated, Result<()>) {
     let Prepared {
         view,
@@ -140,6 +156,7 @@ async fn execute(
     run.cluster = job.cluster.as_ref();
     run.save_state = &save_state;
     run.key_generator.set(generator);
+    run.offer_as_issuer_check(served);
     let work = async {
         check_directories_are_writable(&job.wanted, plan)?;
         store.save(state(&run))?;

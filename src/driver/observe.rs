@@ -117,6 +117,28 @@ pub async fn open(job: &Job, store: &Store) -> Result<View> {
     })
 }
 
+/// What the issuer of the last real login serves now. `None` if there was no such login, or if this
+/// run does not check its issuer by the URL.
+pub async fn proved_issuer_as_served(job: &Job, store: &Store) -> Option<Inventory> {
+    let wanted = &job.wanted;
+    let recorded = store.recorded()?;
+    let issuer = recorded.login.as_ref()?.issuer.clone();
+    let makes_issuer =
+        matches!(wanted.goal, Goal::Everything | Goal::Issuer) && wanted.given_provider().is_none();
+    if !makes_issuer || wanted.spec.applied_to(&recorded.settings).internal {
+        return None;
+    }
+    let aws = Aws::assuming_account(recorded.account.clone(), &job.login(), &job.journal)
+        .await
+        .ok()?;
+    let reader = Reader::new(
+        &aws,
+        Inventory::unread(&wanted.stack, recorded, clock::now()),
+    );
+    reader.documents_as_served(&issuer, None).await.ok()?;
+    Some(reader.finish())
+}
+
 /// For a command that only reads. The job follows the stack to the region that it turns out to be
 /// in.
 pub async fn in_any_region(job: &mut Job) -> Result<View> {

@@ -3,12 +3,13 @@
 
 use std::time::Duration;
 
-use super::{Run, Timing};
+use super::{Progress, Run, Timing};
 use crate::aws::Backoff;
 use crate::resource::distribution;
 use credstrap_core::model::Message;
 use credstrap_core::model::error::{Error, Kind, Result};
-use credstrap_core::model::inventory::LiveDistribution;
+use credstrap_core::model::inventory::{Inventory, LiveDistribution};
+use credstrap_core::model::keys::KeyChange;
 use credstrap_core::model::names::{Folder, Issuer};
 use credstrap_core::model::serving::{Fault, Serving};
 use credstrap_core::planner::{DEPLOYMENT, Phase, Registration};
@@ -22,6 +23,13 @@ const OTHERS_PATIENCE: Duration = Duration::from_secs(4);
 const REGISTRATION: &str = "Identity provider";
 
 impl Run<'_> {
+    /// Saves the issuer check its round trip, unless a write or a deployment may change the answer.
+    pub fn offer_as_issuer_check(&mut self, served: Option<Inventory>) {
+        if self.deploying.borrow().is_empty() && self.progress.iter().all(Progress::is_done) {
+            self.served_before = served;
+        }
+    }
+
     pub(super) async fn register(&self, registration: &Registration) -> Result<()> {
         let journal = &self.aws.journal;
         let location = &registration.location;
@@ -105,6 +113,9 @@ impl Run<'_> {
         }
         let mut keys = registration.keys.clone();
         keys.fill(self.generated.borrow().key.as_ref());
+        if self.was_seen_serving(issuer, &keys) {
+            return Ok(());
+        }
         let patience = if location.host.is_own() {
             SERVING_PATIENCE
         } else {
@@ -134,6 +145,14 @@ impl Run<'_> {
                 return Err(registration.not_serving(fault));
             }
         }
+    }
+
+    /// An early answer counts only if it was right. Any other is asked for again.
+    fn was_seen_serving(&self, issuer: &Issuer, keys: &KeyChange) -> bool {
+        self.served_before
+            .as_ref()
+            .and_then(|served| Serving::of(served, issuer, None).ok()?.both().ok())
+            .is_some_and(|served| keys.unmet_by(&served).is_none())
     }
 
     async fn serving(&self, issuer: &Issuer, through: Option<&Folder>) -> Result<Serving> {

@@ -38,6 +38,8 @@ pub struct Run<'a> {
     generated: RefCell<Generated>,
     /// The IDs of the distributions that are changing.
     deploying: RefCell<BTreeSet<String>>,
+    /// What the issuer served while the plan was made. Only a run that changes nothing has it.
+    served_before: Option<Inventory>,
     pub cluster: Option<&'a Cluster>,
     /// Already at work, if the command saw early that it might need a key.
     pub key_generator: Cell<Option<Generator>>,
@@ -59,6 +61,7 @@ impl<'a> Run<'a> {
             progress: plan.steps.iter().map(Progress::new).collect(),
             generated: RefCell::default(),
             deploying: RefCell::new(deploying.map(|live| live.id.clone()).collect()),
+            served_before: None,
             cluster: None,
             key_generator: Cell::default(),
             save_state: &|_| Ok(()),

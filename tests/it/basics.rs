@@ -86,6 +86,29 @@ fn an_unchanged_rerun_writes_nothing_and_keeps_the_log_lines() {
 }
 
 #[test]
+fn a_rerun_fetches_the_issuer_while_it_reads_and_again_if_it_writes() {
+    let stack = Stack::created(&[PRIVATE]);
+    stack.configure(json!({"latency": 1}));
+    // The fetches of the key set before and after the first read of the bucket's policy.
+    let fetches = |flags: &[&str]| {
+        let log = stack
+            .create(&[&[PRIVATE, "-v"], flags].concat())
+            .succeeds()
+            .stderr;
+        let fetch = format!("GET {}/keys.json", stack.issuer());
+        let (before, after) = log.split_once("s3:GetBucketPolicy").unwrap();
+        [before, after].map(|part| part.matches(&fetch).count())
+    };
+    assert_eq!(fetches(&[]), [1, 0]);
+    stack.s3(
+        "DeleteObject",
+        json!({"Key": ".well-known/openid-configuration"}),
+    );
+    assert_eq!(fetches(&[]), [1, 1]);
+    assert_eq!(fetches(&["--internal"]), [0, 0]);
+}
+
+#[test]
 fn the_three_steps_equal_create_all() {
     let mut stack = Stack::new();
     stack.new_machine(None);
