@@ -40,8 +40,8 @@ class Scenarios:
             ("private delete with `--no-wait`", 3, self.quick_delete),
             ("public create, 60 requests", 3, self.many_requests),
             ("new 4096-bit key", 41, lambda: self.stack().create_key()),
-            ("`list`, 50 stacks", 3, lambda: self.fleet.survey("list")),
-            ("`audit`, 50 stacks", 3, lambda: self.fleet.survey("audit")),
+            ("`list`, 50 stacks", 3, lambda: self.fleet.first.survey("list")),
+            ("`audit`, 50 stacks", 3, lambda: self.fleet.first.survey("audit")),
             ("`plan`, 20 stack files", 3, lambda: self.fleet.plan()),
         ]
 

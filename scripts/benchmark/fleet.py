@@ -39,8 +39,5 @@ class Fleet:
                 "iam:CreateOpenIDConnectProvider", Url=f"https://id.example/{index}", ThumbprintList=["A" * 40]
             )
 
-    def survey(self, command: str) -> Figures:
-        return self.first.timed(command, "--region", self.first.account.region)
-
     def plan(self) -> Figures:
         return self.first.timed("plan", "-f", str(self.files), "--check")

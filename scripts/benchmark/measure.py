@@ -45,6 +45,15 @@ class Stack:
     def delete(self, *flags: str) -> Figures:
         return self.timed("delete", "--name", self.name, "--region", self.account.region, *flags)
 
+    def survey(self, command: str, network: dict[str, float] = NETWORK) -> Figures:
+        """`list` or `audit`. Many stacks share one key here, since making one for each would take minutes."""
+        flags = ["--region", self.account.region]
+        if command == "audit":
+            accepted = self.output / "accepted.json"
+            accepted.write_text(json.dumps([{"id": "shared-key", "reason": "a benchmark", "until": "2999-01-01"}]))
+            flags += ["--accept", str(accepted)]
+        return self.timed(command, *flags, network=network)
+
     def add_other_roles(self, count: int) -> None:
         statement = {"Effect": "Allow", "Principal": {"Service": "ec2.amazonaws.com"}, "Action": "sts:AssumeRole"}
         trust = json.dumps({"Version": "2012-10-17", "Statement": [statement]})

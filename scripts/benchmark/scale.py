@@ -34,7 +34,7 @@ def _many_stacks(first: Stack, count: int) -> Iterator[tuple[str, Figures]]:
         _stack_file(files, first, f"{first.name}-{index}", settings)
     yield f"create, {count} stacks", first.timed("create-all", "-f", str(files), network=NO_DELAY)
     for command in ("list", "audit"):
-        yield f"`{command}`, {count} stacks", first.timed(command, "--region", first.account.region, network=NO_DELAY)
+        yield f"`{command}`, {count} stacks", first.survey(command, network=NO_DELAY)
 
 
 def _stack_file(folder: Path, stack: Stack, name: str, settings: dict[str, object]) -> Path:
