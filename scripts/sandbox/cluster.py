@@ -23,10 +23,16 @@ CRDS = [
 ]
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+_RESERVATIONS: list[socket.socket] = []
+
+
+def reserve_port() -> int:
+    """It stays bound, so the kernel gives it to nobody else. A server that sets SO_REUSEADDR can still listen there."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    _RESERVATIONS.append(reservation)
+    return reservation.getsockname()[1]
 
 
 def wait_until(condition: Callable[[], object], seconds: float = 120) -> None:
@@ -40,7 +46,7 @@ class Cluster:
     def __init__(self, folder: Path, environment: dict[str, str], issuer: str) -> None:
         self.folder, self.environment = folder, environment
         self.issuers = [issuer]  # The first one signs.
-        self.port, self.etcd_url = free_port(), f"http://127.0.0.1:{free_port()}"
+        self.port, self.etcd_url = reserve_port(), f"http://127.0.0.1:{reserve_port()}"
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         token = secrets.token_hex(16)
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n{token[::-1]},developer,2\n")
@@ -60,7 +66,7 @@ class Cluster:
         self.developers_kubeconfig.write_text(json.dumps(config).replace(token, token[::-1]))
 
     def start(self, signing_key: Path, public_keys: Iterable[Path], is_openshift: bool = True) -> None:
-        peer = f"http://127.0.0.1:{free_port()}"
+        peer = f"http://127.0.0.1:{reserve_port()}"
         self._spawn(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",

@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from sandbox import release
-from sandbox.cluster import wait_until
+from sandbox.cluster import reserve_port, wait_until
 from sandbox.tls import Authority
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -44,8 +44,7 @@ class Registry:
     """Debian's docker-registry on loopback, with a private authority and a login."""
 
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.host = f"localhost:{probe.getsockname()[1]}"
+        self.host = f"localhost:{reserve_port()}"
         self.authority, key = Authority(folder), ec.generate_private_key(ec.SECP256R1())
         chain = folder / "chain.pem"
         certificate = self.authority.certify("registry", key, x509.SubjectAlternativeName([x509.DNSName("localhost")]))
