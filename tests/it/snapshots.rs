@@ -43,11 +43,14 @@ impl Transcript {
 
     fn on_terminal(&mut self, verb: &str, flags: &[&str]) {
         let mut outcome = self.stack.on_terminal(verb, flags);
-        outcome.stdout = sorted(&outcome.stdout, |line| {
-            ["✓", "Created", "Deleted"]
-                .iter()
-                .any(|it| line.starts_with(it))
-        });
+        // A stage may end before or after what another one reports, so the stages go last.
+        let (stages, others): (Vec<_>, Vec<_>) = outcome
+            .stdout
+            .lines()
+            .partition(|line| line.starts_with('✓'));
+        let is_change = |line: &str| line.starts_with("Created") || line.starts_with("Deleted");
+        outcome.stdout =
+            sorted(&others.join("\n"), is_change) + &sorted(&stages.join("\n"), |_| true);
         self.add(
             &format!("{verb} {} (on a terminal)", flags.join(" ")),
             outcome,
