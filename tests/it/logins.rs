@@ -115,6 +115,7 @@ fn verdict(stack: &Stack, flags: &[&str]) -> Value {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn the_model_agrees_with_sts_on_generated_stacks() {
     let mut dice = fastrand::Rng::with_seed(1);
     let mut seen = Vec::new();

@@ -139,6 +139,7 @@ fn what_leaves_the_file_is_revoked_and_what_others_added_stays() {
 }
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn a_killed_run_leaves_nothing_that_the_next_file_cannot_revoke() {
     let settings = |stack: &Stack| {
         let mut settings = everything(stack);

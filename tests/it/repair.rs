@@ -5,6 +5,7 @@ use crate::support::*;
 type Damage = fn(&Stack);
 
 #[test]
+#[ignore = "a long sweep, which .ci/run runs"]
 fn each_kind_of_damage_is_named_by_verify_and_repaired_by_a_rerun() {
     let damages: [(Option<&str>, Damage); 12] = [
         (Some("bucket policy"), |stack| {
